@@ -1,0 +1,61 @@
+//! Paths as a model writes them.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+/// A path argument. It may start with a slot, and it is shown back as it was written.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct SlotPath(String);
+
+impl Default for SlotPath {
+    fn default() -> Self {
+        Self(".".into())
+    }
+}
+
+impl SlotPath {
+    pub fn resolve(&self) -> Result<PathBuf, String> {
+        let (first, rest) = self.0.split_at(self.0.find('/').unwrap_or(self.0.len()));
+        if first == "~" {
+            return Err(self.error("there is no home directory; start from a slot such as $PWD"));
+        }
+        let expanded = match slot_name(first) {
+            Some(slot) => {
+                let value = std::env::var(slot).map_err(|_| self.error("there is no such slot"))?;
+                value + rest
+            }
+            None => self.0.clone(),
+        };
+        Ok(PathBuf::from(std::env::var_os("PWD").unwrap_or_default()).join(expanded))
+    }
+
+    pub fn error(&self, cause: impl Display) -> String {
+        format!("{self}: {cause}")
+    }
+
+    /// How to write the path of `relative`, which is under this one.
+    pub fn show(&self, relative: &std::path::Path) -> String {
+        match (self.0.trim_end_matches('/'), relative.to_string_lossy().as_ref()) {
+            (_, "") => self.0.clone(),
+            (".", relative) => relative.into(),
+            (base, relative) => format!("{base}/{relative}"),
+        }
+    }
+}
+
+/// Slots are in capitals, which leaves names such as `$id.tsx` to be files.
+fn slot_name(component: &str) -> Option<&str> {
+    let name = component.strip_prefix('$')?;
+    let name = name.strip_prefix('{').and_then(|name| name.strip_suffix('}')).unwrap_or(name);
+    let in_capitals = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+    (!name.is_empty() && name.chars().all(in_capitals)).then_some(name)
+}
+
+impl Display for SlotPath {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}

@@ -1,0 +1,84 @@
+//! A request, in the API's own shape.
+
+use lockgate_sdk::provider::{Content, Effort, Failure, Message, Part, Request, ToolSpec};
+use serde_json::{Map, Value, json};
+
+pub fn body(request: &Request) -> Result<Value, Failure> {
+    let mut messages = vec![json!({ "role": "system", "content": request.system })];
+    for message in &request.messages {
+        match message {
+            Message::User(text) => messages.push(json!({ "role": "user", "content": text })),
+            Message::Assistant(parts) => messages.push(assistant(parts)),
+            Message::ToolResults(results) => messages.extend(results.iter().map(|result| {
+                json!({ "role": "tool", "tool_call_id": result.call_id, "content": result.text })
+            })),
+        }
+    }
+    let mut body = json!({
+        "model": request.model,
+        "stream": true,
+        "stream_options": { "include_usage": true },
+        "reasoning_effort": effort(request.effort),
+    });
+    body["messages"] = messages.into();
+    if !request.tools.is_empty() {
+        body["tools"] = request.tools.iter().map(tool).collect::<Result<_, _>>()?;
+    }
+    if let Some(cap) = request.max_output_tokens {
+        // OpenAI's reasoning models refuse the old name, and other servers ignore the new one.
+        let is_openai = request.base_url.starts_with("https://api.openai.com/");
+        body[if is_openai { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
+    }
+    for (name, value) in parse::<Map<String, Value>>(&request.options)? {
+        body[name] = value;
+    }
+    Ok(body)
+}
+
+fn effort(effort: Effort) -> &'static str {
+    match effort {
+        Effort::Minimal => "minimal",
+        Effort::Low => "low",
+        Effort::Medium => "medium",
+        Effort::High => "high",
+        Effort::Xhigh | Effort::Max => "xhigh",
+    }
+}
+
+fn tool(spec: &ToolSpec) -> Result<Value, Failure> {
+    let parameters: Value = parse(&spec.parameters)?;
+    let function =
+        json!({ "name": spec.name, "description": spec.description, "parameters": parameters });
+    Ok(json!({ "type": "function", "function": function }))
+}
+
+fn assistant(parts: &[Part]) -> Value {
+    let mut message = json!({ "role": "assistant" });
+    let mut text = String::new();
+    let mut calls = Vec::new();
+    for part in parts {
+        match (&part.content, &part.opaque) {
+            (Content::Text(more), _) => text.push_str(more),
+            // The opaque data is the name of the field that the reasoning came in.
+            (Content::Reasoning(reasoning), Some(field)) => message[field] = json!(reasoning),
+            (Content::Reasoning(_), None) => {}
+            (Content::ToolCall(call), extra) => {
+                let function = json!({ "name": call.name, "arguments": call.arguments });
+                let mut call = json!({ "id": call.id, "type": "function", "function": function });
+                if let Some(Ok(extra)) = extra.as_deref().map(parse) {
+                    call["extra_content"] = extra;
+                }
+                calls.push(call);
+            }
+        }
+    }
+    message["content"] = text.into();
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.into();
+    }
+    message
+}
+
+fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, Failure> {
+    serde_json::from_str(json).map_err(|error| Failure::Other(format!("bad request: {error}")))
+}

@@ -1,0 +1,64 @@
+//! Bindings and helpers for writing Lockgate guests in Rust.
+
+pub mod http;
+pub mod tools;
+
+/// The `gate` world. Implement [`gate::Guest`] and name the type in [`gate::export!`].
+pub mod gate {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "gate",
+        pub_export_macro: true,
+        export_macro_name: "export_gate",
+        default_bindings_module: "lockgate_sdk::gate",
+    });
+    pub use export_gate as export;
+    pub use exports::lockgate::plugin::judgement::{Guest, Verdict};
+}
+
+/// The `tool` world.
+pub mod tool {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "tool",
+        pub_export_macro: true,
+        export_macro_name: "export_tool",
+        default_bindings_module: "lockgate_sdk::tool",
+    });
+    pub use export_tool as export;
+    pub use exports::lockgate::plugin::tools::{Guest, ToolSpec};
+}
+
+/// The `control` world: the `tool` world, and the host's decisions.
+pub mod control {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "package lockgate:sdk; world deciding { import lockgate:plugin/decisions@0.1.0; }",
+        world: "lockgate:sdk/deciding",
+        generate_all,
+    });
+    pub use crate::tool::{Guest, ToolSpec, export};
+    pub use lockgate::plugin::decisions;
+}
+
+/// The `provider` world.
+pub mod provider {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "provider",
+        pub_export_macro: true,
+        export_macro_name: "export_provider",
+        default_bindings_module: "lockgate_sdk::provider",
+    });
+    pub use export_provider as export;
+    pub use exports::lockgate::plugin::model::*;
+    pub use lockgate::plugin::progress::streamed;
+}
+
+/// Ends the guest with `code`. `std::process::exit` would turn every failing code into 1.
+pub fn exit(code: u8) -> ! {
+    // A failed flush has nobody left to tell.
+    let _ = std::io::Write::flush(&mut std::io::stdout());
+    wasip2::cli::exit::exit_with_code(code);
+    unreachable!("the host ends the guest")
+}

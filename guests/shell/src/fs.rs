@@ -1,0 +1,91 @@
+//! bashkit's view of the files that the host mounted.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use bashkit::{DirEntry, FileType, FsBackend, Metadata, Result, async_trait};
+
+pub struct SlotFs;
+
+#[async_trait]
+impl FsBackend for SlotFs {
+    async fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        Ok(fs::read(path)?)
+    }
+
+    async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {
+        Ok(fs::write(path, content)?)
+    }
+
+    async fn append(&self, path: &Path, content: &[u8]) -> Result<()> {
+        Ok(fs::File::options().append(true).create(true).open(path)?.write_all(content)?)
+    }
+
+    async fn mkdir(&self, path: &Path, recursive: bool) -> Result<()> {
+        Ok(fs::DirBuilder::new().recursive(recursive).create(path)?)
+    }
+
+    async fn remove(&self, path: &Path, recursive: bool) -> Result<()> {
+        Ok(match fs::symlink_metadata(path)?.is_dir() {
+            true if recursive => fs::remove_dir_all(path),
+            true => fs::remove_dir(path),
+            false => fs::remove_file(path),
+        }?)
+    }
+
+    async fn stat(&self, path: &Path) -> Result<Metadata> {
+        Ok(metadata(path)?)
+    }
+
+    async fn read_dir(&self, path: &Path) -> Result<Vec<DirEntry>> {
+        let entries = fs::read_dir(path)?.map(|entry| {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            Ok(DirEntry { name, metadata: metadata(&entry.path())? })
+        });
+        entries.collect()
+    }
+
+    async fn exists(&self, path: &Path) -> Result<bool> {
+        Ok(fs::symlink_metadata(path).is_ok())
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        Ok(fs::rename(from, to)?)
+    }
+
+    async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
+        Ok(fs::write(to, fs::read(from)?)?)
+    }
+
+    async fn symlink(&self, _target: &Path, _link: &Path) -> Result<()> {
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, "links cannot be made here").into())
+    }
+
+    async fn read_link(&self, path: &Path) -> Result<PathBuf> {
+        Ok(fs::read_link(path)?)
+    }
+
+    /// WASI has no modes, so there is nothing to change.
+    async fn chmod(&self, path: &Path, _mode: u32) -> Result<()> {
+        Ok(fs::metadata(path).map(drop)?)
+    }
+
+    async fn set_modified_time(&self, path: &Path, time: SystemTime) -> Result<()> {
+        Ok(fs::File::open(path)?.set_modified(time)?)
+    }
+}
+
+fn metadata(path: &Path) -> io::Result<Metadata> {
+    let found = fs::symlink_metadata(path)?;
+    let file_type = match found.file_type() {
+        kind if kind.is_dir() => FileType::Directory,
+        kind if kind.is_symlink() => FileType::Symlink,
+        _ => FileType::File,
+    };
+    let modified = found.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+    // Everything is executable, so that a skill's scripts and the agent's own can be run.
+    Ok(Metadata { file_type, size: found.len(), mode: 0o755, modified, created: modified })
+}

@@ -1,0 +1,11 @@
+//! The shell: the agent's `bash` tool, and the interpreter for `sh` and `bash` scripts.
+
+mod commands;
+mod fs;
+mod script;
+mod session;
+mod tool;
+
+struct Shell;
+lockgate_sdk::tool::export!(Shell);
+wasip2::cli::command::export!(Shell);

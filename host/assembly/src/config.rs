@@ -1,0 +1,80 @@
+//! The home's `config.yaml`: its defaults and its table of intelligences.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::document;
+use crate::fault::{Code, Fault};
+use crate::keys::{Field, Keys};
+use crate::options::{Authored, Rung};
+use crate::snapshot::unreadable;
+
+pub const REASONING_LEVELS: [&str; 6] = ["minimal", "low", "medium", "high", "xhigh", "max"];
+
+#[derive(Default)]
+pub struct Config {
+    pub(crate) defaults: Authored,
+    pub intelligences: BTreeMap<String, Intelligence>,
+}
+
+/// A complete choice of model.
+#[derive(Clone)]
+pub struct Intelligence {
+    pub provider: Option<String>,
+    pub model: String,
+    /// One of [`REASONING_LEVELS`].
+    pub reasoning: &'static str,
+}
+
+impl Config {
+    /// Reads what it can. A home without the file sets nothing.
+    pub fn read(home: &Path, faults: &mut Vec<Fault>) -> Self {
+        let file = home.join("config.yaml");
+        let path = &Self::shown(&file);
+        let fields = match std::fs::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Self::default(),
+            Err(error) => Err(unreadable(path, error)),
+            Ok(bytes) => document::fields(path, &bytes, 0),
+        };
+        let Ok(fields) = fields.map_err(|fault| faults.push(fault)) else { return Self::default() };
+        let mut keys = Keys::of_file(path, fields, faults);
+        let defaults = Authored::read(&mut keys, Rung::Home);
+        let rows = keys.take("intelligences", "a table by name", |rows| rows.as_object().cloned());
+        keys.finish();
+        let rows = rows.into_iter().flatten();
+        let rows =
+            rows.filter_map(|(name, row)| Some((name.clone(), row_of(path, &name, row, faults)?)));
+        Self { defaults, intelligences: rows.collect() }
+    }
+
+    /// How a fault names a file of the home: from the current directory, if it is under that.
+    pub fn shown(file: &Path) -> String {
+        let here = std::env::current_dir().unwrap_or_default();
+        let short = file.strip_prefix(&here).ok().filter(|_| here.parent().is_some());
+        short.or(file.strip_prefix(".").ok()).unwrap_or(file).display().to_string()
+    }
+}
+
+fn row_of(path: &str, name: &str, row: Value, faults: &mut Vec<Fault>) -> Option<Intelligence> {
+    let Value::Object(row) = row else {
+        let sentence = format!("The intelligence `{name}` must hold `model` and `reasoning`.");
+        faults.push(Fault::new(Code::ValueInvalid, path, sentence));
+        return None;
+    };
+    let fields = row.into_iter().map(|(key, value)| (key, Field { value, line: None })).collect();
+    let mut found = Vec::new();
+    let mut keys = Keys::of_file(path, fields, &mut found);
+    let provider = keys.line("provider");
+    let model = keys.require("model", "the provider's name for it").line("model");
+    let reasoning =
+        keys.require("reasoning", "such as medium").one_of("reasoning", &REASONING_LEVELS);
+    keys.finish();
+    faults.extend(found.into_iter().map(|fault| Fault {
+        sentence: format!("In the intelligence `{name}`: {}", fault.sentence),
+        ..fault
+    }));
+    Some(Intelligence { provider, model: model?, reasoning: reasoning? })
+}

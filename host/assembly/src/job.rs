@@ -1,0 +1,188 @@
+//! Checking an invocation: first the structure of what it names, then whether that can run here.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::config::Config;
+use crate::fault::{Code, Fault, did_you_mean};
+use crate::graph::{Assembly, FlowId, Kind, Node};
+use crate::inputs::Inputs;
+use crate::keys::Keys;
+use crate::options::{Authored, Options, Rung};
+use crate::reach::Depth;
+use crate::request::{self, Request, RequestSource};
+use crate::slots::{self, Slot};
+use crate::{load, target};
+
+/// What a caller asks for, as it was typed.
+pub struct Invocation {
+    pub target: String,
+    pub request: Option<RequestSource>,
+    /// Options and declared slots, each by its flag's name without the dashes.
+    pub flags: Vec<(String, String)>,
+    /// The directory that `$PWD` is a view of.
+    pub workspace: Option<PathBuf>,
+}
+
+/// An invocation in which nothing is wrong that can be known without compiling a guest.
+pub struct Job {
+    pub assembly: Assembly,
+    /// The assembly's name in the home, or else its folder's name.
+    pub name: String,
+    pub root: PathBuf,
+    pub flow: FlowId,
+    pub request: Option<Request>,
+    pub workspace: Option<PathBuf>,
+    pub slots: Vec<(Slot, PathBuf)>,
+    pub config: Config,
+    /// The flows that can run as children, and at which depths.
+    pub children: BTreeMap<FlowId, Vec<Depth>>,
+    overrides: Authored,
+}
+
+impl Job {
+    /// Returns the job, or every fault of the first phase that has any, in path order.
+    /// When it is `scripted`, no intelligence has to be defined.
+    pub fn check(invocation: Invocation, home: &Path, scripted: bool) -> Result<Self, Vec<Fault>> {
+        let mut faults = Vec::new();
+        let job = Self::assemble(invocation, home, &mut faults);
+        if let Some(job) = job.as_ref().filter(|_| !scripted) {
+            job.check_intelligences(&mut faults);
+        }
+        faults.sort();
+        faults.dedup();
+        job.filter(|_| faults.is_empty()).ok_or(faults)
+    }
+
+    fn assemble(invocation: Invocation, home: &Path, faults: &mut Vec<Fault>) -> Option<Self> {
+        let config = Config::read(home, faults);
+        let faults_of_home = faults.len();
+        let request = invocation.request.map(|source| request::read(source, faults));
+        let (request, task) = request.and_then(|read| noted(read, faults)).unzip();
+        let target = noted(target::resolve(&invocation.target, home), faults)?;
+        let assembly = load::assembly(&target.root, faults)?;
+
+        let mut flags = Keys::of_flags(&invocation.flags, faults);
+        let overrides = Authored::read(&mut flags, Rung::Command).over(&task.unwrap_or_default());
+        let mut path_of = |name| flags.take(name, "a path", |path| path.as_str().map(Into::into));
+        let slots = assembly.slots.iter().map(|slot| (slot.clone(), path_of(&slot.name))).collect();
+        flags.finish();
+        if faults.len() > faults_of_home {
+            return None;
+        }
+
+        let slots = slots::supplied(slots, faults);
+        let flow = noted(select(&assembly, target.flow.as_deref()), faults)?;
+        let job = Self {
+            children: assembly.children(flow),
+            assembly,
+            name: target.name,
+            root: target.root,
+            flow,
+            request,
+            workspace: invocation.workspace,
+            slots,
+            config,
+            overrides,
+        };
+        job.check_paths(faults);
+        job.check_inputs(faults);
+        Some(job)
+    }
+
+    /// A node's options. The command line and the task file reach the root run only.
+    pub fn options(&self, node: &Node, in_root_run: bool) -> Options {
+        let authored =
+            if in_root_run { &self.overrides.over(&node.options) } else { &node.options };
+        authored.over(&self.config.defaults).or_defaults()
+    }
+
+    /// Every node that can run, with its options. One that can run in the root run and in a child
+    /// comes twice.
+    pub fn reachable(&self) -> impl Iterator<Item = (&Node, Options)> {
+        let children = self.children.keys().map(|&flow| (flow, false));
+        [(self.flow, true)].into_iter().chain(children).flat_map(move |(flow, in_root_run)| {
+            let nodes = self.assembly[flow].nodes.iter().map(|&id| &self.assembly[id]);
+            nodes.map(move |node| (node, self.options(node, in_root_run)))
+        })
+    }
+
+    fn check_paths(&self, faults: &mut Vec<Fault>) {
+        if let Some(workspace) = self.workspace.as_ref().filter(|path| !path.is_dir()) {
+            let sentence = "It is not a directory. Give --in one that exists.";
+            return faults.push(Fault::new(
+                Code::PathMissing,
+                workspace.to_string_lossy(),
+                sentence,
+            ));
+        }
+        for (node, _) in self.reachable() {
+            let Some(workdir) = node.stage().and_then(|stage| stage.workdir.as_ref()) else {
+                continue;
+            };
+            if !self.workspace.as_deref().is_some_and(|root: &Path| root.join(workdir).is_dir()) {
+                let sentence =
+                    format!("{} works there. Give --in a directory that holds it.", node.file);
+                faults.push(Fault::new(Code::PathMissing, workdir, sentence));
+            }
+        }
+    }
+
+    /// These hold for the whole assembly, whichever flow is run.
+    fn check_inputs(&self, faults: &mut Vec<Fault>) {
+        let assembly = &self.assembly;
+        for flow in (0..assembly.all_flows.len()).map(FlowId) {
+            for (id, arrivals) in Inputs::of(assembly, flow, Depth::ROOT, "txt").at {
+                let node = &assembly[id];
+                if let Some(name) = arrivals.collision() {
+                    let sentence =
+                        format!("Two of its inputs would be named `{name}`. Rename one.");
+                    faults.push(Fault::new(Code::InputCollision, &node.file, sentence));
+                }
+                let Kind::Fanout(fanout) = &node.kind else { continue };
+                // At its last depth, a DESCEND no longer has itself in scope.
+                let last = Depth { calls: 0, own: assembly[flow].max_depth.unwrap_or(1) };
+                if assembly.callee(flow, id, last, &fanout.subflow).is_none() {
+                    let scope = assembly.scope(flow, id, last);
+                    let nearest = did_you_mean(&fanout.subflow, scope.keys().map(String::as_str));
+                    let sentence = format!("No subflow `{}` is in scope.{nearest}", fanout.subflow);
+                    faults.push(Fault::new(Code::ValueInvalid, &node.file, sentence));
+                }
+            }
+        }
+        let shared = assembly.subflows.keys().filter(|name| assembly.flows.contains_key(*name));
+        for name in shared.filter(|_| self.flow == assembly.agent) {
+            let sentence =
+                "A flow has this name too, and the assembly's agent sees both. Rename one.";
+            faults.push(Fault::new(Code::InputCollision, format!("subflows/{name}"), sentence));
+        }
+    }
+
+    fn check_intelligences(&self, faults: &mut Vec<Fault>) {
+        for (node, options) in self.reachable().filter(|(node, _)| node.has_agent()) {
+            let (name, table) = (&options.intelligence.value, &self.config.intelligences);
+            if !table.contains_key(name) {
+                let nearest = did_you_mean(name, table.keys().map(String::as_str));
+                let sentence = format!(
+                    "The home has no intelligence `{name}`.{nearest} Define it:\n\
+                     lockgate intelligence set {} --provider PROVIDER --model MODEL [--base-url URL]",
+                    shlex::try_quote(name).unwrap_or("NAME".into())
+                );
+                faults.push(Fault::new(Code::IntelligenceUnresolved, &node.file, sentence));
+            }
+        }
+    }
+}
+
+fn select(assembly: &Assembly, flow: Option<&str>) -> Result<FlowId, Fault> {
+    let Some(name) = flow else { return Ok(assembly.agent) };
+    assembly.flows.get(name).copied().ok_or_else(|| {
+        let names: Vec<&str> = assembly.flows.keys().map(String::as_str).collect();
+        let sentence = format!("The assembly has no such flow. It has: {}.", names.join(", "));
+        Fault::new(Code::FlowUnknown, format!("flows/{name}"), sentence)
+    })
+}
+
+fn noted<T>(result: Result<T, Fault>, faults: &mut Vec<Fault>) -> Option<T> {
+    result.map_err(|fault| faults.push(fault)).ok()
+}

@@ -1,0 +1,40 @@
+//! Reads an assembly, a folder of Markdown whose tree is a graph, and checks it.
+//!
+//! [`Job::check`] takes an [`Invocation`] and returns either everything that a run needs or every
+//! fault that stands in its way. No code of the assembly is compiled or run here.
+
+mod config;
+mod document;
+mod fault;
+mod graph;
+mod inputs;
+mod job;
+mod keys;
+mod load;
+mod markdown;
+mod options;
+mod program;
+mod reach;
+mod request;
+mod schema;
+mod slots;
+mod snapshot;
+mod target;
+
+pub use config::{Config, Intelligence, REASONING_LEVELS};
+pub use document::{parse_yaml, skill_description};
+pub use fault::{Code, Fault};
+pub use graph::*;
+pub use job::{Invocation, Job};
+pub use options::{Authored, LocalContext, Options, Rung, Setting};
+pub use program::{Program, ProgramKind};
+pub use reach::{Depth, MAX_SUBFLOW_CALLS};
+pub use request::{MAX_REQUEST_BYTES, Request, RequestSource};
+pub use schema::Schema;
+pub use slots::{RESERVED_FLAGS, Slot};
+pub use snapshot::{Snapshot, SourceFile};
+
+/// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.
+fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 4 << 20, level)
+}

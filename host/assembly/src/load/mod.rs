@@ -1,0 +1,101 @@
+//! From a snapshot to a graph, noting every fault on the way.
+//!
+//! A part that is refused is left out and the reading goes on, so the graph means something only
+//! when there are no faults. One fault hides those that would only follow from it.
+
+mod container;
+mod flow;
+mod root;
+mod sentinel;
+mod sequence;
+mod skills;
+mod stage;
+
+pub(crate) use root::assembly;
+
+use std::sync::Arc;
+
+use crate::document::Document;
+use crate::fault::{Code, Fault, did_you_mean};
+use crate::graph::{Flow, Node, NodeId, Skills};
+use crate::keys::Keys;
+use crate::options::{Authored, Rung};
+use crate::snapshot::{Entry, Snapshot};
+
+struct Loader<'a> {
+    snapshot: &'a Snapshot,
+    faults: &'a mut Vec<Fault>,
+    /// What every flow starts from, wherever it is placed.
+    root: Scope,
+    flows: Vec<Flow>,
+    nodes: Vec<Node>,
+}
+
+/// What a node takes from the folders around it.
+#[derive(Clone, Default)]
+struct Scope {
+    flow_path: String,
+    options: Authored,
+    skills: Skills,
+    place: Arc<str>,
+    in_loop: bool,
+    /// Whether this is the root sequence of a flow under `flows/`.
+    admits_fanout: bool,
+}
+
+/// A sentinel or a stage file, read.
+struct Sentinel<T> {
+    /// Its options, over those around it.
+    options: Authored,
+    /// `None` if the file could not be parsed.
+    body: Option<String>,
+    own_keys: T,
+}
+
+impl Loader<'_> {
+    fn refuse(&mut self, code: Code, path: &str, sentence: impl Into<String>) {
+        self.faults.push(Fault::new(code, path, sentence));
+    }
+
+    /// Refuses an entry that has no meaning where it is. `expected` are names that would.
+    fn refuse_entry(&mut self, entry: &Entry, holder: &str, expected: &[&str]) {
+        if !entry.is_refused() {
+            let nearest =
+                did_you_mean(&entry.name, expected.iter().copied().filter(|n| *n != entry.name));
+            self.refuse(Code::EntryUnknown, &entry.path, format!("{holder}.{nearest}"));
+        }
+    }
+
+    /// Reads a file's keys with `read`, and returns them with its body.
+    fn document<T>(
+        &mut self,
+        entry: &Entry,
+        read: impl FnOnce(&mut Keys) -> T,
+    ) -> Option<(T, String)> {
+        let document = Document::parse(&entry.path, &entry.file()?.bytes);
+        let Document { fields, body } = document.map_err(|fault| self.faults.push(fault)).ok()?;
+        let mut keys = Keys::of_file(&entry.path, fields, self.faults);
+        let values = read(&mut keys);
+        keys.finish();
+        Some((values, body))
+    }
+
+    /// Reads a file that takes the inherited options, and its own keys with `read`.
+    fn sentinel<T: Default>(
+        &mut self,
+        entry: &Entry,
+        rung: Rung,
+        around: &Authored,
+        read: impl FnOnce(&mut Keys) -> T,
+    ) -> Sentinel<T> {
+        let (keys, body) =
+            self.document(entry, |keys| (read(keys), Authored::read(keys, rung))).unzip();
+        let (own_keys, options) = keys.unwrap_or_default();
+        Sentinel { options: options.over(around), body, own_keys }
+    }
+
+    fn add(&mut self, node: Node) -> NodeId {
+        self.nodes.push(node);
+        NodeId(self.nodes.len() - 1)
+    }
+}

@@ -1,0 +1,64 @@
+//! Telling what a folder is from the capitalised file in it.
+
+use super::Loader;
+use crate::fault::{Code, did_you_mean};
+use crate::snapshot::Entry;
+
+pub(super) const OF_FLOWS: [&str; 2] = ["FLOW.md", "DESCEND.md"];
+pub(super) const OF_NODES: [&str; 5] =
+    ["STAGE.md", "LOOP.md", "CHOOSE.md", "PARALLEL.md", "FANOUT.md"];
+
+pub(super) enum Typed<'a> {
+    By {
+        sentinel: &'a Entry,
+        others: Vec<&'a Entry>,
+    },
+    Untyped(Vec<&'a Entry>),
+    /// Already reported. The rest of the folder means nothing until its type is known.
+    Refused,
+}
+
+impl<'a> Loader<'a> {
+    /// Finds which of `allowed` the folder holds.
+    pub(super) fn type_of(&mut self, folder: &Entry, allowed: &[&str]) -> Typed<'a> {
+        let (sentinels, others): (Vec<&Entry>, _) = self
+            .snapshot
+            .entries(&folder.path)
+            .into_iter()
+            .partition(|entry| looks_like_sentinel(entry));
+        let (known, unknown): (Vec<&Entry>, Vec<&Entry>) =
+            sentinels.into_iter().partition(|entry| allowed.contains(&entry.name.as_str()));
+        for entry in unknown.iter().filter(|entry| !entry.is_refused()) {
+            let nearest = did_you_mean(&entry.name, allowed.iter().copied().chain(["README.md"]));
+            let sentence = match nearest.is_empty() {
+                true => format!("It cannot type a folder here. Use {}.", allowed.join(" or ")),
+                false => format!("`{}` is not a sentinel.{nearest}", entry.name),
+            };
+            self.refuse(Code::SentinelUnknown, &entry.path, sentence);
+        }
+        match known[..] {
+            [first, second, ..] => {
+                let sentence = format!("It holds {} and {}. Keep one.", first.name, second.name);
+                self.refuse(Code::SentinelDuplicate, &folder.path, sentence);
+                Typed::Refused
+            }
+            _ if !unknown.is_empty() => Typed::Refused,
+            [sentinel] => Typed::By { sentinel, others },
+            [] => Typed::Untyped(others),
+        }
+    }
+
+    pub(super) fn refuse_untyped(&mut self, folder: &Entry, allowed: &[&str]) {
+        let sentence = format!("Nothing says what this folder is. Add {}.", allowed.join(" or "));
+        self.refuse(Code::SentinelMissing, &folder.path, sentence);
+    }
+}
+
+/// A Markdown file named in capitals, or named like a sentinel in any case.
+fn looks_like_sentinel(entry: &Entry) -> bool {
+    let in_capitals = entry.name.strip_suffix(".md").is_some_and(|stem| {
+        stem.starts_with(|c: char| c.is_ascii_uppercase()) && !stem.contains(char::is_lowercase)
+    });
+    let mut names = OF_FLOWS.iter().chain(&OF_NODES).chain(&["ASSEMBLY.md"]);
+    !entry.is_folder() && (in_capitals || names.any(|name| name.eq_ignore_ascii_case(&entry.name)))
+}

@@ -1,0 +1,107 @@
+//! The four options that every stage inherits, and the rungs that can set them.
+
+use serde::Serialize;
+
+use crate::keys::Keys;
+
+const MAX_TIMEOUT_SECONDS: u64 = 2_147_483;
+const MAX_RETRIES: u64 = i32::MAX as u64;
+
+/// From the nearest to the farthest.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rung {
+    Command,
+    Task,
+    Stage,
+    Container,
+    Flow,
+    Assembly,
+    Home,
+    Default,
+}
+
+impl std::fmt::Display for Rung {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LocalContext {
+    Ignore,
+    Announce,
+    Use,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Setting<T> {
+    pub value: T,
+    pub from: Rung,
+}
+
+/// The options that one rung sets, or several rungs together.
+#[derive(Clone, Default)]
+pub struct Authored {
+    intelligence: Option<Setting<String>>,
+    timeout: Option<Setting<u64>>,
+    retries: Option<Setting<u64>>,
+    local_context: Option<Setting<LocalContext>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Options {
+    pub intelligence: Setting<String>,
+    /// In seconds.
+    pub timeout: Setting<u64>,
+    pub retries: Setting<u64>,
+    pub local_context: Setting<LocalContext>,
+}
+
+impl Authored {
+    pub(crate) fn read(keys: &mut Keys, from: Rung) -> Self {
+        // The home defines intelligences; it does not choose one.
+        let intelligence = (from != Rung::Home).then(|| keys.line("intelligence")).flatten();
+        let local_context = keys.one_of("local-context", &["ignore", "announce", "use"]);
+        let local_context = local_context.map(|word| match word {
+            "announce" => LocalContext::Announce,
+            "use" => LocalContext::Use,
+            _ => LocalContext::Ignore,
+        });
+        Self {
+            intelligence: set(intelligence, from),
+            timeout: set(keys.integer("timeout", 1..=MAX_TIMEOUT_SECONDS), from),
+            retries: set(keys.integer("retries", 0..=MAX_RETRIES), from),
+            local_context: set(local_context, from),
+        }
+    }
+
+    /// These options, with the gaps filled from a farther rung.
+    pub(crate) fn over(&self, farther: &Self) -> Self {
+        let (near, far) = (self.clone(), farther.clone());
+        Self {
+            intelligence: near.intelligence.or(far.intelligence),
+            timeout: near.timeout.or(far.timeout),
+            retries: near.retries.or(far.retries),
+            local_context: near.local_context.or(far.local_context),
+        }
+    }
+
+    pub(crate) fn or_defaults(self) -> Options {
+        let from = Rung::Default;
+        let unnamed = Setting { value: "default".into(), from: Rung::Home };
+        Options {
+            intelligence: self.intelligence.unwrap_or(unnamed),
+            timeout: self.timeout.unwrap_or(Setting { value: 3600, from }),
+            retries: self.retries.unwrap_or(Setting { value: 2, from }),
+            local_context: self
+                .local_context
+                .unwrap_or(Setting { value: LocalContext::Ignore, from }),
+        }
+    }
+}
+
+fn set<T>(value: Option<T>, from: Rung) -> Option<Setting<T>> {
+    value.map(|value| Setting { value, from })
+}

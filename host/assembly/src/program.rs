@@ -1,0 +1,75 @@
+//! A gate, a hook or a stage's program, and what it takes to run it.
+
+use crate::document::{BOM_SENTENCE, has_bom};
+use crate::fault::{Code, Fault};
+use crate::snapshot::{Entry, SourceFile};
+
+/// ELF, and the Mach-O and PE families.
+const NATIVE_MAGIC: [&[u8]; 5] =
+    [b"\x7FELF", b"\xCF\xFA\xED\xFE", b"\xCE\xFA\xED\xFE", b"\xCA\xFE\xBA\xBE", b"MZ"];
+
+#[derive(Clone)]
+pub struct Program {
+    /// Relative to the assembly's root.
+    pub path: String,
+    /// Relative to the stage's folder: `gate.sh`, or `gate/01-lint.sh`.
+    pub name: String,
+    pub file: SourceFile,
+    pub sha256: String,
+    pub kind: ProgramKind,
+}
+
+#[derive(Clone)]
+pub enum ProgramKind {
+    Wasm,
+    /// `interpreter` is a bare name such as `bash`, and `options` follow it in the shebang.
+    Script {
+        interpreter: String,
+        options: Vec<String>,
+    },
+    /// Well formed as far as the format goes, though Lockgate will not run it.
+    Native,
+}
+
+impl Program {
+    pub fn is_gate(&self) -> bool {
+        self.name.split(['.', '/']).next() == Some("gate")
+    }
+
+    pub(crate) fn read(
+        entry: &Entry,
+        file: &SourceFile,
+        stage_folder: &str,
+    ) -> Result<Self, Fault> {
+        let kind = kind_of(&entry.name, file)
+            .map_err(|sentence| Fault::new(Code::NotRunnable, &entry.path, sentence))?;
+        let name = entry.path[stage_folder.len() + 1..].into();
+        Ok(Self { path: entry.path.clone(), name, file: file.clone(), sha256: file.sha256(), kind })
+    }
+}
+
+fn kind_of(name: &str, file: &SourceFile) -> Result<ProgramKind, &'static str> {
+    let is_native = NATIVE_MAGIC.iter().any(|magic| file.bytes.starts_with(magic));
+    if file.bytes.starts_with(b"\0asm") || (name.ends_with(".wasm") && !is_native) {
+        Ok(ProgramKind::Wasm)
+    } else if !file.executable {
+        Err("It has no executable bit. Set it with `chmod +x`.")
+    } else if is_native {
+        Ok(ProgramKind::Native)
+    } else if has_bom(&file.bytes) {
+        Err(BOM_SENTENCE)
+    } else {
+        shebang(&file.bytes).ok_or("It has no shebang. Start it with a line such as `#!/bin/sh`.")
+    }
+}
+
+fn shebang(script: &[u8]) -> Option<ProgramKind> {
+    let line = script.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
+    let mut words = str::from_utf8(line).ok()?.split_whitespace();
+    let mut interpreter = words.next()?.rsplit('/').next()?;
+    if interpreter == "env" {
+        interpreter = words.find(|word| *word != "-S")?.rsplit('/').next()?;
+    }
+    let options = words.map(Into::into).collect();
+    Some(ProgramKind::Script { interpreter: interpreter.into(), options })
+}

@@ -1,0 +1,86 @@
+//! Which subflows a node can call, and so which flows a run can reach.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::graph::{Assembly, FlowId, Flows, Kind, NodeId};
+
+/// The longest chain of subflow calls.
+pub const MAX_SUBFLOW_CALLS: u64 = 10;
+
+/// How far down a run is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Depth {
+    /// The subflow calls above it.
+    pub calls: u64,
+    /// Its place, from 1, in an unbroken chain of one flow calling itself.
+    pub own: u64,
+}
+
+impl Depth {
+    pub const ROOT: Self = Self { calls: 0, own: 1 };
+
+    /// The depth of a child that `caller` starts from here.
+    pub fn below(self, caller: FlowId, called: FlowId) -> Self {
+        Self { calls: self.calls + 1, own: if caller == called { self.own + 1 } else { 1 } }
+    }
+}
+
+impl Assembly {
+    /// The subflows that `node`, in `flow`, can call.
+    pub fn scope(&self, flow: FlowId, node: NodeId, depth: Depth) -> Flows {
+        let own = self[node].stage().map(|stage| &stage.subflows);
+        let names = self.subflows.keys().chain(self[flow].subflows.keys());
+        let names = names.chain(own.into_iter().flat_map(Flows::keys)).chain([&self[flow].name]);
+        names
+            .filter_map(|name| Some((name.clone(), self.callee(flow, node, depth, name)?)))
+            .collect()
+    }
+
+    /// The subflow that `name` means at `node`, in `flow`. The narrowest scope wins.
+    pub fn callee(&self, flow: FlowId, node: NodeId, depth: Depth, name: &str) -> Option<FlowId> {
+        let is_own_name = name == self[flow].name;
+        if depth.calls >= MAX_SUBFLOW_CALLS {
+            return None;
+        } else if is_own_name && self[flow].max_depth.is_some_and(|max| depth.own < max) {
+            return Some(flow);
+        }
+        let of_stage = self[node].stage().and_then(|stage| stage.subflows.get(name));
+        let of_root = || self.subflows.get(name).filter(|_| !is_own_name);
+        of_stage.or_else(|| self[flow].subflows.get(name)).or_else(of_root).copied()
+    }
+
+    /// Each flow that can run as a child under `root`, with the least depth at which it can reach
+    /// each place in its own chain, the shallowest first.
+    pub fn children(&self, root: FlowId) -> BTreeMap<FlowId, Vec<Depth>> {
+        let mut reached: BTreeMap<FlowId, Vec<Depth>> = BTreeMap::new();
+        let mut unvisited = VecDeque::from([(root, Depth::ROOT)]);
+        while let Some((flow, depth)) = unvisited.pop_front() {
+            for called in self.callees(flow, depth) {
+                let (below, known) =
+                    (depth.below(flow, called), reached.entry(called).or_default());
+                if known.iter().all(|depth| depth.own != below.own) {
+                    known.push(below);
+                    unvisited.push_back((called, below));
+                }
+            }
+        }
+        reached
+    }
+
+    fn callees(&self, flow: FlowId, depth: Depth) -> Vec<FlowId> {
+        let mut callees = Vec::new();
+        // Every agent without subflows of its own has the same scope, so one stands for them all.
+        let mut plain_agent_seen = false;
+        for &id in &self[flow].nodes {
+            let node = &self[id];
+            let is_plain = node.stage().is_none_or(|stage| stage.subflows.is_empty());
+            if let Kind::Fanout(fanout) = &node.kind {
+                callees.extend(self.callee(flow, id, depth, &fanout.subflow));
+            } else if node.has_agent() && !(is_plain && plain_agent_seen) {
+                plain_agent_seen |= is_plain;
+                callees.extend(self.scope(flow, id, depth).into_values());
+            }
+        }
+        callees
+    }
+}

@@ -1,0 +1,74 @@
+//! A run's request, and the options of a task file.
+
+use std::io::Read;
+use std::path::Path;
+
+use crate::document::{self, BOM};
+use crate::fault::{Code, Fault};
+use crate::keys::Keys;
+use crate::options::{Authored, Rung};
+use crate::snapshot::unreadable;
+
+pub const MAX_REQUEST_BYTES: usize = 4 << 20;
+/// A request of the greatest size, after frontmatter of the greatest size.
+const MAX_TASK_BYTES: u64 = 6 << 20;
+
+pub enum RequestSource {
+    /// The request itself, or `@` and a task file's path.
+    Argument(String),
+    Stdin(Vec<u8>),
+}
+
+pub struct Request {
+    pub bytes: Vec<u8>,
+    pub extension: String,
+    /// `argument`, `task` or `stdin`.
+    pub via: &'static str,
+}
+
+/// The request, and the options that came with it.
+pub(crate) fn read(
+    source: RequestSource,
+    faults: &mut Vec<Fault>,
+) -> Result<(Request, Authored), Fault> {
+    let text = |bytes, via| (Request { bytes, extension: "txt".into(), via }, Authored::default());
+    let (name, (request, options)) = match source {
+        RequestSource::Stdin(bytes) => ("stdin".into(), text(bytes, "stdin")),
+        RequestSource::Argument(word) => match word.strip_prefix('@') {
+            Some(path) => (path.to_owned(), task(path, faults)?),
+            None => ("request".into(), text(word.into_bytes(), "argument")),
+        },
+    };
+    if request.bytes.len() > MAX_REQUEST_BYTES {
+        let sentence = "The request passes the limit of 4 MiB. Share large files with --in.";
+        return Err(Fault::new(Code::RequestInvalid, name, sentence));
+    }
+    Ok((request, options))
+}
+
+fn task(path: &str, faults: &mut Vec<Fault>) -> Result<(Request, Authored), Fault> {
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path);
+    file.and_then(|file| file.take(MAX_TASK_BYTES).read_to_end(&mut bytes))
+        .map_err(|error| unreadable(path, error))?;
+    let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
+    let extension = extension.filter(|text| Request::is_extension(text)).unwrap_or("txt");
+    // Any other file is data, which may start as it likes.
+    let is_document =
+        extension == "md" || document::opens_with_fence(bytes.strip_prefix(BOM).unwrap_or(&bytes));
+    let mut options = Authored::default();
+    if is_document && let Some((fields, body)) = document::frontmatter(path, &bytes)? {
+        let mut keys = Keys::of_file(path, fields, faults);
+        options = Authored::read(&mut keys, Rung::Task);
+        keys.finish();
+        bytes = body.to_vec();
+    }
+    Ok((Request { bytes, extension: extension.into(), via: "task" }, options))
+}
+
+impl Request {
+    /// Whether `request.<text>` is a name that a request can have.
+    pub fn is_extension(text: &str) -> bool {
+        (1..=247).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric())
+    }
+}

@@ -1,0 +1,117 @@
+//! `schema.json` and `schema.md`: reading them, and holding an output to them.
+
+use serde_json::Value;
+
+use crate::document::{self, BOM_SENTENCE, has_bom};
+use crate::fault::{Code, Fault};
+use crate::keys::Fields;
+use crate::markdown;
+
+const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
+const SLIM_TYPES: [&str; 6] = ["str", "int", "float", "bool", "list", "date"];
+const MAX_COMPLAINTS: usize = 20;
+
+pub enum Schema {
+    Json {
+        shown: String,
+        validator: Box<jsonschema::Validator>,
+    },
+    /// `keys` are those that the output's frontmatter must have, each with its type if it has one.
+    Markdown {
+        template: String,
+        keys: Vec<(String, Option<&'static str>)>,
+    },
+}
+
+impl Schema {
+    pub(crate) fn read(path: &str, bytes: &[u8]) -> Result<Self, Fault> {
+        let invalid = |sentence: String| Fault::new(Code::SchemaInvalid, path, sentence);
+        if has_bom(bytes) {
+            return Err(invalid(BOM_SENTENCE.into()));
+        }
+        if path.ends_with(".md") {
+            return template(path, bytes)
+                .map_err(|fault| Fault { code: Code::SchemaInvalid, ..fault });
+        }
+        let mut schema: Value = serde_json::from_slice(bytes).map_err(|error| {
+            invalid(format!("Fix its JSON: {error}.")).at_line(Some(error.line() as u64))
+        })?;
+        let is_ours =
+            |named: &Value| named.as_str().map(|s| s.trim_end_matches('#')) == Some(DIALECT);
+        if !schema.get("$schema").is_none_or(is_ours) {
+            return Err(invalid(format!("Set `$schema` to {DIALECT}, or leave it out.")));
+        }
+        let validator = jsonschema::draft202012::new(&schema)
+            .map_err(|error| invalid(format!("It is not a usable JSON Schema: {error}.")))?;
+        if let Some(keywords) = schema.as_object_mut() {
+            keywords
+                .retain(|key, _| !["$schema", "$id", "title", "$comment"].contains(&key.as_str()));
+        }
+        Ok(Self::Json { shown: format!("{schema:#}"), validator: Box::new(validator) })
+    }
+
+    pub fn file_name(&self) -> &'static str {
+        match self {
+            Self::Json { .. } => "schema.json",
+            Self::Markdown { .. } => "schema.md",
+        }
+    }
+
+    /// An error is the complaint, worded for whoever wrote the output.
+    pub fn check(&self, output: &[u8]) -> Result<(), String> {
+        let complaints: Vec<String> = match self {
+            Self::Json { validator, .. } => {
+                let output = serde_json::from_slice(output)
+                    .map_err(|error| format!("$OUTPUT is not valid JSON: {error}."))?;
+                let errors = validator.iter_errors(&output).take(MAX_COMPLAINTS);
+                errors
+                    .map(|error| format!("At $OUTPUT#{}: {error}.", error.instance_path()))
+                    .collect()
+            }
+            Self::Markdown { keys, .. } if keys.is_empty() => Vec::new(),
+            Self::Markdown { keys, .. } => {
+                let frontmatter = document::frontmatter("$OUTPUT", output)
+                    .map_err(|fault| format!("$OUTPUT: {}", fault.sentence))?;
+                let (fields, _) = frontmatter
+                    .ok_or("$OUTPUT must start with YAML frontmatter between two `---` lines.")?;
+                keys.iter().filter_map(|(key, kind)| complaint(&fields, key, *kind)).collect()
+            }
+        };
+        if complaints.is_empty() { Ok(()) } else { Err(complaints.join("\n")) }
+    }
+}
+
+fn template(path: &str, bytes: &[u8]) -> Result<Schema, Fault> {
+    let fields = document::frontmatter(path, bytes)?.map(|(fields, _)| fields);
+    let keys = fields.into_iter().flatten().map(|(key, field)| {
+        match SLIM_TYPES.into_iter().find(|kind| field.value == *kind) {
+            None if !field.value.is_null() => {
+                let sentence =
+                    format!("`{key}` must be blank or one of {}.", SLIM_TYPES.join(", "));
+                Err(Fault::new(Code::SchemaInvalid, path, sentence).at_line(field.line))
+            }
+            kind => Ok((key, kind)),
+        }
+    });
+    let template = markdown::without_comments(&document::text(bytes)).trim().into();
+    Ok(Schema::Markdown { template, keys: keys.collect::<Result<_, _>>()? })
+}
+
+fn complaint(fields: &Fields, key: &str, kind: Option<&str>) -> Option<String> {
+    let Some(value) = fields.get(key).map(|field| &field.value) else {
+        return Some(format!("The frontmatter of $OUTPUT has no `{key}`."));
+    };
+    let (fits, wanted) = match kind? {
+        "str" => (value.is_string(), "text"),
+        "int" => (value.is_i64() || value.is_u64(), "a whole number"),
+        "float" => (value.is_number(), "a number"),
+        "bool" => (value.is_boolean(), "true or false"),
+        "list" => (value.is_array(), "a list"),
+        _ => (value.as_str().is_some_and(is_date), "a date as YYYY-MM-DD"),
+    };
+    (!fits).then(|| format!("In the frontmatter of $OUTPUT, `{key}` must be {wanted}."))
+}
+
+fn is_date(text: &str) -> bool {
+    text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok_and(|date| date.to_string() == text)
+}

@@ -1,0 +1,192 @@
+//! An assembly's files, read once. What is checked, hashed, copied and run is these same bytes.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::fault::{Code, Fault};
+
+const MAX_ENTRIES: usize = 100_000;
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Clone)]
+pub struct SourceFile {
+    pub bytes: Arc<[u8]>,
+    pub executable: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub name: String,
+    /// Relative to the assembly's root.
+    pub path: String,
+    pub kind: EntryKind,
+}
+
+#[derive(Clone)]
+pub(crate) enum EntryKind {
+    File(SourceFile),
+    Folder,
+    /// Already reported. It stays listed so that its absence is not reported too.
+    Refused,
+}
+
+impl Entry {
+    pub fn file(&self) -> Option<&SourceFile> {
+        match &self.kind {
+            EntryKind::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        matches!(self.kind, EntryKind::Folder)
+    }
+
+    pub fn is_refused(&self) -> bool {
+        matches!(self.kind, EntryKind::Refused)
+    }
+
+    /// The name before the first dot, by which gates, hooks and programs are known.
+    pub fn stem(&self) -> &str {
+        self.name.split('.').next().unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// Each folder's entries, in name order.
+    folders: BTreeMap<String, Vec<Entry>>,
+    entry_count: usize,
+    byte_count: u64,
+}
+
+impl Snapshot {
+    /// Reads the root's entries named by `wanted`, and all under them. Dot-entries are left out.
+    /// An error is a limit, after which nothing more is worth saying.
+    pub(crate) fn read(
+        &mut self,
+        root: &Path,
+        wanted: impl Fn(&str) -> bool,
+        faults: &mut Vec<Fault>,
+    ) -> Result<(), Fault> {
+        let mut unread = vec![String::new()];
+        while let Some(folder) = unread.pop() {
+            let names =
+                visible_names(&root.join(&folder)).map_err(|error| unreadable(&folder, error))?;
+            for name in names.into_iter().filter(|name| !folder.is_empty() || wanted(name)) {
+                let path =
+                    if folder.is_empty() { name.clone() } else { format!("{folder}/{name}") };
+                let kind = self.read_entry(root, &path)?.unwrap_or_else(|fault| {
+                    faults.push(fault);
+                    EntryKind::Refused
+                });
+                if let EntryKind::Folder = kind {
+                    unread.push(path.clone());
+                }
+                self.folders.entry(folder.clone()).or_default().push(Entry { name, path, kind });
+            }
+        }
+        Ok(())
+    }
+
+    fn read_entry(&mut self, root: &Path, path: &str) -> Result<Result<EntryKind, Fault>, Fault> {
+        self.entry_count += 1;
+        if self.entry_count > MAX_ENTRIES {
+            return Err(too_big(path, &format!("{MAX_ENTRIES} files and folders")));
+        }
+        let refuse = |code, sentence| Ok(Err(Fault::new(code, path, sentence)));
+        let found = match fs::symlink_metadata(root.join(path)) {
+            Ok(found) => found,
+            Err(_) if path.contains(char::REPLACEMENT_CHARACTER) => {
+                return refuse(Code::EntryUnknown, "Its name is not UTF-8. Rename it.");
+            }
+            Err(error) => return Ok(Err(unreadable(path, error))),
+        };
+        if found.is_symlink() {
+            return refuse(Code::Symlink, "An assembly holds no links. Copy what it points to.");
+        } else if found.is_dir() {
+            return Ok(Ok(EntryKind::Folder));
+        } else if !found.is_file() {
+            return refuse(Code::EntryUnknown, "It is neither a file nor a folder. Remove it.");
+        }
+        self.byte_count = self.byte_count.saturating_add(found.len());
+        if self.byte_count > MAX_BYTES {
+            return Err(too_big(path, &format!("{} MiB", MAX_BYTES >> 20)));
+        }
+        let executable = found.permissions().mode() & 0o111 != 0;
+        let mut bytes = Vec::with_capacity(found.len() as usize);
+        let file = fs::File::open(root.join(path));
+        Ok(match file.and_then(|file| file.take(found.len()).read_to_end(&mut bytes)) {
+            Ok(_) => Ok(EntryKind::File(SourceFile { bytes: bytes.into(), executable })),
+            Err(error) => Err(unreadable(path, error)),
+        })
+    }
+
+    /// The folder's entries, less `README.md`, which is inert everywhere.
+    pub(crate) fn entries(&self, folder: &str) -> Vec<&Entry> {
+        let entries = self.folders.get(folder).into_iter().flatten();
+        entries.filter(|entry| entry.name != "README.md" || entry.is_folder()).collect()
+    }
+
+    /// Every file, with its path from the root.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &SourceFile)> {
+        files_of(self.folders.values())
+    }
+
+    /// Every file under `folder`, with its path from the root.
+    pub fn files_under(&self, folder: &str) -> impl Iterator<Item = (&str, &SourceFile)> {
+        // `0` is the character after `/`.
+        let deeper = self.folders.range(format!("{folder}/")..format!("{folder}0"));
+        files_of(self.folders.get(folder).into_iter().chain(deeper.map(|(_, entries)| entries)))
+    }
+
+    /// The format's hash of an assembly: one line for each file, in path order.
+    pub fn hash(&self) -> String {
+        let mut hasher = Sha256::new();
+        for (path, file) in self.files().collect::<BTreeMap<_, _>>() {
+            let mark = if file.executable { ":x" } else { "" };
+            hasher.update(format!("{path}:{}{mark}\n", file.sha256()));
+        }
+        hex::encode(hasher.finalize())
+    }
+}
+
+impl SourceFile {
+    pub fn sha256(&self) -> String {
+        hex::encode(Sha256::digest(&self.bytes))
+    }
+}
+
+fn files_of<'a>(
+    folders: impl Iterator<Item = &'a Vec<Entry>>,
+) -> impl Iterator<Item = (&'a str, &'a SourceFile)> {
+    folders.flatten().filter_map(|entry| Some((entry.path.as_str(), entry.file()?)))
+}
+
+/// The names in `folder` that do not start with a dot, in order.
+pub(crate) fn visible_names(folder: &Path) -> io::Result<Vec<String>> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
+    let mut names = names.collect::<io::Result<Vec<String>>>()?;
+    names.retain(|name| !name.starts_with('.'));
+    names.sort();
+    Ok(names)
+}
+
+pub(crate) fn unreadable(path: &str, error: io::Error) -> Fault {
+    let path = if path.is_empty() { "." } else { path };
+    Fault::new(Code::PathMissing, path, format!("It cannot be read: {error}."))
+}
+
+fn too_big(path: &str, limit: &str) -> Fault {
+    let sentence = format!(
+        "The assembly passes its limit of {limit} here. Move data to a declared slot, \
+         or to a folder named under `folders`."
+    );
+    Fault::new(Code::LimitExceeded, path, sentence)
+}

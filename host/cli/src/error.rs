@@ -1,0 +1,110 @@
+//! How a command fails: for people, and as the format's JSON error.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use clap::error::ErrorKind;
+use lockgate_assembly::Fault;
+use serde_json::{Value, json};
+
+use crate::out::{self, Out};
+
+const MAX_REFUSALS: usize = 20;
+
+pub struct Error {
+    exit: u8,
+    code: &'static str,
+    cause: &'static str,
+    message: String,
+    details: Value,
+}
+
+impl Error {
+    fn new(exit: u8, code: &'static str, cause: &'static str, message: impl Display) -> Self {
+        Self { exit, code, cause, message: format!("{message:#}"), details: json!({}) }
+    }
+
+    pub fn nothing_found(cause: &'static str, message: impl Display) -> Self {
+        Self::new(1, "state-not-reached", cause, message)
+    }
+
+    pub fn request(cause: &'static str, message: impl Display) -> Self {
+        Self::new(2, "request-invalid", cause, message)
+    }
+
+    pub fn cursor() -> Self {
+        let message = "--after takes the cursor that the page before it gave.";
+        Self::new(2, "cursor-invalid", "cursor-invalid", message)
+    }
+
+    pub fn home(error: anyhow::Error) -> Self {
+        Self::new(2, "home-invalid", "home-invalid", format!("error: {error:#}"))
+    }
+
+    pub fn dependency(cause: &'static str, message: impl Display) -> Self {
+        Self::new(4, "dependency-failed", cause, format!("error: {message:#}"))
+    }
+
+    pub fn io(error: std::io::Error) -> Self {
+        Self::dependency("io-failed", error)
+    }
+
+    pub fn integrity(cause: &'static str, message: impl Display) -> Self {
+        Self::new(5, "integrity-failed", cause, format!("error: {message:#}"))
+    }
+
+    pub fn usage(error: &clap::Error) -> Self {
+        let cause = match error.kind() {
+            ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand => "option-unknown",
+            ErrorKind::ArgumentConflict => "option-repeated",
+            ErrorKind::ValueValidation => "value-invalid",
+            _ => "value-missing",
+        };
+        Self::request(cause, error.to_string().trim_end())
+    }
+
+    pub fn run_refused(faults: Vec<Fault>) -> Self {
+        let refusal = |Fault { code, path, line, sentence }: &Fault| json!({ "code": code, "path": path, "line": line, "message": sentence });
+        let refusals: Vec<Value> = faults.iter().take(MAX_REFUSALS).map(refusal).collect();
+        let details = json!({ "refusals": refusals, "omitted": faults.len() - refusals.len() });
+        Self { details, ..Self::request("run-refused", listed(&faults)) }
+    }
+
+    /// Prints the error, and returns the exit code.
+    pub fn report(self, out: &Out) -> u8 {
+        let Self { exit, code, cause, message, details } = self;
+        if out.json {
+            let message = if details == json!({}) {
+                &message
+            } else {
+                "The request is refused; see details."
+            };
+            let error = json!({
+                "code": code,
+                "operation": out.operation,
+                "cause": cause,
+                "message": message,
+                "retryable": false,
+                "details": details,
+            });
+            let line =
+                out::json_line(&json!({ "schemaVersion": 1, "kind": "error", "error": error }));
+            let _ = std::io::stderr().write_all(line.as_bytes());
+        } else {
+            out::note(&message);
+        }
+        exit
+    }
+}
+
+/// Each fault as `code  path:line` over its sentence. Neighbours share a sentence that is the same.
+fn listed(faults: &[Fault]) -> String {
+    let groups = faults.chunk_by(|one, next| one.sentence == next.sentence).flat_map(|group| {
+        let places = group.iter().map(|fault| {
+            let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
+            format!("{}  {}{line}", fault.code, out::one_line(&fault.path))
+        });
+        places.chain([out::indented(&group[0].sentence)])
+    });
+    groups.collect::<Vec<_>>().join("\n")
+}

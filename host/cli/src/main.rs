@@ -1,0 +1,36 @@
+//! The `lockgate` command: arguments in, text or JSON out.
+
+mod args;
+mod error;
+mod intelligence;
+mod out;
+mod page;
+mod run;
+
+use std::process::ExitCode;
+
+use args::{Cli, IntelligenceCommand, Noun, RunCommand};
+use error::Error;
+use lockgate_runtime::Home;
+use out::Out;
+
+fn main() -> ExitCode {
+    let (out, parsed) = args::parse(std::env::args_os().collect());
+    ExitCode::from(
+        parsed.and_then(|cli| dispatch(cli, &out)).unwrap_or_else(|error| error.report(&out)),
+    )
+}
+
+/// Returns the exit code.
+fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
+    let home = Home::locate(cli.home).map_err(Error::home)?;
+    match cli.noun {
+        Noun::Run(RunCommand::Start(args)) => return run::start(args, home, out),
+        Noun::Run(RunCommand::List(paging)) => run::list(&paging, &home, out),
+        Noun::Run(RunCommand::Show { run }) => run::show(&run, &home, out),
+        Noun::Run(RunCommand::Events { run }) => run::events(&run, &home, out),
+        Noun::Run(RunCommand::Output { run, stage, raw }) => run::output(&run, stage, raw, &home),
+        Noun::Intelligence(IntelligenceCommand::Set(args)) => intelligence::set(args, &home, out),
+    }?;
+    Ok(0)
+}

@@ -1,0 +1,133 @@
+//! `run start`.
+
+use std::io::{IsTerminal, Read};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use lockgate_assembly::{MAX_REQUEST_BYTES, RequestSource};
+use lockgate_record::{Kept, open_kept};
+use lockgate_runtime::{Finished, Home, Observer, Prepared, Signal, Start, StartError, Stop};
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::progress::{Progress, Silence};
+use super::words;
+use crate::args::StartArgs;
+use crate::error::Error;
+use crate::out::{self, Out};
+
+const MAX_RESULT_BYTES: usize = 65_536;
+
+/// Returns the run's exit code.
+pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
+    let StartArgs { job, script, id_file, correlation } = *args;
+    let mut invocation = job.into_invocation().map_err(Error::run_refused)?;
+    if invocation.request.is_none() {
+        invocation.request = from_stdin().map_err(Error::io)?;
+    }
+    let progress = Arc::new(Progress::new());
+    let observer: Arc<dyn Observer> = if out.json { Arc::new(Silence) } else { progress.clone() };
+    let start = Start { invocation, home, script, correlation, id_file };
+
+    let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
+    let finished = runtime.block_on(async {
+        let prepared = Prepared::new(start, observer).await?;
+        // Until now a signal simply ends the process, which has nothing to leave half made.
+        prepared.run(stop_on_signals().map_err(anyhow::Error::from)?).await
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    progress.finish();
+    let finished = finished.map_err(|error| match error {
+        StartError::Refused(faults) => Error::run_refused(faults),
+        StartError::Script(error) => Error::dependency("script-invalid", error),
+        StartError::Machinery(error) => Error::home(error),
+    })?;
+    if out.json { out::print_json(&result(&finished)?) } else { report(&finished) }?;
+    Ok(finished.ending.exit)
+}
+
+fn from_stdin() -> std::io::Result<Option<RequestSource>> {
+    let mut bytes = Vec::new();
+    if !std::io::stdin().is_terminal() {
+        // One byte past the limit is enough to be refused.
+        std::io::stdin().take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    }
+    Ok((!bytes.is_empty()).then_some(RequestSource::Stdin(bytes)))
+}
+
+fn stop_on_signals() -> std::io::Result<Stop> {
+    let stop = Stop::default();
+    for which in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
+        let (mut arrivals, stop) = (signal(SignalKind::from_raw(which as i32))?, stop.clone());
+        tokio::spawn(async move { arrivals.recv().await.map(|()| stop.raise(which)) });
+    }
+    Ok(stop)
+}
+
+fn report(finished: &Finished) -> Result<(), Error> {
+    let Finished { ending, summary, .. } = finished;
+    words::access(summary).iter().for_each(|line| out::note(line));
+    if let Some(output) = summary.output.as_ref().filter(|_| ending.exit == 0) {
+        return out::print_output(open(finished, output)?);
+    }
+    out::note(&words::ending(ending));
+    summary
+        .start
+        .iter()
+        .for_each(|start| out::note(&format!("See: lockgate run show {}", start.run)));
+    Ok(())
+}
+
+fn open(finished: &Finished, output: &Kept) -> Result<std::fs::File, Error> {
+    open_kept(&finished.folder, output).map_err(|error| Error::integrity("output-altered", error))
+}
+
+/// The format's `bot.run.result`.
+fn result(finished: &Finished) -> Result<Value, Error> {
+    let Finished { ending, summary, .. } = finished;
+    let start = summary.start.as_ref();
+    let reason = ending.reason.as_ref().map(|text| {
+        let bytes = finished.reason_bytes.unwrap_or(text.len());
+        json!({ "text": text, "bytes": bytes, "truncated": bytes != text.len() })
+    });
+    let mut data = json!({
+        "run": start.map(|start| &start.run),
+        "startedAt": summary.started_at,
+        "installationId": start.map(|start| &start.installation_id),
+        "complete": summary.ending.is_some(),
+        "exit": ending.exit,
+        "cause": ending.cause,
+        "endedAt": summary.ended_at,
+        "reason": reason,
+        "terminalStage": summary.failed_at,
+        "correlation": start.and_then(|start| start.correlation.as_ref()),
+    });
+    data.as_object_mut().into_iter().for_each(|facts| facts.retain(|_, fact| !fact.is_null()));
+    let mut document = json!({ "schemaVersion": 1, "kind": "bot.run.result", "data": data });
+    let Some(output) = summary.output.as_ref().filter(|_| ending.exit == 0) else {
+        return Ok(document);
+    };
+    document["data"]["output"] = json!({
+        "path": output.path,
+        "extension": output.extension(),
+        "bytes": output.bytes,
+        "sha256": output.sha256,
+        "contentIncluded": false,
+    });
+    if output.bytes > MAX_RESULT_BYTES as u64 {
+        return Ok(document);
+    }
+    let mut bytes = Vec::new();
+    open(finished, output)?.read_to_end(&mut bytes).map_err(Error::io)?;
+    let (encoding, content) = match String::from_utf8(bytes) {
+        Ok(text) => ("utf8", text),
+        Err(error) => ("base64", BASE64_STANDARD.encode(error.as_bytes())),
+    };
+    let mut whole = document.clone();
+    let inline = &mut whole["data"]["output"];
+    (inline["contentIncluded"], inline["encoding"], inline["content"]) =
+        (true.into(), encoding.into(), content.into());
+    Ok(if out::json_line(&whole).len() <= MAX_RESULT_BYTES { whole } else { document })
+}

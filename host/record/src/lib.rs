@@ -1,0 +1,18 @@
+//! The run directory: writing its events and files as they happen, and reading them back.
+
+mod cause;
+mod event;
+mod lock;
+mod read;
+mod summary;
+mod write;
+
+pub use cause::{Cause, Ending};
+pub use event::*;
+pub use read::{FindError, Run, RunState, find_run, open_kept, run_ids};
+pub use summary::{StageSummary, Summary, Tokens};
+pub use write::RunWriter;
+
+/// The version on a record's first line.
+pub const RECORD_VERSION: u32 = 1;
+const RECORD_FILE: &str = "record.jsonl";

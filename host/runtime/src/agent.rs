@@ -1,0 +1,256 @@
+//! The agent loop: a model replies, its tool calls are run, and so on until it stops.
+//!
+//! It knows nothing of either format. Its caller supplies the tools, and may go on with the same
+//! conversation for as long as the agent's clock lasts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lockgate_record::{Cause, Event, TokenCounts, Turn};
+use lockgate_sandbox::fs::Journal;
+use lockgate_sandbox::plugin::{
+    self, Content, Finish, Message, Part, Reply, Retryable, ToolCall, ToolResult, ToolSpec,
+};
+use lockgate_sandbox::{Guest, Halt};
+use serde_json::{Map, Value};
+
+use crate::excerpt::{REASON_BYTES, excerpt};
+use crate::failure::{Failure, Outcome};
+use crate::log::StageLog;
+use crate::models::Model;
+use crate::session;
+
+const MAX_TRIES: u32 = 5;
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(120);
+
+pub(crate) type Arguments = Map<String, Value>;
+
+pub(crate) trait Toolbox: Send {
+    fn specs(&self) -> Vec<ToolSpec>;
+
+    /// Runs one of the tools of [`Self::specs`], within `time_left`.
+    fn call(
+        &mut self,
+        name: &str,
+        arguments: Arguments,
+        time_left: Duration,
+    ) -> impl Future<Output = Outcome<Answer>> + Send;
+}
+
+pub(crate) struct Answer {
+    pub text: Result<String, String>,
+    /// The time to take off the agent's clock.
+    pub spent: Duration,
+    /// Whether the agent is to stop here, with no further reply.
+    pub is_final: bool,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Stopped {
+    Finished,
+    /// The output limit ended a reply. None of its calls were run.
+    CutOff,
+}
+
+pub(crate) struct Agent {
+    model: Model,
+    provider: Guest,
+    /// Where the provider's denied requests are noted.
+    journal: Arc<Journal>,
+    timeout: Duration,
+    time_left: Duration,
+}
+
+impl Agent {
+    pub fn new(
+        mut model: Model,
+        provider: Guest,
+        journal: Arc<Journal>,
+        system: String,
+        timeout: Duration,
+    ) -> Self {
+        model.request.system = system;
+        Self { model, provider, journal, timeout, time_left: timeout }
+    }
+
+    /// Adds `prompt` to the conversation, and lets the agent work until it stops.
+    pub async fn ask(
+        &mut self,
+        log: &StageLog,
+        prompt: &str,
+        tools: &mut impl Toolbox,
+    ) -> Outcome<Stopped> {
+        session::user(log, prompt)?;
+        self.model.request.messages.push(Message::User(prompt.into()));
+        self.model.request.tools = tools.specs();
+        loop {
+            let Reply { mut parts, finish, .. } = self.next_reply(log).await?;
+            let mut stopped = (finish == Finish::CutOff).then_some(Stopped::CutOff);
+            let mut results = Vec::new();
+            for call in calls_in(&mut parts) {
+                let text = match (take_arguments(call), &stopped) {
+                    (_, Some(Stopped::CutOff)) => Err("Not run: the reply was cut off.".into()),
+                    (_, Some(Stopped::Finished)) => Err("Not run: your turn had ended.".into()),
+                    (Err(complaint), None) => Err(complaint),
+                    (Ok(arguments), None) => {
+                        let answer = tools.call(&call.name, arguments, self.time_left).await?;
+                        self.time_left = self.time_left.saturating_sub(answer.spent);
+                        stopped = answer.is_final.then_some(Stopped::Finished);
+                        answer.text
+                    }
+                };
+                let (call_id, name, is_error) = (call.id.clone(), call.name.clone(), text.is_err());
+                let result =
+                    ToolResult { call_id, name, is_error, text: text.unwrap_or_else(|text| text) };
+                session::tool(log, &result)?;
+                results.push(result);
+                if stopped.is_none() {
+                    self.check_clock()?;
+                }
+            }
+            self.model.request.messages.push(Message::Assistant(parts));
+            if results.is_empty() {
+                return Ok(stopped.unwrap_or(Stopped::Finished));
+            }
+            self.model.request.messages.push(Message::ToolResults(results));
+            if let Some(stopped) = stopped {
+                return Ok(stopped);
+            }
+        }
+    }
+
+    /// One recorded reply, after as many tries as its failures and the clock allow.
+    async fn next_reply(&mut self, log: &StageLog) -> Outcome<Reply> {
+        let mut attempt = 1;
+        loop {
+            let Retryable { message, after_ms } = match self.call_provider(log).await? {
+                Ok(reply) => return self.record(log, reply),
+                Err(plugin::Failure::Retryable(retryable)) if attempt < MAX_TRIES => retryable,
+                Err(failure) => return Err(self.fault(failure)),
+            };
+            let backoff = FIRST_BACKOFF * 2u32.pow(attempt - 1);
+            let delay = after_ms.map_or(backoff, Duration::from_millis).min(MAX_BACKOFF);
+            if delay >= self.time_left {
+                return Err(self.fault(plugin::Failure::Other(message)));
+            }
+            let reason = excerpt(self.redacted(message).as_bytes(), REASON_BYTES);
+            log.record(Event::ProviderRetry {
+                attempt,
+                delay_ms: delay.as_millis() as u64,
+                reason,
+            })?;
+            log.run.stop.token.run_until_cancelled(tokio::time::sleep(delay)).await;
+            self.time_left -= delay;
+            attempt += 1;
+        }
+    }
+
+    async fn call_provider(&mut self, log: &StageLog) -> Outcome<Result<Reply, plugin::Failure>> {
+        self.check_clock()?;
+        let Model { provider, plugin, endpoint, request, replies, .. } = &mut self.model;
+        if let Some(replies) = replies {
+            let drained = || format!("The script has no reply left for {}.", log.at.identity());
+            request.options = replies.next().ok_or_else(|| Failure::fault(drained()))?;
+        }
+        let mut call = log.new_call(plugin.name(), self.time_left)?;
+        call.journal = self.journal.clone();
+        log.record(Event::ProviderStart {
+            provider: provider.clone(),
+            model: request.model.clone(),
+        })?;
+        let (observer, at) = (log.run.observer.clone(), log.at.clone());
+        let on_streamed = Arc::new(move |text: &str| observer.streamed(&at, text));
+        let outcome = self.provider.turn(&call, request, endpoint.as_ref(), on_streamed).await;
+        self.time_left = self.time_left.saturating_sub(outcome.elapsed);
+        outcome.result.map_err(|halt| match halt {
+            Halt::TimedOut => self.out_of_time(),
+            Halt::Cancelled => log.stopped(),
+            halt => self.fault(plugin::Failure::Other(format!("its plugin {halt}"))),
+        })
+    }
+
+    fn record(&self, log: &StageLog, mut reply: Reply) -> Outcome<Reply> {
+        // A key that a server echoes a few characters at a time is whole only here.
+        for part in &mut reply.parts {
+            let (Content::Text(text)
+            | Content::Reasoning(text)
+            | Content::ToolCall(ToolCall { arguments: text, .. })) = &mut part.content;
+            *text = self.redacted(std::mem::take(text));
+        }
+        let mut stop = "stop";
+        for (number, call) in calls_in(&mut reply.parts).enumerate() {
+            stop = "toolUse";
+            if call.id.is_empty() {
+                call.id = format!("call_{}_{number}", self.model.request.messages.len());
+            }
+        }
+        let usage = reply.usage.map(|plugin::Usage { input, output, cache_read, cache_write }| {
+            let total =
+                [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add);
+            TokenCounts { input, output, cache_read, cache_write, total }
+        });
+        let stop = if reply.finish == Finish::CutOff { "length" } else { stop }.into();
+        let (provider, model) = (self.model.provider.clone(), self.model.request.model.clone());
+        session::assistant(log, &reply)?;
+        log.record(Event::Turn(Turn { provider, model, usage, stop }))?;
+        Ok(reply)
+    }
+
+    fn check_clock(&self) -> Outcome<()> {
+        if self.time_left.is_zero() { Err(self.out_of_time()) } else { Ok(()) }
+    }
+
+    fn out_of_time(&self) -> Failure {
+        let seconds = self.timeout.as_secs();
+        Failure::new(
+            Cause::Timeout,
+            format!("The agent ran out of time: `timeout` is {seconds} s."),
+        )
+    }
+
+    fn fault(&self, failure: plugin::Failure) -> Failure {
+        let (what, words) = match failure {
+            plugin::Failure::Retryable(retryable) => ("kept failing", retryable.message),
+            plugin::Failure::Quota(words) => ("is out of quota", words),
+            plugin::Failure::Auth(words) => ("refused the key", words),
+            plugin::Failure::ContextOverflow(words) => {
+                ("cannot take so long a conversation", words)
+            }
+            plugin::Failure::Other(words) => ("failed", words),
+        };
+        let Model { provider, request, .. } = &self.model;
+        let words = self.redacted(words);
+        Failure::fault(format!(
+            "The provider `{provider}` (model {}) {what}: {words}",
+            request.model
+        ))
+    }
+
+    fn redacted(&self, mut text: String) -> String {
+        self.model.endpoint.iter().for_each(|endpoint| endpoint.redact(&mut text));
+        text
+    }
+}
+
+fn calls_in(parts: &mut [Part]) -> impl Iterator<Item = &mut ToolCall> {
+    parts.iter_mut().filter_map(|part| match &mut part.content {
+        Content::ToolCall(call) => Some(call),
+        _ => None,
+    })
+}
+
+/// Parses a call's arguments, and leaves valid JSON in it: some servers fail on anything else in
+/// every later request.
+fn take_arguments(call: &mut ToolCall) -> Result<Arguments, String> {
+    serde_json::from_str(&call.arguments).or_else(|error| {
+        let text = std::mem::replace(&mut call.arguments, "{}".into());
+        match text.trim() {
+            "" => Ok(Arguments::new()),
+            text => {
+                let text = excerpt(text.as_bytes(), REASON_BYTES);
+                Err(format!("The arguments are not a JSON object ({error}): {text}"))
+            }
+        }
+    })
+}

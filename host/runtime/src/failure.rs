@@ -1,0 +1,75 @@
+//! Every way for work to end but success.
+
+use std::sync::Arc;
+
+use lockgate_record::{Attempt, Cause, Ending};
+use lockgate_sandbox::fs::FsError;
+
+use crate::excerpt::{REASON_BYTES, excerpt};
+use crate::stop::Stop;
+
+pub(crate) type Outcome<T> = Result<T, Failure>;
+
+#[derive(Clone)]
+pub(crate) struct Failure {
+    pub ending: Ending,
+    /// The size of the reason before it was shortened.
+    pub reason_bytes: usize,
+    /// The whole text behind the reason, which a `failure` hook gets as `$REASON`.
+    pub captured: Option<Arc<[u8]>>,
+    /// Set once the failure leaves the stage that it happened in.
+    pub at: Option<Attempt>,
+}
+
+impl Failure {
+    /// The work failed: exit 1, or 2 for a fault.
+    pub fn new(cause: Cause, reason: impl AsRef<[u8]>) -> Self {
+        let exit = if cause == Cause::Fault { 2 } else { 1 };
+        let (reason_bytes, reason) =
+            (reason.as_ref().len(), Some(excerpt(reason.as_ref(), REASON_BYTES)));
+        Self { ending: Ending { exit, cause, reason }, reason_bytes, captured: None, at: None }
+    }
+
+    pub fn fault(reason: impl AsRef<[u8]>) -> Self {
+        Self::new(Cause::Fault, reason)
+    }
+
+    /// A failure whose reason is a guest's or an agent's own words.
+    pub fn quoting(cause: Cause, words: &[u8]) -> Self {
+        Self::new(cause, words).capturing(words)
+    }
+
+    pub fn capturing(self, words: &[u8]) -> Self {
+        Self { captured: Some(words.into()), ..self }
+    }
+
+    pub fn with_exit(mut self, exit: u8) -> Self {
+        self.ending.exit = exit;
+        self
+    }
+
+    pub fn stopped(stop: &Stop) -> Self {
+        let (number, name) = stop.signal().map_or((0, ""), |signal| (signal as u8, signal.name()));
+        Self::new(Cause::Signal, name).with_exit(128 + number)
+    }
+
+    pub fn is_signal(&self) -> bool {
+        self.ending.cause == Cause::Signal
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::fault(format!("The run's files cannot be read or written: {error}."))
+    }
+}
+
+impl From<FsError> for Failure {
+    fn from(error: FsError) -> Self {
+        Self::fault(format!("The stage's slots cannot be used: {error}."))
+    }
+}
+
+pub(crate) fn ending_of<T>(outcome: &Outcome<T>) -> Ending {
+    outcome.as_ref().map_or_else(|failure| failure.ending.clone(), |_| Ending::SUCCESS)
+}

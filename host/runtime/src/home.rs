@@ -1,0 +1,82 @@
+//! Where Lockgate keeps things.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use uuid::Uuid;
+
+const INSTALLATION_KIND: &str = "bot.installation";
+
+/// The format's home, and the compile cache that goes with it.
+#[derive(Clone)]
+pub struct Home {
+    pub root: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Home {
+    /// The home at `named`, or else where the environment says. Nothing is created.
+    pub fn locate(named: Option<PathBuf>) -> anyhow::Result<Self> {
+        let set =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let standard = |name, usual| set(name).or_else(|| Some(std::env::home_dir()?.join(usual)));
+        let root = named.or_else(|| set("BOT_HOME"));
+        let root = root.or_else(|| Some(standard("XDG_DATA_HOME", ".local/share")?.join("bot")));
+        let cache = standard("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("lockgate"));
+        let (root, cache) = root.zip(cache).context("there is no home directory; set $HOME")?;
+        Ok(Self { root, cache })
+    }
+
+    pub fn runs(&self) -> PathBuf {
+        self.root.join("runs")
+    }
+
+    pub(crate) fn create(&self) -> anyhow::Result<()> {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.root);
+        made.with_context(|| format!("the home {} cannot be made", self.root.display()))
+    }
+
+    /// The home's identity. The first run makes it, and of two first runs one wins.
+    pub(crate) fn installation_id(&self) -> anyhow::Result<String> {
+        let path = self.root.join("installation.json");
+        if !path.exists() {
+            let id = Uuid::new_v4();
+            let line =
+                json!({ "schemaVersion": 1, "kind": INSTALLATION_KIND, "installationId": id });
+            let file = written_beside(&path, &format!("{line}\n"));
+            match file.and_then(|file| Ok(file.persist_noclobber(&path)?)) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(error).context(format!("{} cannot be written", path.display()));
+                }
+                _ => {}
+            }
+        }
+        let bytes =
+            fs::read(&path).with_context(|| format!("{} cannot be read", path.display()))?;
+        let record: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let id = uuid_in(&record).filter(|_| record["kind"] == INSTALLATION_KIND);
+        id.with_context(|| format!("{} is damaged; delete it to get a new one", path.display()))
+    }
+}
+
+/// The format does not fix the name of the member that holds the identity.
+fn uuid_in(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Uuid::parse_str(text).is_ok().then(|| text.clone()),
+        Value::Object(members) => members.values().find_map(uuid_in),
+        _ => None,
+    }
+}
+
+/// An owner-only file on the disk, ready to be renamed to `path`.
+pub(crate) fn written_beside(path: &Path, text: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}

@@ -1,0 +1,153 @@
+//! Defining an intelligence, by editing the home's two files in place.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use lockgate_assembly::{Fault, parse_yaml};
+use lockgate_sandbox::Endpoint;
+use serde_json::{Value, json};
+use yaml_edit::YamlFile;
+
+use crate::home::{Home, written_beside};
+use crate::settings::{SETTINGS_FILE, Settings};
+
+pub struct IntelligenceChange {
+    pub name: String,
+    pub provider: String,
+    pub model: String,
+    pub reasoning: String,
+    /// Needed for a provider that the home does not have yet.
+    pub base_url: Option<String>,
+    /// The variable that holds the provider's key.
+    pub key_env: Option<String>,
+}
+
+impl IntelligenceChange {
+    /// Writes the change, keeping the files' comments and other entries. Returns the variable that
+    /// the provider's key now comes from.
+    pub fn apply(&self, home: &Home) -> anyhow::Result<Option<String>> {
+        for word in [&self.name, &self.provider, &self.model] {
+            let is_plain =
+                !word.is_empty() && word.trim() == word && !word.contains(char::is_control);
+            ensure!(is_plain, "{word:?} cannot be a name");
+        }
+        let (base_url, key_env) = self.binding(home)?;
+        let mut edits = Vec::new();
+        if self.base_url.is_some() || self.key_env.is_some() {
+            let fields = [
+                ("plugin", Some("openai")),
+                ("base-url", Some(&base_url)),
+                ("key-env", key_env.as_deref()),
+            ];
+            edits.push(edited(
+                &home.root.join(SETTINGS_FILE),
+                "providers",
+                &self.provider,
+                fields,
+            )?);
+        }
+        let fields =
+            [("provider", &self.provider), ("model", &self.model), ("reasoning", &self.reasoning)];
+        let fields = fields.map(|(key, value)| (key, Some(value.as_str())));
+        edits.push(edited(&home.root.join("config.yaml"), "intelligences", &self.name, fields)?);
+        home.create()?;
+        for (path, text) in edits {
+            let written = written_beside(&path, &text).and_then(|file| Ok(file.persist(&path)?));
+            written.with_context(|| format!("{} cannot be written", path.display()))?;
+        }
+        Ok(key_env)
+    }
+
+    /// The provider's base URL and key variable, after the change.
+    fn binding(&self, home: &Home) -> anyhow::Result<(String, Option<String>)> {
+        let known = Settings::read(home).map_err(in_words)?.provider(&self.provider);
+        let Some(base_url) = self.base_url.as_ref().or(known.as_ref().map(|known| &known.base_url))
+        else {
+            bail!(
+                "the home has no provider `{}`; add --base-url, such as http://127.0.0.1:8080/v1",
+                self.provider
+            );
+        };
+        let origin = Endpoint::parse(base_url).context("--base-url")?.origin();
+        if let Some(name) = &self.key_env {
+            let is_name =
+                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            ensure!(is_name, "--key-env takes the name of a variable, not the key itself");
+        }
+        // A key does not follow its provider to another server unless the operator says so again.
+        let stays = known.as_ref().filter(|known| {
+            Endpoint::parse(&known.base_url).is_ok_and(|url| url.origin() == origin)
+        });
+        Ok((base_url.clone(), self.key_env.clone().or_else(|| stays?.key_env.clone())))
+    }
+}
+
+/// Where to write, and the file's text with `fields` set or removed under `table` and `name`.
+fn edited(
+    path: &Path,
+    table: &str,
+    name: &str,
+    fields: [(&str, Option<&str>); 3],
+) -> anyhow::Result<(PathBuf, String)> {
+    let shown = path.display().to_string();
+    let before = match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read.with_context(|| format!("{shown} cannot be read"))?,
+    };
+    let mut wanted: Value = parse_yaml(&shown, &before).map_err(in_words)?;
+    let row = [table, name].into_iter().try_fold(&mut wanted, |holder, key| {
+        (holder.is_object() || holder.is_null()).then(|| &mut holder[key])
+    });
+    let row = row.with_context(|| format!("`{table}` in {shown} must be a table"))?;
+    if !row.is_object() {
+        *row = json!({});
+    }
+    for (key, value) in fields {
+        match value {
+            Some(value) => row[key] = value.into(),
+            None => drop(row.as_object_mut().and_then(|row| row.shift_remove(key))),
+        }
+    }
+    let row = row.clone();
+    let before = String::from_utf8_lossy(&before);
+    let after = with_row(&before.replace("\r\n", "\n"), table, name, &row)
+        .filter(|after| {
+            parse_yaml::<Value>(&shown, after.as_bytes()).is_ok_and(|now| now == wanted)
+        })
+        .with_context(|| {
+            format!("{shown} cannot be edited safely; add `{name}: {row}` under `{table}`")
+        })?;
+    let after = if before.contains("\r\n") { after.replace('\n', "\r\n") } else { after };
+    // A file that is a link, as into a dotfiles repository, stays one.
+    Ok((path.canonicalize().unwrap_or_else(|_| path.into()), after))
+}
+
+fn with_row(yaml: &str, table: &str, name: &str, row: &Value) -> Option<String> {
+    let fresh = serde_saphyr::to_string(&json!({ table: { name: row } })).ok()?;
+    let file = YamlFile::from_str(yaml).ok()?;
+    let Some(root) = file.document().and_then(|document| document.as_mapping()) else {
+        return Some(format!("{}\n{fresh}", yaml.trim_end()).trim_start().into());
+    };
+    let new_rows = YamlFile::from_str(&fresh).ok()?.document()?.as_mapping()?.get_mapping(table)?;
+    let new_row = new_rows.get_mapping(name)?;
+    match root.get_mapping(table).map(|rows| (rows.get_mapping(name), rows)) {
+        None => root.set(table, new_rows),
+        Some((None, rows)) => rows.set(name, new_row),
+        Some((Some(old_row), _)) => {
+            if row.get("key-env").is_none() {
+                old_row.remove("key-env");
+            }
+            for (key, value) in row.as_object()? {
+                value.as_str().into_iter().for_each(|value| old_row.set(key.as_str(), value));
+            }
+        }
+    }
+    Some(file.to_string())
+}
+
+fn in_words(fault: Fault) -> anyhow::Error {
+    let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
+    anyhow!("{}{line}: {}", fault.path, fault.sentence)
+}

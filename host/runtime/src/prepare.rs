@@ -1,0 +1,102 @@
+//! Everything that can refuse a run, done before the run exists.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use lockgate_assembly::{Code, Fault, Invocation, Job, Request};
+use lockgate_sandbox::plugin::{self, Failure};
+use lockgate_sandbox::{Builtin, Call, Entropy};
+
+use crate::guests::Guests;
+use crate::home::Home;
+use crate::log::Observer;
+use crate::models::{Models, blank_request};
+use crate::script::Script;
+
+/// What to run.
+pub struct Start {
+    pub invocation: Invocation,
+    pub home: Home,
+    /// Replies that stand in for every model.
+    pub script: Option<PathBuf>,
+    /// The caller's own tag for the run.
+    pub correlation: Option<String>,
+    /// Where to write the run's id, once it has one.
+    pub id_file: Option<PathBuf>,
+}
+
+/// Why there is no run.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("the run is refused")]
+    Refused(Vec<Fault>),
+    #[error("{0:#}")]
+    Script(anyhow::Error),
+    #[error("{0:#}")]
+    Machinery(#[from] anyhow::Error),
+}
+
+/// A run that is checked, compiled and ready to start.
+pub struct Prepared {
+    pub(crate) job: Job,
+    pub(crate) request: Request,
+    pub(crate) guests: Guests,
+    pub(crate) models: Models,
+    pub(crate) home: Home,
+    pub(crate) correlation: Option<String>,
+    pub(crate) id_file: Option<PathBuf>,
+    pub(crate) observer: Arc<dyn Observer>,
+}
+
+impl Prepared {
+    pub async fn new(start: Start, observer: Arc<dyn Observer>) -> Result<Self, StartError> {
+        let Start { invocation, home, script: script_path, correlation, id_file } = start;
+        let mut job = Job::check(invocation, &home.root, script_path.is_some())
+            .map_err(StartError::Refused)?;
+        let request = job.request.take().ok_or_else(|| {
+            let sentence = "There is no request. Give one as an argument, as @FILE, or on stdin.";
+            StartError::Refused(vec![Fault::new(Code::RequestInvalid, "request", sentence)])
+        })?;
+        let mut faults = Guests::check_kinds(&job);
+        let models = match &script_path {
+            Some(path) => {
+                Ok(Models::Scripted(Script::read(path).map_err(|error| bad_script(path, error))?))
+            }
+            None => Models::bind(&job, &home).await.map_err(|more| faults.extend(more)),
+        };
+        let Some(models) = models.ok().filter(|_| faults.is_empty()) else {
+            return Err(StartError::Refused(faults));
+        };
+
+        let (providers, cache_home, watcher) = (models.plugins(), home.clone(), observer.clone());
+        let compiling = tokio::task::spawn_blocking(move || {
+            Guests::load(&job, providers, &cache_home, &*watcher).map(|guests| (job, guests))
+        });
+        let (job, guests) = compiling.await.context("compiling failed")??;
+        if let (Models::Scripted(script), Some(path)) = (&models, &script_path) {
+            rehearse(script, &guests).await.map_err(|error| bad_script(path, error))?;
+        }
+        Ok(Self { job, request, guests, models, home, correlation, id_file, observer })
+    }
+}
+
+/// Has the scripted provider read each reply, so that a bad one is found before the run.
+async fn rehearse(script: &Script, guests: &Guests) -> anyhow::Result<()> {
+    // A flow of programs has no agent to reply to.
+    let Ok(provider) = guests.builtin(Builtin::Scripted) else { return Ok(()) };
+    for (place, options) in script.all() {
+        let call = Call::bare(Entropy::fresh(), Duration::from_secs(60), Default::default());
+        let request = plugin::Request { options, ..blank_request("scripted", "medium") };
+        let answer = provider.turn(&call, &request, None, Arc::new(|_| {})).await.result;
+        if let Err(Failure::Other(words)) = answer.map_err(|halt| anyhow!("{place} {halt}"))? {
+            bail!("{place} must be a string or an array of blocks: {words}");
+        }
+    }
+    Ok(())
+}
+
+fn bad_script(path: &Path, error: anyhow::Error) -> StartError {
+    StartError::Script(error.context(format!("the script {} cannot be used", path.display())))
+}

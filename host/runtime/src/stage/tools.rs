@@ -1,0 +1,87 @@
+//! The tools that a stage's agent has, and how the end of each call reads to it.
+
+use std::time::Duration;
+
+use lockgate_sandbox::plugin::ToolSpec;
+use lockgate_sandbox::{Builtin, Halt};
+use serde_json::Value;
+
+use super::decisions::{Controls, Decisions};
+use super::slots::Role;
+use super::visit::Visit;
+use crate::agent::{Answer, Arguments, Toolbox};
+use crate::excerpt::{FEEDBACK_BYTES, excerpt};
+use crate::failure::{Failure, Outcome};
+
+/// For a call that gives no `timeout`, so that one stuck command does not use up the stage.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_RESULT_BYTES: usize = 1 << 20;
+
+pub(super) struct StageTools<'a> {
+    controls: Controls<'a>,
+    tools: Vec<(Builtin, ToolSpec)>,
+}
+
+impl<'a> StageTools<'a> {
+    pub async fn new(visit: &'a Visit<'a>, decisions: &'a mut Decisions) -> Outcome<Self> {
+        let (controls, mut tools) = (Controls { visit, decisions }, Vec::new());
+        for builtin in [Builtin::Files, Builtin::Shell, Builtin::Control] {
+            let call = visit.log.new_call(builtin.name(), visit.timeout())?;
+            let described =
+                visit.flow.shared.guests.builtin(builtin)?.describe(&call, &controls).await;
+            let specs = described.result.map_err(|halt| match halt {
+                Halt::Cancelled => visit.log.stopped(),
+                halt => Failure::fault(format!("The {} plugin {halt}.", builtin.name())),
+            })?;
+            tools.extend(specs.into_iter().map(|spec| (builtin, spec)));
+        }
+        Ok(Self { controls, tools })
+    }
+}
+
+impl Toolbox for StageTools<'_> {
+    fn specs(&self) -> Vec<ToolSpec> {
+        self.tools.iter().map(|(_, spec)| spec.clone()).collect()
+    }
+
+    async fn call(
+        &mut self,
+        name: &str,
+        arguments: Arguments,
+        time_left: Duration,
+    ) -> Outcome<Answer> {
+        let Some((builtin, _)) = self.tools.iter().find(|(_, spec)| spec.name == name) else {
+            let names: Vec<&str> = self.tools.iter().map(|(_, spec)| spec.name.as_str()).collect();
+            let text = Err(format!("There is no such tool. You have: {}.", names.join(", ")));
+            return Ok(Answer { text, spent: Duration::ZERO, is_final: false });
+        };
+        let asked =
+            arguments.get("timeout").and_then(Value::as_f64).filter(|seconds| *seconds > 0.0);
+        let asked =
+            asked.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+        let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(time_left);
+
+        let visit = self.controls.visit;
+        let call = visit.log.new_call(&format!("{}:{name}", builtin.name()), timeout)?;
+        let call = visit.slots.grant(call, Role::Worker);
+        let (guest, arguments) =
+            (visit.flow.shared.guests.builtin(*builtin)?, Value::Object(arguments));
+        let outcome =
+            guest.call_tool(&call, name, &arguments.to_string(), &mut self.controls).await;
+        let text = match outcome.result {
+            Ok(Ok(text) | Err(text)) if text.len() > MAX_RESULT_BYTES => {
+                Err("The tool passed the limit of 1 MiB on its result.".into())
+            }
+            Ok(text) => text,
+            Err(Halt::Cancelled) => return Err(visit.log.stopped()),
+            Err(halt) => {
+                Err(format!("{}[The tool {halt}.]", excerpt(&outcome.printed, FEEDBACK_BYTES)))
+            }
+        };
+        Ok(Answer {
+            text,
+            spent: outcome.elapsed,
+            is_final: self.controls.decisions.end_the_turn(),
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! What is the same for every node that is given slots: its start, its agent, and its end.
+
+use std::time::Duration;
+
+use lockgate_assembly::{Node, Options, Rung};
+use lockgate_record::{
+    Attempt, Change, Denial, Event, Hashed, OptionValue, Received, SkillSource, StageOutput,
+    StageStart,
+};
+use lockgate_sandbox::fs::Held;
+use serde_json::{Value, json};
+
+use super::context::Surroundings;
+use super::decisions::Decisions;
+use super::prompt;
+use super::slots::{Artifact, Slots};
+use super::tools::StageTools;
+use crate::agent::{Agent, Stopped};
+use crate::failure::{Failure, Outcome, ending_of};
+use crate::log::StageLog;
+use crate::models::Model;
+use crate::script::Speaker;
+use crate::walk::FlowRun;
+
+const CARRY_ON: &str = "Your reply was cut off by the output limit. Carry on, in smaller steps.";
+
+pub(super) struct Visit<'a> {
+    pub flow: &'a FlowRun,
+    pub node: &'a Node,
+    /// The flow's root step that the node is, or is inside, from 1.
+    pub step: usize,
+    pub options: Options,
+    pub log: StageLog,
+    pub slots: Slots,
+    pub surroundings: Surroundings,
+    model: Option<Model>,
+}
+
+impl<'a> Visit<'a> {
+    pub fn begin(
+        flow: &'a FlowRun,
+        node: &'a Node,
+        step: usize,
+        inputs: &[Artifact],
+    ) -> Outcome<Self> {
+        flow.log.check_not_stopped()?;
+        let options = flow.shared.job.options(node, flow.depth.calls == 0);
+        let at = Attempt { stage: node.id.clone(), repeat: None, retry: 1 };
+        let located = |failure| Failure { at: Some(at.clone()), ..failure };
+        let slots = Slots::bind(flow, node, inputs).map_err(located)?;
+        let surroundings = Surroundings::gather(flow, node, &options, &slots).map_err(located)?;
+        let speaker = Speaker { flow: &flow.flow().name, stage: &node.id, repeat: at.repeat };
+        let model = flow.shared.models.for_agent(&options.intelligence.value, &speaker);
+        let log = StageLog { run: flow.log.clone(), at };
+        let model = model.filter(|_| node.has_agent());
+        let visit = Self { flow, node, step, options, log, slots, surroundings, model };
+        visit.log.record(Event::StageStart(visit.start_event(inputs)))?;
+        Ok(visit)
+    }
+
+    fn start_event(&self, inputs: &[Artifact]) -> StageStart {
+        let Options { intelligence, timeout, retries, local_context } = &self.options;
+        let of_model = self.model.iter().flat_map(|model| {
+            let values =
+                [&intelligence.value, &model.provider, &model.request.model, model.reasoning];
+            let named = ["intelligence", "provider", "model", "reasoning"].into_iter().zip(values);
+            named.map(|(name, value)| option(name, json!(value), intelligence.from))
+        });
+        let of_stage = [
+            option("timeout", json!(timeout.value), timeout.from),
+            option("retries", json!(retries.value), retries.from),
+            option("local-context", json!(local_context.value), local_context.from),
+        ];
+        let received =
+            |input: &Artifact| Received { name: input.file_name(), file: input.kept.clone() };
+        let skills = self.surroundings.skills.iter();
+        StageStart {
+            received: inputs.iter().map(received).collect(),
+            options: of_model.chain(of_stage).collect(),
+            slots: self
+                .slots
+                .variables()
+                .map(|(name, path)| (name.to_lowercase(), json!(path)))
+                .collect(),
+            skills: skills
+                .map(|(name, skill)| SkillSource {
+                    name: name.clone(),
+                    source: skill.source.into(),
+                })
+                .collect(),
+        }
+    }
+
+    /// The length of the agent's clock, and of each gate's and hook's.
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(self.options.timeout.value)
+    }
+
+    /// A fresh agent, and the first thing to say to it.
+    pub fn start_agent(&mut self) -> Outcome<(Agent, String)> {
+        let model = self.model.take().ok_or_else(|| Failure::fault("The stage has no model."))?;
+        let (system, first_turn) = (prompt::system(self), prompt::first_turn(self)?);
+        let keep = |name: &str, text: &str| {
+            let path = format!("{}/{name}", self.log.at.stage_folder());
+            self.log.run.writer.write(&path, text.as_bytes(), false).map(|()| path)
+        };
+        let (system_file, first_file) =
+            (keep("system.txt", &system)?, keep("first-turn.txt", &first_turn)?);
+        self.log.record(Event::Prompt { system: system_file, first_turn: first_file })?;
+        let provider = self.flow.shared.guests.builtin(model.plugin)?.clone();
+        Ok((
+            Agent::new(model, provider, self.slots.journal.clone(), system, self.timeout()),
+            first_turn,
+        ))
+    }
+
+    /// Says `message` to the agent, and returns when it has stopped of its own accord.
+    pub async fn ask(
+        &self,
+        agent: &mut Agent,
+        message: &str,
+        decisions: &mut Decisions,
+    ) -> Outcome<()> {
+        let mut tools = StageTools::new(self, decisions).await?;
+        let mut message = message;
+        while agent.ask(&self.log, message, &mut tools).await? == Stopped::CutOff {
+            message = CARRY_ON;
+        }
+        decisions.ended.take().map_or(Ok(()), Err)
+    }
+
+    /// Records what the stage touched and how it ended. Its `$TMP` goes with it.
+    pub fn end<T>(self, outcome: Outcome<T>, output: Option<StageOutput>) -> Outcome<T> {
+        let recorded = self.record_access().and_then(|()| {
+            self.log.record(Event::StageEnd { ending: ending_of(&outcome), output })
+        });
+        let outcome = outcome.and_then(|value| Ok(recorded.map(|()| value)?));
+        outcome.map_err(|failure| Failure { at: Some(self.log.at), ..failure })
+    }
+
+    fn record_access(&self) -> std::io::Result<()> {
+        let journal = &self.slots.journal;
+        let mut changed = Vec::new();
+        for write in journal.take_writes()? {
+            if let (Held::File { sha256 }, Some(file)) = (&write.after, &write.file) {
+                self.log.run.writer.keep(&format!("files/{sha256}"), file.reader())?;
+            }
+            changed.push(Change {
+                path: write.path,
+                before: spelt(write.before),
+                after: spelt(write.after),
+            });
+        }
+        let read: Vec<_> =
+            journal.reads().into_iter().map(|(path, sha256)| Hashed { path, sha256 }).collect();
+        if !read.is_empty() || !changed.is_empty() {
+            self.log.record(Event::Files { read, changed })?;
+        }
+        let (denials, left_out) = journal.denials();
+        if !denials.is_empty() {
+            let denials =
+                denials.into_iter().map(|(target, why)| Denial { target, why: why.into() });
+            self.log.record(Event::Denied { denials: denials.collect(), left_out })?;
+        }
+        Ok(())
+    }
+}
+
+fn option(name: &str, value: Value, rung: Rung) -> OptionValue {
+    OptionValue { name: name.into(), value, rung: rung.to_string() }
+}
+
+fn spelt(held: Held) -> Option<String> {
+    match held {
+        Held::Nothing => None,
+        Held::Folder => Some("folder".into()),
+        Held::Link => Some("link".into()),
+        Held::File { sha256 } => Some(sha256),
+    }
+}

@@ -1,0 +1,66 @@
+//! Turning a WASI 0.1 module into a component.
+//!
+//! The stock adapter reports every failing exit code as 1, which would lose 75, 126 and 127. So the
+//! module's `proc_exit` is bound straight to `exit-with-code`, whose core signature is the same.
+
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as WASI_P1, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
+};
+use wasm_encoder::{EntityType, ImportSection, RawSection};
+use wasmparser::{ImportSectionReader, Parser, Payload, TypeRef, Validator};
+use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
+
+use crate::load::LoadError;
+
+const EXIT_INTERFACE: &str = "wasi:cli/exit@0.2.12";
+const EXIT_WIT: &str = "
+    package wasi:cli@0.2.12;
+    interface exit { exit-with-code: func(status-code: u8); }
+    world exiting { import exit; }
+";
+
+pub(crate) fn to_component(module: &[u8]) -> Result<Vec<u8>, LoadError> {
+    Validator::new().validate_all(module).map_err(|error| LoadError::Invalid(error.into()))?;
+    adapt(module).map_err(LoadError::Imports)
+}
+
+fn adapt(module: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let mut rebuilt = wasm_encoder::Module::new();
+    for payload in Parser::new(0).parse_all(module) {
+        match payload? {
+            Payload::ImportSection(imports) => drop(rebuilt.section(&rebind_exit(imports)?)),
+            payload => {
+                if let Some((id, range)) = payload.as_section() {
+                    rebuilt.section(&RawSection { id, data: &module[range] });
+                }
+            }
+        }
+    }
+    let mut module = rebuilt.finish();
+    let mut resolve = wit_parser::Resolve::default();
+    let package = resolve.push_str("exit.wit", EXIT_WIT)?;
+    let world = resolve.select_world(&[package], None)?;
+    embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+    ComponentEncoder::default()
+        .module(&module)?
+        .adapter(WASI_P1, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER)?
+        .encode()
+}
+
+fn rebind_exit(imports: ImportSectionReader) -> anyhow::Result<ImportSection> {
+    let mut section = ImportSection::new();
+    for import in imports.into_imports() {
+        let import = import?;
+        let (module, name) = (import.module, import.name);
+        let (WASI_P1, TypeRef::Func(signature)) = (module, import.ty) else {
+            anyhow::bail!("it imports `{name}` from `{module}`");
+        };
+        match name {
+            "proc_exit" => {
+                section.import(EXIT_INTERFACE, "exit-with-code", EntityType::Function(signature))
+            }
+            _ => section.import(module, name, EntityType::Function(signature)),
+        };
+    }
+    Ok(section)
+}

@@ -1,0 +1,86 @@
+//! What a guest is handed for one call, and how the call ends.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio_util::sync::CancellationToken;
+use wasmtime::Trap;
+use wasmtime::component::ResourceTableError;
+use wasmtime_wasi::I32Exit;
+
+use crate::fs::{Journal, Mount};
+use crate::limits::{Limit, MAX_HANDLES};
+
+/// All that a guest can reach. Nothing of the host's is added to it.
+pub struct Call {
+    pub mounts: Vec<Mount>,
+    pub env: Vec<(String, String)>,
+    /// A guest path.
+    pub cwd: String,
+    pub journal: Arc<Journal>,
+    pub entropy: Entropy,
+    pub timeout: Duration,
+    pub cancel: CancellationToken,
+}
+
+impl Call {
+    /// A call with no files and no environment.
+    pub fn bare(entropy: Entropy, timeout: Duration, cancel: CancellationToken) -> Self {
+        let (mounts, env, journal) = Default::default();
+        Self { mounts, env, cwd: "/".into(), journal, entropy, timeout, cancel }
+    }
+}
+
+/// The source of every time and random number that a guest sees.
+#[derive(Clone, Copy)]
+pub struct Entropy {
+    /// Milliseconds since 1970.
+    pub clock_ms: u64,
+    pub seed: [u8; 32],
+}
+
+impl Entropy {
+    pub fn fresh() -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { clock_ms: now.as_millis() as u64, seed: rand::random() }
+    }
+}
+
+pub struct Outcome<T> {
+    pub result: Result<T, Halt>,
+    /// Its stdout and stderr, merged.
+    pub printed: Vec<u8>,
+    /// The time that it ran, less the time that the host spent on its decisions.
+    pub elapsed: Duration,
+}
+
+/// Why a guest did not return. Each reads as the end of a sentence about the guest.
+#[derive(Debug, thiserror::Error)]
+pub enum Halt {
+    #[error("ran out of time")]
+    TimedOut,
+    #[error("was stopped")]
+    Cancelled,
+    #[error("passed {0}")]
+    Limit(Limit),
+    #[error("exited with code {0}")]
+    Exited(u8),
+    #[error("crashed: {0}")]
+    Crashed(String),
+}
+
+impl From<wasmtime::Error> for Halt {
+    fn from(error: wasmtime::Error) -> Self {
+        if let Some(I32Exit(code)) = error.downcast_ref() {
+            Self::Exited(*code as u8)
+        } else if let Some(limit) = error.downcast_ref::<Limit>() {
+            Self::Limit(limit.clone())
+        } else if let Some(ResourceTableError::Full) = error.downcast_ref() {
+            Self::Limit(Limit::count("open handles", MAX_HANDLES as u64))
+        } else if let Some(trap) = error.downcast_ref::<Trap>() {
+            Self::Crashed(trap.to_string())
+        } else {
+            Self::Crashed(format!("{error:#}"))
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! A guest's stdout and stderr, merged in the order they were written.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime_wasi::p2::bindings::cli::{stderr, stdout};
+use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult};
+
+use crate::limits::{Limit, MAX_PRINTED_BYTES};
+use crate::state::State;
+
+#[derive(Clone, Default)]
+pub(crate) struct Capture(Arc<Mutex<Vec<u8>>>);
+
+impl Capture {
+    pub fn take(&self) -> Vec<u8> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    stdout::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
+    stderr::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
+}
+
+impl stdout::Host for State {
+    fn get_stdout(&mut self) -> wasmtime::Result<Resource<DynOutputStream>> {
+        Ok(self.table.push(Box::new(self.printed.clone()) as DynOutputStream)?)
+    }
+}
+
+impl stderr::Host for State {
+    fn get_stderr(&mut self) -> wasmtime::Result<Resource<DynOutputStream>> {
+        stdout::Host::get_stdout(self)
+    }
+}
+
+#[async_trait::async_trait]
+impl Pollable for Capture {
+    async fn ready(&mut self) {}
+}
+
+impl OutputStream for Capture {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        let mut printed = self.0.lock();
+        let room = MAX_PRINTED_BYTES - printed.len();
+        printed.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        match bytes.len() <= room {
+            true => Ok(()),
+            false => {
+                Err(StreamError::Trap(Limit::bytes("output", MAX_PRINTED_BYTES as u64).into()))
+            }
+        }
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(1 << 20)
+    }
+}

@@ -1,0 +1,118 @@
+//! What a guest holds after opening a path.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
+use wasmtime_wasi::p2::bindings::filesystem::types::{
+    DescriptorFlags, DescriptorStat, DescriptorType, MetadataHashValue, OpenFlags,
+};
+
+use super::changes::Node;
+use super::file::File;
+use super::mounts::{Mounts, READ_ONLY};
+use super::streams::FileWriter;
+use super::{FsError, FsResult};
+use crate::clock::Clock;
+
+/// A folder is held by its path, so its rights are always those of the mount table.
+#[derive(Clone)]
+pub(super) struct Open {
+    pub path: String,
+    pub node: Node,
+    pub flags: DescriptorFlags,
+    writer: Option<FileWriter>,
+}
+
+impl Open {
+    pub fn folder(path: &str) -> Self {
+        let flags = DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY;
+        Self { path: path.into(), node: Node::Folder { over_base: false }, flags, writer: None }
+    }
+
+    pub fn new(
+        mounts: &Mounts,
+        clock: &Clock,
+        path: &str,
+        how: OpenFlags,
+        flags: DescriptorFlags,
+    ) -> FsResult<Self> {
+        let truncates = how.contains(OpenFlags::TRUNCATE);
+        let writes = truncates || flags.contains(DescriptorFlags::WRITE);
+        let creates = how.contains(OpenFlags::CREATE) && !how.contains(OpenFlags::DIRECTORY);
+        let (path, existing) = match mounts.node(path, true) {
+            Ok(_) if creates && how.contains(OpenFlags::EXCLUSIVE) => {
+                return Err(ErrorKind::AlreadyExists.into());
+            }
+            Ok((path, Node::File(file))) if !how.contains(OpenFlags::DIRECTORY) => {
+                (path, Some(file))
+            }
+            Ok((_, Node::File(_))) => return Err(ErrorKind::NotADirectory.into()),
+            Ok(_) if writes => return Err(ErrorKind::IsADirectory.into()),
+            Ok((path, _)) => return Ok(Self::folder(&path)),
+            Err(FsError::Io(error)) if creates && error.kind() == ErrorKind::NotFound => {
+                (path.into(), None)
+            }
+            Err(error) => return Err(error),
+        };
+        if let Some(file) = existing.as_ref().filter(|_| !truncates) {
+            mounts.read(&path, file)?;
+            if !writes {
+                return Ok(Self { path, node: Node::File(file.clone()), flags, writer: None });
+            }
+        }
+        let (file, space) = mounts.write(&path)?;
+        let writer = FileWriter { file: file.clone(), offset: None, space, clock: clock.clone() };
+        if truncates || existing.is_none() {
+            writer.resize(0)?;
+        }
+        Ok(Self { path, node: Node::File(file), flags, writer: Some(writer) })
+    }
+
+    pub fn file(&self) -> FsResult<&Arc<File>> {
+        match &self.node {
+            Node::File(file) => Ok(file),
+            _ => Err(ErrorKind::IsADirectory.into()),
+        }
+    }
+
+    /// A writer at `offset`, or one that appends.
+    pub fn writer(&self, offset: Option<u64>) -> FsResult<FileWriter> {
+        let writer = self.writer.clone().ok_or(FsError::Denied(READ_ONLY))?;
+        Ok(FileWriter { offset, ..writer })
+    }
+}
+
+pub(super) fn kind(node: &Node) -> DescriptorType {
+    match node {
+        Node::File(_) => DescriptorType::RegularFile,
+        Node::Folder { .. } => DescriptorType::Directory,
+        Node::Link(_) => DescriptorType::SymbolicLink,
+    }
+}
+
+pub(super) fn stat(node: &Node) -> DescriptorStat {
+    let (size, modified) = match node {
+        Node::File(file) => (file.size(), file.modified()),
+        _ => (0, SystemTime::UNIX_EPOCH),
+    };
+    let since = modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let time = Some(Datetime { seconds: since.as_secs(), nanoseconds: since.subsec_nanos() });
+    DescriptorStat {
+        type_: kind(node),
+        link_count: 1,
+        size,
+        data_access_timestamp: time,
+        data_modification_timestamp: time,
+        status_change_timestamp: time,
+    }
+}
+
+/// Stands in for an inode number, and is the same on every machine.
+pub(super) fn identity(path: &str) -> MetadataHashValue {
+    let mut hasher = DefaultHasher::new();
+    path.hash(&mut hasher);
+    MetadataHashValue { lower: hasher.finish(), upper: 0 }
+}

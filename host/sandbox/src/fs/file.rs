@@ -1,0 +1,199 @@
+//! A file's content, copied on the first write.
+
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, Metadata, OpenOptions};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::space::{Blob, Space};
+use super::{FsError, FsResult};
+
+/// A regular file. No descriptor stays open between calls, so a guest cannot use up the host's.
+pub struct File(Mutex<Content>);
+
+#[derive(Clone)]
+struct Content {
+    source: Source,
+    len: u64,
+    modified: SystemTime,
+}
+
+#[derive(Clone)]
+enum Source {
+    Memory(Arc<[u8]>),
+    Host {
+        folder: Arc<Dir>,
+        path: PathBuf,
+    },
+    Scratch(Arc<Blob>),
+    /// Listed, but never opened.
+    Secret,
+}
+
+pub(super) const SECRET: &str = "it is a well-known secret file";
+
+impl File {
+    pub fn from_bytes(bytes: Arc<[u8]>) -> Arc<Self> {
+        Self::new(bytes.len() as u64, Source::Memory(bytes), SystemTime::UNIX_EPOCH)
+    }
+
+    /// The host's file at `path`, which is only ever read.
+    pub fn from_host(path: &std::path::Path) -> io::Result<Arc<Self>> {
+        let path = path.canonicalize()?;
+        let (folder, name) =
+            path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+        let folder = Arc::new(Dir::open_ambient_dir(folder, cap_std::ambient_authority())?);
+        let found = folder.metadata(name)?;
+        if !found.is_file() {
+            return Err(io::Error::other("it is neither a folder nor a regular file"));
+        }
+        Ok(Self::under(&folder, name.into(), &found))
+    }
+
+    pub(super) fn under(folder: &Arc<Dir>, path: PathBuf, found: &Metadata) -> Arc<Self> {
+        let modified = found.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std());
+        Self::new(found.len(), Source::Host { folder: folder.clone(), path }, modified)
+    }
+
+    pub(super) fn secret() -> Arc<Self> {
+        Self::new(0, Source::Secret, SystemTime::UNIX_EPOCH)
+    }
+
+    fn new(len: u64, source: Source, modified: SystemTime) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(Content { source, len, modified })))
+    }
+
+    /// A file with this one's present content. Later writes to either do not show in the other.
+    pub fn snapshot(&self) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(self.0.lock().clone())))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.lock().len
+    }
+
+    /// Reads the file as it is now.
+    pub fn reader(&self) -> impl Read + use<> {
+        self.0.lock().reader()
+    }
+
+    pub fn read_all(&self) -> io::Result<Vec<u8>> {
+        self.read_at(0, usize::MAX)
+    }
+
+    pub fn sha256(&self) -> io::Result<String> {
+        let mut hasher = Sha256::new();
+        io::copy(&mut self.reader(), &mut hasher)?;
+        Ok(hex::encode(hasher.finalize()))
+    }
+
+    pub(super) fn is_secret(&self) -> bool {
+        matches!(self.0.lock().source, Source::Secret)
+    }
+
+    pub(super) fn modified(&self) -> SystemTime {
+        self.0.lock().modified
+    }
+
+    pub(super) fn set_modified(&self, time: SystemTime) {
+        self.0.lock().modified = time;
+    }
+
+    pub(super) fn read_at(&self, offset: u64, most: usize) -> io::Result<Vec<u8>> {
+        let content = self.0.lock();
+        let mut bytes = vec![0; content.len.saturating_sub(offset).min(most as u64) as usize];
+        content.fill(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Writes at `offset`, or at the end without one.
+    pub(super) fn write(
+        &self,
+        offset: Option<u64>,
+        bytes: &[u8],
+        space: &Arc<Space>,
+    ) -> FsResult<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let mut content = self.0.lock();
+        let offset = offset.unwrap_or(content.len);
+        let len = content.len.max(offset.saturating_add(bytes.len() as u64));
+        content.open_for(len, space)?.write_all_at(bytes, offset)?;
+        content.len = len;
+        Ok(())
+    }
+
+    pub(super) fn resize(&self, len: u64, space: &Arc<Space>) -> FsResult<()> {
+        let mut content = self.0.lock();
+        match len {
+            0 => content.source = Source::Memory([].into()),
+            _ => content.open_for(len, space)?.set_len(len)?,
+        }
+        content.len = len;
+        Ok(())
+    }
+}
+
+impl Content {
+    fn reader(&self) -> impl Read + use<> {
+        let buffer = self.len.min(256 << 10) as usize;
+        io::BufReader::with_capacity(buffer, Reader { content: self.clone(), offset: 0 })
+    }
+
+    fn fill(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        match &self.source {
+            Source::Secret => Err(io::Error::new(io::ErrorKind::PermissionDenied, SECRET)),
+            _ if bytes.is_empty() => Ok(()),
+            Source::Memory(all) => {
+                bytes.copy_from_slice(&all[offset as usize..][..bytes.len()]);
+                Ok(())
+            }
+            Source::Scratch(blob) => std::fs::File::open(blob.path())?.read_exact_at(bytes, offset),
+            Source::Host { folder, path } => {
+                // The user may have put a link or a FIFO here since the file was looked up.
+                let mut options = OpenOptions::new();
+                options.read(true).follow(FollowSymlinks::No).nonblock(true);
+                folder.open_with(path, &options)?.into_std().read_exact_at(bytes, offset)
+            }
+        }
+    }
+
+    /// Opens a scratch file that nothing else shares, for a change that leaves `len` bytes.
+    fn open_for(&mut self, len: u64, space: &Arc<Space>) -> FsResult<std::fs::File> {
+        match &mut self.source {
+            Source::Secret => return Err(FsError::Denied(SECRET)),
+            Source::Scratch(blob) => {
+                if let Some(blob) = Arc::get_mut(blob) {
+                    return blob.open_for(len);
+                }
+            }
+            Source::Memory(_) | Source::Host { .. } => {}
+        }
+        let mut blob = Blob::new(space)?;
+        let mut file = blob.open_for(len)?;
+        io::copy(&mut self.reader().take(len), &mut file)?;
+        self.source = Source::Scratch(Arc::new(blob));
+        Ok(file)
+    }
+}
+
+struct Reader {
+    content: Content,
+    offset: u64,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = (self.content.len - self.offset).min(buffer.len() as u64) as usize;
+        self.content.fill(self.offset, &mut buffer[..count])?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}

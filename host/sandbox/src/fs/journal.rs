@@ -1,0 +1,149 @@
+//! What a stage's guests read, changed and were denied.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::FsResult;
+use super::changes::Node;
+use super::file::File;
+use super::tree::Tree;
+use crate::Limit;
+
+const MAX_DENIALS: usize = 1_000;
+const MAX_WRITES: usize = 400_000;
+
+/// Paths in the journal are guest paths, with links resolved.
+#[derive(Default)]
+pub struct Journal(Mutex<Entries>);
+
+#[derive(Default)]
+struct Entries {
+    reads: BTreeMap<String, String>,
+    writes: BTreeMap<String, Touched>,
+    denials: BTreeSet<(String, &'static str)>,
+    denials_left_out: usize,
+}
+
+struct Touched {
+    tree: Arc<Tree>,
+    inner_path: String,
+    before: Held,
+}
+
+/// What a path holds.
+#[derive(Clone, PartialEq)]
+pub enum Held {
+    Nothing,
+    Folder,
+    Link,
+    File { sha256: String },
+}
+
+/// A path that holds something else than before the stage first touched it.
+pub struct Write {
+    pub path: String,
+    pub before: Held,
+    pub after: Held,
+    /// The content, when `after` is a file.
+    pub file: Option<Arc<File>>,
+}
+
+impl Journal {
+    /// Each file that was read before the stage wrote it, with its SHA-256.
+    pub fn reads(&self) -> BTreeMap<String, String> {
+        self.0.lock().reads.clone()
+    }
+
+    /// Ends the log of writes, and returns those that left a difference.
+    pub fn take_writes(&self) -> io::Result<Vec<Write>> {
+        // Taken out first: a tree's lock always comes before the journal's.
+        let touched = std::mem::take(&mut self.0.lock().writes);
+        let mut writes = Vec::new();
+        for (path, Touched { tree, inner_path, before }) in touched {
+            let found = tree.find(&inner_path, false).ok();
+            let node = found.filter(|found| found.path == inner_path).and_then(|found| found.node);
+            let file = match &node {
+                Some(Node::File(file)) => Some(file.snapshot()),
+                _ => None,
+            };
+            let after = Held::of(file.clone().map(Node::File).or(node).as_ref())?;
+            if after != before {
+                writes.push(Write { path, before, after, file });
+            }
+        }
+        Ok(writes)
+    }
+
+    /// What was denied and why, and how many more denials there was no room for.
+    pub fn denials(&self) -> (Vec<(String, &'static str)>, usize) {
+        let entries = self.0.lock();
+        (entries.denials.iter().cloned().collect(), entries.denials_left_out)
+    }
+
+    /// Takes in what a guest read and was denied on a fork whose writes are thrown away.
+    pub fn absorb(&self, fork: &Journal) {
+        for (path, sha256) in fork.reads() {
+            let mut entries = self.0.lock();
+            if !entries.writes.contains_key(&path) {
+                entries.reads.entry(path).or_insert(sha256);
+            }
+        }
+        let (denials, left_out) = fork.denials();
+        denials.into_iter().for_each(|(target, why)| self.note_denial(target, why));
+        self.0.lock().denials_left_out += left_out;
+    }
+
+    pub fn note_read(&self, path: String, file: &File) -> io::Result<()> {
+        let entries = self.0.lock();
+        let is_new = !entries.reads.contains_key(&path) && !entries.writes.contains_key(&path);
+        drop(entries);
+        if is_new {
+            let sha256 = file.sha256()?;
+            self.0.lock().reads.insert(path, sha256);
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_write(
+        &self,
+        path: String,
+        tree: &Arc<Tree>,
+        inner_path: &str,
+        before: Option<&Node>,
+    ) -> FsResult<()> {
+        let mut entries = self.0.lock();
+        if entries.writes.contains_key(&path) {
+            return Ok(());
+        }
+        if entries.writes.len() == MAX_WRITES {
+            return Err(Limit::count("paths that one stage changes", MAX_WRITES as u64).into());
+        }
+        let (tree, inner_path) = (tree.clone(), inner_path.into());
+        entries.writes.insert(path, Touched { tree, inner_path, before: Held::of(before)? });
+        Ok(())
+    }
+
+    pub(crate) fn note_denial(&self, target: String, why: &'static str) {
+        let mut entries = self.0.lock();
+        let denial = (target, why);
+        if entries.denials.len() < MAX_DENIALS {
+            entries.denials.insert(denial);
+        } else if !entries.denials.contains(&denial) {
+            entries.denials_left_out += 1;
+        }
+    }
+}
+
+impl Held {
+    fn of(node: Option<&Node>) -> io::Result<Self> {
+        Ok(match node {
+            None => Self::Nothing,
+            Some(Node::Folder { .. }) => Self::Folder,
+            Some(Node::Link(_)) => Self::Link,
+            Some(Node::File(file)) => Self::File { sha256: file.sha256()? },
+        })
+    }
+}

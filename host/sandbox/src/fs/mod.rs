@@ -1,0 +1,64 @@
+//! The filesystem that guests see.
+//!
+//! Every slot is a [`Tree`]: a table of changes in memory, over an optional host directory that is
+//! only ever read. What a guest writes goes into scratch files that the host names, so no name,
+//! link or mode that a guest chose reaches the host's disk.
+
+mod base;
+mod changes;
+mod descriptor;
+mod file;
+mod journal;
+mod mounts;
+mod screen;
+mod space;
+mod streams;
+mod tree;
+mod wasi;
+
+pub use base::Base;
+pub use changes::Node;
+pub use file::File;
+pub use journal::{Held, Journal, Write};
+pub use mounts::{Access, Mount};
+pub use space::Space;
+pub use tree::Tree;
+
+pub(crate) use mounts::Mounts;
+pub(crate) use wasi::add_to_linker;
+
+use std::io;
+
+use crate::Limit;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FsError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// A rule of the sandbox said no. The text names the rule, for the record.
+    #[error("{0}")]
+    Denied(&'static str),
+    #[error(transparent)]
+    Limit(#[from] Limit),
+}
+
+impl From<io::ErrorKind> for FsError {
+    fn from(kind: io::ErrorKind) -> Self {
+        Self::Io(kind.into())
+    }
+}
+
+type FsResult<T> = Result<T, FsError>;
+
+/// Joins two paths inside a tree, where the root is the empty path.
+fn join(folder: &str, name: &str) -> String {
+    match (folder, name) {
+        ("", path) | (path, "") => path.into(),
+        _ => format!("{folder}/{name}"),
+    }
+}
+
+/// Splits a path inside a tree into its folder and its name.
+fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}

@@ -1,0 +1,174 @@
+//! The mount table of one guest call: which tree is at which guest path, and with what rights.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use super::changes::Node;
+use super::file::{File, SECRET};
+use super::journal::Journal;
+use super::space::Space;
+use super::tree::{Tree, is_folder};
+use super::{FsError, FsResult, join};
+
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_NAME_BYTES: usize = 255;
+pub(super) const READ_ONLY: &str = "it is read-only";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone)]
+pub struct Mount {
+    /// An absolute guest path. No mount is under another.
+    pub at: String,
+    pub tree: Arc<Tree>,
+    pub access: Access,
+    /// Whether reads and writes go in the journal.
+    pub journaled: bool,
+}
+
+impl Mount {
+    pub fn new(at: &str, tree: &Arc<Tree>, access: Access) -> Self {
+        Self { at: at.into(), tree: tree.clone(), access, journaled: false }
+    }
+}
+
+pub(crate) struct Mounts {
+    pub table: Vec<Mount>,
+    pub journal: Arc<Journal>,
+}
+
+/// The absolute guest path that `path` names from `folder`, with `.` and `..` worked out.
+pub(super) fn absolute(folder: &str, path: &str) -> FsResult<String> {
+    let mut names = Vec::new();
+    for name in folder.split('/').chain(path.split('/')) {
+        match name {
+            "" | "." => {}
+            ".." => drop(names.pop()),
+            _ if name.contains('\0') => return Err(ErrorKind::InvalidInput.into()),
+            _ if name.len() > MAX_NAME_BYTES => return Err(ErrorKind::InvalidFilename.into()),
+            _ => names.push(name),
+        }
+    }
+    let absolute = format!("/{}", names.join("/"));
+    match absolute.len() {
+        ..=MAX_PATH_BYTES => Ok(absolute),
+        _ => Err(ErrorKind::InvalidFilename.into()),
+    }
+}
+
+impl Mounts {
+    /// The mount that holds `path`, and the path inside its tree.
+    fn mount_of<'a>(&self, path: &'a str) -> Option<(&Mount, &'a str)> {
+        self.table.iter().find_map(|mount| Some((mount, under(&mount.at, path)?)))
+    }
+
+    fn writable<'a>(&self, path: &'a str) -> FsResult<(&Mount, &'a str)> {
+        match self.mount_of(path) {
+            Some((mount, inner)) if mount.access == Access::Write => Ok((mount, inner)),
+            Some(_) => Err(FsError::Denied(READ_ONLY)),
+            None => Err(FsError::Denied("it is outside the slots")),
+        }
+    }
+
+    /// What is at `path`, and its path once links are resolved.
+    pub(super) fn node(&self, path: &str, follow: bool) -> FsResult<(String, Node)> {
+        let Some((mount, inner)) = self.mount_of(path) else {
+            self.list(path)?;
+            return Ok((path.into(), Node::Folder { over_base: false }));
+        };
+        let found = mount.tree.find(inner, follow)?;
+        Ok((join(&mount.at, &found.path), found.node.ok_or(ErrorKind::NotFound)?))
+    }
+
+    pub(super) fn list(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
+        if let Some((mount, inner)) = self.mount_of(path) {
+            return mount.tree.list(inner);
+        }
+        // `/` and `/slots` exist only as the way to the mounts under them.
+        let below = self.table.iter().filter_map(|mount| under(path, &mount.at)?.split('/').next());
+        let names: BTreeSet<&str> = below.collect();
+        if names.is_empty() && path != "/" {
+            return Err(ErrorKind::NotFound.into());
+        }
+        Ok(names.into_iter().map(|name| (name.into(), Node::Folder { over_base: false })).collect())
+    }
+
+    /// Admits a read of `file`, which [`Self::node`] found at `path`.
+    pub(super) fn read(&self, path: &str, file: &File) -> FsResult<()> {
+        if file.is_secret() {
+            return Err(FsError::Denied(SECRET));
+        }
+        if self.mount_of(path).is_some_and(|(mount, _)| mount.journaled) {
+            self.journal.note_read(path.into(), file)?;
+        }
+        Ok(())
+    }
+
+    /// The file at `path`, made if need be, and the space that its writes are charged to.
+    pub(super) fn write(&self, path: &str) -> FsResult<(Arc<File>, Arc<Space>)> {
+        let (mount, inner) = self.writable(path)?;
+        Ok((mount.tree.own_file(inner, &self.witness(mount))?, mount.tree.space.clone()))
+    }
+
+    pub(super) fn make_folder(&self, path: &str) -> FsResult<()> {
+        // `mkdir -p` tries every folder on the way, the read-only ones too.
+        if self.node(path, false).is_ok() {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        let (mount, inner) = self.writable(path)?;
+        mount.tree.put(inner, &Node::Folder { over_base: false }, false, &self.witness(mount))
+    }
+
+    pub(super) fn remove(&self, path: &str, folder: bool) -> FsResult<()> {
+        self.node(path, false)?;
+        let (mount, inner) = self.writable(path)?;
+        mount.tree.remove(inner, folder, &self.witness(mount))
+    }
+
+    /// Moves a file or a folder, between slots too. Every rule is checked before anything moves.
+    pub(super) fn rename(&self, from: &str, to: &str) -> FsResult<()> {
+        let (from, node) = self.node(from, false)?;
+        let ((source, from), (target, to)) = (self.writable(&from)?, self.writable(to)?);
+        let to = &target.tree.find(to, false)?.path;
+        match under(from, to).filter(|_| Arc::ptr_eq(&source.tree, &target.tree)) {
+            _ if from.is_empty() => return Err(FsError::Denied("it is a slot's own folder")),
+            Some("") => return Ok(()),
+            Some(_) => return Err(ErrorKind::InvalidInput.into()),
+            None => {}
+        }
+        let below = if is_folder(&node) { source.tree.walk(from)? } else { Vec::new() };
+        let moved: Vec<_> = [(String::new(), node)].into_iter().chain(below).collect();
+        for (rest, node) in &moved {
+            absolute(&target.at, &join(to, rest))?;
+            source.tree.allow_put(&join(from, rest), node)?;
+            target.tree.allow_put(&join(to, rest), node)?;
+        }
+        for (rest, node) in &moved {
+            target.tree.put(&join(to, rest), node, true, &self.witness(target))?;
+        }
+        for (rest, node) in moved.iter().rev() {
+            source.tree.remove(&join(from, rest), is_folder(node), &self.witness(source))?;
+        }
+        Ok(())
+    }
+
+    fn witness(&self, mount: &Mount) -> impl Fn(&str, Option<&Node>) -> FsResult<()> {
+        move |inner, before| match mount.journaled {
+            true => self.journal.note_write(join(&mount.at, inner), &mount.tree, inner, before),
+            false => Ok(()),
+        }
+    }
+}
+
+/// The rest of `path`, if it is `folder` or lies under it.
+fn under<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    match path.strip_prefix(folder.trim_end_matches('/'))? {
+        "" => Some(""),
+        rest => rest.strip_prefix('/'),
+    }
+}

@@ -1,0 +1,188 @@
+//! The content of one slot.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::base::Base;
+use super::changes::{Changes, Found, Node};
+use super::file::{File, SECRET};
+use super::space::Space;
+use super::{FsError, FsResult, join};
+
+/// A folder tree. Paths in it are relative, and its root is the empty path.
+pub struct Tree {
+    changes: Mutex<Changes>,
+    /// The one name that may exist, for `$OUTPUT`'s folder.
+    only: Option<String>,
+    pub(super) space: Arc<Space>,
+}
+
+/// Told of a path, and of what was there, just before it changes.
+pub(super) type Witness<'a> = &'a dyn Fn(&str, Option<&Node>) -> FsResult<()>;
+
+impl Tree {
+    pub fn empty(space: &Arc<Space>) -> Arc<Self> {
+        Self::new(Changes::new(None), None, space)
+    }
+
+    /// A copy-on-write view of `base`.
+    pub fn over(base: Arc<Base>, space: &Arc<Space>) -> Arc<Self> {
+        Self::new(Changes::new(Some(base)), None, space)
+    }
+
+    /// A folder that takes one file, of this name.
+    pub fn for_one_file(name: &str, space: &Arc<Space>) -> Arc<Self> {
+        Self::new(Changes::new(None), Some(name.into()), space)
+    }
+
+    /// A tree that starts as this one is now, and then goes its own way.
+    pub fn fork(&self) -> Arc<Self> {
+        Self::new(self.changes.lock().fork(), self.only.clone(), &self.space)
+    }
+
+    fn new(changes: Changes, only: Option<String>, space: &Arc<Space>) -> Arc<Self> {
+        Arc::new(Self { changes: changes.into(), only, space: space.clone() })
+    }
+
+    /// Puts a snapshot of `file` at `path`, making its folders.
+    pub fn add(&self, path: &str, file: &File) -> FsResult<()> {
+        let mut changes = self.changes.lock();
+        for (end, _) in path.match_indices('/') {
+            let folder = changes.find(&path[..end], true)?;
+            if folder.node.is_none() {
+                changes.put_folder(&folder)?;
+            }
+        }
+        let at = changes.find(path, false)?;
+        changes.put_file(&at, file.snapshot())
+    }
+
+    /// Forgets every change.
+    pub fn clear(&self) {
+        let mut changes = self.changes.lock();
+        *changes = Changes::new(changes.base.clone());
+    }
+
+    /// The readable file at `path`, if there is one.
+    pub fn file(&self, path: &str) -> Option<Arc<File>> {
+        match self.find(path, true).ok()?.node? {
+            Node::File(file) if !file.is_secret() => Some(file),
+            _ => None,
+        }
+    }
+
+    pub fn is_folder(&self, path: &str) -> bool {
+        matches!(self.find(path, true), Ok(Found { node: Some(Node::Folder { .. }), .. }))
+    }
+
+    /// The folder's entries, by name.
+    pub fn list(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
+        let changes = self.changes.lock();
+        changes.list(&changes.find(path, true)?)
+    }
+
+    /// Everything under the folder at `path`, relative to it, each folder before its entries.
+    pub fn walk(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
+        let mut all = self.list(path)?;
+        let mut next = 0;
+        while let Some((folder, node)) = all.get(next).cloned() {
+            if let Node::Folder { .. } = node {
+                let entries = self.list(&join(path, &folder))?;
+                all.extend(entries.into_iter().map(|(name, node)| (join(&folder, &name), node)));
+            }
+            next += 1;
+        }
+        Ok(all)
+    }
+
+    pub(super) fn find(&self, path: &str, follow_last: bool) -> FsResult<Found> {
+        self.changes.lock().find(path, follow_last)
+    }
+
+    /// The file at `path`, made if need be, as the one that writes will change.
+    pub(super) fn own_file(&self, path: &str, witness: Witness) -> FsResult<Arc<File>> {
+        let mut changes = self.changes.lock();
+        let at = changes.find(path, true)?;
+        let file = match &at.node {
+            Some(Node::File(file)) => file.clone(),
+            Some(_) => return Err(ErrorKind::IsADirectory.into()),
+            None => File::from_bytes([].into()),
+        };
+        self.allow(&changes, &at.path, &Node::File(file.clone()))?;
+        witness(&at.path, at.node.as_ref())?;
+        changes.put_file(&at, file.clone())?;
+        Ok(file)
+    }
+
+    /// Puts `node` at `path`, over a file or an empty folder if `replace` is set.
+    pub(super) fn put(
+        &self,
+        path: &str,
+        node: &Node,
+        replace: bool,
+        witness: Witness,
+    ) -> FsResult<()> {
+        let mut changes = self.changes.lock();
+        let at = changes.find(path, false)?;
+        match &at.node {
+            Some(_) if !replace => return Err(ErrorKind::AlreadyExists.into()),
+            Some(_) => self.allow_removal(&changes, &at, is_folder(node))?,
+            None => {}
+        }
+        self.allow(&changes, &at.path, node)?;
+        witness(&at.path, at.node.as_ref())?;
+        match node {
+            Node::File(file) => changes.put_file(&at, file.clone()),
+            _ => changes.put_folder(&at),
+        }
+    }
+
+    /// Says whether [`Self::put`] could be allowed, for a `path` that has no links in it.
+    pub(super) fn allow_put(&self, path: &str, node: &Node) -> FsResult<()> {
+        self.allow(&self.changes.lock(), path, node)
+    }
+
+    /// Removes a file or a link, or with `folder`, an empty folder.
+    pub(super) fn remove(&self, path: &str, folder: bool, witness: Witness) -> FsResult<()> {
+        let mut changes = self.changes.lock();
+        let at = changes.find(path, false)?;
+        self.allow_removal(&changes, &at, folder)?;
+        witness(&at.path, at.node.as_ref())?;
+        changes.remove(&at)
+    }
+
+    fn allow(&self, changes: &Changes, path: &str, node: &Node) -> FsResult<()> {
+        match node {
+            Node::Link(_) => return Err(FsError::Denied(NO_LINKS)),
+            Node::File(file) if file.is_secret() => return Err(FsError::Denied(SECRET)),
+            _ => {}
+        }
+        if self.only.as_ref().is_some_and(|only| only != path || is_folder(node)) {
+            return Err(FsError::Denied("$OUTPUT's folder takes that one file"));
+        }
+        changes.base.as_ref().map_or(Ok(()), |base| base.allow_change(path, is_folder(node)))
+    }
+
+    fn allow_removal(&self, changes: &Changes, at: &Found, folder: bool) -> FsResult<()> {
+        match (&at.node, folder) {
+            _ if at.path.is_empty() => Err(FsError::Denied("it is a slot's own folder")),
+            (None, _) => Err(ErrorKind::NotFound.into()),
+            (Some(Node::Folder { .. }), false) => Err(ErrorKind::IsADirectory.into()),
+            (Some(Node::Folder { .. }), true) => match changes.list(at)?.is_empty() {
+                true => Ok(()),
+                false => Err(ErrorKind::DirectoryNotEmpty.into()),
+            },
+            (Some(_), true) => Err(ErrorKind::NotADirectory.into()),
+            (Some(Node::Link(_)), false) => Ok(()),
+            (Some(file), false) => self.allow(changes, &at.path, file),
+        }
+    }
+}
+
+pub(super) const NO_LINKS: &str = "links cannot be made or moved";
+
+pub(super) fn is_folder(node: &Node) -> bool {
+    matches!(node, Node::Folder { .. })
+}

@@ -1,0 +1,343 @@
+//! `wasi:filesystem`, on the mount table.
+//!
+//! The traits are those that wasmtime-wasi generates, so handles carry its resource types. A handle
+//! is only an index, and the table holds our own types behind it.
+
+use std::io::{self, ErrorKind};
+use std::time::{Duration, SystemTime};
+
+use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime_wasi::p2::bindings::filesystem::preopens;
+use wasmtime_wasi::p2::bindings::filesystem::types::{
+    self, Advice, Descriptor, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntry,
+    DirectoryEntryStream, ErrorCode, MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
+};
+use wasmtime_wasi::p2::{self, DynInputStream, DynOutputStream, FsResult as WasiResult};
+
+use super::changes::{LINK_LEAVES, Node};
+use super::descriptor::{Open, identity, kind, stat};
+use super::mounts::{READ_ONLY, absolute};
+use super::streams::{FileReader, MAX_CHUNK_BYTES};
+use super::tree::NO_LINKS;
+use super::{FsError, FsResult};
+use crate::state::State;
+
+type Handle = Resource<Descriptor>;
+type Listing = std::vec::IntoIter<DirectoryEntry>;
+
+pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    types::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
+    preopens::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
+}
+
+fn retype<T: 'static, U: 'static>(handle: Resource<T>) -> Resource<U> {
+    Resource::new_own(handle.rep())
+}
+
+fn follows(flags: PathFlags) -> bool {
+    flags.contains(PathFlags::SYMLINK_FOLLOW)
+}
+
+impl State {
+    fn opened(&self, handle: &Handle) -> WasiResult<&Open> {
+        Ok(self.table.get(&Resource::new_borrow(handle.rep()))?)
+    }
+
+    fn on_handle<T>(
+        &self,
+        handle: &Handle,
+        act: impl FnOnce(&Open) -> FsResult<T>,
+    ) -> WasiResult<T> {
+        let open = self.opened(handle)?;
+        act(open).map_err(|error| self.to_wasi(&open.path, error))
+    }
+
+    fn on_path<T>(
+        &self,
+        folder: &Handle,
+        path: &str,
+        act: impl FnOnce(&str) -> FsResult<T>,
+    ) -> WasiResult<T> {
+        let path = self.on_handle(folder, |folder| absolute(&folder.path, path))?;
+        act(&path).map_err(|error| self.to_wasi(&path, error))
+    }
+
+    fn to_wasi(&self, path: &str, error: FsError) -> p2::FsError {
+        match error {
+            FsError::Limit(limit) => p2::FsError::trap(limit),
+            FsError::Denied(why) => {
+                self.mounts.journal.note_denial(path.into(), why);
+                if why == READ_ONLY { ErrorCode::ReadOnly } else { ErrorCode::Access }.into()
+            }
+            FsError::Io(error) => match code_for(&error) {
+                Some(code) => code.into(),
+                // The host's own trouble, such as a full disk, must not become a verdict.
+                None => p2::FsError::trap(error),
+            },
+        }
+    }
+
+    fn touch(&self, path: &str, modified: NewTimestamp) -> FsResult<()> {
+        let time = match modified {
+            NewTimestamp::NoChange => return Ok(()),
+            NewTimestamp::Now => Some(self.clock.time()),
+            NewTimestamp::Timestamp(time) => {
+                SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(time.seconds))
+            }
+        };
+        if let Node::File(_) = self.mounts.node(path, true)?.1 {
+            self.mounts.write(path)?.0.set_modified(time.ok_or(ErrorKind::InvalidInput)?);
+        }
+        Ok(())
+    }
+}
+
+fn code_for(error: &io::Error) -> Option<ErrorCode> {
+    Some(match error.kind() {
+        ErrorKind::NotFound => ErrorCode::NoEntry,
+        ErrorKind::AlreadyExists => ErrorCode::Exist,
+        ErrorKind::PermissionDenied => ErrorCode::Access,
+        ErrorKind::NotADirectory => ErrorCode::NotDirectory,
+        ErrorKind::IsADirectory => ErrorCode::IsDirectory,
+        ErrorKind::DirectoryNotEmpty => ErrorCode::NotEmpty,
+        ErrorKind::InvalidFilename => ErrorCode::NameTooLong,
+        ErrorKind::InvalidInput => ErrorCode::Invalid,
+        _ => return None,
+    })
+}
+
+impl preopens::Host for State {
+    fn get_directories(&mut self) -> wasmtime::Result<Vec<(Handle, String)>> {
+        let preopens = self.preopens.iter();
+        preopens
+            .map(|(name, path)| Ok((retype(self.table.push(Open::folder(path))?), name.clone())))
+            .collect()
+    }
+}
+
+impl types::Host for State {
+    fn convert_error_code(&mut self, error: p2::FsError) -> wasmtime::Result<ErrorCode> {
+        error.downcast()
+    }
+
+    fn filesystem_error_code(
+        &mut self,
+        error: Resource<p2::IoError>,
+    ) -> wasmtime::Result<Option<ErrorCode>> {
+        Ok(self.table.get(&error)?.downcast_ref().and_then(code_for))
+    }
+}
+
+impl types::HostDirectoryEntryStream for State {
+    async fn read_directory_entry(
+        &mut self,
+        stream: Resource<DirectoryEntryStream>,
+    ) -> WasiResult<Option<DirectoryEntry>> {
+        Ok(self.table.get_mut::<Listing>(&retype(stream))?.next())
+    }
+
+    fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
+        Ok(self.table.delete::<Listing>(retype(stream)).map(drop)?)
+    }
+}
+
+impl types::HostDescriptor for State {
+    async fn open_at(
+        &mut self,
+        folder: Handle,
+        path_flags: PathFlags,
+        path: String,
+        how: OpenFlags,
+        flags: DescriptorFlags,
+    ) -> WasiResult<Handle> {
+        let open = self.on_path(&folder, &path, |path| match self.mounts.node(path, false) {
+            Ok((_, Node::Link(_))) if !follows(path_flags) => Ok(None),
+            _ => Open::new(&self.mounts, &self.clock, path, how, flags).map(Some),
+        })?;
+        Ok(retype(self.table.push(open.ok_or(ErrorCode::Loop)?)?))
+    }
+
+    fn drop(&mut self, handle: Handle) -> wasmtime::Result<()> {
+        Ok(self.table.delete::<Open>(retype(handle)).map(drop)?)
+    }
+
+    fn read_via_stream(
+        &mut self,
+        file: Handle,
+        offset: u64,
+    ) -> WasiResult<Resource<DynInputStream>> {
+        let file = self.on_handle(&file, |open| open.file().cloned())?;
+        Ok(self.table.push(Box::new(FileReader { file, offset }) as DynInputStream)?)
+    }
+
+    fn write_via_stream(
+        &mut self,
+        file: Handle,
+        offset: u64,
+    ) -> WasiResult<Resource<DynOutputStream>> {
+        let writer = self.on_handle(&file, |open| open.writer(Some(offset)))?;
+        Ok(self.table.push(Box::new(writer) as DynOutputStream)?)
+    }
+
+    fn append_via_stream(&mut self, file: Handle) -> WasiResult<Resource<DynOutputStream>> {
+        let writer = self.on_handle(&file, |open| open.writer(None))?;
+        Ok(self.table.push(Box::new(writer) as DynOutputStream)?)
+    }
+
+    async fn read(
+        &mut self,
+        file: Handle,
+        length: u64,
+        offset: u64,
+    ) -> WasiResult<(Vec<u8>, bool)> {
+        self.on_handle(&file, |open| {
+            let file = open.file()?;
+            let bytes = file.read_at(offset, length.min(MAX_CHUNK_BYTES as u64) as usize)?;
+            Ok((bytes, offset >= file.size()))
+        })
+    }
+
+    async fn write(&mut self, file: Handle, bytes: Vec<u8>, offset: u64) -> WasiResult<u64> {
+        self.on_handle(&file, |open| open.writer(Some(offset))?.put(&bytes))?;
+        Ok(bytes.len() as u64)
+    }
+
+    async fn set_size(&mut self, file: Handle, size: u64) -> WasiResult<()> {
+        self.on_handle(&file, |open| open.writer(None)?.resize(size))
+    }
+
+    async fn read_directory(
+        &mut self,
+        folder: Handle,
+    ) -> WasiResult<Resource<DirectoryEntryStream>> {
+        let entries = self.on_handle(&folder, |open| self.mounts.list(&open.path))?.into_iter();
+        let entries = entries.map(|(name, node)| DirectoryEntry { type_: kind(&node), name });
+        Ok(retype(self.table.push::<Listing>(entries.collect::<Vec<_>>().into_iter())?))
+    }
+
+    async fn create_directory_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {
+        self.on_path(&folder, &path, |path| self.mounts.make_folder(path))
+    }
+
+    async fn remove_directory_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {
+        self.on_path(&folder, &path, |path| self.mounts.remove(path, true))
+    }
+
+    async fn unlink_file_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {
+        self.on_path(&folder, &path, |path| self.mounts.remove(path, false))
+    }
+
+    async fn rename_at(
+        &mut self,
+        folder: Handle,
+        from: String,
+        to_folder: Handle,
+        to: String,
+    ) -> WasiResult<()> {
+        let from = self.on_path(&folder, &from, |path| Ok(path.to_owned()))?;
+        self.on_path(&to_folder, &to, |to| self.mounts.rename(&from, to))
+    }
+
+    async fn stat(&mut self, handle: Handle) -> WasiResult<DescriptorStat> {
+        Ok(stat(&self.opened(&handle)?.node))
+    }
+
+    async fn stat_at(
+        &mut self,
+        folder: Handle,
+        flags: PathFlags,
+        path: String,
+    ) -> WasiResult<DescriptorStat> {
+        self.on_path(&folder, &path, |path| Ok(stat(&self.mounts.node(path, follows(flags))?.1)))
+    }
+
+    async fn get_type(&mut self, handle: Handle) -> WasiResult<DescriptorType> {
+        Ok(kind(&self.opened(&handle)?.node))
+    }
+
+    async fn get_flags(&mut self, handle: Handle) -> WasiResult<DescriptorFlags> {
+        Ok(self.opened(&handle)?.flags)
+    }
+
+    async fn is_same_object(&mut self, one: Handle, other: Handle) -> wasmtime::Result<bool> {
+        Ok(self.opened(&one)?.path == self.opened(&other)?.path)
+    }
+
+    async fn metadata_hash(&mut self, handle: Handle) -> WasiResult<MetadataHashValue> {
+        Ok(identity(&self.opened(&handle)?.path))
+    }
+
+    async fn metadata_hash_at(
+        &mut self,
+        folder: Handle,
+        flags: PathFlags,
+        path: String,
+    ) -> WasiResult<MetadataHashValue> {
+        self.on_path(&folder, &path, |path| {
+            Ok(identity(&self.mounts.node(path, follows(flags))?.0))
+        })
+    }
+
+    async fn set_times(
+        &mut self,
+        handle: Handle,
+        _accessed: NewTimestamp,
+        modified: NewTimestamp,
+    ) -> WasiResult<()> {
+        self.on_handle(&handle, |open| self.touch(&open.path, modified))
+    }
+
+    async fn set_times_at(
+        &mut self,
+        folder: Handle,
+        _flags: PathFlags,
+        path: String,
+        _accessed: NewTimestamp,
+        modified: NewTimestamp,
+    ) -> WasiResult<()> {
+        self.on_path(&folder, &path, |path| self.touch(path, modified))
+    }
+
+    async fn readlink_at(&mut self, folder: Handle, path: String) -> WasiResult<String> {
+        self.on_path(&folder, &path, |path| match self.mounts.node(path, false)?.1 {
+            Node::Link(target) => match self.mounts.node(path, true) {
+                Err(denied @ FsError::Denied(_)) => Err(denied),
+                _ => target.ok_or(FsError::Denied(LINK_LEAVES)),
+            },
+            _ => Err(ErrorKind::InvalidInput.into()),
+        })
+    }
+
+    async fn symlink_at(
+        &mut self,
+        folder: Handle,
+        _target: String,
+        path: String,
+    ) -> WasiResult<()> {
+        self.on_path(&folder, &path, |_| Err(FsError::Denied(NO_LINKS)))
+    }
+
+    async fn link_at(
+        &mut self,
+        _old_folder: Handle,
+        _flags: PathFlags,
+        _old_path: String,
+        folder: Handle,
+        path: String,
+    ) -> WasiResult<()> {
+        self.on_path(&folder, &path, |_| Err(FsError::Denied(NO_LINKS)))
+    }
+
+    // Scratch files do not outlive the run, so there is nothing to sync or to tune.
+    async fn sync(&mut self, _: Handle) -> WasiResult<()> {
+        Ok(())
+    }
+
+    async fn sync_data(&mut self, _: Handle) -> WasiResult<()> {
+        Ok(())
+    }
+
+    async fn advise(&mut self, _: Handle, _: u64, _: u64, _: Advice) -> WasiResult<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Calling a guest: one fresh instance, on a clock.
+
+use std::pin::pin;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+use wasmtime::Store;
+use wasmtime::component::{Instance, InstancePre};
+use wasmtime_wasi::p2::bindings::Command;
+
+use crate::call::{Call, Halt, Outcome};
+use crate::http::Endpoint;
+use crate::limits::MAX_HANDLES;
+use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
+use crate::plugin::{Decider, Decision, Failure, OnStreamed, Reply, Request, ToolSpec, Verdict};
+use crate::state::State;
+
+/// What a guest is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum World {
+    /// A `wasi:cli/command` component, or a WASI 0.1 module.
+    Command,
+    Gate,
+    Tool,
+    Control,
+    Provider,
+}
+
+/// Compiled and linked code. It holds no state, and is cheap to clone.
+#[derive(Clone)]
+pub struct Guest {
+    pub(crate) pre: InstancePre<State>,
+    pub(crate) worlds: Vec<World>,
+}
+
+impl Guest {
+    pub fn implements(&self, world: World) -> bool {
+        self.worlds.contains(&world)
+    }
+
+    /// Runs a command to its exit code. `arguments` starts with the command's own name.
+    pub async fn run(&self, call: &Call, arguments: &[String]) -> Outcome<u8> {
+        let mut state = State::new(call, arguments);
+        state.preopen_each_mount(&call.cwd);
+        self.run_command(call, state).await
+    }
+
+    /// Runs an interpreter, which finds its way from `/` and `$PWD` as a tool does.
+    pub async fn interpret(&self, call: &Call, arguments: &[String]) -> Outcome<u8> {
+        self.run_command(call, State::new(call, arguments)).await
+    }
+
+    async fn run_command(&self, call: &Call, state: State) -> Outcome<u8> {
+        let work = async |store: &mut Store<State>, instance: Instance| {
+            let command = Command::new(&mut *store, &instance)?;
+            Ok(u8::from(command.wasi_cli_run().call_run(store).await?.is_err()))
+        };
+        let mut outcome = self.supervise(call, state, &mut NoDecisions, work).await;
+        if let Err(Halt::Exited(code)) = outcome.result {
+            outcome.result = Ok(code);
+        }
+        outcome
+    }
+
+    /// Asks a typed gate about the file at the guest path `output`.
+    pub async fn judge(&self, call: &Call, output: &str) -> Outcome<Verdict> {
+        let mut state = State::new(call, &[]);
+        state.preopen_each_mount(&call.cwd);
+        let work = async |store: &mut Store<State>, instance: Instance| {
+            let gate = judgement::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
+            gate.call_judge(store, output).await
+        };
+        self.supervise(call, state, &mut NoDecisions, work).await
+    }
+
+    /// Lists a tool or control guest's tools.
+    pub async fn describe(&self, call: &Call, decider: &impl Decider) -> Outcome<Vec<ToolSpec>> {
+        let mut state = State::new(call, &[]);
+        state.imports.granted = decider.granted();
+        let work = async |store: &mut Store<State>, instance: Instance| {
+            let tools = tools::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
+            tools.call_describe(store).await
+        };
+        self.supervise(call, state, &mut NoDecisions, work).await
+    }
+
+    /// Calls one tool. Only a control guest can reach `decider`.
+    pub async fn call_tool(
+        &self,
+        call: &Call,
+        name: &str,
+        arguments: &str,
+        decider: &mut impl Decider,
+    ) -> Outcome<Result<String, String>> {
+        let mut state = State::new(call, &[]);
+        state.imports.granted = decider.granted();
+        let work = async |store: &mut Store<State>, instance: Instance| {
+            let tools = tools::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
+            tools.call_call(store, name, arguments).await
+        };
+        self.supervise(call, state, decider, work).await
+    }
+
+    /// Asks a provider for one turn. `endpoint` is all of the network that it can reach.
+    pub async fn turn(
+        &self,
+        call: &Call,
+        request: &Request,
+        endpoint: Option<&Endpoint>,
+        on_streamed: OnStreamed,
+    ) -> Outcome<Result<Reply, Failure>> {
+        let mut state = State::new(call, &[]);
+        state.network.endpoint = endpoint.cloned();
+        state.imports.on_streamed = Some(on_streamed);
+        let work = async |store: &mut Store<State>, instance: Instance| {
+            let model = model::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
+            model.call_turn(store, request).await
+        };
+        self.supervise(call, state, &mut NoDecisions, work).await
+    }
+
+    /// A running guest yields at every epoch, and a waiting one is a pending future. So dropping
+    /// the future ends it, wherever it is.
+    async fn supervise<T>(
+        &self,
+        call: &Call,
+        mut state: State,
+        decider: &mut impl Decider,
+        work: impl AsyncFnOnce(&mut Store<State>, Instance) -> wasmtime::Result<T>,
+    ) -> Outcome<T> {
+        let (asker, mut questions) = mpsc::channel(1);
+        state.imports.questions = Some(asker);
+        let printed = state.printed.clone();
+        let mut store = Store::new(self.pre.engine(), state);
+        store.limiter(|state| &mut state.limiter);
+        store.set_max_component_handles(MAX_HANDLES);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+
+        let mut running = pin!(async {
+            let instance = self.pre.instantiate_async(&mut store).await?;
+            work(&mut store, instance).await
+        });
+        let mut start = Instant::now();
+        let result = loop {
+            tokio::select! {
+                biased;
+                () = call.cancel.cancelled() => break Err(Halt::Cancelled),
+                result = &mut running => break result.map_err(Halt::from),
+                () = sleep_until(start + call.timeout) => break Err(Halt::TimedOut),
+                Some((decision, reply)) = questions.recv() => {
+                    let asked = Instant::now();
+                    let _ = reply.send(decider.decide(decision).await);
+                    start += asked.elapsed();
+                }
+            }
+        };
+        Outcome { result, printed: printed.take(), elapsed: start.elapsed() }
+    }
+}
+
+struct NoDecisions;
+
+impl Decider for NoDecisions {
+    fn granted(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    async fn decide(&mut self, _: Decision) -> Result<(), String> {
+        Err("No decision can be made now.".into())
+    }
+}

@@ -1,0 +1,215 @@
+//! `wasi:http`, for the one base URL that a provider is bound to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt, stream};
+use http::{HeaderValue, header};
+use http_body::Frame;
+use http_body_util::{BodyExt, Limited, StreamBody};
+use url::{Host, Url};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+
+use crate::fs::Journal;
+use crate::key::Key;
+
+const MAX_REQUEST_BYTES: usize = 64 << 20;
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long, because a reasoning model or a slow local one can be silent for minutes.
+const STALL_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A base URL, and the key that the host adds to requests under it.
+#[derive(Clone)]
+pub struct Endpoint {
+    base: Url,
+    key: Option<Key>,
+    client: reqwest::Client,
+}
+
+impl Endpoint {
+    pub fn new(base_url: &str, key: Option<Key>) -> anyhow::Result<Self> {
+        let base = Self::parse(base_url)?;
+        // Fails only when a provider is installed already, which is just as good.
+        #[expect(deprecated, reason = "the other provider adds minutes of C to every build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut client = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(STALL_TIMEOUT);
+        if base.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        if !may_use_proxy(&base) {
+            client = client.no_proxy();
+        }
+        Ok(Self { base, key, client: client.build()? })
+    }
+
+    /// Checks that `base_url` can be one.
+    pub fn parse(base_url: &str) -> anyhow::Result<Url> {
+        let base = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base = base.context("it must be a URL that starts with http:// or https://")?;
+        let is_plain = base.username().is_empty() && base.password().is_none();
+        ensure!(
+            is_plain && base.query().is_none() && base.fragment().is_none(),
+            "it cannot hold a login or a query, because the provider plugin sees it"
+        );
+        Ok(base)
+    }
+
+    pub fn base_url(&self) -> &str {
+        self.base.as_str()
+    }
+
+    /// Opens a connection and closes it, to learn early that the server is down.
+    pub async fn probe(&self) -> std::io::Result<()> {
+        let proxies = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
+        if may_use_proxy(&self.base) && proxies.iter().any(|name| std::env::var_os(name).is_some())
+        {
+            return Ok(());
+        }
+        let host = self.base.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let address = (host, self.base.port_or_known_default().unwrap_or_default());
+        let connecting = tokio::net::TcpStream::connect(address);
+        tokio::time::timeout(CONNECT_TIMEOUT, connecting).await?.map(drop)
+    }
+
+    /// Takes the key out of `text` that was put together from many pieces of a response.
+    pub fn redact(&self, text: &mut String) {
+        if let Some(key) = self.key.as_ref().filter(|key| !key.is_placeholder()) {
+            *text = String::from_utf8_lossy(&key.redact(text.as_bytes())).into_owned();
+        }
+    }
+
+    fn admits(&self, url: &Url) -> bool {
+        let rest = url.path().strip_prefix(self.base.path().trim_end_matches('/'));
+        // A server may decode these into a way up and out of the base path.
+        let escapes = |rest: &str| ["..", "%2e", "%2f", "%5c"].iter().any(|s| rest.contains(s));
+        url.origin() == self.base.origin()
+            && url.username().is_empty()
+            && rest.is_some_and(|rest| rest.starts_with('/') && !escapes(&rest.to_lowercase()))
+    }
+
+    async fn send(
+        self,
+        url: Url,
+        request: http::Request<WasiBody>,
+    ) -> Result<http::Response<WasiBody>, Error> {
+        let (mut head, body) = request.into_parts();
+        let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(in_words)?;
+        // A compressed or partial echo of the key would get past the redaction.
+        for name in [header::HOST, header::CONTENT_LENGTH, header::ACCEPT_ENCODING, header::RANGE] {
+            head.headers.remove(name);
+        }
+        if let Some(key) = &self.key {
+            head.headers.insert(&key.header, key.value.clone());
+        }
+        let request = self.client.request(head.method, url).headers(head.headers);
+        let response = request.body(body.to_bytes()).send().await.map_err(in_words)?;
+
+        let mut answer = http::Response::builder().status(response.status());
+        let key = self.key.filter(|key| !key.is_placeholder() || !response.status().is_success());
+        for (name, value) in response.headers().iter().filter(|(name, _)| *name != "content-length")
+        {
+            let value = match key.as_ref().filter(|key| !key.is_placeholder()) {
+                Some(key) => {
+                    HeaderValue::from_bytes(&key.redact(value.as_bytes())).map_err(in_words)?
+                }
+                None => value.clone(),
+            };
+            answer = answer.header(name, value);
+        }
+        let body = StreamBody::new(chunks(response, key).map_ok(Frame::data));
+        let body = Limited::new(body, MAX_RESPONSE_BYTES).map_err(in_words).boxed_unsync();
+        answer.body(body).map_err(in_words)
+    }
+}
+
+/// A proxy would read the key of a plain request, and cannot reach this machine's own servers.
+fn may_use_proxy(base: &Url) -> bool {
+    let is_local = match base.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    base.scheme() == "https" && !is_local
+}
+
+fn chunks(
+    response: reqwest::Response,
+    key: Option<Key>,
+) -> impl Stream<Item = reqwest::Result<Bytes>> {
+    stream::try_unfold((response, key, Vec::new()), async |(mut response, key, mut held)| {
+        loop {
+            let ready = match (response.chunk().await?, &key) {
+                (Some(chunk), Some(key)) => key.redact_chunk(&mut held, &chunk).into(),
+                (Some(chunk), None) => chunk,
+                (None, _) if held.is_empty() => return Ok(None),
+                (None, _) => std::mem::take(&mut held).into(),
+            };
+            // Too many empty reads in a row would trap the guest.
+            if !ready.is_empty() {
+                return Ok(Some((ready, (response, key, held))));
+            }
+        }
+    })
+}
+
+fn in_words(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    Error::InternalError(Some(anyhow::Error::from_boxed(error.into()).root_cause().to_string()))
+}
+
+/// One guest's way out, if it has one.
+pub(crate) struct Network {
+    pub endpoint: Option<Endpoint>,
+    pub journal: Arc<Journal>,
+}
+
+type Finishing = Box<dyn Future<Output = Result<(), Error>> + Send>;
+
+impl WasiHttpHooks for Network {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        _options: Option<RequestOptions>,
+        _finishing: Finishing,
+    ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Finishing), Error>> + Send> {
+        let url = Url::parse(&request.uri().to_string()).ok();
+        match self.endpoint.clone().zip(url).filter(|(endpoint, url)| endpoint.admits(url)) {
+            Some((endpoint, url)) => Box::new(async move {
+                Ok((endpoint.send(url, request).await?, Box::new(async { Ok(()) }) as Finishing))
+            }),
+            None => {
+                let target = request.uri().to_string().chars().take(256).collect();
+                self.journal.note_denial(target, "the guest has no grant for that address");
+                Box::new(async { Err(Error::HttpRequestDenied) })
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_urls_under_the_base_are_admitted() {
+        let endpoint = Endpoint::new("http://127.0.0.1:81/v1", None).unwrap();
+        let admits = |url| endpoint.admits(&Url::parse(url).unwrap());
+        assert!(admits("http://127.0.0.1:81/v1/chat/completions?x=1"));
+        for url in [
+            "https://127.0.0.1:81/v1/chat",
+            "http://127.0.0.1:82/v1/chat",
+            "http://127.0.0.2:81/v1/chat",
+            "http://127.0.0.1:81/v1x/chat",
+            "http://127.0.0.1:81/v1/../admin",
+            "http://127.0.0.1:81/v1/%2E%2E%2Fadmin",
+            "http://user@127.0.0.1:81/v1/chat",
+        ] {
+            assert!(!admits(url), "{url}");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Runs Lockgate's guests in wasmtime, each holding only what it was handed.
+//!
+//! A [`Sandbox`] turns wasm into a [`Guest`]. Each [`Call`] of a guest gets a fresh instance, and
+//! lists everything that the instance can reach.
+
+pub mod fs;
+pub mod plugin;
+
+mod adapter;
+mod builtin;
+mod cache;
+mod call;
+mod capture;
+mod clock;
+mod guest;
+mod http;
+mod key;
+mod limits;
+mod load;
+mod state;
+
+pub use builtin::Builtin;
+pub use call::{Call, Entropy, Halt, Outcome};
+pub use guest::{Guest, World};
+pub use http::Endpoint;
+pub use key::Key;
+pub use limits::Limit;
+pub use load::{LoadError, Sandbox};

@@ -1,0 +1,117 @@
+//! From wasm to a linked guest, without running any of it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use sha2::{Digest, Sha256};
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Config, Engine};
+use wasmtime_wasi::p2::bindings::CommandIndices;
+
+use crate::adapter;
+use crate::builtin::Builtin;
+use crate::cache::Cache;
+use crate::guest::{Guest, World};
+use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
+use crate::state::{self, State};
+
+/// How long a busy guest runs before the host looks at its clock.
+const EPOCH: Duration = Duration::from_millis(10);
+
+/// The engine, its host functions and its compile cache.
+pub struct Sandbox {
+    linker: Linker<State>,
+    cache: Cache,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("it is not valid WebAssembly ({0:#})")]
+    Invalid(anyhow::Error),
+    #[error("it needs something that Lockgate does not offer ({0:#})")]
+    Imports(anyhow::Error),
+    #[error("the compile cache cannot be written ({0:#})")]
+    Cache(anyhow::Error),
+}
+
+impl Sandbox {
+    pub fn new(cache: &Path) -> anyhow::Result<Self> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).wasm_backtrace_max_frames(None);
+        let engine = Engine::new(&config)?;
+        let ticking = engine.weak();
+        std::thread::Builder::new().name("epoch".into()).spawn(move || {
+            while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(EPOCH);
+            }
+        })?;
+        let cache = Cache::open(cache, &engine)
+            .with_context(|| format!("the cache {} cannot be used", cache.display()))?;
+        Ok(Self { linker: state::linker(&engine)?, cache })
+    }
+
+    /// Loads a component, or a WASI 0.1 module. This blocks, for seconds if it has to compile,
+    /// which it says by calling `on_compile` first.
+    pub fn load(&self, wasm: &[u8], on_compile: impl FnOnce()) -> Result<Guest, LoadError> {
+        self.load_keyed(
+            &Sha256::digest(wasm),
+            on_compile,
+            || match wasmparser::Parser::is_core_wasm(wasm) {
+                true => adapter::to_component(wasm),
+                false => Ok(wasm.to_vec()),
+            },
+        )
+    }
+
+    /// As [`Self::load`], for a guest that ships with Lockgate.
+    pub fn builtin(&self, builtin: Builtin, on_compile: impl FnOnce()) -> Result<Guest, LoadError> {
+        // The prefix keeps a workflow's file that holds a stamp's text from naming its entry.
+        let key = [b"builtin".as_slice(), &Sha256::digest(builtin.stamp())].concat();
+        self.load_keyed(&key, on_compile, || {
+            builtin.component().map_err(|error| LoadError::Invalid(error.into()))
+        })
+    }
+
+    fn load_keyed(
+        &self,
+        key: &[u8],
+        on_compile: impl FnOnce(),
+        wasm: impl FnOnce() -> Result<Vec<u8>, LoadError>,
+    ) -> Result<Guest, LoadError> {
+        let (engine, key) = (self.linker.engine(), hex::encode(key));
+        if let Some(component) = self.cache.get(engine, &key) {
+            return self.link(&component);
+        }
+        on_compile();
+        let _compiling = self.cache.lock(&key).map_err(|error| LoadError::Cache(error.into()))?;
+        if let Some(component) = self.cache.get(engine, &key) {
+            return self.link(&component);
+        }
+        let component = Component::from_binary(engine, &wasm()?)
+            .map_err(|error| LoadError::Invalid(error.into()))?;
+        self.cache.put(&key, &component).map_err(LoadError::Cache)?;
+        self.link(&component)
+    }
+
+    fn link(&self, component: &Component) -> Result<Guest, LoadError> {
+        let pre = self.linker.instantiate_pre(component);
+        let pre = pre.map_err(|error| LoadError::Imports(anyhow::anyhow!("{error}")))?;
+        let shape = component.component_type();
+        let imports = |interface: &str| {
+            shape.imports(pre.engine()).any(|(name, _)| name.starts_with(interface))
+        };
+        let decides = imports("lockgate:plugin/decisions@");
+        let streams = imports("lockgate:plugin/progress@");
+        let has_tools = tools::GuestIndices::new(&pre).is_ok();
+        let worlds = [
+            (World::Command, CommandIndices::new(&pre).is_ok() && !decides && !streams),
+            (World::Gate, judgement::GuestIndices::new(&pre).is_ok() && !decides && !streams),
+            (World::Tool, has_tools && !decides && !streams),
+            (World::Control, has_tools && !streams),
+            (World::Provider, model::GuestIndices::new(&pre).is_ok() && !decides),
+        ];
+        let worlds = worlds.into_iter().filter_map(|(world, fits)| fits.then_some(world)).collect();
+        Ok(Guest { pre, worlds })
+    }
+}

@@ -1,0 +1,133 @@
+//! The host's side of `lockgate:plugin`.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+use wasmtime::component::{HasSelf, Linker};
+
+use crate::state::State;
+
+pub(crate) mod bindings {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        inline: "
+            package lockgate:host;
+            world every-plugin {
+                include lockgate:plugin/gate@0.1.0;
+                include lockgate:plugin/control@0.1.0;
+                include lockgate:plugin/provider@0.1.0;
+            }
+        ",
+        world: "lockgate:host/every-plugin",
+        imports: { "lockgate:plugin/decisions": async | trappable },
+        exports: { default: async },
+    });
+}
+
+pub use bindings::exports::lockgate::plugin::judgement::Verdict;
+pub use bindings::exports::lockgate::plugin::model::{
+    Content, Effort, Failure, Finish, Message, Part, Reply, Request, Retryable, ToolCall,
+    ToolResult, Usage,
+};
+pub use bindings::lockgate::plugin::decisions::ItemState;
+pub use bindings::lockgate::plugin::types::ToolSpec;
+
+use bindings::lockgate::plugin::{decisions, progress, types};
+
+/// What a control guest asks of the host.
+pub enum Decision {
+    Mark { item: u32, state: ItemState, evidence: String, reason: Option<String> },
+    Refuse { reason: String },
+    Fault { reason: String },
+    CleanTemp,
+}
+
+impl Decision {
+    /// The name of its function in the `decisions` interface.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Mark { .. } => "mark",
+            Self::Refuse { .. } => "refuse",
+            Self::Fault { .. } => "fault",
+            Self::CleanTemp => "clean-temp",
+        }
+    }
+}
+
+/// Checks and carries out a control guest's decisions.
+pub trait Decider: Send {
+    /// The names of the decisions that are on offer now.
+    fn granted(&self) -> Vec<&'static str>;
+
+    /// An error is text for the model. The guest's clock stands still meanwhile.
+    fn decide(&mut self, decision: Decision) -> impl Future<Output = Result<(), String>> + Send;
+}
+
+/// Told of each piece of a reply as it arrives.
+pub type OnStreamed = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub(crate) type Question = (Decision, oneshot::Sender<Result<(), String>>);
+
+/// What stands behind the imports of the `control` and `provider` worlds.
+#[derive(Default)]
+pub(crate) struct Imports {
+    pub granted: Vec<&'static str>,
+    pub questions: Option<mpsc::Sender<Question>>,
+    pub on_streamed: Option<OnStreamed>,
+}
+
+pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    bindings::EveryPlugin::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
+}
+
+type Decided = wasmtime::Result<Result<(), String>>;
+
+impl State {
+    async fn ask(&mut self, decision: Decision) -> Decided {
+        let Some(questions) = &self.imports.questions else {
+            wasmtime::bail!("it made a decision outside a tool call");
+        };
+        let (reply, answer) = oneshot::channel();
+        // The caller listens for as long as the guest runs.
+        let _ = questions.send((decision, reply)).await;
+        Ok(answer.await?)
+    }
+}
+
+impl decisions::Host for State {
+    async fn granted(&mut self) -> wasmtime::Result<Vec<String>> {
+        Ok(self.imports.granted.iter().map(|name| name.to_string()).collect())
+    }
+
+    async fn mark(
+        &mut self,
+        item: u32,
+        state: ItemState,
+        evidence: String,
+        reason: Option<String>,
+    ) -> Decided {
+        self.ask(Decision::Mark { item, state, evidence, reason }).await
+    }
+
+    async fn refuse(&mut self, reason: String) -> Decided {
+        self.ask(Decision::Refuse { reason }).await
+    }
+
+    async fn fault(&mut self, reason: String) -> Decided {
+        self.ask(Decision::Fault { reason }).await
+    }
+
+    async fn clean_temp(&mut self) -> Decided {
+        self.ask(Decision::CleanTemp).await
+    }
+}
+
+impl progress::Host for State {
+    fn streamed(&mut self, text: String) {
+        if let Some(on_streamed) = &self.imports.on_streamed {
+            on_streamed(&text);
+        }
+    }
+}
+
+impl types::Host for State {}

@@ -1,0 +1,105 @@
+//! Everything that one instance can reach, and the host functions that reach it.
+
+use rand::SeedableRng;
+use rand::rngs::ChaCha20Rng;
+use wasmtime::Engine;
+use wasmtime::component::{Linker, ResourceTable};
+use wasmtime_wasi::p2::bindings::sockets::{ip_name_lookup, tcp_create_socket, udp_create_socket};
+use wasmtime_wasi::sockets::{WasiSockets, WasiSocketsCtxView, WasiSocketsView};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use crate::call::Call;
+use crate::capture::{self, Capture};
+use crate::clock::{self, Clock};
+use crate::fs::{self, Mounts};
+use crate::http::Network;
+use crate::limits::{Limiter, MAX_HANDLES};
+use crate::plugin::{self, Imports};
+
+pub(crate) struct State {
+    pub table: ResourceTable,
+    pub mounts: Mounts,
+    /// Each preopen's name, and the guest path that it opens.
+    pub preopens: Vec<(String, String)>,
+    pub clock: Clock,
+    pub printed: Capture,
+    pub limiter: Limiter,
+    pub network: Network,
+    pub imports: Imports,
+    wasi: WasiCtx,
+    http: WasiHttpCtx,
+}
+
+impl State {
+    pub fn new(call: &Call, arguments: &[String]) -> Self {
+        let mut random = ChaCha20Rng::from_seed(call.entropy.seed);
+        let wasi = WasiCtx::builder()
+            .args(arguments)
+            .envs(&call.env)
+            .initial_cwd(&call.cwd)
+            .insecure_random_seed(rand::RngExt::random(&mut random))
+            .insecure_random(ChaCha20Rng::from_rng(&mut random))
+            .secure_random(random)
+            .max_random_size(1 << 20)
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_HANDLES);
+        Self {
+            table,
+            mounts: Mounts { table: call.mounts.clone(), journal: call.journal.clone() },
+            preopens: vec![("/".into(), "/".into())],
+            clock: Clock::starting_at(call.entropy.clock_ms),
+            printed: Capture::default(),
+            limiter: Limiter::default(),
+            network: Network { endpoint: None, journal: call.journal.clone() },
+            imports: Imports::default(),
+            wasi,
+            http: WasiHttpCtx::new(),
+        }
+    }
+
+    /// For programs that know nothing of Lockgate. Their libc starts in `/` whatever it is told,
+    /// but looks under a preopen named `.` for any path that no other preopen claims.
+    pub fn preopen_each_mount(&mut self, cwd: &str) {
+        let mounts = self.mounts.table.iter().map(|mount| (mount.at.clone(), mount.at.clone()));
+        self.preopens = [(".".into(), cwd.into())].into_iter().chain(mounts).collect();
+    }
+
+    /// The sockets' state, in which everything is refused, for a call that is about to be.
+    fn denied_sockets(&mut self) -> WasiSocketsCtxView<'_> {
+        self.mounts.journal.note_denial("a socket".into(), "guests have no sockets");
+        self.sockets()
+    }
+}
+
+pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    plugin::add_to_linker(&mut linker)?;
+    // These replace what wasmtime-wasi put there.
+    linker.allow_shadowing(true);
+    fs::add_to_linker(&mut linker)?;
+    clock::add_to_linker(&mut linker)?;
+    capture::add_to_linker(&mut linker)?;
+    tcp_create_socket::add_to_linker::<_, WasiSockets>(&mut linker, State::denied_sockets)?;
+    udp_create_socket::add_to_linker::<_, WasiSockets>(&mut linker, State::denied_sockets)?;
+    ip_name_lookup::add_to_linker::<_, WasiSockets>(&mut linker, State::denied_sockets)?;
+    Ok(linker)
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.network }
+    }
+}
