@@ -88,25 +88,35 @@ fn build_stale() -> Result<()> {
 
 fn build(name: &str, target_dir: &Path) -> Result<Vec<u8>> {
     let package = name.rsplit('/').next().unwrap_or(name);
+    // The builder's paths must stay out of the components' panic messages.
+    let registries = registries()?;
+    let flags = registries.iter().map(|path| format!("--remap-path-prefix={path}=/crates"));
     run(Command::new("cargo")
         .current_dir("guests")
         .args(["build", "--release", "--target", TARGET, "--package", package])
         .env("CARGO_TARGET_DIR", target_dir)
-        .env("CARGO_ENCODED_RUSTFLAGS", path_remapping()?.join("\x1f")))?;
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.collect::<Vec<_>>().join("\x1f")))?;
     let is_library = Path::new("guests").join(name).join("src/lib.rs").exists();
     let file = if is_library { package.replace('-', "_") } else { package.into() };
-    Ok(fs::read(target_dir.join(TARGET).join("release").join(file + ".wasm"))?)
+    let mut component = fs::read(target_dir.join(TARGET).join("release").join(file + ".wasm"))?;
+    // The flags do not reach a standard library that was built from source on this machine.
+    for path in &registries {
+        while let Some(at) = memchr::memmem::find(&component, path.as_bytes()) {
+            component[at..at + path.len()].fill(b'/');
+        }
+    }
+    Ok(component)
 }
 
-/// Flags that keep the builder's paths out of the components' panic messages.
-fn path_remapping() -> Result<Vec<String>> {
+/// The folders that cargo unpacks dependencies into.
+fn registries() -> Result<Vec<String>> {
     let cargo_home = PathBuf::from(env::var_os("CARGO_HOME").context("run this through cargo")?);
-    let registries = WalkDir::new(cargo_home.join("registry/src")).min_depth(1).max_depth(1);
-    let flags = registries
+    let folders = WalkDir::new(cargo_home.join("registry/src")).min_depth(1).max_depth(1);
+    folders
         .sort_by_file_name()
         .into_iter()
-        .map(|registry| Ok(format!("--remap-path-prefix={}=/crates", registry?.path().display())));
-    flags.collect()
+        .map(|folder| Ok(folder?.path().display().to_string()))
+        .collect()
 }
 
 fn run(command: &mut Command) -> Result<()> {

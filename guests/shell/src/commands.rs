@@ -6,6 +6,30 @@ use bashkit::{Bash, Command, CommandContext, CommandStatus, ExecOptions, Result,
 
 use crate::session::CANNOT_RUN;
 
+const KILLED_BY_SIGPIPE: i32 = 141;
+
+/// Whether a line on stderr says that a command stopped at such a limit. In a pipeline its exit code
+/// would be lost, and the script would go on with part of the data.
+pub fn is_cap_notice(line: &str) -> bool {
+    let capped = ["awk: ", "expand: ", "find: ", "jq: ", "numfmt: ", "unexpand: "];
+    capped.iter().any(|name| line.starts_with(name))
+        && line.contains("limit")
+        && line.contains("exceed")
+}
+
+/// `yes`, until its reader has had enough.
+pub struct Yes;
+
+#[async_trait]
+impl Command for Yes {
+    async fn execute(&self, context: CommandContext<'_>) -> Result<CommandStatus> {
+        let line = if context.args.is_empty() { "y".into() } else { context.args.join(" ") };
+        let lines = format!("{line}\n").repeat(1024);
+        while context.stdout.write_all(lines.as_bytes()).await.is_ok() {}
+        Ok(CommandStatus::with_code(KILLED_BY_SIGPIPE))
+    }
+}
+
 /// `sleep`, for longer than a minute too.
 pub struct Sleep;
 

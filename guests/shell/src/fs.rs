@@ -7,19 +7,29 @@ use std::time::SystemTime;
 
 use bashkit::{DirEntry, FileType, FsBackend, Metadata, Result, async_trait};
 
+/// bashkit knows it in a redirection, but not as a command's argument.
+const NULL: &str = "/dev/null";
+
 pub struct SlotFs;
 
 #[async_trait]
 impl FsBackend for SlotFs {
     async fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        Ok(fs::read(path)?)
+        if path == NULL { Ok(Vec::new()) } else { Ok(fs::read(path)?) }
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {
-        Ok(fs::write(path, content)?)
+        // `sed -i` tries a file beside its target first. Refused here, that is no denial to record.
+        if path.starts_with("/output") && path.to_string_lossy().contains("/.bashkit-") {
+            return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
+        }
+        if path == NULL { Ok(()) } else { Ok(fs::write(path, content)?) }
     }
 
     async fn append(&self, path: &Path, content: &[u8]) -> Result<()> {
+        if path == NULL {
+            return Ok(());
+        }
         Ok(fs::File::options().append(true).create(true).open(path)?.write_all(content)?)
     }
 
@@ -40,6 +50,9 @@ impl FsBackend for SlotFs {
     }
 
     async fn read_dir(&self, path: &Path) -> Result<Vec<DirEntry>> {
+        if path == "/dev" {
+            return Ok(Vec::new());
+        }
         let entries = fs::read_dir(path)?.map(|entry| {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -49,7 +62,7 @@ impl FsBackend for SlotFs {
     }
 
     async fn exists(&self, path: &Path) -> Result<bool> {
-        Ok(fs::symlink_metadata(path).is_ok())
+        Ok(metadata(path).is_ok())
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
@@ -57,7 +70,7 @@ impl FsBackend for SlotFs {
     }
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
-        Ok(fs::write(to, fs::read(from)?)?)
+        self.write(to, &self.read(from).await?).await
     }
 
     async fn symlink(&self, _target: &Path, _link: &Path) -> Result<()> {
@@ -79,6 +92,10 @@ impl FsBackend for SlotFs {
 }
 
 fn metadata(path: &Path) -> io::Result<Metadata> {
+    if Path::new(NULL).starts_with(path) && path != "/" {
+        let file_type = if path == NULL { FileType::File } else { FileType::Directory };
+        return Ok(Metadata { file_type, ..Metadata::default() });
+    }
     let found = fs::symlink_metadata(path)?;
     let file_type = match found.file_type() {
         kind if kind.is_dir() => FileType::Directory,

@@ -8,7 +8,7 @@ use bashkit::{
     Bash, BashBuilder, Error, ExecOptions, ExecutionLimits, MemoryLimits, PosixFs, SessionLimits,
 };
 
-use crate::commands::{Seq, Sleep};
+use crate::commands::{Seq, Sleep, Yes, is_cap_notice};
 use crate::fs::SlotFs;
 
 // The exit codes that the host takes as a fault and never as a verdict.
@@ -24,7 +24,10 @@ pub fn builder() -> BashBuilder {
         .session_limits(SessionLimits::unlimited())
         .memory_limits(MemoryLimits::unlimited())
         .command("seq", Seq)
-        .command("sleep", Sleep);
+        .command("sleep", Sleep)
+        .command("yes", Yes)
+        // With no network these could only fail, and a gate would take that for an answer.
+        .builtin_filter(|name| !["curl", "wget", "http"].contains(&name));
     for (name, value) in std::env::vars() {
         builder = builder.env(name, value);
     }
@@ -66,6 +69,9 @@ pub fn run(
     let options = options.streaming(Box::new(move |stdout, stderr| {
         stream(stdout.as_bytes());
         stream(stderr.as_bytes());
+        if stderr.text_lossy().lines().any(is_cap_notice) {
+            lockgate_sdk::exit(CANNOT_RUN);
+        }
     }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let runtime = runtime.expect("a runtime without threads needs nothing from the host");

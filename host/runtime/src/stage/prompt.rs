@@ -78,15 +78,12 @@ fn slots(visit: &Visit) -> String {
 
 /// Names the input files as `before` left them.
 pub(super) fn first_turn(visit: &Visit) -> Outcome<String> {
-    let files = visit.slots.input.list("")?;
-    let inputs = match files.is_empty() {
-        true => "`$INPUT` is empty.".into(),
-        false => format!(
-            "Your input:\n{}",
-            lines(files.iter().map(|(name, _)| format!("- $INPUT/{name}")))
-        ),
-    };
-    Ok(format!("{inputs}\n\nFollow your instructions, and write the result to the path $OUTPUT"))
+    let names: Vec<String> =
+        visit.slots.input.list("")?.into_iter().map(|(name, _)| name).collect();
+    let inputs = if names.is_empty() { "nothing".into() } else { names.join(", ") };
+    Ok(format!(
+        "`$INPUT` holds: {inputs}\n\nWrite what your instructions ask for to the path $OUTPUT"
+    ))
 }
 
 /// What to tell an agent that stops with something in `$TMP`.

@@ -235,7 +235,9 @@ impl types::HostDescriptor for State {
         to: String,
     ) -> WasiResult<()> {
         let from = self.on_path(&folder, &from, |path| Ok(path.to_owned()))?;
-        self.on_path(&to_folder, &to, |to| self.mounts.rename(&from, to))
+        let to = self.on_path(&to_folder, &to, |path| Ok(path.to_owned()))?;
+        let moved = self.mounts.rename(&from, &to);
+        moved.map_err(|error| self.to_wasi(&format!("{from} -> {to}"), error))
     }
 
     async fn stat(&mut self, handle: Handle) -> WasiResult<DescriptorStat> {

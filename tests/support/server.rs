@@ -1,0 +1,126 @@
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::{Case, Ran};
+
+/// A Chat Completions server on the loopback, which gives its answers in order.
+pub struct Server {
+    pub base_url: String,
+    /// Each request's `Authorization` header and body.
+    requests: Arc<Mutex<Vec<(String, Value)>>>,
+    inner: Arc<tiny_http::Server>,
+}
+
+pub struct Answer {
+    head: String,
+    body: String,
+}
+
+impl Answer {
+    pub fn new(status: u16, header: &str, body: impl ToString) -> Self {
+        Self { head: format!("HTTP/1.1 {status} X\r\n{header}\r\n"), body: body.to_string() }
+    }
+
+    pub fn error(status: u16, message: &str) -> Self {
+        Self::new(status, "retry-after: 0", json!({ "error": { "message": message } }))
+    }
+
+    pub fn events(chunks: &[Value]) -> Self {
+        let events: String =
+            chunks.iter().map(|chunk| format!(": ping\r\n\r\ndata: {chunk}\n\n")).collect();
+        Self::new(200, "content-type: text/event-stream", events)
+    }
+
+    pub fn deltas(deltas: &[Value], finish: &str) -> Self {
+        let deltas = deltas.iter().map(|delta| json!({ "choices": [{ "delta": delta }] }));
+        let usage = json!({
+            "prompt_tokens": 100,
+            "completion_tokens": 10,
+            "prompt_tokens_details": { "cached_tokens": 40 },
+        });
+        let end = [
+            json!({ "choices": [{ "finish_reason": finish }] }),
+            json!({ "choices": [], "usage": usage }),
+        ];
+        Self::events(&deltas.chain(end).collect::<Vec<_>>())
+    }
+
+    pub fn text(text: &str) -> Self {
+        Self::deltas(&[json!({ "content": text })], "stop")
+    }
+
+    pub fn call(name: &str, arguments: impl ToString, finish: &str) -> Self {
+        let function = json!({ "name": name, "arguments": arguments.to_string() });
+        Self::deltas(
+            &[json!({ "tool_calls": [{ "index": 0, "id": "c1", "function": function }] })],
+            finish,
+        )
+    }
+
+    pub fn write(content: &str) -> Self {
+        Self::call("write", json!({ "path": "$OUTPUT", "content": content }), "tool_calls")
+    }
+}
+
+impl Server {
+    pub const KEY: &str = "sk-canary-0123456789";
+
+    pub fn new(answers: impl IntoIterator<Item = Answer>) -> Self {
+        let inner = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
+        let requests: Arc<Mutex<Vec<_>>> = Arc::default();
+        let (server, seen) = (inner.clone(), requests.clone());
+        let mut answers = answers.into_iter().collect::<Vec<_>>().into_iter();
+        std::thread::spawn(move || {
+            for mut request in server.incoming_requests() {
+                let key =
+                    request.headers().iter().find(|header| header.field.equiv("authorization"));
+                let key = key.map(|header| header.value.to_string()).unwrap_or_default();
+                let body = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+                seen.lock().unwrap().push((key, body));
+                let answer =
+                    answers.next().unwrap_or_else(|| Answer::error(400, "no answer is left"));
+                // The client may hang up once it has seen an error.
+                let _ = send(&answer, request.into_writer());
+            }
+        });
+        Self { base_url: format!("http://{}/v1", inner.server_addr()), requests, inner }
+    }
+
+    /// Makes this server the case's default intelligence, with [`Self::KEY`], and runs its flow.
+    pub fn start(&self, case: &Case, request: &str) -> Ran {
+        let provider =
+            ["--provider", "mock", "--base-url", &self.base_url, "--key-env", "MOCK_KEY"];
+        case.lockgate(
+            &[["intelligence", "set", "default", "--model", "m1"].as_slice(), &provider].concat(),
+        )
+        .ok();
+        case.run(case.command(&["run", "start", "./bot/main", request]).env("MOCK_KEY", Self::KEY))
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        self.requests.lock().unwrap().iter().map(|(key, _)| key.clone()).collect()
+    }
+
+    pub fn bodies(&self) -> Vec<Value> {
+        self.requests.lock().unwrap().iter().map(|(_, body)| body.clone()).collect()
+    }
+}
+
+/// In chunks of seven bytes, which split events, characters and keys.
+fn send(answer: &Answer, mut socket: impl Write) -> std::io::Result<()> {
+    write!(socket, "{}transfer-encoding: chunked\r\n\r\n", answer.head)?;
+    for chunk in answer.body.as_bytes().chunks(7) {
+        socket
+            .write_all(&[format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat())?;
+    }
+    socket.write_all(b"0\r\n\r\n")?;
+    socket.flush()
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.inner.unblock();
+    }
+}
