@@ -35,7 +35,7 @@ fn checks_run_in_order_and_each_failure_goes_into_the_same_conversation() {
     for (message, words) in
         told[1..].iter().zip(["Nothing was written", "1. Count them", "$OUTPUT#/n", "Use 2."])
     {
-        assert_has(&message, words);
+        assert_has(message, words);
         assert!(!message.contains("gate") && !message.contains("schema"), "{message}");
     }
     assert_eq!(ran.events("stage_end")[0]["output"]["path"], "stages/01-work/1/5/output.json");
@@ -123,7 +123,7 @@ fn long_gate_output_is_exact_in_the_capture_and_cut_for_the_agent_and_the_reason
     assert!(reason.len() <= 2048 && reason.starts_with("1\n2\n") && reason.ends_with("20000\n"));
     let feedback = ran.said("user")[1].split_once("\n\n").unwrap().1.to_owned();
     assert!((9_900..=10_000).contains(&feedback.len()) && feedback.ends_with("20000\n"));
-    assert_eq!(ran.read("stages/01-work/1/1/checks/gate/gate.sh.txt").lines().count(), 20_000);
+    assert_eq!(ran.read("stages/01-work/1/1/checks/gate.txt").lines().count(), 20_000);
 }
 
 #[test]

@@ -149,7 +149,7 @@ fn a_broken_tool_is_an_error_for_the_agent() {
         results.iter().zip(["126", "127", "512 MiB on memory", "16 MiB on output"])
     {
         assert!(result.starts_with('!'), "{result}");
-        assert_has(&result, words);
+        assert_has(result, words);
     }
 }
 

@@ -34,3 +34,39 @@ fn the_access_log_report_needs_no_model() {
         "Line 1 is not",
     );
 }
+
+/// Runs an example on its sample request, with its sample replies.
+fn scripted(example: &str, flow: &str) -> Ran {
+    let sample = format!("examples/{example}/sample");
+    start(
+        &Case::empty(),
+        &format!(
+            "./examples/{example}/{flow} @{sample}/request.txt --script {sample}/replies.json"
+        ),
+    )
+}
+
+#[test]
+fn triage_assesses_in_parallel_chooses_and_polishes_in_a_loop() {
+    let ran = scripted("triage", "report");
+    assert_has(ran.ok(), "10:30 UTC");
+    assert_eq!(ran.events("chose")[0]["chose"], "urgent");
+    assert_eq!(ran.events("loop_done")[0]["repeats"], 2);
+}
+
+#[test]
+fn digest_fans_out_to_a_subflow() {
+    let ran = scripted("digest", "week");
+    assert_eq!(ran.ok().lines().filter(|line| line.starts_with("- ")).count(), 3);
+    assert_eq!(
+        ran.column("subflow_call", "item"),
+        serde_json::json!(["note-10", "note-11", "note-12"])
+    );
+}
+
+#[test]
+fn explain_descends_into_smaller_questions() {
+    let ran = scripted("explain", "question");
+    assert_has(ran.ok(), "scatters");
+    assert_eq!(ran.column("subflow_call", "depth"), serde_json::json!([2, 2]));
+}

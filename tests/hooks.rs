@@ -10,6 +10,7 @@ fn before_rewrites_its_own_copy_of_the_input_once_and_has_no_output() {
     assert_eq!(ran.ok(), "THE REQUEST");
     assert_has(&ran.said("user")[0], "`$INPUT` holds: loud.txt\n");
     assert_eq!(ran.events("hook").len(), 1);
+    assert_eq!(ran.events("files")[0]["changed"][0]["path"], "/input/loud.txt");
     assert_eq!(ran.read("request.txt"), "the request");
 }
 

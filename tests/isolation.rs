@@ -6,12 +6,14 @@ use serde_json::json;
 
 use crate::support::*;
 
-const GATE_CAPTURE: &str = "stages/01-work/1/1/checks/gate/gate.wasm.txt";
+const GATE_CAPTURE: &str = "stages/01-work/1/1/checks/gate.txt";
 
 /// Has a gate try each line, and asserts that every one fails and the output is untouched.
 fn gate_fails_at(case: &Case, lines: &[&str]) -> Ran {
-    let ran = case.in_stage("gate.wasm", PROBE).start_with(&lines.join("\n"), writes("mine"), &[]);
+    let request = format!("read /output/work.txt\nwrite /tmp/own x\n{}", lines.join("\n"));
+    let ran = case.in_stage("gate.wasm", PROBE).start_with(&request, writes("mine"), &[]);
     assert_eq!(ran.ok(), "mine");
+    assert_has(ran.read(GATE_CAPTURE), "work.txt: ok \"mine\"\nwrite /tmp/own x: ok");
     for line in lines {
         assert_has(ran.read(GATE_CAPTURE), format!("{line}: failed"));
     }
@@ -92,6 +94,15 @@ fn an_agent_cannot_find_its_gate_or_the_home_even_when_they_are_shared() {
         let seen = &ran.said("tool")[0];
         assert_eq!(seen.contains("A-CANARY"), shared == ".", "{seen}");
         assert!(!seen.contains("GATE-") && !seen.contains("HOME-"), "{seen}");
+    }
+}
+
+#[test]
+fn a_directory_inside_the_assembly_or_the_runs_cannot_be_shared() {
+    let case = Case::new();
+    case.file("home/runs/.keep", "");
+    for shared in ["bot/flows", STAGE, "home/runs"] {
+        case.start_with("go", writes("x"), &["--in", shared]).refused("path-missing", shared);
     }
 }
 

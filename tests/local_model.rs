@@ -1,15 +1,12 @@
 //! A gated stage on a real model. Set `LOCKGATE_TEST_MODEL_URL` to a Chat Completions base URL, and
 //! `LOCKGATE_TEST_MODEL` to the model's name if the server has several.
 
-use std::io::Write;
-
 use crate::support::*;
 
 #[test]
 fn a_real_model_completes_a_gated_stage() {
     let Ok(url) = std::env::var("LOCKGATE_TEST_MODEL_URL") else {
-        // Written directly, because the harness hides what a passing test prints.
-        return writeln!(std::io::stderr(), "skipped: LOCKGATE_TEST_MODEL_URL is not set").unwrap();
+        return skip("LOCKGATE_TEST_MODEL_URL is not set");
     };
     let model = std::env::var("LOCKGATE_TEST_MODEL").unwrap_or("local".into());
     let case = Case::new();
@@ -17,7 +14,7 @@ fn a_real_model_completes_a_gated_stage() {
         .stage("timeout: 180", "Write a one-line greeting to the path $OUTPUT");
     case.sh(
         "gate.sh",
-        "grep -qiE 'hello|hi|greet|good' $1 || { echo 'Write Hello to the path $OUTPUT'; exit 1; }",
+        "grep -qiE '^(hello|hi|greetings|good)' $1 || { echo 'Write Hello to the path $OUTPUT'; exit 1; }",
     );
     let provider = format!(
         "providers:\n  local: {{ plugin: openai, base-url: '{url}', max-output-tokens: 100 }}"

@@ -2,17 +2,25 @@
 
 mod support;
 
+mod assembly_check;
 mod checks;
 mod commands;
+mod conformance;
+mod containers;
 mod endings;
 mod examples;
+mod fanout;
 mod hooks;
 mod isolation;
+mod library;
 mod local_model;
+mod plan;
 mod prompt;
+mod properties;
 mod provider;
 mod record;
 mod refusals;
 mod shell;
+mod subflows;
 mod tools;
 mod workspace;

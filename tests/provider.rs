@@ -93,7 +93,7 @@ fn only_errors_that_may_clear_are_retried() {
     assert_eq!(server.keys().len(), 5);
 
     for (status, message, words) in [
-        (401, "bad key", "refused the key"),
+        (401, "bad key", "needs a valid key"),
         (429, "insufficient_quota", "out of quota"),
         (400, "it exceeds the available context size", "so long a conversation"),
         (404, "no such model", "no such model"),
@@ -112,6 +112,10 @@ fn a_cut_off_turn_runs_nothing_and_is_not_a_finish() {
     assert_eq!(ran.ok(), "whole\n");
     assert_eq!(ran.column("turn", "stop"), json!(["length", "toolUse", "stop"]));
     assert!(ran.events("sent_back").is_empty());
+
+    let endless = Server::new((0..9).map(|_| Answer::deltas(&[], "length")));
+    assert_has(endless.start(&Case::new(), "go").ended(2, "fault"), "max-output-tokens");
+    assert_eq!(endless.keys().len(), 5);
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! What a run leaves behind, however it ends.
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::process::Child;
 
 use serde_json::json;
 
@@ -55,10 +54,7 @@ fn each_guest_call_has_its_own_recorded_clock_and_seed() {
     let gate = calls.last().unwrap();
     assert_eq!((&gate["guest"], &gate["stage"]), (&json!("gate.wasm"), &json!("01-work")));
     let seconds = gate["clock_ms"].as_u64().unwrap() / 1000;
-    assert_eq!(
-        ran.read("stages/01-work/1/1/checks/gate/gate.wasm.txt"),
-        format!("now: ok {seconds}\n")
-    );
+    assert_eq!(ran.read("stages/01-work/1/1/checks/gate.txt"), format!("now: ok {seconds}\n"));
 }
 
 #[test]
@@ -83,21 +79,14 @@ fn waiting_run(case: &Case) -> Child {
     case.sh("gate.sh", "sleep 1000").sh("failure.sh", "true");
     let replies =
         json!([write("sealed"), "done", bash("echo x > $TMP/f"), write("draft"), "done", "done"]);
-    let child = case.scripted("go", replies, &[]).stderr(Stdio::piped()).spawn().unwrap();
-    let record = || std::fs::read_to_string(case.last_run()?.join("record.jsonl")).ok();
-    while !record().is_some_and(|record| record.contains(r#""guest":"gate.sh""#)) {
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    child
+    case.spawn_until(replies, "record.jsonl", r#""guest":"gate.sh""#)
 }
 
 #[test]
 fn a_signal_ends_the_run_with_a_whole_record_and_no_failure_hook() {
     for (name, code) in [("HUP", 129), ("INT", 130), ("TERM", 143)] {
         let case = Case::new();
-        let child = waiting_run(&case);
-        Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap();
-        let ran = Ran::new(&case, child.wait_with_output().unwrap());
+        let ran = case.signalled(waiting_run(&case), name);
         ran.ended(code, "signal");
         assert_eq!(ran.column("signal", "name"), json!([format!("SIG{name}")]));
         assert_eq!(ran.column("stage_end", "judged"), json!([true, false]));
@@ -108,13 +97,22 @@ fn a_signal_ends_the_run_with_a_whole_record_and_no_failure_hook() {
 }
 
 #[test]
+fn a_signal_during_a_failure_hook_ends_the_run_but_not_the_stage() {
+    let case = Case::new();
+    case.sh("stage", "exit 1").sh("failure", "sleep 1000");
+    let ran =
+        case.signalled(case.spawn_until(json!([]), "record.jsonl", r#""guest":"failure""#), "INT");
+    ran.ended(130, "signal");
+    assert_eq!(ran.column("stage_end", "cause"), json!(["rejected"]));
+}
+
+#[test]
 fn a_killed_run_is_crashed_and_keeps_what_it_sealed() {
     let case = Case::new();
-    let mut child = waiting_run(&case);
+    let child = waiting_run(&case);
     let state = || case.lockgate(&["run", "list", "--json"]).json()["data"][0]["state"].clone();
     assert_eq!(state(), "running");
-    child.kill().unwrap();
-    child.wait().unwrap();
+    case.signalled(child, "KILL");
     assert_eq!(state(), "crashed");
     assert_eq!(case.lockgate(&["run", "output", "last", "00-first"]).ok(), "sealed");
     assert_eq!(case.lockgate(&["run", "output", "last"]).code, 1);

@@ -61,7 +61,7 @@ fn a_malformed_assembly_shows_every_fault_with_its_line() {
 fn with_no_model_the_refusal_prints_the_command_that_sets_one() {
     let ran = Case::new().lockgate(&["run", "start", "./bot/main", "go"]);
     let message = ran.refused("intelligence-unresolved", "flows/main/01-work/STAGE.md");
-    assert_has(&message, "lockgate intelligence set default --provider PROVIDER --model MODEL");
+    assert_has(message, "lockgate intelligence set default --provider PROVIDER --model MODEL");
 }
 
 #[test]

@@ -72,3 +72,31 @@ fn a_skills_script_can_be_run() {
         "hi you\n"
     );
 }
+
+#[test]
+fn a_missing_or_foreign_program_named_by_its_path_is_a_fault_too() {
+    let foreign = "printf '#!/usr/bin/env python3\\nprint(1)' > lint.py; ./lint.py";
+    for script in [
+        "/usr/bin/python3 x 2>&1 || true",
+        "./lint | grep -q E || true",
+        "! command pytest",
+        foreign,
+    ] {
+        Case::new().sh("gate", script).start(writes("x")).ended(2, "fault");
+    }
+    let own_business = "cat < ./missing; echo 'find: rate limit exceeded' >&2; exit 75";
+    Case::new().sh("gate", own_business).start(writes("x")).ended(1, "blocked");
+}
+
+#[test]
+fn a_skills_script_keeps_its_shebang_options_and_may_have_crlf() {
+    let case = Case::new();
+    case.document("bot/skills/s/SKILL.md", "description: d", "").stage("retries: 0", "Work.");
+    case.file(
+        "bot/skills/s/check",
+        "#!/bin/sh -e\r\nif true; then\r\n  grep -q good $1\r\nfi\r\ntrue\r\n",
+    );
+    case.in_stage("gate", "#!/bin/bash --\n$SKILLS/s/check $1");
+    case.start(writes("bad")).ended(1, "exhausted");
+    case.start(writes("good")).ok();
+}

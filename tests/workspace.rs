@@ -106,3 +106,23 @@ fn tmp_is_shared_only_under_tmp_flow() {
         assert_eq!(programs(&case, &["touch $TMP/left", "ls $TMP"]).ok(), seen);
     }
 }
+
+#[test]
+fn a_secret_file_does_not_hide_a_match_from_a_recursive_grep() {
+    let case = Case::flow();
+    case.file("repo/.env", "A=1").file("repo/a.c", "// TODO\n");
+    assert_eq!(
+        programs(&case, &["grep -r TODO .; echo $?; ls -A"]).ok(),
+        "./a.c:// TODO\n0\n.env\na.c\n"
+    );
+}
+
+#[test]
+fn a_folder_that_holds_a_repository_cannot_be_moved() {
+    let case = Case::flow();
+    case.file("repo/vendor/.git/config", "").file("repo/vendor/f", "");
+    assert_has(
+        programs(&case, &["mv vendor moved; ls . vendor"]).ok(),
+        ".:\nvendor\n\nvendor:\nf\n",
+    );
+}

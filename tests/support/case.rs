@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -75,6 +75,26 @@ impl Case {
         self.in_stage(name, format!("#!/bin/sh\n{script}\n"))
     }
 
+    /// Writes files under `bot/`. A `.md` file's content is `KEYS|BODY`, and a path that ends in `/`
+    /// is an empty folder.
+    pub fn tree(&self, files: &[(&str, &str)]) -> &Self {
+        for (path, content) in files {
+            let path = format!("bot/{path}");
+            match content.split_once('|').filter(|_| path.ends_with(".md")) {
+                _ if path.ends_with('/') => fs::create_dir_all(self.path(&path)).unwrap(),
+                Some((keys, body)) => _ = self.document(&path, keys, body),
+                None => _ = self.file(&path, content),
+            }
+        }
+        self
+    }
+
+    /// Writes a program stage under `bot/`.
+    pub fn program(&self, folder: &str, script: &str) -> &Self {
+        self.document(&format!("bot/{folder}/STAGE.md"), "", "");
+        self.file(&format!("bot/{folder}/stage.sh"), format!("#!/bin/sh\n{script}\n"))
+    }
+
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lockgate"));
         command.args(words).current_dir(self.0.path()).stdin(Stdio::null()).env_clear();
@@ -109,6 +129,25 @@ impl Case {
         self.run(&mut self.scripted(request, replies, flags))
     }
 
+    /// Starts `./bot/main`, and returns once the run's `file` holds `text`.
+    pub fn spawn_until(&self, replies: Value, file: &str, text: &str) -> Child {
+        let mut child = self.scripted("go", replies, &[]).stderr(Stdio::piped()).spawn().unwrap();
+        let written = || fs::read_to_string(self.last_run()?.join(file)).ok();
+        while !written().is_some_and(|written| written.contains(text)) {
+            assert!(child.try_wait().unwrap().is_none(), "{:?}", child.wait_with_output());
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        child
+    }
+
+    pub fn signalled(&self, child: Child, signal: &str) -> Ran {
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {}", child.id())])
+            .status()
+            .unwrap();
+        Ran::new(self, child.wait_with_output().unwrap())
+    }
+
     /// The newest run's folder, if there is one.
     pub fn last_run(&self) -> Option<PathBuf> {
         let entries = fs::read_dir(self.path("home/runs")).ok()?.map(|entry| entry.unwrap().path());
@@ -126,7 +165,7 @@ pub struct Ran {
 }
 
 impl Ran {
-    pub fn new(case: &Case, output: Output) -> Self {
+    fn new(case: &Case, output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
         Self {

@@ -11,6 +11,10 @@ pub const PROBE: &[u8] = include_bytes!("../fixtures/probe.wasm");
 /// A typed gate whose verdict is whatever the output says.
 pub const TYPED_GATE: &[u8] = include_bytes!("../fixtures/typed-gate.wasm");
 
+/// A script that writes its inputs' names and contents to its output, on one line.
+pub const SHOW_INPUTS: &str =
+    r#"for f in $INPUT/*; do printf '%s(%s)' "${f##*/}" "$(cat "$f")"; done > $OUTPUT"#;
+
 /// A scripted reply that calls one tool.
 pub fn call(name: &str, arguments: Value) -> Value {
     json!([{ "type": "toolCall", "id": "call", "name": name, "arguments": arguments }])
@@ -43,4 +47,10 @@ pub fn files_under(folder: &std::path::Path) -> std::collections::BTreeMap<Strin
 pub fn assert_has(text: impl AsRef<str>, wanted: impl AsRef<str>) {
     let (text, wanted) = (text.as_ref(), wanted.as_ref());
     assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
+}
+
+/// Says why a test does nothing. It writes directly, because the harness hides what passing tests print.
+pub fn skip(why: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {why}\n").as_bytes())
+        .unwrap();
 }

@@ -1,5 +1,7 @@
 //! The control tools. Each turns a model's call into a decision, which the host checks.
 
+mod subflow;
+
 use lockgate_sdk::control::decisions::{self, ItemState};
 use lockgate_sdk::control::{Guest, ToolSpec, export};
 use lockgate_sdk::tools::{parse, spec};
@@ -29,6 +31,25 @@ struct Reason {
     reason: String,
 }
 
+#[derive(Deserialize)]
+struct Continue {
+    answer: Answer,
+    reason: String,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Answer {
+    Continue,
+    Stop,
+}
+
+#[derive(Deserialize)]
+struct Select {
+    name: String,
+    reason: String,
+}
+
 impl Guest for Control {
     fn describe() -> Vec<ToolSpec> {
         decisions::granted().iter().filter_map(|decision| tool_for(decision)).collect()
@@ -40,6 +61,15 @@ impl Guest for Control {
             "refuse" => decisions::refuse(&parse::<Reason>(&arguments)?.reason)?,
             "fault" => decisions::fault(&parse::<Reason>(&arguments)?.reason)?,
             "clean-temp" => decisions::clean_temp()?,
+            "continue" => {
+                let Continue { answer, reason } = parse(&arguments)?;
+                decisions::continue_(answer == Answer::Continue, &reason)?;
+            }
+            "select" => {
+                let Select { name, reason } = parse(&arguments)?;
+                decisions::select(&name, &reason)?;
+            }
+            "subflow" => return subflow::call(parse(&arguments)?),
             _ => return Err(format!("There is no tool named {name}.")),
         }
         Ok("Done.".into())
@@ -81,6 +111,22 @@ fn tool_for(decision: &str) -> Option<ToolSpec> {
             &["reason"],
         ),
         "clean-temp" => spec("clean-temp", "Delete everything in $TMP.", json!({}), &[]),
+        "continue" => spec(
+            "continue",
+            "Answer the question: `continue` to go round again, or `stop`.",
+            json!({
+                "answer": { "type": "string", "enum": ["continue", "stop"] },
+                "reason": { "type": "string" },
+            }),
+            &["answer", "reason"],
+        ),
+        "select" => spec(
+            "select",
+            "Pick one of the listed alternatives by its name. This ends your work.",
+            json!({ "name": { "type": "string" }, "reason": { "type": "string" } }),
+            &["name", "reason"],
+        ),
+        "subflow" => subflow::tool(),
         _ => return None,
     })
 }

@@ -8,15 +8,6 @@ use crate::session::CANNOT_RUN;
 
 const KILLED_BY_SIGPIPE: i32 = 141;
 
-/// Whether a line on stderr says that a command stopped at such a limit. In a pipeline its exit code
-/// would be lost, and the script would go on with part of the data.
-pub fn is_cap_notice(line: &str) -> bool {
-    let capped = ["awk: ", "expand: ", "find: ", "jq: ", "numfmt: ", "unexpand: "];
-    capped.iter().any(|name| line.starts_with(name))
-        && line.contains("limit")
-        && line.contains("exceed")
-}
-
 /// `yes`, until its reader has had enough.
 pub struct Yes;
 

@@ -3,19 +3,32 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use bashkit::{DirEntry, FileType, FsBackend, Metadata, Result, async_trait};
 
+use crate::script::{runnable, shebang_options};
+
 /// bashkit knows it in a redirection, but not as a command's argument.
 const NULL: &str = "/dev/null";
 
-pub struct SlotFs;
+pub struct SlotFs {
+    /// Set while `grep` runs. A secret file in its way would make it exit 2, and `if grep -r` would
+    /// read that as no match, so such files are left out of the listings that it sees.
+    pub is_searching: Arc<AtomicBool>,
+}
 
 #[async_trait]
 impl FsBackend for SlotFs {
     async fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        if path == NULL { Ok(Vec::new()) } else { Ok(fs::read(path)?) }
+        let bytes = if path == NULL { Vec::new() } else { fs::read(path)? };
+        // bashkit runs a script that another calls as it reads it, ignoring the shebang's options.
+        Ok(match shebang_options(&bytes).filter(|_| path.starts_with("/skills")) {
+            Some(options) => runnable(&bytes, &options).into_bytes(),
+            None => bytes,
+        })
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {
@@ -58,7 +71,16 @@ impl FsBackend for SlotFs {
             let name = entry.file_name().to_string_lossy().into_owned();
             Ok(DirEntry { name, metadata: metadata(&entry.path())? })
         });
-        entries.collect()
+        let mut entries = entries.collect::<Result<Vec<DirEntry>>>()?;
+        if self.is_searching.load(Relaxed) {
+            // The host lists a secret file as empty, so only empty files need trying.
+            entries.retain(|DirEntry { name, metadata }| {
+                metadata.size > 0
+                    || !metadata.file_type.is_file()
+                    || fs::File::open(path.join(name)).is_ok()
+            });
+        }
+        Ok(entries)
     }
 
     async fn exists(&self, path: &Path) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod fs;
+mod notices;
 mod script;
 mod session;
 mod tool;

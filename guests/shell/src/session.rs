@@ -2,14 +2,17 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use bashkit::hooks::HookAction;
 use bashkit::{
     Bash, BashBuilder, Error, ExecOptions, ExecutionLimits, MemoryLimits, PosixFs, SessionLimits,
 };
 
-use crate::commands::{Seq, Sleep, Yes, is_cap_notice};
+use crate::commands::{Seq, Sleep, Yes};
 use crate::fs::SlotFs;
+use crate::notices;
 
 // The exit codes that the host takes as a fault and never as a verdict.
 pub const CANNOT_RUN: u8 = 126;
@@ -17,8 +20,14 @@ pub const NOT_FOUND: u8 = 127;
 
 /// A shell whose limits are the host's. bashkit's own would give wrong answers.
 pub fn builder() -> BashBuilder {
+    let is_searching = Arc::new(AtomicBool::new(false));
     let mut builder = Bash::builder()
-        .fs(Arc::new(PosixFs::new(SlotFs)))
+        .fs(Arc::new(PosixFs::new(SlotFs { is_searching: is_searching.clone() })))
+        .before_tool(Box::new(move |tool| {
+            is_searching
+                .store(["grep", "egrep", "fgrep", "rg"].contains(&tool.name.as_str()), Relaxed);
+            HookAction::Continue(tool)
+        }))
         .cwd(std::env::var("PWD").unwrap_or_else(|_| "/".into()))
         .limits(lifted_limits())
         .session_limits(SessionLimits::unlimited())
@@ -69,7 +78,7 @@ pub fn run(
     let options = options.streaming(Box::new(move |stdout, stderr| {
         stream(stdout.as_bytes());
         stream(stderr.as_bytes());
-        if stderr.text_lossy().lines().any(is_cap_notice) {
+        if stderr.text_lossy().lines().any(notices::is_cap) {
             lockgate_sdk::exit(CANNOT_RUN);
         }
     }));

@@ -111,8 +111,20 @@ pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Fau
         let words = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         // The parser counts lines from the fence, so its own position would mislead.
         let words = words.split(" at line ").next().unwrap_or_default();
-        invalid(format!("Fix its YAML: {words}.")).at_line(error.location().map(|at| at.line()))
+        let fault = match is_limit(&error) {
+            true => Fault::new(Code::LimitExceeded, path, format!("{words}. Use fewer aliases.")),
+            false => invalid(format!("Fix its YAML: {words}.")),
+        };
+        fault.at_line(error.location().map(|at| at.line()))
     })
+}
+
+fn is_limit(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
+    match error {
+        AliasError { error, .. } => is_limit(error),
+        _ => matches!(error, Budget { .. } | AliasReplayLimitExceeded { .. }),
+    }
 }
 
 /// The `description` of a `SKILL.md`, on one line.

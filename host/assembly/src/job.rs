@@ -18,10 +18,21 @@ use crate::{load, target};
 pub struct Invocation {
     pub target: String,
     pub request: Option<RequestSource>,
-    /// Options and declared slots, each by its flag's name without the dashes.
-    pub flags: Vec<(String, String)>,
+    /// Options and declared slots, each by its flag's name without the dashes, with its value if it
+    /// was given one.
+    pub flags: Vec<(String, Option<String>)>,
     /// The directory that `$PWD` is a view of.
     pub workspace: Option<PathBuf>,
+}
+
+/// What the job is wanted for, which decides what must be at hand.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Run,
+    /// No intelligence has to be defined.
+    ScriptedRun,
+    /// Nor do slots and working directories have to be supplied.
+    Plan,
 }
 
 /// An invocation in which nothing is wrong that can be known without compiling a guest.
@@ -42,19 +53,24 @@ pub struct Job {
 
 impl Job {
     /// Returns the job, or every fault of the first phase that has any, in path order.
-    /// When it is `scripted`, no intelligence has to be defined.
-    pub fn check(invocation: Invocation, home: &Path, scripted: bool) -> Result<Self, Vec<Fault>> {
+    pub fn check(
+        invocation: Invocation,
+        home: &Path,
+        purpose: Purpose,
+    ) -> Result<Self, Vec<Fault>> {
         let mut faults = Vec::new();
-        let job = Self::assemble(invocation, home, &mut faults);
-        if let Some(job) = job.as_ref().filter(|_| !scripted) {
-            job.check_intelligences(&mut faults);
-        }
+        let job = Self::assemble(invocation, home, purpose, &mut faults);
         faults.sort();
         faults.dedup();
         job.filter(|_| faults.is_empty()).ok_or(faults)
     }
 
-    fn assemble(invocation: Invocation, home: &Path, faults: &mut Vec<Fault>) -> Option<Self> {
+    fn assemble(
+        mut invocation: Invocation,
+        home: &Path,
+        purpose: Purpose,
+        faults: &mut Vec<Fault>,
+    ) -> Option<Self> {
         let config = Config::read(home, faults);
         let faults_of_home = faults.len();
         let request = invocation.request.map(|source| request::read(source, faults));
@@ -62,6 +78,10 @@ impl Job {
         let target = noted(target::resolve(&invocation.target, home), faults)?;
         let assembly = load::assembly(&target.root, faults)?;
 
+        // The format has a missing intelligence outrank an `--intelligence` with no name after it.
+        let unnamed =
+            invocation.flags.extract_if(.., |flag| *flag == ("intelligence".into(), None)).count()
+                > 0;
         let mut flags = Keys::of_flags(&invocation.flags, faults);
         let overrides = Authored::read(&mut flags, Rung::Command).over(&task.unwrap_or_default());
         let mut path_of = |name| flags.take(name, "a path", |path| path.as_str().map(Into::into));
@@ -71,7 +91,8 @@ impl Job {
             return None;
         }
 
-        let slots = slots::supplied(slots, faults);
+        let slots =
+            if purpose == Purpose::Plan { Vec::new() } else { slots::supplied(slots, faults) };
         let flow = noted(select(&assembly, target.flow.as_deref()), faults)?;
         let job = Self {
             children: assembly.children(flow),
@@ -85,8 +106,16 @@ impl Job {
             config,
             overrides,
         };
-        job.check_paths(faults);
         job.check_inputs(faults);
+        if purpose != Purpose::Plan {
+            job.check_paths(faults);
+        }
+        if purpose == Purpose::Run {
+            job.check_intelligences(faults);
+        }
+        if unnamed && faults.iter().all(|fault| fault.code != Code::IntelligenceUnresolved) {
+            faults.push(Fault::new(Code::RequestInvalid, "--intelligence", "Give it a value."));
+        }
         Some(job)
     }
 

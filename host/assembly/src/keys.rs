@@ -30,8 +30,8 @@ impl<'a> Keys<'a> {
         Self { file: Some(file), fields, known: Vec::new(), faults }
     }
 
-    pub fn of_flags(flags: &[(String, String)], faults: &'a mut Vec<Fault>) -> Self {
-        let field = |value: &String| Field { value: value.as_str().into(), line: None };
+    pub fn of_flags(flags: &[(String, Option<String>)], faults: &'a mut Vec<Fault>) -> Self {
+        let field = |value: &Option<String>| Field { value: value.as_deref().into(), line: None };
         let fields = flags.iter().map(|(name, value)| (name.clone(), field(value))).collect();
         Self { file: None, fields, known: Vec::new(), faults }
     }
@@ -45,6 +45,10 @@ impl<'a> Keys<'a> {
     ) -> Option<T> {
         self.known.push(key.into());
         let Field { value, line } = self.fields.remove(key)?;
+        if self.file.is_none() && value.is_null() {
+            self.refuse(Code::RequestInvalid, key, line, format!("Give it a value: {expected}."));
+            return None;
+        }
         parse(&value).or_else(|| {
             self.refuse(Code::ValueInvalid, key, line, format!("`{key}` must be {expected}."));
             None

@@ -16,6 +16,7 @@ mod options;
 mod program;
 mod reach;
 mod request;
+mod rows;
 mod schema;
 mod slots;
 mod snapshot;
@@ -25,7 +26,7 @@ pub use config::{Config, Intelligence, REASONING_LEVELS};
 pub use document::{parse_yaml, skill_description};
 pub use fault::{Code, Fault};
 pub use graph::*;
-pub use job::{Invocation, Job};
+pub use job::{Invocation, Job, Purpose};
 pub use options::{Authored, LocalContext, Options, Rung, Setting};
 pub use program::{Program, ProgramKind};
 pub use reach::{Depth, MAX_SUBFLOW_CALLS};
@@ -35,6 +36,6 @@ pub use slots::{RESERVED_FLAGS, Slot};
 pub use snapshot::{Snapshot, SourceFile};
 
 /// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.
-fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(512 << 10, 4 << 20, level)
 }

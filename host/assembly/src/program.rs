@@ -52,6 +52,10 @@ fn kind_of(name: &str, file: &SourceFile) -> Result<ProgramKind, &'static str> {
     let is_native = NATIVE_MAGIC.iter().any(|magic| file.bytes.starts_with(magic));
     if file.bytes.starts_with(b"\0asm") || (name.ends_with(".wasm") && !is_native) {
         Ok(ProgramKind::Wasm)
+    } else if is_native && !file.executable {
+        Err(
+            "It is a native program, and those do not run in the sandbox. Build it for wasm32-wasip2.",
+        )
     } else if !file.executable {
         Err("It has no executable bit. Set it with `chmod +x`.")
     } else if is_native {

@@ -8,7 +8,7 @@ use crate::graph::{Assembly, FlowId, Flows, Kind, NodeId};
 pub const MAX_SUBFLOW_CALLS: u64 = 10;
 
 /// How far down a run is.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Depth {
     /// The subflow calls above it.
     pub calls: u64,

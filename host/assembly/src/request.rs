@@ -53,14 +53,18 @@ fn task(path: &str, faults: &mut Vec<Fault>) -> Result<(Request, Authored), Faul
         .map_err(|error| unreadable(path, error))?;
     let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
     let extension = extension.filter(|text| Request::is_extension(text)).unwrap_or("txt");
+    let has_fence = document::opens_with_fence(bytes.strip_prefix(BOM).unwrap_or(&bytes));
     // Any other file is data, which may start as it likes.
-    let is_document =
-        extension == "md" || document::opens_with_fence(bytes.strip_prefix(BOM).unwrap_or(&bytes));
+    let is_document = extension == "md" || (has_fence && ["markdown", "txt"].contains(&extension));
     let mut options = Authored::default();
     if is_document && let Some((fields, body)) = document::frontmatter(path, &bytes)? {
         let mut keys = Keys::of_file(path, fields, faults);
         options = Authored::read(&mut keys, Rung::Task);
+        let before = keys.faults.len();
         keys.finish();
+        for fault in &mut faults[before..] {
+            fault.sentence += " To pass the file as it is, give it on stdin.";
+        }
         bytes = body.to_vec();
     }
     Ok((Request { bytes, extension: extension.into(), via: "task" }, options))

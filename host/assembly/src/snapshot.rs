@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,6 +11,8 @@ use sha2::{Digest, Sha256};
 
 use crate::fault::{Code, Fault};
 
+pub(crate) const FORMAT_ENTRIES: [&str; 6] =
+    ["ASSEMBLY.md", "flows", "skills", "subflows", "README.md", "LICENSE"];
 const MAX_ENTRIES: usize = 100_000;
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -67,9 +69,44 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// All that is visible under `root`, held to an assembly's limits but not to its grammar.
+    pub fn of_folder(root: &Path) -> Result<Self, Vec<Fault>> {
+        let (mut snapshot, mut faults) = (Self::default(), Vec::new());
+        let limit = snapshot.read(root, |_| true, &mut faults).err();
+        faults.extend(limit);
+        if faults.is_empty() { Ok(snapshot) } else { Err(faults) }
+    }
+
+    /// The format's own entries under `root`, which are what an assembly's hash covers.
+    pub fn of_assembly(root: &Path, faults: &mut Vec<Fault>) -> Option<Self> {
+        let mut snapshot = Self::default();
+        let read = snapshot.read(root, |name| FORMAT_ENTRIES.contains(&name), faults);
+        read.map_err(|fault| faults.push(fault)).ok().map(|()| snapshot)
+    }
+
+    /// Writes every folder and file into the existing folder `root`.
+    pub fn write_to(&self, root: &Path) -> io::Result<()> {
+        for entry in self.folders.values().flatten() {
+            let path = root.join(&entry.path);
+            match entry.file() {
+                None => fs::create_dir(path)?,
+                Some(file) => {
+                    let mode = if file.executable { 0o755 } else { 0o644 };
+                    fs::File::options()
+                        .write(true)
+                        .create_new(true)
+                        .mode(mode)
+                        .open(path)?
+                        .write_all(&file.bytes)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Reads the root's entries named by `wanted`, and all under them. Dot-entries are left out.
     /// An error is a limit, after which nothing more is worth saying.
-    pub(crate) fn read(
+    fn read(
         &mut self,
         root: &Path,
         wanted: impl Fn(&str) -> bool,
@@ -134,11 +171,6 @@ impl Snapshot {
         entries.filter(|entry| entry.name != "README.md" || entry.is_folder()).collect()
     }
 
-    /// Every file, with its path from the root.
-    pub fn files(&self) -> impl Iterator<Item = (&str, &SourceFile)> {
-        files_of(self.folders.values())
-    }
-
     /// Every file under `folder`, with its path from the root.
     pub fn files_under(&self, folder: &str) -> impl Iterator<Item = (&str, &SourceFile)> {
         // `0` is the character after `/`.
@@ -149,7 +181,7 @@ impl Snapshot {
     /// The format's hash of an assembly: one line for each file, in path order.
     pub fn hash(&self) -> String {
         let mut hasher = Sha256::new();
-        for (path, file) in self.files().collect::<BTreeMap<_, _>>() {
+        for (path, file) in files_of(self.folders.values()).collect::<BTreeMap<_, _>>() {
             let mark = if file.executable { ":x" } else { "" };
             hasher.update(format!("{path}:{}{mark}\n", file.sha256()));
         }

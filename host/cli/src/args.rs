@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use lockgate_assembly::{Code, Fault, Invocation, REASONING_LEVELS, RequestSource};
+use lockgate_assembly::REASONING_LEVELS;
 
 use crate::error::Error;
+use crate::job_args::{JobArgs, name_slots};
 use crate::out::Out;
 use crate::page::Paging;
 
@@ -32,6 +33,9 @@ pub enum Noun {
     /// Start runs and read them back
     #[command(subcommand)]
     Run(RunCommand),
+    /// Check, plan, make and install assemblies
+    #[command(subcommand)]
+    Assembly(AssemblyCommand),
     /// Choose the models that workflows run on
     #[command(subcommand)]
     Intelligence(IntelligenceCommand),
@@ -53,6 +57,9 @@ pub enum RunCommand {
     Events {
         /// An id, the start of one, or `last`
         run: String,
+        /// Those of a child run instead, by the path that `run show` gives for it
+        #[arg(long, value_name = "PATH")]
+        child: Option<String>,
     },
     /// Print a run's or a stage's sealed output, after checking its hash
     Output {
@@ -67,38 +74,47 @@ pub enum RunCommand {
 }
 
 #[derive(Subcommand)]
+pub enum AssemblyCommand {
+    /// Make a small assembly that works, to start from
+    New { folder: PathBuf },
+    /// Find every fault, or list each stage with its inputs. Nothing is run
+    #[command(after_help = SLOT_HELP)]
+    Check(Box<CheckArgs>),
+    /// Draw the graph, with the worst case of each part
+    Plan {
+        #[command(flatten)]
+        job: Box<JobArgs>,
+        /// Print a Mermaid flowchart
+        #[arg(long)]
+        mermaid: bool,
+    },
+    /// Copy an assembly into the home
+    Install {
+        /// A folder or a git URL, and optionally #SUBDIR
+        source: String,
+        /// What to call it [default: the source's last segment]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Give a working folder a name in the home, without copying it
+    Link {
+        path: PathBuf,
+        /// What to call it [default: the folder's name]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Fetch an installed assembly again, or all of them
+    Update { name: Option<String> },
+    /// Take an assembly out of the home. A link's folder stays
+    Remove { name: String },
+    /// List the home's assemblies
+    List(Paging),
+}
+
+#[derive(Subcommand)]
 pub enum IntelligenceCommand {
     /// Define an intelligence, and its provider if that is new
     Set(SetArgs),
-}
-
-/// What to run, and on what.
-#[derive(Args)]
-pub struct JobArgs {
-    /// ./ASSEMBLY/FLOW, or NAME/FLOW for an assembly in the home
-    target: String,
-    /// The request's text, or @FILE [default: standard input]
-    pub request: Option<String>,
-    #[arg(hide = true)]
-    surplus: Vec<String>,
-    /// Give the run a copy-on-write view of DIR as its working directory
-    #[arg(long = "in", value_name = "DIR")]
-    workspace: Option<PathBuf>,
-    /// Use this intelligence for every stage
-    #[arg(long, value_name = "NAME")]
-    intelligence: Option<String>,
-    /// The time that each agent, gate and hook gets
-    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
-    timeout: Option<String>,
-    /// How often a failed check may send an agent back
-    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
-    retries: Option<String>,
-    /// What to do with the workspace's AGENTS.md and skills: ignore, announce or use
-    #[arg(long, value_name = "HOW")]
-    local_context: Option<String>,
-    /// Filled by `name_slots`.
-    #[arg(long = "slot:", hide = true)]
-    slots: Vec<String>,
 }
 
 #[derive(Args)]
@@ -117,6 +133,17 @@ pub struct StartArgs {
 }
 
 #[derive(Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    #[command(flatten)]
+    pub paging: Paging,
+    /// Check it for a scripted run, which needs no intelligence
+    #[arg(long, value_name = "FILE")]
+    pub script: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct SetArgs {
     /// What workflows call it. Those that name none use `default`
     pub name: String,
@@ -132,45 +159,13 @@ pub struct SetArgs {
     /// The environment variable that holds the server's key
     #[arg(long, value_name = "NAME")]
     pub key_env: Option<String>,
-    /// How hard the model thinks, if it can be told
-    #[arg(long, default_value = "medium", value_parser = REASONING_LEVELS)]
-    pub reasoning: String,
+    /// How hard the model thinks, if it can be told [default: as before, or medium]
+    #[arg(long, value_parser = REASONING_LEVELS)]
+    pub reasoning: Option<String>,
 }
 
 fn correlation(text: &str) -> Result<String, &'static str> {
     (1..=256).contains(&text.len()).then(|| text.into()).ok_or("it must have 1 to 256 bytes")
-}
-
-impl JobArgs {
-    /// The invocation, with its request if that is an argument.
-    pub fn into_invocation(self) -> Result<Invocation, Vec<Fault>> {
-        let invalid = |word: &str, sentence| Fault::new(Code::RequestInvalid, word, sentence);
-        let surplus =
-            self.surplus.iter().map(|word| invalid(word, "A request is one argument. Quote it."));
-        let mut faults: Vec<Fault> = surplus.collect();
-        let options = [
-            ("intelligence", self.intelligence),
-            ("timeout", self.timeout),
-            ("retries", self.retries),
-            ("local-context", self.local_context),
-        ];
-        let options = options.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
-        let mut flags: Vec<(String, String)> = options.collect();
-        for slot in &self.slots {
-            match slot.split_once('=') {
-                None => faults
-                    .push(invalid(&format!("--{slot}"), "It is not a switch. Give it a value.")),
-                Some((name, _)) if flags.iter().any(|(given, _)| given == name) => {
-                    faults.push(invalid(&format!("--{name}"), "It is given twice. Keep one."));
-                }
-                Some((name, value)) => flags.push((name.into(), value.into())),
-            }
-        }
-        let request = self.request.map(RequestSource::Argument);
-        let invocation =
-            Invocation { target: self.target, request, flags, workspace: self.workspace };
-        if faults.is_empty() { Ok(invocation) } else { Err(faults) }
-    }
 }
 
 /// Parses `words`. How to answer is worked out first, since an error needs it too.
@@ -194,49 +189,4 @@ pub fn parse(words: Vec<OsString>) -> (Out, Result<Cli, Error>) {
         _ => Error::usage(&error),
     });
     (out, parsed)
-}
-
-/// Slots are flags that only the assembly knows, so each unknown `--name value` is handed to the
-/// parser as `--slot:=name=value`. The assembly then refuses those that it does not declare.
-fn name_slots(words: Vec<OsString>, command: &clap::Command) -> Vec<OsString> {
-    let is_known =
-        |name: &str| command.get_arguments().any(|argument| argument.get_long() == Some(name));
-    let (mut words, mut named) = (words.into_iter().peekable(), Vec::new());
-    while let Some(word) = words.next_if(|word| word != "--") {
-        let flag = word.to_str().and_then(|word| word.strip_prefix("--"));
-        let Some(flag) = flag.filter(|flag| !is_known(flag.split('=').next().unwrap_or(flag)))
-        else {
-            named.push(word);
-            continue;
-        };
-        let mut slot = OsString::from(format!("--slot:={flag}"));
-        let is_value =
-            |word: &OsString| !flag.contains('=') && !word.to_string_lossy().starts_with('-');
-        if let Some(value) = words.next_if(is_value) {
-            slot.extend(["=".into(), value]);
-        }
-        named.push(slot);
-    }
-    named.into_iter().chain(words).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_slot_can_be_named_like_a_flag() {
-        let mut root = Cli::command();
-        root.build();
-        let verbs = root.get_subcommands().flat_map(clap::Command::get_subcommands);
-        let with_slots = verbs.filter(|verb| verb.get_arguments().any(|a| a.get_id() == "slots"));
-        let flags: Vec<&str> = with_slots
-            .flat_map(clap::Command::get_arguments)
-            .filter_map(clap::Arg::get_long)
-            .collect();
-        assert!(flags.contains(&"script"));
-        for flag in flags.into_iter().filter(|flag| !flag.contains(['-', ':'])) {
-            assert!(lockgate_assembly::RESERVED_FLAGS.contains(&flag), "--{flag}");
-        }
-    }
 }

@@ -16,12 +16,12 @@ pub struct Error {
     code: &'static str,
     cause: &'static str,
     message: String,
-    details: Value,
+    details: Option<Box<Value>>,
 }
 
 impl Error {
     fn new(exit: u8, code: &'static str, cause: &'static str, message: impl Display) -> Self {
-        Self { exit, code, cause, message: format!("{message:#}"), details: json!({}) }
+        Self { exit, code, cause, message: format!("{message:#}"), details: None }
     }
 
     pub fn nothing_found(cause: &'static str, message: impl Display) -> Self {
@@ -67,25 +67,29 @@ impl Error {
         let refusal = |Fault { code, path, line, sentence }: &Fault| json!({ "code": code, "path": path, "line": line, "message": sentence });
         let refusals: Vec<Value> = faults.iter().take(MAX_REFUSALS).map(refusal).collect();
         let details = json!({ "refusals": refusals, "omitted": faults.len() - refusals.len() });
-        Self { details, ..Self::request("run-refused", listed(&faults)) }
+        Self { details: Some(details.into()), ..Self::request("run-refused", listed(&faults)) }
+    }
+
+    pub fn assembly_invalid(faults: Vec<Fault>) -> Self {
+        Self {
+            details: Some(json!({ "faults": faults }).into()),
+            ..Self::request("assembly-invalid", listed(&faults))
+        }
     }
 
     /// Prints the error, and returns the exit code.
     pub fn report(self, out: &Out) -> u8 {
         let Self { exit, code, cause, message, details } = self;
         if out.json {
-            let message = if details == json!({}) {
-                &message
-            } else {
-                "The request is refused; see details."
-            };
+            let message =
+                if details.is_none() { &message } else { "The request is refused; see details." };
             let error = json!({
                 "code": code,
                 "operation": out.operation,
                 "cause": cause,
                 "message": message,
                 "retryable": false,
-                "details": details,
+                "details": details.unwrap_or_else(|| json!({}).into()),
             });
             let line =
                 out::json_line(&json!({ "schemaVersion": 1, "kind": "error", "error": error }));

@@ -1,15 +1,17 @@
 //! The `lockgate` command: arguments in, text or JSON out.
 
 mod args;
+mod assembly;
 mod error;
 mod intelligence;
+mod job_args;
 mod out;
 mod page;
 mod run;
 
 use std::process::ExitCode;
 
-use args::{Cli, IntelligenceCommand, Noun, RunCommand};
+use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun, RunCommand};
 use error::Error;
 use lockgate_runtime::Home;
 use out::Out;
@@ -28,8 +30,26 @@ fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
         Noun::Run(RunCommand::Start(args)) => return run::start(args, home, out),
         Noun::Run(RunCommand::List(paging)) => run::list(&paging, &home, out),
         Noun::Run(RunCommand::Show { run }) => run::show(&run, &home, out),
-        Noun::Run(RunCommand::Events { run }) => run::events(&run, &home, out),
-        Noun::Run(RunCommand::Output { run, stage, raw }) => run::output(&run, stage, raw, &home),
+        Noun::Run(RunCommand::Events { run, child }) => run::events(&run, child, &home, out),
+        Noun::Run(RunCommand::Output { run, stage, raw }) => {
+            run::output(&run, stage, raw, &home, out)
+        }
+        Noun::Assembly(command) => match command {
+            AssemblyCommand::New { folder } => assembly::new(&folder, out),
+            AssemblyCommand::Check(args) => assembly::check(*args, &home, out),
+            AssemblyCommand::Plan { job, mermaid } => assembly::plan(*job, mermaid, &home, out),
+            AssemblyCommand::Install { source, name } => {
+                assembly::install(&source, name.as_deref(), &home, out)
+            }
+            AssemblyCommand::Link { path, name } => {
+                assembly::link(&path, name.as_deref(), &home, out)
+            }
+            AssemblyCommand::Update { name } => {
+                return assembly::update(name.as_deref(), &home, out);
+            }
+            AssemblyCommand::Remove { name } => assembly::remove(&name, &home, out),
+            AssemblyCommand::List(paging) => assembly::list(&paging, &home, out),
+        },
         Noun::Intelligence(IntelligenceCommand::Set(args)) => intelligence::set(args, &home, out),
     }?;
     Ok(0)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::Ending;
+use crate::{BranchEnd, Ending, FanoutStart, SubflowCall};
 
 /// One line of the record.
 #[skip_serializing_none]
@@ -23,6 +23,12 @@ pub struct Entry {
 /// A moment in UTC, written to the millisecond.
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Time(pub Timestamp);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(Timestamp::now())
+    }
+}
 
 impl std::fmt::Display for Time {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -65,6 +71,11 @@ impl Attempt {
     /// This attempt's own folder, relative to the run.
     pub fn folder(&self) -> String {
         format!("{}/{}", self.stage_folder(), self.retry)
+    }
+
+    /// The run directory of this attempt's subflow call number `call`, relative to the run.
+    pub fn child_folder(&self, call: u32) -> String {
+        format!("{}/subflows/{call}", self.folder())
     }
 }
 
@@ -139,6 +150,32 @@ pub enum Event {
         ending: Ending,
         #[serde(flatten)]
         output: Option<StageOutput>,
+    },
+    Chose {
+        chose: String,
+        declined: Vec<String>,
+        reason: String,
+    },
+    /// `ended_by` is `stop`, `limit`, or the cause of a failure inside the loop.
+    LoopDone {
+        repeats: u32,
+        ended_by: String,
+        reason: Option<String>,
+    },
+    /// `branches` are in name order.
+    ParallelDone {
+        width: u64,
+        concurrent: usize,
+        branches: Vec<BranchEnd>,
+    },
+    SubflowCall(SubflowCall),
+    FanoutStart(FanoutStart),
+    /// `selected` is the item whose failure is the fan-out's.
+    FanoutDone {
+        #[serde(flatten)]
+        ending: Ending,
+        concurrent: usize,
+        selected: Option<String>,
     },
     Signal {
         signal: u8,

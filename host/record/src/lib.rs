@@ -1,6 +1,7 @@
 //! The run directory: writing its events and files as they happen, and reading them back.
 
 mod cause;
+mod child;
 mod event;
 mod lock;
 mod read;
@@ -8,8 +9,9 @@ mod summary;
 mod write;
 
 pub use cause::{Cause, Ending};
+pub use child::*;
 pub use event::*;
-pub use read::{FindError, Run, RunState, find_run, open_kept, run_ids};
+pub use read::{FindError, Run, RunState, find_run, live_runs, open_kept, run_ids};
 pub use summary::{StageSummary, Summary, Tokens};
 pub use write::RunWriter;
 

@@ -1,5 +1,6 @@
 //! Reading runs back.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
@@ -11,7 +12,10 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::lock::Lock;
-use crate::{Entry, Kept, RECORD_FILE, RECORD_VERSION, Summary};
+use crate::{Attempt, Entry, Kept, RECORD_FILE, RECORD_VERSION, Summary};
+
+/// The longest chain of subflow calls.
+const MAX_GENERATIONS: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -48,7 +52,45 @@ pub struct Run {
 }
 
 impl Run {
+    /// Reads a run. Its summary counts its children in.
     pub fn read(folder: &Path) -> Self {
+        Self::read_family(folder, MAX_GENERATIONS)
+    }
+
+    /// The child at `path`, if this run's record names one there or in a child of its own.
+    pub fn child(&self, path: &str) -> Option<Self> {
+        self.child_paths().find_map(|(_, own)| match path.strip_prefix(own)? {
+            "" => Some(Self::read(&self.folder.join(own))),
+            rest => Self::read(&self.folder.join(own)).child(rest.strip_prefix('/')?),
+        })
+    }
+
+    /// Each child once, with its caller. A path that is not where such a child belongs is no child.
+    fn child_paths(&self) -> impl Iterator<Item = (&Attempt, &str)> {
+        let mut seen = HashSet::new();
+        self.summary.calls.iter().filter_map(move |(at, call)| {
+            let path = call.child.as_deref().filter(|path| *path == at.child_folder(call.call))?;
+            let real = self.folder.join(path).canonicalize().ok()?;
+            let is_inside = real == self.folder.canonicalize().ok()?.join(path);
+            (is_inside && seen.insert(real)).then_some((at, path))
+        })
+    }
+
+    fn read_family(folder: &Path, generations: u32) -> Self {
+        let mut run = Self::read_alone(folder);
+        let children = run.child_paths().filter(|_| generations > 0);
+        let children: Vec<_> = children
+            .map(|(at, path)| {
+                (at.clone(), Self::read_family(&folder.join(path), generations - 1).summary)
+            })
+            .collect();
+        run.summary.tokens.partial |=
+            children.len() < run.summary.calls.iter().filter(|(_, call)| call.started).count();
+        children.iter().for_each(|(at, child)| run.summary.add_child(at, child));
+        run
+    }
+
+    fn read_alone(folder: &Path) -> Self {
         // Asked first, because a run ends its record before it lets go of the lock.
         let is_live = Lock::is_held(folder);
         let mut summary = Summary::default();
@@ -119,6 +161,15 @@ pub fn run_ids(runs: &Path) -> io::Result<Vec<String>> {
     }
     ids.sort_unstable_by(|a, b| b.cmp(a));
     Ok(ids)
+}
+
+/// The runs under `runs` that a process is still writing.
+pub fn live_runs(runs: &Path) -> io::Result<Vec<Run>> {
+    let folders = run_ids(runs)?.into_iter().map(|id| runs.join(id));
+    Ok(folders
+        .filter(|folder| Lock::is_held(folder))
+        .map(|folder| Run::read_alone(&folder))
+        .collect())
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::{Attempt, Denial, Ending, Entry, Event, Kept, RunStart, StageOutput, Time};
+use crate::{
+    Attempt, Denial, Ending, Entry, Event, Kept, RunStart, StageOutput, SubflowCall, Time,
+};
 
 #[derive(Default)]
 pub struct Summary {
@@ -16,9 +18,11 @@ pub struct Summary {
     pub tokens: Tokens,
     /// In the order they started.
     pub stages: Vec<StageSummary>,
-    /// The guest paths of the files that the run changed in its view of the workspace.
+    /// The files that the run changed in its view, by their paths in the workspace.
     pub changed: BTreeSet<String>,
     pub denials: Vec<Denial>,
+    /// Each subflow call, with the attempt that made it.
+    pub calls: Vec<(Attempt, SubflowCall)>,
     positions: HashMap<String, usize>,
 }
 
@@ -64,7 +68,11 @@ impl Summary {
             Event::Files { changed, .. } => {
                 let is_file = |held: &Option<String>| held.as_ref().is_some_and(|h| h != "folder");
                 let files = changed.iter().filter(|c| is_file(&c.before) || is_file(&c.after));
-                self.changed.extend(files.map(|change| change.path.clone()));
+                let in_view = files.filter_map(|change| change.path.strip_prefix("/workspace/"));
+                self.changed.extend(in_view.map(String::from));
+            }
+            Event::SubflowCall(call) => {
+                self.calls.extend(entry.at.clone().map(|at| (at, call.clone())))
             }
             Event::Denied { denials, .. } => self.denials.extend(denials.iter().cloned()),
             _ => {}
@@ -73,6 +81,18 @@ impl Summary {
         if let Some(at) = &entry.at {
             self.add_to_stage(at, entry);
         }
+    }
+
+    /// Counts what a child of the stage `caller` spent, changed and was denied.
+    pub fn add_child(&mut self, caller: &Attempt, child: &Summary) {
+        let tokens =
+            Tokens { partial: child.tokens.partial || child.ending.is_none(), ..child.tokens };
+        self.tokens.add(tokens);
+        if let Some(&position) = self.positions.get(&caller.stage_folder()) {
+            self.stages[position].tokens.add(tokens);
+        }
+        self.changed.extend(child.changed.iter().cloned());
+        self.denials.extend(child.denials.iter().cloned());
     }
 
     pub fn stage(&self, at: &Attempt) -> Option<&StageSummary> {

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -18,7 +19,8 @@ pub struct RunWriter {
     folder: PathBuf,
     /// `None` after a failed write: a line after a torn one would make the record unreadable.
     record: Mutex<Option<File>>,
-    to_sync: Mutex<BTreeSet<PathBuf>>,
+    /// Shared with every child run, so that the disk is waited for once.
+    to_sync: Arc<Mutex<BTreeSet<PathBuf>>>,
     _lock: Option<Lock>,
 }
 
@@ -31,17 +33,38 @@ impl RunWriter {
             let now = Timestamp::now();
             let fraction = (i64::from(now.subsec_nanosecond()) << 16) / 1_000_000_000;
             let folder = runs.join(format!("{}-{fraction:04x}", now.strftime("%Y-%m-%dT%H-%M-%S")));
-            match Lock::take(&folder).and_then(|lock| Self::create_at(folder, Some(lock))) {
+            match Lock::take(&folder)
+                .and_then(|lock| Self::create_at(folder, Arc::default(), Some(lock)))
+            {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
                 created => return created,
             }
         }
     }
 
-    fn create_at(folder: PathBuf, lock: Option<Lock>) -> io::Result<Self> {
+    /// Makes a child run at `path`, inside this one.
+    pub fn child(&self, path: &str) -> io::Result<Self> {
+        let folder = self.folder.join(path);
+        fs::create_dir_all(folder.parent().unwrap_or(&self.folder))?;
+        self.sync_later(path);
+        Self::create_at(folder, self.to_sync.clone(), None)
+    }
+
+    fn create_at(
+        folder: PathBuf,
+        to_sync: Arc<Mutex<BTreeSet<PathBuf>>>,
+        lock: Option<Lock>,
+    ) -> io::Result<Self> {
         DirBuilder::new().mode(0o700).create(&folder)?;
         let record = Some(File::create_new(folder.join(RECORD_FILE))?).into();
-        Ok(Self { folder, record, to_sync: Mutex::default(), _lock: lock })
+        let writer = Self { folder, record, to_sync, _lock: lock };
+        writer.sync_later(RECORD_FILE);
+        Ok(writer)
+    }
+
+    /// Notes a file, and the folders that lead to it.
+    fn sync_later(&self, path: &str) {
+        self.to_sync.lock().extend(Path::new(path).ancestors().map(|path| self.folder.join(path)));
     }
 
     pub fn folder(&self) -> &Path {
@@ -55,7 +78,7 @@ impl RunWriter {
     pub fn append(&self, at: Option<&Attempt>, event: Event) -> io::Result<Entry> {
         let mut record = self.record.lock();
         let version = matches!(event, Event::RunStart(_)).then_some(RECORD_VERSION);
-        let entry = Entry { record: version, ts: Time(Timestamp::now()), at: at.cloned(), event };
+        let entry = Entry { record: version, ts: Time::now(), at: at.cloned(), event };
         let line = json_line(&entry)?;
         let mut file = record.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
         file.write_all(&line)?;
@@ -68,10 +91,8 @@ impl RunWriter {
         self.open(path, File::options().append(true).create(true))?.write_all(&json_line(line)?)
     }
 
-    pub fn write(&self, path: &str, bytes: &[u8], executable: bool) -> io::Result<()> {
-        let mode = if executable { 0o700 } else { 0o600 };
-        self.open(path, File::options().write(true).create(true).truncate(true).mode(mode))?
-            .write_all(bytes)
+    pub fn write(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
+        self.open(path, File::options().write(true).create(true).truncate(true))?.write_all(bytes)
     }
 
     /// Writes a file that later work builds on, and hashes it on the way.
@@ -79,7 +100,7 @@ impl RunWriter {
         let file = self.open(path, File::options().write(true).create(true).truncate(true))?;
         let mut sink = Hashing { file, hasher: Sha256::new() };
         let bytes = io::copy(&mut content, &mut sink)?;
-        self.to_sync.lock().extend(Path::new(path).ancestors().map(Path::to_owned));
+        self.sync_later(path);
         Ok(Kept { path: path.into(), sha256: hex::encode(sink.hasher.finalize()), bytes })
     }
 
@@ -94,11 +115,11 @@ impl RunWriter {
         }
     }
 
-    /// Puts the kept files and the record on the disk.
+    /// Puts the kept files and the records on the disk, the children's too.
     pub fn sync(&self) -> io::Result<()> {
         let kept = std::mem::take(&mut *self.to_sync.lock());
-        let mut paths = kept.into_iter().chain([RECORD_FILE.into(), "..".into()]);
-        paths.try_for_each(|path| File::open(self.folder.join(path))?.sync_all())
+        let mut paths = kept.into_iter().chain([self.folder.join("..")]);
+        paths.try_for_each(|path| File::open(path)?.sync_all())
     }
 
     /// Deletes a run that could not be started.

@@ -20,6 +20,7 @@ use crate::log::StageLog;
 use crate::models::Model;
 use crate::session;
 
+const MAX_CUT_OFFS_IN_A_ROW: u32 = 5;
 const MAX_TRIES: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(120);
@@ -60,6 +61,7 @@ pub(crate) struct Agent {
     journal: Arc<Journal>,
     timeout: Duration,
     time_left: Duration,
+    cut_offs_in_a_row: u32,
 }
 
 impl Agent {
@@ -71,7 +73,7 @@ impl Agent {
         timeout: Duration,
     ) -> Self {
         model.request.system = system;
-        Self { model, provider, journal, timeout, time_left: timeout }
+        Self { model, provider, journal, timeout, time_left: timeout, cut_offs_in_a_row: 0 }
     }
 
     /// Adds `prompt` to the conversation, and lets the agent work until it stops.
@@ -86,6 +88,7 @@ impl Agent {
         self.model.request.tools = tools.specs();
         loop {
             let Reply { mut parts, finish, .. } = self.next_reply(log).await?;
+            self.count_cut_offs(finish)?;
             let mut stopped = (finish == Finish::CutOff).then_some(Stopped::CutOff);
             let mut results = Vec::new();
             for call in calls_in(&mut parts) {
@@ -150,7 +153,12 @@ impl Agent {
         self.check_clock()?;
         let Model { provider, plugin, endpoint, request, replies, .. } = &mut self.model;
         if let Some(replies) = replies {
-            let drained = || format!("The script has no reply left for {}.", log.at.identity());
+            let drained = || {
+                format!(
+                    "The script has no reply left for {}, or no key that fits it.",
+                    log.at.identity()
+                )
+            };
             request.options = replies.next().ok_or_else(|| Failure::fault(drained()))?;
         }
         let mut call = log.new_call(plugin.name(), self.time_left)?;
@@ -197,6 +205,19 @@ impl Agent {
         Ok(reply)
     }
 
+    /// A model that never gets to the end of a reply would be paid until the clock runs out.
+    fn count_cut_offs(&mut self, finish: Finish) -> Outcome<()> {
+        self.cut_offs_in_a_row =
+            if finish == Finish::CutOff { self.cut_offs_in_a_row + 1 } else { 0 };
+        if self.cut_offs_in_a_row < MAX_CUT_OFFS_IN_A_ROW {
+            return Ok(());
+        }
+        let words = format!(
+            "{MAX_CUT_OFFS_IN_A_ROW} replies in a row were cut off. Raise `max-output-tokens`."
+        );
+        Err(self.fault(plugin::Failure::Other(words)))
+    }
+
     fn check_clock(&self) -> Outcome<()> {
         if self.time_left.is_zero() { Err(self.out_of_time()) } else { Ok(()) }
     }
@@ -213,7 +234,7 @@ impl Agent {
         let (what, words) = match failure {
             plugin::Failure::Retryable(retryable) => ("kept failing", retryable.message),
             plugin::Failure::Quota(words) => ("is out of quota", words),
-            plugin::Failure::Auth(words) => ("refused the key", words),
+            plugin::Failure::Auth(words) => ("needs a valid key (see `key-env`)", words),
             plugin::Failure::ContextOverflow(words) => {
                 ("cannot take so long a conversation", words)
             }

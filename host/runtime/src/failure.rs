@@ -73,3 +73,18 @@ impl From<FsError> for Failure {
 pub(crate) fn ending_of<T>(outcome: &Outcome<T>) -> Ending {
     outcome.as_ref().map_or_else(|failure| failure.ending.clone(), |_| Ending::SUCCESS)
 }
+
+impl From<tokio::task::JoinError> for Failure {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::fault(format!("A task broke: {error}. This is a bug in Lockgate."))
+    }
+}
+
+/// Which of several failures stands for them all: a signal, or else the first.
+pub(crate) fn decisive<'a, T: 'a>(
+    outcomes: impl Iterator<Item = &'a Outcome<T>>,
+) -> Option<(usize, &'a Failure)> {
+    let failures =
+        outcomes.enumerate().filter_map(|(at, outcome)| Some((at, outcome.as_ref().err()?)));
+    failures.min_by_key(|(_, failure)| !failure.is_signal())
+}

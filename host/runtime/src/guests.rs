@@ -21,27 +21,6 @@ pub(crate) struct Guests {
 }
 
 impl Guests {
-    /// Refuses each program that could not run whatever its content.
-    pub fn check_kinds(job: &Job) -> Vec<Fault> {
-        let objection = |program: &Program| match &program.kind {
-            ProgramKind::Native => Some(
-                "It is a native program, and those do not run in the sandbox. \
-                 Build it for wasm32-wasip2, or write it as a shell script."
-                    .into(),
-            ),
-            ProgramKind::Script { interpreter, .. } if !SHELLS.contains(&interpreter.as_str()) => {
-                Some(format!(
-                    "The sandbox has no interpreter `{interpreter}`. \
-                     Write it for sh or bash, or build it as a .wasm file."
-                ))
-            }
-            _ => None,
-        };
-        programs(job)
-            .filter_map(|program| Some(not_runnable(program, objection(program)?)))
-            .collect()
-    }
-
     /// Blocks while it compiles. The workflow's guests come first, since they can be refused.
     pub fn load(
         job: &Job,
@@ -103,6 +82,25 @@ impl Guests {
     pub fn component(&self, program: &Program) -> Outcome<&Guest> {
         self.components.get(&program.sha256).ok_or_else(|| not_loaded(&program.path))
     }
+}
+
+/// The programs that the format allows but that are of a kind that does not run here.
+pub fn unrunnable_programs(job: &Job) -> Vec<Fault> {
+    let objection = |program: &Program| match &program.kind {
+        ProgramKind::Native => Some(
+            "It is a native program, and those do not run in the sandbox. \
+                 Build it for wasm32-wasip2, or write it as a shell script."
+                .into(),
+        ),
+        ProgramKind::Script { interpreter, .. } if !SHELLS.contains(&interpreter.as_str()) => {
+            Some(format!(
+                "The sandbox has no interpreter `{interpreter}`. \
+                     Write it for sh or bash, or build it as a .wasm file."
+            ))
+        }
+        _ => None,
+    };
+    programs(job).filter_map(|program| Some(not_runnable(program, objection(program)?))).collect()
 }
 
 /// Each program that can run, once.

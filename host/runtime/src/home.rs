@@ -37,8 +37,12 @@ impl Home {
     }
 
     pub(crate) fn create(&self) -> anyhow::Result<()> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.root);
-        made.with_context(|| format!("the home {} cannot be made", self.root.display()))
+        self.make_folder("")
+            .with_context(|| format!("the home {} cannot be made", self.root.display()))
+    }
+
+    pub(crate) fn make_folder(&self, path: &str) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(self.root.join(path))
     }
 
     /// The home's identity. The first run makes it, and of two first runs one wins.

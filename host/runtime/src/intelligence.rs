@@ -5,37 +5,53 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use lockgate_assembly::{Fault, parse_yaml};
+use lockgate_assembly::{Config, Fault, parse_yaml};
 use lockgate_sandbox::Endpoint;
 use serde_json::{Value, json};
 use yaml_edit::YamlFile;
 
 use crate::home::{Home, written_beside};
-use crate::settings::{SETTINGS_FILE, Settings};
+use crate::settings::{Provider, SETTINGS_FILE, Settings};
 
 pub struct IntelligenceChange {
     pub name: String,
     pub provider: String,
     pub model: String,
-    pub reasoning: String,
+    /// By default, what it was, or else `medium`.
+    pub reasoning: Option<String>,
     /// Needed for a provider that the home does not have yet.
     pub base_url: Option<String>,
     /// The variable that holds the provider's key.
     pub key_env: Option<String>,
 }
 
+/// What a change came to.
+pub struct IntelligenceSet {
+    pub reasoning: String,
+    /// The variable that the provider's key now comes from.
+    pub key_env: Option<String>,
+    /// The other intelligences whose provider it changed.
+    pub also_changed: Vec<String>,
+}
+
 impl IntelligenceChange {
-    /// Writes the change, keeping the files' comments and other entries. Returns the variable that
-    /// the provider's key now comes from.
-    pub fn apply(&self, home: &Home) -> anyhow::Result<Option<String>> {
+    /// Writes the change, keeping the files' comments and other entries.
+    pub fn apply(&self, home: &Home) -> anyhow::Result<IntelligenceSet> {
         for word in [&self.name, &self.provider, &self.model] {
             let is_plain =
                 !word.is_empty() && word.trim() == word && !word.contains(char::is_control);
             ensure!(is_plain, "{word:?} cannot be a name");
         }
-        let (base_url, key_env) = self.binding(home)?;
+        let known = Settings::read(home).map_err(in_words)?.provider(&self.provider);
+        let (base_url, key_env) = self.binding(known.as_ref())?;
+        let mut others = Config::read(&home.root, &mut Vec::new()).intelligences;
+        let before = others.remove(&self.name).map_or("medium", |row| row.reasoning);
+        let reasoning = self.reasoning.clone().unwrap_or(before.into());
+        let is_rebound =
+            known.is_none_or(|known| known.base_url != base_url || known.key_env != key_env);
+        others.retain(|_, row| is_rebound && row.provider.as_ref() == Some(&self.provider));
         let mut edits = Vec::new();
-        if self.base_url.is_some() || self.key_env.is_some() {
+        if is_rebound {
             let fields = [
                 ("plugin", Some("openai")),
                 ("base-url", Some(&base_url)),
@@ -49,7 +65,7 @@ impl IntelligenceChange {
             )?);
         }
         let fields =
-            [("provider", &self.provider), ("model", &self.model), ("reasoning", &self.reasoning)];
+            [("provider", &self.provider), ("model", &self.model), ("reasoning", &reasoning)];
         let fields = fields.map(|(key, value)| (key, Some(value.as_str())));
         edits.push(edited(&home.root.join("config.yaml"), "intelligences", &self.name, fields)?);
         home.create()?;
@@ -57,14 +73,12 @@ impl IntelligenceChange {
             let written = written_beside(&path, &text).and_then(|file| Ok(file.persist(&path)?));
             written.with_context(|| format!("{} cannot be written", path.display()))?;
         }
-        Ok(key_env)
+        Ok(IntelligenceSet { reasoning, key_env, also_changed: others.into_keys().collect() })
     }
 
     /// The provider's base URL and key variable, after the change.
-    fn binding(&self, home: &Home) -> anyhow::Result<(String, Option<String>)> {
-        let known = Settings::read(home).map_err(in_words)?.provider(&self.provider);
-        let Some(base_url) = self.base_url.as_ref().or(known.as_ref().map(|known| &known.base_url))
-        else {
+    fn binding(&self, known: Option<&Provider>) -> anyhow::Result<(String, Option<String>)> {
+        let Some(base_url) = self.base_url.as_ref().or(known.map(|known| &known.base_url)) else {
             bail!(
                 "the home has no provider `{}`; add --base-url, such as http://127.0.0.1:8080/v1",
                 self.provider
@@ -72,12 +86,12 @@ impl IntelligenceChange {
         };
         let origin = Endpoint::parse(base_url).context("--base-url")?.origin();
         if let Some(name) = &self.key_env {
-            let is_name =
-                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            ensure!(is_name, "--key-env takes the name of a variable, not the key itself");
+            let is_name = !name.is_empty()
+                && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+            ensure!(is_name, "--key-env takes a variable's name in capitals, not the key itself");
         }
         // A key does not follow its provider to another server unless the operator says so again.
-        let stays = known.as_ref().filter(|known| {
+        let stays = known.filter(|known| {
             Endpoint::parse(&known.base_url).is_ok_and(|url| url.origin() == origin)
         });
         Ok((base_url.clone(), self.key_env.clone().or_else(|| stays?.key_env.clone())))

@@ -4,15 +4,19 @@
 //! [`Prepared::run`] then makes the run's directory and walks the flow.
 
 mod agent;
+mod directories;
 mod excerpt;
 mod failure;
 mod guests;
 mod home;
 mod intelligence;
+mod library;
 mod log;
 mod models;
+pub mod plan;
 mod prepare;
 mod run;
+mod scaffold;
 mod script;
 mod session;
 mod settings;
@@ -20,9 +24,12 @@ mod stage;
 mod stop;
 mod walk;
 
+pub use guests::unrunnable_programs;
 pub use home::Home;
-pub use intelligence::IntelligenceChange;
-pub use log::Observer;
+pub use intelligence::{IntelligenceChange, IntelligenceSet};
+pub use library::{Held, Library, Origin, Updated};
+pub use log::{Child, Observer};
 pub use prepare::{Prepared, Start, StartError};
 pub use run::Finished;
+pub use scaffold::scaffold;
 pub use stop::{Signal, Stop};

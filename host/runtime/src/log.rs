@@ -4,11 +4,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_record::{Attempt, Entry, Event, RunWriter, Summary};
+use lockgate_assembly::Request;
+use lockgate_record::{Attempt, Entry, Event, RequestFile, RunStart, RunWriter, Summary};
+use lockgate_sandbox::fs::File;
 use lockgate_sandbox::{Call, Entropy};
 use parking_lot::Mutex;
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, ending_of};
+use crate::stage::Artifact;
 use crate::stop::Stop;
 
 /// Follows a run as it goes. Calls come from any thread, and must be quick.
@@ -16,14 +19,24 @@ pub trait Observer: Send + Sync {
     /// A guest is not in the cache. Compiling it can take some seconds.
     fn compiling(&self, _guest: &str) {}
 
-    /// `entry` was just recorded, and `summary` includes it.
-    fn recorded(&self, _entry: &Entry, _summary: &Summary) {}
+    /// `entry` was just recorded, and `summary` includes it. Both are those of the child run that
+    /// `lineage` leads to, or of the root run if that is empty.
+    fn recorded(&self, _lineage: &[Child], _entry: &Entry, _summary: &Summary) {}
 
     /// A piece of a model's reply has arrived.
     fn streamed(&self, _at: &Attempt, _text: &str) {}
 }
 
+/// One step down from a run to a child of it.
+#[derive(Clone)]
+pub struct Child {
+    pub flow: String,
+    /// The fan-out's item, or else the number of the subflow call.
+    pub item: String,
+}
+
 pub(crate) struct RunLog {
+    pub lineage: Vec<Child>,
     pub writer: RunWriter,
     pub observer: Arc<dyn Observer>,
     pub stop: Stop,
@@ -32,14 +45,46 @@ pub(crate) struct RunLog {
 
 impl RunLog {
     pub fn new(writer: RunWriter, observer: Arc<dyn Observer>, stop: Stop) -> Self {
-        Self { writer, observer, stop, summary: Mutex::default() }
+        Self { lineage: Vec::new(), writer, observer, stop, summary: Mutex::default() }
+    }
+
+    /// The log of a new child run in the folder `path`.
+    pub fn child(&self, path: &str, child: Child) -> io::Result<Self> {
+        let log = Self::new(self.writer.child(path)?, self.observer.clone(), self.stop.clone());
+        Ok(Self { lineage: self.lineage.iter().cloned().chain([child]).collect(), ..log })
+    }
+
+    /// Records the run's start, with its request, and returns that as the first stage's input.
+    pub fn open(
+        &self,
+        start: impl FnOnce(RequestFile) -> RunStart,
+        request: Request,
+    ) -> io::Result<Artifact> {
+        let kept = self
+            .writer
+            .keep(&format!("request.{}", request.extension), request.bytes.as_slice())?;
+        let recorded = RequestFile { file: kept.clone(), via: request.via.into() };
+        self.record(None, Event::RunStart(start(recorded)))?;
+        Ok(Artifact { name: "request".into(), kept, file: File::from_bytes(request.bytes.into()) })
+    }
+
+    /// Records the run's end.
+    pub fn close(&self, outcome: &Outcome<Artifact>) -> io::Result<()> {
+        let failure = outcome.as_ref().err();
+        if let Some(signal) = self.stop.signal().filter(|_| failure.is_some_and(Failure::is_signal))
+        {
+            self.record(None, Event::Signal { signal: signal as u8, name: signal.name().into() })?;
+        }
+        let output = outcome.as_ref().ok().map(|output| output.kept.clone());
+        let at = failure.and_then(|failure| failure.at.as_ref());
+        self.record(at, Event::RunEnd { ending: ending_of(outcome), output })
     }
 
     pub fn record(&self, at: Option<&Attempt>, event: Event) -> io::Result<()> {
         let mut summary = self.summary.lock();
         let entry = self.writer.append(at, event)?;
         summary.add(&entry);
-        self.observer.recorded(&entry, &summary);
+        self.observer.recorded(&self.lineage, &entry, &summary);
         Ok(())
     }
 
@@ -64,7 +109,7 @@ impl StageLog {
     /// Keeps `bytes` in this attempt's folder, and returns their path in the run.
     pub fn capture(&self, name: &str, bytes: &[u8]) -> io::Result<String> {
         let path = format!("{}/{name}.txt", self.at.folder());
-        self.run.writer.write(&path, bytes, false)?;
+        self.run.writer.write(&path, bytes)?;
         Ok(path)
     }
 
@@ -75,6 +120,11 @@ impl StageLog {
         let (clock_ms, seed) = (entropy.clock_ms, hex::encode(entropy.seed));
         self.record(Event::GuestCall { guest: guest.into(), clock_ms, seed })?;
         Ok(Call::bare(entropy, timeout, self.run.stop.token.clone()))
+    }
+
+    /// Says that `failure` happened here, unless it is known to come from further in.
+    pub fn located(&self, failure: Failure) -> Failure {
+        Failure { at: failure.at.or_else(|| Some(self.at.clone())), ..failure }
     }
 
     pub fn stopped(&self) -> Failure {

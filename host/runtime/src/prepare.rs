@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use lockgate_assembly::{Code, Fault, Invocation, Job, Request};
+use lockgate_assembly::{Code, Fault, Invocation, Job, Purpose, Request};
 use lockgate_sandbox::plugin::{self, Failure};
 use lockgate_sandbox::{Builtin, Call, Entropy};
 
-use crate::guests::Guests;
+use crate::directories::Directories;
+use crate::guests::{Guests, unrunnable_programs};
 use crate::home::Home;
 use crate::log::Observer;
 use crate::models::{Models, blank_request};
@@ -44,6 +45,7 @@ pub struct Prepared {
     pub(crate) request: Request,
     pub(crate) guests: Guests,
     pub(crate) models: Models,
+    pub(crate) directories: Directories,
     pub(crate) home: Home,
     pub(crate) correlation: Option<String>,
     pub(crate) id_file: Option<PathBuf>,
@@ -53,20 +55,25 @@ pub struct Prepared {
 impl Prepared {
     pub async fn new(start: Start, observer: Arc<dyn Observer>) -> Result<Self, StartError> {
         let Start { invocation, home, script: script_path, correlation, id_file } = start;
-        let mut job = Job::check(invocation, &home.root, script_path.is_some())
-            .map_err(StartError::Refused)?;
+        let purpose = if script_path.is_some() { Purpose::ScriptedRun } else { Purpose::Run };
+        let mut job = Job::check(invocation, &home.root, purpose).map_err(StartError::Refused)?;
         let request = job.request.take().ok_or_else(|| {
             let sentence = "There is no request. Give one as an argument, as @FILE, or on stdin.";
             StartError::Refused(vec![Fault::new(Code::RequestInvalid, "request", sentence)])
         })?;
-        let mut faults = Guests::check_kinds(&job);
+        let mut faults = unrunnable_programs(&job);
+        let directories = Directories::open(&job, &home).map_err(|fault| faults.push(fault));
+        if let Some(path) = id_file.as_ref().filter(|path| !path.with_file_name(".").is_dir()) {
+            let sentence = "Its folder does not exist. Make it, or give --id-file another path.";
+            faults.push(Fault::new(Code::PathMissing, path.to_string_lossy(), sentence));
+        }
         let models = match &script_path {
             Some(path) => {
                 Ok(Models::Scripted(Script::read(path).map_err(|error| bad_script(path, error))?))
             }
             None => Models::bind(&job, &home).await.map_err(|more| faults.extend(more)),
         };
-        let Some(models) = models.ok().filter(|_| faults.is_empty()) else {
+        let (Ok(models), Ok(directories), []) = (models, directories, faults.as_slice()) else {
             return Err(StartError::Refused(faults));
         };
 
@@ -78,7 +85,7 @@ impl Prepared {
         if let (Models::Scripted(script), Some(path)) = (&models, &script_path) {
             rehearse(script, &guests).await.map_err(|error| bad_script(path, error))?;
         }
-        Ok(Self { job, request, guests, models, home, correlation, id_file, observer })
+        Ok(Self { job, request, guests, models, directories, home, correlation, id_file, observer })
     }
 }
 

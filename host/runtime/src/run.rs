@@ -4,19 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
-use lockgate_assembly::{Depth, Job, Request};
-use lockgate_record::{Ending, Event, RequestFile, RunStart, RunWriter, Summary};
-use lockgate_sandbox::fs::{Base, File, Space, Tree};
+use lockgate_assembly::{FlowId, Job};
+use lockgate_record::{Cause, Ending, RequestFile, RunStart, RunWriter, Summary};
+use lockgate_sandbox::fs::{Space, Tree};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::directories::Declared;
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::guests::Guests;
-use crate::home::Home;
 use crate::log::RunLog;
 use crate::models::Models;
 use crate::prepare::{Prepared, StartError};
-use crate::stage::{Artifact, Declared};
+use crate::stage::Artifact;
 use crate::stop::Stop;
 use crate::walk::FlowRun;
 
@@ -29,8 +29,11 @@ pub(crate) struct Shared {
     pub models: Models,
     /// The copy-on-write view that `$PWD` is in.
     pub view: Arc<Tree>,
-    pub declared: Vec<Declared>,
+    pub declared: Arc<[Declared]>,
     pub space: Arc<Space>,
+    pub run_id: String,
+    assembly_hash: String,
+    installation_id: String,
 }
 
 /// A run that started, however it ended.
@@ -46,7 +49,17 @@ pub struct Finished {
 impl Prepared {
     /// Runs to the end, or until `stop` is raised. An error means that no run was left behind.
     pub async fn run(self, stop: Stop) -> Result<Finished, StartError> {
-        let Self { job, request, guests, models, home, correlation, id_file, observer } = self;
+        let Self {
+            job,
+            request,
+            guests,
+            models,
+            directories,
+            home,
+            correlation,
+            id_file,
+            observer,
+        } = self;
         home.create()?;
         let installation_id = home.installation_id()?;
         let cannot_start = || format!("no run can be made in {}", home.runs().display());
@@ -55,23 +68,24 @@ impl Prepared {
 
         let begin = || -> anyhow::Result<(TempDir, Shared, Artifact)> {
             let scratch = TempDir::with_prefix_in("scratch-", log.writer.folder())?;
-            let shared = Shared::new(job, guests, models, &home, scratch.path())?;
-            keep_sources(&shared.job, &log.writer)?;
-            let (request, request_file) = keep_request(request, &log.writer)?;
-            let Job { assembly, name, flow, .. } = &shared.job;
-            let start = RunStart {
-                runtime: env!("CARGO_PKG_VERSION").into(),
-                run: log.writer.id(),
-                assembly: name.clone(),
-                assembly_hash: assembly.snapshot.hash(),
-                flow: (*flow != assembly.agent).then(|| assembly[*flow].name.clone()),
-                correlation,
+            let space = Space::new(scratch.path(), "the files that guests write", MAX_DISK_BYTES);
+            let (view, declared) = (directories.view(&space), directories.declared(&space)?.into());
+            keep_sources(&job, &log.writer)?;
+            let (run_id, assembly_hash) = (log.writer.id(), job.assembly.snapshot.hash());
+            let shared = Shared {
+                job,
+                guests,
+                models,
+                view,
+                declared,
+                space,
+                run_id,
+                assembly_hash,
                 installation_id,
-                request: request_file,
-                model_source: matches!(shared.models, Models::Scripted(_))
-                    .then(|| "scripted".into()),
             };
-            log.record(None, Event::RunStart(start))?;
+            let start =
+                |request| RunStart { correlation, ..shared.start_event(shared.job.flow, request) };
+            let request = log.open(start, request)?;
             Ok((scratch, shared, request))
         };
         let (scratch, shared, request) = begin().with_context(cannot_start).inspect_err(|_| {
@@ -81,10 +95,13 @@ impl Prepared {
 
         let outcome = async {
             id_file.iter().try_for_each(|path| write_id(path, &log.writer.id()))?;
-            let flow = shared.job.flow;
-            FlowRun::new(Arc::new(shared), log.clone(), flow, Depth::ROOT).walk(request).await
+            FlowRun::root(Arc::new(shared), log.clone()).walk(request).await
         };
-        let outcome = outcome.await;
+        // A signal that came during a `failure` hook changed no stage's ending, but it ends the run.
+        let outcome = outcome.await.or_else(|failure| match failure.is_signal() {
+            true => Err(failure),
+            false => log.check_not_stopped().and(Err(failure)),
+        });
         drop(scratch);
         let outcome = close(&log, outcome);
         let ending = ending_of(&outcome);
@@ -95,40 +112,28 @@ impl Prepared {
 }
 
 impl Shared {
-    fn new(
-        job: Job,
-        guests: Guests,
-        models: Models,
-        home: &Home,
-        scratch: &Path,
-    ) -> anyhow::Result<Self> {
-        let space = Space::new(scratch, "the files that guests write", MAX_DISK_BYTES);
-        // The entries are listed too, for a directory that is itself the assembly or the home.
-        let of_assembly =
-            ["", "ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| job.root.join(name));
-        let of_home = ["", "assemblies", "runs", "config.yaml", "lockgate.yaml"]
-            .map(|name| home.root.join(name));
-        let absent = [of_assembly.as_slice(), &of_home, std::slice::from_ref(&home.cache)].concat();
-        let unreadable = |path: &Path| format!("{} cannot be read", path.display());
-        let view = match &job.workspace {
-            Some(path) => {
-                Tree::over(Base::open(path, &absent).with_context(|| unreadable(path))?, &space)
-            }
-            None => Tree::empty(&space),
-        };
-        let declared = job.slots.iter().map(|(slot, path)| {
-            Declared::new(slot, path, &absent, &space).with_context(|| unreadable(path))
-        });
-        let declared = declared.collect::<anyhow::Result<_>>()?;
-        Ok(Self { job, guests, models, view, declared, space })
+    /// The first event of a run of `flow`. Children carry the root run's id.
+    pub fn start_event(&self, flow: FlowId, request: RequestFile) -> RunStart {
+        let Job { assembly, name, .. } = &self.job;
+        RunStart {
+            runtime: env!("CARGO_PKG_VERSION").into(),
+            run: self.run_id.clone(),
+            assembly: name.clone(),
+            assembly_hash: self.assembly_hash.clone(),
+            flow: (flow != assembly.agent).then(|| assembly[flow].name.clone()),
+            correlation: None,
+            installation_id: self.installation_id.clone(),
+            request,
+            model_source: matches!(self.models, Models::Scripted(_)).then(|| "scripted".into()),
+        }
     }
 }
 
 /// Copies the assembly into the run, and notes the host's paths apart from the record.
 fn keep_sources(job: &Job, writer: &RunWriter) -> anyhow::Result<()> {
-    for (path, file) in job.assembly.snapshot.files() {
-        writer.write(&format!("assembly/{path}"), &file.bytes, file.executable)?;
-    }
+    let copy = writer.folder().join("assembly");
+    std::fs::create_dir(&copy)?;
+    job.assembly.snapshot.write_to(&copy)?;
     let real =
         |path: &Path| json!(path.canonicalize().unwrap_or_else(|_| path.into()).to_string_lossy());
     let slots = job.slots.iter().map(|(slot, path)| (slot.name.clone(), real(path)));
@@ -140,15 +145,6 @@ fn keep_sources(job: &Job, writer: &RunWriter) -> anyhow::Result<()> {
     Ok(writer.append_to("host.json", &paths)?)
 }
 
-fn keep_request(request: Request, writer: &RunWriter) -> std::io::Result<(Artifact, RequestFile)> {
-    let kept = writer.keep(&format!("request.{}", request.extension), request.bytes.as_slice())?;
-    let recorded = RequestFile { file: kept.clone(), via: request.via.into() };
-    Ok((
-        Artifact { name: "request".into(), kept, file: File::from_bytes(request.bytes.into()) },
-        recorded,
-    ))
-}
-
 fn write_id(path: &Path, id: &str) -> Outcome<()> {
     let written = std::fs::write(path, format!("{id}\n"));
     written.map_err(|error| Failure::fault(format!("The --id-file cannot be written: {error}.")))
@@ -156,22 +152,10 @@ fn write_id(path: &Path, id: &str) -> Outcome<()> {
 
 /// Ends the record. A run whose record cannot be ended is a fault, whatever its stages did.
 fn close(log: &RunLog, outcome: Outcome<Artifact>) -> Outcome<Artifact> {
-    let failure = outcome.as_ref().err();
-    let end = || {
-        if let Some(signal) = log.stop.signal().filter(|_| failure.is_some_and(Failure::is_signal))
-        {
-            log.record(None, Event::Signal { signal: signal as u8, name: signal.name().into() })?;
-        }
-        let output = outcome.as_ref().ok().map(|output| output.kept.clone());
-        let at = failure.and_then(|failure| failure.at.as_ref());
-        log.record(at, Event::RunEnd { ending: ending_of(&outcome), output })?;
-        log.writer.sync()
-    };
-    match (end(), failure) {
-        // The first fault says why the writing failed.
-        (Err(error), failure) if failure.is_none_or(|failure| failure.ending.exit != 2) => {
-            Err(error.into())
-        }
-        _ => outcome,
+    match (log.close(&outcome).and_then(|()| log.writer.sync()), outcome) {
+        // An earlier fault says better why the writing failed.
+        (Err(_), Err(failure)) if failure.ending.cause == Cause::Fault => Err(failure),
+        (Err(error), _) => Err(error.into()),
+        (Ok(()), outcome) => outcome,
     }
 }

@@ -9,6 +9,8 @@ use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::log::Child;
+
 const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 
 pub(crate) enum Script {
@@ -26,6 +28,7 @@ pub(crate) struct Speaker<'a> {
     pub flow: &'a str,
     pub stage: &'a str,
     pub repeat: Option<u32>,
+    pub lineage: &'a [Child],
 }
 
 impl Script {
@@ -69,11 +72,31 @@ impl Script {
             Self::Shared(replies) => return replies.clone(),
             Self::Keyed(keyed) => keyed,
         };
-        let Speaker { flow, stage, repeat } = speaker;
-        let repeats = repeat.map(|repeat| format!("#{repeat}")).into_iter().chain([String::new()]);
-        let mut keys = repeats
-            .flat_map(|repeat| [format!("{flow}:{stage}{repeat}"), format!("{stage}{repeat}")]);
-        Replies::of(keys.find_map(|key| keyed.get(&key)).cloned().unwrap_or_default())
+        Replies::of(
+            speaker.keys().iter().find_map(|key| keyed.get(key)).cloned().unwrap_or_default(),
+        )
+    }
+}
+
+impl Speaker<'_> {
+    /// Every key that fits, the most specific first: by how much it says, and then an item before a
+    /// repeat before a flow. Of several items, the nearest comes first.
+    fn keys(&self) -> Vec<String> {
+        let or_none =
+            |parts: Vec<String>| parts.into_iter().map(Some).chain([None]).collect::<Vec<_>>();
+        let items =
+            or_none(self.lineage.iter().rev().map(|child| format!("[{}]", child.item)).collect());
+        let repeats = or_none(self.repeat.iter().map(|repeat| format!("#{repeat}")).collect());
+        let flows = or_none(vec![format!("{}:", self.flow)]);
+        let stage = Some(self.stage.to_owned());
+        let mut keys = Vec::new();
+        for item in &items {
+            for repeat in &repeats {
+                keys.extend(flows.iter().map(|flow| [flow, &stage, repeat, item]));
+            }
+        }
+        keys.sort_by_key(|parts| parts.iter().filter(|part| part.is_none()).count());
+        keys.iter().map(|parts| parts.iter().copied().flatten().cloned().collect()).collect()
     }
 }
 

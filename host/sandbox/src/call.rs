@@ -8,7 +8,7 @@ use wasmtime::Trap;
 use wasmtime::component::ResourceTableError;
 use wasmtime_wasi::I32Exit;
 
-use crate::fs::{Journal, Mount};
+use crate::fs::{File, FsError, Journal, Mount, Mounts};
 use crate::limits::{Limit, MAX_HANDLES};
 
 /// All that a guest can reach. Nothing of the host's is added to it.
@@ -28,6 +28,15 @@ impl Call {
     pub fn bare(entropy: Entropy, timeout: Duration, cancel: CancellationToken) -> Self {
         let (mounts, env, journal) = Default::default();
         Self { mounts, env, cwd: "/".into(), journal, entropy, timeout, cancel }
+    }
+
+    /// The file at a guest path, if this call's guest could read it itself.
+    pub fn file(&self, path: &str) -> Result<Arc<File>, FsError> {
+        self.mount_table().file(&self.cwd, path)
+    }
+
+    pub(crate) fn mount_table(&self) -> Mounts {
+        Mounts { table: self.mounts.clone(), journal: self.journal.clone() }
     }
 }
 

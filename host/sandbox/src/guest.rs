@@ -12,7 +12,9 @@ use crate::call::{Call, Halt, Outcome};
 use crate::http::Endpoint;
 use crate::limits::MAX_HANDLES;
 use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
-use crate::plugin::{Decider, Decision, Failure, OnStreamed, Reply, Request, ToolSpec, Verdict};
+use crate::plugin::{
+    Decider, Decision, Failure, OnStreamed, Reply, Request, Ruling, ToolSpec, Verdict,
+};
 use crate::state::State;
 
 /// What a guest is for.
@@ -166,7 +168,7 @@ impl Decider for NoDecisions {
         Vec::new()
     }
 
-    async fn decide(&mut self, _: Decision) -> Result<(), String> {
+    async fn decide(&mut self, _: Decision) -> Ruling {
         Err("No decision can be made now.".into())
     }
 }

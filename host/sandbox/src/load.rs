@@ -54,14 +54,16 @@ impl Sandbox {
     /// Loads a component, or a WASI 0.1 module. This blocks, for seconds if it has to compile,
     /// which it says by calling `on_compile` first.
     pub fn load(&self, wasm: &[u8], on_compile: impl FnOnce()) -> Result<Guest, LoadError> {
-        self.load_keyed(
-            &Sha256::digest(wasm),
-            on_compile,
-            || match wasmparser::Parser::is_core_wasm(wasm) {
-                true => adapter::to_component(wasm),
-                false => Ok(wasm.to_vec()),
-            },
-        )
+        if !wasm.starts_with(b"\0asm") {
+            return Err(LoadError::Invalid(anyhow::anyhow!(
+                "it does not start as a .wasm file does"
+            )));
+        }
+        let component = || match wasmparser::Parser::is_core_wasm(wasm) {
+            true => adapter::to_component(wasm),
+            false => Ok(wasm.to_vec()),
+        };
+        self.load_keyed(&Sha256::digest(wasm), on_compile, component)
     }
 
     /// As [`Self::load`], for a guest that ships with Lockgate.

@@ -29,7 +29,9 @@ pub use bindings::exports::lockgate::plugin::model::{
     Content, Effort, Failure, Finish, Message, Part, Reply, Request, Retryable, ToolCall,
     ToolResult, Usage,
 };
-pub use bindings::lockgate::plugin::decisions::ItemState;
+pub use bindings::lockgate::plugin::decisions::{
+    ItemState, SubflowAnswer, SubflowCall, SubflowFailure, SubflowInput,
+};
 pub use bindings::lockgate::plugin::types::ToolSpec;
 
 use bindings::lockgate::plugin::{decisions, progress, types};
@@ -40,7 +42,13 @@ pub enum Decision {
     Refuse { reason: String },
     Fault { reason: String },
     CleanTemp,
+    Continue { again: bool, reason: String },
+    Select { name: String, reason: String },
+    Subflow(Vec<SubflowCall>),
 }
+
+/// Only a batch of subflow calls has answers. An error is text for the model.
+pub type Ruling = Result<Vec<SubflowAnswer>, String>;
 
 impl Decision {
     /// The name of its function in the `decisions` interface.
@@ -50,6 +58,9 @@ impl Decision {
             Self::Refuse { .. } => "refuse",
             Self::Fault { .. } => "fault",
             Self::CleanTemp => "clean-temp",
+            Self::Continue { .. } => "continue",
+            Self::Select { .. } => "select",
+            Self::Subflow(_) => "subflow",
         }
     }
 }
@@ -59,14 +70,14 @@ pub trait Decider: Send {
     /// The names of the decisions that are on offer now.
     fn granted(&self) -> Vec<&'static str>;
 
-    /// An error is text for the model. The guest's clock stands still meanwhile.
-    fn decide(&mut self, decision: Decision) -> impl Future<Output = Result<(), String>> + Send;
+    /// The guest's clock stands still meanwhile.
+    fn decide(&mut self, decision: Decision) -> impl Future<Output = Ruling> + Send;
 }
 
 /// Told of each piece of a reply as it arrives.
 pub type OnStreamed = Arc<dyn Fn(&str) + Send + Sync>;
 
-pub(crate) type Question = (Decision, oneshot::Sender<Result<(), String>>);
+pub(crate) type Question = (Decision, oneshot::Sender<Ruling>);
 
 /// What stands behind the imports of the `control` and `provider` worlds.
 #[derive(Default)]
@@ -83,7 +94,11 @@ pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> 
 type Decided = wasmtime::Result<Result<(), String>>;
 
 impl State {
-    async fn ask(&mut self, decision: Decision) -> Decided {
+    async fn tell(&mut self, decision: Decision) -> Decided {
+        Ok(self.ask(decision).await?.map(drop))
+    }
+
+    async fn ask(&mut self, decision: Decision) -> wasmtime::Result<Ruling> {
         let Some(questions) = &self.imports.questions else {
             wasmtime::bail!("it made a decision outside a tool call");
         };
@@ -106,19 +121,31 @@ impl decisions::Host for State {
         evidence: String,
         reason: Option<String>,
     ) -> Decided {
-        self.ask(Decision::Mark { item, state, evidence, reason }).await
+        self.tell(Decision::Mark { item, state, evidence, reason }).await
     }
 
     async fn refuse(&mut self, reason: String) -> Decided {
-        self.ask(Decision::Refuse { reason }).await
+        self.tell(Decision::Refuse { reason }).await
     }
 
     async fn fault(&mut self, reason: String) -> Decided {
-        self.ask(Decision::Fault { reason }).await
+        self.tell(Decision::Fault { reason }).await
     }
 
     async fn clean_temp(&mut self) -> Decided {
-        self.ask(Decision::CleanTemp).await
+        self.tell(Decision::CleanTemp).await
+    }
+
+    async fn continue_(&mut self, again: bool, reason: String) -> Decided {
+        self.tell(Decision::Continue { again, reason }).await
+    }
+
+    async fn select(&mut self, name: String, reason: String) -> Decided {
+        self.tell(Decision::Select { name, reason }).await
+    }
+
+    async fn subflow(&mut self, calls: Vec<SubflowCall>) -> wasmtime::Result<Ruling> {
+        self.ask(Decision::Subflow(calls)).await
     }
 }
 

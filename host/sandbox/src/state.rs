@@ -50,7 +50,7 @@ impl State {
         table.set_max_capacity(MAX_HANDLES);
         Self {
             table,
-            mounts: Mounts { table: call.mounts.clone(), journal: call.journal.clone() },
+            mounts: call.mount_table(),
             preopens: vec![("/".into(), "/".into())],
             clock: Clock::starting_at(call.entropy.clock_ms),
             printed: Capture::default(),

@@ -10,10 +10,9 @@ use crate::graph::{Assembly, Flow, FlowId, Kind, Node, Stage};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};
 use crate::slots::{self, Slot};
-use crate::snapshot::{Snapshot, visible_names};
+use crate::snapshot::{FORMAT_ENTRIES, Snapshot, visible_names};
 
 const MANIFEST: &str = "ASSEMBLY.md";
-const FORMAT_ENTRIES: [&str; 6] = [MANIFEST, "flows", "skills", "subflows", "README.md", "LICENSE"];
 const DEFAULT_TMP_MAX_BYTES: u64 = 1 << 30;
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
@@ -27,9 +26,7 @@ struct Manifest {
 
 /// Reads the assembly at `root`. It is sound only if `faults` did not grow.
 pub(crate) fn assembly(root: &Path, faults: &mut Vec<Fault>) -> Option<Assembly> {
-    let mut snapshot = Snapshot::default();
-    let read = snapshot.read(root, |name| FORMAT_ENTRIES.contains(&name), faults);
-    read.map_err(|fault| faults.push(fault)).ok()?;
+    let snapshot = Snapshot::of_assembly(root, faults)?;
     let (flows, nodes) = Default::default();
     let mut loader = Loader { snapshot: &snapshot, faults, root: Scope::default(), flows, nodes };
     let entries = snapshot.entries("");

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use lockgate_record::{Attempt, Entry, Event, Summary};
-use lockgate_runtime::Observer;
+use lockgate_runtime::{Child, Observer};
 
 use super::words;
 use crate::out::{self, counted, one_line};
@@ -48,9 +48,11 @@ impl Observer for Progress {
         self.show("compiling".into());
     }
 
-    fn recorded(&self, entry: &Entry, summary: &Summary) {
+    fn recorded(&self, lineage: &[Child], entry: &Entry, summary: &Summary) {
         let Some(stage) = entry.at.as_ref().and_then(|at| summary.stage(at)) else { return };
-        let name = stage.at.identity();
+        let within: String =
+            lineage.iter().map(|child| format!("{}[{}] ", child.flow, child.item)).collect();
+        let name = within + &stage.at.identity();
         match &entry.event {
             Event::GuestCall { guest, .. } => {
                 self.streamed_chars.store(0, Relaxed);
@@ -61,6 +63,12 @@ impl Observer for Progress {
             }
             Event::SentBack { check, reason } => {
                 self.say(format!("{name}: sent back by {check}: {}", quote(reason)));
+            }
+            Event::Chose { chose, reason, .. } => {
+                self.say(format!("{name}: chose {chose}: {}", quote(reason)))
+            }
+            Event::Hook { hook, ran } if hook == "failure" && ran.exit != Some(0) => {
+                self.say(format!("{name}: its failure hook failed too; see {}", ran.capture));
             }
             Event::StageEnd { ending, .. } => {
                 let attempts = (stage.at.retry > 1).then(|| counted(stage.at.retry, "attempt"));

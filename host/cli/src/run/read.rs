@@ -16,6 +16,10 @@ pub(super) fn find(prefix: &str, home: &Home) -> Result<Run, Error> {
         FindError::Ambiguous(..) => Error::nothing_found("run-ambiguous", error),
         FindError::Io(error) => Error::io(error),
     })?;
+    readable(run)
+}
+
+fn readable(run: Run) -> Result<Run, Error> {
     let Some(problem) = &run.problem else { return Ok(run) };
     let message = format!("the run {} cannot be shown: {problem}", run.id);
     Err(match run.state {
@@ -67,11 +71,21 @@ pub(super) fn cells(Run { id, state, summary, .. }: &Run) -> [String; 5] {
     [id.clone(), target, ending, time, words::tokens(summary.tokens)]
 }
 
-pub fn events(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
-    let Run { id, lines, .. } = find(prefix, home)?;
+pub fn events(prefix: &str, child: Option<String>, home: &Home, out: &Out) -> Result<(), Error> {
+    let run = find(prefix, home)?;
+    let id = run.id.clone();
+    let lines = match &child {
+        None => run.lines,
+        Some(path) => {
+            let missing = || {
+                Error::nothing_found("child-missing", format!("The run has no child at {path}."))
+            };
+            readable(run.child(path).ok_or_else(missing)?)?.lines
+        }
+    };
     if out.json {
         return out::print_json(
-            &out.document(json!({ "run": id, "child": null, "events": lines })),
+            &out.document(json!({ "run": id, "child": child, "events": lines })),
         );
     }
     out::print(&out::table(lines.into_iter().map(|mut line| {
@@ -83,7 +97,19 @@ pub fn events(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
     })))
 }
 
-pub fn output(prefix: &str, stage: Option<String>, raw: bool, home: &Home) -> Result<(), Error> {
+pub fn output(
+    prefix: &str,
+    stage: Option<String>,
+    raw: bool,
+    home: &Home,
+    out: &Out,
+) -> Result<(), Error> {
+    if out.json {
+        return Err(Error::request(
+            "option-conflict",
+            "An output is bytes, so it has no --json form.",
+        ));
+    }
     let run = find(prefix, home)?;
     let sealed = |stage: &StageSummary| stage.output.clone().filter(|output| output.sealed);
     let kept = match &stage {

@@ -1,6 +1,6 @@
 //! `run show`.
 
-use lockgate_record::{Run, StageSummary};
+use lockgate_record::{Attempt, Run, StageSummary, SubflowCall};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
         "exit": ending.map(|ending| ending.exit),
         "cause": ending.map(|ending| ending.cause),
         "stages": summary.stages.iter().map(stage_row).collect::<Value>(),
-        "subflows": [],
+        "subflows": summary.calls.iter().map(call_row).collect::<Value>(),
     });
     out.answer(data, || text(&run))
 }
@@ -37,6 +37,35 @@ fn stage_row(StageSummary { at, ending, .. }: &StageSummary) -> Value {
     })
 }
 
+fn call_row((at, call): &(Attempt, SubflowCall)) -> Value {
+    json!({
+        "caller": at.identity(),
+        "attempt": at.retry,
+        "call": call.call,
+        "subflow": call.flow,
+        "item": call.item,
+        "started": call.started,
+        "child": call.child,
+        "exit": call.exit,
+        "cause": call.cause,
+    })
+}
+
+fn calls_table(calls: &[(Attempt, SubflowCall)]) -> String {
+    let heading =
+        (!calls.is_empty()).then(|| ["CALLER", "SUBFLOW", "ENDING", "CHILD"].map(String::from));
+    out::table(heading.into_iter().chain(calls.iter().map(|(at, call)| {
+        let item = call.item.clone().unwrap_or(call.call.to_string());
+        let ending = call.cause.map_or("not run".into(), |cause| cause.to_string());
+        [
+            at.identity(),
+            format!("{}[{item}]", call.flow),
+            ending,
+            call.child.clone().unwrap_or_default(),
+        ]
+    })))
+}
+
 fn text(run: &Run) -> String {
     let summary = &run.summary;
     let [id, target, ending, time, tokens] = read::cells(run);
@@ -52,6 +81,7 @@ fn text(run: &Run) -> String {
     let mut paragraphs = vec![
         out::table(labels.into_iter().zip(facts).map(Into::into)),
         out::table([heading].into_iter().chain(stages)),
+        calls_table(&summary.calls),
     ];
     for stage in &summary.stages {
         paragraphs.extend(stage.send_backs.iter().map(|(check, reason)| {

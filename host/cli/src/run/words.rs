@@ -42,8 +42,7 @@ pub fn ending(ending: &Ending) -> String {
 
 /// What the run changed in its view and was denied, as lines.
 pub fn access(summary: &Summary) -> Vec<String> {
-    let changed =
-        summary.changed.iter().map(|path| path.trim_start_matches("/workspace/").to_owned());
+    let changed = summary.changed.iter().cloned();
     let denied = summary.denials.iter().map(|denial| format!("{}: {}", denial.target, denial.why));
     let changed_heading = format!(
         "{} changed in the run's view, and none of yours:",

@@ -1,23 +1,44 @@
 //! The host's side of the control tools: what a stage grants, and what each decision does.
 
 use lockgate_record::{Cause, Decided, Event};
-use lockgate_sandbox::plugin::{Decider, Decision, ItemState};
+use lockgate_sandbox::plugin::{Decider, Decision, ItemState, Ruling, SubflowCall};
 
+use super::subflows::{self, MAX_BATCH};
 use super::visit::Visit;
 use crate::excerpt::{FEEDBACK_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
 
+/// What the agent is being asked for, which decides the tools that it is offered.
+#[derive(PartialEq)]
+pub(super) enum Asked {
+    ForOutput,
+    LoopQuestion,
+    /// One of these names.
+    ToSelect(Vec<String>),
+}
+
+pub(crate) struct LoopAnswer {
+    pub again: bool,
+    pub reason: String,
+}
+
 /// What an agent has decided so far.
 pub(super) struct Decisions {
+    pub asked: Asked,
     /// For each checklist item, whether it is marked.
     marked: Vec<bool>,
+    calls_made: u32,
+    pub answer: Option<LoopAnswer>,
+    /// A name, which may not be an alternative, and the reason for it.
+    pub selection: Option<(String, String)>,
     /// Set by a decision that ends the stage.
     pub ended: Option<Failure>,
 }
 
 impl Decisions {
-    pub fn new(checklist_items: usize) -> Self {
-        Self { marked: vec![false; checklist_items], ended: None }
+    pub fn new(asked: Asked, checklist_items: usize) -> Self {
+        let marked = vec![false; checklist_items];
+        Self { asked, marked, calls_made: 0, answer: None, selection: None, ended: None }
     }
 
     /// The positions, from 0, of the items that are not marked.
@@ -26,7 +47,7 @@ impl Decisions {
     }
 
     pub fn end_the_turn(&self) -> bool {
-        self.ended.is_some()
+        self.ended.is_some() || self.answer.is_some() || self.selection.is_some()
     }
 }
 
@@ -37,16 +58,21 @@ pub(super) struct Controls<'a> {
 
 impl Decider for Controls<'_> {
     fn granted(&self) -> Vec<&'static str> {
+        let Decisions { asked, marked, .. } = &self.decisions;
+        let is_chooser = matches!(asked, Asked::ToSelect(_));
         let offers = [
-            ("mark", !self.decisions.marked.is_empty()),
+            ("mark", *asked == Asked::ForOutput && !marked.is_empty()),
             ("refuse", true),
             ("fault", true),
-            ("clean-temp", true),
+            ("clean-temp", !is_chooser),
+            ("continue", *asked == Asked::LoopQuestion),
+            ("select", is_chooser),
+            ("subflow", !self.visit.helpers.is_empty()),
         ];
         offers.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect()
     }
 
-    async fn decide(&mut self, decision: Decision) -> Result<(), String> {
+    async fn decide(&mut self, decision: Decision) -> Ruling {
         let tool = decision.name();
         if !self.granted().contains(&tool) || self.decisions.end_the_turn() {
             return Err(format!("`{tool}` is not available now."));
@@ -61,11 +87,13 @@ impl Decider for Controls<'_> {
                 self.visit.slots.tmp.clear();
                 Decided { decision: "clean".into(), ..Decided::default() }
             }
+            Decision::Continue { again, reason } => self.answer(again, reason)?,
+            Decision::Select { name, reason } => self.select(name, reason)?,
+            Decision::Subflow(calls) => return self.call_subflows(calls).await,
         };
-        if let Err(failure) = self.record(Decided { tool: tool.into(), ..decided }) {
-            self.decisions.ended = Some(failure);
-        }
-        Ok(())
+        self.record(Decided { tool: tool.into(), ..decided })
+            .map_err(|failure| self.break_off(failure))?;
+        Ok(Vec::new())
     }
 }
 
@@ -95,6 +123,39 @@ impl Controls<'_> {
         self.decisions.ended = Some(Failure::quoting(cause, words.as_bytes()));
         let decision = if cause == Cause::Fault { "fault" } else { "refuse" }.into();
         Ok(Decided { decision, reason, ..Decided::default() })
+    }
+
+    fn answer(&mut self, again: bool, reason: String) -> Result<Decided, String> {
+        let reason = said("reason", &reason)?;
+        self.decisions.answer = Some(LoopAnswer { again, reason: reason.clone() });
+        let decision = if again { "continue" } else { "stop" }.into();
+        Ok(Decided { decision, reason: Some(reason), ..Decided::default() })
+    }
+
+    fn select(&mut self, name: String, reason: String) -> Result<Decided, String> {
+        let reason = said("reason", &reason)?;
+        self.decisions.selection = Some((name.clone(), reason.clone()));
+        match &self.decisions.asked {
+            Asked::ToSelect(names) if names.contains(&name) => {
+                Ok(Decided { decision: name, reason: Some(reason), ..Decided::default() })
+            }
+            _ => Err("That is not an alternative.".into()),
+        }
+    }
+
+    async fn call_subflows(&mut self, calls: Vec<SubflowCall>) -> Ruling {
+        if !(1..=MAX_BATCH).contains(&calls.len()) {
+            return Err(format!("A batch holds 1 to {MAX_BATCH} calls. Split a longer one."));
+        }
+        let first = self.decisions.calls_made + 1;
+        self.decisions.calls_made += calls.len() as u32;
+        subflows::call(self.visit, first, calls).await.map_err(|failure| self.break_off(failure))
+    }
+
+    /// Ends the stage because the host itself failed.
+    fn break_off(&mut self, failure: Failure) -> String {
+        self.decisions.ended = Some(failure);
+        "The work cannot go on.".into()
     }
 
     fn record(&self, decided: Decided) -> Outcome<()> {

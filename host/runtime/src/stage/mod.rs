@@ -2,36 +2,47 @@
 //! `failure` runs, and the output is sealed.
 
 mod checks;
+mod chooser;
 mod context;
 mod decisions;
 mod programs;
 mod prompt;
 mod slots;
+mod subflows;
 mod tools;
 mod visit;
 
-pub(crate) use slots::{Artifact, Declared};
+pub(crate) use chooser::choose;
+pub(crate) use decisions::LoopAnswer;
+pub(crate) use slots::Artifact;
 
-use lockgate_assembly::{Node, Stage};
-use lockgate_record::{Cause, StageOutput};
+use std::sync::Arc;
 
+use lockgate_assembly::{NodeId, Stage};
+use lockgate_record::StageOutput;
+
+use crate::agent::Agent;
 use crate::failure::{Failure, Outcome};
-use crate::walk::FlowRun;
+use crate::walk::{FlowRun, Place};
 use checks::{Checker, Complaint};
-use decisions::Decisions;
+use decisions::{Asked, Decisions};
 use visit::Visit;
 
-/// Runs `stage`, which is the flow's root step number `step` or lies inside it.
+/// A stage's sealed output, and its answer if it was asked a loop's question.
+pub(crate) type Sealed = (Artifact, Option<LoopAnswer>);
+
+/// Runs `stage`. `question` is for the last stage of a loop that has one.
 pub(crate) async fn run(
-    flow: &FlowRun,
-    node: &Node,
+    flow: &Arc<FlowRun>,
+    id: NodeId,
     stage: &Stage,
-    step: usize,
+    place: &Place,
     inputs: &[Artifact],
-) -> Outcome<Artifact> {
-    let mut visit = Visit::begin(flow, node, step, inputs)?;
+    question: Option<&str>,
+) -> Outcome<Sealed> {
+    let mut visit = Visit::begin(flow, id, place, inputs)?;
     let mut checker = Checker::new(stage);
-    let outcome = work(&mut visit, stage, &mut checker).await;
+    let outcome = work(&mut visit, stage, &mut checker, question).await;
     if let (Err(failure), Some(hook)) = (&outcome, &stage.failure)
         && !failure.is_signal()
     {
@@ -49,25 +60,22 @@ async fn work(
     visit: &mut Visit<'_>,
     stage: &Stage,
     checker: &mut Checker<'_>,
-) -> Outcome<Artifact> {
+    question: Option<&str>,
+) -> Outcome<Sealed> {
     if let Some(hook) = &stage.before {
         programs::before_hook(visit, hook).await?;
     }
-    let output = match &stage.program {
+    let sealed = match &stage.program {
         Some(program) => {
             programs::stage_program(visit, program).await?;
-            checker.check(visit, &[]).await?.map_err(Complaint::into_failure)?
+            (checker.check(visit, &[]).await?.map_err(Complaint::into_failure)?, None)
         }
-        None => converse(visit, stage, checker).await?,
+        None => converse(visit, stage, checker, question).await?,
     };
     if let Some(hook) = &stage.success {
         programs::success_hook(visit, hook).await?;
     }
-    let now = visit.slots.output_file().map(|file| file.sha256()).transpose()?;
-    match now.as_ref() == Some(&output.kept.sha256) {
-        true => Ok(output),
-        false => Err(Failure::new(Cause::Fault, "$OUTPUT changed after it had passed its checks.")),
-    }
+    Ok(sealed)
 }
 
 /// Lets the agent work, and sends it back until its output passes or its retries are spent.
@@ -75,19 +83,48 @@ async fn converse(
     visit: &mut Visit<'_>,
     stage: &Stage,
     checker: &mut Checker<'_>,
-) -> Outcome<Artifact> {
+    question: Option<&str>,
+) -> Outcome<Sealed> {
     let (mut agent, mut message) = visit.start_agent()?;
-    let mut decisions = Decisions::new(stage.checklist.len());
+    let mut decisions = Decisions::new(Asked::ForOutput, stage.checklist.len());
     let mut was_warned = false;
-    loop {
+    let output = loop {
         visit.ask(&mut agent, &message, &mut decisions).await?;
         if !was_warned && let Some(warning) = prompt::tmp_warning(visit)? {
             was_warned = true;
             visit.ask(&mut agent, &warning, &mut decisions).await?;
         }
         match checker.check(visit, &decisions.unmarked()).await? {
-            Ok(output) => return Ok(output),
+            Ok(output) => break output,
             Err(complaint) => message = complaint.send_back(visit)?,
         }
+    };
+    let Some(question) = question else { return Ok((output, None)) };
+    let answer = put_question(visit, &mut agent, &mut decisions, question).await?;
+    // Gates and hooks cannot write the output, so this is the one time that it can drift.
+    let now = visit.slots.output_file().map(|file| file.sha256()).transpose()?;
+    match now.as_ref() == Some(&output.kept.sha256) {
+        true => Ok((output, Some(answer))),
+        false => Err(Failure::fault("$OUTPUT changed after it had passed its checks.")),
+    }
+}
+
+async fn put_question(
+    visit: &mut Visit<'_>,
+    agent: &mut Agent,
+    decisions: &mut Decisions,
+    question: &str,
+) -> Outcome<LoopAnswer> {
+    decisions.asked = Asked::LoopQuestion;
+    let advice =
+        "Your output is accepted; leave it as it is. Answer this with the `continue` tool.";
+    let mut message = format!("{advice}\n\n{question}");
+    loop {
+        visit.ask(agent, &message, decisions).await?;
+        if let Some(answer) = decisions.answer.take() {
+            return checks::record_pass(visit, "question").map(|()| answer);
+        }
+        let text = format!("This question was not answered:\n\n{question}");
+        message = Complaint::record(visit, "question", text, advice)?.send_back(visit)?;
     }
 }

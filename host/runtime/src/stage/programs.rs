@@ -22,15 +22,22 @@ struct Ended {
     reason_from: usize,
 }
 
-/// Runs a gate. Returns what it said if it sends the work back.
-pub(super) async fn gate(visit: &Visit<'_>, gate: &Program) -> Outcome<Option<Vec<u8>>> {
+/// Runs one of `all` the gates. Returns what it said if it sends the work back.
+pub(super) async fn gate(
+    visit: &Visit<'_>,
+    gate: &Program,
+    all: &[Program],
+) -> Outcome<Option<Vec<u8>>> {
     let (file, sha256) = (gate.path.clone(), gate.sha256.clone());
     visit.log.record(Event::GateStart { file: file.clone(), sha256: sha256.clone() })?;
     let call = call_for(visit, gate, Role::Gate)?;
     let ended = execute(visit, gate, &call).await?;
     visit.slots.journal.absorb(&call.journal);
-    let name = gate.name.strip_prefix("gate/").unwrap_or(&gate.name);
-    let Ran { exit, capture, .. } = ended.keep(visit, &format!("checks/gate/{name}"), gate)?;
+    // Its capture goes by its name without the extension, unless another gate's would too.
+    let stem = |gate: &Program| gate.name.split('.').next().unwrap_or_default().to_owned();
+    let is_unique = all.iter().filter(|other| stem(other) == stem(gate)).count() == 1;
+    let name = if is_unique { stem(gate) } else { gate.name.clone() };
+    let Ran { exit, capture, .. } = ended.keep(visit, &format!("checks/{name}"), gate)?;
     let (check, file, sha256) = ("gate".into(), Some(file), Some(sha256));
     visit.log.record(Event::Check { check, file, exit, capture, sha256 })?;
     match ended.verdict(visit, gate)? {

@@ -1,14 +1,14 @@
 //! What an agent is told. Nothing here may name a gate, a model, a budget or a host path.
 
-use lockgate_assembly::{Schema, Stage};
+use lockgate_assembly::{Kind, Schema, Stage};
 use lockgate_sandbox::fs::Node;
 
 use super::visit::Visit;
 use crate::failure::Outcome;
 
 const MAX_LISTED_TMP_FILES: usize = 20;
-const TOOLS: &str = "Do the work with your tools. Paths may start with a slot, as in `$INPUT/name`. \
-    When the work is done, reply without calling a tool.";
+const TOOLS: &str =
+    "Do the work with your tools. Paths may start with a slot, as in `$INPUT/name`.";
 
 pub(super) fn system(visit: &Visit) -> String {
     let assembly = &visit.flow.shared.job.assembly;
@@ -18,15 +18,27 @@ pub(super) fn system(visit: &Visit) -> String {
     let skills = visit.surroundings.skills.iter().map(|(name, skill)| {
         format!("- {name}: {} (read `$SKILLS/{name}/SKILL.md`)", skill.description)
     });
+    let helpers = visit
+        .helpers
+        .iter()
+        .map(|(name, &flow)| format!("- {name}: {}", assembly[flow].description));
+    let (instruction, ending) = match &visit.node.kind {
+        Kind::Choose { prompt, .. } => (prompt.as_str(), "When you have decided, call `select`."),
+        _ => (
+            stage.map_or("", |stage| &stage.instruction),
+            "When the work is done, reply without calling a tool.",
+        ),
+    };
     let sections = [
         ("Purpose", purpose.to_owned()),
         ("Workspace", visit.surroundings.workspace.join("\n")),
         ("Procedure", procedure(visit)),
-        ("Instructions", stage.map(|stage| stage.instruction.clone()).unwrap_or_default()),
+        ("Instructions", instruction.into()),
         ("Output", stage.map(output).unwrap_or_default()),
         ("Slots", slots(visit)),
         ("Skills", lines(skills)),
-        ("Tools", TOOLS.into()),
+        ("Helpers", lines(helpers)),
+        ("Tools", format!("{TOOLS} {ending}")),
     ];
     let written = sections.into_iter().filter(|(_, text)| !text.is_empty());
     lines(written.map(|(name, text)| format!("# {name}\n\n{text}\n")))
@@ -66,6 +78,9 @@ fn slots(visit: &Visit) -> String {
             "INPUT" => "the folder with your input files, read-only",
             "OUTPUT" => "the one file that holds your result",
             "TMP" => "a scratch folder",
+            "SUBFLOWS" => {
+                "a numbered folder for each `subflow` call, with its input and its output"
+            }
             "SKILLS" => "your skills, read-only",
             _ => declared
                 .iter()
@@ -81,9 +96,11 @@ pub(super) fn first_turn(visit: &Visit) -> Outcome<String> {
     let names: Vec<String> =
         visit.slots.input.list("")?.into_iter().map(|(name, _)| name).collect();
     let inputs = if names.is_empty() { "nothing".into() } else { names.join(", ") };
-    Ok(format!(
-        "`$INPUT` holds: {inputs}\n\nWrite what your instructions ask for to the path $OUTPUT"
-    ))
+    let request = match visit.node.stage() {
+        Some(_) => "Write what your instructions ask for to the path $OUTPUT",
+        None => "Read what you need, and then pick one alternative with `select`.",
+    };
+    Ok(format!("`$INPUT` holds: {inputs}\n\n{request}"))
 }
 
 /// What to tell an agent that stops with something in `$TMP`.

@@ -1,13 +1,13 @@
 //! A stage's slots, and the one table that says which guest may do what with each.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lockgate_assembly::{Node, Slot};
+use lockgate_assembly::Node;
 use lockgate_record::Kept;
 use lockgate_sandbox::Call;
-use lockgate_sandbox::fs::{Access, Base, File, Journal, Mount, Space, Tree};
+use lockgate_sandbox::fs::{Access, File, Journal, Mount, Tree};
 
+use crate::directories::Declared;
 use crate::failure::{Failure, Outcome};
 use crate::walk::FlowRun;
 
@@ -23,43 +23,12 @@ pub(crate) struct Artifact {
 }
 
 impl Artifact {
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
     pub fn file_name(&self) -> String {
         format!("{}.{}", self.name, self.kept.extension())
-    }
-}
-
-/// A slot that the assembly declares and the caller supplies.
-#[derive(Clone)]
-pub(crate) struct Declared {
-    pub slot: Slot,
-    /// The guest path in its variable.
-    value: String,
-    tree: Arc<Tree>,
-}
-
-impl Declared {
-    pub fn new(
-        slot: &Slot,
-        path: &Path,
-        absent: &[PathBuf],
-        space: &Arc<Space>,
-    ) -> anyhow::Result<Self> {
-        let (slot, at) = (slot.clone(), Self::mount_point(slot));
-        if path.is_dir() {
-            return Ok(Self {
-                slot,
-                value: at,
-                tree: Tree::over(Base::open(path, absent)?, space),
-            });
-        }
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let tree = Tree::empty(space);
-        tree.add(&name, &*File::from_host(path)?)?;
-        Ok(Self { slot, value: format!("{at}/{name}"), tree })
-    }
-
-    fn mount_point(slot: &Slot) -> String {
-        format!("/slots/{}", slot.name)
     }
 }
 
@@ -77,28 +46,37 @@ pub(super) struct Slots {
     pub input: Arc<Tree>,
     pub tmp: Arc<Tree>,
     pub skills: Arc<Tree>,
+    /// Only with a subflow in scope.
+    pub subflows: Option<Arc<Tree>>,
     pub view: Arc<Tree>,
     /// `$PWD`, as a path inside the view.
     pub workdir: String,
     pub journal: Arc<Journal>,
     /// The output's name and its folder.
     output: Option<(String, Arc<Tree>)>,
-    declared: Vec<Declared>,
+    declared: Arc<[Declared]>,
     run_id: String,
 }
 
 impl Slots {
-    pub fn bind(flow: &FlowRun, node: &Node, inputs: &[Artifact]) -> Outcome<Self> {
+    pub fn bind(
+        flow: &FlowRun,
+        node: &Node,
+        inputs: &[Artifact],
+        has_subflows: bool,
+    ) -> Outcome<Self> {
         let (space, view) = (&flow.shared.space, flow.shared.view.clone());
         let input = Tree::empty(space);
         inputs.iter().try_for_each(|artifact| input.add(&artifact.file_name(), &artifact.file))?;
-        let authored = node.stage().and_then(|stage| stage.workdir.as_deref()).unwrap_or_default();
+        let authored =
+            node.stage().and_then(|stage| stage.workdir.as_deref()).unwrap_or(&flow.workdir);
         let names: Vec<&str> =
             authored.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
         let workdir = names.join("/");
         if !view.is_folder(&workdir) {
             return Err(Failure::fault(format!(
-                "The workdir {workdir} is not in the workspace's view."
+                "{} works in {workdir}, which is not in the workspace's view.",
+                node.id
             )));
         }
         let output = node.stage().map(|stage| format!("{}.{}", node.name, stage.extension()));
@@ -106,12 +84,13 @@ impl Slots {
             input,
             tmp: flow.tmp(),
             skills: Tree::empty(space),
+            subflows: has_subflows.then(|| Tree::empty(space)),
             view,
             workdir,
             journal: Arc::default(),
             output: output.map(|name| (name.clone(), Tree::for_one_file(&name, space))),
             declared: flow.shared.declared.clone(),
-            run_id: flow.log.writer.id(),
+            run_id: flow.shared.run_id.clone(),
         })
     }
 
@@ -137,10 +116,13 @@ impl Slots {
             ("OUTPUT", self.output_path()),
             ("TMP", Some("/tmp".into())),
             ("SKILLS", Some("/skills".into())),
+            ("SUBFLOWS", self.subflows.as_ref().map(|_| "/subflows".into())),
         ];
         let own = own.into_iter().filter_map(|(name, path)| Some((name.into(), path?)));
         own.chain(
-            self.declared.iter().map(|declared| (declared.slot.variable(), declared.value.clone())),
+            self.declared
+                .iter()
+                .map(|declared| (declared.variable.clone(), declared.value.clone())),
         )
     }
 
@@ -157,15 +139,17 @@ impl Slots {
         let journaled = |mount| Mount { journaled: true, ..mount };
         call.mounts = vec![
             journaled(Mount::new(WORKSPACE, view, Write)),
-            Mount::new("/input", &self.input, input),
+            // The record names what the stage received, so it must say what `before` made of that.
+            Mount { journaled: input == Write, ..Mount::new("/input", &self.input, input) },
             Mount::new("/tmp", &self.tmp, Write),
             Mount::new("/skills", &self.skills, Read),
         ];
+        call.mounts.extend(self.subflows.iter().map(|tree| Mount::new("/subflows", tree, Read)));
         let output = self.output.as_ref().zip(output);
         call.mounts
             .extend(output.map(|((_, folder), access)| Mount::new("/output", folder, access)));
-        call.mounts.extend(self.declared.iter().map(|Declared { slot, tree, .. }| {
-            journaled(Mount::new(&Declared::mount_point(slot), tree, Read))
+        call.mounts.extend(self.declared.iter().map(|Declared { mount_point, tree, .. }| {
+            journaled(Mount::new(mount_point, tree, Read))
         }));
         let others = [("TMPDIR".into(), "/tmp".into()), ("BOT_RUN_ID".into(), self.run_id.clone())];
         call.env = self.variables().chain(others).collect();

@@ -1,11 +1,11 @@
 //! What is the same for every node that is given slots: its start, its agent, and its end.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_assembly::{Node, Options, Rung};
+use lockgate_assembly::{Flows, Node, NodeId, Options, Rung};
 use lockgate_record::{
-    Attempt, Change, Denial, Event, Hashed, OptionValue, Received, SkillSource, StageOutput,
-    StageStart,
+    Change, Denial, Event, Hashed, OptionValue, Received, SkillSource, StageOutput, StageStart,
 };
 use lockgate_sandbox::fs::Held;
 use serde_json::{Value, json};
@@ -20,12 +20,12 @@ use crate::failure::{Failure, Outcome, ending_of};
 use crate::log::StageLog;
 use crate::models::Model;
 use crate::script::Speaker;
-use crate::walk::FlowRun;
+use crate::walk::{FlowRun, Place};
 
 const CARRY_ON: &str = "Your reply was cut off by the output limit. Carry on, in smaller steps.";
 
 pub(super) struct Visit<'a> {
-    pub flow: &'a FlowRun,
+    pub flow: &'a Arc<FlowRun>,
     pub node: &'a Node,
     /// The flow's root step that the node is, or is inside, from 1.
     pub step: usize,
@@ -33,28 +33,45 @@ pub(super) struct Visit<'a> {
     pub log: StageLog,
     pub slots: Slots,
     pub surroundings: Surroundings,
+    /// The subflows that its agent can call.
+    pub helpers: Flows,
     model: Option<Model>,
 }
 
 impl<'a> Visit<'a> {
     pub fn begin(
-        flow: &'a FlowRun,
-        node: &'a Node,
-        step: usize,
+        flow: &'a Arc<FlowRun>,
+        id: NodeId,
+        place: &Place,
         inputs: &[Artifact],
     ) -> Outcome<Self> {
         flow.log.check_not_stopped()?;
-        let options = flow.shared.job.options(node, flow.depth.calls == 0);
-        let at = Attempt { stage: node.id.clone(), repeat: None, retry: 1 };
-        let located = |failure| Failure { at: Some(at.clone()), ..failure };
-        let slots = Slots::bind(flow, node, inputs).map_err(located)?;
+        let (job, node) = (&flow.shared.job, flow.node(id));
+        let options = job.options(node, flow.depth.calls == 0);
+        let log = flow.log_at(id, place);
+        let mut helpers = job.assembly.scope(flow.flow_id, id, flow.depth);
+        helpers.retain(|_, _| node.has_agent());
+        let located = |failure| log.located(failure);
+        let slots = Slots::bind(flow, node, inputs, !helpers.is_empty()).map_err(located)?;
         let surroundings = Surroundings::gather(flow, node, &options, &slots).map_err(located)?;
-        let speaker = Speaker { flow: &flow.flow().name, stage: &node.id, repeat: at.repeat };
+        let lineage = &flow.log.lineage;
+        let speaker =
+            Speaker { flow: &flow.flow().name, stage: &node.id, repeat: place.repeat, lineage };
         let model = flow.shared.models.for_agent(&options.intelligence.value, &speaker);
-        let log = StageLog { run: flow.log.clone(), at };
         let model = model.filter(|_| node.has_agent());
-        let visit = Self { flow, node, step, options, log, slots, surroundings, model };
+        let visit = Self {
+            flow,
+            node,
+            step: place.step,
+            options,
+            log,
+            slots,
+            surroundings,
+            helpers,
+            model,
+        };
         visit.log.record(Event::StageStart(visit.start_event(inputs)))?;
+        place.started.cancel();
         Ok(visit)
     }
 
@@ -102,7 +119,7 @@ impl<'a> Visit<'a> {
         let (system, first_turn) = (prompt::system(self), prompt::first_turn(self)?);
         let keep = |name: &str, text: &str| {
             let path = format!("{}/{name}", self.log.at.stage_folder());
-            self.log.run.writer.write(&path, text.as_bytes(), false).map(|()| path)
+            self.log.run.writer.write(&path, text.as_bytes()).map(|()| path)
         };
         let (system_file, first_file) =
             (keep("system.txt", &system)?, keep("first-turn.txt", &first_turn)?);
@@ -135,7 +152,7 @@ impl<'a> Visit<'a> {
             self.log.record(Event::StageEnd { ending: ending_of(&outcome), output })
         });
         let outcome = outcome.and_then(|value| Ok(recorded.map(|()| value)?));
-        outcome.map_err(|failure| Failure { at: Some(self.log.at), ..failure })
+        outcome.map_err(|failure| self.log.located(failure))
     }
 
     fn record_access(&self) -> std::io::Result<()> {

@@ -9,7 +9,7 @@ use cap_std::fs::Dir;
 use super::changes::Node;
 use super::file::{File, SECRET};
 use super::screen::Screen;
-use super::{FsError, FsResult, split};
+use super::{FsError, FsResult, join, split};
 
 pub struct Base {
     handle: Arc<Dir>,
@@ -18,13 +18,13 @@ pub struct Base {
 }
 
 impl Base {
-    /// Opens `root`. Those of the `absent` host paths that lie under it do not exist for guests.
+    /// Opens `root`. Those of the canonical paths in `absent` that lie under it do not exist for guests.
     pub fn open(root: &Path, absent: &[PathBuf]) -> io::Result<Arc<Self>> {
         let root = root.canonicalize()?;
         let handle = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority())?);
-        let absent = absent.iter().filter_map(|path| {
-            Some(path.canonicalize().ok()?.strip_prefix(&root).ok()?.to_str()?.to_owned())
-        });
+        let absent = absent
+            .iter()
+            .filter_map(|path| Some(path.strip_prefix(&root).ok()?.to_str()?.to_owned()));
         Ok(Arc::new(Self { handle, screen: Screen::new(absent), root }))
     }
 
@@ -62,6 +62,20 @@ impl Base {
         let entries = self.handle.read_dir(if path.is_empty() { "." } else { path })?;
         let names = entries.map(|entry| Ok(entry?.file_name().into_string().ok()));
         names.filter_map(Result::transpose).collect()
+    }
+
+    /// Refuses to remove or move a folder that only looks empty.
+    pub(super) fn allow_removal(&self, folder: &str) -> FsResult<()> {
+        match self
+            .names(folder)?
+            .iter()
+            .any(|name| self.screen.absence(&join(folder, name)).is_some())
+        {
+            true => {
+                Err(FsError::Denied("it holds git's data, the assembly, the home or the cache"))
+            }
+            false => Ok(()),
+        }
     }
 
     /// Refuses a change to a protected name.

@@ -98,6 +98,19 @@ impl Mounts {
         Ok(names.into_iter().map(|name| (name.into(), Node::Folder { over_base: false })).collect())
     }
 
+    /// The file at `path`, for the host to read with the guest's own rights.
+    pub fn file(&self, folder: &str, path: &str) -> FsResult<Arc<File>> {
+        let path = absolute(if path.starts_with('/') { "/" } else { folder }, path)?;
+        let file = self.node(&path, true).and_then(|found| match found {
+            (path, Node::File(file)) => self.read(&path, &file).map(|()| file.snapshot()),
+            _ => Err(ErrorKind::IsADirectory.into()),
+        });
+        if let Err(FsError::Denied(why)) = &file {
+            self.journal.note_denial(path, why);
+        }
+        file
+    }
+
     /// Admits a read of `file`, which [`Self::node`] found at `path`.
     pub(super) fn read(&self, path: &str, file: &File) -> FsResult<()> {
         if file.is_secret() {
@@ -145,7 +158,7 @@ impl Mounts {
         let moved: Vec<_> = [(String::new(), node)].into_iter().chain(below).collect();
         for (rest, node) in &moved {
             absolute(&target.at, &join(to, rest))?;
-            source.tree.allow_put(&join(from, rest), node)?;
+            source.tree.allow_move(&join(from, rest), node)?;
             target.tree.allow_put(&join(to, rest), node)?;
         }
         for (rest, node) in &moved {

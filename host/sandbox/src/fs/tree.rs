@@ -144,6 +144,20 @@ impl Tree {
         self.allow(&self.changes.lock(), path, node)
     }
 
+    /// Says whether `node` could be moved away from `path`, which has no links in it.
+    pub(super) fn allow_move(&self, path: &str, node: &Node) -> FsResult<()> {
+        let changes = self.changes.lock();
+        self.allow(&changes, path, node)
+            .and_then(|()| self.allow_leaving(&changes, path, Some(node)))
+    }
+
+    fn allow_leaving(&self, changes: &Changes, path: &str, node: Option<&Node>) -> FsResult<()> {
+        match (&changes.base, node) {
+            (Some(base), Some(Node::Folder { over_base: true })) => base.allow_removal(path),
+            _ => Ok(()),
+        }
+    }
+
     /// Removes a file or a link, or with `folder`, an empty folder.
     pub(super) fn remove(&self, path: &str, folder: bool, witness: Witness) -> FsResult<()> {
         let mut changes = self.changes.lock();
@@ -171,7 +185,7 @@ impl Tree {
             (None, _) => Err(ErrorKind::NotFound.into()),
             (Some(Node::Folder { .. }), false) => Err(ErrorKind::IsADirectory.into()),
             (Some(Node::Folder { .. }), true) => match changes.list(at)?.is_empty() {
-                true => Ok(()),
+                true => self.allow_leaving(changes, &at.path, at.node.as_ref()),
                 false => Err(ErrorKind::DirectoryNotEmpty.into()),
             },
             (Some(_), true) => Err(ErrorKind::NotADirectory.into()),

@@ -1,0 +1,4 @@
+#!/bin/sh
+for summary in "$INPUT"/*; do
+  printf -- '- %s\n' "$(cat "$summary")"
+done >"$OUTPUT"

@@ -1,0 +1,5 @@
+#!/bin/sh
+{
+  cat "$INPUT/polish.txt"
+  printf '\nThe support team\n'
+} >"$OUTPUT"

@@ -1,0 +1,145 @@
+//! `assembly new`, and the commands that change or list the home's assemblies.
+
+use std::path::Path;
+
+use lockgate_assembly::{Code, Fault};
+use lockgate_runtime::{Held, Home, Library, Origin, Updated, scaffold};
+use serde_json::{Value, json};
+
+use crate::error::Error;
+use crate::out::{self, Out};
+use crate::page::Paging;
+
+pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
+    scaffold(folder).map_err(|error| {
+        let sentence = format!("No assembly can be made there: {error}. Name a new folder.");
+        Error::assembly_invalid(vec![Fault::new(
+            Code::RequestInvalid,
+            folder.to_string_lossy(),
+            sentence,
+        )])
+    })?;
+    let is_path = folder.starts_with(".") || folder.starts_with("..");
+    let folder = if is_path { folder.into() } else { Path::new(".").join(folder) };
+    let quoted = |inside| {
+        shlex::try_quote(&folder.join(inside).to_string_lossy()).unwrap_or_default().into_owned()
+    };
+    out.answer(json!({ "path": folder.to_string_lossy() }), || {
+        format!(
+            "Made {}. Try it, with scripted replies in place of a model:\n\n  \
+             lockgate run start {} 'What is a gate?' --script {}",
+            folder.display(),
+            quoted("main"),
+            quoted("sample/replies.json")
+        )
+    })
+}
+
+pub fn install(source: &str, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
+    added(Library(home).install(source, name), out)
+}
+
+pub fn link(path: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
+    added(Library(home).link(path, name), out)
+}
+
+fn added(held: Result<Held, Vec<Fault>>, out: &Out) -> Result<(), Error> {
+    let held = held.map_err(Error::assembly_invalid)?;
+    out.answer(json!({ "name": held.name, "kind": kind(&held), "changed": true }), || {
+        out::table([cells(&held)])
+    })
+}
+
+pub fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
+    let library = Library(home);
+    let held = library.find(name).and_then(|held| library.remove(&held).map(|()| held));
+    let held = held.map_err(Error::assembly_invalid)?;
+    out.answer(json!({ "name": name, "kind": kind(&held), "removed": true }), || {
+        format!("{name}  removed")
+    })
+}
+
+/// Returns the exit code. With no name, it stops at the first failure and reports those before it.
+pub fn update(name: Option<&str>, home: &Home, out: &Out) -> Result<u8, Error> {
+    let library = Library(home);
+    let all = name.map_or_else(|| library.list(), |name| Ok(vec![library.find(name)?]));
+    let (mut outcomes, mut exit) = (Vec::new(), 0);
+    for held in all.map_err(Error::assembly_invalid)? {
+        let (state, reason) = match library.update(&held) {
+            Ok(Updated::Changed) => ("updated", "it was fetched again".into()),
+            Ok(Updated::Unchanged(reason)) => ("unchanged", reason.into()),
+            Err(faults) if name.is_some() => return Err(Error::assembly_invalid(faults)),
+            Err(faults) => {
+                let can_wait =
+                    |fault: &Fault| matches!(fault.code, Code::SourceUnknown | Code::AssemblyInUse);
+                let reasons: Vec<String> = faults
+                    .iter()
+                    .map(|fault| format!("{}: {}", fault.code, fault.sentence))
+                    .collect();
+                (
+                    if faults.iter().all(can_wait) { "unchanged" } else { "failed" },
+                    reasons.join(" "),
+                )
+            }
+        };
+        outcomes.push([held.name, state.into(), reason]);
+        if state == "failed" {
+            exit = 2;
+            break;
+        }
+    }
+    if outcomes.is_empty() {
+        return Err(none_held(home));
+    }
+    let rows = outcomes
+        .iter()
+        .map(|[name, state, reason]| json!({ "name": name, "state": state, "reason": reason }));
+    out.answer(json!({ "outcomes": rows.collect::<Value>() }), || out::table(outcomes.clone()))?;
+    Ok(exit)
+}
+
+pub fn list(paging: &Paging, home: &Home, out: &Out) -> Result<(), Error> {
+    let all = Library(home).list().map_err(Error::assembly_invalid)?;
+    if all.is_empty() && !out.json {
+        return Err(none_held(home));
+    }
+    let page = paging.of(&all, |held| held.name.clone())?;
+    page.print(out, page.rows.iter().map(row).collect(), || out::table(page.rows.iter().map(cells)))
+}
+
+fn none_held(home: &Home) -> Error {
+    Error::nothing_found(
+        "selection-empty",
+        format!("There are no assemblies in {}.", home.root.display()),
+    )
+}
+
+fn kind(held: &Held) -> &'static str {
+    match held.origin {
+        Origin::Installed { .. } => "installed",
+        Origin::Linked { .. } => "linked",
+    }
+}
+
+fn row(held: &Held) -> Value {
+    let (source, updated, target, broken) = match &held.origin {
+        Origin::Installed { updated, .. } => (held.shown_source(), updated.as_ref(), None, false),
+        Origin::Linked { target, is_broken } => {
+            (None, None, Some(target.to_string_lossy()), *is_broken)
+        }
+    };
+    json!({ "name": held.name, "kind": kind(held), "source": source, "updated": updated, "target": target, "broken": broken })
+}
+
+fn cells(held: &Held) -> [String; 3] {
+    let origin = match (&held.origin, held.shown_source()) {
+        (Origin::Installed { updated, .. }, Some(source)) => {
+            format!("from {source}  updated {}", updated.as_deref().unwrap_or("-"))
+        }
+        (Origin::Installed { .. }, None) => "local copy".into(),
+        (Origin::Linked { target, is_broken }, _) => {
+            format!("-> {}{}", target.display(), if *is_broken { "  BROKEN" } else { "" })
+        }
+    };
+    [held.name.clone(), kind(held).into(), origin]
+}

@@ -1,0 +1,65 @@
+//! A plan as a Mermaid flowchart. Each container is a box around what it holds.
+
+use lockgate_runtime::plan::{Line, Plan, PlanNode, Shape};
+
+pub fn draw(plan: &Plan) -> String {
+    let lines = plan.lines();
+    let (mut drawn, mut edges, mut open_boxes) = (vec!["flowchart TD".to_owned()], Vec::new(), 0);
+    for &Line { id, depth, node, .. } in &lines {
+        drawn.extend((depth..open_boxes).rev().map(|depth| format!("{}end", indent(depth))));
+        open_boxes = depth + usize::from(!node.children.is_empty());
+        let (indent, label) = (indent(depth), label(node));
+        drawn.push(match node.shape {
+            Shape::Work(_) => format!("{indent}n{id}[\"{label}\"]"),
+            Shape::Each { .. } => format!("{indent}n{id}[[\"{label}\"]]"),
+            Shape::Choice(_) => {
+                format!("{indent}subgraph n{id}[\"{label}\"]\n{indent}  c{id}{{\"?\"}}")
+            }
+            _ => format!("{indent}subgraph n{id}[\"{label}\"]"),
+        });
+        edges.extend(edges_of(plan, id, node));
+    }
+    drawn.extend((0..open_boxes).rev().map(|depth| format!("{}end", indent(depth))));
+    drawn.extend(edges.iter().map(|edge| format!("  {edge}")));
+    drawn.join("\n")
+}
+
+fn edges_of(plan: &Plan, id: usize, node: &PlanNode) -> Vec<String> {
+    let in_order = node.children.array_windows().map(|[from, to]| format!("n{from} --> n{to}"));
+    match node.shape {
+        Shape::Work(_) | Shape::Parallel { .. } => Vec::new(),
+        Shape::Sequence => in_order.collect(),
+        Shape::Repeat { .. } => {
+            let ends = node.children.last().zip(node.children.first());
+            in_order
+                .chain(ends.map(|(last, first)| format!("n{last} -. again .-> n{first}")))
+                .collect()
+        }
+        Shape::Choice(_) => {
+            node.children.iter().map(|child| format!("c{id} --> n{child}")).collect()
+        }
+        // A flow is drawn once, whichever depth it is called at.
+        Shape::Each { flow, .. } => {
+            let drawn =
+                plan.flows.iter().filter(|&&drawn| plan.node(drawn).name == plan.node(flow).name);
+            drawn.map(|drawn| format!("n{id} -. each .-> n{drawn}")).collect()
+        }
+    }
+}
+
+fn indent(depth: usize) -> String {
+    "  ".repeat(depth + 1)
+}
+
+/// Names are the author's, so whatever Mermaid or HTML could act on becomes an entity.
+fn label(node: &PlanNode) -> String {
+    let text = if node.note.is_empty() {
+        node.name.clone()
+    } else {
+        format!("{} ({})", node.name, node.note)
+    };
+    let plain = |c: char| c.is_alphanumeric() || " -/.,()".contains(c);
+    text.chars()
+        .map(|c| if plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) })
+        .collect()
+}

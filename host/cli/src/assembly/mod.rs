@@ -1,0 +1,22 @@
+//! The `assembly` commands.
+
+mod check;
+mod manage;
+mod mermaid;
+mod plan;
+
+pub use check::check;
+pub use manage::{install, link, list, new, remove, update};
+pub use plan::plan;
+
+use lockgate_assembly::{Job, Purpose};
+use lockgate_runtime::Home;
+
+use crate::error::Error;
+use crate::job_args::JobArgs;
+
+fn checked(args: JobArgs, purpose: Purpose, home: &Home) -> Result<Job, Error> {
+    let job =
+        args.into_invocation().and_then(|invocation| Job::check(invocation, &home.root, purpose));
+    job.map_err(Error::assembly_invalid)
+}

@@ -1,0 +1,123 @@
+//! The arguments that name a job, some of which only the assembly knows.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::Args;
+use lockgate_assembly::{Code, Fault, Invocation, RequestSource};
+
+const OPTIONS: [&str; 4] = ["intelligence", "timeout", "retries", "local-context"];
+
+/// What to run, and on what.
+#[derive(Args)]
+pub struct JobArgs {
+    /// ./ASSEMBLY/FLOW, or NAME/FLOW for an assembly in the home
+    pub target: String,
+    /// The request's text, or @FILE [default for a run: standard input]
+    pub request: Option<String>,
+    #[arg(hide = true)]
+    surplus: Vec<String>,
+    /// Give the run a copy-on-write view of DIR as its working directory
+    #[arg(long = "in", value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Use this intelligence for every stage
+    #[arg(long, value_name = "NAME")]
+    intelligence: Option<String>,
+    /// The time that each agent, gate and hook gets
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
+    timeout: Option<String>,
+    /// How often a failed check may send an agent back
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
+    retries: Option<String>,
+    /// What to do with the workspace's AGENTS.md and skills: ignore, announce or use
+    #[arg(long, value_name = "HOW")]
+    local_context: Option<String>,
+    /// Filled by `name_slots`.
+    #[arg(long = "slot:", hide = true)]
+    slots: Vec<String>,
+}
+
+impl JobArgs {
+    /// The invocation, with its request if that is an argument.
+    pub fn into_invocation(self) -> Result<Invocation, Vec<Fault>> {
+        let invalid = |word: &str, sentence| Fault::new(Code::RequestInvalid, word, sentence);
+        let surplus =
+            self.surplus.iter().map(|word| invalid(word, "A request is one argument. Quote it."));
+        let mut faults: Vec<Fault> = surplus.collect();
+        let options = OPTIONS.into_iter().zip([
+            self.intelligence,
+            self.timeout,
+            self.retries,
+            self.local_context,
+        ]);
+        let mut flags: Vec<(String, Option<String>)> = options
+            .filter(|(_, value)| value.is_some())
+            .map(|(name, value)| (name.into(), value))
+            .collect();
+        for slot in &self.slots {
+            let (name, value) = slot
+                .split_once('=')
+                .map_or((slot.as_str(), None), |(name, value)| (name, Some(value)));
+            if flags.iter().any(|(given, _)| given == name) {
+                faults.push(invalid(&format!("--{name}"), "It is given twice. Keep one."));
+            } else if value.is_none() && name == "in" {
+                faults.push(invalid("--in", "Give it a directory."));
+            }
+            flags.push((name.into(), value.map(Into::into)));
+        }
+        let request = self.request.map(RequestSource::Argument);
+        let invocation =
+            Invocation { target: self.target, request, flags, workspace: self.workspace };
+        if faults.is_empty() { Ok(invocation) } else { Err(faults) }
+    }
+}
+
+/// Slots are flags that only the assembly knows, so each unknown `--name value` is handed to the
+/// parser as `--slot:=name=value`. The assembly then refuses those that it does not declare. An
+/// option with no value goes the same way, to be refused in the format's terms.
+pub fn name_slots(words: Vec<OsString>, command: &clap::Command) -> Vec<OsString> {
+    let is_known =
+        |name: &str| command.get_arguments().any(|argument| argument.get_long() == Some(name));
+    let is_value = |word: &OsString| word != "-j" && !word.to_string_lossy().starts_with("--");
+    let (mut words, mut named) = (words.into_iter().peekable(), Vec::new());
+    while let Some(word) = words.next_if(|word| word != "--") {
+        let flag = word.to_str().and_then(|word| word.strip_prefix("--")).filter(|flag| {
+            let lacks_value =
+                (OPTIONS.contains(flag) || *flag == "in") && !words.peek().is_some_and(is_value);
+            lacks_value || !is_known(flag.split('=').next().unwrap_or(flag))
+        });
+        let Some(flag) = flag else {
+            named.push(word);
+            continue;
+        };
+        let mut slot = OsString::from(format!("--slot:={flag}"));
+        if let Some(value) = words.next_if(|word| !flag.contains('=') && is_value(word)) {
+            slot.extend(["=".into(), value]);
+        }
+        named.push(slot);
+    }
+    named.into_iter().chain(words).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use crate::args::Cli;
+
+    #[test]
+    fn no_slot_can_be_named_like_a_flag() {
+        let mut root = Cli::command();
+        root.build();
+        let verbs = root.get_subcommands().flat_map(clap::Command::get_subcommands);
+        let with_slots = verbs.filter(|verb| verb.get_arguments().any(|a| a.get_id() == "slots"));
+        let flags: Vec<&str> = with_slots
+            .flat_map(clap::Command::get_arguments)
+            .filter_map(clap::Arg::get_long)
+            .collect();
+        assert!(flags.contains(&"script"));
+        for flag in flags.into_iter().filter(|flag| !flag.contains(['-', ':'])) {
+            assert!(lockgate_assembly::RESERVED_FLAGS.contains(&flag), "--{flag}");
+        }
+    }
+}

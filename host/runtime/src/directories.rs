@@ -1,0 +1,99 @@
+//! The user's directories that a run is given, and what of them it must not see.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lockgate_assembly::{Code, Fault, Job, Slot};
+use lockgate_sandbox::fs::{Base, File, FsError, Space, Tree};
+
+use crate::home::Home;
+
+pub(crate) struct Directories {
+    workspace: Option<Arc<Base>>,
+    slots: Vec<(Slot, Supplied)>,
+}
+
+enum Supplied {
+    Folder(Arc<Base>),
+    File { name: String, file: Arc<File> },
+}
+
+/// A slot that the assembly declares and the caller supplies.
+pub(crate) struct Declared {
+    pub variable: String,
+    pub mount_point: String,
+    /// The guest path in its variable.
+    pub value: String,
+    pub tree: Arc<Tree>,
+}
+
+impl Directories {
+    pub fn open(job: &Job, home: &Home) -> Result<Self, Fault> {
+        // The directory may be the assembly or the home itself, but nothing inside these.
+        let of_assembly =
+            ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| job.root.join(name));
+        let of_home =
+            ["assemblies", "runs", "config.yaml", "lockgate.yaml"].map(|name| home.root.join(name));
+        let ours = of_assembly.iter().chain(&of_home).chain([&home.cache]);
+        let closed: Vec<PathBuf> = ours.map(|path| real(path)).collect();
+        let absent = [closed.as_slice(), &[real(&job.root), real(&home.root)]].concat();
+        let folder = |path: &Path| match closed.iter().any(|closed| real(path).starts_with(closed))
+        {
+            true => Err(io::Error::other("it is part of the assembly, the home or the cache")),
+            false => Base::open(path, &absent),
+        };
+
+        let workspace = job
+            .workspace
+            .as_deref()
+            .map(|path| folder(path).map_err(|error| unusable("in", path, error)));
+        let slots = job.slots.iter().map(|(slot, path)| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let supplied = match path.is_dir() {
+                true => folder(path).map(Supplied::Folder),
+                false => File::from_host(path).map(|file| Supplied::File { name, file }),
+            };
+            Ok((slot.clone(), supplied.map_err(|error| unusable(&slot.name, path, error))?))
+        });
+        Ok(Self { workspace: workspace.transpose()?, slots: slots.collect::<Result<_, _>>()? })
+    }
+
+    /// The view of the workspace.
+    pub fn view(&self, space: &Arc<Space>) -> Arc<Tree> {
+        self.workspace.clone().map_or_else(|| Tree::empty(space), |base| Tree::over(base, space))
+    }
+
+    pub fn declared(&self, space: &Arc<Space>) -> Result<Vec<Declared>, FsError> {
+        let declared = self.slots.iter().map(|(slot, supplied)| {
+            let mount_point = format!("/slots/{}", slot.name);
+            let (value, tree) = match supplied {
+                Supplied::Folder(base) => (mount_point.clone(), Tree::over(base.clone(), space)),
+                Supplied::File { name, file } => {
+                    let tree = Tree::empty(space);
+                    tree.add(name, file)?;
+                    (format!("{mount_point}/{name}"), tree)
+                }
+            };
+            Ok(Declared { variable: slot.variable(), mount_point, value, tree })
+        });
+        declared.collect()
+    }
+}
+
+/// `path` with its links resolved, though its end may not exist yet.
+fn real(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let resolved = path
+        .ancestors()
+        .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
+    resolved.unwrap_or(path).components().collect()
+}
+
+fn unusable(flag: &str, path: &Path, error: io::Error) -> Fault {
+    Fault::new(
+        Code::PathMissing,
+        path.to_string_lossy(),
+        format!("It cannot be shared: {error}. Give --{flag} another path."),
+    )
+}

@@ -1,0 +1,251 @@
+//! The assemblies that the home holds. The tree under `assemblies/` is the only index.
+
+mod source;
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use lockgate_assembly::{Code, Fault, Snapshot};
+use lockgate_record::{Time, live_runs};
+use tempfile::TempDir;
+
+use crate::home::Home;
+use source::Source;
+
+/// Where an installed assembly came from, and when, on two lines.
+const SOURCE_FILE: &str = ".bot-source";
+
+pub struct Library<'a>(pub &'a Home);
+
+pub struct Held {
+    pub name: String,
+    pub folder: PathBuf,
+    pub origin: Origin,
+}
+
+impl Held {
+    /// Its source, without any login that the URL holds.
+    pub fn shown_source(&self) -> Option<String> {
+        let Origin::Installed { source, .. } = &self.origin else { return None };
+        source.as_deref().map(source::without_login)
+    }
+}
+
+pub enum Origin {
+    /// A copy. One that was put there by hand has no source.
+    Installed {
+        source: Option<String>,
+        updated: Option<String>,
+    },
+    Linked {
+        target: PathBuf,
+        is_broken: bool,
+    },
+}
+
+pub enum Updated {
+    Changed,
+    /// With the reason.
+    Unchanged(&'static str),
+}
+
+type Refusable<T> = Result<T, Vec<Fault>>;
+
+impl Library<'_> {
+    fn root(&self) -> PathBuf {
+        self.0.root.join("assemblies")
+    }
+
+    /// Every assembly, by name.
+    pub fn list(&self) -> Refusable<Vec<Held>> {
+        let (mut held, mut namespaces) = (Vec::new(), vec![PathBuf::new()]);
+        while let Some(namespace) = namespaces.pop() {
+            let folder = self.root().join(&namespace);
+            let entries = match fs::read_dir(&folder) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>),
+            };
+            for entry in entries.map_err(|error| trouble(&folder, error))? {
+                let name = namespace.join(entry.file_name());
+                match self.held_at(&name.to_string_lossy()) {
+                    _ if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
+                    Some(assembly) => held.push(assembly),
+                    None if entry.path().is_dir() => namespaces.push(name),
+                    None => {}
+                }
+            }
+        }
+        held.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(held)
+    }
+
+    /// Copies an assembly from `PATH` or `GIT-URL`, with an optional `#subdir`.
+    pub fn install(&self, source: &str, name: Option<&str>) -> Refusable<Held> {
+        let source = Source::parse(source)?;
+        let name = name.map_or_else(|| source.default_name(), Into::into);
+        let folder = self.free_place(&name)?;
+        let snapshot = source.fetch()?;
+        let copy = self.staged(&snapshot, &source)?;
+        self.publish(&name, |folder| fs::rename(copy.path().join("new"), folder))
+            .map_err(|error| trouble(&folder, error))?;
+        self.find(&name)
+    }
+
+    /// Makes `name` stand for the working tree at `path`.
+    pub fn link(&self, path: &Path, name: Option<&str>) -> Refusable<Held> {
+        let target = path.canonicalize().ok().filter(|target| target.is_dir());
+        let target = target.ok_or_else(|| {
+            refusal(Code::PathMissing, &path.to_string_lossy(), "It is not a folder.")
+        })?;
+        let name = name
+            .map_or_else(|| target.file_name().unwrap_or_default().to_string_lossy(), Into::into);
+        let folder = self.free_place(&name)?;
+        self.publish(&name, |folder| std::os::unix::fs::symlink(&target, folder))
+            .map_err(|error| trouble(&folder, error))?;
+        self.find(&name)
+    }
+
+    /// Fetches `held` again. The old copy stays until the new one is whole.
+    pub fn update(&self, held: &Held) -> Refusable<Updated> {
+        let source = match &held.origin {
+            Origin::Linked { .. } => {
+                return Ok(Updated::Unchanged("it is a link, so it is always current"));
+            }
+            Origin::Installed { source: Some(source), .. } => Source::parse(source)?,
+            Origin::Installed { source: None, .. } => {
+                let sentence =
+                    "It has no source to fetch from. Remove it, and install it from one.";
+                return Err(refusal(Code::SourceUnknown, &held.name, sentence));
+            }
+        };
+        self.check_idle(held)?;
+        let snapshot = source.fetch()?;
+        let is_same =
+            Snapshot::of_folder(&held.folder).is_ok_and(|old| old.hash() == snapshot.hash());
+        let copy = self.staged(&snapshot, &source)?;
+        let (new, old) = (copy.path().join("new"), copy.path().join("old"));
+        let swapped = fs::rename(&held.folder, &old).and_then(|()| {
+            fs::rename(new, &held.folder)
+                .or_else(|error| fs::rename(&old, &held.folder).and(Err(error)))
+        });
+        swapped.map_err(|error| trouble(&held.folder, error))?;
+        Ok(if is_same { Updated::Unchanged("its source is the same") } else { Updated::Changed })
+    }
+
+    /// Removes the copy, or the link but never its target.
+    pub fn remove(&self, held: &Held) -> Refusable<()> {
+        self.check_idle(held)?;
+        // Moved aside first, so that an interruption cannot leave half an assembly under the name.
+        let removed = TempDir::with_prefix_in(".removing-", self.root()).and_then(|aside| {
+            fs::rename(&held.folder, aside.path().join("old")).and_then(|()| aside.close())
+        });
+        removed.map_err(|error| trouble(&held.folder, error))?;
+        for namespace in namespaces(&held.name).rev() {
+            // This fails, as it should, for a namespace that holds more.
+            let _ = fs::remove_dir(self.root().join(namespace));
+        }
+        Ok(())
+    }
+
+    pub fn find(&self, name: &str) -> Refusable<Held> {
+        self.check_name(name)?;
+        let sentence = "The home has no such assembly. See `lockgate assembly list`.";
+        self.held_at(name).ok_or_else(|| refusal(Code::AssemblyUnknown, name, sentence))
+    }
+
+    fn held_at(&self, name: &str) -> Option<Held> {
+        let folder = self.root().join(name);
+        let is_assembly = folder.join("ASSEMBLY.md").is_file();
+        let origin = match fs::read_link(&folder) {
+            Ok(target) => Origin::Linked { target, is_broken: !is_assembly },
+            Err(_) if !is_assembly => return None,
+            Err(_) => {
+                let provenance = fs::read_to_string(folder.join(SOURCE_FILE)).unwrap_or_default();
+                let mut lines = provenance.lines().map(String::from);
+                Origin::Installed { source: lines.next(), updated: lines.next() }
+            }
+        };
+        Some(Held { name: name.into(), folder, origin })
+    }
+
+    /// A name must stay in the home, and not lead into another assembly or through a link.
+    fn check_name(&self, name: &str) -> Refusable<()> {
+        if name
+            .split('/')
+            .any(|part| part.is_empty() || part.starts_with('.') || part.contains(char::is_control))
+        {
+            let sentence =
+                "No part of a name may be empty or start with a dot. Give another with --name.";
+            return Err(refusal(Code::RequestInvalid, name, sentence));
+        }
+        match namespaces(name).find(|namespace| self.held_at(namespace).is_some()) {
+            Some(outer) => Err(refusal(
+                Code::RequestInvalid,
+                name,
+                &format!("That is inside the assembly `{outer}`."),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn free_place(&self, name: &str) -> Refusable<PathBuf> {
+        self.check_name(name)?;
+        let folder = self.root().join(name);
+        let sentence =
+            "The home has that name already. Remove it first, or give another with --name.";
+        folder
+            .symlink_metadata()
+            .map_or(Ok(folder), |_| Err(refusal(Code::RequestInvalid, name, sentence)))
+    }
+
+    fn check_idle(&self, held: &Held) -> Refusable<()> {
+        let live = live_runs(&self.0.runs()).map_err(|error| trouble(&self.0.runs(), error))?;
+        // A run whose record cannot be read may be of any assembly.
+        let user = live
+            .iter()
+            .find(|run| run.summary.start.as_ref().is_none_or(|start| start.assembly == held.name));
+        user.map_or(Ok(()), |run| {
+            Err(refusal(
+                Code::AssemblyInUse,
+                &held.name,
+                &format!("Wait for the run {} to end.", run.id),
+            ))
+        })
+    }
+
+    /// A hidden folder in the home that holds the whole copy as `new`.
+    fn staged(&self, snapshot: &Snapshot, source: &Source) -> Refusable<TempDir> {
+        let stage = || {
+            self.0.make_folder("assemblies")?;
+            let staging = TempDir::with_prefix_in(".staging-", self.root())?;
+            let new = staging.path().join("new");
+            fs::create_dir(&new)?;
+            snapshot.write_to(&new)?;
+            fs::write(new.join(SOURCE_FILE), format!("{source}\n{}\n", Time::now()))?;
+            Ok(staging)
+        };
+        stage().map_err(|error| trouble(&self.root(), error))
+    }
+
+    fn publish(&self, name: &str, put: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+        self.0.make_folder(&format!(
+            "assemblies/{}",
+            namespaces(name).next_back().unwrap_or_default()
+        ))?;
+        put(&self.root().join(name))
+    }
+}
+
+/// `a` and `a/b`, for the name `a/b/c`.
+fn namespaces(name: &str) -> impl DoubleEndedIterator<Item = &str> {
+    name.match_indices('/').map(|(end, _)| &name[..end])
+}
+
+fn refusal(code: Code, path: &str, sentence: &str) -> Vec<Fault> {
+    vec![Fault::new(code, path, sentence)]
+}
+
+fn trouble(path: &Path, error: io::Error) -> Vec<Fault> {
+    refusal(Code::PathMissing, &path.to_string_lossy(), &format!("It cannot be used: {error}."))
+}

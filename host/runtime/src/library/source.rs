@@ -1,0 +1,134 @@
+//! Fetching an assembly from a folder or a git repository, without running anything of it.
+
+use std::io::ErrorKind;
+use std::path::{Component, Path};
+use std::process::{Command, Stdio};
+
+use lockgate_assembly::{Code, Snapshot};
+
+use super::{Refusable, refusal, trouble};
+
+/// Overrides the repository's own attributes, which could name a filter for git to run.
+const NO_CONVERSIONS: &str = "* -filter -text -eol -ident -working-tree-encoding\n";
+
+pub(super) struct Source {
+    /// An absolute path, or whatever git is to make of it.
+    location: String,
+    subdir: Option<String>,
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let subdir = self.subdir.as_ref().map(|subdir| format!("#{subdir}"));
+        write!(formatter, "{}{}", self.location, subdir.unwrap_or_default())
+    }
+}
+
+impl Source {
+    pub fn parse(typed: &str) -> Refusable<Self> {
+        // A folder may have a `#` in its own name.
+        let split = typed.rsplit_once('#').filter(|_| !Path::new(typed).exists());
+        let (location, subdir) =
+            split.map_or((typed, None), |(location, subdir)| (location, Some(subdir)));
+        let stays_inside = |subdir: &str| {
+            Path::new(subdir)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        };
+        if !subdir.is_none_or(stays_inside) || typed.contains(char::is_control) {
+            return Err(refusal(
+                Code::RequestInvalid,
+                typed,
+                "What follows `#` must be a folder inside the source.",
+            ));
+        }
+        let real =
+            Path::new(location).canonicalize().map(|path| path.to_string_lossy().into_owned());
+        let subdir = subdir
+            .map(|subdir| subdir.trim_end_matches('/').to_owned())
+            .filter(|subdir| !subdir.is_empty());
+        Ok(Self { location: real.unwrap_or_else(|_| location.into()), subdir })
+    }
+
+    pub fn default_name(&self) -> String {
+        let path = self.subdir.as_ref().unwrap_or(&self.location).trim_end_matches('/');
+        let last = path.rsplit(['/', ':']).next().unwrap_or_default();
+        last.strip_suffix(".git").unwrap_or(last).into()
+    }
+
+    pub fn fetch(&self) -> Refusable<Snapshot> {
+        let local = Path::new(&self.location);
+        if local.exists() {
+            return self.read(local);
+        } else if local.is_absolute() || self.location.starts_with('.') {
+            return Err(refusal(Code::PathMissing, &self.location, "It does not exist."));
+        }
+        let clone = tempfile::tempdir().map_err(|error| trouble(&std::env::temp_dir(), error))?;
+        let options =
+            ["--quiet", "--depth=1", "--no-checkout", "--no-recurse-submodules", "--template="];
+        self.git(
+            clone.path(),
+            &[["clone"].as_slice(), &options, &["--", &self.location, "."]].concat(),
+        )?;
+        let info = clone.path().join(".git/info");
+        std::fs::create_dir_all(&info)
+            .and_then(|()| std::fs::write(info.join("attributes"), NO_CONVERSIONS))
+            .map_err(|error| trouble(&info, error))?;
+        self.git(clone.path(), &["reset", "--quiet", "--hard", "--no-recurse-submodules"])?;
+        self.read(clone.path())
+    }
+
+    fn read(&self, root: &Path) -> Refusable<Snapshot> {
+        let refuse =
+            |code, sentence| Err(refusal(code, &without_login(&self.to_string()), sentence));
+        let Ok(folder) = root.join(self.subdir.as_deref().unwrap_or(".")).canonicalize() else {
+            return refuse(Code::PathMissing, "The source has no such folder.");
+        };
+        if !root.canonicalize().is_ok_and(|root| folder.starts_with(root)) {
+            refuse(Code::RequestInvalid, "That folder is a link that leaves the source.")
+        } else if !folder.join("ASSEMBLY.md").is_file() {
+            refuse(
+                Code::AssemblyUnknown,
+                "No ASSEMBLY.md is there. Name a folder inside it with `#`.",
+            )
+        } else {
+            Snapshot::of_folder(&folder)
+        }
+    }
+
+    fn git(&self, folder: &Path, words: &[&str]) -> Refusable<()> {
+        let mut git = Command::new("git");
+        git.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).args(words);
+        // `ext::` and other remote helpers would run a program that the source names.
+        git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
+            .current_dir(folder)
+            .stdin(Stdio::null());
+        // Inside a git hook, these would aim the reset at the caller's own repository.
+        for name in
+            ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"]
+        {
+            git.env_remove(name);
+        }
+        let words = match git.output() {
+            Ok(output) if output.status.success() => return Ok(()),
+            Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(refusal(
+                    Code::ToolMissing,
+                    "git",
+                    "That source is no folder, so it needs git. Install it.",
+                ));
+            }
+            Err(error) => error.to_string(),
+        };
+        let sentence =
+            format!("It is neither a folder nor a repository that git can clone:\n{words}");
+        Err(refusal(Code::PathMissing, &without_login(&self.location), &sentence))
+    }
+}
+
+pub(super) fn without_login(source: &str) -> String {
+    let web = source.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"));
+    let login = web.and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
+    login.map_or(source.into(), |(login, _)| source.replacen(&format!("{login}@"), "", 1))
+}

@@ -1,0 +1,142 @@
+//! A workflow as a tree of work, with what each part can cost at worst.
+//!
+//! The tree says nothing of the format that it came from, so one set of renderers draws them all.
+
+mod of_assembly;
+
+use serde::Serialize;
+
+pub struct Plan {
+    nodes: Vec<PlanNode>,
+    /// The flow that runs, and then each flow that it can call.
+    pub flows: Vec<usize>,
+}
+
+pub struct PlanNode {
+    pub name: String,
+    /// What the author wrote that is worth seeing, such as `agent, 2 gates`.
+    pub note: String,
+    pub shape: Shape,
+    pub children: Vec<usize>,
+    /// The worst case of one visit.
+    once: Bound,
+}
+
+pub enum Shape {
+    /// An agent or a program.
+    Work(Bound),
+    Sequence,
+    Repeat {
+        times: u64,
+    },
+    /// The work of choosing, and then one child.
+    Choice(Bound),
+    Parallel {
+        width: u64,
+    },
+    /// Up to `most` runs of the flow at the node `flow`.
+    Each {
+        flow: usize,
+        most: u64,
+        width: u64,
+    },
+}
+
+/// A worst case. The numbers stop at `u64::MAX`.
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bound {
+    pub stage_runs: u64,
+    /// The times that an agent works and is checked: once, and once more for each retry.
+    pub agent_rounds: u64,
+    /// With every clock run out.
+    pub seconds: u64,
+    /// Whether an agent can call subflows on top of this, as often as it likes.
+    pub plus_calls: bool,
+}
+
+/// A node as a reader meets it.
+pub struct Line<'a> {
+    pub id: usize,
+    pub depth: usize,
+    pub node: &'a PlanNode,
+    /// Over every visit that one run of its flow can make.
+    pub bound: Bound,
+}
+
+impl Plan {
+    /// Each node of each flow, a container before its contents.
+    pub fn lines(&self) -> Vec<Line<'_>> {
+        let mut ahead: Vec<(usize, usize, u64)> =
+            self.flows.iter().rev().map(|&id| (id, 0, 1)).collect();
+        let mut lines = Vec::new();
+        while let Some((id, depth, visits)) = ahead.pop() {
+            let node = &self.nodes[id];
+            lines.push(Line { id, depth, node, bound: node.once.times(visits) });
+            let times = if let Shape::Repeat { times } = node.shape { times } else { 1 };
+            ahead.extend(
+                node.children
+                    .iter()
+                    .rev()
+                    .map(|&child| (child, depth + 1, visits.saturating_mul(times))),
+            );
+        }
+        lines
+    }
+
+    pub fn node(&self, id: usize) -> &PlanNode {
+        &self.nodes[id]
+    }
+
+    /// The worst case of the flow that runs.
+    pub fn total(&self) -> Bound {
+        self.flows.first().map(|&id| self.nodes[id].once).unwrap_or_default()
+    }
+
+    /// Adds a node whose children are in the plan already.
+    fn add(&mut self, name: &str, note: String, shape: Shape, children: Vec<usize>) -> usize {
+        let parts = || children.iter().map(|&child| self.nodes[child].once);
+        let all = parts().fold(Bound::default(), |sum, part| sum.with(part, u64::saturating_add));
+        let worst = parts().fold(Bound::default(), |worst, part| worst.with(part, u64::max));
+        let once = match shape {
+            Shape::Work(work) => work,
+            Shape::Sequence => all,
+            Shape::Repeat { times } => all.times(times),
+            Shape::Choice(choosing) => choosing.with(worst, u64::saturating_add),
+            Shape::Parallel { width } if width >= children.len() as u64 => {
+                Bound { seconds: worst.seconds, ..all }
+            }
+            // The longest branch may be the last to start, after the others have filled every slot.
+            Shape::Parallel { width } => {
+                Bound { seconds: (all.seconds - worst.seconds) / width + worst.seconds, ..all }
+            }
+            Shape::Each { flow, most, width } => {
+                let one = self.nodes[flow].once;
+                Bound {
+                    seconds: one.seconds.saturating_mul(most.div_ceil(width)),
+                    ..one.times(most)
+                }
+            }
+        };
+        self.nodes.push(PlanNode { name: name.into(), note, shape, children, once });
+        self.nodes.len() - 1
+    }
+}
+
+impl Bound {
+    fn with(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            stage_runs: combine(self.stage_runs, other.stage_runs),
+            agent_rounds: combine(self.agent_rounds, other.agent_rounds),
+            seconds: combine(self.seconds, other.seconds),
+            plus_calls: self.plus_calls || other.plus_calls,
+        }
+    }
+
+    fn times(self, count: u64) -> Self {
+        self.with(
+            Self { stage_runs: count, agent_rounds: count, seconds: count, plus_calls: false },
+            u64::saturating_mul,
+        )
+    }
+}

@@ -1,0 +1,147 @@
+//! `FANOUT`: one child run for each item of the list that the stage before it wrote.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lockgate_assembly::{Fanout, NodeId, Request};
+use lockgate_record::{Cause, Event, FanoutStart, PlannedItem, SubflowCall};
+use lockgate_sandbox::fs::File;
+use serde_json::{Value, json};
+
+use super::{ChildCall, FlowRun, run_children};
+use crate::failure::{Failure, Outcome, decisive, ending_of};
+use crate::log::StageLog;
+use crate::stage::Artifact;
+
+const MAX_MANIFEST_BYTES: u64 = 1 << 20;
+const MAX_ID_BYTES: usize = 128;
+
+/// Returns every item's output, or none.
+pub(super) async fn run(
+    run: &Arc<FlowRun>,
+    id: NodeId,
+    log: &StageLog,
+    fanout: &Fanout,
+    manifest: Artifact,
+) -> Outcome<Vec<Artifact>> {
+    let calls = plan(run, id, fanout, &manifest).or_else(|failure| {
+        log.record(Event::FanoutDone {
+            ending: failure.ending.clone(),
+            concurrent: 0,
+            selected: None,
+        })?;
+        Err(failure)
+    })?;
+    log.record(Event::FanoutStart(start_event(fanout, &manifest, &calls)?))?;
+    let items: Vec<String> = calls.iter().map(|call| call.item.clone()).collect();
+    let (ends, concurrent) =
+        run_children(run, log, &run.workdir, calls, fanout.width as usize).await?;
+
+    let failed = decisive(ends.iter().map(|end| &end.outcome))
+        .map(|(at, failure)| (&items[at], failure.clone()));
+    let mut outputs = Vec::new();
+    for (end, item) in ends.into_iter().zip(&items) {
+        log.record(Event::SubflowCall(SubflowCall {
+            via: Some("fanout".into()),
+            item: Some(item.clone()),
+            ..end.event
+        }))?;
+        outputs.extend(end.outcome.map(|output| output.named(item)));
+    }
+    let (selected, failure) = failed.unzip();
+    let outcome = failure.map_or(Ok(outputs), Err);
+    log.record(Event::FanoutDone {
+        ending: ending_of(&outcome),
+        concurrent,
+        selected: selected.cloned(),
+    })?;
+    outcome
+}
+
+/// One call for each item, in the order of their ids.
+fn plan(
+    run: &FlowRun,
+    id: NodeId,
+    fanout: &Fanout,
+    manifest: &Artifact,
+) -> Outcome<Vec<ChildCall>> {
+    let flow = run.shared.job.assembly.callee(run.flow_id, id, run.depth, &fanout.subflow);
+    let flow = flow.ok_or_else(|| {
+        Failure::fault("The fan-out would pass the limit of ten calls in a chain.")
+    })?;
+    let rejected = |problem: String| {
+        Failure::new(
+            Cause::Rejected,
+            format!("{} cannot be fanned out: {problem}.", manifest.file_name()),
+        )
+    };
+    if manifest.kept.bytes > MAX_MANIFEST_BYTES {
+        return Err(rejected("it passes the limit of 1 MiB".into()));
+    }
+    let inputs = inputs_by_id(&manifest.file.read_all()?, fanout).map_err(rejected)?;
+    let calls = (1..).zip(inputs).map(|(number, (item, input))| {
+        let bytes = json!({ "id": item, "input": input }).to_string().into_bytes();
+        ChildCall {
+            flow,
+            number,
+            item,
+            request: Request { bytes, extension: "json".into(), via: "subflow" },
+        }
+    });
+    Ok(calls.collect())
+}
+
+fn inputs_by_id(manifest: &[u8], fanout: &Fanout) -> Result<BTreeMap<String, Value>, String> {
+    let Fanout { items: key, max_items, .. } = fanout;
+    let manifest: Value = serde_json::from_slice(manifest).map_err(|error| error.to_string())?;
+    let entries = manifest[key].as_array().ok_or(format!("it has no array `{key}`"))?;
+    if !(1..=*max_items).contains(&(entries.len() as u64)) {
+        return Err(format!("`{key}` has {} items, and must have 1 to {max_items}", entries.len()));
+    }
+    let mut inputs = BTreeMap::new();
+    for (number, entry) in (1..).zip(entries) {
+        let (id, input) = (entry["id"].as_str().unwrap_or_default(), &entry["input"]);
+        let problem = if entry.as_object().is_none_or(|members| members.len() != 2)
+            || !input.is_object()
+        {
+            "must hold just an `id` and an object `input`"
+        } else if !is_id(id) {
+            "needs an id of up to 128 of a-z, 0-9, `_` and `-` that starts with a letter or a digit"
+        } else if inputs.insert(id.to_owned(), input.clone()).is_some() {
+            "has the id of an earlier one"
+        } else {
+            continue;
+        };
+        return Err(format!("item {number} {problem}"));
+    }
+    Ok(inputs)
+}
+
+fn is_id(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= MAX_ID_BYTES
+        && text.starts_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "_-".contains(c))
+}
+
+fn start_event(fanout: &Fanout, manifest: &Artifact, calls: &[ChildCall]) -> Outcome<FanoutStart> {
+    let plan = calls.iter().map(|ChildCall { item, number, request, .. }| {
+        let request_sha256 = File::from_bytes(request.bytes.as_slice().into()).sha256()?;
+        Ok(PlannedItem {
+            item: item.clone(),
+            call: *number,
+            request_bytes: request.bytes.len() as u64,
+            request_sha256,
+        })
+    });
+    Ok(FanoutStart {
+        received: manifest.kept.clone(),
+        items: fanout.items.clone(),
+        subflow: fanout.subflow.clone(),
+        width: fanout.width,
+        max_items: fanout.max_items,
+        manifest_bytes: manifest.kept.bytes,
+        manifest_sha256: manifest.kept.sha256.clone(),
+        plan: plan.collect::<Outcome<_>>()?,
+    })
+}

@@ -1,0 +1,161 @@
+//! Walking a flow's graph.
+//!
+//! What a container holds runs as a task of its own. So branches use every core, and nesting of any
+//! depth takes no stack.
+
+mod child;
+mod containers;
+mod fanout;
+mod pool;
+
+pub(crate) use child::{ChildCall, run_children};
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use lockgate_assembly::{Depth, Flow, FlowId, Kind, Node, NodeId};
+use lockgate_record::Attempt;
+use lockgate_sandbox::fs::Tree;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::failure::{Failure, Outcome};
+use crate::log::{RunLog, StageLog};
+use crate::run::Shared;
+use crate::stage::{self, Artifact};
+
+/// One run of one flow: the root run, or a child.
+pub(crate) struct FlowRun {
+    pub shared: Arc<Shared>,
+    pub log: Arc<RunLog>,
+    pub flow_id: FlowId,
+    pub depth: Depth,
+    /// The `$PWD` of a stage that names none, as a path inside the view.
+    pub workdir: String,
+    /// The `$TMP` that its stages share, under `tmp: flow`.
+    tmp: Option<Arc<Tree>>,
+}
+
+/// Where the walk is.
+#[derive(Clone, Default)]
+pub(crate) struct Place {
+    /// The flow's root step that it is at or inside, from 1.
+    pub step: usize,
+    pub repeat: Option<u32>,
+    /// Cancelled once a stage here has started, which lets the next branch start.
+    pub started: CancellationToken,
+}
+
+impl FlowRun {
+    pub fn root(shared: Arc<Shared>, log: Arc<RunLog>) -> Arc<Self> {
+        let flow_id = shared.job.flow;
+        Self::new(shared, log, flow_id, Depth::ROOT, String::new())
+    }
+
+    fn new(
+        shared: Arc<Shared>,
+        log: Arc<RunLog>,
+        flow_id: FlowId,
+        depth: Depth,
+        workdir: String,
+    ) -> Arc<Self> {
+        let mut run = Self { shared, log, flow_id, depth, workdir, tmp: None };
+        run.tmp = run.flow().shares_tmp.then(|| run.tmp());
+        Arc::new(run)
+    }
+
+    pub fn flow(&self) -> &Flow {
+        &self.shared.job.assembly[self.flow_id]
+    }
+
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.shared.job.assembly[id]
+    }
+
+    /// The record, for the first attempt of a node.
+    pub fn log_at(&self, id: NodeId, place: &Place) -> StageLog {
+        let at = Attempt { stage: self.node(id).id.clone(), repeat: place.repeat, retry: 1 };
+        StageLog { run: self.log.clone(), at }
+    }
+
+    /// The `$TMP` for one stage.
+    pub fn tmp(&self) -> Arc<Tree> {
+        let limit = self.shared.job.assembly.tmp_max_bytes;
+        let fresh = || Tree::empty(&self.shared.space.part("$TMP (tmp-max-bytes)", limit));
+        self.tmp.clone().unwrap_or_else(fresh)
+    }
+
+    /// Runs the flow, and returns its last stage's output.
+    pub async fn walk(self: Arc<Self>, request: Artifact) -> Outcome<Artifact> {
+        let mut passed = vec![request];
+        for (step, &id) in (1..).zip(&self.flow().steps) {
+            passed = self.visit(id, &Place { step, ..Place::default() }, passed).await?;
+        }
+        only(passed)
+    }
+
+    /// Runs one node, and returns the files that it passes on.
+    async fn visit(
+        self: &Arc<Self>,
+        id: NodeId,
+        place: &Place,
+        inputs: Vec<Artifact>,
+    ) -> Outcome<Vec<Artifact>> {
+        self.log.check_not_stopped()?;
+        let log = self.log_at(id, place);
+        let passed = match &self.node(id).kind {
+            Kind::Stage(stage) => stage::run(self, id, stage, place, &inputs, None)
+                .await
+                .map(|(output, _)| vec![output]),
+            Kind::Loop { repeat, question, steps } => {
+                let last = containers::repeat(
+                    self,
+                    &log,
+                    *repeat,
+                    question.as_deref(),
+                    steps,
+                    place,
+                    inputs,
+                )
+                .await;
+                last.map(|output| vec![output.named(&self.node(id).name)])
+            }
+            Kind::Choose { alternatives, .. } => {
+                let branch = stage::choose(self, id, alternatives, place, &inputs).await?;
+                containers::branch(self, branch, place.clone(), inputs)
+                    .await
+                    .map(|output| vec![output])
+            }
+            Kind::Parallel { width, branches } => {
+                containers::parallel(self, &log, *width, branches, place, inputs).await
+            }
+            Kind::Fanout(fanout) => fanout::run(self, id, &log, fanout, only(inputs)?).await,
+        };
+        passed.map_err(|failure| log.located(failure))
+    }
+
+    /// Runs `steps` in order, as a task of their own.
+    fn sequence(
+        self: &Arc<Self>,
+        steps: &[NodeId],
+        place: Place,
+        mut passed: Vec<Artifact>,
+    ) -> BoxFuture<'static, Outcome<Vec<Artifact>>> {
+        let (run, steps) = (self.clone(), steps.to_vec());
+        Box::pin(async move {
+            let task = tokio::spawn(async move {
+                for id in steps {
+                    passed = run.visit(id, &place, passed).await?;
+                }
+                Ok(passed)
+            });
+            AbortOnDropHandle::new(task).await?
+        })
+    }
+}
+
+/// The one file that a stage, a loop or a choice passes on.
+fn only(mut passed: Vec<Artifact>) -> Outcome<Artifact> {
+    let output = passed.pop().filter(|_| passed.is_empty());
+    output.ok_or_else(|| Failure::fault("One output was expected. This is a bug in Lockgate."))
+}
