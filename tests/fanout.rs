@@ -120,3 +120,12 @@ fn a_signal_settles_started_items_and_starts_no_more() {
     ran.ended(130, "signal");
     assert_eq!(ran.column("subflow_call", "started"), json!([true, false]));
 }
+
+#[test]
+fn an_items_numbers_and_strings_reach_its_child_as_they_were_written() {
+    let input = r#"{"n":123456789012345678901,"p":19.90,"s":"a \" \\","t":" b"}"#;
+    let manifest =
+        format!(r#"{{"jobs": [{{"id": "a", "input": {} }}]}}"#, input.replace(',', " ,\n"));
+    let ran = fanning(1, "cp $INPUT/* $OUTPUT").start_with(&manifest, json!([]), &[]);
+    assert_eq!(ran.ok(), format!(r#"a.txt({{"id":"a","input":{input}}})"#));
+}

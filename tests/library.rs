@@ -101,6 +101,12 @@ fn an_assembly_in_use_is_neither_updated_nor_removed() {
     let case = Case::flow();
     case.program("flows/main/1-wait", "sleep 1000");
     assembly(&case, "install ./bot").ok();
+    let namesake = case.spawn_until(json!([]), "record.jsonl", "guest_call");
+    assert_has(assembly(&case, "update bot").ok(), "unchanged");
+    case.signalled(namesake, "KILL");
+    std::fs::remove_dir_all(case.path("home/runs")).unwrap();
+    std::fs::remove_dir_all(case.path("bot")).unwrap();
+    case.link("bot", "home/assemblies/bot");
     let running = case.spawn_until(json!([]), "record.jsonl", "guest_call");
     for words in ["update bot", "remove bot"] {
         assert_has(assembly(&case, words).stderr, "assembly-in-use  bot");
@@ -145,4 +151,14 @@ fn installing_from_git_runs_no_hook_filter_or_helper() {
     assert!(!ran_something.exists());
     assert_eq!(case.read("home/assemblies/bot/ASSEMBLY.md"), case.read("bot/ASSEMBLY.md"));
     assert_eq!(output_of(&case, "bot"), "cloned");
+}
+
+#[test]
+fn an_update_keeps_a_working_copy_when_its_source_has_broken() {
+    let case = says("good");
+    assembly(&case, "install ./bot").ok();
+    case.file("bot/flows/main/FLOW.md", "junk");
+    assert_has(assembly(&case, "update bot").stderr, "the working copy is kept");
+    assert_eq!(output_of(&case, "bot"), "good");
+    assert_has(assembly(&case, "install ./bot --name broken").stderr, "1 fault, and will not run");
 }

@@ -3,6 +3,8 @@
 mod support;
 
 mod assembly_check;
+mod budgets;
+mod changes;
 mod checks;
 mod commands;
 mod conformance;
@@ -10,7 +12,9 @@ mod containers;
 mod endings;
 mod examples;
 mod fanout;
+mod grants;
 mod hooks;
+mod hostile;
 mod isolation;
 mod library;
 mod local_model;

@@ -202,12 +202,11 @@ fn stages_get_the_inputs_that_check_predicts_and_timing_changes_nothing() {
                 continue;
             };
             for received in start["received"].as_array().unwrap() {
-                let name = if start["stage"] == "9-end" {
-                    &json!("<item>.txt")
-                } else {
-                    &received["name"]
-                };
-                assert!(predicted.contains(name), "seed {seed}: {name} at {row}");
+                let name = received["name"].as_str().unwrap();
+                let (stem, extension) = name.split_once('.').unwrap();
+                let is_item = first.events("subflow_call").iter().any(|call| call["item"] == stem);
+                let name = if is_item { format!("<item>.{extension}") } else { name.into() };
+                assert!(predicted.contains(&json!(name)), "seed {seed}: {name} at {row}");
             }
         }
         for done in first.events("parallel_done") {
@@ -305,12 +304,23 @@ fn a_mutated_assembly_is_refused_or_accepted_and_nothing_panics() {
             let _ = mutate(&case, &mut random);
             let target =
                 case.path(if round % 2 == 0 { "bot/main" } else { "bot" }).display().to_string();
-            let invocation =
-                Invocation { target, request: None, flags: Vec::new(), workspace: None };
-            match Job::check(invocation, &case.path("home"), Purpose::Run) {
+            let invocation = Invocation {
+                target,
+                request: None,
+                flags: Vec::new(),
+                workspace: None,
+                only_intelligence: None,
+            };
+            match Job::check(
+                invocation,
+                &case.path("home"),
+                Purpose::Run,
+                &lockgate_assembly::vet_json,
+            ) {
                 Ok(job) => {
                     assert!(
-                        !job.rows().is_empty() && Plan::of_assembly(&job).total().stage_runs > 0,
+                        !job.rows(0..job.row_count()).is_empty()
+                            && Plan::of_assembly(&job).total().stage_runs > 0,
                         "seed {seed}"
                     );
                     accepted += 1;

@@ -131,3 +131,21 @@ fn a_bad_command_line_names_the_word() {
             .refused(code, path);
     }
 }
+
+#[test]
+fn a_bad_key_hides_no_fault_of_the_wiring() {
+    let case = Case::flow();
+    case.tree(&[
+        ("flows/main/1-l/LOOP.md", "repeat: 2|"),
+        ("flows/main/1-l/1-request.md", "|Work."),
+        ("flows/main/2-x/STAGE.md", "foo: 1|Work."),
+        ("flows/main/2-x/schema.json", "junk"),
+        ("flows/main/3-y.md", "|Work."),
+        ("flows/main/4-fan/FANOUT.md", "items: a\nsubflow: s\nwidth: 1\nmax-items: 1|"),
+        ("flows/main/5-end.md", "|Work."),
+    ]);
+    let ran = case.start(json!([]));
+    ran.refused("key-unknown", "flows/main/2-x/STAGE.md");
+    ran.refused("input-collision", "flows/main/1-l/1-request.md");
+    ran.refused("value-invalid", "flows/main/4-fan/FANOUT.md");
+}

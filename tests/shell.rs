@@ -39,7 +39,7 @@ fn a_missing_command_or_bad_syntax_is_a_fault_and_never_a_verdict() {
         let reason = Case::new().sh("gate", script).start(writes("x")).ended(2, "fault");
         assert_has(&reason, "pytest: command not found");
     }
-    Case::new().sh("gate", "! curl --version").start(writes("x")).ended(2, "fault");
+    Case::new().sh("gate", "! wget -q x").start(writes("x")).ended(2, "fault");
     Case::new().sh("gate", "if true; then").start(writes("x")).ended(2, "fault");
     Case::new().sh("gate", "! command -v pytest").start(writes("x")).ok();
 }

@@ -220,3 +220,19 @@ fn a_runs_tokens_include_its_childrens() {
     let row = &case.lockgate(&["run", "list", "-j"]).json()["data"][0];
     assert_eq!((&row["tokens"], &row["tokensStatus"]), (&json!(550), &json!("complete")));
 }
+
+#[test]
+fn an_input_file_can_be_in_any_of_the_callers_slots() {
+    let case = Case::new();
+    helper(&case, "subflows/echo", ECHO).file("repo/a.txt", "1").file("kb/b.txt", "2");
+    case.tree(&[
+        ("ASSEMBLY.md", "slots: { kb: Notes }|"),
+        ("flows/main/skills/s/SKILL.md", "description: d|"),
+        ("flows/main/skills/s/c.txt", "3"),
+    ]);
+    let paths = ["$PWD/a.txt", "$KB/b.txt", "$SKILLS/s/c.txt", "$OUTPUT"];
+    let calls =
+        batch(paths.iter().map(|path| json!({ "flow": "echo", "input-file": path })).collect());
+    let replies = json!([write("4"), calls, bash("cat $SUBFLOWS/*/output.txt > $OUTPUT"), "done"]);
+    assert_eq!(case.start_with("go", replies, &["--in", "repo", "--kb", "kb"]).ok(), "1234");
+}

@@ -35,7 +35,7 @@ fn post(url: &str, body: &serde_json::Value) -> Result<Response, Failure> {
         return Ok(response);
     }
     let (status, wait) = (response.status(), response.retry_after());
-    Err(match failure::from_response(status, wait, &response.text()?) {
+    Err(match failure::from_response(status, wait, &String::from_utf8_lossy(&response.bytes()?)) {
         Failure::Other(words) if matches!(status, 200..400 | 404 | 405) => {
             Failure::Other(format!("{words} (from {url}; check the base-url and the model's name)"))
         }

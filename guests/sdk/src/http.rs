@@ -1,4 +1,4 @@
-//! Posting JSON over wasi:http and reading the answer as it streams.
+//! Making a request over wasi:http, and reading the answer as it streams.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -25,38 +25,76 @@ pub struct Response {
     head: IncomingResponse,
 }
 
-/// Posts `body` to `url`. Any status is a response; only a failure to get one is an error.
-pub fn post_json(url: &str, body: &Value) -> Result<Response, Failure> {
-    let bytes = body.to_string().into_bytes();
-    let request = request_to(url, bytes.len())
-        .ok_or_else(|| Failure::Other(format!("{url} is not a usable URL")))?;
+/// Why there is no response, or not all of one.
+#[derive(Debug)]
+pub enum Error {
+    /// The guest may not reach that address.
+    Denied,
+    /// The request cannot be made as it is written.
+    Invalid(String),
+    /// The connection failed, in the transport's own words.
+    Transport(String),
+}
+
+impl From<ErrorCode> for Error {
+    fn from(code: ErrorCode) -> Self {
+        match code {
+            ErrorCode::InternalError(Some(message)) => Self::Transport(message),
+            ErrorCode::HttpRequestDenied => Self::Denied,
+            code => Self::Invalid(code.to_string()),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Denied => Self::Other("the request is outside base-url".into()),
+            Error::Invalid(message) => Self::Other(message),
+            Error::Transport(message) => retryable(message),
+        }
+    }
+}
+
+pub fn post_json(url: &str, body: &Value) -> Result<Response, Error> {
+    let headers = [("content-type".into(), "application/json".into())];
+    request("POST", url, &headers, body.to_string().as_bytes())
+}
+
+/// Any status is a response, a redirect included; only a failure to get one is an error.
+pub fn request(
+    method: &str,
+    url: &str,
+    headers: &[(String, String)],
+    bytes: &[u8],
+) -> Result<Response, Error> {
+    let request = outgoing(method, url, headers).ok_or_else(|| {
+        Error::Invalid(format!("no request for {url} can have that method and those headers"))
+    })?;
     let body = request.body().expect("the body is taken once");
-    let pending = outgoing_handler::handle(request, None).map_err(transport_failure)?;
-    let sent = send(body, &bytes);
+    let pending = outgoing_handler::handle(request, None)?;
+    let sent = send(body, bytes);
     pending.subscribe().block();
     let head = pending.get().and_then(Result::ok);
     // A server may answer before it has read everything, so its answer outranks a failed write.
-    let head = head
-        .ok_or_else(|| retryable(sent.err().unwrap_or_else(|| "no response".into())))?
-        .map_err(transport_failure)?;
+    let head =
+        head.ok_or_else(|| Error::Transport(sent.err().unwrap_or_else(|| "no response".into())))??;
     let body = head.consume().expect("the body is taken once");
     let stream = body.stream().expect("the stream is taken once");
     Ok(Response { stream, _body: body, head })
 }
 
-fn request_to(url: &str, length: usize) -> Option<OutgoingRequest> {
+fn outgoing(method: &str, url: &str, headers: &[(String, String)]) -> Option<OutgoingRequest> {
     let (scheme, rest) = match url.split_once("://")? {
         ("http", rest) => (Scheme::Http, rest),
         ("https", rest) => (Scheme::Https, rest),
         _ => return None,
     };
     let (authority, path) = rest.split_at(rest.find('/')?);
-    let headers = Fields::from_list(&[
-        ("content-type".into(), b"application/json".into()),
-        ("content-length".into(), length.to_string().into_bytes()),
-    ]);
-    let request = OutgoingRequest::new(headers.ok()?);
-    request.set_method(&Method::Post).ok()?;
+    let headers: Vec<_> =
+        headers.iter().map(|(name, value)| (name.clone(), value.clone().into_bytes())).collect();
+    let request = OutgoingRequest::new(Fields::from_list(&headers).ok()?);
+    request.set_method(&Method::Other(method.into())).ok()?;
     request.set_scheme(Some(&scheme)).ok()?;
     request.set_authority(Some(authority)).ok()?;
     request.set_path_with_query(Some(path)).ok()?;
@@ -93,13 +131,18 @@ impl Response {
         Duration::try_from_secs_f64(self.header("retry-after")?.trim().parse().ok()?).ok()
     }
 
+    /// Every header, with its name in lower case.
+    pub fn headers(&self) -> Vec<(String, Vec<u8>)> {
+        self.head.headers().entries()
+    }
+
     /// Reads the whole body.
-    pub fn text(self) -> Result<String, Failure> {
+    pub fn bytes(self) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         while let Some(chunk) = self.next_chunk()? {
             bytes.extend(chunk);
         }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(bytes)
     }
 
     /// Hands `each` the data of every server-sent event, to the end of the body.
@@ -117,14 +160,14 @@ impl Response {
         Ok(())
     }
 
-    fn next_chunk(&self) -> Result<Option<Vec<u8>>, Failure> {
+    fn next_chunk(&self) -> Result<Option<Vec<u8>>, Error> {
         match self.stream.blocking_read(CHUNK_BYTES) {
             Ok(chunk) => Ok(Some(chunk)),
             Err(StreamError::Closed) => Ok(None),
             Err(StreamError::LastOperationFailed(error)) => {
                 Err(match wasip2::http::types::http_error_code(&error) {
-                    Some(code) => transport_failure(code),
-                    None => retryable(error.to_debug_string()),
+                    Some(code) => code.into(),
+                    None => Error::Transport(error.to_debug_string()),
                 })
             }
         }
@@ -134,13 +177,4 @@ impl Response {
 /// A failure worth another try, with no wait asked for.
 pub fn retryable(message: impl Into<String>) -> Failure {
     Failure::Retryable(Retryable { message: message.into(), after_ms: None })
-}
-
-fn transport_failure(code: ErrorCode) -> Failure {
-    match code {
-        // The host puts the transport's own words here.
-        ErrorCode::InternalError(Some(message)) => retryable(message),
-        ErrorCode::HttpRequestDenied => Failure::Other("the request is outside base-url".into()),
-        code => Failure::Other(code.to_string()),
-    }
 }

@@ -1,6 +1,8 @@
 //! The shell: the agent's `bash` tool, and the interpreter for `sh` and `bash` scripts.
 
+mod audit;
 mod commands;
+mod curl;
 mod fs;
 mod notices;
 mod script;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bashkit::{Builtin, CommandResolver, ExecOptions};
 use lockgate_sdk::exit;
 
-use crate::Shell;
 use crate::notices::is_missing_program;
 use crate::session::{self, CANNOT_RUN, NOT_FOUND};
+use crate::{Shell, audit};
 
 impl wasip2::exports::cli::run::Guest for Shell {
     fn run() -> Result<(), ()> {
@@ -22,6 +22,9 @@ impl wasip2::exports::cli::run::Guest for Shell {
             eprintln!("{path}: {error}");
             exit(CANNOT_RUN);
         });
+        if flags == ["--list-foreign-commands"] {
+            exit(audit::list_foreign_commands(&runnable(&source, &[] as &[&str])));
+        }
         let script = runnable(&source, flags);
         let builder = session::builder().command_resolver(Arc::new(MissingCommand));
         let options = ExecOptions::new().arg0(path).positional(arguments.to_vec());

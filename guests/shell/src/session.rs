@@ -11,6 +11,7 @@ use bashkit::{
 };
 
 use crate::commands::{Seq, Sleep, Yes};
+use crate::curl::Curl;
 use crate::fs::SlotFs;
 use crate::notices;
 
@@ -32,11 +33,12 @@ pub fn builder() -> BashBuilder {
         .limits(lifted_limits())
         .session_limits(SessionLimits::unlimited())
         .memory_limits(MemoryLimits::unlimited())
+        .command("curl", Curl)
         .command("seq", Seq)
         .command("sleep", Sleep)
         .command("yes", Yes)
-        // With no network these could only fail, and a gate would take that for an answer.
-        .builtin_filter(|name| !["curl", "wget", "http"].contains(&name));
+        // bashkit's own have no network, and a gate would take their failure for an answer.
+        .builtin_filter(|name| !["wget", "http"].contains(&name));
     for (name, value) in std::env::vars() {
         builder = builder.env(name, value);
     }

@@ -1,6 +1,7 @@
 //! Which files can arrive at each node of a flow, worked out before anything runs.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use crate::graph::{Assembly, Branch, FlowId, Kind, NodeId};
 use crate::reach::Depth;
@@ -8,38 +9,65 @@ use crate::reach::Depth;
 /// A name without its extension, and an extension.
 type FileName = (String, String);
 
-/// One entry for each file that arrives, holding the names that the file can have.
+/// The files that arrive at a node. It is cheap to clone, since every branch gets the same ones.
 #[derive(Clone, Default)]
-pub(crate) struct Arrivals(Vec<Vec<FileName>>);
+pub(crate) struct Arrivals {
+    sent: Rc<Files>,
+    /// At the start of a loop, the output of its previous repeat.
+    previous: Rc<Files>,
+}
+
+#[derive(Default)]
+struct Files {
+    /// One entry for each file, holding the names that the file can have.
+    each: Vec<Vec<FileName>>,
+    stems: BTreeSet<String>,
+    shared_stem: Option<String>,
+}
 
 impl Arrivals {
+    fn new(each: Vec<Vec<FileName>>) -> Self {
+        let (mut stems, mut shared_stem) = (BTreeSet::new(), None);
+        for names in &each {
+            for stem in names.iter().map(|(stem, _)| stem).collect::<BTreeSet<_>>() {
+                if !stems.insert(stem.clone()) {
+                    shared_stem.get_or_insert_with(|| stem.clone());
+                }
+            }
+        }
+        Self { sent: Files { each, stems, shared_stem }.into(), previous: Rc::default() }
+    }
+
     fn one(stem: &str, extension: &str) -> Self {
-        Self(vec![vec![(stem.into(), extension.into())]])
+        Self::new(vec![vec![(stem.into(), extension.into())]])
+    }
+
+    fn each(&self) -> impl Iterator<Item = &Vec<FileName>> {
+        self.sent.each.iter().chain(&self.previous.each)
     }
 
     /// One set of files that arrive together.
     pub fn together(&self) -> Vec<String> {
-        self.0.iter().filter_map(|names| names.first()).map(spelt).collect()
+        self.each().filter_map(|names| names.first()).map(spelt).collect()
     }
 
     /// Every file that can arrive.
     pub fn possible(&self) -> impl Iterator<Item = String> {
-        self.0.iter().flatten().map(spelt)
+        self.each().flatten().map(spelt)
     }
 
-    /// A name that two files could share.
-    pub fn collision(&self) -> Option<&str> {
-        let stems = self
-            .0
-            .iter()
-            .flat_map(|names| names.iter().map(|(stem, _)| stem.as_str()).collect::<BTreeSet<_>>());
-        let mut seen = BTreeSet::new();
-        stems.into_iter().find(|stem| !seen.insert(*stem))
+    /// A name that two files could share, and where they come from.
+    pub fn collision(&self) -> Option<(&str, &'static str)> {
+        let of_loop = || self.previous.stems.iter().find(|stem| self.sent.stems.contains(*stem));
+        match &self.sent.shared_stem {
+            Some(stem) => Some((stem, "two branches of the container before it")),
+            None => Some((of_loop()?, "what enters the loop, and the loop's last stage")),
+        }
     }
 
     /// The names that these can have when they are passed on as `stem`.
     fn renamed(self, stem: &str) -> Vec<FileName> {
-        self.0.into_iter().flatten().map(|(_, extension)| (stem.into(), extension)).collect()
+        self.each().flatten().map(|(_, extension)| (stem.into(), extension.clone())).collect()
     }
 }
 
@@ -71,12 +99,15 @@ impl<'a> Inputs<'a> {
         let output = match &node.kind {
             Kind::Stage(_) | Kind::Fanout(_) => self.output(id),
             Kind::Loop { steps, .. } => {
-                input.0.extend(steps.last().into_iter().flat_map(|&last| self.output(last).0));
-                return Arrivals(vec![self.sequence(steps, input).renamed(&node.name)]);
+                input.previous =
+                    steps.last().map(|&last| self.output(last).sent).unwrap_or_default();
+                return Arrivals::new(vec![self.sequence(steps, input).renamed(&node.name)]);
             }
-            Kind::Parallel { branches, .. } => return Arrivals(self.branches(branches, &input)),
+            Kind::Parallel { branches, .. } => {
+                return Arrivals::new(self.branches(branches, &input));
+            }
             Kind::Choose { alternatives, .. } => {
-                Arrivals(vec![self.branches(alternatives, &input).concat()])
+                Arrivals::new(vec![self.branches(alternatives, &input).concat()])
             }
         };
         self.at.insert(id, input);

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Config;
 use crate::fault::{Code, Fault, did_you_mean};
-use crate::graph::{Assembly, FlowId, Kind, Node};
-use crate::inputs::Inputs;
+use crate::graph::{Assembly, FlowId, Node};
 use crate::keys::Keys;
-use crate::options::{Authored, Options, Rung};
+use crate::options::{Authored, Options, Rung, Setting};
 use crate::reach::Depth;
 use crate::request::{self, Request, RequestSource};
+use crate::schema::Vet;
 use crate::slots::{self, Slot};
 use crate::{load, target};
 
@@ -23,6 +23,8 @@ pub struct Invocation {
     pub flags: Vec<(String, Option<String>)>,
     /// The directory that `$PWD` is a view of.
     pub workspace: Option<PathBuf>,
+    /// The intelligence of every agent, whatever any rung says.
+    pub only_intelligence: Option<String>,
 }
 
 /// What the job is wanted for, which decides what must be at hand.
@@ -49,6 +51,7 @@ pub struct Job {
     /// The flows that can run as children, and at which depths.
     pub children: BTreeMap<FlowId, Vec<Depth>>,
     overrides: Authored,
+    only_intelligence: Option<String>,
 }
 
 impl Job {
@@ -57,9 +60,10 @@ impl Job {
         invocation: Invocation,
         home: &Path,
         purpose: Purpose,
+        vet: Vet,
     ) -> Result<Self, Vec<Fault>> {
         let mut faults = Vec::new();
-        let job = Self::assemble(invocation, home, purpose, &mut faults);
+        let job = Self::assemble(invocation, home, purpose, vet, &mut faults);
         faults.sort();
         faults.dedup();
         job.filter(|_| faults.is_empty()).ok_or(faults)
@@ -69,6 +73,7 @@ impl Job {
         mut invocation: Invocation,
         home: &Path,
         purpose: Purpose,
+        vet: Vet,
         faults: &mut Vec<Fault>,
     ) -> Option<Self> {
         let config = Config::read(home, faults);
@@ -76,7 +81,7 @@ impl Job {
         let request = invocation.request.map(|source| request::read(source, faults));
         let (request, task) = request.and_then(|read| noted(read, faults)).unzip();
         let target = noted(target::resolve(&invocation.target, home), faults)?;
-        let assembly = load::assembly(&target.root, faults)?;
+        let assembly = load::assembly(&target.root, vet, faults)?;
 
         // The format has a missing intelligence outrank an `--intelligence` with no name after it.
         let unnamed =
@@ -105,8 +110,9 @@ impl Job {
             slots,
             config,
             overrides,
+            only_intelligence: invocation.only_intelligence,
         };
-        job.check_inputs(faults);
+        job.check_agent_scope(faults);
         if purpose != Purpose::Plan {
             job.check_paths(faults);
         }
@@ -123,7 +129,11 @@ impl Job {
     pub fn options(&self, node: &Node, in_root_run: bool) -> Options {
         let authored =
             if in_root_run { &self.overrides.over(&node.options) } else { &node.options };
-        authored.over(&self.config.defaults).or_defaults()
+        let mut options = authored.over(&self.config.defaults).or_defaults();
+        if let Some(name) = &self.only_intelligence {
+            options.intelligence = Setting { value: name.clone(), from: Rung::Command };
+        }
+        options
     }
 
     /// Every node that can run, with its options. One that can run in the root run and in a child
@@ -157,28 +167,8 @@ impl Job {
         }
     }
 
-    /// These hold for the whole assembly, whichever flow is run.
-    fn check_inputs(&self, faults: &mut Vec<Fault>) {
+    fn check_agent_scope(&self, faults: &mut Vec<Fault>) {
         let assembly = &self.assembly;
-        for flow in (0..assembly.all_flows.len()).map(FlowId) {
-            for (id, arrivals) in Inputs::of(assembly, flow, Depth::ROOT, "txt").at {
-                let node = &assembly[id];
-                if let Some(name) = arrivals.collision() {
-                    let sentence =
-                        format!("Two of its inputs would be named `{name}`. Rename one.");
-                    faults.push(Fault::new(Code::InputCollision, &node.file, sentence));
-                }
-                let Kind::Fanout(fanout) = &node.kind else { continue };
-                // At its last depth, a DESCEND no longer has itself in scope.
-                let last = Depth { calls: 0, own: assembly[flow].max_depth.unwrap_or(1) };
-                if assembly.callee(flow, id, last, &fanout.subflow).is_none() {
-                    let scope = assembly.scope(flow, id, last);
-                    let nearest = did_you_mean(&fanout.subflow, scope.keys().map(String::as_str));
-                    let sentence = format!("No subflow `{}` is in scope.{nearest}", fanout.subflow);
-                    faults.push(Fault::new(Code::ValueInvalid, &node.file, sentence));
-                }
-            }
-        }
         let shared = assembly.subflows.keys().filter(|name| assembly.flows.contains_key(*name));
         for name in shared.filter(|_| self.flow == assembly.agent) {
             let sentence =
@@ -201,6 +191,15 @@ impl Job {
             }
         }
     }
+}
+
+/// What is wrong with the assembly at `root`, however it is run.
+pub fn faults_in(root: &Path, vet: Vet) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    load::assembly(root, vet, &mut faults);
+    faults.sort();
+    faults.dedup();
+    faults
 }
 
 fn select(assembly: &Assembly, flow: Option<&str>) -> Result<FlowId, Fault> {

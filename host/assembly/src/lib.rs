@@ -26,13 +26,13 @@ pub use config::{Config, Intelligence, REASONING_LEVELS};
 pub use document::{parse_yaml, skill_description};
 pub use fault::{Code, Fault};
 pub use graph::*;
-pub use job::{Invocation, Job, Purpose};
+pub use job::{Invocation, Job, Purpose, faults_in};
 pub use options::{Authored, LocalContext, Options, Rung, Setting};
 pub use program::{Program, ProgramKind};
 pub use reach::{Depth, MAX_SUBFLOW_CALLS};
 pub use request::{MAX_REQUEST_BYTES, Request, RequestSource};
-pub use schema::Schema;
-pub use slots::{RESERVED_FLAGS, Slot};
+pub use schema::{Schema, Vet, check_frontmatter, check_json, vet_json};
+pub use slots::{RESERVED_FLAGS, RUNTIME_VARIABLES, Slot};
 pub use snapshot::{Snapshot, SourceFile};
 
 /// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.

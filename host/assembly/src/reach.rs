@@ -1,6 +1,6 @@
 //! Which subflows a node can call, and so which flows a run can reach.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::graph::{Assembly, FlowId, Flows, Kind, NodeId};
 
@@ -28,12 +28,25 @@ impl Depth {
 impl Assembly {
     /// The subflows that `node`, in `flow`, can call.
     pub fn scope(&self, flow: FlowId, node: NodeId, depth: Depth) -> Flows {
-        let own = self[node].stage().map(|stage| &stage.subflows);
-        let names = self.subflows.keys().chain(self[flow].subflows.keys());
-        let names = names.chain(own.into_iter().flat_map(Flows::keys)).chain([&self[flow].name]);
-        names
-            .filter_map(|name| Some((name.clone(), self.callee(flow, node, depth, name)?)))
-            .collect()
+        let found = self.scope_among(flow, node, depth, self.subflows.keys());
+        found.map(|(name, called)| (name.clone(), called)).collect()
+    }
+
+    pub fn can_call_any(&self, flow: FlowId, node: NodeId, depth: Depth) -> bool {
+        self.scope_among(flow, node, depth, self.subflows.keys()).next().is_some()
+    }
+
+    /// As [`Self::scope`], but of the root's subflows only those named in `of_root` are tried.
+    fn scope_among<'a>(
+        &'a self,
+        flow: FlowId,
+        node: NodeId,
+        depth: Depth,
+        of_root: impl Iterator<Item = &'a String>,
+    ) -> impl Iterator<Item = (&'a String, FlowId)> {
+        let own = self[node].stage().into_iter().flat_map(|stage| stage.subflows.keys());
+        let names = of_root.chain(self[flow].subflows.keys()).chain(own).chain([&self[flow].name]);
+        names.filter_map(move |name| Some((name, self.callee(flow, node, depth, name)?)))
     }
 
     /// The subflow that `name` means at `node`, in `flow`. The narrowest scope wins.
@@ -54,8 +67,13 @@ impl Assembly {
     pub fn children(&self, root: FlowId) -> BTreeMap<FlowId, Vec<Depth>> {
         let mut reached: BTreeMap<FlowId, Vec<Depth>> = BTreeMap::new();
         let mut unvisited = VecDeque::from([(root, Depth::ROOT)]);
+        // Every agent can call these, and the first to reach one is the shallowest.
+        let mut unreached: BTreeSet<&String> = self.subflows.keys().collect();
         while let Some((flow, depth)) = unvisited.pop_front() {
-            for called in self.callees(flow, depth) {
+            for called in self.callees(flow, depth, &unreached) {
+                if called != flow && self.subflows.get(&self[called].name) == Some(&called) {
+                    unreached.remove(&self[called].name);
+                }
                 let (below, known) =
                     (depth.below(flow, called), reached.entry(called).or_default());
                 if known.iter().all(|depth| depth.own != below.own) {
@@ -67,7 +85,7 @@ impl Assembly {
         reached
     }
 
-    fn callees(&self, flow: FlowId, depth: Depth) -> Vec<FlowId> {
+    fn callees(&self, flow: FlowId, depth: Depth, of_root: &BTreeSet<&String>) -> Vec<FlowId> {
         let mut callees = Vec::new();
         // Every agent without subflows of its own has the same scope, so one stands for them all.
         let mut plain_agent_seen = false;
@@ -78,7 +96,8 @@ impl Assembly {
                 callees.extend(self.callee(flow, id, depth, &fanout.subflow));
             } else if node.has_agent() && !(is_plain && plain_agent_seen) {
                 plain_agent_seen |= is_plain;
-                callees.extend(self.scope(flow, id, depth).into_values());
+                let scope = self.scope_among(flow, id, depth, of_root.iter().copied());
+                callees.extend(scope.map(|(_, called)| called));
             }
         }
         callees

@@ -1,5 +1,7 @@
 //! The format's check rows: each flow that a job can reach, and each node in it, once.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value, json};
 
 use crate::graph::{Flow, FlowId, Kind, Node, NodeId, Stage};
@@ -12,15 +14,39 @@ use crate::reach::{Depth, MAX_SUBFLOW_CALLS};
 const UNKNOWN_EXTENSION: &str = "<runtime>";
 
 impl Job {
+    pub fn row_count(&self) -> usize {
+        self.flows_in_order().map(|flow| self.rows_in(flow)).sum()
+    }
+
+    /// The rows at the positions `wanted`. One row can name thousands of files, so no others are made.
+    pub fn rows(&self, wanted: Range<usize>) -> Vec<Value> {
+        let (mut rows, mut first) = (Vec::new(), 0);
+        for flow in self.flows_in_order() {
+            let count = self.rows_in(flow);
+            let own =
+                wanted.start.saturating_sub(first)..wanted.end.saturating_sub(first).min(count);
+            if !own.is_empty() {
+                rows.extend(self.rows_of(flow, own));
+            }
+            first += count;
+        }
+        rows
+    }
+
     /// The selected flow comes first, and then the others by path.
-    pub fn rows(&self) -> Vec<Value> {
+    fn flows_in_order(&self) -> impl Iterator<Item = FlowId> {
         let mut others: Vec<FlowId> =
             self.children.keys().copied().filter(|&flow| flow != self.flow).collect();
         others.sort_by_key(|&flow| &self.assembly[flow].path);
-        [self.flow].into_iter().chain(others).flat_map(|flow| self.rows_of(flow)).collect()
+        [self.flow].into_iter().chain(others)
     }
 
-    fn rows_of(&self, id: FlowId) -> Vec<Value> {
+    /// A flow has a row for itself too, but the assembly's agent does not.
+    fn rows_in(&self, flow: FlowId) -> usize {
+        self.assembly[flow].nodes.len() + usize::from(flow != self.assembly.agent)
+    }
+
+    fn rows_of(&self, id: FlowId, wanted: Range<usize>) -> Vec<Value> {
         let (assembly, is_root) = (&self.assembly, id == self.flow);
         let depths = self.children.get(&id).into_iter().flatten();
         let as_child: Vec<Inputs> =
@@ -28,7 +54,7 @@ impl Job {
         let extension = self.request.as_ref().map_or("txt", |request| &request.extension);
         let as_root = is_root.then(|| Inputs::of(assembly, id, Depth::ROOT, extension));
         let flow = &assembly[id];
-        let nodes = flow.nodes.iter().map(|&node| {
+        let of_node = |node: NodeId| {
             let child = Facts::of(self, node, &as_child, false);
             match &as_root {
                 Some(as_root) => {
@@ -41,11 +67,13 @@ impl Job {
                 }
                 None => self.row(flow, &assembly[node], &child),
             }
+        };
+        let rows = wanted.map(|position| match position {
+            _ if id == assembly.agent => self.agent_row(&of_node(flow.nodes[position])),
+            0 => definition(flow),
+            _ => Value::Object(of_node(flow.nodes[position - 1])),
         });
-        match id == assembly.agent {
-            true => nodes.map(|row| self.agent_row(&row)).collect(),
-            false => [definition(flow)].into_iter().chain(nodes.map(Value::Object)).collect(),
-        }
+        rows.collect()
     }
 
     fn row(&self, flow: &Flow, node: &Node, facts: &Facts) -> Map<String, Value> {

@@ -10,21 +10,26 @@ use crate::markdown;
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 const SLIM_TYPES: [&str; 6] = ["str", "int", "float", "bool", "list", "date"];
 const MAX_COMPLAINTS: usize = 20;
+const MAX_JSON_BYTES: usize = 256 << 10;
+/// The validator recurses along `$ref`s, and this is enough for the longest chain that fits.
+const STACK_BYTES: usize = 512 << 20;
+
+/// Does what [`vet_json`] does. The caller supplies it, since only the caller can put it on a clock.
+pub type Vet<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 
 pub enum Schema {
     Json {
+        /// What an agent is told.
         shown: String,
-        validator: Box<jsonschema::Validator>,
+        /// The whole of it, on one line.
+        source: String,
     },
     /// `keys` are those that the output's frontmatter must have, each with its type if it has one.
-    Markdown {
-        template: String,
-        keys: Vec<(String, Option<&'static str>)>,
-    },
+    Markdown { template: String, keys: Vec<(String, Option<&'static str>)> },
 }
 
 impl Schema {
-    pub(crate) fn read(path: &str, bytes: &[u8]) -> Result<Self, Fault> {
+    pub(crate) fn read(path: &str, bytes: &[u8], vet: Vet) -> Result<Self, Fault> {
         let invalid = |sentence: String| Fault::new(Code::SchemaInvalid, path, sentence);
         if has_bom(bytes) {
             return Err(invalid(BOM_SENTENCE.into()));
@@ -32,6 +37,10 @@ impl Schema {
         if path.ends_with(".md") {
             return template(path, bytes)
                 .map_err(|fault| Fault { code: Code::SchemaInvalid, ..fault });
+        }
+        if bytes.len() > MAX_JSON_BYTES {
+            let sentence = "It passes the limit of 256 KiB for a JSON Schema. Shorten it.";
+            return Err(Fault::new(Code::LimitExceeded, path, sentence));
         }
         let mut schema: Value = serde_json::from_slice(bytes).map_err(|error| {
             invalid(format!("Fix its JSON: {error}.")).at_line(Some(error.line() as u64))
@@ -41,13 +50,14 @@ impl Schema {
         if !schema.get("$schema").is_none_or(is_ours) {
             return Err(invalid(format!("Set `$schema` to {DIALECT}, or leave it out.")));
         }
-        let validator = jsonschema::draft202012::new(&schema)
+        let source = schema.to_string();
+        vet(&source)
             .map_err(|error| invalid(format!("It is not a usable JSON Schema: {error}.")))?;
         if let Some(keywords) = schema.as_object_mut() {
             keywords
                 .retain(|key, _| !["$schema", "$id", "title", "$comment"].contains(&key.as_str()));
         }
-        Ok(Self::Json { shown: format!("{schema:#}"), validator: Box::new(validator) })
+        Ok(Self::Json { shown: format!("{schema:#}"), source })
     }
 
     pub fn file_name(&self) -> &'static str {
@@ -56,29 +66,47 @@ impl Schema {
             Self::Markdown { .. } => "schema.md",
         }
     }
+}
 
-    /// An error is the complaint, worded for whoever wrote the output.
-    pub fn check(&self, output: &[u8]) -> Result<(), String> {
-        let complaints: Vec<String> = match self {
-            Self::Json { validator, .. } => {
-                let output = serde_json::from_slice(output)
-                    .map_err(|error| format!("$OUTPUT is not valid JSON: {error}."))?;
-                let errors = validator.iter_errors(&output).take(MAX_COMPLAINTS);
-                errors
-                    .map(|error| format!("At $OUTPUT#{}: {error}.", error.instance_path()))
-                    .collect()
-            }
-            Self::Markdown { keys, .. } if keys.is_empty() => Vec::new(),
-            Self::Markdown { keys, .. } => {
-                let frontmatter = document::frontmatter("$OUTPUT", output)
-                    .map_err(|fault| format!("$OUTPUT: {}", fault.sentence))?;
-                let (fields, _) = frontmatter
-                    .ok_or("$OUTPUT must start with YAML frontmatter between two `---` lines.")?;
-                keys.iter().filter_map(|(key, kind)| complaint(&fields, key, *kind)).collect()
-            }
-        };
-        if complaints.is_empty() { Ok(()) } else { Err(complaints.join("\n")) }
+fn with_validator<T>(
+    schema: &str,
+    work: impl FnOnce(&jsonschema::Validator) -> T,
+) -> Result<T, String> {
+    let schema = serde_json::from_str(schema).map_err(|error| error.to_string())?;
+    let validate = || jsonschema::draft202012::new(&schema).map(|validator| work(&validator));
+    stacker::grow(STACK_BYTES, || validate().map_err(|error| error.to_string()))
+}
+
+/// Says whether outputs can be held to `schema`. A schema can make this take any time and memory.
+pub fn vet_json(schema: &str) -> Result<(), String> {
+    with_validator(schema, |_| ())
+}
+
+/// An error is the complaint, worded for whoever wrote the output. A schema can make this take any
+/// time and any memory.
+pub fn check_json(schema: &str, output: &[u8]) -> Result<(), String> {
+    let output = serde_json::from_slice(output)
+        .map_err(|error| format!("$OUTPUT is not valid JSON: {error}."))?;
+    all_of(with_validator(schema, |validator| {
+        let errors = validator.iter_errors(&output).take(MAX_COMPLAINTS);
+        errors.map(|error| format!("At $OUTPUT#{}: {error}.", error.instance_path())).collect()
+    })?)
+}
+
+/// As [`check_json`], for the keys of a `schema.md`. It is quick whatever they are.
+pub fn check_frontmatter(keys: &[(String, Option<&str>)], output: &[u8]) -> Result<(), String> {
+    if keys.is_empty() {
+        return Ok(());
     }
+    let frontmatter = document::frontmatter("$OUTPUT", output)
+        .map_err(|fault| format!("$OUTPUT: {}", fault.sentence))?;
+    let (fields, _) =
+        frontmatter.ok_or("$OUTPUT must start with YAML frontmatter between two `---` lines.")?;
+    all_of(keys.iter().filter_map(|(key, kind)| complaint(&fields, key, *kind)).collect())
+}
+
+fn all_of(complaints: Vec<String>) -> Result<(), String> {
+    if complaints.is_empty() { Ok(()) } else { Err(complaints.join("\n")) }
 }
 
 fn template(path: &str, bytes: &[u8]) -> Result<Schema, Fault> {

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use crate::fault::{Code, Fault};
 use crate::keys::Keys;
 
-const RUNTIME_VARIABLES: [&str; 10] = [
+/// The variables that Lockgate sets for guests.
+pub const RUNTIME_VARIABLES: [&str; 10] = [
     "INPUT",
     "OUTPUT",
     "TMP",

@@ -74,6 +74,14 @@ impl Snapshot {
         let (mut snapshot, mut faults) = (Self::default(), Vec::new());
         let limit = snapshot.read(root, |_| true, &mut faults).err();
         faults.extend(limit);
+        for fault in &mut faults {
+            if !FORMAT_ENTRIES.contains(&fault.path.split('/').next().unwrap_or_default()) {
+                fault.sentence =
+                    "An install copies the whole folder, up to 256 MiB and with no links. \
+                                  Move this out, or use `lockgate assembly link`."
+                        .into();
+            }
+        }
         if faults.is_empty() { Ok(snapshot) } else { Err(faults) }
     }
 

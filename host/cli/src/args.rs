@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use lockgate_assembly::REASONING_LEVELS;
+use lockgate_runtime::{Grants, Limits};
 
 use crate::error::Error;
 use crate::job_args::{JobArgs, name_slots};
@@ -71,6 +72,19 @@ pub enum RunCommand {
         #[arg(long)]
         raw: bool,
     },
+    /// Print what a run changed in its view, as a patch for `git apply`
+    Diff {
+        /// An id, the start of one, or `last`
+        run: String,
+    },
+    /// Put a run's changes into the directory that it had a view of
+    Apply {
+        /// An id, the start of one, or `last`
+        run: String,
+        /// Apply changes to CI, editor, git-hook or agent configuration too
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(Subcommand)]
@@ -88,6 +102,8 @@ pub enum AssemblyCommand {
         #[arg(long)]
         mermaid: bool,
     },
+    /// Say what a flow would need and could cost. Nothing of it is run
+    Audit(Box<JobArgs>),
     /// Copy an assembly into the home
     Install {
         /// A folder or a git URL, and optionally #SUBDIR
@@ -130,6 +146,13 @@ pub struct StartArgs {
     /// Your own tag for the run, kept in its record
     #[arg(long, value_name = "TEXT", value_parser = correlation)]
     pub correlation: Option<String>,
+    /// If the run succeeds, put its changes into the directory of --in
+    #[arg(long, requires = "workspace")]
+    pub apply: bool,
+    #[command(flatten)]
+    pub grants: Grants,
+    #[command(flatten)]
+    pub limits: Limits,
 }
 
 #[derive(Args)]

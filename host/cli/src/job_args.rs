@@ -20,7 +20,10 @@ pub struct JobArgs {
     /// Give the run a copy-on-write view of DIR as its working directory
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
-    /// Use this intelligence for every stage
+    /// Put every agent on this intelligence, those of subflows too
+    #[arg(long, value_name = "NAME", conflicts_with = "intelligence")]
+    only_intelligence: Option<String>,
+    /// Use this intelligence for every stage of the flow itself
     #[arg(long, value_name = "NAME")]
     intelligence: Option<String>,
     /// The time that each agent, gate and hook gets
@@ -66,8 +69,13 @@ impl JobArgs {
             flags.push((name.into(), value.map(Into::into)));
         }
         let request = self.request.map(RequestSource::Argument);
-        let invocation =
-            Invocation { target: self.target, request, flags, workspace: self.workspace };
+        let invocation = Invocation {
+            target: self.target,
+            request,
+            flags,
+            workspace: self.workspace,
+            only_intelligence: self.only_intelligence,
+        };
         if faults.is_empty() { Ok(invocation) } else { Err(faults) }
     }
 }

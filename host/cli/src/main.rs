@@ -17,6 +17,9 @@ use lockgate_runtime::Home;
 use out::Out;
 
 fn main() -> ExitCode {
+    if let Some(code) = lockgate_runtime::serve_as_helper() {
+        return code;
+    }
     let (out, parsed) = args::parse(std::env::args_os().collect());
     ExitCode::from(
         parsed.and_then(|cli| dispatch(cli, &out)).unwrap_or_else(|error| error.report(&out)),
@@ -34,10 +37,13 @@ fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
         Noun::Run(RunCommand::Output { run, stage, raw }) => {
             run::output(&run, stage, raw, &home, out)
         }
+        Noun::Run(RunCommand::Diff { run }) => run::diff(&run, &home, out),
+        Noun::Run(RunCommand::Apply { run, force }) => run::apply(&run, force, &home, out),
         Noun::Assembly(command) => match command {
             AssemblyCommand::New { folder } => assembly::new(&folder, out),
             AssemblyCommand::Check(args) => assembly::check(*args, &home, out),
             AssemblyCommand::Plan { job, mermaid } => assembly::plan(*job, mermaid, &home, out),
+            AssemblyCommand::Audit(job) => assembly::audit(*job, &home, out),
             AssemblyCommand::Install { source, name } => {
                 assembly::install(&source, name.as_deref(), &home, out)
             }

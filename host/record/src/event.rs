@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::{BranchEnd, Ending, FanoutStart, SubflowCall};
+use crate::{BranchEnd, Ending, FanoutStart, SubflowCall, ViewChange};
 
 /// One line of the record.
 #[skip_serializing_none]
@@ -177,6 +177,10 @@ pub enum Event {
         concurrent: usize,
         selected: Option<String>,
     },
+    /// How the view differs from the workspace when the root run ends, in path order.
+    Changes {
+        changes: Vec<ViewChange>,
+    },
     Signal {
         signal: u8,
         name: String,
@@ -298,10 +302,13 @@ pub struct Change {
     pub after: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Denial {
     pub target: String,
     pub why: String,
+    /// The flag that would allow it, as a shell takes it.
+    pub allow: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,16 +1,20 @@
 //! The run directory: writing its events and files as they happen, and reading them back.
 
 mod cause;
+mod change;
 mod child;
 mod event;
+mod host;
 mod lock;
 mod read;
 mod summary;
 mod write;
 
 pub use cause::{Cause, Ending};
+pub use change::{Version, ViewChange};
 pub use child::*;
 pub use event::*;
+pub use host::HostPaths;
 pub use read::{FindError, Run, RunState, find_run, live_runs, open_kept, run_ids};
 pub use summary::{StageSummary, Summary, Tokens};
 pub use write::RunWriter;

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     Attempt, Denial, Ending, Entry, Event, Kept, RunStart, StageOutput, SubflowCall, Time,
+    ViewChange,
 };
 
 #[derive(Default)]
@@ -18,9 +19,9 @@ pub struct Summary {
     pub tokens: Tokens,
     /// In the order they started.
     pub stages: Vec<StageSummary>,
-    /// The files that the run changed in its view, by their paths in the workspace.
-    pub changed: BTreeSet<String>,
-    pub denials: Vec<Denial>,
+    /// What it left in its view of the workspace.
+    pub changes: Vec<ViewChange>,
+    pub denials: BTreeSet<Denial>,
     /// Each subflow call, with the attempt that made it.
     pub calls: Vec<(Attempt, SubflowCall)>,
     positions: HashMap<String, usize>,
@@ -65,12 +66,7 @@ impl Summary {
                 self.failed_at = entry.at.clone();
                 self.output = output.clone();
             }
-            Event::Files { changed, .. } => {
-                let is_file = |held: &Option<String>| held.as_ref().is_some_and(|h| h != "folder");
-                let files = changed.iter().filter(|c| is_file(&c.before) || is_file(&c.after));
-                let in_view = files.filter_map(|change| change.path.strip_prefix("/workspace/"));
-                self.changed.extend(in_view.map(String::from));
-            }
+            Event::Changes { changes } => self.changes = changes.clone(),
             Event::SubflowCall(call) => {
                 self.calls.extend(entry.at.clone().map(|at| (at, call.clone())))
             }
@@ -83,7 +79,7 @@ impl Summary {
         }
     }
 
-    /// Counts what a child of the stage `caller` spent, changed and was denied.
+    /// Counts what a child of the stage `caller` spent and was denied.
     pub fn add_child(&mut self, caller: &Attempt, child: &Summary) {
         let tokens =
             Tokens { partial: child.tokens.partial || child.ending.is_none(), ..child.tokens };
@@ -91,7 +87,6 @@ impl Summary {
         if let Some(&position) = self.positions.get(&caller.stage_folder()) {
             self.stages[position].tokens.add(tokens);
         }
-        self.changed.extend(child.changed.iter().cloned());
         self.denials.extend(child.denials.iter().cloned());
     }
 

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -19,9 +20,16 @@ pub struct RunWriter {
     folder: PathBuf,
     /// `None` after a failed write: a line after a torn one would make the record unreadable.
     record: Mutex<Option<File>>,
-    /// Shared with every child run, so that the disk is waited for once.
-    to_sync: Arc<Mutex<BTreeSet<PathBuf>>>,
+    family: Arc<Family>,
     _lock: Option<Lock>,
+}
+
+/// What a run shares with its children.
+#[derive(Default)]
+struct Family {
+    /// Kept together, so that the disk is waited for once.
+    to_sync: Mutex<BTreeSet<PathBuf>>,
+    bytes: Arc<AtomicU64>,
 }
 
 impl RunWriter {
@@ -47,28 +55,37 @@ impl RunWriter {
         let folder = self.folder.join(path);
         fs::create_dir_all(folder.parent().unwrap_or(&self.folder))?;
         self.sync_later(path);
-        Self::create_at(folder, self.to_sync.clone(), None)
+        Self::create_at(folder, self.family.clone(), None)
     }
 
-    fn create_at(
-        folder: PathBuf,
-        to_sync: Arc<Mutex<BTreeSet<PathBuf>>>,
-        lock: Option<Lock>,
-    ) -> io::Result<Self> {
+    fn create_at(folder: PathBuf, family: Arc<Family>, lock: Option<Lock>) -> io::Result<Self> {
         DirBuilder::new().mode(0o700).create(&folder)?;
         let record = Some(File::create_new(folder.join(RECORD_FILE))?).into();
-        let writer = Self { folder, record, to_sync, _lock: lock };
+        let writer = Self { folder, record, family, _lock: lock };
         writer.sync_later(RECORD_FILE);
         Ok(writer)
     }
 
     /// Notes a file, and the folders that lead to it.
     fn sync_later(&self, path: &str) {
-        self.to_sync.lock().extend(Path::new(path).ancestors().map(|path| self.folder.join(path)));
+        self.family
+            .to_sync
+            .lock()
+            .extend(Path::new(path).ancestors().map(|path| self.folder.join(path)));
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// The counter that every byte written for the run and its children is added to.
+    pub fn bytes(&self) -> Arc<AtomicU64> {
+        self.family.bytes.clone()
+    }
+
+    fn counted<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        self.family.bytes.fetch_add(bytes.len() as u64, Relaxed);
+        bytes
     }
 
     pub fn id(&self) -> String {
@@ -81,18 +98,20 @@ impl RunWriter {
         let entry = Entry { record: version, ts: Time::now(), at: at.cloned(), event };
         let line = json_line(&entry)?;
         let mut file = record.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
-        file.write_all(&line)?;
+        file.write_all(self.counted(&line))?;
         *record = Some(file);
         Ok(entry)
     }
 
     /// Adds a line to a log other than the record.
     pub fn append_to(&self, path: &str, line: &impl Serialize) -> io::Result<()> {
-        self.open(path, File::options().append(true).create(true))?.write_all(&json_line(line)?)
+        self.open(path, File::options().append(true).create(true))?
+            .write_all(self.counted(&json_line(line)?))
     }
 
     pub fn write(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
-        self.open(path, File::options().write(true).create(true).truncate(true))?.write_all(bytes)
+        self.open(path, File::options().write(true).create(true).truncate(true))?
+            .write_all(self.counted(bytes))
     }
 
     /// Writes a file that later work builds on, and hashes it on the way.
@@ -100,8 +119,18 @@ impl RunWriter {
         let file = self.open(path, File::options().write(true).create(true).truncate(true))?;
         let mut sink = Hashing { file, hasher: Sha256::new() };
         let bytes = io::copy(&mut content, &mut sink)?;
+        self.family.bytes.fetch_add(bytes, Relaxed);
         self.sync_later(path);
         Ok(Kept { path: path.into(), sha256: hex::encode(sink.hasher.finalize()), bytes })
+    }
+
+    pub fn has_content(&self, sha256: &str) -> bool {
+        self.folder.join("files").join(sha256).exists()
+    }
+
+    /// Keeps a version of a workspace file, under its hash.
+    pub fn keep_content(&self, sha256: &str, content: impl Read) -> io::Result<()> {
+        self.keep(&format!("files/{sha256}"), content).map(drop)
     }
 
     fn open(&self, path: &str, options: &fs::OpenOptions) -> io::Result<File> {
@@ -117,7 +146,7 @@ impl RunWriter {
 
     /// Puts the kept files and the records on the disk, the children's too.
     pub fn sync(&self) -> io::Result<()> {
-        let kept = std::mem::take(&mut *self.to_sync.lock());
+        let kept = std::mem::take(&mut *self.family.to_sync.lock());
         let mut paths = kept.into_iter().chain([self.folder.join("..")]);
         paths.try_for_each(|path| File::open(path)?.sync_all())
     }

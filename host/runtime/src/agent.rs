@@ -21,6 +21,8 @@ use crate::models::Model;
 use crate::session;
 
 const MAX_CUT_OFFS_IN_A_ROW: u32 = 5;
+/// About eight million tokens, which no model takes.
+const MAX_CONVERSATION_BYTES: usize = 32 << 20;
 const MAX_TRIES: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(120);
@@ -62,6 +64,7 @@ pub(crate) struct Agent {
     timeout: Duration,
     time_left: Duration,
     cut_offs_in_a_row: u32,
+    conversation_bytes: usize,
 }
 
 impl Agent {
@@ -73,7 +76,15 @@ impl Agent {
         timeout: Duration,
     ) -> Self {
         model.request.system = system;
-        Self { model, provider, journal, timeout, time_left: timeout, cut_offs_in_a_row: 0 }
+        Self {
+            model,
+            provider,
+            journal,
+            timeout,
+            time_left: timeout,
+            cut_offs_in_a_row: 0,
+            conversation_bytes: 0,
+        }
     }
 
     /// Adds `prompt` to the conversation, and lets the agent work until it stops.
@@ -84,6 +95,7 @@ impl Agent {
         tools: &mut impl Toolbox,
     ) -> Outcome<Stopped> {
         session::user(log, prompt)?;
+        self.count_bytes(prompt.len())?;
         self.model.request.messages.push(Message::User(prompt.into()));
         self.model.request.tools = tools.specs();
         loop {
@@ -107,6 +119,7 @@ impl Agent {
                 let result =
                     ToolResult { call_id, name, is_error, text: text.unwrap_or_else(|text| text) };
                 session::tool(log, &result)?;
+                self.count_bytes(result.text.len())?;
                 results.push(result);
                 if stopped.is_none() {
                     self.check_clock()?;
@@ -125,6 +138,7 @@ impl Agent {
 
     /// One recorded reply, after as many tries as its failures and the clock allow.
     async fn next_reply(&mut self, log: &StageLog) -> Outcome<Reply> {
+        log.run.within_budget(log.run.budget.turns.spend(1))?;
         let mut attempt = 1;
         loop {
             let Retryable { message, after_ms } = match self.call_provider(log).await? {
@@ -171,20 +185,21 @@ impl Agent {
         let on_streamed = Arc::new(move |text: &str| observer.streamed(&at, text));
         let outcome = self.provider.turn(&call, request, endpoint.as_ref(), on_streamed).await;
         self.time_left = self.time_left.saturating_sub(outcome.elapsed);
+        outcome.result.as_ref().err().map_or(Ok(()), |halt| log.run.outlive(halt))?;
         outcome.result.map_err(|halt| match halt {
             Halt::TimedOut => self.out_of_time(),
-            Halt::Cancelled => log.stopped(),
             halt => self.fault(plugin::Failure::Other(format!("its plugin {halt}"))),
         })
     }
 
-    fn record(&self, log: &StageLog, mut reply: Reply) -> Outcome<Reply> {
+    fn record(&mut self, log: &StageLog, mut reply: Reply) -> Outcome<Reply> {
         // A key that a server echoes a few characters at a time is whole only here.
         for part in &mut reply.parts {
             let (Content::Text(text)
             | Content::Reasoning(text)
             | Content::ToolCall(ToolCall { arguments: text, .. })) = &mut part.content;
             *text = self.redacted(std::mem::take(text));
+            self.count_bytes(text.len() + part.opaque.as_ref().map_or(0, String::len))?;
         }
         let mut stop = "stop";
         for (number, call) in calls_in(&mut reply.parts).enumerate() {
@@ -202,7 +217,16 @@ impl Agent {
         let (provider, model) = (self.model.provider.clone(), self.model.request.model.clone());
         session::assistant(log, &reply)?;
         log.record(Event::Turn(Turn { provider, model, usage, stop }))?;
+        log.run.within_budget(log.run.budget.tokens.spend(usage.map_or(0, |usage| usage.total)))?;
         Ok(reply)
+    }
+
+    fn count_bytes(&mut self, bytes: usize) -> Outcome<()> {
+        self.conversation_bytes += bytes;
+        match self.conversation_bytes {
+            ..=MAX_CONVERSATION_BYTES => Ok(()),
+            _ => Err(Failure::fault("The agent passed the limit of 32 MiB on a conversation.")),
+        }
     }
 
     /// A model that never gets to the end of a reply would be paid until the clock runs out.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lockgate_assembly::{Code, Fault, Job, Slot};
-use lockgate_sandbox::fs::{Base, File, FsError, Space, Tree};
+use lockgate_sandbox::fs::{Base, File, FsError, Ignored, Revealed, Space, Tree};
 
+use crate::changes::is_in_git_data;
 use crate::home::Home;
 
 pub(crate) struct Directories {
@@ -29,7 +30,7 @@ pub(crate) struct Declared {
 }
 
 impl Directories {
-    pub fn open(job: &Job, home: &Home) -> Result<Self, Fault> {
+    pub fn open(job: &Job, home: &Home, revealed: &Revealed) -> Result<Self, Fault> {
         // The directory may be the assembly or the home itself, but nothing inside these.
         let of_assembly =
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| job.root.join(name));
@@ -38,20 +39,23 @@ impl Directories {
         let ours = of_assembly.iter().chain(&of_home).chain([&home.cache]);
         let closed: Vec<PathBuf> = ours.map(|path| real(path)).collect();
         let absent = [closed.as_slice(), &[real(&job.root), real(&home.root)]].concat();
-        let folder = |path: &Path| match closed.iter().any(|closed| real(path).starts_with(closed))
+        let folder = |path: &Path, ignored| match closed
+            .iter()
+            .any(|closed| real(path).starts_with(closed))
         {
             true => Err(io::Error::other("it is part of the assembly, the home or the cache")),
-            false => Base::open(path, &absent),
+            false if is_in_git_data(&real(path)) => Err(io::Error::other("it is git's own data")),
+            false => Base::open(path, &absent, revealed, ignored),
         };
 
         let workspace = job
             .workspace
             .as_deref()
-            .map(|path| folder(path).map_err(|error| unusable("in", path, error)));
+            .map(|path| folder(path, Ignored::Hidden).map_err(|error| unusable("in", path, error)));
         let slots = job.slots.iter().map(|(slot, path)| {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let supplied = match path.is_dir() {
-                true => folder(path).map(Supplied::Folder),
+                true => folder(path, Ignored::Shown).map(Supplied::Folder),
                 false => File::from_host(path).map(|file| Supplied::File { name, file }),
             };
             Ok((slot.clone(), supplied.map_err(|error| unusable(&slot.name, path, error))?))

@@ -6,7 +6,7 @@ use lockgate_record::{Attempt, Cause, Ending};
 use lockgate_sandbox::fs::FsError;
 
 use crate::excerpt::{REASON_BYTES, excerpt};
-use crate::stop::Stop;
+use crate::stop::{Reason, Stop};
 
 pub(crate) type Outcome<T> = Result<T, Failure>;
 
@@ -19,6 +19,8 @@ pub(crate) struct Failure {
     pub captured: Option<Arc<[u8]>>,
     /// Set once the failure leaves the stage that it happened in.
     pub at: Option<Attempt>,
+    /// Whether the whole run is being stopped.
+    pub is_stop: bool,
 }
 
 impl Failure {
@@ -27,7 +29,8 @@ impl Failure {
         let exit = if cause == Cause::Fault { 2 } else { 1 };
         let (reason_bytes, reason) =
             (reason.as_ref().len(), Some(excerpt(reason.as_ref(), REASON_BYTES)));
-        Self { ending: Ending { exit, cause, reason }, reason_bytes, captured: None, at: None }
+        let ending = Ending { exit, cause, reason };
+        Self { ending, reason_bytes, captured: None, at: None, is_stop: false }
     }
 
     pub fn fault(reason: impl AsRef<[u8]>) -> Self {
@@ -49,12 +52,14 @@ impl Failure {
     }
 
     pub fn stopped(stop: &Stop) -> Self {
-        let (number, name) = stop.signal().map_or((0, ""), |signal| (signal as u8, signal.name()));
-        Self::new(Cause::Signal, name).with_exit(128 + number)
-    }
-
-    pub fn is_signal(&self) -> bool {
-        self.ending.cause == Cause::Signal
+        let failure = match stop.reason() {
+            Some(Reason::Signal(signal)) => {
+                Self::new(Cause::Signal, signal.name()).with_exit(128 + *signal as u8)
+            }
+            Some(Reason::Budget(limit)) => Self::fault(format!("The run passed {limit}.")),
+            None => Self::fault("The run was stopped."),
+        };
+        Self { is_stop: true, ..failure }
     }
 }
 
@@ -80,11 +85,11 @@ impl From<tokio::task::JoinError> for Failure {
     }
 }
 
-/// Which of several failures stands for them all: a signal, or else the first.
+/// Which of several failures stands for them all: a stop, or else the first.
 pub(crate) fn decisive<'a, T: 'a>(
     outcomes: impl Iterator<Item = &'a Outcome<T>>,
 ) -> Option<(usize, &'a Failure)> {
     let failures =
         outcomes.enumerate().filter_map(|(at, outcome)| Some((at, outcome.as_ref().err()?)));
-    failures.min_by_key(|(_, failure)| !failure.is_signal())
+    failures.min_by_key(|(_, failure)| !failure.is_stop)
 }

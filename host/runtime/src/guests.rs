@@ -2,16 +2,19 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
 
 use lockgate_assembly::{Code, Fault, Job, Program, ProgramKind, Stage};
-use lockgate_sandbox::{Builtin, Guest, LoadError, Sandbox, World};
+use lockgate_sandbox::{Builtin, Guest, Limit, Sandbox, World};
 
 use crate::failure::{Failure, Outcome};
+use crate::helper::{self, Unfinished};
 use crate::home::Home;
 use crate::log::Observer;
 use crate::prepare::StartError;
 
 const SHELLS: [&str; 2] = ["sh", "bash"];
+const MAX_WASM_BYTES: usize = 128 << 20;
 
 #[derive(Default)]
 pub(crate) struct Guests {
@@ -26,20 +29,23 @@ impl Guests {
         job: &Job,
         providers: Vec<Builtin>,
         home: &Home,
+        compile_time: Duration,
         observer: &dyn Observer,
     ) -> Result<Self, StartError> {
         let sandbox = Sandbox::new(&home.cache)?;
         let (mut guests, mut faults, mut builtins) = (Self::default(), Vec::new(), Vec::new());
+        let compiler = Compiler {
+            sandbox: &sandbox,
+            home,
+            observer,
+            start: Instant::now(),
+            time: compile_time,
+        };
         for program in programs(job) {
             match program.kind {
-                ProgramKind::Wasm => match guests.load_component(&sandbox, program, observer) {
-                    Ok(guest) if guest.implements(World::Command) => {}
-                    Ok(guest) if program.is_gate() && guest.implements(World::Gate) => {}
-                    Ok(_) => faults.push(not_runnable(program, wrong_world(program.is_gate()))),
-                    Err(error @ LoadError::Cache(_)) => {
-                        return Err(anyhow::Error::from(error).into());
-                    }
-                    Err(error) => faults.push(not_runnable(program, rebuild_advice(error))),
+                ProgramKind::Wasm => match compiler.load(program)? {
+                    Ok(guest) => drop(guests.components.insert(program.sha256.clone(), guest)),
+                    Err(fault) => faults.push(fault),
                 },
                 _ => builtins.push(Builtin::Shell),
             }
@@ -61,20 +67,6 @@ impl Guests {
         Ok(guests)
     }
 
-    fn load_component(
-        &mut self,
-        sandbox: &Sandbox,
-        program: &Program,
-        observer: &dyn Observer,
-    ) -> Result<Guest, LoadError> {
-        if let Some(guest) = self.components.get(&program.sha256) {
-            return Ok(guest.clone());
-        }
-        let guest = sandbox.load(&program.file.bytes, || observer.compiling(&program.path))?;
-        self.components.insert(program.sha256.clone(), guest.clone());
-        Ok(guest)
-    }
-
     pub fn builtin(&self, builtin: Builtin) -> Outcome<&Guest> {
         self.builtins.get(&builtin).ok_or_else(|| not_loaded(builtin.name()))
     }
@@ -84,27 +76,76 @@ impl Guests {
     }
 }
 
+/// Loads the workflow's own wasm, all of it on one clock.
+struct Compiler<'a> {
+    sandbox: &'a Sandbox,
+    home: &'a Home,
+    observer: &'a dyn Observer,
+    start: Instant,
+    time: Duration,
+}
+
+impl Compiler<'_> {
+    fn load(&self, program: &Program) -> anyhow::Result<Result<Guest, Fault>> {
+        let wasm = &program.file.bytes;
+        let mut loaded = self.sandbox.compiled(wasm);
+        if loaded.is_none() {
+            if let Some(fault) = self.compile(program)? {
+                return Ok(Err(fault));
+            }
+            loaded = self.sandbox.compiled(wasm);
+        }
+        Ok(match loaded.ok_or_else(|| anyhow::anyhow!("the compile cache cannot be read"))? {
+            Ok(guest) if guest.implements(World::Command) => Ok(guest),
+            Ok(guest) if program.is_gate() && guest.implements(World::Gate) => Ok(guest),
+            Ok(_) => Err(not_runnable(program, wrong_world(program.is_gate()))),
+            Err(error) => Err(not_runnable(program, rebuild_advice(error))),
+        })
+    }
+
+    fn compile(&self, program: &Program) -> anyhow::Result<Option<Fault>> {
+        let too_much = |sentence| Some(Fault::new(Code::LimitExceeded, &program.path, sentence));
+        if program.file.bytes.len() > MAX_WASM_BYTES {
+            return Ok(too_much("It passes the limit of 128 MiB for a .wasm file.".into()));
+        }
+        self.observer.compiling(&program.path);
+        let time_left = self.time.saturating_sub(self.start.elapsed());
+        Ok(match helper::compile(&program.file.bytes, &self.home.cache, time_left) {
+            Ok(compiled) => compiled.err().map(|why| not_runnable(program, rebuild_advice(why))),
+            Err(Unfinished::Host(error)) => return Err(error.into()),
+            Err(Unfinished::TimedOut) => {
+                let limit = Limit::seconds("compiling (--max-compile-time)", self.time);
+                too_much(format!("It passed {limit}."))
+            }
+            Err(unfinished) => too_much(format!("Compiling it {unfinished}.")),
+        })
+    }
+}
+
 /// The programs that the format allows but that are of a kind that does not run here.
 pub fn unrunnable_programs(job: &Job) -> Vec<Fault> {
-    let objection = |program: &Program| match &program.kind {
+    programs(job).filter_map(|program| Some(not_runnable(program, objection(program)?))).collect()
+}
+
+pub(crate) fn objection(program: &Program) -> Option<String> {
+    match &program.kind {
         ProgramKind::Native => Some(
             "It is a native program, and those do not run in the sandbox. \
-                 Build it for wasm32-wasip2, or write it as a shell script."
+             Build it for wasm32-wasip2, or write it as a shell script."
                 .into(),
         ),
         ProgramKind::Script { interpreter, .. } if !SHELLS.contains(&interpreter.as_str()) => {
             Some(format!(
                 "The sandbox has no interpreter `{interpreter}`. \
-                     Write it for sh or bash, or build it as a .wasm file."
+                 Write it for sh or bash, or build it as a .wasm file."
             ))
         }
         _ => None,
-    };
-    programs(job).filter_map(|program| Some(not_runnable(program, objection(program)?))).collect()
+    }
 }
 
 /// Each program that can run, once.
-fn programs(job: &Job) -> impl Iterator<Item = &Program> {
+pub(crate) fn programs(job: &Job) -> impl Iterator<Item = &Program> {
     let programs = job.reachable().filter_map(|(node, _)| node.stage()).flat_map(Stage::programs);
     programs.map(|program| (&program.path, program)).collect::<BTreeMap<_, _>>().into_values()
 }
@@ -114,7 +155,7 @@ fn wrong_world(is_gate: bool) -> String {
     format!("It is not {wanted}. Build it as a program with a `main`, for wasm32-wasip2.")
 }
 
-fn rebuild_advice(error: LoadError) -> String {
+fn rebuild_advice(error: impl std::fmt::Display) -> String {
     format!(
         "It cannot be loaded: {error}. Rebuild it for plain WASI, as with the target wasm32-wasip2."
     )

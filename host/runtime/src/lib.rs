@@ -2,12 +2,19 @@
 //!
 //! [`Prepared::new`] does everything that can refuse a run, and leaves nothing behind if it does.
 //! [`Prepared::run`] then makes the run's directory and walks the flow.
+//!
+//! A program that uses it must call [`serve_as_helper`] first in its `main`.
 
 mod agent;
+mod audit;
+mod budget;
+mod changes;
 mod directories;
 mod excerpt;
 mod failure;
+mod grants;
 mod guests;
+mod helper;
 mod home;
 mod intelligence;
 mod library;
@@ -24,12 +31,17 @@ mod stage;
 mod stop;
 mod walk;
 
+pub use audit::{Audit, IntelligenceNeed, ProgramNeeds};
+pub use budget::{Budget, Limits, Meter, Size, Time};
+pub use changes::{ApplyError, Changes};
+pub use grants::Grants;
 pub use guests::unrunnable_programs;
+pub use helper::serve_as_helper;
 pub use home::Home;
 pub use intelligence::{IntelligenceChange, IntelligenceSet};
 pub use library::{Held, Library, Origin, Updated};
-pub use log::{Child, Observer};
-pub use prepare::{Prepared, Start, StartError};
+pub use log::{Child, Observer, Reach};
+pub use prepare::{Prepared, Start, StartError, check};
 pub use run::Finished;
 pub use scaffold::scaffold;
 pub use stop::{Signal, Stop};

@@ -1,23 +1,28 @@
 //! Writing to the record, and telling whoever is watching.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::Request;
 use lockgate_record::{Attempt, Entry, Event, RequestFile, RunStart, RunWriter, Summary};
-use lockgate_sandbox::fs::File;
-use lockgate_sandbox::{Call, Entropy};
+use lockgate_sandbox::fs::{File, Space};
+use lockgate_sandbox::{Call, Ends, Entropy, Halt, Limit};
 use parking_lot::Mutex;
 
+use crate::budget::Budget;
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::stage::Artifact;
-use crate::stop::Stop;
+use crate::stop::{Reason, Stop};
 
 /// Follows a run as it goes. Calls come from any thread, and must be quick.
 pub trait Observer: Send + Sync {
     /// A guest is not in the cache. Compiling it can take some seconds.
     fn compiling(&self, _guest: &str) {}
+
+    /// Nothing stands in the run's way, and it is about to start.
+    fn starting(&self, _reach: &Reach) {}
 
     /// `entry` was just recorded, and `summary` includes it. Both are those of the child run that
     /// `lineage` leads to, or of the root run if that is empty.
@@ -25,6 +30,13 @@ pub trait Observer: Send + Sync {
 
     /// A piece of a model's reply has arrived.
     fn streamed(&self, _at: &Attempt, _text: &str) {}
+}
+
+/// What a run can get at.
+pub struct Reach {
+    pub has_workspace: bool,
+    /// The base URL of each provider that can be sent the files that agents read, by name.
+    pub providers: BTreeMap<String, String>,
 }
 
 /// One step down from a run to a child of it.
@@ -40,17 +52,40 @@ pub(crate) struct RunLog {
     pub writer: RunWriter,
     pub observer: Arc<dyn Observer>,
     pub stop: Stop,
+    pub budget: Arc<Budget>,
+    pub space: Arc<Space>,
     pub summary: Mutex<Summary>,
 }
 
 impl RunLog {
-    pub fn new(writer: RunWriter, observer: Arc<dyn Observer>, stop: Stop) -> Self {
-        Self { lineage: Vec::new(), writer, observer, stop, summary: Mutex::default() }
+    pub fn new(
+        writer: RunWriter,
+        observer: Arc<dyn Observer>,
+        stop: Stop,
+        budget: Arc<Budget>,
+        space: Arc<Space>,
+    ) -> Self {
+        Self {
+            lineage: Vec::new(),
+            writer,
+            observer,
+            stop,
+            budget,
+            space,
+            summary: Mutex::default(),
+        }
     }
 
     /// The log of a new child run in the folder `path`.
     pub fn child(&self, path: &str, child: Child) -> io::Result<Self> {
-        let log = Self::new(self.writer.child(path)?, self.observer.clone(), self.stop.clone());
+        let (observer, stop) = (self.observer.clone(), self.stop.clone());
+        let log = Self::new(
+            self.writer.child(path)?,
+            observer,
+            stop,
+            self.budget.clone(),
+            self.space.clone(),
+        );
         Ok(Self { lineage: self.lineage.iter().cloned().chain([child]).collect(), ..log })
     }
 
@@ -71,7 +106,8 @@ impl RunLog {
     /// Records the run's end.
     pub fn close(&self, outcome: &Outcome<Artifact>) -> io::Result<()> {
         let failure = outcome.as_ref().err();
-        if let Some(signal) = self.stop.signal().filter(|_| failure.is_some_and(Failure::is_signal))
+        if let Some(&Reason::Signal(signal)) = self.stop.reason()
+            && failure.is_some_and(|failure| failure.is_stop)
         {
             self.record(None, Event::Signal { signal: signal as u8, name: signal.name().into() })?;
         }
@@ -90,7 +126,26 @@ impl RunLog {
 
     /// Called before anything new starts.
     pub fn check_not_stopped(&self) -> Outcome<()> {
-        self.stop.signal().map_or(Ok(()), |_| Err(Failure::stopped(&self.stop)))
+        // The record's own writes are counted but never refused, so this is where they can end it.
+        self.within_budget(self.space.has_room_for(0))?;
+        self.stop.reason().map_or(Ok(()), |_| Err(Failure::stopped(&self.stop)))
+    }
+
+    /// Stops the whole run if `spent` passed a limit.
+    pub fn within_budget(&self, spent: Result<(), Limit>) -> Outcome<()> {
+        spent.map_err(|limit| {
+            self.stop.because(Reason::Budget(limit));
+            Failure::stopped(&self.stop)
+        })
+    }
+
+    /// Fails if what halted a guest ends the whole run.
+    pub fn outlive(&self, halt: &Halt) -> Outcome<()> {
+        match halt {
+            Halt::Cancelled => Err(Failure::stopped(&self.stop)),
+            Halt::Limit(limit) if limit.ends == Ends::Run => self.within_budget(Err(limit.clone())),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -119,15 +174,12 @@ impl StageLog {
         let entropy = Entropy::fresh();
         let (clock_ms, seed) = (entropy.clock_ms, hex::encode(entropy.seed));
         self.record(Event::GuestCall { guest: guest.into(), clock_ms, seed })?;
-        Ok(Call::bare(entropy, timeout, self.run.stop.token.clone()))
+        let call = Call::bare(entropy, timeout, self.run.stop.token.clone());
+        Ok(Call { memory: self.run.budget.memory.clone(), ..call })
     }
 
     /// Says that `failure` happened here, unless it is known to come from further in.
     pub fn located(&self, failure: Failure) -> Failure {
         Failure { at: failure.at.or_else(|| Some(self.at.clone())), ..failure }
-    }
-
-    pub fn stopped(&self) -> Failure {
-        Failure::stopped(&self.run.stop)
     }
 }

@@ -31,16 +31,15 @@ pub(crate) enum Models {
 
 impl Models {
     /// Binds each intelligence that `job` can reach, and sees that its server answers.
-    pub async fn bind(job: &Job, home: &Home) -> Result<Self, Vec<Fault>> {
+    pub async fn bind(job: &Job, settings: &Settings, home: &Home) -> Result<Self, Vec<Fault>> {
         let agents = job.reachable().filter(|(node, _)| node.has_agent());
         let wanted: BTreeMap<String, Rung> = agents
             .map(|(_, options)| (options.intelligence.value, options.intelligence.from))
             .collect();
-        let settings = Settings::read(home).map_err(|fault| vec![fault])?;
         let (mut models, mut faults) = (BTreeMap::new(), Vec::new());
         for (name, row) in &job.config.intelligences {
             let Some(rung) = wanted.get(name) else { continue };
-            match bind(row, &settings, home).await {
+            match bind(row, settings, home).await {
                 Ok(model) => drop(models.insert(name.clone(), model)),
                 Err(fault) => faults.push(Fault {
                     sentence: format!(
@@ -52,6 +51,15 @@ impl Models {
             }
         }
         if faults.is_empty() { Ok(Self::Real(models)) } else { Err(faults) }
+    }
+
+    /// Each provider's base URL, by name.
+    pub fn providers(&self) -> BTreeMap<String, String> {
+        let Self::Real(models) = self else { return BTreeMap::new() };
+        models
+            .values()
+            .map(|model| (model.provider.clone(), model.request.base_url.clone()))
+            .collect()
     }
 
     pub fn plugins(&self) -> Vec<Builtin> {

@@ -9,17 +9,24 @@ use lockgate_assembly::{Code, Fault, Invocation, Job, Purpose, Request};
 use lockgate_sandbox::plugin::{self, Failure};
 use lockgate_sandbox::{Builtin, Call, Entropy};
 
+use crate::budget::{Budget, Limits};
 use crate::directories::Directories;
+use crate::grants::{Granted, Grants};
 use crate::guests::{Guests, unrunnable_programs};
+use crate::helper::schema_vetter;
 use crate::home::Home;
 use crate::log::Observer;
 use crate::models::{Models, blank_request};
 use crate::script::Script;
+use crate::settings::Settings;
 
 /// What to run.
 pub struct Start {
     pub invocation: Invocation,
     pub home: Home,
+    /// On top of those in `lockgate.yaml`.
+    pub grants: Grants,
+    pub limits: Limits,
     /// Replies that stand in for every model.
     pub script: Option<PathBuf>,
     /// The caller's own tag for the run.
@@ -46,6 +53,8 @@ pub struct Prepared {
     pub(crate) guests: Guests,
     pub(crate) models: Models,
     pub(crate) directories: Directories,
+    pub(crate) granted: Granted,
+    pub(crate) budget: Budget,
     pub(crate) home: Home,
     pub(crate) correlation: Option<String>,
     pub(crate) id_file: Option<PathBuf>,
@@ -54,15 +63,23 @@ pub struct Prepared {
 
 impl Prepared {
     pub async fn new(start: Start, observer: Arc<dyn Observer>) -> Result<Self, StartError> {
-        let Start { invocation, home, script: script_path, correlation, id_file } = start;
+        let Start { invocation, home, grants, limits, script: script_path, correlation, id_file } =
+            start;
         let purpose = if script_path.is_some() { Purpose::ScriptedRun } else { Purpose::Run };
-        let mut job = Job::check(invocation, &home.root, purpose).map_err(StartError::Refused)?;
+        let refused = |fault| StartError::Refused(vec![fault]);
+        let settings = Settings::read(&home).map_err(refused)?;
+        let mut job =
+            check_under(&settings, invocation, &home, purpose).map_err(StartError::Refused)?;
+        let granted = Granted::new(grants, &settings.grants, &settings.key_variables(), &job);
+        let (granted, budget) =
+            (granted.map_err(refused)?, Budget::new(limits.over(settings.limits)));
         let request = job.request.take().ok_or_else(|| {
             let sentence = "There is no request. Give one as an argument, as @FILE, or on stdin.";
-            StartError::Refused(vec![Fault::new(Code::RequestInvalid, "request", sentence)])
+            refused(Fault::new(Code::RequestInvalid, "request", sentence))
         })?;
         let mut faults = unrunnable_programs(&job);
-        let directories = Directories::open(&job, &home).map_err(|fault| faults.push(fault));
+        let directories =
+            Directories::open(&job, &home, &granted.revealed).map_err(|fault| faults.push(fault));
         if let Some(path) = id_file.as_ref().filter(|path| !path.with_file_name(".").is_dir()) {
             let sentence = "Its folder does not exist. Make it, or give --id-file another path.";
             faults.push(Fault::new(Code::PathMissing, path.to_string_lossy(), sentence));
@@ -71,7 +88,7 @@ impl Prepared {
             Some(path) => {
                 Ok(Models::Scripted(Script::read(path).map_err(|error| bad_script(path, error))?))
             }
-            None => Models::bind(&job, &home).await.map_err(|more| faults.extend(more)),
+            None => Models::bind(&job, &settings, &home).await.map_err(|more| faults.extend(more)),
         };
         let (Ok(models), Ok(directories), []) = (models, directories, faults.as_slice()) else {
             return Err(StartError::Refused(faults));
@@ -79,14 +96,43 @@ impl Prepared {
 
         let (providers, cache_home, watcher) = (models.plugins(), home.clone(), observer.clone());
         let compiling = tokio::task::spawn_blocking(move || {
-            Guests::load(&job, providers, &cache_home, &*watcher).map(|guests| (job, guests))
+            Guests::load(&job, providers, &cache_home, budget.compile_time, &*watcher)
+                .map(|guests| (job, guests))
         });
         let (job, guests) = compiling.await.context("compiling failed")??;
         if let (Models::Scripted(script), Some(path)) = (&models, &script_path) {
             rehearse(script, &guests).await.map_err(|error| bad_script(path, error))?;
         }
-        Ok(Self { job, request, guests, models, directories, home, correlation, id_file, observer })
+        Ok(Self {
+            job,
+            request,
+            guests,
+            models,
+            directories,
+            granted,
+            budget,
+            home,
+            correlation,
+            id_file,
+            observer,
+        })
     }
+}
+
+/// [`Job::check`], with what the home's `lockgate.yaml` says of the job.
+pub fn check(invocation: Invocation, home: &Home, purpose: Purpose) -> Result<Job, Vec<Fault>> {
+    check_under(&Settings::read(home).map_err(|fault| vec![fault])?, invocation, home, purpose)
+}
+
+fn check_under(
+    settings: &Settings,
+    mut invocation: Invocation,
+    home: &Home,
+    purpose: Purpose,
+) -> Result<Job, Vec<Fault>> {
+    let only = &mut invocation.only_intelligence;
+    *only = only.take().or(settings.grants.only_intelligence.clone());
+    Job::check(invocation, &home.root, purpose, &schema_vetter())
 }
 
 /// Has the scripted provider read each reply, so that a bad one is found before the run.

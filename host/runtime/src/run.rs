@@ -5,22 +5,22 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use lockgate_assembly::{FlowId, Job};
-use lockgate_record::{Cause, Ending, RequestFile, RunStart, RunWriter, Summary};
+use lockgate_record::{Cause, Ending, HostPaths, RequestFile, RunStart, RunWriter, Summary};
+use lockgate_sandbox::Limit;
 use lockgate_sandbox::fs::{Space, Tree};
-use serde_json::json;
-use tempfile::TempDir;
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::changes;
 use crate::directories::Declared;
 use crate::failure::{Failure, Outcome, ending_of};
+use crate::grants::Granted;
 use crate::guests::Guests;
-use crate::log::RunLog;
+use crate::log::{Reach, RunLog};
 use crate::models::Models;
 use crate::prepare::{Prepared, StartError};
 use crate::stage::Artifact;
-use crate::stop::Stop;
+use crate::stop::{Reason, Stop};
 use crate::walk::FlowRun;
-
-const MAX_DISK_BYTES: u64 = 4 << 30;
 
 /// What all of a run's stages share.
 pub(crate) struct Shared {
@@ -30,7 +30,7 @@ pub(crate) struct Shared {
     /// The copy-on-write view that `$PWD` is in.
     pub view: Arc<Tree>,
     pub declared: Arc<[Declared]>,
-    pub space: Arc<Space>,
+    pub granted: Granted,
     pub run_id: String,
     assembly_hash: String,
     installation_id: String,
@@ -55,6 +55,8 @@ impl Prepared {
             guests,
             models,
             directories,
+            granted,
+            budget,
             home,
             correlation,
             id_file,
@@ -64,12 +66,18 @@ impl Prepared {
         let installation_id = home.installation_id()?;
         let cannot_start = || format!("no run can be made in {}", home.runs().display());
         let writer = RunWriter::create(&home.runs()).with_context(cannot_start)?;
-        let log = Arc::new(RunLog::new(writer, observer, stop));
+        observer.starting(&Reach {
+            has_workspace: job.workspace.is_some(),
+            providers: models.providers(),
+        });
+        let scratch = writer.folder().join("scratch");
+        let space = Space::new(&scratch, budget.disk_bytes, writer.bytes());
+        let log = Arc::new(RunLog::new(writer, observer, stop, budget.into(), space));
 
-        let begin = || -> anyhow::Result<(TempDir, Shared, Artifact)> {
-            let scratch = TempDir::with_prefix_in("scratch-", log.writer.folder())?;
-            let space = Space::new(scratch.path(), "the files that guests write", MAX_DISK_BYTES);
-            let (view, declared) = (directories.view(&space), directories.declared(&space)?.into());
+        let begin = || -> anyhow::Result<(Arc<Shared>, Artifact)> {
+            std::fs::create_dir(&scratch)?;
+            let (view, declared) =
+                (directories.view(&log.space), directories.declared(&log.space)?.into());
             keep_sources(&job, &log.writer)?;
             let (run_id, assembly_hash) = (log.writer.id(), job.assembly.snapshot.hash());
             let shared = Shared {
@@ -78,7 +86,7 @@ impl Prepared {
                 models,
                 view,
                 declared,
-                space,
+                granted,
                 run_id,
                 assembly_hash,
                 installation_id,
@@ -86,23 +94,26 @@ impl Prepared {
             let start =
                 |request| RunStart { correlation, ..shared.start_event(shared.job.flow, request) };
             let request = log.open(start, request)?;
-            Ok((scratch, shared, request))
+            Ok((shared.into(), request))
         };
-        let (scratch, shared, request) = begin().with_context(cannot_start).inspect_err(|_| {
+        let (shared, request) = begin().with_context(cannot_start).inspect_err(|_| {
             // The error that matters is the one that stopped the run.
             let _ = log.writer.abandon();
         })?;
 
+        let _deadline = stop_at_deadline(log.clone());
         let outcome = async {
             id_file.iter().try_for_each(|path| write_id(path, &log.writer.id()))?;
-            FlowRun::root(Arc::new(shared), log.clone()).walk(request).await
+            FlowRun::root(shared.clone(), log.clone()).walk(request).await
         };
-        // A signal that came during a `failure` hook changed no stage's ending, but it ends the run.
-        let outcome = outcome.await.or_else(|failure| match failure.is_signal() {
+        // A stop that came during a `failure` hook changed no stage's ending, but it ends the run.
+        let outcome = outcome.await.or_else(|failure| match failure.is_stop {
             true => Err(failure),
             false => log.check_not_stopped().and(Err(failure)),
         });
-        drop(scratch);
+        let outcome = changes::keep(&shared.view, &log).map_err(Failure::from).and(outcome);
+        // Whatever cannot be deleted now goes with the run's folder.
+        let _ = std::fs::remove_dir_all(&scratch);
         let outcome = close(&log, outcome);
         let ending = ending_of(&outcome);
         let reason_bytes = outcome.err().map(|failure| failure.reason_bytes);
@@ -129,20 +140,27 @@ impl Shared {
     }
 }
 
+fn stop_at_deadline(log: Arc<RunLog>) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::time::sleep(log.budget.deadline).await;
+        log.stop.because(Reason::Budget(Limit::seconds("time (--deadline)", log.budget.deadline)));
+    }))
+}
+
 /// Copies the assembly into the run, and notes the host's paths apart from the record.
 fn keep_sources(job: &Job, writer: &RunWriter) -> anyhow::Result<()> {
     let copy = writer.folder().join("assembly");
     std::fs::create_dir(&copy)?;
     job.assembly.snapshot.write_to(&copy)?;
-    let real =
-        |path: &Path| json!(path.canonicalize().unwrap_or_else(|_| path.into()).to_string_lossy());
-    let slots = job.slots.iter().map(|(slot, path)| (slot.name.clone(), real(path)));
-    let paths = json!({
-        "assembly": real(&job.root),
-        "workspace": job.workspace.as_deref().map(real),
-        "slots": slots.collect::<serde_json::Map<_, _>>(),
-    });
-    Ok(writer.append_to("host.json", &paths)?)
+    let real = |path: &Path| -> String {
+        path.canonicalize().unwrap_or_else(|_| path.into()).to_string_lossy().into()
+    };
+    let paths = HostPaths {
+        assembly: real(&job.root),
+        workspace: job.workspace.as_deref().map(real),
+        slots: job.slots.iter().map(|(slot, path)| (slot.name.clone(), real(path))).collect(),
+    };
+    Ok(writer.append_to(HostPaths::FILE, &paths)?)
 }
 
 fn write_id(path: &Path, id: &str) -> Outcome<()> {

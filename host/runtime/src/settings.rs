@@ -8,14 +8,19 @@ use lockgate_assembly::{Code, Config, Fault, parse_yaml};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::budget::Limits;
+use crate::grants::Grants;
 use crate::home::Home;
 
 pub(crate) const SETTINGS_FILE: &str = "lockgate.yaml";
+const OPENAI_KEY: &str = "OPENAI_API_KEY";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     pub providers: BTreeMap<String, Provider>,
+    pub grants: Grants,
+    pub limits: Limits,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -54,12 +59,18 @@ impl Settings {
         Config::shown(&home.root.join(SETTINGS_FILE))
     }
 
+    /// The variables that hold providers' keys, whether or not a run uses them.
+    pub fn key_variables(&self) -> Vec<String> {
+        let own = self.providers.values().filter_map(|provider| provider.key_env.clone());
+        own.chain([OPENAI_KEY.into()]).collect()
+    }
+
     /// An entry replaces the preset of its name whole, so a preset's key never goes to another URL.
     pub fn provider(&self, name: &str) -> Option<Provider> {
         self.providers.get(name).cloned().or_else(|| {
             (name == "openai").then(|| Provider {
                 base_url: "https://api.openai.com/v1".into(),
-                key_env: Some("OPENAI_API_KEY".into()),
+                key_env: Some(OPENAI_KEY.into()),
                 ..Provider::default()
             })
         })

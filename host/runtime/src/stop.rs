@@ -1,7 +1,8 @@
-//! Ending a run from outside.
+//! Ending a whole run at once, for a signal or a spent budget.
 
 use std::sync::{Arc, OnceLock};
 
+use lockgate_sandbox::Limit;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Copy, Debug)]
@@ -21,21 +22,31 @@ impl Signal {
     }
 }
 
+#[derive(Clone)]
+pub(crate) enum Reason {
+    Signal(Signal),
+    Budget(Limit),
+}
+
 /// A handle that stops a run: its guests end at once, nothing new starts, and its record is closed.
 #[derive(Clone, Default)]
 pub struct Stop {
     pub(crate) token: CancellationToken,
-    signal: Arc<OnceLock<Signal>>,
+    reason: Arc<OnceLock<Reason>>,
 }
 
 impl Stop {
-    /// The first signal is the one that counts.
     pub fn raise(&self, signal: Signal) {
-        self.signal.get_or_init(|| signal);
+        self.because(Reason::Signal(signal));
+    }
+
+    /// The first reason is the one that counts.
+    pub(crate) fn because(&self, reason: Reason) {
+        self.reason.get_or_init(|| reason);
         self.token.cancel();
     }
 
-    pub(crate) fn signal(&self) -> Option<Signal> {
-        self.signal.get().copied()
+    pub(crate) fn reason(&self) -> Option<&Reason> {
+        self.reason.get()
     }
 }

@@ -9,7 +9,8 @@ use wasmtime::component::ResourceTableError;
 use wasmtime_wasi::I32Exit;
 
 use crate::fs::{File, FsError, Journal, Mount, Mounts};
-use crate::limits::{Limit, MAX_HANDLES};
+use crate::limits::{Limit, MAX_HANDLES, Memory};
+use crate::net::AllowedHost;
 
 /// All that a guest can reach. Nothing of the host's is added to it.
 pub struct Call {
@@ -17,6 +18,9 @@ pub struct Call {
     pub env: Vec<(String, String)>,
     /// A guest path.
     pub cwd: String,
+    /// What it may reach over HTTP. `None` for a guest that no grant can give any.
+    pub hosts: Option<Arc<[AllowedHost]>>,
+    pub memory: Arc<Memory>,
     pub journal: Arc<Journal>,
     pub entropy: Entropy,
     pub timeout: Duration,
@@ -24,10 +28,11 @@ pub struct Call {
 }
 
 impl Call {
-    /// A call with no files and no environment.
+    /// A call with no files, no environment and no network.
     pub fn bare(entropy: Entropy, timeout: Duration, cancel: CancellationToken) -> Self {
-        let (mounts, env, journal) = Default::default();
-        Self { mounts, env, cwd: "/".into(), journal, entropy, timeout, cancel }
+        let (mounts, env, hosts, journal) = Default::default();
+        let memory = Memory::new(Memory::DEFAULT_EACH, Memory::DEFAULT_EACH);
+        Self { mounts, env, cwd: "/".into(), hosts, memory, journal, entropy, timeout, cancel }
     }
 
     /// The file at a guest path, if this call's guest could read it itself.

@@ -10,7 +10,7 @@ use wasmtime_wasi::p2::bindings::Command;
 
 use crate::call::{Call, Halt, Outcome};
 use crate::http::Endpoint;
-use crate::limits::MAX_HANDLES;
+use crate::limits::{MAX_HANDLES, MAX_HOST_CALL_BYTES};
 use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
 use crate::plugin::{
     Decider, Decision, Failure, OnStreamed, Reply, Request, Ruling, ToolSpec, Verdict,
@@ -135,7 +135,9 @@ impl Guest {
         let printed = state.printed.clone();
         let mut store = Store::new(self.pre.engine(), state);
         store.limiter(|state| &mut state.limiter);
-        store.set_max_component_handles(MAX_HANDLES);
+        // Looser than the cap on the table, so that the error is the one that we can name.
+        store.set_max_component_handles(4 * MAX_HANDLES);
+        store.set_hostcall_fuel(MAX_HOST_CALL_BYTES);
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
 

@@ -1,6 +1,5 @@
-//! `wasi:http`, for the one base URL that a provider is bound to.
+//! Sending a guest's request, and the one base URL that a provider is bound to.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -10,9 +9,8 @@ use http::{HeaderValue, header};
 use http_body::Frame;
 use http_body_util::{BodyExt, Limited, StreamBody};
 use url::{Host, Url};
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+use wasmtime_wasi_http::{Error, WasiBody};
 
-use crate::fs::Journal;
 use crate::key::Key;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
@@ -20,6 +18,9 @@ const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Long, because a reasoning model or a slow local one can be silent for minutes.
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub(crate) type Request = http::Request<WasiBody>;
+pub(crate) type Response = http::Response<WasiBody>;
 
 /// A base URL, and the key that the host adds to requests under it.
 #[derive(Clone)]
@@ -32,16 +33,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(base_url: &str, key: Option<Key>) -> anyhow::Result<Self> {
         let base = Self::parse(base_url)?;
-        // Fails only when a provider is installed already, which is just as good.
-        #[expect(deprecated, reason = "the other provider adds minutes of C to every build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut client = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(STALL_TIMEOUT);
-        if base.scheme() == "http" {
-            client = client.tls_certs_only([]);
-        }
+        let mut client = client_for(&base);
         if !may_use_proxy(&base) {
             client = client.no_proxy();
         }
@@ -84,7 +76,7 @@ impl Endpoint {
         }
     }
 
-    fn admits(&self, url: &Url) -> bool {
+    pub(crate) fn admits(&self, url: &Url) -> bool {
         let rest = url.path().strip_prefix(self.base.path().trim_end_matches('/'));
         // A server may decode these into a way up and out of the base path.
         let escapes = |rest: &str| ["..", "%2e", "%2f", "%5c"].iter().any(|s| rest.contains(s));
@@ -93,39 +85,55 @@ impl Endpoint {
             && rest.is_some_and(|rest| rest.starts_with('/') && !escapes(&rest.to_lowercase()))
     }
 
-    async fn send(
-        self,
-        url: Url,
-        request: http::Request<WasiBody>,
-    ) -> Result<http::Response<WasiBody>, Error> {
-        let (mut head, body) = request.into_parts();
-        let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(in_words)?;
-        // A compressed or partial echo of the key would get past the redaction.
-        for name in [header::HOST, header::CONTENT_LENGTH, header::ACCEPT_ENCODING, header::RANGE] {
-            head.headers.remove(name);
-        }
-        if let Some(key) = &self.key {
-            head.headers.insert(&key.header, key.value.clone());
-        }
-        let request = self.client.request(head.method, url).headers(head.headers);
-        let response = request.body(body.to_bytes()).send().await.map_err(in_words)?;
-
-        let mut answer = http::Response::builder().status(response.status());
-        let key = self.key.filter(|key| !key.is_placeholder() || !response.status().is_success());
-        for (name, value) in response.headers().iter().filter(|(name, _)| *name != "content-length")
-        {
-            let value = match key.as_ref().filter(|key| !key.is_placeholder()) {
-                Some(key) => {
-                    HeaderValue::from_bytes(&key.redact(value.as_bytes())).map_err(in_words)?
-                }
-                None => value.clone(),
-            };
-            answer = answer.header(name, value);
-        }
-        let body = StreamBody::new(chunks(response, key).map_ok(Frame::data));
-        let body = Limited::new(body, MAX_RESPONSE_BYTES).map_err(in_words).boxed_unsync();
-        answer.body(body).map_err(in_words)
+    pub(crate) async fn send(self, url: Url, request: Request) -> Result<Response, Error> {
+        send(&self.client, self.key, url, request).await
     }
+}
+
+/// A client that follows no redirect, so that each hop is a request that the host checks.
+pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
+    // Fails only when a provider is installed already, which is just as good.
+    #[expect(deprecated, reason = "the other provider adds minutes of C to every build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let client = reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(STALL_TIMEOUT);
+    if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
+}
+
+pub(crate) async fn send(
+    client: &reqwest::Client,
+    key: Option<Key>,
+    url: Url,
+    request: Request,
+) -> Result<Response, Error> {
+    let (mut head, body) = request.into_parts();
+    let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(in_words)?;
+    // A compressed or partial echo of the key would get past the redaction.
+    for name in [header::HOST, header::CONTENT_LENGTH, header::ACCEPT_ENCODING, header::RANGE] {
+        head.headers.remove(name);
+    }
+    if let Some(key) = &key {
+        head.headers.insert(&key.header, key.value.clone());
+    }
+    let request = client.request(head.method, url).headers(head.headers);
+    let response = request.body(body.to_bytes()).send().await.map_err(in_words)?;
+
+    let mut answer = http::Response::builder().status(response.status());
+    let key = key.filter(|key| !key.is_placeholder() || !response.status().is_success());
+    for (name, value) in response.headers().iter().filter(|(name, _)| *name != "content-length") {
+        let value = match key.as_ref().filter(|key| !key.is_placeholder()) {
+            Some(key) => {
+                HeaderValue::from_bytes(&key.redact(value.as_bytes())).map_err(in_words)?
+            }
+            None => value.clone(),
+        };
+        answer = answer.header(name, value);
+    }
+    let body = StreamBody::new(chunks(response, key).map_ok(Frame::data));
+    let body = Limited::new(body, MAX_RESPONSE_BYTES).map_err(in_words).boxed_unsync();
+    answer.body(body).map_err(in_words)
 }
 
 /// A proxy would read the key of a plain request, and cannot reach this machine's own servers.
@@ -158,37 +166,8 @@ fn chunks(
     })
 }
 
-fn in_words(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+pub(crate) fn in_words(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
     Error::InternalError(Some(anyhow::Error::from_boxed(error.into()).root_cause().to_string()))
-}
-
-/// One guest's way out, if it has one.
-pub(crate) struct Network {
-    pub endpoint: Option<Endpoint>,
-    pub journal: Arc<Journal>,
-}
-
-type Finishing = Box<dyn Future<Output = Result<(), Error>> + Send>;
-
-impl WasiHttpHooks for Network {
-    fn send_request(
-        &mut self,
-        request: http::Request<WasiBody>,
-        _options: Option<RequestOptions>,
-        _finishing: Finishing,
-    ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Finishing), Error>> + Send> {
-        let url = Url::parse(&request.uri().to_string()).ok();
-        match self.endpoint.clone().zip(url).filter(|(endpoint, url)| endpoint.admits(url)) {
-            Some((endpoint, url)) => Box::new(async move {
-                Ok((endpoint.send(url, request).await?, Box::new(async { Ok(()) }) as Finishing))
-            }),
-            None => {
-                let target = request.uri().to_string().chars().take(256).collect();
-                self.journal.note_denial(target, "the guest has no grant for that address");
-                Box::new(async { Err(Error::HttpRequestDenied) })
-            }
-        }
-    }
 }
 
 #[cfg(test)]

@@ -51,49 +51,55 @@ impl Sandbox {
         Ok(Self { linker: state::linker(&engine)?, cache })
     }
 
-    /// Loads a component, or a WASI 0.1 module. This blocks, for seconds if it has to compile,
-    /// which it says by calling `on_compile` first.
-    pub fn load(&self, wasm: &[u8], on_compile: impl FnOnce()) -> Result<Guest, LoadError> {
+    /// Compiles a component or a WASI 0.1 module into the cache. Nothing bounds the time or the
+    /// memory that this takes, so a stranger's wasm needs a process of its own.
+    pub fn compile(&self, wasm: &[u8]) -> Result<Guest, LoadError> {
         if !wasm.starts_with(b"\0asm") {
             return Err(LoadError::Invalid(anyhow::anyhow!(
                 "it does not start as a .wasm file does"
             )));
         }
-        let component = || match wasmparser::Parser::is_core_wasm(wasm) {
+        self.compile_keyed(&Sha256::digest(wasm), || match wasmparser::Parser::is_core_wasm(wasm) {
             true => adapter::to_component(wasm),
             false => Ok(wasm.to_vec()),
-        };
-        self.load_keyed(&Sha256::digest(wasm), on_compile, component)
-    }
-
-    /// As [`Self::load`], for a guest that ships with Lockgate.
-    pub fn builtin(&self, builtin: Builtin, on_compile: impl FnOnce()) -> Result<Guest, LoadError> {
-        // The prefix keeps a workflow's file that holds a stamp's text from naming its entry.
-        let key = [b"builtin".as_slice(), &Sha256::digest(builtin.stamp())].concat();
-        self.load_keyed(&key, on_compile, || {
-            builtin.component().map_err(|error| LoadError::Invalid(error.into()))
         })
     }
 
-    fn load_keyed(
+    /// The guest, if some process has compiled `wasm` with [`Self::compile`].
+    pub fn compiled(&self, wasm: &[u8]) -> Option<Result<Guest, LoadError>> {
+        self.cached(&Sha256::digest(wasm))
+    }
+
+    /// Loads a guest that ships with Lockgate. This blocks, for seconds if it has to compile, which
+    /// it says by calling `on_compile` first.
+    pub fn builtin(&self, builtin: Builtin, on_compile: impl FnOnce()) -> Result<Guest, LoadError> {
+        // The prefix keeps a workflow's file that holds a stamp's text from naming its entry.
+        let key = [b"builtin".as_slice(), &Sha256::digest(builtin.stamp())].concat();
+        self.cached(&key).unwrap_or_else(|| {
+            on_compile();
+            self.compile_keyed(&key, || {
+                builtin.component().map_err(|error| LoadError::Invalid(error.into()))
+            })
+        })
+    }
+
+    fn cached(&self, key: &[u8]) -> Option<Result<Guest, LoadError>> {
+        Some(self.link(&self.cache.get(self.linker.engine(), &hex::encode(key))?))
+    }
+
+    fn compile_keyed(
         &self,
         key: &[u8],
-        on_compile: impl FnOnce(),
         wasm: impl FnOnce() -> Result<Vec<u8>, LoadError>,
     ) -> Result<Guest, LoadError> {
-        let (engine, key) = (self.linker.engine(), hex::encode(key));
-        if let Some(component) = self.cache.get(engine, &key) {
-            return self.link(&component);
-        }
-        on_compile();
-        let _compiling = self.cache.lock(&key).map_err(|error| LoadError::Cache(error.into()))?;
-        if let Some(component) = self.cache.get(engine, &key) {
-            return self.link(&component);
-        }
-        let component = Component::from_binary(engine, &wasm()?)
-            .map_err(|error| LoadError::Invalid(error.into()))?;
-        self.cache.put(&key, &component).map_err(LoadError::Cache)?;
-        self.link(&component)
+        let name = hex::encode(key);
+        let _compiling = self.cache.lock(&name).map_err(|error| LoadError::Cache(error.into()))?;
+        self.cached(key).unwrap_or_else(|| {
+            let component = Component::from_binary(self.linker.engine(), &wasm()?)
+                .map_err(|error| LoadError::Invalid(error.into()))?;
+            self.cache.put(&name, &component).map_err(LoadError::Cache)?;
+            self.link(&component)
+        })
     }
 
     fn link(&self, component: &Component) -> Result<Guest, LoadError> {

@@ -12,9 +12,9 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use crate::call::Call;
 use crate::capture::{self, Capture};
 use crate::clock::{self, Clock};
-use crate::fs::{self, Mounts};
-use crate::http::Network;
+use crate::fs::{self, Denial, Mounts};
 use crate::limits::{Limiter, MAX_HANDLES};
+use crate::net::{MAX_HEADER_BYTES, Network};
 use crate::plugin::{self, Imports};
 
 pub(crate) struct State {
@@ -22,6 +22,8 @@ pub(crate) struct State {
     pub mounts: Mounts,
     /// Each preopen's name, and the guest path that it opens.
     pub preopens: Vec<(String, String)>,
+    /// The entries of the listings that it holds open.
+    pub listed: usize,
     pub clock: Clock,
     pub printed: Capture,
     pub limiter: Limiter,
@@ -48,17 +50,20 @@ impl State {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
+        let mut http = WasiHttpCtx::new();
+        http.set_field_size_limit(MAX_HEADER_BYTES);
         Self {
             table,
             mounts: call.mount_table(),
             preopens: vec![("/".into(), "/".into())],
+            listed: 0,
             clock: Clock::starting_at(call.entropy.clock_ms),
             printed: Capture::default(),
-            limiter: Limiter::default(),
-            network: Network { endpoint: None, journal: call.journal.clone() },
+            limiter: Limiter::new(&call.memory),
+            network: Network::new(call),
             imports: Imports::default(),
             wasi,
-            http: WasiHttpCtx::new(),
+            http,
         }
     }
 
@@ -71,7 +76,7 @@ impl State {
 
     /// The sockets' state, in which everything is refused, for a call that is about to be.
     fn denied_sockets(&mut self) -> WasiSocketsCtxView<'_> {
-        self.mounts.journal.note_denial("a socket".into(), "guests have no sockets");
+        self.mounts.journal.note_denial(Denial::new("a socket", "guests have no sockets"));
         self.sockets()
     }
 }

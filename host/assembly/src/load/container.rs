@@ -234,7 +234,8 @@ impl Loader<'_> {
                 vec![self.node(entry, sentinel, &others, scope)]
             }
             Typed::Untyped(entries)
-                if entries.is_empty() || entries.iter().any(|e| can_be_node(e)) =>
+                if entries.is_empty()
+                    || entries.iter().any(|e| can_be_node(e) && e.name != "schema.md") =>
             {
                 self.sequence(entry, &entries, scope)
             }

@@ -10,21 +10,31 @@ mod sentinel;
 mod sequence;
 mod skills;
 mod stage;
+mod wiring;
 
-pub(crate) use root::assembly;
-
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::document::Document;
 use crate::fault::{Code, Fault, did_you_mean};
-use crate::graph::{Flow, Node, NodeId, Skills};
+use crate::graph::{Assembly, Flow, Node, NodeId, Skills};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};
+use crate::schema::Vet;
 use crate::snapshot::{Entry, Snapshot};
+
+/// Reads the assembly at `root`. It is sound only if `faults` did not grow.
+pub(crate) fn assembly(root: &Path, vet: Vet, faults: &mut Vec<Fault>) -> Option<Assembly> {
+    let earlier = faults.len();
+    let assembly = root::read(root, vet, faults)?;
+    faults.extend(wiring::check(&assembly, &faults[earlier..]));
+    Some(assembly)
+}
 
 struct Loader<'a> {
     snapshot: &'a Snapshot,
     faults: &'a mut Vec<Fault>,
+    vet: Vet<'a>,
     /// What every flow starts from, wherever it is placed.
     root: Scope,
     flows: Vec<Flow>,

@@ -9,6 +9,7 @@ use crate::fault::{Code, Fault, did_you_mean};
 use crate::graph::{Assembly, Flow, FlowId, Kind, Node, Stage};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};
+use crate::schema::Vet;
 use crate::slots::{self, Slot};
 use crate::snapshot::{FORMAT_ENTRIES, Snapshot, visible_names};
 
@@ -24,11 +25,11 @@ struct Manifest {
     folders: Vec<String>,
 }
 
-/// Reads the assembly at `root`. It is sound only if `faults` did not grow.
-pub(crate) fn assembly(root: &Path, faults: &mut Vec<Fault>) -> Option<Assembly> {
+pub(super) fn read(root: &Path, vet: Vet, faults: &mut Vec<Fault>) -> Option<Assembly> {
     let snapshot = Snapshot::of_assembly(root, faults)?;
     let (flows, nodes) = Default::default();
-    let mut loader = Loader { snapshot: &snapshot, faults, root: Scope::default(), flows, nodes };
+    let mut loader =
+        Loader { snapshot: &snapshot, faults, vet, root: Scope::default(), flows, nodes };
     let entries = snapshot.entries("");
     let entry = |name: &str| entries.iter().copied().find(|entry| entry.name == name);
 
@@ -38,8 +39,9 @@ pub(crate) fn assembly(root: &Path, faults: &mut Vec<Fault>) -> Option<Assembly>
             loader.refuse(Code::AssemblyIncomplete, name, sentence);
         }
     }
-    let read = |entry| loader.sentinel(entry, Rung::Assembly, &Authored::default(), manifest);
-    let Sentinel { options, body, own_keys: manifest } = entry(MANIFEST).map(read)?;
+    let read_manifest =
+        |entry| loader.sentinel(entry, Rung::Assembly, &Authored::default(), manifest);
+    let Sentinel { options, body, own_keys: manifest } = entry(MANIFEST).map(read_manifest)?;
     if body.is_some() {
         loader.check_other_entries(root, &manifest);
     }

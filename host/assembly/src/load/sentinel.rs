@@ -31,7 +31,10 @@ impl<'a> Loader<'a> {
         for entry in unknown.iter().filter(|entry| !entry.is_refused()) {
             let nearest = did_you_mean(&entry.name, allowed.iter().copied().chain(["README.md"]));
             let sentence = match nearest.is_empty() {
-                true => format!("It cannot type a folder here. Use {}.", allowed.join(" or ")),
+                true => format!(
+                    "A name in capitals says what its folder is. Use {}, or write the name in lower case.",
+                    allowed.join(" or ")
+                ),
                 false => format!("`{}` is not a sentinel.{nearest}", entry.name),
             };
             self.refuse(Code::SentinelUnknown, &entry.path, sentence);
@@ -57,7 +60,10 @@ impl<'a> Loader<'a> {
 /// A Markdown file named in capitals, or named like a sentinel in any case.
 fn looks_like_sentinel(entry: &Entry) -> bool {
     let in_capitals = entry.name.strip_suffix(".md").is_some_and(|stem| {
-        stem.starts_with(|c: char| c.is_ascii_uppercase()) && !stem.contains(char::is_lowercase)
+        stem.starts_with(|c: char| c.is_ascii_uppercase())
+            && stem
+                .chars()
+                .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || "_-. ".contains(c))
     });
     let mut names = OF_FLOWS.iter().chain(&OF_NODES).chain(&["ASSEMBLY.md"]);
     !entry.is_folder() && (in_capitals || names.any(|name| name.eq_ignore_ascii_case(&entry.name)))

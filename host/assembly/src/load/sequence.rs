@@ -2,7 +2,7 @@
 
 use super::sentinel::{OF_NODES, Typed};
 use super::{Loader, Scope};
-use crate::fault::Code;
+use crate::fault::{Code, Fault};
 use crate::graph::{Kind, Node, NodeId, Stage};
 use crate::snapshot::Entry;
 
@@ -25,6 +25,20 @@ pub(super) fn can_be_node(entry: &Entry) -> bool {
     !is_scope && (entry.file().is_none() || entry.name.ends_with(".md"))
 }
 
+fn numbering_advice(name: &str) -> String {
+    let rest = name.trim_start_matches(|c: char| c.is_ascii_digit());
+    let digits = &name[..name.len() - rest.len()];
+    match rest.strip_prefix(['_', ' ', '.']).filter(|rest| !digits.is_empty() && *rest != "md") {
+        Some(rest) => {
+            format!("A hyphen must follow the number. Name it {digits}-{}.", rest.trim_start())
+        }
+        None if name.eq_ignore_ascii_case("README.md") => {
+            "Name it README.md, in those capitals.".into()
+        }
+        None => format!("Order matters here. Name it 01-{name}."),
+    }
+}
+
 impl Loader<'_> {
     pub(super) fn sequence(
         &mut self,
@@ -32,6 +46,7 @@ impl Loader<'_> {
         entries: &[&Entry],
         scope: &Scope,
     ) -> Vec<NodeId> {
+        let earlier_faults = self.faults.len();
         if entries.is_empty() {
             let sentence = "It holds no stage. Add one, such as 01-work.md.";
             self.refuse(Code::FolderEmpty, &folder.path, sentence);
@@ -57,7 +72,10 @@ impl Loader<'_> {
             let sentence = "A sequence ends in a stage. Add one after this container.";
             self.refuse(Code::TailContainer, &entry.path, sentence);
         } else if steps.iter().all(Option::is_some) && all_are_placed {
-            self.check_fanouts(&steps.iter().flatten().copied().collect::<Vec<_>>());
+            self.check_fanouts(
+                &steps.iter().flatten().copied().collect::<Vec<_>>(),
+                earlier_faults,
+            );
         }
         steps.into_iter().flatten().collect()
     }
@@ -69,9 +87,7 @@ impl Loader<'_> {
                 self.refuse_entry(entry, "Only numbered stages and containers belong here", &[]);
                 return None;
             }
-            None => {
-                (Code::NumberMissing, format!("Order matters here. Name it 01-{}.", entry.name))
-            }
+            None => (Code::NumberMissing, numbering_advice(&entry.name)),
             Some((digits, _)) if digits.len() > MAX_DIGITS => {
                 (Code::NumberInvalid, "A number has at most nine digits. Shorten it.".into())
             }
@@ -129,7 +145,7 @@ impl Loader<'_> {
     }
 
     /// A fan-out stands between a stage that writes JSON and another stage.
-    fn check_fanouts(&mut self, steps: &[NodeId]) {
+    fn check_fanouts(&mut self, steps: &[NodeId], earlier_faults: usize) {
         for (position, id) in steps.iter().enumerate() {
             let Kind::Fanout(_) = self.nodes[id.0].kind else { continue };
             let stage_at = |position: Option<usize>| self.nodes[steps.get(position?)?.0].stage();
@@ -139,11 +155,13 @@ impl Loader<'_> {
                 (_, None) => "Put an ordinary stage just after it, to read its outputs.",
             };
             let file = self.nodes[id.0].file.clone();
-            if !self
-                .faults
-                .iter()
-                .any(|fault| fault.path == file || fault.code == Code::SchemaInvalid)
-            {
+            // A schema that was refused leaves its stage looking as if it had none.
+            let before = position.checked_sub(1).map(|before| &self.nodes[steps[before].0].file);
+            let schema = before
+                .and_then(|file| Some(format!("{}schema.json", file.strip_suffix("STAGE.md")?)));
+            let explains =
+                |fault: &Fault| fault.path == file || Some(&fault.path) == schema.as_ref();
+            if !self.faults[earlier_faults..].iter().any(explains) {
                 self.refuse(Code::ValueInvalid, &file, sentence);
             }
         }

@@ -87,7 +87,7 @@ impl Loader<'_> {
             self.refuse(Code::SchemaDuplicate, &folder.path, "It holds two schemas. Keep one.");
             return None;
         }
-        Schema::read(&entry.path, &entry.file()?.bytes)
+        Schema::read(&entry.path, &entry.file()?.bytes, self.vet)
             .map_err(|fault| self.faults.push(fault))
             .ok()
     }

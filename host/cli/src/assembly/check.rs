@@ -10,6 +10,10 @@ use crate::out::{self, Out};
 
 pub fn check(args: CheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
     let CheckArgs { job, paging, script } = args;
+    if let Some(path) = script.as_ref().filter(|path| !path.exists()) {
+        let message = format!("the script {} does not exist", path.display());
+        return Err(Error::dependency("script-invalid", message));
+    }
     let target = job.target.clone();
     let job = super::checked(
         job,
@@ -17,13 +21,14 @@ pub fn check(args: CheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
         home,
     )?;
     let hash = job.assembly.snapshot.hash();
-    let rows: Vec<(usize, Value)> = job.rows().into_iter().enumerate().collect();
+    let positions: Vec<usize> = (0..job.row_count()).collect();
     // A cursor holds the hash, so it is no good once the assembly has changed.
-    let page = paging.of(&rows, |(position, _)| format!("{position}:{}", &hash[..12]))?;
-    let stages: Vec<&Value> = page.rows.iter().map(|(_, row)| row).collect();
+    let page = paging.of(&positions, |position| format!("{position}:{}", &hash[..12]))?;
+    let first = page.rows.first().copied().unwrap_or(0);
+    let stages = job.rows(first..first + page.rows.len());
     page.print(out, json!({ "target": target, "hash": hash, "stages": stages }), || {
         let heading = ["STAGE", "TYPE", "INPUT", "OUTPUT", "MODEL"].map(String::from);
-        let table = out::table([heading].into_iter().chain(stages.iter().map(|row| cells(row))));
+        let table = out::table([heading].into_iter().chain(stages.iter().map(cells)));
         format!("{table}\n\n{} is well formed.", out::one_line(&target))
     })?;
     if !out.json {

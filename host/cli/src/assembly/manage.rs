@@ -45,6 +45,14 @@ pub fn link(path: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(
 
 fn added(held: Result<Held, Vec<Fault>>, out: &Out) -> Result<(), Error> {
     let held = held.map_err(Error::assembly_invalid)?;
+    let faults = held.faults().len();
+    if faults > 0 && !out.json {
+        let name = shlex::try_quote(&held.name).unwrap_or("NAME".into());
+        out::note(&format!(
+            "It has {}, and will not run. See: lockgate assembly check {name}",
+            out::counted(faults, "fault")
+        ));
+    }
     out.answer(json!({ "name": held.name, "kind": kind(&held), "changed": true }), || {
         out::table([cells(&held)])
     })

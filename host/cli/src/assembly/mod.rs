@@ -1,10 +1,12 @@
 //! The `assembly` commands.
 
+mod audit;
 mod check;
 mod manage;
 mod mermaid;
 mod plan;
 
+pub use audit::audit;
 pub use check::check;
 pub use manage::{install, link, list, new, remove, update};
 pub use plan::plan;
@@ -16,7 +18,8 @@ use crate::error::Error;
 use crate::job_args::JobArgs;
 
 fn checked(args: JobArgs, purpose: Purpose, home: &Home) -> Result<Job, Error> {
-    let job =
-        args.into_invocation().and_then(|invocation| Job::check(invocation, &home.root, purpose));
+    let job = args
+        .into_invocation()
+        .and_then(|invocation| lockgate_runtime::check(invocation, home, purpose));
     job.map_err(Error::assembly_invalid)
 }

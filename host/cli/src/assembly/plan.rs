@@ -49,18 +49,17 @@ fn text(plan: &Plan, lines: &[Line]) -> String {
     text
 }
 
-fn cells(bound: Bound) -> [String; 3] {
+pub(super) fn time(seconds: u64) -> String {
+    let units = [(seconds / 3600, "h"), (seconds / 60 % 60, "min"), (seconds % 60, "s")];
+    let units = units.iter().filter(|(count, _)| *count > 0);
+    units.map(|(count, unit)| format!("{count} {unit}")).collect::<Vec<_>>().join(" ")
+}
+
+pub(super) fn cells(bound: Bound) -> [String; 3] {
     let more = |count: u64| if bound.plus_calls || count == u64::MAX { "+" } else { "" };
-    let units =
-        [(bound.seconds / 3600, "h"), (bound.seconds / 60 % 60, "min"), (bound.seconds % 60, "s")];
-    let time: Vec<String> = units
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, unit)| format!("{count} {unit}"))
-        .collect();
     [
         format!("{}{}", bound.stage_runs, more(bound.stage_runs)),
         format!("{}{}", bound.agent_rounds, more(bound.agent_rounds)),
-        format!("{}{}", time.join(" "), more(bound.seconds)),
+        format!("{}{}", time(bound.seconds), more(bound.seconds)),
     ]
 }

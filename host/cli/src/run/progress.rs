@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use lockgate_record::{Attempt, Entry, Event, Summary};
-use lockgate_runtime::{Child, Observer};
+use lockgate_runtime::{Child, Observer, Reach};
 
 use super::words;
 use crate::out::{self, counted, one_line};
@@ -46,6 +46,20 @@ impl Observer for Progress {
     fn compiling(&self, guest: &str) {
         self.say(format!("Compiling {guest}, once for this machine"));
         self.show("compiling".into());
+    }
+
+    fn starting(&self, reach: &Reach) {
+        if !reach.has_workspace {
+            self.say(
+                "No directory is shared, so the run works in an empty one. To share one: --in DIR"
+                    .into(),
+            );
+        }
+        let providers: Vec<String> =
+            reach.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
+        if !providers.is_empty() {
+            self.say(format!("What its agents read can go to: {}", providers.join(", ")));
+        }
     }
 
     fn recorded(&self, lineage: &[Child], entry: &Entry, summary: &Summary) {

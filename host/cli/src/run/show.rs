@@ -20,6 +20,7 @@ pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
         "cause": ending.map(|ending| ending.cause),
         "stages": summary.stages.iter().map(stage_row).collect::<Value>(),
         "subflows": summary.calls.iter().map(call_row).collect::<Value>(),
+        "denials": summary.denials,
     });
     out.answer(data, || text(&run))
 }
@@ -90,7 +91,8 @@ fn text(run: &Run) -> String {
             format!("{heading}\n{}", out::indented(reason))
         }));
     }
-    paragraphs.push(words::access(summary).join("\n"));
+    paragraphs.push(words::denied(summary).join("\n"));
+    paragraphs.push(words::left(run).join("\n"));
     paragraphs.extend(summary.ending.iter().filter(|ending| ending.exit != 0).map(words::ending));
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     paragraphs.join("\n\n")

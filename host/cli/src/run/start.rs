@@ -6,13 +6,14 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lockgate_assembly::{MAX_REQUEST_BYTES, RequestSource};
-use lockgate_record::{Kept, open_kept};
+use lockgate_record::{Kept, Run, open_kept};
 use lockgate_runtime::{Finished, Home, Observer, Prepared, Signal, Start, StartError, Stop};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::progress::{Progress, Silence};
-use super::words;
+use super::{changes, words};
 use crate::args::StartArgs;
 use crate::error::Error;
 use crate::out::{self, Out};
@@ -21,14 +22,18 @@ const MAX_RESULT_BYTES: usize = 65_536;
 
 /// Returns the run's exit code.
 pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
-    let StartArgs { job, script, id_file, correlation } = *args;
+    let StartArgs { job, script, id_file, correlation, apply, grants, limits } = *args;
     let mut invocation = job.into_invocation().map_err(Error::run_refused)?;
     if invocation.request.is_none() {
         invocation.request = from_stdin().map_err(Error::io)?;
     }
     let progress = Arc::new(Progress::new());
     let observer: Arc<dyn Observer> = if out.json { Arc::new(Silence) } else { progress.clone() };
-    let start = Start { invocation, home, script, correlation, id_file };
+    let start = Start { invocation, home, grants, limits, script, correlation, id_file };
+
+    // Each child run keeps its record open, and the usual soft limit is below `--max-stages`.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
 
     let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
     let finished = runtime.block_on(async {
@@ -45,6 +50,16 @@ pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
         StartError::Machinery(error) => Error::home(error),
     })?;
     if out.json { out::print_json(&result(&finished)?) } else { report(&finished) }?;
+    if !finished.summary.changes.is_empty() {
+        let run = Run::read(&finished.folder);
+        let report = match apply && finished.ending.exit == 0 {
+            true => changes::apply_run(&run, false)?.1,
+            false => words::left(&run).join("\n"),
+        };
+        if !out.json {
+            out::note(&report);
+        }
+    }
     Ok(finished.ending.exit)
 }
 
@@ -68,7 +83,7 @@ fn stop_on_signals() -> std::io::Result<Stop> {
 
 fn report(finished: &Finished) -> Result<(), Error> {
     let Finished { ending, summary, .. } = finished;
-    words::access(summary).iter().for_each(|line| out::note(line));
+    words::denied(summary).iter().for_each(|line| out::note(line));
     if let Some(output) = summary.output.as_ref().filter(|_| ending.exit == 0) {
         return out::print_output(open(finished, output)?);
     }
@@ -102,6 +117,7 @@ fn result(finished: &Finished) -> Result<Value, Error> {
         "endedAt": summary.ended_at,
         "reason": reason,
         "terminalStage": summary.failed_at,
+        "changedPaths": Some(summary.changes.len()).filter(|count| *count > 0),
         "correlation": start.and_then(|start| start.correlation.as_ref()),
     });
     data.as_object_mut().into_iter().for_each(|facts| facts.retain(|_, fact| !fact.is_null()));

@@ -1,10 +1,11 @@
 //! How the parts of a run are put into words, the same way in every command.
 
-use lockgate_record::{Ending, StageSummary, Summary, Time, Tokens};
+use lockgate_record::{Denial, Ending, Run, StageSummary, Summary, Time, Tokens, ViewChange};
+use lockgate_runtime::Changes;
 
 use crate::out::{counted, indented, one_line};
 
-const MAX_LISTED: usize = 5;
+const MAX_LISTED: usize = 10;
 
 pub fn milliseconds(start: Option<Time>, end: Option<Time>) -> Option<i64> {
     Some(end?.0.as_millisecond() - start?.0.as_millisecond())
@@ -40,16 +41,42 @@ pub fn ending(ending: &Ending) -> String {
     }
 }
 
-/// What the run changed in its view and was denied, as lines.
-pub fn access(summary: &Summary) -> Vec<String> {
-    let changed = summary.changed.iter().cloned();
-    let denied = summary.denials.iter().map(|denial| format!("{}: {}", denial.target, denial.why));
-    let changed_heading = format!(
-        "{} changed in the run's view, and none of yours:",
-        counted(summary.changed.len(), "file")
-    );
-    [listed(changed_heading, changed.collect()), listed("Denied:".into(), denied.collect())]
-        .concat()
+/// The files among `changes`, or if there are none the folders, as lines under a heading.
+pub fn changed(changes: &[&ViewChange], place: &str) -> Vec<String> {
+    let has_files = changes.iter().any(|change| change.is_of_file());
+    let shown = changes.iter().filter(|change| change.is_of_file() == has_files);
+    let lines: Vec<String> = shown
+        .map(|change| match (&change.before, &change.after) {
+            (None, _) => format!("{} (new)", change.path),
+            (_, None) => format!("{} (removed)", change.path),
+            _ => change.path.clone(),
+        })
+        .collect();
+    let count = counted(lines.len(), if has_files { "file" } else { "folder" });
+    listed(format!("{count} changed {place}:"), lines)
+}
+
+/// What the run left in its view, and the commands for it, as lines.
+pub fn left(run: &Run) -> Vec<String> {
+    let mut lines = changed(&run.summary.changes.iter().collect::<Vec<_>>(), "in the run's view");
+    if !lines.is_empty() {
+        lines.push(format!("To see the changes:  lockgate run diff {}", run.id));
+        if Changes::of(run).is_ok_and(|changes| changes.workspace.is_some()) {
+            lines.push(format!("To take them:        lockgate run apply {}", run.id));
+        }
+    }
+    lines
+}
+
+/// What the run was denied, as lines. Those that a flag would allow come first.
+pub fn denied(summary: &Summary) -> Vec<String> {
+    let mut denials: Vec<&Denial> = summary.denials.iter().collect();
+    denials.sort_by_key(|denial| denial.allow.is_none());
+    let lines = denials.into_iter().map(|Denial { target, why, allow }| match allow {
+        Some(flag) => format!("{target}: {why}. To allow it: {flag}"),
+        None => format!("{target}: {why}"),
+    });
+    listed("Denied:".into(), lines.collect())
 }
 
 fn listed(heading: String, items: Vec<String>) -> Vec<String> {

@@ -7,9 +7,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use lockgate_assembly::{Code, Fault, Snapshot};
-use lockgate_record::{Time, live_runs};
+use lockgate_record::{HostPaths, Time, live_runs};
 use tempfile::TempDir;
 
+use crate::helper::schema_vetter;
 use crate::home::Home;
 use source::Source;
 
@@ -25,6 +26,11 @@ pub struct Held {
 }
 
 impl Held {
+    /// What is wrong with it, however it is run.
+    pub fn faults(&self) -> Vec<Fault> {
+        faults_in(&self.folder)
+    }
+
     /// Its source, without any login that the URL holds.
     pub fn shown_source(&self) -> Option<String> {
         let Origin::Installed { source, .. } = &self.origin else { return None };
@@ -125,6 +131,11 @@ impl Library<'_> {
             Snapshot::of_folder(&held.folder).is_ok_and(|old| old.hash() == snapshot.hash());
         let copy = self.staged(&snapshot, &source)?;
         let (new, old) = (copy.path().join("new"), copy.path().join("old"));
+        let faults = faults_in(&new);
+        if !faults.is_empty() && held.faults().is_empty() {
+            let sentence = "Its source now has faults, so the working copy is kept.";
+            return Err([refusal(Code::RequestInvalid, &held.name, sentence), faults].concat());
+        }
         let swapped = fs::rename(&held.folder, &old).and_then(|()| {
             fs::rename(new, &held.folder)
                 .or_else(|error| fs::rename(&old, &held.folder).and(Err(error)))
@@ -175,9 +186,12 @@ impl Library<'_> {
             .split('/')
             .any(|part| part.is_empty() || part.starts_with('.') || part.contains(char::is_control))
         {
-            let sentence =
-                "No part of a name may be empty or start with a dot. Give another with --name.";
-            return Err(refusal(Code::RequestInvalid, name, sentence));
+            let sentence = "No part of an assembly's name may be empty or start with a dot.";
+            return Err(refusal(
+                Code::RequestInvalid,
+                if name.is_empty() { "--name" } else { name },
+                sentence,
+            ));
         }
         match namespaces(name).find(|namespace| self.held_at(namespace).is_some()) {
             Some(outer) => Err(refusal(
@@ -201,10 +215,12 @@ impl Library<'_> {
 
     fn check_idle(&self, held: &Held) -> Refusable<()> {
         let live = live_runs(&self.0.runs()).map_err(|error| trouble(&self.0.runs(), error))?;
-        // A run whose record cannot be read may be of any assembly.
-        let user = live
-            .iter()
-            .find(|run| run.summary.start.as_ref().is_none_or(|start| start.assembly == held.name));
+        let folder = held.folder.canonicalize().ok();
+        // A run that does not say yet may be of any assembly.
+        let user = live.iter().find(|run| {
+            let paths = HostPaths::of(&run.folder).ok();
+            paths.is_none_or(|paths| Some(Path::new(&paths.assembly)) == folder.as_deref())
+        });
         user.map_or(Ok(()), |run| {
             Err(refusal(
                 Code::AssemblyInUse,
@@ -235,6 +251,10 @@ impl Library<'_> {
         ))?;
         put(&self.root().join(name))
     }
+}
+
+fn faults_in(folder: &Path) -> Vec<Fault> {
+    lockgate_assembly::faults_in(folder, &schema_vetter())
 }
 
 /// `a` and `a/b`, for the name `a/b/c`.

@@ -52,6 +52,7 @@ impl Source {
 
     pub fn default_name(&self) -> String {
         let path = self.subdir.as_ref().unwrap_or(&self.location).trim_end_matches('/');
+        let path = path.strip_suffix("/.git").unwrap_or(path);
         let last = path.rsplit(['/', ':']).next().unwrap_or_default();
         last.strip_suffix(".git").unwrap_or(last).into()
     }
@@ -86,6 +87,8 @@ impl Source {
         };
         if !root.canonicalize().is_ok_and(|root| folder.starts_with(root)) {
             refuse(Code::RequestInvalid, "That folder is a link that leaves the source.")
+        } else if folder.join("HEAD").is_file() && folder.join("objects").is_dir() {
+            refuse(Code::AssemblyUnknown, "It is a bare git repository. Give it as file:///PATH.")
         } else if !folder.join("ASSEMBLY.md").is_file() {
             refuse(
                 Code::AssemblyUnknown,

@@ -123,8 +123,7 @@ impl Builder<'_> {
             stage_runs: 1,
             agent_rounds,
             seconds: options.timeout.value.saturating_mul(1 + other_clocks),
-            plus_calls: node.has_agent()
-                && !self.job.assembly.scope(run.flow, id, run.depth).is_empty(),
+            plus_calls: node.has_agent() && self.job.assembly.can_call_any(run.flow, id, run.depth),
         }
     }
 }

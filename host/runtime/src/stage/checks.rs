@@ -1,6 +1,8 @@
 //! The checks on a stage's output, in order: it exists, the checklist, the schema, the gates.
 
-use lockgate_assembly::{Schema, Stage};
+use std::time::Duration;
+
+use lockgate_assembly::{Schema, Stage, check_frontmatter};
 use lockgate_record::{Cause, Event};
 
 use super::programs;
@@ -8,9 +10,11 @@ use super::slots::Artifact;
 use super::visit::Visit;
 use crate::excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
+use crate::helper;
 
-/// A schema is checked in the host's own memory.
+/// A schema is checked with the whole output in memory.
 const MAX_SCHEMA_OUTPUT_BYTES: u64 = 128 << 20;
+const MAX_SCHEMA_TIME: Duration = Duration::from_secs(60);
 
 /// Why the work is sent back. The agent is told the text, but never which check it came from.
 pub(super) struct Complaint {
@@ -77,6 +81,7 @@ impl<'a> Checker<'a> {
             return Ok(Err(Complaint::record(visit, "output", text, advice)?));
         };
         let path = format!("{}/output.{}", visit.log.at.folder(), self.stage.extension());
+        visit.log.run.within_budget(visit.log.run.space.has_room_for(file.size()))?;
         let kept = visit.log.run.writer.keep(&path, file.reader())?;
         let output = Artifact { name: visit.node.name.clone(), kept, file };
         self.latest = Some((output.clone(), false));
@@ -103,7 +108,7 @@ impl<'a> Checker<'a> {
             record_pass(visit, "checklist")?;
         }
         if let Some(schema) = &self.stage.schema {
-            if let Err(text) = check_schema(schema, output)? {
+            if let Err(text) = check_schema(visit, schema, output).await? {
                 let advice =
                     "Your output does not have the shape that was asked for. Write it again.";
                 return Complaint::record(visit, "schema", text, advice).map(Some);
@@ -121,13 +126,33 @@ impl<'a> Checker<'a> {
     }
 }
 
-fn check_schema(schema: &Schema, output: &Artifact) -> Outcome<Result<(), String>> {
+async fn check_schema(
+    visit: &Visit<'_>,
+    schema: &Schema,
+    output: &Artifact,
+) -> Outcome<Result<(), String>> {
     if output.kept.bytes > MAX_SCHEMA_OUTPUT_BYTES {
         return Err(Failure::fault(
             "$OUTPUT passes the limit of 128 MiB for an output with a schema.",
         ));
     }
-    Ok(schema.check(&output.file.read_all()?))
+    let source = match schema {
+        Schema::Markdown { keys, .. } => {
+            return Ok(check_frontmatter(keys, &output.file.read_all()?));
+        }
+        Schema::Json { source, .. } => source.clone(),
+    };
+    let (time, output) = (visit.timeout().min(MAX_SCHEMA_TIME), output.file.reader());
+    let cancel = visit.log.run.stop.token.clone();
+    let _turn = visit.log.run.budget.helper_turn().await;
+    let validate = move || helper::validate(&source, output, time, &cancel);
+    tokio::task::spawn_blocking(validate).await?.or_else(|unfinished| {
+        visit.log.run.check_not_stopped()?;
+        let seconds = time.as_secs();
+        Err(Failure::fault(format!(
+            "The check of schema.json, which has {seconds} s, {unfinished}."
+        )))
+    })
 }
 
 pub(super) fn record_pass(visit: &Visit, check: &str) -> Outcome<()> {

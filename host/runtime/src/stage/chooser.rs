@@ -20,7 +20,7 @@ pub(crate) async fn choose<'a>(
     place: &Place,
     inputs: &[Artifact],
 ) -> Outcome<&'a Branch> {
-    let mut visit = Visit::begin(flow, id, place, inputs)?;
+    let mut visit = Visit::begin(flow, id, place, inputs).await?;
     let outcome = ask(&mut visit, alternatives).await;
     visit.end(outcome, None)
 }

@@ -40,11 +40,11 @@ pub(crate) async fn run(
     inputs: &[Artifact],
     question: Option<&str>,
 ) -> Outcome<Sealed> {
-    let mut visit = Visit::begin(flow, id, place, inputs)?;
+    let mut visit = Visit::begin(flow, id, place, inputs).await?;
     let mut checker = Checker::new(stage);
     let outcome = work(&mut visit, stage, &mut checker, question).await;
     if let (Err(failure), Some(hook)) = (&outcome, &stage.failure)
-        && !failure.is_signal()
+        && !failure.is_stop
     {
         programs::failure_hook(&visit, hook, failure).await;
     }

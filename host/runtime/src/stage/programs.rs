@@ -105,6 +105,9 @@ async fn run_hook(visit: &Visit<'_>, name: &str, hook: &Program, call: Call) -> 
 
 fn call_for(visit: &Visit, program: &Program, role: Role) -> Outcome<Call> {
     let mut call = visit.slots.grant(visit.log.new_call(&program.name, visit.timeout())?, role);
+    let granted = &visit.flow.shared.granted;
+    call.env.extend(granted.env.iter().cloned());
+    call.hosts = (role != Role::Worker).then(|| granted.hosts.clone());
     if let ProgramKind::Script { .. } = program.kind {
         mount_file(
             visit,
@@ -125,7 +128,7 @@ fn mount_file(
     name: &str,
     file: &File,
 ) -> Outcome<String> {
-    let tree = Tree::empty(&visit.flow.shared.space);
+    let tree = Tree::empty(&visit.log.run.space);
     tree.add(name, file)?;
     call.mounts.push(Mount::new(at, &tree, Access::Read));
     Ok(format!("{at}/{name}"))
@@ -175,10 +178,10 @@ impl Ended {
 
     /// The exit code, unless the guest broke, ran out of time or was stopped.
     fn verdict(&self, visit: &Visit, program: &Program) -> Outcome<u8> {
+        self.exit.as_ref().err().map_or(Ok(()), |halt| visit.log.run.outlive(halt))?;
         let (cause, how) = match &self.exit {
             Ok(code @ (126 | 127)) => (Cause::Fault, format!("could not run (exit {code})")),
             Ok(code) => return Ok(*code),
-            Err(Halt::Cancelled) => return Err(visit.log.stopped()),
             Err(halt @ Halt::TimedOut) => {
                 (Cause::Timeout, format!("{halt}: `timeout` is {} s", visit.timeout().as_secs()))
             }

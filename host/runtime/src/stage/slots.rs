@@ -65,7 +65,7 @@ impl Slots {
         inputs: &[Artifact],
         has_subflows: bool,
     ) -> Outcome<Self> {
-        let (space, view) = (&flow.shared.space, flow.shared.view.clone());
+        let (space, view) = (&flow.log.space, flow.shared.view.clone());
         let input = Tree::empty(space);
         inputs.iter().try_for_each(|artifact| input.add(&artifact.file_name(), &artifact.file))?;
         let authored =

@@ -48,8 +48,8 @@ pub(super) async fn call(
         }
         events.push(event);
     }
-    let (ended, _) =
-        run_children(visit.flow, &visit.log, &visit.slots.workdir, admitted, MAX_BATCH).await?;
+    let children = run_children(visit.flow, &visit.log, &visit.slots.workdir, admitted, MAX_BATCH);
+    let (ended, _) = visit.wait_for(children).await?;
     let mut ended = ended.into_iter().peekable();
     let mut answers = Vec::new();
     for mut event in events {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lockgate_sandbox::plugin::ToolSpec;
-use lockgate_sandbox::{Builtin, Halt};
+use lockgate_sandbox::{Builtin, Ends, Halt};
 use serde_json::Value;
 
 use super::decisions::{Controls, Decisions};
@@ -29,9 +29,9 @@ impl<'a> StageTools<'a> {
             let call = visit.log.new_call(builtin.name(), visit.timeout())?;
             let described =
                 visit.flow.shared.guests.builtin(builtin)?.describe(&call, &controls).await;
-            let specs = described.result.map_err(|halt| match halt {
-                Halt::Cancelled => visit.log.stopped(),
-                halt => Failure::fault(format!("The {} plugin {halt}.", builtin.name())),
+            let specs = described.result.or_else(|halt| {
+                visit.log.run.outlive(&halt)?;
+                Err(Failure::fault(format!("The {} plugin {halt}.", builtin.name())))
             })?;
             tools.extend(specs.into_iter().map(|spec| (builtin, spec)));
         }
@@ -73,8 +73,11 @@ impl Toolbox for StageTools<'_> {
                 Err("The tool passed the limit of 1 MiB on its result.".into())
             }
             Ok(text) => text,
-            Err(Halt::Cancelled) => return Err(visit.log.stopped()),
+            Err(Halt::Limit(limit)) if limit.ends == Ends::Stage => {
+                return Err(Failure::fault(format!("The agent passed {limit}.")));
+            }
             Err(halt) => {
+                visit.log.run.outlive(&halt)?;
                 Err(format!("{}[The tool {halt}.]", excerpt(&outcome.printed, FEEDBACK_BYTES)))
             }
         };

@@ -7,8 +7,10 @@ use lockgate_assembly::{Flows, Node, NodeId, Options, Rung};
 use lockgate_record::{
     Change, Denial, Event, Hashed, OptionValue, Received, SkillSource, StageOutput, StageStart,
 };
-use lockgate_sandbox::fs::Held;
+use lockgate_sandbox::fs::{self, Held};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::context::Surroundings;
 use super::decisions::Decisions;
@@ -36,15 +38,19 @@ pub(super) struct Visit<'a> {
     /// The subflows that its agent can call.
     pub helpers: Flows,
     model: Option<Model>,
+    /// Its place among the stages at work.
+    seat: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl<'a> Visit<'a> {
-    pub fn begin(
+    pub async fn begin(
         flow: &'a Arc<FlowRun>,
         id: NodeId,
         place: &Place,
         inputs: &[Artifact],
     ) -> Outcome<Self> {
+        flow.log.within_budget(flow.log.budget.stages.spend(1))?;
+        let seat = flow.log.budget.seat().await.into();
         flow.log.check_not_stopped()?;
         let (job, node) = (&flow.shared.job, flow.node(id));
         let options = job.options(node, flow.depth.calls == 0);
@@ -69,6 +75,7 @@ impl<'a> Visit<'a> {
             surroundings,
             helpers,
             model,
+            seat,
         };
         visit.log.record(Event::StageStart(visit.start_event(inputs)))?;
         place.started.cancel();
@@ -106,6 +113,15 @@ impl<'a> Visit<'a> {
                 })
                 .collect(),
         }
+    }
+
+    /// Gives up its seat while it waits, so that waiting parents never keep their children out.
+    pub async fn wait_for<T>(&self, children: impl Future<Output = T>) -> T {
+        self.seat.lock().take();
+        let ended = children.await;
+        let seat = self.log.run.budget.seat().await;
+        *self.seat.lock() = seat;
+        ended
     }
 
     /// The length of the agent's clock, and of each gate's and hook's.
@@ -159,8 +175,10 @@ impl<'a> Visit<'a> {
         let journal = &self.slots.journal;
         let mut changed = Vec::new();
         for write in journal.take_writes()? {
-            if let (Held::File { sha256 }, Some(file)) = (&write.after, &write.file) {
-                self.log.run.writer.keep(&format!("files/{sha256}"), file.reader())?;
+            if let (Held::File { sha256 }, Some(file)) = (&write.after, &write.file)
+                && !self.log.run.writer.has_content(sha256)
+            {
+                self.log.run.writer.keep_content(sha256, file.reader())?;
             }
             changed.push(Change {
                 path: write.path,
@@ -175,9 +193,8 @@ impl<'a> Visit<'a> {
         }
         let (denials, left_out) = journal.denials();
         if !denials.is_empty() {
-            let denials =
-                denials.into_iter().map(|(target, why)| Denial { target, why: why.into() });
-            self.log.record(Event::Denied { denials: denials.collect(), left_out })?;
+            let denials = denials.into_iter().map(worded).collect();
+            self.log.record(Event::Denied { denials, left_out })?;
         }
         Ok(())
     }
@@ -185,6 +202,14 @@ impl<'a> Visit<'a> {
 
 fn option(name: &str, value: Value, rung: Rung) -> OptionValue {
     OptionValue { name: name.into(), value, rung: rung.to_string() }
+}
+
+fn worded(fs::Denial { target, why, allow }: fs::Denial) -> Denial {
+    let allow = allow.and_then(|(flag, value)| {
+        let between = if value.starts_with('-') { '=' } else { ' ' };
+        Some(format!("{flag}{between}{}", shlex::try_quote(&value).ok()?))
+    });
+    Denial { target, why: why.into(), allow }
 }
 
 fn spelt(held: Held) -> Option<String> {

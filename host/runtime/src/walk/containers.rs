@@ -26,7 +26,7 @@ pub(super) async fn repeat(
         let place = Place { repeat: Some(repeats), ..place.clone() };
         let inputs = inputs.iter().cloned().chain(previous).collect();
         match once(run, question, steps, place, inputs).await {
-            Err(failure) if failure.is_signal() => return Err(failure),
+            Err(failure) if failure.is_stop => return Err(failure),
             Err(failure) => {
                 break (
                     failure.ending.cause.to_string(),

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use lockgate_assembly::{Fanout, NodeId, Request};
 use lockgate_record::{Cause, Event, FanoutStart, PlannedItem, SubflowCall};
 use lockgate_sandbox::fs::File;
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{ChildCall, FlowRun, run_children};
 use crate::failure::{Failure, Outcome, decisive, ending_of};
@@ -80,7 +81,7 @@ fn plan(
     }
     let inputs = inputs_by_id(&manifest.file.read_all()?, fanout).map_err(rejected)?;
     let calls = (1..).zip(inputs).map(|(number, (item, input))| {
-        let bytes = json!({ "id": item, "input": input }).to_string().into_bytes();
+        let bytes = format!(r#"{{"id":"{item}","input":{input}}}"#).into_bytes();
         ChildCall {
             flow,
             number,
@@ -91,30 +92,52 @@ fn plan(
     Ok(calls.collect())
 }
 
-fn inputs_by_id(manifest: &[u8], fanout: &Fanout) -> Result<BTreeMap<String, Value>, String> {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Item<'a> {
+    id: String,
+    /// As it was written, since parsing would round its numbers.
+    #[serde(borrow)]
+    input: &'a RawValue,
+}
+
+fn inputs_by_id(manifest: &[u8], fanout: &Fanout) -> Result<BTreeMap<String, String>, String> {
     let Fanout { items: key, max_items, .. } = fanout;
-    let manifest: Value = serde_json::from_slice(manifest).map_err(|error| error.to_string())?;
-    let entries = manifest[key].as_array().ok_or(format!("it has no array `{key}`"))?;
+    let members: BTreeMap<String, &RawValue> =
+        serde_json::from_slice(manifest).map_err(|error| error.to_string())?;
+    let entries = members.get(key).and_then(|list| serde_json::from_str(list.get()).ok());
+    let entries: Vec<&RawValue> = entries.ok_or(format!("it has no array `{key}`"))?;
     if !(1..=*max_items).contains(&(entries.len() as u64)) {
         return Err(format!("`{key}` has {} items, and must have 1 to {max_items}", entries.len()));
     }
+    let is_object = |value: &RawValue| value.get().starts_with('{');
     let mut inputs = BTreeMap::new();
     for (number, entry) in (1..).zip(entries) {
-        let (id, input) = (entry["id"].as_str().unwrap_or_default(), &entry["input"]);
-        let problem = if entry.as_object().is_none_or(|members| members.len() != 2)
-            || !input.is_object()
-        {
-            "must hold just an `id` and an object `input`"
-        } else if !is_id(id) {
-            "needs an id of up to 128 of a-z, 0-9, `_` and `-` that starts with a letter or a digit"
-        } else if inputs.insert(id.to_owned(), input.clone()).is_some() {
-            "has the id of an earlier one"
-        } else {
-            continue;
+        let item = serde_json::from_str::<Item>(entry.get()).ok();
+        let problem = match item.filter(|item| is_object(entry) && is_object(item.input)) {
+            None => "must hold just an `id` and an object `input`",
+            Some(Item { id, .. }) if !is_id(&id) => {
+                "needs an id of up to 128 of a-z, 0-9, `_` and `-` that starts with a letter or a digit"
+            }
+            Some(Item { id, input }) => match inputs.insert(id, compact(input)) {
+                Some(_) => "has the id of an earlier one",
+                None => continue,
+            },
         };
         return Err(format!("item {number} {problem}"));
     }
     Ok(inputs)
+}
+
+/// `json` without the white space between its tokens.
+fn compact(json: &RawValue) -> String {
+    let (mut in_string, mut is_escaped) = (false, false);
+    let is_kept = |c: &char| {
+        in_string ^= *c == '"' && !is_escaped;
+        is_escaped = *c == '\\' && !is_escaped;
+        in_string || !c.is_ascii_whitespace()
+    };
+    json.get().chars().filter(is_kept).collect()
 }
 
 fn is_id(text: &str) -> bool {

@@ -81,7 +81,7 @@ impl FlowRun {
     /// The `$TMP` for one stage.
     pub fn tmp(&self) -> Arc<Tree> {
         let limit = self.shared.job.assembly.tmp_max_bytes;
-        let fresh = || Tree::empty(&self.shared.space.part("$TMP (tmp-max-bytes)", limit));
+        let fresh = || Tree::empty(&self.log.space.part("$TMP (tmp-max-bytes)", limit));
         self.tmp.clone().unwrap_or_else(fresh)
     }
 

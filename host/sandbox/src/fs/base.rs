@@ -1,31 +1,55 @@
 //! A user's directory, read through a handle and never written.
 
+use std::collections::HashMap;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
+use parking_lot::Mutex;
 
 use super::changes::Node;
 use super::file::{File, SECRET};
-use super::screen::Screen;
+use super::ignores::Ignores;
+use super::screen::{Revealed, Screen};
+use super::version::{Hashed, Version};
 use super::{FsError, FsResult, join, split};
+
+const IGNORED: &str = "git ignores it";
 
 pub struct Base {
     handle: Arc<Dir>,
     root: PathBuf,
     screen: Screen,
+    ignores: Option<Ignores>,
+    /// Each file's SHA-256 when the run first read it.
+    first_seen: Mutex<HashMap<String, String>>,
+}
+
+/// What becomes of the files that git ignores.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ignored {
+    Hidden,
+    Shown,
 }
 
 impl Base {
     /// Opens `root`. Those of the canonical paths in `absent` that lie under it do not exist for guests.
-    pub fn open(root: &Path, absent: &[PathBuf]) -> io::Result<Arc<Self>> {
+    pub fn open(
+        root: &Path,
+        absent: &[PathBuf],
+        revealed: &Revealed,
+        ignored: Ignored,
+    ) -> io::Result<Arc<Self>> {
         let root = root.canonicalize()?;
         let handle = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority())?);
         let absent = absent
             .iter()
             .filter_map(|path| Some(path.strip_prefix(&root).ok()?.to_str()?.to_owned()));
-        Ok(Arc::new(Self { handle, screen: Screen::new(absent), root }))
+        let screen = Screen::new(absent, revealed.clone());
+        let ignores = (ignored == Ignored::Hidden).then(|| Ignores::new(&root)).transpose()?;
+        Ok(Arc::new(Self { handle, screen, ignores, root, first_seen: Mutex::default() }))
     }
 
     /// What is at `path`, whose folder is known to be a real one. Devices and FIFOs are nothing.
@@ -38,11 +62,37 @@ impl Base {
             found => found?,
         };
         Ok(match found.file_type() {
+            kind if self.is_ignored(path, kind.is_dir())? => None,
             kind if kind.is_dir() => Some(Node::Folder { over_base: true }),
             kind if !kind.is_file() && !kind.is_symlink() => None,
             _ if self.screen.is_secret(path) => Some(Node::File(File::secret())),
             kind if kind.is_symlink() => Some(Node::Link(self.link_target(path)?)),
             _ => Some(Node::File(File::under(&self.handle, path.into(), &found))),
+        })
+    }
+
+    fn is_ignored(&self, path: &str, is_folder: bool) -> io::Result<bool> {
+        let Some(ignores) = &self.ignores else { return Ok(false) };
+        Ok(ignores.covers(path, is_folder)? && !self.screen.revealed.shows(path, is_folder))
+    }
+
+    pub(super) fn note_seen(&self, path: &str, sha256: String) {
+        self.first_seen.lock().entry(path.into()).or_insert(sha256);
+    }
+
+    /// `node`, which is at `path` and is about to be changed, as the run first saw it.
+    pub(super) fn original(&self, path: &str, node: Node) -> io::Result<Version> {
+        Ok(match node {
+            Node::Folder { .. } => Version::Folder,
+            Node::Link(_) => {
+                let target = self.handle.read_link_contents(path)?;
+                Version::Link(Hashed::now(File::from_bytes(target.as_os_str().as_bytes().into()))?)
+            }
+            Node::File(file) => {
+                let seen = self.first_seen.lock().get(path).cloned();
+                let sha256 = seen.map_or_else(|| file.sha256(), Ok)?;
+                Version::File { executable: file.is_executable(), content: Hashed { file, sha256 } }
+            }
         })
     }
 
@@ -64,26 +114,39 @@ impl Base {
         names.filter_map(Result::transpose).collect()
     }
 
-    /// Refuses to remove or move a folder that only looks empty.
-    pub(super) fn allow_removal(&self, folder: &str) -> FsResult<()> {
-        match self
-            .names(folder)?
-            .iter()
-            .any(|name| self.screen.absence(&join(folder, name)).is_some())
-        {
-            true => {
-                Err(FsError::Denied("it holds git's data, the assembly, the home or the cache"))
-            }
-            false => Ok(()),
+    /// Why a guest is told that `path` does not exist, though it does.
+    pub(super) fn why_hidden(&self, path: &str) -> Option<FsError> {
+        let found = self.handle.symlink_metadata(path).ok()?;
+        let mut holders = Path::new(path).ancestors().filter_map(Path::to_str);
+        match holders.find_map(|path| self.screen.absence(path).filter(|_| !path.is_empty())) {
+            Some(why) => Some(FsError::Denied(why)),
+            None => (self.is_ignored(path, found.is_dir()).unwrap_or(true))
+                .then(|| FsError::Withheld { path: path.into(), why: IGNORED }),
         }
     }
 
-    /// Refuses a change to a protected name.
-    pub(super) fn allow_change(&self, path: &str, is_folder: bool) -> FsResult<()> {
-        match self.screen.absence(path) {
-            Some(why) => Err(FsError::Denied(why)),
-            None if !is_folder && self.screen.is_secret(path) => Err(FsError::Denied(SECRET)),
+    /// Refuses to remove or move a folder that only looks empty.
+    pub(super) fn allow_removal(&self, folder: &str) -> FsResult<()> {
+        match self.names(folder)?.iter().find_map(|name| self.why_hidden(&join(folder, name))) {
             None => Ok(()),
+            Some(FsError::Withheld { path, .. }) => {
+                Err(FsError::Withheld { path, why: "it holds something that git ignores" })
+            }
+            Some(_) => {
+                Err(FsError::Denied("it holds git's data, the assembly, the home or the cache"))
+            }
         }
+    }
+
+    /// Refuses a change to a protected path. An ignored folder can be made again, to hold new files.
+    pub(super) fn allow_change(&self, path: &str, is_folder: bool) -> FsResult<()> {
+        if let Some(why) = self.screen.absence(path) {
+            return Err(FsError::Denied(why));
+        } else if !is_folder && self.screen.is_secret(path) {
+            return Err(FsError::Withheld { path: path.into(), why: SECRET });
+        }
+        let is_same_folder =
+            is_folder && self.handle.symlink_metadata(path).is_ok_and(|m| m.is_dir());
+        self.why_hidden(path).filter(|_| !is_same_folder).map_or(Ok(()), Err)
     }
 }

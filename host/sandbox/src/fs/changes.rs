@@ -1,15 +1,19 @@
 //! A tree's changes over its base, and finding a path through both.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use super::base::Base;
 use super::file::File;
+use super::space::{Charge, Space};
+use super::version::{Difference, Version};
 use super::{FsError, FsResult, join, split};
-use crate::Limit;
+use crate::{Ends, Limit};
 
 const MAX_ENTRIES: usize = 200_000;
+/// What an entry costs though it be empty, as on a real disk.
+const ENTRY_BYTES: u64 = 4096;
 const MAX_LINK_HOPS: usize = 40;
 pub(super) const LINK_LEAVES: &str = "it is a link that leaves the directory";
 
@@ -34,39 +38,64 @@ pub(super) struct Found {
 
 pub(super) struct Changes {
     pub base: Option<Arc<Base>>,
-    /// By folder, then by name. `None` hides what the base has there.
-    entries: HashMap<String, BTreeMap<String, Option<Node>>>,
+    space: Arc<Space>,
+    /// By folder, then by name.
+    entries: HashMap<String, BTreeMap<String, Entry>>,
     count: usize,
 }
 
+#[derive(Clone)]
+struct Entry {
+    /// `None` hides what the base has there.
+    now: Option<Node>,
+    /// What the base had there. Forks share it.
+    was: Arc<Original>,
+}
+
+struct Original {
+    version: Option<Version>,
+    _charge: Charge,
+}
+
 impl Changes {
-    pub fn new(base: Option<Arc<Base>>) -> Self {
-        Self { base, entries: HashMap::new(), count: 0 }
+    pub fn new(base: Option<Arc<Base>>, space: &Arc<Space>) -> Self {
+        Self { base, space: space.clone(), entries: HashMap::new(), count: 0 }
     }
 
     /// A copy that shares content until either side writes.
     pub fn fork(&self) -> Self {
         let mut entries = self.entries.clone();
-        for node in entries.values_mut().flat_map(BTreeMap::values_mut) {
-            if let Some(Node::File(file)) = node {
+        for entry in entries.values_mut().flat_map(BTreeMap::values_mut) {
+            if let Some(Node::File(file)) = &mut entry.now {
                 *file = file.snapshot();
             }
         }
-        Self { base: self.base.clone(), entries, count: self.count }
+        Self { entries, count: self.count, ..Self::new(self.base.clone(), &self.space) }
     }
 
     /// Walks `path` a name at a time. Only its last name may be missing, or be left as a link.
     pub fn find(&self, path: &str, follow_last: bool) -> FsResult<Found> {
+        let (found, ahead) = self.approach(path, follow_last)?;
+        if ahead.is_empty() { Ok(found) } else { Err(ErrorKind::NotFound.into()) }
+    }
+
+    /// Why nothing is found at `path`, if the base has something there that guests may not see.
+    pub fn why_hidden(&self, path: &str) -> Option<FsError> {
+        let (found, ahead) = self.approach(path, true).ok()?;
+        let path = ahead.iter().rev().fold(found.path, |path, name| join(&path, name));
+        self.base.as_ref()?.why_hidden(&path)
+    }
+
+    /// Walks up to the first missing name, and returns the names left too, in reverse.
+    fn approach(&self, path: &str, follow_last: bool) -> FsResult<(Found, Vec<String>)> {
         let root = Some(Node::Folder { over_base: self.base.is_some() });
         let mut found = Found { path: String::new(), node: root, over_base: false };
         let mut above = Vec::new();
         let mut ahead: Vec<String> = names_in_reverse(path).collect();
         let mut hops = 0;
-        while let Some(name) = ahead.pop() {
-            let over_base = match found.node {
-                Some(Node::Folder { over_base }) => over_base,
-                Some(_) => return Err(ErrorKind::NotADirectory.into()),
-                None => return Err(ErrorKind::NotFound.into()),
+        while let Some(name) = ahead.pop_if(|_| found.node.is_some()) {
+            let Some(Node::Folder { over_base }) = found.node else {
+                return Err(ErrorKind::NotADirectory.into());
             };
             if name == ".." {
                 found = above.pop().ok_or(FsError::Denied(LINK_LEAVES))?;
@@ -85,13 +114,18 @@ impl Changes {
                 _ => above.push(std::mem::replace(&mut found, next)),
             }
         }
-        Ok(found)
+        Ok((found, ahead))
+    }
+
+    fn entry(&self, path: &str) -> Option<&Entry> {
+        let (folder, name) = split(path);
+        self.entries.get(folder)?.get(name)
     }
 
     fn child(&self, folder: &str, over_base: bool, name: &str) -> FsResult<Found> {
         let path = join(folder, name);
-        let node = match self.entries.get(folder).and_then(|entries| entries.get(name)) {
-            Some(changed) => changed.clone(),
+        let node = match self.entry(&path) {
+            Some(changed) => changed.now.clone(),
             None => self.in_base(&path, over_base)?,
         };
         Ok(Found { path, node, over_base })
@@ -133,27 +167,63 @@ impl Changes {
     }
 
     pub fn remove(&mut self, at: &Found) -> FsResult<()> {
-        if self.in_base(&at.path, at.over_base)?.is_some() {
+        if self.entry(&at.path).is_none_or(|entry| entry.was.version.is_some()) {
             return self.put(at, None);
         }
         let (folder, name) = split(&at.path);
-        if let Some(Some(_)) = self.entries.get_mut(folder).and_then(|entries| entries.remove(name))
-        {
-            self.count -= 1;
-        }
+        self.entries.get_mut(folder).map(|entries| entries.remove(name));
         self.entries.remove(&at.path);
+        self.count -= 1;
         Ok(())
     }
 
-    fn put(&mut self, at: &Found, node: Option<Node>) -> FsResult<()> {
-        if node.is_some() && self.count == MAX_ENTRIES {
-            return Err(Limit::count("new files in one slot", MAX_ENTRIES as u64).into());
-        }
+    fn put(&mut self, at: &Found, now: Option<Node>) -> FsResult<()> {
+        let was = match self.entry(&at.path) {
+            Some(entry) => entry.was.clone(),
+            None => self.admit(at)?.into(),
+        };
         let (folder, name) = split(&at.path);
-        self.count += usize::from(node.is_some());
-        let old = self.entries.entry(folder.into()).or_default().insert(name.into(), node);
-        self.count -= usize::from(old.flatten().is_some());
+        self.entries.entry(folder.into()).or_default().insert(name.into(), Entry { now, was });
         Ok(())
+    }
+
+    /// Makes room for a path's first change, and for the run's copy of what that replaces.
+    fn admit(&mut self, at: &Found) -> FsResult<Original> {
+        if self.count == MAX_ENTRIES {
+            let limit = Limit::count("changed files in one slot", MAX_ENTRIES as u64);
+            return Err(limit.ending(Ends::Stage).into());
+        }
+        let replaced = self.base.as_ref().zip(self.in_base(&at.path, at.over_base)?);
+        let version = replaced.map(|(base, node)| base.original(&at.path, node)).transpose()?;
+        let bytes =
+            ENTRY_BYTES + 4 * at.path.len() as u64 + version.as_ref().map_or(0, Version::size);
+        let _charge = self.space.overhead(bytes)?;
+        self.count += 1;
+        Ok(Original { version, _charge })
+    }
+
+    /// Each path that holds something else than in the base, in path order.
+    pub fn differences(&self) -> io::Result<Vec<Difference>> {
+        let mut differences = Vec::new();
+        for (folder, entries) in &self.entries {
+            for (name, Entry { now, was }) in entries {
+                let before = was.version.clone();
+                let after = match (now, &before) {
+                    (Some(Node::Folder { .. }), Some(Version::Folder)) | (None, None) => continue,
+                    (Some(Node::File(file)), _) if file.is_on_host() => continue,
+                    (Some(Node::File(file)), _) => match Version::replacing(before.as_ref(), file)?
+                    {
+                        None => continue,
+                        after => after,
+                    },
+                    (Some(_), _) => Some(Version::Folder),
+                    (None, _) => None,
+                };
+                differences.push(Difference { path: join(folder, name), before, after });
+            }
+        }
+        differences.sort_unstable_by(|one, other| one.path.cmp(&other.path));
+        Ok(differences)
     }
 }
 

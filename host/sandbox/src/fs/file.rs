@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, Metadata, OpenOptions};
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
@@ -22,6 +22,7 @@ struct Content {
     source: Source,
     len: u64,
     modified: SystemTime,
+    executable: bool,
 }
 
 #[derive(Clone)]
@@ -58,7 +59,9 @@ impl File {
 
     pub(super) fn under(folder: &Arc<Dir>, path: PathBuf, found: &Metadata) -> Arc<Self> {
         let modified = found.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std());
-        Self::new(found.len(), Source::Host { folder: folder.clone(), path }, modified)
+        let file = Self::new(found.len(), Source::Host { folder: folder.clone(), path }, modified);
+        file.0.lock().executable = found.mode() & 0o100 != 0;
+        file
     }
 
     pub(super) fn secret() -> Arc<Self> {
@@ -66,7 +69,7 @@ impl File {
     }
 
     fn new(len: u64, source: Source, modified: SystemTime) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Content { source, len, modified })))
+        Arc::new(Self(Mutex::new(Content { source, len, modified, executable: false })))
     }
 
     /// A file with this one's present content. Later writes to either do not show in the other.
@@ -95,6 +98,20 @@ impl File {
 
     pub(super) fn is_secret(&self) -> bool {
         matches!(self.0.lock().source, Source::Secret)
+    }
+
+    pub(super) fn is_executable(&self) -> bool {
+        self.0.lock().executable
+    }
+
+    /// Whether its content is still that of a user's file.
+    pub(super) fn is_on_host(&self) -> bool {
+        matches!(self.0.lock().source, Source::Host { .. })
+    }
+
+    /// Copies a user's file into scratch, so that the user's later edits do not show in it.
+    pub(super) fn detach(&self, space: &Arc<Space>) -> FsResult<()> {
+        if self.is_on_host() { self.resize(self.size(), space) } else { Ok(()) }
     }
 
     pub(super) fn modified(&self) -> SystemTime {

@@ -14,6 +14,7 @@ use crate::Limit;
 
 const MAX_DENIALS: usize = 1_000;
 const MAX_WRITES: usize = 400_000;
+const MAX_PATH_BYTES_IN_ALL: usize = 32 << 20;
 
 /// Paths in the journal are guest paths, with links resolved.
 #[derive(Default)]
@@ -23,8 +24,24 @@ pub struct Journal(Mutex<Entries>);
 struct Entries {
     reads: BTreeMap<String, String>,
     writes: BTreeMap<String, Touched>,
-    denials: BTreeSet<(String, &'static str)>,
+    denials: BTreeSet<Denial>,
     denials_left_out: usize,
+    path_bytes: usize,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Denial {
+    pub target: String,
+    pub why: &'static str,
+    /// The flag that would allow it, and the flag's value.
+    pub allow: Option<(&'static str, String)>,
+}
+
+impl Denial {
+    /// One that no grant lifts.
+    pub(crate) fn new(target: &str, why: &'static str) -> Self {
+        Self { target: target.into(), why, allow: None }
+    }
 }
 
 struct Touched {
@@ -78,9 +95,21 @@ impl Journal {
     }
 
     /// What was denied and why, and how many more denials there was no room for.
-    pub fn denials(&self) -> (Vec<(String, &'static str)>, usize) {
+    pub fn denials(&self) -> (Vec<Denial>, usize) {
         let entries = self.0.lock();
-        (entries.denials.iter().cloned().collect(), entries.denials_left_out)
+        // The shell looks at each folder on the way to a file, and the file's flag is the narrower.
+        let is_on_the_way = |folder: &Denial| {
+            let inside = format!("{}/", folder.target);
+            entries
+                .denials
+                .iter()
+                .any(|other| other.why == folder.why && other.target.starts_with(&inside))
+        };
+        let denials = entries
+            .denials
+            .iter()
+            .filter(|denial| denial.allow.is_none() || !is_on_the_way(denial));
+        (denials.cloned().collect(), entries.denials_left_out)
     }
 
     /// Takes in what a guest read and was denied on a fork whose writes are thrown away.
@@ -92,19 +121,20 @@ impl Journal {
             }
         }
         let (denials, left_out) = fork.denials();
-        denials.into_iter().for_each(|(target, why)| self.note_denial(target, why));
+        denials.into_iter().for_each(|denial| self.note_denial(denial));
         self.0.lock().denials_left_out += left_out;
     }
 
-    pub fn note_read(&self, path: String, file: &File) -> io::Result<()> {
+    /// Returns the file's SHA-256, if the stage has not met it before.
+    pub fn note_read(&self, path: String, file: &File) -> io::Result<Option<String>> {
         let entries = self.0.lock();
-        let is_new = !entries.reads.contains_key(&path) && !entries.writes.contains_key(&path);
-        drop(entries);
-        if is_new {
-            let sha256 = file.sha256()?;
-            self.0.lock().reads.insert(path, sha256);
+        if entries.reads.contains_key(&path) || entries.writes.contains_key(&path) {
+            return Ok(None);
         }
-        Ok(())
+        drop(entries);
+        let sha256 = file.sha256()?;
+        self.0.lock().reads.insert(path, sha256.clone());
+        Ok(Some(sha256))
     }
 
     pub(super) fn note_write(
@@ -121,14 +151,18 @@ impl Journal {
         if entries.writes.len() == MAX_WRITES {
             return Err(Limit::count("paths that one stage changes", MAX_WRITES as u64).into());
         }
+        entries.path_bytes += path.len();
+        if entries.path_bytes > MAX_PATH_BYTES_IN_ALL {
+            let what = "the names of the paths that one stage changes";
+            return Err(Limit::bytes(what, MAX_PATH_BYTES_IN_ALL as u64).into());
+        }
         let (tree, inner_path) = (tree.clone(), inner_path.into());
         entries.writes.insert(path, Touched { tree, inner_path, before: Held::of(before)? });
         Ok(())
     }
 
-    pub(crate) fn note_denial(&self, target: String, why: &'static str) {
+    pub(crate) fn note_denial(&self, denial: Denial) {
         let mut entries = self.0.lock();
-        let denial = (target, why);
         if entries.denials.len() < MAX_DENIALS {
             entries.denials.insert(denial);
         } else if !entries.denials.contains(&denial) {

@@ -8,21 +8,26 @@ mod base;
 mod changes;
 mod descriptor;
 mod file;
+mod ignores;
 mod journal;
 mod mounts;
 mod screen;
 mod space;
 mod streams;
 mod tree;
+mod version;
 mod wasi;
 
-pub use base::Base;
+pub use base::{Base, Ignored};
 pub use changes::Node;
 pub use file::File;
-pub use journal::{Held, Journal, Write};
+pub use ignores::repository_of;
+pub use journal::{Denial, Held, Journal, Write};
 pub use mounts::{Access, Mount};
+pub use screen::{Revealed, at_any_depth};
 pub use space::Space;
 pub use tree::Tree;
+pub use version::{Difference, Hashed, Version};
 
 pub(crate) use mounts::Mounts;
 pub(crate) use wasi::add_to_linker;
@@ -38,6 +43,9 @@ pub enum FsError {
     /// A rule of the sandbox said no. The text names the rule, for the record.
     #[error("{0}")]
     Denied(&'static str),
+    /// As `Denied`, for a path of a shared directory that the operator can reveal.
+    #[error("{why}")]
+    Withheld { path: String, why: &'static str },
     #[error(transparent)]
     Limit(#[from] Limit),
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::changes::Node;
 use super::file::{File, SECRET};
-use super::journal::Journal;
+use super::journal::{Denial, Journal};
 use super::space::Space;
 use super::tree::{Tree, is_folder};
 use super::{FsError, FsResult, join};
@@ -105,19 +105,38 @@ impl Mounts {
             (path, Node::File(file)) => self.read(&path, &file).map(|()| file.snapshot()),
             _ => Err(ErrorKind::IsADirectory.into()),
         });
-        if let Err(FsError::Denied(why)) = &file {
-            self.journal.note_denial(path, why);
+        file.inspect_err(|error| self.note_failure(&path, error))
+    }
+
+    /// Records the failure of a call on `path`, if a rule of the sandbox is behind it.
+    pub(super) fn note_failure(&self, path: &str, error: &FsError) {
+        match error {
+            FsError::Denied(why) => self.journal.note_denial(Denial::new(path, why)),
+            FsError::Withheld { path: inner, why } => {
+                let glob = globset::escape(inner).replace('\\', "\\\\");
+                let allow = Some(("--reveal", glob));
+                self.journal.note_denial(Denial { allow, ..Denial::new(path, why) });
+            }
+            FsError::Io(error) if error.kind() == ErrorKind::NotFound => {
+                let why =
+                    self.mount_of(path).and_then(|(mount, inner)| mount.tree.why_hidden(inner));
+                why.iter().for_each(|why| self.note_failure(path, why));
+            }
+            FsError::Io(_) | FsError::Limit(_) => {}
         }
-        file
     }
 
     /// Admits a read of `file`, which [`Self::node`] found at `path`.
     pub(super) fn read(&self, path: &str, file: &File) -> FsResult<()> {
+        let (mount, inner) = self.mount_of(path).ok_or(ErrorKind::NotFound)?;
         if file.is_secret() {
-            return Err(FsError::Denied(SECRET));
+            return Err(FsError::Withheld { path: inner.into(), why: SECRET });
         }
-        if self.mount_of(path).is_some_and(|(mount, _)| mount.journaled) {
-            self.journal.note_read(path.into(), file)?;
+        if mount.journaled
+            && let Some(sha256) = self.journal.note_read(path.into(), file)?
+            && file.is_on_host()
+        {
+            mount.tree.note_seen(inner, sha256);
         }
         Ok(())
     }
@@ -162,6 +181,10 @@ impl Mounts {
             target.tree.allow_put(&join(to, rest), node)?;
         }
         for (rest, node) in &moved {
+            if let Node::File(file) = node {
+                self.read(&join(&source.at, &join(from, rest)), file)?;
+                file.detach(&target.tree.space)?;
+            }
             target.tree.put(&join(to, rest), node, true, &self.witness(target))?;
         }
         for (rest, node) in moved.iter().rev() {

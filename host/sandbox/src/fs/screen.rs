@@ -1,21 +1,29 @@
-//! Which paths of a user's directory a guest may not have.
+//! Which paths of a user's directory a guest may not have, by their names.
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use std::path::Path;
 use std::sync::LazyLock;
+
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 
 const SECRETS: &[&str] = &[
     ".env*",
-    "*.{pem,key,p12,pfx,jks,keystore,ppk,tfstate}",
-    "id_{rsa,dsa,ecdsa,ed25519}{,_*}",
-    ".{netrc,npmrc,pypirc,pgpass,git-credentials,vault-token}",
-    ".{ssh,gnupg,aws,azure,kube}/**",
+    "*.env",
+    ".dev.vars",
+    "*.{pem,key,p8,p12,pfx,jks,keystore,ppk,kdbx,tfstate,tfstate.backup}",
+    "id_{rsa,dsa,ecdsa,ed25519}{,_*,-*}",
+    ".{netrc,npmrc,pypirc,pgpass,git-credentials,vault-token,dockercfg,s3cfg,boto,htpasswd}",
+    ".{ssh,gnupg,aws,azure,kube,oci}/**",
     ".docker/config.json",
     ".config/{gcloud,gh}/**",
-    ".cargo/credentials{,.toml}",
-    ".pi/agent/auth.json",
-    "credentials.json",
+    ".{cargo,gem}/credentials{,.toml}",
+    ".m2/settings.xml",
+    ".{pi/agent,codex}/auth.json",
+    "{,.,application_default_}credentials{.json,.tfrc.json}",
+    "{service-account,service_account,client_secret}*.json",
+    "kubeconfig",
 ];
-const NOT_SECRETS: &[&str] = &[".env*.{example,sample,template,dist}", "*.pub"];
+const NOT_SECRETS: &[&str] =
+    &[".env*.{example,sample,template,dist}", "{example,sample,template}.env", "*.pub"];
 
 static SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(SECRETS));
 static NOT_SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(NOT_SECRETS));
@@ -24,14 +32,15 @@ static NOT_SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(NOT_S
 pub(super) struct Screen {
     /// In lower case, relative to the directory.
     absent: Vec<String>,
+    pub revealed: Revealed,
 }
 
 impl Screen {
-    pub fn new(absent: impl Iterator<Item = String>) -> Self {
-        Self { absent: absent.map(|path| path.to_lowercase()).collect() }
+    pub fn new(absent: impl Iterator<Item = String>, revealed: Revealed) -> Self {
+        Self { absent: absent.map(|path| path.to_lowercase()).collect(), revealed }
     }
 
-    /// Why `path` does not exist for a guest and cannot be made, if that is so.
+    /// Why `path` does not exist for a guest and cannot be made, if that is so. No grant lifts it.
     pub fn absence(&self, path: &str) -> Option<&'static str> {
         if super::split(path).1.eq_ignore_ascii_case(".git") {
             return Some("it is git's own data");
@@ -42,17 +51,58 @@ impl Screen {
 
     /// Whether a file at `path` is listed but can be neither read nor written.
     pub fn is_secret(&self, path: &str) -> bool {
-        SECRET_PATHS.is_match(path) && !NOT_SECRET_PATHS.is_match(path)
+        SECRET_PATHS.is_match(path)
+            && !NOT_SECRET_PATHS.is_match(path)
+            && !self.revealed.paths.is_match(path)
     }
 }
 
-fn at_any_depth(patterns: &[&str]) -> GlobSet {
+/// The paths that the operator has opened, from the top of each shared directory.
+#[derive(Clone, Default)]
+pub struct Revealed {
+    paths: GlobSet,
+    /// The folders on the way to them.
+    ways: GlobSet,
+}
+
+impl Revealed {
+    pub fn new(globs: &[String]) -> anyhow::Result<Self> {
+        let (mut paths, mut ways) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        for written in globs {
+            let pattern = written.trim_start_matches("./").trim_end_matches('/');
+            anyhow::ensure!(
+                pattern.split('/').all(|name| !matches!(name, "" | "." | "..")),
+                "`{written}` must be a path or a glob from the top of the shared directory"
+            );
+            paths.add(glob(pattern)?);
+            let folders = pattern.match_indices('/').map(|(end, _)| glob(&pattern[..end]));
+            folders.flatten().for_each(|folder| _ = ways.add(folder));
+        }
+        Ok(Self { paths: paths.build()?, ways: ways.build()? })
+    }
+
+    /// Whether `path` is shown even if git ignores it. Opening a folder opens no secret file in it.
+    pub(super) fn shows(&self, path: &str, is_folder: bool) -> bool {
+        let mut holders = Path::new(path).ancestors().filter(|path| *path != Path::new(""));
+        holders.any(|path| self.paths.is_match(path)) || (is_folder && self.ways.is_match(path))
+    }
+}
+
+fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).build()
+}
+
+/// Matches paths that end as one of `patterns` does, in any letter case.
+///
+/// # Panics
+/// On a pattern that is not a glob, so they must be constants.
+pub fn at_any_depth(patterns: &[&'static str]) -> GlobSet {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
         let pattern = format!("**/{pattern}");
         let mut glob = GlobBuilder::new(&pattern);
         glob.case_insensitive(true).literal_separator(true).empty_alternates(true);
-        set.add(glob.build().expect("the patterns above are valid"));
+        set.add(glob.build().expect("the patterns are valid"));
     }
-    set.build().expect("the patterns above are valid")
+    set.build().expect("the patterns are valid")
 }

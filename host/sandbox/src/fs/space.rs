@@ -8,33 +8,46 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tempfile::TempPath;
 
 use super::FsResult;
-use crate::Limit;
+use crate::{Ends, Limit};
 
 /// A budget of bytes in a private host folder.
 pub struct Space {
     folder: PathBuf,
-    name: &'static str,
     limit: u64,
-    used: AtomicU64,
+    /// What is said when it is passed.
+    passed: Limit,
+    used: Arc<AtomicU64>,
     whole: Option<Arc<Space>>,
 }
 
 impl Space {
-    /// `name` is how the limit is called when it is hit.
-    pub fn new(folder: &Path, name: &'static str, limit: u64) -> Arc<Self> {
-        Arc::new(Self { folder: folder.into(), name, limit, used: 0.into(), whole: None })
+    /// A run's whole budget. Whatever else writes for the run adds its bytes to `used`.
+    pub fn new(folder: &Path, limit: u64, used: Arc<AtomicU64>) -> Arc<Self> {
+        let passed = Limit::bytes("the run's files (--max-disk)", limit).ending(Ends::Run);
+        Arc::new(Self { folder: folder.into(), limit, passed, used, whole: None })
     }
 
     /// A smaller budget, whose use also counts against this one.
     pub fn part(self: &Arc<Self>, name: &'static str, limit: u64) -> Arc<Self> {
         let (folder, whole) = (self.folder.clone(), Some(self.clone()));
-        Arc::new(Self { folder, name, limit, used: 0.into(), whole })
+        let passed = Limit::bytes(name, limit).ending(Ends::Stage);
+        Arc::new(Self { folder, limit, passed, used: Arc::default(), whole })
+    }
+
+    pub fn has_room_for(&self, bytes: u64) -> Result<(), Limit> {
+        self.charge(bytes).map(|()| self.release(bytes))
+    }
+
+    /// Charges the run's budget, but not a part's, for what the host keeps about a file.
+    pub(super) fn overhead(self: &Arc<Self>, bytes: u64) -> Result<Charge, Limit> {
+        let space = self.whole.as_ref().unwrap_or(self).clone();
+        space.charge(bytes).map(|()| Charge { space, bytes })
     }
 
     fn charge(&self, bytes: u64) -> Result<(), Limit> {
         let grow = |used: u64| used.checked_add(bytes).filter(|total| *total <= self.limit);
         if self.used.fetch_update(Relaxed, Relaxed, grow).is_err() {
-            return Err(Limit::bytes(self.name, self.limit));
+            return Err(self.passed.clone());
         }
         self.whole.as_ref().map_or(Ok(()), |whole| whole.charge(bytes)).inspect_err(|_| {
             self.used.fetch_sub(bytes, Relaxed);
@@ -49,17 +62,28 @@ impl Space {
     }
 }
 
-/// One scratch file. Dropping it deletes it and frees its share of the space.
+/// A share of a space, freed when dropped.
+pub(super) struct Charge {
+    space: Arc<Space>,
+    bytes: u64,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.space.release(self.bytes);
+    }
+}
+
+/// One scratch file. Dropping it deletes it.
 pub(super) struct Blob {
     path: TempPath,
-    charged: u64,
-    space: Arc<Space>,
+    charge: Charge,
 }
 
 impl Blob {
     pub fn new(space: &Arc<Space>) -> FsResult<Self> {
         let path = tempfile::NamedTempFile::new_in(&space.folder)?.into_temp_path();
-        Ok(Self { path, charged: 0, space: space.clone() })
+        Ok(Self { path, charge: Charge { space: space.clone(), bytes: 0 } })
     }
 
     pub fn path(&self) -> &Path {
@@ -68,17 +92,12 @@ impl Blob {
 
     /// Opens the file for a change after which it has `len` bytes. Holes are charged too.
     pub fn open_for(&mut self, len: u64) -> FsResult<fs::File> {
-        match len.checked_sub(self.charged) {
-            Some(growth) => self.space.charge(growth)?,
-            None => self.space.release(self.charged - len),
+        let Charge { space, bytes } = &mut self.charge;
+        match len.checked_sub(*bytes) {
+            Some(growth) => space.charge(growth)?,
+            None => space.release(*bytes - len),
         }
-        self.charged = len;
+        *bytes = len;
         Ok(fs::File::options().write(true).open(&self.path)?)
-    }
-}
-
-impl Drop for Blob {
-    fn drop(&mut self) {
-        self.space.release(self.charged);
     }
 }

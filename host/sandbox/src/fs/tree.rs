@@ -9,6 +9,7 @@ use super::base::Base;
 use super::changes::{Changes, Found, Node};
 use super::file::{File, SECRET};
 use super::space::Space;
+use super::version::Difference;
 use super::{FsError, FsResult, join};
 
 /// A folder tree. Paths in it are relative, and its root is the empty path.
@@ -24,17 +25,17 @@ pub(super) type Witness<'a> = &'a dyn Fn(&str, Option<&Node>) -> FsResult<()>;
 
 impl Tree {
     pub fn empty(space: &Arc<Space>) -> Arc<Self> {
-        Self::new(Changes::new(None), None, space)
+        Self::new(Changes::new(None, space), None, space)
     }
 
     /// A copy-on-write view of `base`.
     pub fn over(base: Arc<Base>, space: &Arc<Space>) -> Arc<Self> {
-        Self::new(Changes::new(Some(base)), None, space)
+        Self::new(Changes::new(Some(base), space), None, space)
     }
 
     /// A folder that takes one file, of this name.
     pub fn for_one_file(name: &str, space: &Arc<Space>) -> Arc<Self> {
-        Self::new(Changes::new(None), Some(name.into()), space)
+        Self::new(Changes::new(None, space), Some(name.into()), space)
     }
 
     /// A tree that starts as this one is now, and then goes its own way.
@@ -62,7 +63,7 @@ impl Tree {
     /// Forgets every change.
     pub fn clear(&self) {
         let mut changes = self.changes.lock();
-        *changes = Changes::new(changes.base.clone());
+        *changes = Changes::new(changes.base.clone(), &self.space);
     }
 
     /// The readable file at `path`, if there is one.
@@ -95,6 +96,20 @@ impl Tree {
             next += 1;
         }
         Ok(all)
+    }
+
+    /// Each path that holds something else than in the base, in path order.
+    pub fn differences(&self) -> std::io::Result<Vec<Difference>> {
+        self.changes.lock().differences()
+    }
+
+    pub(super) fn why_hidden(&self, path: &str) -> Option<FsError> {
+        self.changes.lock().why_hidden(path)
+    }
+
+    /// Notes the hash that the base's file at `path` had when a guest read it.
+    pub(super) fn note_seen(&self, path: &str, sha256: String) {
+        self.changes.lock().base.iter().for_each(|base| base.note_seen(path, sha256.clone()));
     }
 
     pub(super) fn find(&self, path: &str, follow_last: bool) -> FsResult<Found> {
@@ -170,7 +185,9 @@ impl Tree {
     fn allow(&self, changes: &Changes, path: &str, node: &Node) -> FsResult<()> {
         match node {
             Node::Link(_) => return Err(FsError::Denied(NO_LINKS)),
-            Node::File(file) if file.is_secret() => return Err(FsError::Denied(SECRET)),
+            Node::File(file) if file.is_secret() => {
+                return Err(FsError::Withheld { path: path.into(), why: SECRET });
+            }
             _ => {}
         }
         if self.only.as_ref().is_some_and(|only| only != path || is_folder(node)) {

@@ -20,10 +20,18 @@ use super::mounts::{READ_ONLY, absolute};
 use super::streams::{FileReader, MAX_CHUNK_BYTES};
 use super::tree::NO_LINKS;
 use super::{FsError, FsResult};
+use crate::Limit;
 use crate::state::State;
 
 type Handle = Resource<Descriptor>;
-type Listing = std::vec::IntoIter<DirectoryEntry>;
+
+/// Over all the listings that a guest holds open, since each is in the host's memory.
+const MAX_LISTED: usize = 500_000;
+
+struct Listing {
+    entries: std::vec::IntoIter<DirectoryEntry>,
+    len: usize,
+}
 
 pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     types::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
@@ -63,12 +71,11 @@ impl State {
     }
 
     fn to_wasi(&self, path: &str, error: FsError) -> p2::FsError {
+        self.mounts.note_failure(path, &error);
         match error {
             FsError::Limit(limit) => p2::FsError::trap(limit),
-            FsError::Denied(why) => {
-                self.mounts.journal.note_denial(path.into(), why);
-                if why == READ_ONLY { ErrorCode::ReadOnly } else { ErrorCode::Access }.into()
-            }
+            FsError::Denied(READ_ONLY) => ErrorCode::ReadOnly.into(),
+            FsError::Denied(_) | FsError::Withheld { .. } => ErrorCode::Access.into(),
             FsError::Io(error) => match code_for(&error) {
                 Some(code) => code.into(),
                 // The host's own trouble, such as a full disk, must not become a verdict.
@@ -133,11 +140,12 @@ impl types::HostDirectoryEntryStream for State {
         &mut self,
         stream: Resource<DirectoryEntryStream>,
     ) -> WasiResult<Option<DirectoryEntry>> {
-        Ok(self.table.get_mut::<Listing>(&retype(stream))?.next())
+        Ok(self.table.get_mut::<Listing>(&retype(stream))?.entries.next())
     }
 
     fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
-        Ok(self.table.delete::<Listing>(retype(stream)).map(drop)?)
+        self.listed -= self.table.delete::<Listing>(retype(stream))?.len;
+        Ok(())
     }
 }
 
@@ -211,8 +219,15 @@ impl types::HostDescriptor for State {
         folder: Handle,
     ) -> WasiResult<Resource<DirectoryEntryStream>> {
         let entries = self.on_handle(&folder, |open| self.mounts.list(&open.path))?.into_iter();
+        let len = entries.len();
+        self.listed += len;
+        if self.listed > MAX_LISTED {
+            let limit = Limit::count("the entries of open folders", MAX_LISTED as u64);
+            return Err(p2::FsError::trap(limit));
+        }
         let entries = entries.map(|(name, node)| DirectoryEntry { type_: kind(&node), name });
-        Ok(retype(self.table.push::<Listing>(entries.collect::<Vec<_>>().into_iter())?))
+        let entries = entries.collect::<Vec<_>>().into_iter();
+        Ok(retype(self.table.push(Listing { entries, len })?))
     }
 
     async fn create_directory_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {

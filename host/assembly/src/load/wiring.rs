@@ -1,0 +1,58 @@
+//! Faults that only show once the whole graph is read: in what its nodes pass to each other.
+
+use std::collections::HashSet;
+
+use crate::fault::{Code, Fault, did_you_mean};
+use crate::graph::{Assembly, FlowId, Kind};
+use crate::inputs::Inputs;
+use crate::reach::Depth;
+
+/// With any other fault, a part of the graph may be missing, and more faults would follow from that.
+const LEAVE_THE_GRAPH_WHOLE: [Code; 15] = [
+    Code::BodyMissing,
+    Code::BodyUnexpected,
+    Code::ChooserInvalid,
+    Code::ContainerCheck,
+    Code::FrontmatterInvalid,
+    Code::GateConflict,
+    Code::HookDuplicate,
+    Code::KeyMissing,
+    Code::KeyUnknown,
+    Code::NotRunnable,
+    Code::SchemaDuplicate,
+    Code::SchemaInvalid,
+    Code::SkillInvalid,
+    Code::SlotReserved,
+    Code::ValueInvalid,
+];
+
+/// `known` are the assembly's faults so far.
+pub(super) fn check(assembly: &Assembly, known: &[Fault]) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    if !known.iter().all(|fault| LEAVE_THE_GRAPH_WHOLE.contains(&fault.code)) {
+        return faults;
+    }
+    let faulty: HashSet<&str> = known.iter().map(|fault| fault.path.as_str()).collect();
+    for flow in (0..assembly.all_flows.len()).map(FlowId) {
+        for (id, arrivals) in Inputs::of(assembly, flow, Depth::ROOT, "txt").at {
+            let node = &assembly[id];
+            if let Some((name, sources)) = arrivals.collision() {
+                let sentence =
+                    format!("Two of its inputs would be named `{name}`: {sources}. Rename one.");
+                faults.push(Fault::new(Code::InputCollision, &node.file, sentence));
+            }
+            let Kind::Fanout(fanout) = &node.kind else { continue };
+            // At its last depth, a DESCEND no longer has itself in scope.
+            let last = Depth { calls: 0, own: assembly[flow].max_depth.unwrap_or(1) };
+            if !faulty.contains(node.file.as_str())
+                && assembly.callee(flow, id, last, &fanout.subflow).is_none()
+            {
+                let scope = assembly.scope(flow, id, last);
+                let nearest = did_you_mean(&fanout.subflow, scope.keys().map(String::as_str));
+                let sentence = format!("No subflow `{}` is in scope.{nearest}", fanout.subflow);
+                faults.push(Fault::new(Code::ValueInvalid, &node.file, sentence));
+            }
+        }
+    }
+    faults
+}

@@ -1,0 +1,127 @@
+//! What an assembly would need, worked out without running any of it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use lockgate_assembly::{Job, Program, ProgramKind};
+use lockgate_sandbox::fs::{Access, File, Mount, Space, Tree};
+use lockgate_sandbox::{Builtin, Call, Entropy, Sandbox};
+use serde::Serialize;
+
+use crate::budget::Budget;
+use crate::guests::{objection, programs};
+use crate::home::Home;
+use crate::log::Observer;
+use crate::settings::Settings;
+
+const READING_TIME: Duration = Duration::from_secs(10);
+
+pub struct Audit {
+    pub programs: Vec<ProgramNeeds>,
+    pub intelligences: Vec<IntelligenceNeed>,
+    /// What would bound a run that is given no flag.
+    pub budget: Budget,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProgramNeeds {
+    pub path: String,
+    /// `wasm`, `native`, or an interpreter's name.
+    pub runs_on: String,
+    /// The commands that a script names and the shell lacks.
+    pub lacking_commands: Vec<String>,
+    pub imports: BTreeSet<String>,
+    /// Whether it can make HTTP requests, which need a grant.
+    pub uses_network: bool,
+    /// Why it would not run.
+    pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct IntelligenceNeed {
+    pub name: String,
+    /// The home's model of that name.
+    pub model: Option<String>,
+    pub provider: Option<String>,
+}
+
+impl Audit {
+    pub async fn of(job: &Job, home: &Home, observer: &dyn Observer) -> anyhow::Result<Self> {
+        let (sandbox, mut all) = (Sandbox::new(&home.cache)?, Vec::new());
+        for program in programs(job) {
+            let (path, problem) = (program.path.clone(), objection(program));
+            let mut needs = ProgramNeeds { path, problem, ..ProgramNeeds::default() };
+            match &program.kind {
+                ProgramKind::Native => needs.runs_on = "native".into(),
+                ProgramKind::Wasm => needs.read_imports(program),
+                ProgramKind::Script { interpreter, .. } => {
+                    needs.runs_on = interpreter.clone();
+                    if needs.problem.is_none() {
+                        needs.read_commands(program, &sandbox, home, observer).await?;
+                    }
+                }
+            }
+            all.push(needs);
+        }
+        let agents = job.reachable().filter(|(node, _)| node.has_agent());
+        let names: BTreeSet<String> =
+            agents.map(|(_, options)| options.intelligence.value).collect();
+        let intelligences = names.into_iter().map(|name| {
+            let row = job.config.intelligences.get(&name);
+            let provider = row.and_then(|row| row.provider.clone());
+            IntelligenceNeed { model: row.map(|row| row.model.clone()), provider, name }
+        });
+        let settings = Settings::read(home).map_err(|fault| anyhow::anyhow!(fault.sentence))?;
+        let budget = Budget::new(settings.limits);
+        Ok(Self { programs: all, intelligences: intelligences.collect(), budget })
+    }
+}
+
+impl ProgramNeeds {
+    fn read_imports(&mut self, program: &Program) {
+        self.runs_on = "wasm".into();
+        match lockgate_sandbox::imports(&program.file.bytes) {
+            Ok(imports) => self.imports = imports,
+            Err(error) => self.problem = Some(format!("It is not valid WebAssembly ({error}).")),
+        }
+        self.uses_network = self.imports.iter().any(|name| name.starts_with("wasi:http/outgoing"));
+        let is_offered = |name: &&String| {
+            ["wasi:", "lockgate:plugin/"].iter().any(|ours| name.starts_with(ours))
+                || *name == "wasi_snapshot_preview1"
+        };
+        if let Some(name) = self.imports.iter().find(|name| !is_offered(name)) {
+            self.problem = Some(format!("It imports `{name}`, which Lockgate does not offer."));
+        }
+    }
+
+    /// The shell reads the script, so that no stranger's text is parsed outside the sandbox.
+    async fn read_commands(
+        &mut self,
+        program: &Program,
+        sandbox: &Sandbox,
+        home: &Home,
+        observer: &dyn Observer,
+    ) -> anyhow::Result<()> {
+        let shell =
+            sandbox.builtin(Builtin::Shell, || observer.compiling(Builtin::Shell.name()))?;
+        // The mount is read-only, so nothing is ever put in this space's folder.
+        let tree = Tree::empty(&Space::new(&home.cache, u64::MAX, Default::default()));
+        tree.add("script", &File::from_bytes(program.file.bytes.clone()))?;
+        let mut call = Call::bare(Entropy::fresh(), READING_TIME, Default::default());
+        call.mounts.push(Mount::new("/script", &tree, Access::Read));
+        let arguments = ["sh", "--list-foreign-commands", "/script/script"].map(String::from);
+        let outcome = shell.interpret(&call, &arguments).await;
+        let printed = String::from_utf8_lossy(&outcome.printed);
+        match outcome.result {
+            Ok(0) => {
+                self.uses_network = printed.lines().any(|name| name == "curl");
+                let lacking = printed.lines().filter(|name| *name != "curl");
+                self.lacking_commands = lacking.map(Into::into).collect();
+            }
+            Ok(_) => self.problem = Some(format!("The shell cannot read it: {}", printed.trim())),
+            Err(halt) => self.problem = Some(format!("The shell {halt} while reading it.")),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,246 @@
+//! Putting a run's changes into the user's directory. This is the only code that writes there.
+//!
+//! A path is done, still to do, or in conflict, by what it holds now. So no state is kept, and
+//! applying again finishes an apply that was cut short.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::Context;
+use cap_fs_ext::DirExt;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use lockgate_record::{Version, ViewChange};
+use rustix::fs::{Access, AtFlags, accessat};
+use sha2::{Digest, Sha256};
+
+use super::{Changes, is_in_git_data};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApplyError {
+    #[error("the run had no directory")]
+    NoWorkspace,
+    /// Each path, and what stands in its way. Nothing was changed.
+    #[error("{} paths are in conflict", .0.len())]
+    Conflicts(Vec<(String, &'static str)>),
+    /// Each path, and what kind of file it is. Nothing was changed.
+    #[error("{} paths need force", .0.len())]
+    Risky(Vec<(String, &'static str)>),
+    /// Nothing was changed.
+    #[error("{0:#}")]
+    Unusable(anyhow::Error),
+    #[error("{0:#}")]
+    CutShort(anyhow::Error),
+}
+
+/// What a path holds, as far as a conflict goes. Modes are the user's own to change.
+#[derive(PartialEq)]
+enum Held {
+    Nothing,
+    Folder,
+    Link(String),
+    File(String),
+    Special,
+}
+
+enum State {
+    Done,
+    ToDo,
+    Conflict(&'static str),
+}
+
+impl Changes<'_> {
+    /// Returns the changes that were still to make. `force` lets [`Self::risky`] ones through.
+    pub fn apply(&self, force: bool) -> Result<Vec<&ViewChange>, ApplyError> {
+        if self.all.is_empty() {
+            return Ok(Vec::new());
+        }
+        let root = self.open_workspace()?;
+        let (mut to_do, mut conflicts) = (Vec::new(), Vec::new());
+        for change in self.all {
+            let state =
+                self.state(&root, change).context(format!("{} cannot be applied", change.path));
+            match state.map_err(ApplyError::Unusable)? {
+                State::Done => {}
+                State::ToDo => to_do.push(change),
+                State::Conflict(why) => conflicts.push((change.path.clone(), why)),
+            }
+        }
+        if !conflicts.is_empty() {
+            return Err(ApplyError::Conflicts(conflicts));
+        }
+        let is_to_do = |path: &str| to_do.binary_search_by_key(&path, |c| &c.path).is_ok();
+        let risky = self.risky().into_iter().filter(|(path, _)| !force && is_to_do(path));
+        let risky: Vec<_> = risky.map(|(path, kind)| (path.into(), kind)).collect();
+        if !risky.is_empty() {
+            return Err(ApplyError::Risky(risky));
+        }
+        let cut_short = |change: &ViewChange, error: anyhow::Error| {
+            ApplyError::CutShort(error.context(format!("{} cannot be changed", change.path)))
+        };
+        for change in to_do.iter().rev().filter(|change| starts_by_removing(change)) {
+            remove(&root, change).map_err(|error| cut_short(change, error))?;
+        }
+        for change in &to_do {
+            self.put(&root, change).map_err(|error| cut_short(change, error))?;
+        }
+        Ok(to_do)
+    }
+
+    fn open_workspace(&self) -> Result<Dir, ApplyError> {
+        let path = self.workspace.as_ref().ok_or(ApplyError::NoWorkspace)?;
+        let open = || {
+            let is_same = path.canonicalize()? == *path && !is_in_git_data(path);
+            anyhow::ensure!(is_same, "it is no longer the directory that the run saw");
+            Ok(Dir::open_ambient_dir(path, cap_std::ambient_authority())?)
+        };
+        open()
+            .with_context(|| format!("{} cannot be used", path.display()))
+            .map_err(ApplyError::Unusable)
+    }
+
+    fn state(&self, root: &Dir, change: &ViewChange) -> anyhow::Result<State> {
+        let (before, after) = (Held::from(&change.before), Held::from(&change.after));
+        let Some((folder, name)) = place(root, &change.path)? else {
+            let holder = self.change_at(change.path.rsplit_once('/').unwrap_or_default().0);
+            return Ok(match holder.map(|holder| &holder.after) {
+                _ if after == Held::Nothing => State::Done,
+                Some(Some(Version::Folder)) => self.check_content(change).map(|()| State::ToDo)?,
+                _ => State::Conflict("its folder has been removed or replaced"),
+            });
+        };
+        let now = Held::at(&folder, name)?;
+        let is_half_done = now == Held::Nothing && starts_by_removing(change);
+        if now == after {
+            return Ok(State::Done);
+        } else if now != before && !is_half_done {
+            return Ok(State::Conflict(match before {
+                Held::Nothing => "something that the run did not see is there",
+                _ => "it has changed since the run read it",
+            }));
+        }
+        if now == Held::Folder && after != Held::Nothing {
+            for entry in folder.read_dir(name)? {
+                let inside = format!("{}/{}", change.path, entry?.file_name().to_string_lossy());
+                if self.change_at(&inside).is_none() {
+                    return Ok(State::Conflict("it holds something that the run did not see"));
+                }
+            }
+        }
+        accessat(&folder, ".", Access::WRITE_OK, AtFlags::empty())
+            .context("its folder cannot be written")?;
+        self.check_content(change).map(|()| State::ToDo)
+    }
+
+    fn change_at(&self, path: &str) -> Option<&ViewChange> {
+        self.all.get(self.all.binary_search_by_key(&path, |change| &change.path).ok()?)
+    }
+
+    fn check_content(&self, change: &ViewChange) -> anyhow::Result<()> {
+        match &change.after {
+            Some(Version::Link { .. }) => anyhow::bail!("no run can make a link"),
+            Some(Version::File { sha256, .. }) => self.content(sha256).map(drop),
+            Some(Version::Folder) | None => Ok(()),
+        }
+    }
+
+    /// A file is written beside its place and renamed, so it is never half there, and a hard link
+    /// to the old one keeps the old content.
+    fn put(&self, root: &Dir, change: &ViewChange) -> anyhow::Result<()> {
+        let Some(after) = &change.after else { return Ok(()) };
+        let (folder, name) = place(root, &change.path)?.context("its folder has gone")?;
+        let Version::File { sha256, executable } = after else {
+            return Ok(folder.create_dir(name)?);
+        };
+        let draft = format!(".lockgate-{}.tmp", self.run.id);
+        // One is left only by an apply that was cut short.
+        let _ = folder.remove_file(&draft);
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(if *executable { 0o777 } else { 0o666 });
+        let write = || {
+            let mut file = folder.open_with(&draft, &options)?;
+            if let Some(old) = folder.symlink_metadata(name).ok().filter(|old| old.is_file()) {
+                file.set_permissions(old.permissions())?;
+            }
+            io::copy(&mut self.content(sha256)?, &mut file)?;
+            file.sync_all()?;
+            ensure_unchanged(&folder, name, change)?;
+            Ok(folder.rename(&draft, &folder, name)?)
+        };
+        write().inspect_err(|_| _ = folder.remove_file(&draft))
+    }
+}
+
+/// A file takes another's place in one step, but a folder cannot.
+fn starts_by_removing(change: &ViewChange) -> bool {
+    matches!(
+        (&change.before, &change.after),
+        (Some(Version::Folder), _) | (Some(_), None | Some(Version::Folder))
+    )
+}
+
+fn remove(root: &Dir, change: &ViewChange) -> anyhow::Result<()> {
+    let (folder, name) = place(root, &change.path)?.context("its folder has gone")?;
+    ensure_unchanged(&folder, name, change)?;
+    let removed = match change.before {
+        Some(Version::Folder) => folder.remove_dir(name),
+        _ => folder.remove_file(name),
+    };
+    // A folder stays if it holds something that the run did not see.
+    let is_harmless = |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty);
+    Ok(removed.or_else(|error| if is_harmless(error.kind()) { Ok(()) } else { Err(error) })?)
+}
+
+/// Looks again at the last moment, since a long apply leaves time for an editor to save.
+fn ensure_unchanged(folder: &Dir, name: &str, change: &ViewChange) -> anyhow::Result<()> {
+    let now = Held::at(folder, name)?;
+    anyhow::ensure!(
+        now == Held::Nothing || now == Held::from(&change.before),
+        "it has just changed"
+    );
+    Ok(())
+}
+
+/// The folder that holds `path`, reached through no link, and the name in it.
+fn place<'a>(root: &Dir, path: &'a str) -> io::Result<Option<(Dir, &'a str)>> {
+    let (way, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let mut folder = root.try_clone()?;
+    for step in way.split_terminator('/') {
+        match folder.symlink_metadata(step) {
+            Ok(found) if found.is_dir() => folder = folder.open_dir_nofollow(step)?,
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+            _ => return Ok(None),
+        }
+    }
+    Ok(Some((folder, name)))
+}
+
+impl Held {
+    fn at(folder: &Dir, name: &str) -> io::Result<Self> {
+        Ok(match folder.symlink_metadata(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Self::Nothing,
+            Err(error) => return Err(error),
+            Ok(found) if found.is_dir() => Self::Folder,
+            Ok(found) if found.is_symlink() => {
+                let target = folder.read_link_contents(name)?;
+                Self::Link(hex::encode(Sha256::digest(target.as_os_str().as_bytes())))
+            }
+            Ok(found) if found.is_file() => {
+                let mut hasher = Sha256::new();
+                io::copy(&mut folder.open(name)?, &mut hasher)?;
+                Self::File(hex::encode(hasher.finalize()))
+            }
+            Ok(_) => Self::Special,
+        })
+    }
+}
+
+impl From<&Option<Version>> for Held {
+    fn from(version: &Option<Version>) -> Self {
+        match version {
+            None => Self::Nothing,
+            Some(Version::Folder) => Self::Folder,
+            Some(Version::Link { sha256 }) => Self::Link(sha256.clone()),
+            Some(Version::File { sha256, .. }) => Self::File(sha256.clone()),
+        }
+    }
+}

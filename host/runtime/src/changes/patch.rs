@@ -1,0 +1,160 @@
+//! A run's changes as a patch that `git apply` takes.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::time::Duration;
+
+use flate2::read::ZlibEncoder;
+use lockgate_record::{Version, ViewChange};
+use lockgate_sandbox::fs::repository_of;
+use sha1::{Digest, Sha1};
+use similar::TextDiff;
+
+use super::Changes;
+
+/// A larger file goes into the patch whole, as a binary one does.
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+/// After this, a file's diff is still right, but no longer the shortest.
+const SEARCH_TIME: Duration = Duration::from_secs(1);
+const BINARY_LINE_BYTES: u64 = 52;
+
+/// One side of one file.
+struct Side {
+    mode: &'static str,
+    file: File,
+}
+
+impl Changes<'_> {
+    /// Writes the patch. Returns the paths that it lacks, because their content is not in the run.
+    pub fn write_patch(&self, patch: &mut impl Write) -> io::Result<Vec<&str>> {
+        // Git reads a patch's paths from the top of the repository, wherever it is run.
+        let within = self.workspace.as_deref().and_then(|workspace| {
+            workspace.strip_prefix(repository_of(workspace)?).ok().map(ToOwned::to_owned)
+        });
+        let mut lacking = Vec::new();
+        for ViewChange { path, before, after } in self.all {
+            let (Ok(old), Ok(new)) = (self.side(before), self.side(after)) else {
+                lacking.push(path.as_str());
+                continue;
+            };
+            let path = within.clone().unwrap_or_default().join(path);
+            let path = &path.to_string_lossy();
+            if matches!(before, Some(Version::Link { .. })) {
+                write_file(patch, path, old, None)?;
+                write_file(patch, path, None, new)?;
+            } else {
+                write_file(patch, path, old, new)?;
+            }
+        }
+        Ok(lacking)
+    }
+
+    fn side(&self, version: &Option<Version>) -> anyhow::Result<Option<Side>> {
+        let (mode, sha256) = match version {
+            None | Some(Version::Folder) => return Ok(None),
+            Some(Version::Link { sha256 }) => ("120000", sha256),
+            Some(Version::File { sha256, executable: true }) => ("100755", sha256),
+            Some(Version::File { sha256, executable: false }) => ("100644", sha256),
+        };
+        Ok(Some(Side { mode, file: self.content(sha256)? }))
+    }
+}
+
+fn write_file(
+    patch: &mut impl Write,
+    path: &str,
+    mut old: Option<Side>,
+    mut new: Option<Side>,
+) -> io::Result<()> {
+    let (a, b) = (quoted(&format!("a/{path}")), quoted(&format!("b/{path}")));
+    let ids = format!("{}..{}", blob_id(&mut old)?, blob_id(&mut new)?);
+    let (header, from, to) = match (&old, &new) {
+        (None, None) => return Ok(()),
+        (None, Some(new)) => (format!("new file mode {}\nindex {ids}", new.mode), "/dev/null", &*b),
+        (Some(old), None) => {
+            (format!("deleted file mode {}\nindex {ids}", old.mode), &*a, "/dev/null")
+        }
+        (Some(old), Some(_)) => (format!("index {ids} {}", old.mode), &*a, &*b),
+    };
+    writeln!(patch, "diff --git {a} {b}\n{header}")?;
+    match text_of(&mut old)?.zip(text_of(&mut new)?) {
+        Some((old, new)) if old == new => Ok(()),
+        Some((old, new)) => {
+            writeln!(patch, "--- {from}\n+++ {to}")?;
+            write_hunks(patch, &old, &new)
+        }
+        None => {
+            writeln!(patch, "GIT binary patch")?;
+            write_literal(patch, new)?;
+            write_literal(patch, old)
+        }
+    }
+}
+
+/// The library's own printer would take a lone carriage return for the end of a line. Git does not.
+fn write_hunks(patch: &mut impl Write, old: &str, new: &str) -> io::Result<()> {
+    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let diff = TextDiff::configure().timeout(SEARCH_TIME).diff_slices(&old, &new);
+    for hunk in diff.unified_diff().iter_hunks() {
+        writeln!(patch, "{}", hunk.header())?;
+        for line in hunk.iter_changes() {
+            let end =
+                if line.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            write!(patch, "{}{}{end}", line.tag(), line.value())?;
+        }
+    }
+    Ok(())
+}
+
+fn write_literal(patch: &mut impl Write, side: Option<Side>) -> io::Result<()> {
+    let (size, content): (u64, Box<dyn Read>) = match side {
+        Some(Side { file, .. }) => (file.metadata()?.len(), Box::new(file)),
+        None => (0, Box::new(io::empty())),
+    };
+    writeln!(patch, "literal {size}")?;
+    let mut deflated = io::BufReader::new(ZlibEncoder::new(content, Default::default()));
+    loop {
+        let mut line = Vec::new();
+        let letter = match (&mut deflated).take(BINARY_LINE_BYTES).read_to_end(&mut line)? as u8 {
+            0 => return writeln!(patch),
+            count @ ..=26 => b'A' + (count - 1),
+            count => b'a' + (count - 27),
+        };
+        line.resize(line.len().next_multiple_of(4), 0);
+        writeln!(patch, "{}{}", char::from(letter), base85::encode(&line))?;
+    }
+}
+
+/// `None` for a binary file.
+fn text_of(side: &mut Option<Side>) -> io::Result<Option<String>> {
+    let mut bytes = Vec::new();
+    if let Some(Side { file, .. }) = side {
+        if file.metadata()?.len() > MAX_TEXT_BYTES {
+            return Ok(None);
+        }
+        file.read_to_end(&mut bytes)?;
+        file.rewind()?;
+    }
+    Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')))
+}
+
+fn blob_id(side: &mut Option<Side>) -> io::Result<String> {
+    let Some(Side { file, .. }) = side else { return Ok("0".repeat(40)) };
+    let mut hasher = Sha1::new_with_prefix(format!("blob {}\0", file.metadata()?.len()));
+    io::copy(file, &mut hasher)?;
+    file.rewind()?;
+    Ok(hex::encode(hasher.finalize()))
+}
+
+/// A path in git's quoting, if it needs that to stay one word on one line.
+fn quoted(path: &str) -> String {
+    let is_plain = |c: char| !c.is_control() && !matches!(c, '"' | '\\');
+    if path.chars().all(|c| is_plain(c) && c != ' ') {
+        return path.into();
+    }
+    let spell = |c: char| match is_plain(c) {
+        true => c.to_string(),
+        false => c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect(),
+    };
+    format!("\"{}\"", path.chars().map(spell).collect::<String>())
+}

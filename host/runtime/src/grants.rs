@@ -1,0 +1,83 @@
+//! What the operator lets a run have beyond its slots.
+
+use std::sync::Arc;
+
+use lockgate_assembly::{Code, Fault, Job, RUNTIME_VARIABLES};
+use lockgate_sandbox::AllowedHost;
+use lockgate_sandbox::fs::Revealed;
+use serde::Deserialize;
+
+/// A shorter key is a stand-in such as `none`, which any value may hold.
+const MIN_KEY_BYTES: usize = 8;
+
+/// The flags, which are also the keys of `grants` in `lockgate.yaml`.
+#[derive(Clone, Default, clap::Args, Deserialize)]
+#[command(next_help_heading = "Grants (each can be repeated)")]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Grants {
+    /// Open a git-ignored or secret path, from the top of the shared directory
+    #[arg(long, value_name = "GLOB")]
+    pub reveal: Vec<String>,
+    /// Give gates, hooks and programs a variable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub env: Vec<String>,
+    /// Let gates and hooks make HTTP requests to a host
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow_net: Vec<String>,
+    /// Its flag belongs to the job.
+    #[arg(skip)]
+    pub(crate) only_intelligence: Option<String>,
+}
+
+/// Grants that have been checked.
+pub(crate) struct Granted {
+    pub revealed: Revealed,
+    pub env: Vec<(String, String)>,
+    pub hosts: Arc<[AllowedHost]>,
+}
+
+impl Granted {
+    /// Takes the flags on top of the home's grants. `keys` are the variables that hold providers' keys.
+    pub fn new(flags: Grants, home: &Grants, keys: &[String], job: &Job) -> Result<Self, Fault> {
+        let invalid = |flag: &str, why: String| {
+            let sentence = format!("Correct the flag, or `grants` in lockgate.yaml: {why}.");
+            Fault::new(Code::ValueInvalid, flag, sentence)
+        };
+        let revealed = Revealed::new(&[home.reveal.clone(), flags.reveal].concat());
+        let revealed = revealed.map_err(|error| invalid("--reveal", error.to_string()))?;
+        let hosts = home.allow_net.iter().chain(&flags.allow_net).map(|text| {
+            text.parse().map_err(|form| invalid("--allow-net", format!("for `{text}`, {form}")))
+        });
+        let mut env: Vec<(String, String)> = Vec::new();
+        for text in home.env.iter().chain(&flags.env) {
+            let (name, value) = variable(text, keys, job).map_err(|why| invalid("--env", why))?;
+            env.retain(|(earlier, _)| *earlier != name);
+            env.push((name, value));
+        }
+        Ok(Self { revealed, env, hosts: hosts.collect::<Result<_, _>>()? })
+    }
+}
+
+fn variable(text: &str, keys: &[String], job: &Job) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').map_or((text, None), |(n, v)| (n, Some(v.into())));
+    if !name.starts_with(|c: char| !c.is_ascii_digit())
+        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        return Err("a name is letters, digits and `_`, and does not start with a digit".into());
+    }
+    let is_declared = job.assembly.slots.iter().any(|slot| slot.variable() == name);
+    if is_declared || RUNTIME_VARIABLES.contains(&name) {
+        return Err(format!("${name} is set by Lockgate"));
+    }
+    let value = value.or_else(|| std::env::var(name).ok());
+    let holds_key = |key: &&String| {
+        let secret = std::env::var(key).unwrap_or_default();
+        secret.trim().len() >= MIN_KEY_BYTES && value.iter().any(|v| v.contains(secret.trim()))
+    };
+    if let Some(key) = keys.iter().find(|key| *key == name || holds_key(key)) {
+        return Err(format!("${key} is a provider's key, which no guest can be given"));
+    }
+    let value =
+        value.ok_or_else(|| format!("${name} is not set; set it, or write {name}=VALUE"))?;
+    Ok((name.into(), value))
+}
