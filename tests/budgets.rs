@@ -108,3 +108,14 @@ fn a_budget_that_means_nothing_is_refused() {
     case.file("home/lockgate.yaml", "limits: { max-token: 5 }");
     assert_has(case.start(writes("x")).stderr, "max-token");
 }
+
+#[test]
+fn changes_too_big_for_a_stages_record_end_the_run_but_are_not_lost() {
+    let case = Case::new();
+    case.file("repo/a", "").in_stage("stage.wasm", PROBE);
+    let request = "resize a 700000\nwrite /output/work.txt x";
+    let ran = case.start_with(request, json!([]), &["--in", "repo", "--max-disk", "1MiB"]);
+    assert_has(ran.ended(2, "fault"), "--max-disk");
+    case.lockgate(&["run", "apply", "last"]).ok();
+    assert_eq!(case.read("repo/a").len(), 700_000);
+}

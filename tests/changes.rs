@@ -24,12 +24,6 @@ fn apply(case: &Case, flags: &[&str]) -> Ran {
     case.run(command.env("PATH", std::env::var_os("PATH").unwrap()))
 }
 
-fn git(folder: &Path, words: &[&str]) {
-    let ran =
-        Command::new("git").args(words).current_dir(folder).env_remove("GIT_DIR").output().unwrap();
-    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
-}
-
 /// Every file, link and folder, with what it holds.
 fn tree(folder: &Path) -> BTreeMap<String, String> {
     let entries = walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap).map(|entry| {
@@ -187,9 +181,13 @@ fn what_other_programs_act_on_needs_force() {
         ("own-hooks/pre-commit", "git"),
         ("scripts/push", "git"),
         ("bare/HEAD", "git"),
+        ("docs/rules.md", "agent"),
+        (".venv/lib/x.pth", "installed code"),
+        (".gitignore", "ignore rules"),
     ] {
         let case = Case::new();
         case.file("repo/linked/x", "").link("repo/.cursor", "linked");
+        case.file("repo/.gitignore", ".venv").link("repo/linked/CLAUDE.md", "../docs/rules.md");
         case.file("repo/scripts/push", "")
             .file("repo/own-hooks/x", "")
             .link("repo/own-hooks/pre-push", "../scripts/push");
@@ -201,6 +199,17 @@ fn what_other_programs_act_on_needs_force() {
         apply(&case, &["--force"]).ok();
         assert_eq!(case.read(&format!("repo/{path}")), "x\n");
     }
+}
+
+#[test]
+fn one_more_ignore_rule_needs_no_force_and_a_moved_file_keeps_its_mode() {
+    let case = Case::new();
+    case.file("repo/.gitignore", "a\r\n!b\r\n")
+        .file("repo/private", "p")
+        .mode("repo/private", 0o600);
+    change(&case, "echo c >> .gitignore; mv private moved", &["--apply"]).ok();
+    assert_eq!(case.path("repo/moved").metadata().unwrap().mode() & 0o777, 0o600);
+    assert_has(change(&case, "echo '!a' >> .gitignore", &["--apply"]).stderr, "--force");
 }
 
 #[test]
@@ -234,7 +243,11 @@ fn a_run_that_was_tampered_with_is_not_applied() {
             .unwrap();
         }
         let before = tree(&case.path(""));
-        assert!(apply(&case, &["--force"]).code >= 4, "{path}");
+        assert_eq!(
+            apply(&case, &["--force"]).code,
+            if path == "CONTENT" { 4 } else { 5 },
+            "{path}"
+        );
         assert_eq!(tree(&case.path("")), before);
     }
 }

@@ -107,6 +107,19 @@ fn a_granted_host_is_reached_by_gates_and_hooks_alone() {
 }
 
 #[test]
+fn curl_sends_every_part_of_a_body_or_faults() {
+    let (case, server) = (Case::new(), Server::new([Answer::new(200, "a: b", "")]));
+    let run = |options: &str| {
+        case.sh("gate.sh", &format!("curl {options} {}/", server.base_url));
+        case.start_with("go", writes("x"), &["--allow-net", address(&server)])
+    };
+    run("-H 'Connection: close' --data-raw '\"a' --data-raw 'b\"'").ok();
+    run("-d a --data-raw b").ended(2, "fault");
+    run("-H 'Host: other'").ended(2, "fault");
+    assert_eq!(server.bodies(), [json!("a&b")]);
+}
+
+#[test]
 fn a_redirect_is_checked_again_and_takes_no_login_along() {
     let second = Server::new([Answer::new(200, "a: b", "there")]);
     let onward = || Answer::new(302, &format!("location: {}/x?secret", second.base_url), "");
@@ -168,7 +181,7 @@ fn an_audit_says_what_a_flow_needs_and_runs_none_of_it() {
     let case = Case::new();
     case.document("bot/ASSEMBLY.md", "slots: { kb: The notes }", "")
         .stage("intelligence: big", "Work.");
-    case.sh("gate/1.sh", "own() { cargo test; }\nown | grep x && x=$(git log) && curl \"$URL\"");
+    case.sh("gate/1.sh", "own() { env A=1 cargo test; }\nown | grep x && x=$(sh -c 'git log') && timeout 5 curl \"$URL\"\ncommand -v go");
     case.in_stage("gate/2.wasm", PROBE).in_stage("before.py", "#!/usr/bin/env python3\n");
     let ran = case.lockgate(&["assembly", "audit", "./bot/main"]);
     for words in [

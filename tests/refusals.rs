@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn a_program_that_cannot_run_is_refused_before_the_run() {
     let wat = |text: &str| wat::parse_str(text).unwrap();
-    let programs: [(&str, Vec<u8>, &str); 9] = [
+    let programs: [(&str, Vec<u8>, &str); 10] = [
         ("gate.wasm", b"not wasm".into(), "not valid WebAssembly"),
         ("gate.wasm", PROBE[..PROBE.len() / 2].into(), "not valid WebAssembly"),
         (
@@ -21,6 +21,7 @@ fn a_program_that_cannot_run_is_refused_before_the_run() {
         ("gate", b"\x7FELF\x02\x01\x01".into(), "native program"),
         ("gate.py", b"#!/usr/bin/env python3\n".into(), "no interpreter `python3`"),
         ("gate.sh", b"\xEF\xBB\xBF#!/bin/sh\n".into(), "byte-order mark"),
+        ("gate.sh", b"#!/bin/sh\r# It always fails.\rexit 1\r".into(), "a lone CR"),
     ];
     for (name, bytes, words) in programs {
         let case = Case::new();

@@ -126,3 +126,40 @@ fn a_folder_that_holds_a_repository_cannot_be_moved() {
         ".:\nvendor\n\nvendor:\nf\n",
     );
 }
+
+#[test]
+fn the_view_hides_what_git_ignores_and_shows_what_it_tracks() {
+    let case = Case::flow();
+    let rules = "build\n/data/*\n!/data/README*\n{{name}}\n*.{js,map}\nvendor/\n";
+    case.file("repo/one/.gitignore", rules).file("my excludes", "notes");
+    for path in [
+        "BUILD",
+        "vendor/kept",
+        "vendor/other",
+        "notes",
+        "data/README",
+        "data/readme-mine",
+        "{{name}}",
+        "a.js",
+    ] {
+        case.file(&format!("repo/one/{path}"), "");
+    }
+    let one = case.path("repo/one");
+    git(&one, &["init", "--quiet"]);
+    git(&one, &["config", "core.excludesFile", case.path("my excludes").to_str().unwrap()]);
+    git(&one, &["add", "--force", "BUILD", "vendor/kept"]);
+    case.file("repo/one/build/old", "");
+    let ran = programs(
+        &case,
+        &["cd one; echo $(find . -type f | sort); mkdir -p build; echo > build/new"],
+    );
+    assert_eq!(ran.ok(), "./.gitignore ./BUILD ./a.js ./data/README ./vendor/kept\n");
+    assert!(!ran.stderr.contains("Denied"), "{}", ran.stderr);
+}
+
+#[test]
+fn sharing_a_credentials_folder_itself_opens_nothing() {
+    let case = Case::flow();
+    case.file(".aws/credentials", "CANARY").link("repo", ".aws");
+    assert_has(programs(&case, &["cat credentials"]).ok(), "ermission denied");
+}

@@ -54,3 +54,13 @@ pub fn skip(why: &str) {
     std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {why}\n").as_bytes())
         .unwrap();
 }
+
+pub fn git(folder: &std::path::Path, words: &[&str]) {
+    let ran = std::process::Command::new("git")
+        .args(words)
+        .current_dir(folder)
+        .env_remove("GIT_DIR")
+        .output()
+        .unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+}

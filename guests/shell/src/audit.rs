@@ -6,36 +6,72 @@ use bashkit::analysis::{analyze, is_command_wrapper};
 
 use crate::session::{self, CANNOT_RUN};
 
+/// A command's words. `None` is one that is worked out as the script runs.
+type Words<'a> = [Option<&'a str>];
+
+#[derive(Default)]
+struct Names {
+    called: BTreeSet<String>,
+    defined: BTreeSet<String>,
+}
+
 /// Prints each command that the script names and the shell lacks, and `curl`, which needs a grant.
-/// A command whose name is worked out at run time cannot be listed.
 pub fn list_foreign_commands(script: &str) -> u8 {
-    let found = match analyze(script) {
-        Ok(found) => found,
-        Err(error) => {
-            eprintln!("{error}");
-            return CANNOT_RUN;
-        }
-    };
+    let mut names = Names::default();
+    if let Err(error) = names.add_script(script) {
+        eprintln!("{error}");
+        return CANNOT_RUN;
+    }
     let own = session::builder().build().builtin_names();
-    let names = found.commands.iter().flat_map(|command| {
-        let name = command.name.as_deref();
-        // As in `env pytest`. With options in between, as in `command -v`, it is not so plain.
-        let first = command.args.first().and_then(Option::as_deref);
-        let wrapped =
-            first.filter(|word| name.is_some_and(is_command_wrapper) && is_bare_name(word));
-        name.into_iter().chain(wrapped)
-    });
-    let names: BTreeSet<&str> = names
-        .map(|name| name.strip_prefix("/usr/bin/").or(name.strip_prefix("/bin/")).unwrap_or(name))
-        .collect();
-    let is_known = |name: &str| own.iter().chain(&found.functions).any(|known| known == name);
-    names
-        .into_iter()
-        .filter(|name| *name == "curl" || !is_known(name))
-        .for_each(|name| println!("{name}"));
+    names.defined.extend(own.into_iter().filter(|name| name != "curl"));
+    names.called.difference(&names.defined).for_each(|name| println!("{name}"));
     0
 }
 
-fn is_bare_name(word: &str) -> bool {
-    word.starts_with(char::is_alphabetic) && !word.contains(['=', ' '])
+impl Names {
+    fn add_script(&mut self, script: &str) -> bashkit::Result<()> {
+        let found = analyze(script)?;
+        for command in &found.commands {
+            let words = [&command.name].into_iter().chain(&command.args);
+            self.add_command(&words.map(Option::as_deref).collect::<Vec<_>>());
+        }
+        self.defined.extend(found.functions);
+        Ok(())
+    }
+
+    fn add_command(&mut self, words: &Words) {
+        let [Some(path), rest @ ..] = words else { return };
+        let name = path.strip_prefix("/usr/bin/").or(path.strip_prefix("/bin/")).unwrap_or(path);
+        self.called.insert(name.into());
+        match (name, rest) {
+            ("command", [Some("-v" | "-V"), ..]) | ("trap", [Some("-" | "-p" | "-l"), ..]) => {}
+            ("eval" | "trap", [Some(script), ..]) => _ = self.add_script(script),
+            ("sh" | "bash", [Some(flags), Some(script), ..])
+                if flags.starts_with('-') && flags.ends_with('c') =>
+            {
+                _ = self.add_script(script);
+            }
+            ("find", _) => {
+                let parts = rest.split(|word| matches!(word, Some("-exec" | "-execdir")));
+                parts.skip(1).for_each(|command| self.add_command(command));
+            }
+            _ if is_command_wrapper(name) => self.add_command(wrapped(rest)),
+            _ => {}
+        }
+    }
+}
+
+/// Passes over the options, settings and numbers in `env -u A B=1 …` or `timeout -s KILL 5 …`.
+fn wrapped<'a>(words: &'a Words<'a>) -> &'a Words<'a> {
+    match words {
+        [Some("-s" | "-u" | "-I" | "-d" | "-a" | "-C"), _, rest @ ..] | [None, rest @ ..] => {
+            wrapped(rest)
+        }
+        [Some(word), rest @ ..]
+            if word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) =>
+        {
+            wrapped(rest)
+        }
+        command => command,
+    }
 }

@@ -21,14 +21,15 @@ struct Options {
     request: Option<String>,
     #[arg(short = 'H', long)]
     header: Vec<String>,
-    #[arg(short, long, allow_hyphen_values = true)]
+    // The order of a mix of these would be lost, so one kind is allowed.
+    #[arg(short, long, group = "body", allow_hyphen_values = true)]
     data: Vec<String>,
-    #[arg(long, allow_hyphen_values = true)]
-    data_binary: Option<String>,
-    #[arg(long, allow_hyphen_values = true)]
-    data_raw: Option<String>,
-    #[arg(long)]
-    json: Option<String>,
+    #[arg(long, group = "body", allow_hyphen_values = true)]
+    data_binary: Vec<String>,
+    #[arg(long, group = "body", allow_hyphen_values = true)]
+    data_raw: Vec<String>,
+    #[arg(long, group = "body")]
+    json: Vec<String>,
     #[arg(short, long)]
     user: Option<String>,
     #[arg(short, long)]
@@ -122,7 +123,8 @@ async fn body(options: &Options, context: &CommandContext<'_>) -> Result<Option<
     for text in options.data_binary.iter().chain(&options.json) {
         parts.push(read_if_named(text, context).await?);
     }
-    Ok((!parts.is_empty()).then(|| parts.join(&b'&')))
+    let between: &[u8] = if options.json.is_empty() { b"&" } else { b"" };
+    Ok((!parts.is_empty()).then(|| parts.join(between)))
 }
 
 /// `text` itself, or what `@FILE` or `@-` names.
@@ -178,7 +180,9 @@ fn headers(options: &Options, has_body: bool) -> Vec<(String, String)> {
     let given = options.header.iter().filter_map(|header| header.split_once(':'));
     let mut headers: Vec<(String, String)> =
         given.map(|(name, value)| (name.to_lowercase(), value.trim().into())).collect();
-    let kind = if options.json.is_some() {
+    // Connections are the host's business.
+    headers.retain(|(name, _)| !["connection", "keep-alive"].contains(&name.as_str()));
+    let kind = if !options.json.is_empty() {
         "application/json"
     } else {
         "application/x-www-form-urlencoded"
@@ -213,6 +217,6 @@ fn failed(error: http::Error) -> Failed {
             (7, "Failed to connect: the sandbox has no grant for that address".into())
         }
         http::Error::Transport(message) => (7, format!("Failed to connect: {message}")),
-        http::Error::Invalid(message) => (3, message),
+        http::Error::Invalid(message) => unsupported(&message),
     }
 }

@@ -16,6 +16,15 @@ pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";
 pub(crate) const BOM_SENTENCE: &str =
     "It starts with a byte-order mark. Save it as UTF-8 without one.";
 
+pub(crate) const CR_SENTENCE: &str =
+    "Its lines end in a lone CR. Save it with LF or CRLF line ends.";
+
+/// Whether the first line runs on past a carriage return, as in a file from a classic Mac.
+pub(crate) fn has_cr_line_ends(bytes: &[u8]) -> bool {
+    let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    first_line.trim_ascii_end().contains(&b'\r')
+}
+
 pub(crate) struct Document {
     pub fields: Fields,
     /// With LF line ends, without comments, and trimmed.
@@ -26,6 +35,7 @@ impl Document {
     pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, Fault> {
         let (fields, body) = frontmatter(path, bytes)?.ok_or_else(|| {
             let sentence = "It has no frontmatter. Start it with two lines that each hold `---`.";
+            let sentence = if has_cr_line_ends(bytes) { CR_SENTENCE } else { sentence };
             Fault::new(Code::FrontmatterInvalid, path, sentence).at_line(Some(1))
         })?;
         Ok(Self { fields, body: markdown::without_comments(&text(body)).trim().into() })

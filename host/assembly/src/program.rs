@@ -1,6 +1,6 @@
 //! A gate, a hook or a stage's program, and what it takes to run it.
 
-use crate::document::{BOM_SENTENCE, has_bom};
+use crate::document::{BOM_SENTENCE, CR_SENTENCE, has_bom, has_cr_line_ends};
 use crate::fault::{Code, Fault};
 use crate::snapshot::{Entry, SourceFile};
 
@@ -62,6 +62,8 @@ fn kind_of(name: &str, file: &SourceFile) -> Result<ProgramKind, &'static str> {
         Ok(ProgramKind::Native)
     } else if has_bom(&file.bytes) {
         Err(BOM_SENTENCE)
+    } else if has_cr_line_ends(&file.bytes) {
+        Err(CR_SENTENCE)
     } else {
         shebang(&file.bytes).ok_or("It has no shebang. Start it with a line such as `#!/bin/sh`.")
     }

@@ -10,13 +10,19 @@ pub struct ViewChange {
     pub after: Option<Version>,
 }
 
-/// The content of a file, or a link's target, is kept as `files/<sha256>`.
+/// The content of a file, or a link's target, is kept as `files/<sha256>`. A `mode` is Unix
+/// permission bits; a new file's are 0o666, before the umask.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Version {
-    File { sha256: String, executable: bool },
+    File { sha256: String, mode: u32 },
     Link { sha256: String },
     Folder,
+}
+
+/// Where a run keeps a version of a workspace file.
+pub fn content_path(sha256: &str) -> String {
+    format!("files/{sha256}")
 }
 
 impl ViewChange {

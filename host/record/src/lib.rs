@@ -11,7 +11,7 @@ mod summary;
 mod write;
 
 pub use cause::{Cause, Ending};
-pub use change::{Version, ViewChange};
+pub use change::{Version, ViewChange, content_path};
 pub use child::*;
 pub use event::*;
 pub use host::HostPaths;

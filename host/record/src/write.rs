@@ -124,13 +124,8 @@ impl RunWriter {
         Ok(Kept { path: path.into(), sha256: hex::encode(sink.hasher.finalize()), bytes })
     }
 
-    pub fn has_content(&self, sha256: &str) -> bool {
-        self.folder.join("files").join(sha256).exists()
-    }
-
-    /// Keeps a version of a workspace file, under its hash.
-    pub fn keep_content(&self, sha256: &str, content: impl Read) -> io::Result<()> {
-        self.keep(&format!("files/{sha256}"), content).map(drop)
+    pub fn has(&self, path: &str) -> bool {
+        self.folder.join(path).exists()
     }
 
     fn open(&self, path: &str, options: &fs::OpenOptions) -> io::Result<File> {

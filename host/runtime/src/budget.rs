@@ -64,7 +64,7 @@ impl FromStr for Time {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let unit = if text.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
+        let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
         let time = format!("{text}{unit}").parse::<jiff::SignedDuration>().ok();
         let time = time.filter(|time| time.is_positive()).map(|time| Self(time.unsigned_abs()));
         time.ok_or("write a time above 0, in seconds or as in 20m or 48h")

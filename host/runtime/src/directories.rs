@@ -86,7 +86,7 @@ impl Directories {
 }
 
 /// `path` with its links resolved, though its end may not exist yet.
-fn real(path: &Path) -> PathBuf {
+pub(crate) fn real(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let resolved = path
         .ancestors()

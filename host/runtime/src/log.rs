@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::Request;
-use lockgate_record::{Attempt, Entry, Event, RequestFile, RunStart, RunWriter, Summary};
+use lockgate_record::{Attempt, Entry, Event, Kept, RequestFile, RunStart, RunWriter, Summary};
 use lockgate_sandbox::fs::{File, Space};
 use lockgate_sandbox::{Call, Ends, Entropy, Halt, Limit};
 use parking_lot::Mutex;
@@ -127,16 +127,22 @@ impl RunLog {
     /// Called before anything new starts.
     pub fn check_not_stopped(&self) -> Outcome<()> {
         // The record's own writes are counted but never refused, so this is where they can end it.
-        self.within_budget(self.space.has_room_for(0))?;
+        self.within_budget(self.space.reserve(0))?;
         self.stop.reason().map_or(Ok(()), |_| Err(Failure::stopped(&self.stop)))
     }
 
     /// Stops the whole run if `spent` passed a limit.
-    pub fn within_budget(&self, spent: Result<(), Limit>) -> Outcome<()> {
+    pub fn within_budget<T>(&self, spent: Result<T, Limit>) -> Outcome<T> {
         spent.map_err(|limit| {
             self.stop.because(Reason::Budget(limit));
             Failure::stopped(&self.stop)
         })
+    }
+
+    /// Copies a guest's file into the run, if the budget has room for it.
+    pub fn keep(&self, path: &str, file: &File) -> Outcome<Kept> {
+        let _room = self.within_budget(self.space.reserve(file.size()))?;
+        Ok(self.writer.keep(path, file.reader())?)
     }
 
     /// Fails if what halted a guest ends the whole run.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use lockgate_assembly::{FlowId, Job};
@@ -101,7 +102,7 @@ impl Prepared {
             let _ = log.writer.abandon();
         })?;
 
-        let _deadline = stop_at_deadline(log.clone());
+        let _deadline = stop_after(log.budget.deadline, log.stop.clone());
         let outcome = async {
             id_file.iter().try_for_each(|path| write_id(path, &log.writer.id()))?;
             FlowRun::root(shared.clone(), log.clone()).walk(request).await
@@ -140,10 +141,10 @@ impl Shared {
     }
 }
 
-fn stop_at_deadline(log: Arc<RunLog>) -> AbortOnDropHandle<()> {
+fn stop_after(deadline: Duration, stop: Stop) -> AbortOnDropHandle<()> {
     AbortOnDropHandle::new(tokio::spawn(async move {
-        tokio::time::sleep(log.budget.deadline).await;
-        log.stop.because(Reason::Budget(Limit::seconds("time (--deadline)", log.budget.deadline)));
+        tokio::time::sleep(deadline).await;
+        stop.because(Reason::Budget(Limit::seconds("time (--deadline)", deadline)));
     }))
 }
 

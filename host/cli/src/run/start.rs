@@ -19,6 +19,8 @@ use crate::error::Error;
 use crate::out::{self, Out};
 
 const MAX_RESULT_BYTES: usize = 65_536;
+/// Few enough to leave the result within its size. `run show` has them all.
+const MAX_DENIALS: usize = 5;
 
 /// Returns the run's exit code.
 pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
@@ -117,6 +119,7 @@ fn result(finished: &Finished) -> Result<Value, Error> {
         "endedAt": summary.ended_at,
         "reason": reason,
         "terminalStage": summary.failed_at,
+        "denials": Some(words::denials(summary).take(MAX_DENIALS).collect::<Vec<_>>()).filter(|some| !some.is_empty()),
         "changedPaths": Some(summary.changes.len()).filter(|count| *count > 0),
         "correlation": start.and_then(|start| start.correlation.as_ref()),
     });

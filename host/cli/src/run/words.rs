@@ -68,11 +68,16 @@ pub fn left(run: &Run) -> Vec<String> {
     lines
 }
 
-/// What the run was denied, as lines. Those that a flag would allow come first.
+/// Those that a flag would allow come first.
+pub fn denials(summary: &Summary) -> impl Iterator<Item = &Denial> {
+    let (liftable, others): (Vec<_>, _) =
+        summary.denials.iter().partition(|denial| denial.allow.is_some());
+    liftable.into_iter().chain(others)
+}
+
+/// What the run was denied, as lines.
 pub fn denied(summary: &Summary) -> Vec<String> {
-    let mut denials: Vec<&Denial> = summary.denials.iter().collect();
-    denials.sort_by_key(|denial| denial.allow.is_none());
-    let lines = denials.into_iter().map(|Denial { target, why, allow }| match allow {
+    let lines = denials(summary).map(|Denial { target, why, allow }| match allow {
         Some(flag) => format!("{target}: {why}. To allow it: {flag}"),
         None => format!("{target}: {why}"),
     });

@@ -148,14 +148,14 @@ impl Changes<'_> {
     fn put(&self, root: &Dir, change: &ViewChange) -> anyhow::Result<()> {
         let Some(after) = &change.after else { return Ok(()) };
         let (folder, name) = place(root, &change.path)?.context("its folder has gone")?;
-        let Version::File { sha256, executable } = after else {
+        let Version::File { sha256, mode } = after else {
             return Ok(folder.create_dir(name)?);
         };
         let draft = format!(".lockgate-{}.tmp", self.run.id);
         // One is left only by an apply that was cut short.
         let _ = folder.remove_file(&draft);
         let mut options = OpenOptions::new();
-        options.write(true).create_new(true).mode(if *executable { 0o777 } else { 0o666 });
+        options.write(true).create_new(true).mode(mode & 0o777);
         let write = || {
             let mut file = folder.open_with(&draft, &options)?;
             if let Some(old) = folder.symlink_metadata(name).ok().filter(|old| old.is_file()) {

@@ -11,17 +11,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use lockgate_record::{Event, HostPaths, Kept, Run, Version, ViewChange, open_kept};
+use lockgate_record::{Event, HostPaths, Kept, Run, Version, ViewChange, content_path, open_kept};
 use lockgate_sandbox::fs::{self, Difference, Hashed, Tree};
 
 use crate::log::RunLog;
 
 /// Records how `view` differs from the user's directory, with the content of both sides.
+/// No budget refuses this, so that a run that has spent one loses no work.
 pub(crate) fn keep(view: &Tree, log: &RunLog) -> io::Result<()> {
     let keep_content = |Hashed { file, sha256 }: Hashed| -> io::Result<String> {
+        let path = content_path(&sha256);
         // A file that the user has changed since the run read it is no longer to be had.
-        if !log.writer.has_content(&sha256) && file.sha256().is_ok_and(|now| now == sha256) {
-            log.writer.keep_content(&sha256, file.reader())?;
+        if !log.writer.has(&path) && file.sha256().is_ok_and(|now| now == sha256) {
+            log.writer.keep(&path, file.reader())?;
         }
         Ok(sha256)
     };
@@ -29,8 +31,8 @@ pub(crate) fn keep(view: &Tree, log: &RunLog) -> io::Result<()> {
         Ok(match version {
             fs::Version::Folder => Version::Folder,
             fs::Version::Link(target) => Version::Link { sha256: keep_content(target)? },
-            fs::Version::File { content, executable } => {
-                Version::File { sha256: keep_content(content)?, executable }
+            fs::Version::File { content, mode } => {
+                Version::File { sha256: keep_content(content)?, mode }
             }
         })
     };
@@ -70,12 +72,35 @@ impl<'a> Changes<'a> {
     pub fn risky(&self) -> Vec<(&'a str, &'static str)> {
         let risks = risk::Risks::new(self.workspace.as_deref());
         let files = self.all.iter().filter(|change| change.is_of_file());
-        files.filter_map(|change| Some((change.path.as_str(), risks.of(&change.path)?))).collect()
+        let risk_of = |change: &ViewChange| {
+            risks.of(&change.path).or_else(|| self.may_unignore(change).then_some(risk::UNIGNORES))
+        };
+        files.filter_map(|change| Some((change.path.as_str(), risk_of(change)?))).collect()
+    }
+
+    /// Whether it takes a rule out of a `.gitignore`, or puts in a negation.
+    fn may_unignore(&self, ViewChange { path, before, after }: &ViewChange) -> bool {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        if !name.eq_ignore_ascii_case(".gitignore") {
+            return false;
+        }
+        let text = |version: &Option<Version>| match version {
+            Some(Version::File { sha256, .. }) => {
+                io::read_to_string(self.content(sha256).ok()?).ok()
+            }
+            Some(Version::Link { .. }) => None,
+            Some(Version::Folder) | None => Some(String::new()),
+        };
+        let (Some(old), Some(new)) = (text(before), text(after)) else { return true };
+        let mut old_rules =
+            old.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).peekable();
+        let mut added = new.lines().filter(|line| old_rules.next_if_eq(line).is_none());
+        added.any(|line| line.contains('!') && !line.starts_with('#')) || old_rules.next().is_some()
     }
 
     /// A kept file, once it is seen to be the recorded one.
     fn content(&self, sha256: &str) -> anyhow::Result<File> {
-        let kept = Kept { path: format!("files/{sha256}"), sha256: sha256.into(), bytes: 0 };
+        let kept = Kept { path: content_path(sha256), sha256: sha256.into(), bytes: 0 };
         open_kept(&self.run.folder, &kept)
     }
 }
@@ -88,4 +113,12 @@ fn is_git(name: &str) -> bool {
 
 pub(crate) fn is_in_git_data(path: &Path) -> bool {
     path.iter().any(|name| is_git(&name.to_string_lossy()))
+}
+
+/// Empty if `folder` is the top of a repository, or in none.
+fn path_in_repository(folder: &Path) -> PathBuf {
+    fs::repository_of(folder)
+        .and_then(|top| folder.strip_prefix(top).ok())
+        .unwrap_or(Path::new(""))
+        .into()
 }

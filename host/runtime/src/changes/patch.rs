@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use flate2::read::ZlibEncoder;
 use lockgate_record::{Version, ViewChange};
-use lockgate_sandbox::fs::repository_of;
 use sha1::{Digest, Sha1};
 use similar::TextDiff;
 
-use super::Changes;
+use super::{Changes, path_in_repository};
 
 /// A larger file goes into the patch whole, as a binary one does.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
@@ -28,16 +27,14 @@ impl Changes<'_> {
     /// Writes the patch. Returns the paths that it lacks, because their content is not in the run.
     pub fn write_patch(&self, patch: &mut impl Write) -> io::Result<Vec<&str>> {
         // Git reads a patch's paths from the top of the repository, wherever it is run.
-        let within = self.workspace.as_deref().and_then(|workspace| {
-            workspace.strip_prefix(repository_of(workspace)?).ok().map(ToOwned::to_owned)
-        });
+        let within = self.workspace.as_deref().map(path_in_repository).unwrap_or_default();
         let mut lacking = Vec::new();
         for ViewChange { path, before, after } in self.all {
             let (Ok(old), Ok(new)) = (self.side(before), self.side(after)) else {
                 lacking.push(path.as_str());
                 continue;
             };
-            let path = within.clone().unwrap_or_default().join(path);
+            let path = within.join(path);
             let path = &path.to_string_lossy();
             if matches!(before, Some(Version::Link { .. })) {
                 write_file(patch, path, old, None)?;
@@ -53,8 +50,8 @@ impl Changes<'_> {
         let (mode, sha256) = match version {
             None | Some(Version::Folder) => return Ok(None),
             Some(Version::Link { sha256 }) => ("120000", sha256),
-            Some(Version::File { sha256, executable: true }) => ("100755", sha256),
-            Some(Version::File { sha256, executable: false }) => ("100644", sha256),
+            Some(Version::File { sha256, mode }) if mode & 0o100 != 0 => ("100755", sha256),
+            Some(Version::File { sha256, .. }) => ("100644", sha256),
         };
         Ok(Some(Side { mode, file: self.content(sha256)? }))
     }

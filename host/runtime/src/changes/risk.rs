@@ -1,18 +1,22 @@
 //! The files that other programs act on unasked, so that a change to one can run code outside.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use globset::GlobSet;
-use lockgate_sandbox::fs::at_any_depth;
+use lockgate_sandbox::fs::{at_any_depth, git_path, repository_of};
+use walkdir::{DirEntry, WalkDir};
 
+use super::path_in_repository;
+use crate::directories::real;
+
+pub(super) const UNIGNORES: &str = "ignore rules, which also keep files from later runs";
 const GIT: &str = "git or git-hook configuration";
 
 const KINDS: [(&str, &[&str]); 4] = [
     (
         "CI configuration",
         &[
-            ".{github,gitlab,gitea,forgejo,circleci,buildkite,woodpecker,teamcity,ci}{,/**}",
+            ".{github,gitlab,gitea,forgejo,circleci,buildkite,woodpecker,teamcity,semaphore,tekton,ci}{,/**}",
             ".{gitlab-ci,travis,drone,cirrus,woodpecker,appveyor}.{yml,yaml}",
             "{azure-pipelines,bitbucket-pipelines,appveyor,cloudbuild,buildspec}*.{yml,yaml}",
             "Jenkinsfile*",
@@ -22,7 +26,7 @@ const KINDS: [(&str, &[&str]); 4] = [
         "editor or shell configuration",
         &[
             ".{vscode,idea,zed,helix,fleet,devcontainer,cargo}{,/**}",
-            ".{devcontainer.json,exrc,vimrc,nvimrc,nvim.lua,dir-locals.el,envrc}",
+            ".{devcontainer.json,exrc,vimrc,nvimrc,nvim.lua,lazy.lua,dir-locals.el,envrc}",
             ".{bashrc,bash_profile,profile,zshrc,zshenv,zprofile}",
             "{,.}{mise,rust-analyzer}.toml",
             "*.{code-workspace,sublime-project}",
@@ -39,16 +43,25 @@ const KINDS: [(&str, &[&str]); 4] = [
     (
         "agent configuration",
         &[
-            ".{agents,claude,codex,cursor,gemini,windsurf,continue,roo,kiro,pi,opencode}{,/**}",
+            ".{agents,claude,codex,cursor,gemini,windsurf,continue,roo,kiro,kilocode,junie,amazonq,pi,opencode}{,/**}",
             ".{cursorrules,windsurfrules,clinerules,aider*}{,/**}",
-            "{AGENTS,CLAUDE,GEMINI}{,.local,.override}.md",
+            "{AGENT,AGENTS,CLAUDE,GEMINI}{,.local,.override}.md",
             "{,.}mcp.json",
             "opencode.json{,c}",
         ],
     ),
 ];
 
+/// Git does not show these, and programs load what they find in them.
+const INSTALLED: &[&str] = &[
+    "{.venv,venv,site-packages,__pycache__,node_modules,.direnv,.tox,.gradle,.terraform}{,/**}",
+    "target/{debug,release}/**",
+    ".yarn/{plugins,releases}/**",
+];
+
 pub(super) struct Risks {
+    /// The workspace's own path in its repository, which may be `.github`.
+    within: PathBuf,
     by_name: Vec<(&'static str, GlobSet)>,
     /// Ordinary paths that are such files all the same, through a link or git's `core.hooksPath`.
     by_place: Vec<(&'static str, PathBuf)>,
@@ -56,28 +69,31 @@ pub(super) struct Risks {
 
 impl Risks {
     pub fn new(workspace: Option<&Path>) -> Self {
-        let by_name =
-            KINDS.iter().map(|(kind, patterns)| (*kind, at_any_depth(patterns))).collect();
-        let mut risks = Self { by_name, by_place: Vec::new() };
+        let kinds = KINDS.iter().chain(&[("installed code, which git does not show", INSTALLED)]);
+        let by_name = kinds.map(|(kind, patterns)| (*kind, at_any_depth(patterns))).collect();
+        let within = workspace.map(path_in_repository).unwrap_or_default();
+        let mut risks = Self { within, by_name, by_place: Vec::new() };
         let Some(root) = workspace else { return risks };
-        let named =
-            entries(root).filter_map(|path| Some((risks.of(path.file_name()?.to_str()?)?, path)));
-        let folders: Vec<_> = named.chain(hooks_folder(root).map(|path| (GIT, path))).collect();
-        for (kind, folder) in folders {
-            let real =
-                entries(&folder).chain([folder.clone()]).flat_map(|path| path.canonicalize());
-            // A hooks folder that does not exist yet counts too.
-            let inside = real.chain([folder.clone()]).filter_map(|path| {
-                Some(path.strip_prefix(root).ok()?.to_string_lossy().to_lowercase().into())
-            });
-            risks.by_place.extend(inside.map(|path| (kind, path)));
-        }
+        let hooks = repository_of(root).map(|top| {
+            git_path(top, &["rev-parse", "--git-path", "hooks"]).unwrap_or(top.join(".git/hooks"))
+        });
+        let hooks = hooks.into_iter().flat_map(|hooks| links_under(&hooks).chain([hooks]));
+        let links = links_under(root)
+            .filter_map(|link| Some((risks.of(link.strip_prefix(root).ok()?.to_str()?)?, link)));
+        let places = hooks.map(|path| (GIT, path)).chain(links).filter_map(|(kind, path)| {
+            // What does not exist yet counts too.
+            let target =
+                path.read_link().map_or(path.clone(), |to| path.with_file_name("").join(to));
+            let inside = real(&target).strip_prefix(root).ok()?.to_string_lossy().to_lowercase();
+            Some((kind, inside.into()))
+        });
+        risks.by_place = places.collect();
         risks
     }
 
     pub fn of(&self, path: &str) -> Option<&'static str> {
         let lower = PathBuf::from(path.to_lowercase());
-        let by_name = self.by_name.iter().find(|(_, names)| names.is_match(path));
+        let by_name = self.by_name.iter().find(|(_, names)| names.is_match(self.within.join(path)));
         let by_place = || self.by_place.iter().find(|(_, place)| lower.starts_with(place));
         // With a `HEAD`, git may take a folder for a bare repository, and obey its `config`.
         let is_head = Path::new(path).ends_with("HEAD");
@@ -88,15 +104,11 @@ impl Risks {
     }
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-/// Git is asked in the user's own directory, and this command runs nothing from it.
-fn hooks_folder(root: &Path) -> Option<PathBuf> {
-    let mut git = Command::new("git");
-    git.args(["rev-parse", "--path-format=absolute", "--git-path", "hooks"]).current_dir(root);
-    let answer = git.stdin(Stdio::null()).output().ok().filter(|answer| answer.status.success());
-    let named = answer.map(|answer| String::from_utf8_lossy(&answer.stdout).trim_end().into());
-    named.or_else(|| Some(root.join(".git/hooks")))
+/// A package manager's links lead to ordinary source, so its folders are left out.
+fn links_under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let installed = at_any_depth(INSTALLED);
+    let entries = WalkDir::new(folder).min_depth(1).into_iter().filter_entry(move |entry| {
+        entry.file_name() != ".git" && !installed.is_match(entry.file_name())
+    });
+    entries.flatten().filter(DirEntry::path_is_symlink).map(DirEntry::into_path)
 }

@@ -81,8 +81,7 @@ impl<'a> Checker<'a> {
             return Ok(Err(Complaint::record(visit, "output", text, advice)?));
         };
         let path = format!("{}/output.{}", visit.log.at.folder(), self.stage.extension());
-        visit.log.run.within_budget(visit.log.run.space.has_room_for(file.size()))?;
-        let kept = visit.log.run.writer.keep(&path, file.reader())?;
+        let kept = visit.log.run.keep(&path, &file)?;
         let output = Artifact { name: visit.node.name.clone(), kept, file };
         self.latest = Some((output.clone(), false));
         record_pass(visit, "output")?;

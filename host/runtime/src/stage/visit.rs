@@ -6,6 +6,7 @@ use std::time::Duration;
 use lockgate_assembly::{Flows, Node, NodeId, Options, Rung};
 use lockgate_record::{
     Change, Denial, Event, Hashed, OptionValue, Received, SkillSource, StageOutput, StageStart,
+    content_path,
 };
 use lockgate_sandbox::fs::{self, Held};
 use parking_lot::Mutex;
@@ -164,21 +165,23 @@ impl<'a> Visit<'a> {
 
     /// Records what the stage touched and how it ended. Its `$TMP` goes with it.
     pub fn end<T>(self, outcome: Outcome<T>, output: Option<StageOutput>) -> Outcome<T> {
-        let recorded = self.record_access().and_then(|()| {
-            self.log.record(Event::StageEnd { ending: ending_of(&outcome), output })
-        });
+        let recorded = self.record_access();
+        let outcome = outcome.and_then(|value| recorded.map(|()| value));
+        let output = output.map(|kept| StageOutput { sealed: outcome.is_ok(), ..kept });
+        let recorded = self.log.record(Event::StageEnd { ending: ending_of(&outcome), output });
         let outcome = outcome.and_then(|value| Ok(recorded.map(|()| value)?));
         outcome.map_err(|failure| self.log.located(failure))
     }
 
-    fn record_access(&self) -> std::io::Result<()> {
-        let journal = &self.slots.journal;
-        let mut changed = Vec::new();
+    fn record_access(&self) -> Outcome<()> {
+        let (journal, run) = (&self.slots.journal, &self.log.run);
+        let (mut changed, mut kept) = (Vec::new(), Ok(()));
         for write in journal.take_writes()? {
-            if let (Held::File { sha256 }, Some(file)) = (&write.after, &write.file)
-                && !self.log.run.writer.has_content(sha256)
-            {
-                self.log.run.writer.keep_content(sha256, file.reader())?;
+            if let (Held::File { sha256 }, Some(file)) = (&write.after, &write.file) {
+                let path = content_path(sha256);
+                if kept.is_ok() && !run.writer.has(&path) {
+                    kept = run.keep(&path, file).map(drop);
+                }
             }
             changed.push(Change {
                 path: write.path,
@@ -196,7 +199,7 @@ impl<'a> Visit<'a> {
             let denials = denials.into_iter().map(worded).collect();
             self.log.record(Event::Denied { denials, left_out })?;
         }
-        Ok(())
+        kept
     }
 }
 

@@ -47,7 +47,7 @@ impl Base {
         let absent = absent
             .iter()
             .filter_map(|path| Some(path.strip_prefix(&root).ok()?.to_str()?.to_owned()));
-        let screen = Screen::new(absent, revealed.clone());
+        let screen = Screen::new(&root, absent, revealed.clone());
         let ignores = (ignored == Ignored::Hidden).then(|| Ignores::new(&root)).transpose()?;
         Ok(Arc::new(Self { handle, screen, ignores, root, first_seen: Mutex::default() }))
     }
@@ -91,7 +91,7 @@ impl Base {
             Node::File(file) => {
                 let seen = self.first_seen.lock().get(path).cloned();
                 let sha256 = seen.map_or_else(|| file.sha256(), Ok)?;
-                Version::File { executable: file.is_executable(), content: Hashed { file, sha256 } }
+                Version::File { mode: file.mode(), content: Hashed { file, sha256 } }
             }
         })
     }

@@ -22,7 +22,8 @@ struct Content {
     source: Source,
     len: u64,
     modified: SystemTime,
-    executable: bool,
+    /// Guests cannot see or set it, but it moves with the file.
+    mode: u32,
 }
 
 #[derive(Clone)]
@@ -60,7 +61,7 @@ impl File {
     pub(super) fn under(folder: &Arc<Dir>, path: PathBuf, found: &Metadata) -> Arc<Self> {
         let modified = found.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std());
         let file = Self::new(found.len(), Source::Host { folder: folder.clone(), path }, modified);
-        file.0.lock().executable = found.mode() & 0o100 != 0;
+        file.0.lock().mode = found.mode() & 0o777;
         file
     }
 
@@ -69,7 +70,7 @@ impl File {
     }
 
     fn new(len: u64, source: Source, modified: SystemTime) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Content { source, len, modified, executable: false })))
+        Arc::new(Self(Mutex::new(Content { source, len, modified, mode: 0o666 })))
     }
 
     /// A file with this one's present content. Later writes to either do not show in the other.
@@ -100,8 +101,8 @@ impl File {
         matches!(self.0.lock().source, Source::Secret)
     }
 
-    pub(super) fn is_executable(&self) -> bool {
-        self.0.lock().executable
+    pub(super) fn mode(&self) -> u32 {
+        self.0.lock().mode
     }
 
     /// Whether its content is still that of a user's file.

@@ -161,6 +161,11 @@ impl Journal {
         Ok(())
     }
 
+    /// Takes back a denial of a path that the guest then made for itself.
+    pub(super) fn forget_denial(&self, path: &str) {
+        self.0.lock().denials.retain(|denial| denial.target != path);
+    }
+
     pub(crate) fn note_denial(&self, denial: Denial) {
         let mut entries = self.0.lock();
         if entries.denials.len() < MAX_DENIALS {

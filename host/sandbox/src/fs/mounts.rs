@@ -153,7 +153,10 @@ impl Mounts {
             return Err(ErrorKind::AlreadyExists.into());
         }
         let (mount, inner) = self.writable(path)?;
-        mount.tree.put(inner, &Node::Folder { over_base: false }, false, &self.witness(mount))
+        mount.tree.put(inner, &Node::Folder { over_base: false }, false, &self.witness(mount))?;
+        // `mkdir -p` looks first, and it needs no grant to make an ignored folder again.
+        self.journal.forget_denial(path);
+        Ok(())
     }
 
     pub(super) fn remove(&self, path: &str, folder: bool) -> FsResult<()> {

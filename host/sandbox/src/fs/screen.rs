@@ -1,21 +1,23 @@
 //! Which paths of a user's directory a guest may not have, by their names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 
 const SECRETS: &[&str] = &[
-    ".env*",
+    "{,#}.env*",
     "*.env",
     ".dev.vars",
-    "*.{pem,key,p8,p12,pfx,jks,keystore,ppk,kdbx,tfstate,tfstate.backup}",
-    "id_{rsa,dsa,ecdsa,ed25519}{,_*,-*}",
+    "*.{pem,key,p8,p12,pfx,jks,keystore,ppk,kdbx,tfstate}{,~,.bak,.backup,.old,.orig}",
+    "id_{rsa,dsa,ecdsa,ed25519}{,~,_*,-*,.*}",
     ".{netrc,npmrc,pypirc,pgpass,git-credentials,vault-token,dockercfg,s3cfg,boto,htpasswd}",
     ".{ssh,gnupg,aws,azure,kube,oci}/**",
     ".docker/config.json",
     ".config/{gcloud,gh}/**",
     ".{cargo,gem}/credentials{,.toml}",
+    ".yarnrc.yml",
+    "{,.}composer/auth.json",
     ".m2/settings.xml",
     ".{pi/agent,codex}/auth.json",
     "{,.,application_default_}credentials{.json,.tfrc.json}",
@@ -30,14 +32,20 @@ static NOT_SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(NOT_S
 
 /// The rules go by name, in any letter case, whether or not the path exists.
 pub(super) struct Screen {
+    /// Its own name counts too, so that sharing `.aws` itself opens nothing.
+    root: PathBuf,
     /// In lower case, relative to the directory.
     absent: Vec<String>,
     pub revealed: Revealed,
 }
 
 impl Screen {
-    pub fn new(absent: impl Iterator<Item = String>, revealed: Revealed) -> Self {
-        Self { absent: absent.map(|path| path.to_lowercase()).collect(), revealed }
+    pub fn new(root: &Path, absent: impl Iterator<Item = String>, revealed: Revealed) -> Self {
+        Self {
+            root: root.into(),
+            absent: absent.map(|path| path.to_lowercase()).collect(),
+            revealed,
+        }
     }
 
     /// Why `path` does not exist for a guest and cannot be made, if that is so. No grant lifts it.
@@ -51,7 +59,7 @@ impl Screen {
 
     /// Whether a file at `path` is listed but can be neither read nor written.
     pub fn is_secret(&self, path: &str) -> bool {
-        SECRET_PATHS.is_match(path)
+        SECRET_PATHS.is_match(self.root.join(path))
             && !NOT_SECRET_PATHS.is_match(path)
             && !self.revealed.paths.is_match(path)
     }
@@ -75,7 +83,9 @@ impl Revealed {
                 "`{written}` must be a path or a glob from the top of the shared directory"
             );
             paths.add(glob(pattern)?);
-            let folders = pattern.match_indices('/').map(|(end, _)| glob(&pattern[..end]));
+            // `**/name` would otherwise lay bare every ignored folder.
+            let ends = pattern.match_indices('/').filter(|_| !pattern.starts_with("**"));
+            let folders = ends.map(|(end, _)| glob(&pattern[..end]));
             folders.flatten().for_each(|folder| _ = ways.add(folder));
         }
         Ok(Self { paths: paths.build()?, ways: ways.build()? })

@@ -34,14 +34,14 @@ impl Space {
         Arc::new(Self { folder, limit, passed, used: Arc::default(), whole })
     }
 
-    pub fn has_room_for(&self, bytes: u64) -> Result<(), Limit> {
-        self.charge(bytes).map(|()| self.release(bytes))
+    /// Takes `bytes` of the budget until the result is dropped.
+    pub fn reserve(self: &Arc<Self>, bytes: u64) -> Result<Charge, Limit> {
+        self.charge(bytes).map(|()| Charge { space: self.clone(), bytes })
     }
 
     /// Charges the run's budget, but not a part's, for what the host keeps about a file.
     pub(super) fn overhead(self: &Arc<Self>, bytes: u64) -> Result<Charge, Limit> {
-        let space = self.whole.as_ref().unwrap_or(self).clone();
-        space.charge(bytes).map(|()| Charge { space, bytes })
+        self.whole.as_ref().unwrap_or(self).reserve(bytes)
     }
 
     fn charge(&self, bytes: u64) -> Result<(), Limit> {
@@ -63,7 +63,7 @@ impl Space {
 }
 
 /// A share of a space, freed when dropped.
-pub(super) struct Charge {
+pub struct Charge {
     space: Arc<Space>,
     bytes: u64,
 }

@@ -12,7 +12,7 @@ pub enum Version {
     Link(Hashed),
     File {
         content: Hashed,
-        executable: bool,
+        mode: u32,
     },
 }
 
@@ -45,14 +45,14 @@ impl Version {
 
     /// The file that took the place of `before`, unless it is the same.
     pub(super) fn replacing(before: Option<&Self>, file: &File) -> io::Result<Option<Self>> {
-        let (content, mut executable) = (Hashed::now(file.snapshot())?, file.is_executable());
-        if let Some(Self::File { content: old, executable: was_executable }) = before {
+        let (content, mut mode) = (Hashed::now(file.snapshot())?, file.mode());
+        if let Some(Self::File { content: old, mode: old_mode }) = before {
             if old.sha256 == content.sha256 {
                 return Ok(None);
             }
             // WASI has no modes, so a guest that writes a copy and renames it cannot keep one.
-            executable = *was_executable;
+            mode = *old_mode;
         }
-        Ok(Some(Self::File { content, executable }))
+        Ok(Some(Self::File { content, mode }))
     }
 }
