@@ -1,5 +1,6 @@
 //! A gated stage on a real model. Set `LOCKGATE_TEST_MODEL_URL` to a Chat Completions base URL, and
-//! `LOCKGATE_TEST_MODEL` to the model's name if the server has several.
+//! `LOCKGATE_TEST_MODEL` to the model's name if the server has several. `LOCKGATE_TEST_PLUGIN`
+//! names another API for the server to be spoken to in.
 
 use crate::support::*;
 
@@ -9,6 +10,7 @@ fn a_real_model_completes_a_gated_stage() {
         return skip("LOCKGATE_TEST_MODEL_URL is not set");
     };
     let model = std::env::var("LOCKGATE_TEST_MODEL").unwrap_or("local".into());
+    let plugin = std::env::var("LOCKGATE_TEST_PLUGIN").unwrap_or("openai".into());
     let case = Case::new();
     case.document("bot/ASSEMBLY.md", "", "")
         .stage("timeout: 180", "Write a one-line greeting to the path $OUTPUT");
@@ -17,7 +19,7 @@ fn a_real_model_completes_a_gated_stage() {
         "grep -qiE '^(hello|hi|greetings|good)' $1 || { echo 'Write Hello to the path $OUTPUT'; exit 1; }",
     );
     let provider = format!(
-        "providers:\n  local: {{ plugin: openai, base-url: '{url}', max-output-tokens: 100 }}"
+        "providers:\n  local: {{ plugin: {plugin}, base-url: '{url}', max-output-tokens: 100 }}"
     );
     case.file("home/lockgate.yaml", provider);
     case.lockgate(&["intelligence", "set", "default", "--provider", "local", "--model", &model])

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod anthropic;
 mod assembly_check;
 mod budgets;
 mod changes;
@@ -12,6 +13,7 @@ mod containers;
 mod endings;
 mod examples;
 mod fanout;
+mod gemini;
 mod grants;
 mod hooks;
 mod hostile;
@@ -19,11 +21,13 @@ mod isolation;
 mod library;
 mod local_model;
 mod plan;
+mod plugins;
 mod prompt;
 mod properties;
 mod provider;
 mod record;
 mod refusals;
+mod responses;
 mod shell;
 mod subflows;
 mod tools;

@@ -154,3 +154,143 @@ fn a_model_that_refuses_an_effort_is_asked_without_one() {
         server.bodies().iter().map(|body| body["reasoning_effort"].clone()).collect();
     assert_eq!(efforts[..2], [json!("medium"), json!(null)]);
 }
+
+#[test]
+fn calls_with_no_index_are_told_apart_by_their_ids() {
+    let fragment = |call| json!({ "tool_calls": [call] });
+    let open = |id: &str| {
+        fragment(
+            json!({ "id": id, "function": { "name": "bash", "arguments": "{\"command\":" }, "extra_content": { "sig": id } }),
+        )
+    };
+    let rest =
+        |text: &str| fragment(json!({ "function": { "arguments": format!("\"{text}\"}}") } }));
+    let server = Server::new([
+        Answer::deltas(&[open("a"), rest("echo 1"), open("b"), rest("echo 2 > $OUTPUT")], "stop"),
+        Answer::text(""),
+    ]);
+    let ran = server.start(&Case::new(), "go");
+    assert_eq!((ran.ok(), &*ran.said("tool")[0]), ("2\n", "1\n"));
+    assert_eq!(
+        server.bodies()[1]["messages"][2]["tool_calls"][1]["extra_content"],
+        json!({ "sig": "b" })
+    );
+}
+
+#[test]
+fn a_call_that_spent_the_cap_is_cut_off_whatever_its_label() {
+    let server = Server::new([Answer::write("partial"), Answer::error(400, "stop")]);
+    let ran = server.start_through(
+        &Case::new(),
+        "openai",
+        "max-output-tokens: 10, options: { stream_options: null, seed: 1 }",
+    );
+    assert_has(&ran.said("tool")[0], "cut off");
+    let body = &server.bodies()[0];
+    assert_eq!(
+        (&body["max_tokens"], &body["seed"], body.get("stream_options")),
+        (&json!(10), &json!(1), None)
+    );
+}
+
+#[test]
+fn the_last_usage_counts_and_none_is_not_zero() {
+    let running = |tokens: u32, finish| json!({ "choices": [{ "finish_reason": finish }], "usage": { "prompt_tokens": 5, "completion_tokens": tokens } });
+    let silent = Answer::events(&[json!({ "choices": [{ "finish_reason": "stop" }] })]);
+    let server = Server::new([
+        Answer::events(&[running(1, json!(null)), running(3, json!("stop"))]),
+        silent,
+    ]);
+    let case = Case::new();
+    let ran = server.start(case.stage("retries: 1", "Work."), "go");
+    assert_eq!(ran.column("turn", "total"), json!([8, null]));
+    assert_has(case.lockgate(&["run", "list"]).ok(), " 8+");
+}
+
+#[test]
+fn signed_reasoning_is_joined_and_sent_back() {
+    let detail = |more| json!({ "reasoning_details": [more] });
+    let deltas = [
+        detail(json!({ "type": "reasoning.text", "index": 0, "text": "a" })),
+        detail(json!({ "type": "reasoning.text", "index": 0, "text": "b", "signature": "s" })),
+        detail(json!({ "type": "reasoning.encrypted", "data": "e" })),
+        json!({ "content": [{ "type": "text", "text": "listed" }] }),
+    ];
+    let server =
+        Server::new([Answer::deltas(&deltas, "stop"), Answer::write("x"), Answer::text("")]);
+    server.start(&Case::new(), "go").ok();
+    let details = json!([{ "type": "reasoning.text", "index": 0, "text": "ab", "signature": "s" }, { "type": "reasoning.encrypted", "data": "e" }]);
+    assert_eq!(
+        server.bodies()[1]["messages"][2],
+        json!({ "role": "assistant", "reasoning_details": details, "content": "listed" })
+    );
+}
+
+#[test]
+fn a_stalled_stream_and_a_dated_retry_after_are_retried() {
+    let dated = Answer::new(503, "retry-after: Sun, 06 Nov 1994 08:49:37 GMT", "busy");
+    let server = Server::new([
+        dated,
+        Answer::deltas(&[], "").stalling(),
+        Answer::write("x"),
+        Answer::text(""),
+    ]);
+    let ran = server.start_through(&Case::new(), "openai", "stall-timeout: 2");
+    ran.ok();
+    assert_eq!(ran.column("provider_retry", "delay_ms"), json!([0, 1000]));
+    assert_has(ran.column("provider_retry", "reason")[1].to_string(), "timed out");
+}
+
+#[test]
+fn a_server_that_counts_far_less_than_it_was_sent_is_pointed_out() {
+    let case = Case::new();
+    let server = Server::new([Answer::write("x"), Answer::error(401, "no")]);
+    let ran = server.start(case.stage("", &"Many words. ".repeat(3000)), "go");
+    assert_has(&ran.stderr, "counted 100 tokens");
+    assert_has(ran.ended(2, "fault"), "the intelligence `default`, from the home rung");
+}
+
+#[test]
+fn a_preset_needs_only_its_name_and_its_usual_variable() {
+    let case = Case::new();
+    for (name, plugin, key) in [
+        ("anthropic", "anthropic", "ANTHROPIC_API_KEY"),
+        ("google", "gemini", "GEMINI_API_KEY"),
+        ("groq", "openai", "GROQ_API_KEY"),
+    ] {
+        case.lockgate(&["intelligence", "set", "default", "--provider", name, "--model", "m"]).ok();
+        assert_has(case.lockgate(&["intelligence", "list"]).ok(), format!("${key} (not set)"));
+        assert_eq!(
+            case.lockgate(&["intelligence", "list", "--json"]).json()["data"][0]["plugin"],
+            plugin
+        );
+        // With no key, this is refused before any connection is made.
+        assert_has(
+            case.lockgate(&["run", "start", "./bot/main", "go"]).stderr,
+            format!("set ${key}"),
+        );
+    }
+}
+
+#[test]
+fn an_intelligence_is_tested_with_one_call() {
+    let (case, server) =
+        (Case::new(), Server::new([Answer::text("Hi"), Answer::error(503, "busy")]));
+    case.lockgate(&[
+        "intelligence",
+        "set",
+        "a",
+        "--provider",
+        "p",
+        "--model",
+        "m",
+        "--base-url",
+        &server.base_url,
+    ])
+    .ok();
+    assert_has(case.lockgate(&["intelligence", "test", "a"]).ok(), "with 110 tokens:\n  Hi");
+    let failed = case.lockgate(&["intelligence", "test", "a"]);
+    assert_eq!((failed.code, server.bodies().len()), (4, 2));
+    assert_has(failed.stderr, "HTTP 503: busy");
+    case.lockgate(&["intelligence", "test", "b"]).refused("intelligence-unresolved", "b");
+}

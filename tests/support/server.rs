@@ -1,26 +1,40 @@
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use super::{Case, Ran};
 
-/// A Chat Completions server on the loopback, which gives its answers in order.
+/// A model server on the loopback, which gives its answers in order.
 pub struct Server {
     pub base_url: String,
     /// Each request's `Authorization` header and body.
     requests: Arc<Mutex<Vec<(String, Value)>>>,
+    /// Each request's path and headers, a line for each.
+    heads: Arc<Mutex<Vec<String>>>,
     inner: Arc<tiny_http::Server>,
 }
 
 pub struct Answer {
     head: String,
     body: String,
+    /// Whether the server then falls silent for a while, with the stream open.
+    stalls: bool,
 }
 
 impl Answer {
     pub fn new(status: u16, header: &str, body: impl ToString) -> Self {
-        Self { head: format!("HTTP/1.1 {status} X\r\n{header}\r\n"), body: body.to_string() }
+        Self {
+            head: format!("HTTP/1.1 {status} X\r\n{header}\r\n"),
+            body: body.to_string(),
+            stalls: false,
+        }
+    }
+
+    pub fn stalling(self) -> Self {
+        Self { stalls: true, ..self }
     }
 
     pub fn error(status: u16, message: &str) -> Self {
@@ -70,10 +84,17 @@ impl Server {
     pub fn new(answers: impl IntoIterator<Item = Answer>) -> Self {
         let inner = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
         let requests: Arc<Mutex<Vec<_>>> = Arc::default();
-        let (server, seen) = (inner.clone(), requests.clone());
+        let heads: Arc<Mutex<Vec<_>>> = Arc::default();
+        let (server, seen, seen_heads) = (inner.clone(), requests.clone(), heads.clone());
         let mut answers = answers.into_iter().collect::<Vec<_>>().into_iter();
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
+                let headers: Vec<_> = request.headers().iter().map(ToString::to_string).collect();
+                seen_heads.lock().unwrap().push(format!(
+                    "{}\n{}\n",
+                    request.url(),
+                    headers.join("\n")
+                ));
                 let key =
                     request.headers().iter().find(|header| header.field.equiv("authorization"));
                 let key = key.map(|header| header.value.to_string()).unwrap_or_default();
@@ -85,7 +106,7 @@ impl Server {
                 let _ = send(&answer, request.into_writer());
             }
         });
-        Self { base_url: format!("http://{}/v1", inner.server_addr()), requests, inner }
+        Self { base_url: format!("http://{}/v1", inner.server_addr()), requests, heads, inner }
     }
 
     /// Makes this server the case's default intelligence, with [`Self::KEY`], and runs its flow.
@@ -99,6 +120,20 @@ impl Server {
         case.run(case.command(&["run", "start", "./bot/main", request]).env("MOCK_KEY", Self::KEY))
     }
 
+    /// As [`Self::start`], through `plugin`, with more `keys` for the provider's entry.
+    pub fn start_through(&self, case: &Case, plugin: &str, keys: &str) -> Ran {
+        let entry =
+            format!("plugin: {plugin}, base-url: '{}', key-env: MOCK_KEY, {keys}", self.base_url);
+        self.start(
+            case.file("home/lockgate.yaml", format!("providers:\n  mock: {{ {entry} }}\n")),
+            "go",
+        )
+    }
+
+    pub fn heads(&self) -> Vec<String> {
+        self.heads.lock().unwrap().clone()
+    }
+
     pub fn keys(&self) -> Vec<String> {
         self.requests.lock().unwrap().iter().map(|(key, _)| key.clone()).collect()
     }
@@ -108,12 +143,21 @@ impl Server {
     }
 }
 
-/// In chunks of seven bytes, which split events, characters and keys.
+/// In chunks of 1 to 13 bytes, which split events, characters and keys.
 fn send(answer: &Answer, mut socket: impl Write) -> std::io::Result<()> {
     write!(socket, "{}transfer-encoding: chunked\r\n\r\n", answer.head)?;
-    for chunk in answer.body.as_bytes().chunks(7) {
+    let (mut rest, mut random) =
+        (answer.body.as_bytes(), ChaCha8Rng::seed_from_u64(answer.body.len() as u64));
+    while let Some(chunk) = rest
+        .split_off(..rest.len().min(random.random_range(1..14)))
+        .filter(|chunk| !chunk.is_empty())
+    {
         socket
             .write_all(&[format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat())?;
+    }
+    if answer.stalls {
+        socket.flush()?;
+        std::thread::sleep(std::time::Duration::from_secs(3));
     }
     socket.write_all(b"0\r\n\r\n")?;
     socket.flush()

@@ -10,14 +10,19 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 /// Each guest's crate under `guests/`, and where its component is committed.
-const GUESTS: [(&str, &str); 8] = [
+const GUESTS: [(&str, &str); 13] = [
+    ("anthropic", "host/sandbox/builtins/anthropic.wasm.zst"),
     ("control", "host/sandbox/builtins/control.wasm.zst"),
     ("files", "host/sandbox/builtins/files.wasm.zst"),
+    ("gemini", "host/sandbox/builtins/gemini.wasm.zst"),
+    ("openai-responses", "host/sandbox/builtins/openai-responses.wasm.zst"),
     ("openai", "host/sandbox/builtins/openai.wasm.zst"),
     ("scripted", "host/sandbox/builtins/scripted.wasm.zst"),
     ("shell", "host/sandbox/builtins/shell.wasm.zst"),
     ("examples/parse-log", "examples/access-log/flows/report/01-parse/stage.wasm"),
     ("fixtures/probe", "tests/fixtures/probe.wasm"),
+    ("fixtures/spy-provider", "tests/fixtures/spy-provider.wasm"),
+    ("fixtures/shout-tool", "tests/fixtures/shout-tool.wasm"),
     ("fixtures/typed-gate", "tests/fixtures/typed-gate.wasm"),
 ];
 const SHARED_SOURCES: [&str; 4] = ["wit", "guests/sdk", "guests/Cargo.toml", "guests/Cargo.lock"];

@@ -1,7 +1,8 @@
 //! A request, in the API's own shape.
 
-use lockgate_sdk::provider::{Content, Effort, Failure, Message, Part, Request, ToolSpec};
-use serde_json::{Map, Value, json};
+use lockgate_sdk::api::{self, parse};
+use lockgate_sdk::provider::{Content, Failure, Message, Part, Request, ToolSpec};
+use serde_json::{Value, json};
 
 pub fn body(request: &Request) -> Result<Value, Failure> {
     let mut messages = vec![json!({ "role": "system", "content": request.system })];
@@ -18,7 +19,7 @@ pub fn body(request: &Request) -> Result<Value, Failure> {
         "model": request.model,
         "stream": true,
         "stream_options": { "include_usage": true },
-        "reasoning_effort": effort(request.effort),
+        "reasoning_effort": api::effort_name(request.effort),
     });
     body["messages"] = messages.into();
     if !request.tools.is_empty() {
@@ -29,20 +30,7 @@ pub fn body(request: &Request) -> Result<Value, Failure> {
         let is_openai = request.base_url.starts_with("https://api.openai.com/");
         body[if is_openai { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
     }
-    for (name, value) in parse::<Map<String, Value>>(&request.options)? {
-        body[name] = value;
-    }
     Ok(body)
-}
-
-fn effort(effort: Effort) -> &'static str {
-    match effort {
-        Effort::Minimal => "minimal",
-        Effort::Low => "low",
-        Effort::Medium => "medium",
-        Effort::High => "high",
-        Effort::Xhigh | Effort::Max => "xhigh",
-    }
 }
 
 fn tool(spec: &ToolSpec) -> Result<Value, Failure> {
@@ -59,8 +47,12 @@ fn assistant(parts: &[Part]) -> Value {
     for part in parts {
         match (&part.content, &part.opaque) {
             (Content::Text(more), _) => text.push_str(more),
-            // The opaque data is the name of the field that the reasoning came in.
-            (Content::Reasoning(reasoning), Some(field)) => message[field] = json!(reasoning),
+            // The opaque data is the message's fields that the reasoning came in.
+            (Content::Reasoning(_), Some(fields)) => {
+                for (name, value) in parse(fields).iter().filter_map(Value::as_object).flatten() {
+                    message[name] = value.clone();
+                }
+            }
             (Content::Reasoning(_), None) => {}
             (Content::ToolCall(call), extra) => {
                 let function = json!({ "name": call.name, "arguments": call.arguments });
@@ -77,8 +69,4 @@ fn assistant(parts: &[Part]) -> Value {
         message["tool_calls"] = calls.into();
     }
     message
-}
-
-fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, Failure> {
-    serde_json::from_str(json).map_err(|error| Failure::Other(format!("bad request: {error}")))
 }

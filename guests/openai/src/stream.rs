@@ -1,10 +1,11 @@
 //! Putting a reply together from its chunks.
 
-use lockgate_sdk::http::retryable;
-use lockgate_sdk::provider::{Content, Failure, Finish, Part, Reply, ToolCall, Usage, streamed};
-use serde_json::Value;
-
-use crate::failure;
+use lockgate_sdk::api::{self, items, text};
+use lockgate_sdk::failure::{self, retryable, unfinished};
+use lockgate_sdk::provider::{
+    Content, Failure, Finish, Part, Reply, Request, ToolCall, Usage, streamed,
+};
+use serde_json::{Value, json};
 
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
@@ -13,6 +14,8 @@ pub struct Turn {
     text: String,
     reasoning: String,
     reasoning_field: Option<&'static str>,
+    /// OpenRouter's signed reasoning, in the pieces that it came in.
+    reasoning_details: Vec<Value>,
     calls: Vec<Call>,
     finish_reason: Option<String>,
     done: bool,
@@ -30,20 +33,14 @@ struct Call {
 }
 
 impl Turn {
-    /// Takes the data of one event.
-    pub fn take(&mut self, data: &str) -> Result<(), Failure> {
-        if data.trim() == "[DONE]" {
-            self.done = true;
-            return Ok(());
-        }
-        let chunk: Value = serde_json::from_str(data)
-            .map_err(|error| retryable(format!("the stream held bad JSON: {error}")))?;
+    pub fn take(&mut self, chunk: &Value) -> Result<(), Failure> {
+        self.done |= chunk.is_null();
         let choice = &chunk["choices"][0];
-        if let Some(error) = [&chunk["error"], &choice["error"]].iter().find(|e| !e.is_null()) {
-            return Err(failure::from_stream(error));
+        if !choice["error"].is_null() {
+            return Err(failure::from_stream(&choice["error"]));
         }
         // Some servers send a running total, so the last one counts.
-        self.usage = usage(&chunk["usage"]).or(self.usage);
+        self.usage = usage(&chunk["usage"]).or(usage(&chunk["x_groq"]["usage"])).or(self.usage);
         if let Some(reason) = nonempty(&choice["finish_reason"]) {
             self.finish_reason = Some(reason.into());
         }
@@ -52,10 +49,15 @@ impl Turn {
     }
 
     fn take_delta(&mut self, delta: &Value) {
-        if let Some(text) = nonempty(&delta["content"]).or(nonempty(&delta["refusal"])) {
+        // Mistral's content may be a list of pieces.
+        let listed = items(&delta["content"]).iter().map(|piece| &piece["text"]);
+        for text in
+            [&delta["content"], &delta["refusal"]].into_iter().chain(listed).filter_map(nonempty)
+        {
             streamed(text);
             self.text.push_str(text);
         }
+        items(&delta["reasoning_details"]).iter().for_each(|detail| self.take_detail(detail));
         let reasoning =
             REASONING_FIELDS.iter().find_map(|field| Some((*field, nonempty(&delta[field])?)));
         if let Some((field, text)) = reasoning {
@@ -63,8 +65,23 @@ impl Turn {
             self.reasoning.push_str(text);
             self.reasoning_field = Some(field);
         }
-        for fragment in delta["tool_calls"].as_array().into_iter().flatten() {
+        for fragment in items(&delta["tool_calls"]) {
             self.take_fragment(fragment);
+        }
+    }
+
+    /// A signature covers a whole text, so the pieces of one are joined.
+    fn take_detail(&mut self, detail: &Value) {
+        let continues = |last: &&mut Value| {
+            let is_same = ["type", "index"].iter().all(|key| last[key] == detail[key]);
+            is_same && last["type"] == "reasoning.text" && nonempty(&last["signature"]).is_none()
+        };
+        let Some(last) = self.reasoning_details.last_mut().filter(continues) else {
+            return self.reasoning_details.push(detail.clone());
+        };
+        for key in ["text", "signature"].into_iter().filter(|key| nonempty(&detail[key]).is_some())
+        {
+            last[key] = [text(&last[key]), text(&detail[key])].concat().into();
         }
     }
 
@@ -88,11 +105,7 @@ impl Turn {
         if let Some(name) = name {
             call.name = name.into();
         }
-        let arguments = match &fragment["function"]["arguments"] {
-            Value::Null => String::new(),
-            Value::String(text) => text.clone(),
-            object => object.to_string(),
-        };
+        let arguments = api::arguments(&fragment["function"]["arguments"]);
         streamed(&arguments);
         call.arguments.push_str(&arguments);
         if !fragment["extra_content"].is_null() {
@@ -100,29 +113,30 @@ impl Turn {
         }
     }
 
-    pub fn into_reply(self, cap: Option<u32>) -> Result<Reply, Failure> {
-        // Some servers label a turn that the cap cut short as if it had finished.
-        let spent_cap = self.usage.zip(cap).is_some_and(|(used, cap)| used.output >= cap.into());
+    pub fn into_reply(self, request: &Request) -> Result<Reply, Failure> {
         let finish = match self.finish_reason.as_deref() {
-            None if !self.done => return Err(retryable("the stream ended before the reply did")),
+            None if !self.done => return Err(unfinished()),
             Some("error") => return Err(retryable("the server ended the reply with an error")),
             Some("content_filter") => {
                 return Err(Failure::Other("the server's content filter ended the reply".into()));
             }
-            Some("length") => Finish::CutOff,
-            _ if spent_cap => Finish::CutOff,
+            Some("length" | "model_length") => Finish::CutOff,
             _ => Finish::Complete,
         };
         let mut parts = Vec::new();
-        if let Some(field) = self.reasoning_field {
-            let content = Content::Reasoning(self.reasoning);
-            parts.push(Part { content, opaque: Some(field.into()) });
+        let said = self.reasoning_field.map(|field| (field, json!(self.reasoning)));
+        let details = Some(self.reasoning_details).filter(|details| !details.is_empty());
+        let fields: Vec<_> =
+            said.into_iter().chain(details.map(|all| ("reasoning_details", all.into()))).collect();
+        if !fields.is_empty() {
+            let opaque = Some(Value::from_iter(fields).to_string());
+            parts.push(Part { content: Content::Reasoning(self.reasoning), opaque });
         }
         if !self.text.is_empty() {
             parts.push(Part { content: Content::Text(self.text), opaque: None });
         }
         parts.extend(self.calls.into_iter().map(Call::into_part));
-        Ok(Reply { parts, finish, usage: self.usage })
+        Ok(api::reply(request, parts, finish, self.usage))
     }
 }
 
@@ -138,13 +152,13 @@ impl Call {
 }
 
 fn usage(usage: &Value) -> Option<Usage> {
-    let cache_read = usage["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap_or(0);
-    Some(Usage {
-        input: usage["prompt_tokens"].as_u64()?.saturating_sub(cache_read),
-        output: usage["completion_tokens"].as_u64()?,
-        cache_read,
-        cache_write: 0,
-    })
+    let cache = &usage["prompt_tokens_details"];
+    api::usage(
+        &usage["prompt_tokens"],
+        &usage["completion_tokens"],
+        &cache["cached_tokens"],
+        &cache["cache_write_tokens"],
+    )
 }
 
 fn nonempty(value: &Value) -> Option<&str> {

@@ -1,7 +1,7 @@
 //! Making a request over wasi:http, and reading the answer as it streams.
 
 use std::num::NonZeroUsize;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
@@ -12,7 +12,8 @@ use wasip2::http::types::{
 };
 use wasip2::io::streams::{InputStream, StreamError};
 
-use crate::provider::{Failure, Retryable};
+use crate::failure::retryable;
+use crate::provider::Failure;
 
 const CHUNK_BYTES: u64 = 64 * 1024;
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
@@ -126,9 +127,13 @@ impl Response {
         String::from_utf8(value).ok()
     }
 
-    /// The wait that a `Retry-After` header in seconds asks for.
+    /// The wait that a `Retry-After` header asks for, in seconds or as a date.
     pub fn retry_after(&self) -> Option<Duration> {
-        Duration::try_from_secs_f64(self.header("retry-after")?.trim().parse().ok()?).ok()
+        let text = self.header("retry-after")?;
+        match httpdate::parse_http_date(text.trim()) {
+            Ok(date) => Some(date.duration_since(SystemTime::now()).unwrap_or_default()),
+            Err(_) => Duration::try_from_secs_f64(text.trim().parse().ok()?).ok(),
+        }
     }
 
     /// Every header, with its name in lower case.
@@ -172,9 +177,4 @@ impl Response {
             }
         }
     }
-}
-
-/// A failure worth another try, with no wait asked for.
-pub fn retryable(message: impl Into<String>) -> Failure {
-    Failure::Retryable(Retryable { message: message.into(), after_ms: None })
 }

@@ -1,5 +1,7 @@
 //! Bindings and helpers for writing Lockgate guests in Rust.
 
+pub mod api;
+pub mod failure;
 pub mod http;
 pub mod tools;
 

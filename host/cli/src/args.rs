@@ -40,6 +40,9 @@ pub enum Noun {
     /// Choose the models that workflows run on
     #[command(subcommand)]
     Intelligence(IntelligenceCommand),
+    /// Add providers, tools and interpreters
+    #[command(subcommand)]
+    Plugin(PluginCommand),
 }
 
 #[derive(Subcommand)]
@@ -131,6 +134,25 @@ pub enum AssemblyCommand {
 pub enum IntelligenceCommand {
     /// Define an intelligence, and its provider if that is new
     Set(SetArgs),
+    /// List the home's intelligences
+    List,
+    /// Make one real call to an intelligence's model
+    Test { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// Check a .wasm file and copy it into the home, in place of any plugin of its name
+    Add {
+        file: PathBuf,
+        /// What to call it [default: the file's name, less .wasm]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// List the added and the built-in plugins
+    List,
+    /// Take an added plugin out of the home
+    Remove { name: String },
 }
 
 #[derive(Args)]
@@ -170,13 +192,16 @@ pub struct CheckArgs {
 pub struct SetArgs {
     /// What workflows call it. Those that name none use `default`
     pub name: String,
-    /// `openai`, or a name of your own for the server at --base-url
+    /// anthropic, openai, google, ollama or another preset, or your own name for --base-url
     #[arg(long)]
     pub provider: String,
     /// The provider's name for the model
     #[arg(long)]
     pub model: String,
-    /// A server that speaks Chat Completions, such as http://127.0.0.1:8080/v1
+    /// The API that the server speaks; see `plugin list` [default: as before, or openai]
+    #[arg(long, value_name = "NAME")]
+    pub plugin: Option<String>,
+    /// The server, such as http://127.0.0.1:8080/v1
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
     /// The environment variable that holds the server's key

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use clap::error::ErrorKind;
 use lockgate_assembly::Fault;
+use lockgate_runtime::StartError;
 use serde_json::{Value, json};
 
 use crate::out::{self, Out};
@@ -111,4 +112,14 @@ fn listed(faults: &[Fault]) -> String {
         places.chain([out::indented(&group[0].sentence)])
     });
     groups.collect::<Vec<_>>().join("\n")
+}
+
+impl From<StartError> for Error {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Refused(faults) => Self::run_refused(faults),
+            StartError::Script(error) => Self::dependency("script-invalid", error),
+            StartError::Machinery(error) => Self::home(error),
+        }
+    }
 }

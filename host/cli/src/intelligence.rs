@@ -1,15 +1,18 @@
-//! `intelligence set`.
+//! The `intelligence` commands.
 
-use lockgate_runtime::{Home, IntelligenceChange, IntelligenceSet};
+use lockgate_runtime::{
+    Home, IntelligenceChange, IntelligenceSet, Listed, Trial, list_intelligences, try_intelligence,
+};
 use serde_json::json;
 
 use crate::args::SetArgs;
 use crate::error::Error;
-use crate::out::Out;
+use crate::out::{self, Out};
+use crate::run::watching;
 
 pub fn set(args: SetArgs, home: &Home, out: &Out) -> Result<(), Error> {
-    let SetArgs { name, provider, model, base_url, key_env, reasoning } = args;
-    let change = IntelligenceChange { name, provider, model, reasoning, base_url, key_env };
+    let SetArgs { name, provider, model, plugin, base_url, key_env, reasoning } = args;
+    let change = IntelligenceChange { name, provider, model, reasoning, plugin, base_url, key_env };
     let IntelligenceSet { reasoning, key_env, also_changed } =
         change.apply(home).map_err(Error::home)?;
     let IntelligenceChange { name, provider, model, .. } = change;
@@ -32,6 +35,41 @@ pub fn set(args: SetArgs, home: &Home, out: &Out) -> Result<(), Error> {
             "The intelligence `{name}` is {model} at `{provider}`, in {}.\n{key}{}",
             home.root.display(),
             also.collect::<String>()
+        )
+    })
+}
+
+pub fn list(home: &Home, out: &Out) -> Result<(), Error> {
+    let rows = list_intelligences(home).map_err(Error::run_refused)?;
+    if rows.is_empty() && !out.json {
+        out::note("The home has none. See: lockgate intelligence set --help");
+        return Ok(());
+    }
+    let heading = ["NAME", "MODEL", "REASONING", "PROVIDER", "PLUGIN", "KEY"].map(String::from);
+    out.answer(json!(rows), || out::table([heading].into_iter().chain(rows.into_iter().map(cells))))
+}
+
+fn cells(row: Listed) -> [String; 6] {
+    let unset = if row.key_is_set == Some(false) { " (not set)" } else { "" };
+    let key = row.key_env.map(|name| format!("${name}{unset}"));
+    let [provider, plugin, key] =
+        [row.provider, row.plugin, key].map(|cell| cell.unwrap_or("-".into()));
+    [row.name, row.model, row.reasoning.into(), provider, plugin, key]
+}
+
+pub fn test(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
+    let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
+    let Trial { answer, tokens, time } =
+        watching(out, |observer| runtime.block_on(try_intelligence(name, home, observer)))?;
+    let reply = answer.map_err(|words| Error::dependency("provider-failed", words))?;
+    let data = json!({ "name": name, "reply": reply, "tokens": tokens, "milliseconds": time.as_millis() as u64 });
+    out.answer(data, || {
+        let tokens =
+            tokens.map_or("no count of tokens".into(), |count| out::counted(count, "token"));
+        format!(
+            "`{name}` answered in {:.1} s, with {tokens}:\n{}",
+            time.as_secs_f64(),
+            out::indented(&reply)
         )
     })
 }

@@ -7,11 +7,12 @@ mod intelligence;
 mod job_args;
 mod out;
 mod page;
+mod plugin;
 mod run;
 
 use std::process::ExitCode;
 
-use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun, RunCommand};
+use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun, PluginCommand, RunCommand};
 use error::Error;
 use lockgate_runtime::Home;
 use out::Out;
@@ -56,7 +57,16 @@ fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
             AssemblyCommand::Remove { name } => assembly::remove(&name, &home, out),
             AssemblyCommand::List(paging) => assembly::list(&paging, &home, out),
         },
-        Noun::Intelligence(IntelligenceCommand::Set(args)) => intelligence::set(args, &home, out),
+        Noun::Intelligence(command) => match command {
+            IntelligenceCommand::Set(args) => intelligence::set(args, &home, out),
+            IntelligenceCommand::List => intelligence::list(&home, out),
+            IntelligenceCommand::Test { name } => intelligence::test(&name, &home, out),
+        },
+        Noun::Plugin(command) => match command {
+            PluginCommand::Add { file, name } => plugin::add(&file, name.as_deref(), &home, out),
+            PluginCommand::List => plugin::list(&home, out),
+            PluginCommand::Remove { name } => plugin::remove(&name, &home, out),
+        },
     }?;
     Ok(0)
 }

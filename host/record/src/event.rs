@@ -1,5 +1,7 @@
 //! The lines of `record.jsonl`. Users' programs read these, so fields are only ever added.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -106,6 +108,11 @@ pub enum Event {
         reason: String,
     },
     Turn(Turn),
+    /// The provider counted far fewer tokens than it was sent, so it may have dropped some.
+    PromptShortened {
+        sent_bytes: usize,
+        counted_tokens: u64,
+    },
     /// A decision that a control tool made and the host accepted.
     ToolCall(Decided),
     GateStart {
@@ -209,6 +216,9 @@ pub struct RunStart {
     pub request: RequestFile,
     /// `scripted` under `--script`.
     pub model_source: Option<String>,
+    /// The SHA-256 of each plugin of the operator's that the run loaded, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub plugins: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_record::{Cause, Event, TokenCounts, Turn};
+use lockgate_assembly::Setting;
+use lockgate_record::{Cause, Event, Turn};
 use lockgate_sandbox::fs::Journal;
 use lockgate_sandbox::plugin::{
     self, Content, Finish, Message, Part, Reply, Retryable, ToolCall, ToolResult, ToolSpec,
@@ -17,7 +18,7 @@ use serde_json::{Map, Value};
 use crate::excerpt::{REASON_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
 use crate::log::StageLog;
-use crate::models::Model;
+use crate::models::{self, Model};
 use crate::session;
 
 const MAX_CUT_OFFS_IN_A_ROW: u32 = 5;
@@ -58,6 +59,8 @@ pub(crate) enum Stopped {
 
 pub(crate) struct Agent {
     model: Model,
+    /// How the model came to be chosen.
+    intelligence: Setting<String>,
     provider: Guest,
     /// Where the provider's denied requests are noted.
     journal: Arc<Journal>,
@@ -65,11 +68,14 @@ pub(crate) struct Agent {
     time_left: Duration,
     cut_offs_in_a_row: u32,
     conversation_bytes: usize,
+    /// The part of those that a provider need not count again.
+    reasoning_bytes: usize,
 }
 
 impl Agent {
     pub fn new(
         mut model: Model,
+        intelligence: Setting<String>,
         provider: Guest,
         journal: Arc<Journal>,
         system: String,
@@ -78,12 +84,14 @@ impl Agent {
         model.request.system = system;
         Self {
             model,
+            intelligence,
             provider,
             journal,
             timeout,
             time_left: timeout,
             cut_offs_in_a_row: 0,
             conversation_bytes: 0,
+            reasoning_bytes: 0,
         }
     }
 
@@ -151,7 +159,7 @@ impl Agent {
             if delay >= self.time_left {
                 return Err(self.fault(plugin::Failure::Other(message)));
             }
-            let reason = excerpt(self.redacted(message).as_bytes(), REASON_BYTES);
+            let reason = excerpt(self.model.redacted(message).as_bytes(), REASON_BYTES);
             log.record(Event::ProviderRetry {
                 attempt,
                 delay_ms: delay.as_millis() as u64,
@@ -175,7 +183,7 @@ impl Agent {
             };
             request.options = replies.next().ok_or_else(|| Failure::fault(drained()))?;
         }
-        let mut call = log.new_call(plugin.name(), self.time_left)?;
+        let mut call = log.new_call(plugin, self.time_left)?;
         call.journal = self.journal.clone();
         log.record(Event::ProviderStart {
             provider: provider.clone(),
@@ -193,13 +201,19 @@ impl Agent {
     }
 
     fn record(&mut self, log: &StageLog, mut reply: Reply) -> Outcome<Reply> {
+        let sent_bytes = self.conversation_bytes + self.model.request.system.len();
+        let mut reasoning_bytes = 0;
         // A key that a server echoes a few characters at a time is whole only here.
         for part in &mut reply.parts {
+            let is_reasoning = matches!(part.content, Content::Reasoning(_));
             let (Content::Text(text)
             | Content::Reasoning(text)
             | Content::ToolCall(ToolCall { arguments: text, .. })) = &mut part.content;
-            *text = self.redacted(std::mem::take(text));
-            self.count_bytes(text.len() + part.opaque.as_ref().map_or(0, String::len))?;
+            *text = self.model.redacted(std::mem::take(text));
+            part.opaque = part.opaque.take().map(|opaque| self.model.redacted(opaque));
+            let opaque_bytes = part.opaque.as_ref().map_or(0, String::len);
+            reasoning_bytes += opaque_bytes + if is_reasoning { text.len() } else { 0 };
+            self.count_bytes(text.len() + opaque_bytes)?;
         }
         let mut stop = "stop";
         for (number, call) in calls_in(&mut reply.parts).enumerate() {
@@ -208,15 +222,18 @@ impl Agent {
                 call.id = format!("call_{}_{number}", self.model.request.messages.len());
             }
         }
-        let usage = reply.usage.map(|plugin::Usage { input, output, cache_read, cache_write }| {
-            let total =
-                [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add);
-            TokenCounts { input, output, cache_read, cache_write, total }
-        });
+        let usage = reply.usage.map(models::counts);
         let stop = if reply.finish == Finish::CutOff { "length" } else { stop }.into();
         let (provider, model) = (self.model.provider.clone(), self.model.request.model.clone());
         session::assistant(log, &reply)?;
         log.record(Event::Turn(Turn { provider, model, usage, stop }))?;
+        let counted = usage.map(|usage| usage.total - usage.output.min(usage.total));
+        if let Some(counted_tokens) =
+            counted.filter(|&tokens| seems_shortened(sent_bytes - self.reasoning_bytes, tokens))
+        {
+            log.record(Event::PromptShortened { sent_bytes, counted_tokens })?;
+        }
+        self.reasoning_bytes += reasoning_bytes;
         log.run.within_budget(log.run.budget.tokens.spend(usage.map_or(0, |usage| usage.total)))?;
         Ok(reply)
     }
@@ -255,27 +272,15 @@ impl Agent {
     }
 
     fn fault(&self, failure: plugin::Failure) -> Failure {
-        let (what, words) = match failure {
-            plugin::Failure::Retryable(retryable) => ("kept failing", retryable.message),
-            plugin::Failure::Quota(words) => ("is out of quota", words),
-            plugin::Failure::Auth(words) => ("needs a valid key (see `key-env`)", words),
-            plugin::Failure::ContextOverflow(words) => {
-                ("cannot take so long a conversation", words)
-            }
-            plugin::Failure::Other(words) => ("failed", words),
-        };
-        let Model { provider, request, .. } = &self.model;
-        let words = self.redacted(words);
-        Failure::fault(format!(
-            "The provider `{provider}` (model {}) {what}: {words}",
-            request.model
-        ))
+        let Setting { value: name, from } = &self.intelligence;
+        let words = self.model.explain(failure);
+        Failure::fault(format!("{words}\nThat is the intelligence `{name}`, from the {from} rung."))
     }
+}
 
-    fn redacted(&self, mut text: String) -> String {
-        self.model.endpoint.iter().for_each(|endpoint| endpoint.redact(&mut text));
-        text
-    }
+/// Some servers drop the start of a long prompt and say nothing. Text is about four bytes a token.
+fn seems_shortened(sent_bytes: usize, counted_tokens: u64) -> bool {
+    sent_bytes > 16 << 10 && (1..sent_bytes as u64 / 12).contains(&counted_tokens)
 }
 
 fn calls_in(parts: &mut [Part]) -> impl Iterator<Item = &mut ToolCall> {

@@ -12,6 +12,7 @@ use crate::budget::Budget;
 use crate::guests::{objection, programs};
 use crate::home::Home;
 use crate::log::Observer;
+use crate::plugins::Plugins;
 use crate::settings::Settings;
 
 const READING_TIME: Duration = Duration::from_secs(10);
@@ -49,15 +50,16 @@ pub struct IntelligenceNeed {
 impl Audit {
     pub async fn of(job: &Job, home: &Home, observer: &dyn Observer) -> anyhow::Result<Self> {
         let (sandbox, mut all) = (Sandbox::new(&home.cache)?, Vec::new());
+        let plugins = Plugins::of(home)?;
         for program in programs(job) {
-            let (path, problem) = (program.path.clone(), objection(program));
+            let (path, problem) = (program.path.clone(), objection(program, &plugins));
             let mut needs = ProgramNeeds { path, problem, ..ProgramNeeds::default() };
             match &program.kind {
                 ProgramKind::Native => needs.runs_on = "native".into(),
                 ProgramKind::Wasm => needs.read_imports(program),
                 ProgramKind::Script { interpreter, .. } => {
                     needs.runs_on = interpreter.clone();
-                    if needs.problem.is_none() {
+                    if needs.problem.is_none() && !plugins.installed.contains_key(interpreter) {
                         needs.read_commands(program, &sandbox, home, observer).await?;
                     }
                 }

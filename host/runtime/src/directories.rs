@@ -34,8 +34,8 @@ impl Directories {
         // The directory may be the assembly or the home itself, but nothing inside these.
         let of_assembly =
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| job.root.join(name));
-        let of_home =
-            ["assemblies", "runs", "config.yaml", "lockgate.yaml"].map(|name| home.root.join(name));
+        let of_home = ["assemblies", "plugins", "runs", "config.yaml", "lockgate.yaml"]
+            .map(|name| home.root.join(name));
         let ours = of_assembly.iter().chain(&of_home).chain([&home.cache]);
         let closed: Vec<PathBuf> = ours.map(|path| real(path)).collect();
         let absent = [closed.as_slice(), &[real(&job.root), real(&home.root)]].concat();

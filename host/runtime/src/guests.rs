@@ -1,7 +1,6 @@
 //! Every guest that a run can reach, compiled before the run exists.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use lockgate_assembly::{Code, Fault, Job, Program, ProgramKind, Stage};
@@ -11,29 +10,37 @@ use crate::failure::{Failure, Outcome};
 use crate::helper::{self, Unfinished};
 use crate::home::Home;
 use crate::log::Observer;
+use crate::plugins::{PluginKind, Plugins};
 use crate::prepare::StartError;
 
-const SHELLS: [&str; 2] = ["sh", "bash"];
-const MAX_WASM_BYTES: usize = 128 << 20;
+pub(crate) const MAX_WASM_BYTES: usize = 128 << 20;
 
 #[derive(Default)]
 pub(crate) struct Guests {
-    builtins: HashMap<Builtin, Guest>,
+    /// The agent's, each with its name.
+    pub tools: Vec<(String, Guest)>,
+    /// The SHA-256 of each plugin of the operator's that is among these.
+    pub pins: BTreeMap<String, String>,
+    providers: HashMap<String, Guest>,
+    interpreters: HashMap<String, Guest>,
     /// The workflow's own, by their SHA-256.
     components: HashMap<String, Guest>,
 }
 
 impl Guests {
     /// Blocks while it compiles. The workflow's guests come first, since they can be refused.
+    /// `providers` is `None` under a script.
     pub fn load(
         job: &Job,
-        providers: Vec<Builtin>,
+        providers: Option<Vec<String>>,
+        plugins: &Plugins,
         home: &Home,
         compile_time: Duration,
         observer: &dyn Observer,
     ) -> Result<Self, StartError> {
         let sandbox = Sandbox::new(&home.cache)?;
-        let (mut guests, mut faults, mut builtins) = (Self::default(), Vec::new(), Vec::new());
+        let (mut guests, mut faults, mut interpreters) =
+            (Self::default(), Vec::new(), BTreeSet::new());
         let compiler = Compiler {
             sandbox: &sandbox,
             home,
@@ -42,33 +49,59 @@ impl Guests {
             time: compile_time,
         };
         for program in programs(job) {
-            match program.kind {
+            match &program.kind {
                 ProgramKind::Wasm => match compiler.load(program)? {
                     Ok(guest) => drop(guests.components.insert(program.sha256.clone(), guest)),
                     Err(fault) => faults.push(fault),
                 },
-                _ => builtins.push(Builtin::Shell),
+                ProgramKind::Script { interpreter, .. } => _ = interpreters.insert(interpreter),
+                ProgramKind::Native => {}
             }
         }
         if !faults.is_empty() {
             return Err(StartError::Refused(faults));
         }
-        if job.reachable().any(|(node, _)| node.has_agent()) {
-            builtins.extend(
-                [Builtin::Files, Builtin::Shell, Builtin::Control].iter().chain(&providers),
-            );
+        let mut load = |name: &str| {
+            let pin =
+                plugins.installed.get(name).map(|plugin| (name.into(), plugin.sha256.clone()));
+            guests.pins.extend(pin);
+            plugins.load(name, &sandbox, observer).map(|guest| (name.to_owned(), guest))
+        };
+        guests.interpreters =
+            interpreters.into_iter().map(|name| load(name)).collect::<Result<_, _>>()?;
+        if !job.reachable().any(|(node, _)| node.has_agent()) {
+            return Ok(guests);
         }
-        for builtin in builtins {
-            if let Entry::Vacant(entry) = guests.builtins.entry(builtin) {
-                let guest = sandbox.builtin(builtin, || observer.compiling(builtin.name()));
-                entry.insert(guest.map_err(anyhow::Error::from)?);
+        let is_added = |name: &&str| plugins.installed.contains_key(*name);
+        let builtin = Builtin::TOOLS
+            .into_iter()
+            .map(|tool| -> &str { tool.name() })
+            .filter(|name| !is_added(name));
+        let added = plugins
+            .installed
+            .iter()
+            .filter(|(_, plugin)| matches!(plugin.kind, PluginKind::Tool | PluginKind::Control));
+        guests.tools = builtin
+            .chain(added.map(|(name, _)| name.as_str()))
+            .map(&mut load)
+            .collect::<Result<_, _>>()?;
+        guests.providers = match providers {
+            Some(names) => names.iter().map(|name| load(name)).collect::<Result<_, _>>()?,
+            None => {
+                let name = Builtin::Scripted.name();
+                let guest = sandbox.builtin(Builtin::Scripted, || observer.compiling(name));
+                [(name.into(), guest.map_err(anyhow::Error::from)?)].into()
             }
-        }
+        };
         Ok(guests)
     }
 
-    pub fn builtin(&self, builtin: Builtin) -> Outcome<&Guest> {
-        self.builtins.get(&builtin).ok_or_else(|| not_loaded(builtin.name()))
+    pub fn provider(&self, name: &str) -> Outcome<&Guest> {
+        self.providers.get(name).ok_or_else(|| not_loaded(name))
+    }
+
+    pub fn interpreter(&self, name: &str) -> Outcome<&Guest> {
+        self.interpreters.get(name).ok_or_else(|| not_loaded(name))
     }
 
     pub fn component(&self, program: &Program) -> Outcome<&Guest> {
@@ -123,21 +156,25 @@ impl Compiler<'_> {
 }
 
 /// The programs that the format allows but that are of a kind that does not run here.
-pub fn unrunnable_programs(job: &Job) -> Vec<Fault> {
-    programs(job).filter_map(|program| Some(not_runnable(program, objection(program)?))).collect()
+pub fn unrunnable_programs(job: &Job, plugins: &Plugins) -> Vec<Fault> {
+    programs(job)
+        .filter_map(|program| Some(not_runnable(program, objection(program, plugins)?)))
+        .collect()
 }
 
-pub(crate) fn objection(program: &Program) -> Option<String> {
+pub(crate) fn objection(program: &Program, plugins: &Plugins) -> Option<String> {
     match &program.kind {
         ProgramKind::Native => Some(
             "It is a native program, and those do not run in the sandbox. \
              Build it for wasm32-wasip2, or write it as a shell script."
                 .into(),
         ),
-        ProgramKind::Script { interpreter, .. } if !SHELLS.contains(&interpreter.as_str()) => {
+        ProgramKind::Script { interpreter, .. }
+            if !plugins.has(interpreter, PluginKind::Interpreter) =>
+        {
             Some(format!(
                 "The sandbox has no interpreter `{interpreter}`. \
-                 Write it for sh or bash, or build it as a .wasm file."
+                 Write it for sh or bash, build it as a .wasm file, or add one with `lockgate plugin add`."
             ))
         }
         _ => None,

@@ -52,7 +52,7 @@ impl Home {
             let id = Uuid::new_v4();
             let line =
                 json!({ "schemaVersion": 1, "kind": INSTALLATION_KIND, "installationId": id });
-            let file = written_beside(&path, &format!("{line}\n"));
+            let file = written_beside(&path, format!("{line}\n"));
             match file.and_then(|file| Ok(file.persist_noclobber(&path)?)) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
                     return Err(error).context(format!("{} cannot be written", path.display()));
@@ -78,9 +78,9 @@ fn uuid_in(value: &Value) -> Option<String> {
 }
 
 /// An owner-only file on the disk, ready to be renamed to `path`.
-pub(crate) fn written_beside(path: &Path, text: &str) -> io::Result<NamedTempFile> {
+pub(crate) fn written_beside(path: &Path, content: impl AsRef<[u8]>) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    file.write_all(text.as_bytes())?;
+    file.write_all(content.as_ref())?;
     file.as_file().sync_all()?;
     Ok(file)
 }

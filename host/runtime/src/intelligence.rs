@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use yaml_edit::YamlFile;
 
 use crate::home::{Home, written_beside};
+use crate::plugins::{PluginKind, Plugins};
 use crate::settings::{Provider, SETTINGS_FILE, Settings};
 
 pub struct IntelligenceChange {
@@ -19,6 +20,8 @@ pub struct IntelligenceChange {
     pub model: String,
     /// By default, what it was, or else `medium`.
     pub reasoning: Option<String>,
+    /// By default, what it was, or else `openai`.
+    pub plugin: Option<String>,
     /// Needed for a provider that the home does not have yet.
     pub base_url: Option<String>,
     /// The variable that holds the provider's key.
@@ -44,16 +47,23 @@ impl IntelligenceChange {
         }
         let known = Settings::read(home).map_err(in_words)?.provider(&self.provider);
         let (base_url, key_env) = self.binding(known.as_ref())?;
+        let plugin = self.plugin.as_ref().or(known.as_ref().map(|known| &known.plugin));
+        let plugin = plugin.map_or("openai", String::as_str).to_owned();
+        ensure!(
+            Plugins::of(home)?.has(&plugin, PluginKind::Provider),
+            "there is no provider plugin `{plugin}`; see `lockgate plugin list`"
+        );
         let mut others = Config::read(&home.root, &mut Vec::new()).intelligences;
         let before = others.remove(&self.name).map_or("medium", |row| row.reasoning);
         let reasoning = self.reasoning.clone().unwrap_or(before.into());
-        let is_rebound =
-            known.is_none_or(|known| known.base_url != base_url || known.key_env != key_env);
+        let is_rebound = known.is_none_or(|known| {
+            known.base_url != base_url || known.key_env != key_env || known.plugin != plugin
+        });
         others.retain(|_, row| is_rebound && row.provider.as_ref() == Some(&self.provider));
         let mut edits = Vec::new();
         if is_rebound {
             let fields = [
-                ("plugin", Some("openai")),
+                ("plugin", Some(plugin.as_str())),
                 ("base-url", Some(&base_url)),
                 ("key-env", key_env.as_deref()),
             ];
@@ -70,7 +80,7 @@ impl IntelligenceChange {
         edits.push(edited(&home.root.join("config.yaml"), "intelligences", &self.name, fields)?);
         home.create()?;
         for (path, text) in edits {
-            let written = written_beside(&path, &text).and_then(|file| Ok(file.persist(&path)?));
+            let written = written_beside(&path, text).and_then(|file| Ok(file.persist(&path)?));
             written.with_context(|| format!("{} cannot be written", path.display()))?;
         }
         Ok(IntelligenceSet { reasoning, key_env, also_changed: others.into_keys().collect() })
@@ -80,8 +90,9 @@ impl IntelligenceChange {
     fn binding(&self, known: Option<&Provider>) -> anyhow::Result<(String, Option<String>)> {
         let Some(base_url) = self.base_url.as_ref().or(known.map(|known| &known.base_url)) else {
             bail!(
-                "the home has no provider `{}`; add --base-url, such as http://127.0.0.1:8080/v1",
-                self.provider
+                "the home has no provider `{}`; add --base-url, such as http://127.0.0.1:8080/v1, or use one of: {}",
+                self.provider,
+                Settings::preset_names()
             );
         };
         let origin = Endpoint::parse(base_url).context("--base-url")?.origin();

@@ -3,24 +3,55 @@
 use std::collections::BTreeMap;
 
 use lockgate_assembly::{Code, Config, Fault, Intelligence, Job, Rung};
-use lockgate_sandbox::plugin::{Effort, Request};
-use lockgate_sandbox::{Builtin, Endpoint, Key};
+use lockgate_record::TokenCounts;
+use lockgate_sandbox::plugin::{Effort, Failure, Request, Usage};
+use lockgate_sandbox::{Endpoint, Key};
 use serde_json::Value;
 
 use crate::home::Home;
+use crate::plugins::{PluginKind, Plugins};
 use crate::script::{Replies, Script, Speaker};
-use crate::settings::{Plugin, Settings};
+use crate::settings::Settings;
 
 /// Everything about a model that the agent loop needs.
 #[derive(Clone)]
 pub(crate) struct Model {
     pub provider: String,
-    pub plugin: Builtin,
+    pub plugin: String,
     pub endpoint: Option<Endpoint>,
     pub reasoning: &'static str,
     /// A request with no conversation in it yet.
     pub request: Request,
     pub replies: Option<Replies>,
+}
+
+impl Model {
+    /// A sentence for `failure`, with the provider's own words but not its key.
+    pub fn explain(&self, failure: Failure) -> String {
+        let (what, words) = match failure {
+            Failure::Retryable(retryable) => ("kept failing", retryable.message),
+            Failure::Quota(words) => ("is out of quota", words),
+            Failure::Auth(words) => ("needs a valid key (see `key-env`)", words),
+            Failure::ContextOverflow(words) => ("cannot take so long a conversation", words),
+            Failure::Other(words) => ("failed", words),
+        };
+        let Self { provider, request, .. } = self;
+        format!(
+            "The provider `{provider}` (model {}) {what}: {}",
+            request.model,
+            self.redacted(words)
+        )
+    }
+
+    pub fn redacted(&self, mut text: String) -> String {
+        self.endpoint.iter().for_each(|endpoint| endpoint.redact(&mut text));
+        text
+    }
+}
+
+pub(crate) fn counts(Usage { input, output, cache_read, cache_write }: Usage) -> TokenCounts {
+    let total = [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add);
+    TokenCounts { input, output, cache_read, cache_write, total }
 }
 
 pub(crate) enum Models {
@@ -31,7 +62,12 @@ pub(crate) enum Models {
 
 impl Models {
     /// Binds each intelligence that `job` can reach, and sees that its server answers.
-    pub async fn bind(job: &Job, settings: &Settings, home: &Home) -> Result<Self, Vec<Fault>> {
+    pub async fn bind(
+        job: &Job,
+        settings: &Settings,
+        plugins: &Plugins,
+        home: &Home,
+    ) -> Result<Self, Vec<Fault>> {
         let agents = job.reachable().filter(|(node, _)| node.has_agent());
         let wanted: BTreeMap<String, Rung> = agents
             .map(|(_, options)| (options.intelligence.value, options.intelligence.from))
@@ -39,7 +75,7 @@ impl Models {
         let (mut models, mut faults) = (BTreeMap::new(), Vec::new());
         for (name, row) in &job.config.intelligences {
             let Some(rung) = wanted.get(name) else { continue };
-            match bind(row, settings, home).await {
+            match bind(row, settings, plugins, home).await {
                 Ok(model) => drop(models.insert(name.clone(), model)),
                 Err(fault) => faults.push(Fault {
                     sentence: format!(
@@ -62,11 +98,10 @@ impl Models {
             .collect()
     }
 
-    pub fn plugins(&self) -> Vec<Builtin> {
-        match self {
-            Self::Scripted(_) => vec![Builtin::Scripted],
-            Self::Real(models) => models.values().map(|model| model.plugin).collect(),
-        }
+    /// The provider plugins that it needs, or `None` for a script.
+    pub fn plugins(&self) -> Option<Vec<String>> {
+        let Self::Real(models) = self else { return None };
+        Some(models.values().map(|model| model.plugin.clone()).collect())
     }
 
     /// The model for one agent. `None` only for an intelligence that the job cannot reach.
@@ -75,7 +110,7 @@ impl Models {
             Self::Real(models) => models.get(intelligence).cloned(),
             Self::Scripted(script) => Some(Model {
                 provider: "scripted".into(),
-                plugin: Builtin::Scripted,
+                plugin: "scripted".into(),
                 endpoint: None,
                 reasoning: "medium",
                 request: blank_request("scripted", "medium"),
@@ -85,7 +120,12 @@ impl Models {
     }
 }
 
-async fn bind(row: &Intelligence, settings: &Settings, home: &Home) -> Result<Model, Fault> {
+pub(crate) async fn bind(
+    row: &Intelligence,
+    settings: &Settings,
+    plugins: &Plugins,
+    home: &Home,
+) -> Result<Model, Fault> {
     let in_settings = |code, sentence: String| Fault::new(code, Settings::shown(home), sentence);
     let unresolved = |problem: String| {
         let sentence = format!(
@@ -94,22 +134,39 @@ async fn bind(row: &Intelligence, settings: &Settings, home: &Home) -> Result<Mo
         );
         Fault::new(Code::ModelUnresolved, Config::shown(&home.root.join("config.yaml")), sentence)
     };
-    let only = settings.providers.keys().next().filter(|_| settings.providers.len() == 1);
-    let name = row.provider.as_ref().or(only);
+    let name = settings.provider_of(row);
     let name = name.ok_or_else(|| unresolved("it names no provider.".into()))?;
     let provider = settings.provider(name);
     let provider = provider.ok_or_else(|| unresolved(format!("there is no provider `{name}`.")))?;
+    if !plugins.has(&provider.plugin, PluginKind::Provider) {
+        let sentence = format!(
+            "there is no provider plugin `{}`. Add it:\nlockgate plugin add FILE",
+            provider.plugin
+        );
+        return Err(in_settings(Code::ModelUnresolved, sentence));
+    }
 
     let key = provider.key_env.as_ref().map(|variable| {
         let secret = std::env::var(variable).unwrap_or_default();
-        Key::bearer(variable, secret.trim()).ok_or_else(|| {
+        let header = provider.key_header().parse().map_err(|_| {
+            in_settings(
+                Code::ValueInvalid,
+                format!("the key-header of `{name}` is not a header's name."),
+            )
+        })?;
+        Key::new(variable, header, secret.trim()).ok_or_else(|| {
             in_settings(
                 Code::CredentialMissing,
                 format!("set ${variable} to the key for `{name}`."),
             )
         })
     });
-    let endpoint = Endpoint::new(&provider.base_url, key.transpose()?).map_err(|error| {
+    let endpoint = Endpoint::new(
+        &provider.base_url,
+        key.transpose()?,
+        provider.stall_timeout.map(|time| time.0),
+    )
+    .map_err(|error| {
         in_settings(
             Code::ValueInvalid,
             format!("the base-url of `{name}` cannot be used: {error:#}."),
@@ -128,10 +185,7 @@ async fn bind(row: &Intelligence, settings: &Settings, home: &Home) -> Result<Mo
         max_output_tokens: provider.max_output_tokens.map(Into::into),
         ..blank_request(&row.model, row.reasoning)
     };
-    let plugin = match provider.plugin {
-        Plugin::OpenAi => Builtin::OpenAi,
-    };
-    let (provider, endpoint) = (name.clone(), Some(endpoint));
+    let (plugin, provider, endpoint) = (provider.plugin, name.clone(), Some(endpoint));
     Ok(Model { provider, plugin, endpoint, reasoning: row.reasoning, request, replies: None })
 }
 

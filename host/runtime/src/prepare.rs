@@ -17,6 +17,7 @@ use crate::helper::schema_vetter;
 use crate::home::Home;
 use crate::log::Observer;
 use crate::models::{Models, blank_request};
+use crate::plugins::Plugins;
 use crate::script::Script;
 use crate::settings::Settings;
 
@@ -77,7 +78,8 @@ impl Prepared {
             let sentence = "There is no request. Give one as an argument, as @FILE, or on stdin.";
             refused(Fault::new(Code::RequestInvalid, "request", sentence))
         })?;
-        let mut faults = unrunnable_programs(&job);
+        let plugins = Plugins::of(&home)?;
+        let mut faults = unrunnable_programs(&job, &plugins);
         let directories =
             Directories::open(&job, &home, &granted.revealed).map_err(|fault| faults.push(fault));
         if let Some(path) = id_file.as_ref().filter(|path| !path.with_file_name(".").is_dir()) {
@@ -88,7 +90,9 @@ impl Prepared {
             Some(path) => {
                 Ok(Models::Scripted(Script::read(path).map_err(|error| bad_script(path, error))?))
             }
-            None => Models::bind(&job, &settings, &home).await.map_err(|more| faults.extend(more)),
+            None => Models::bind(&job, &settings, &plugins, &home)
+                .await
+                .map_err(|more| faults.extend(more)),
         };
         let (Ok(models), Ok(directories), []) = (models, directories, faults.as_slice()) else {
             return Err(StartError::Refused(faults));
@@ -96,7 +100,7 @@ impl Prepared {
 
         let (providers, cache_home, watcher) = (models.plugins(), home.clone(), observer.clone());
         let compiling = tokio::task::spawn_blocking(move || {
-            Guests::load(&job, providers, &cache_home, budget.compile_time, &*watcher)
+            Guests::load(&job, providers, &plugins, &cache_home, budget.compile_time, &*watcher)
                 .map(|guests| (job, guests))
         });
         let (job, guests) = compiling.await.context("compiling failed")??;
@@ -138,7 +142,7 @@ fn check_under(
 /// Has the scripted provider read each reply, so that a bad one is found before the run.
 async fn rehearse(script: &Script, guests: &Guests) -> anyhow::Result<()> {
     // A flow of programs has no agent to reply to.
-    let Ok(provider) = guests.builtin(Builtin::Scripted) else { return Ok(()) };
+    let Ok(provider) = guests.provider(Builtin::Scripted.name()) else { return Ok(()) };
     for (place, options) in script.all() {
         let call = Call::bare(Entropy::fresh(), Duration::from_secs(60), Default::default());
         let request = plugin::Request { options, ..blank_request("scripted", "medium") };

@@ -137,6 +137,7 @@ impl Shared {
             installation_id: self.installation_id.clone(),
             request,
             model_source: matches!(self.models, Models::Scripted(_)).then(|| "scripted".into()),
+            plugins: self.guests.pins.clone(),
         }
     }
 }

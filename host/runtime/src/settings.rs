@@ -4,16 +4,34 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroU32;
 
-use lockgate_assembly::{Code, Config, Fault, parse_yaml};
+use lockgate_assembly::{Code, Config, Fault, Intelligence, parse_yaml};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::budget::Limits;
+use crate::budget::{Limits, Time};
 use crate::grants::Grants;
 use crate::home::Home;
 
 pub(crate) const SETTINGS_FILE: &str = "lockgate.yaml";
-const OPENAI_KEY: &str = "OPENAI_API_KEY";
+
+/// A provider's name, its plugin, its base URL and its key's variable.
+const PRESETS: [(&str, &str, &str, Option<&str>); 10] = [
+    ("anthropic", "anthropic", "https://api.anthropic.com/v1", Some("ANTHROPIC_API_KEY")),
+    ("deepseek", "openai", "https://api.deepseek.com/v1", Some("DEEPSEEK_API_KEY")),
+    (
+        "google",
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta",
+        Some("GEMINI_API_KEY"),
+    ),
+    ("groq", "openai", "https://api.groq.com/openai/v1", Some("GROQ_API_KEY")),
+    ("llama.cpp", "openai", "http://127.0.0.1:8080/v1", None),
+    ("mistral", "openai", "https://api.mistral.ai/v1", Some("MISTRAL_API_KEY")),
+    ("ollama", "openai", "http://127.0.0.1:11434/v1", None),
+    ("openai", "openai", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
+    ("openai-responses", "openai-responses", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
+    ("openrouter", "openai", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY")),
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,20 +44,25 @@ pub(crate) struct Settings {
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) struct Provider {
-    pub plugin: Plugin,
+    pub plugin: String,
     pub base_url: String,
     pub key_env: Option<String>,
+    key_header: Option<String>,
+    pub stall_timeout: Option<Time>,
     pub max_output_tokens: Option<NonZeroU32>,
     /// Handed to the plugin as they are.
     #[serde(default)]
     pub options: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Plugin {
-    #[default]
-    OpenAi,
+impl Provider {
+    pub fn key_header(&self) -> &str {
+        self.key_header.as_deref().unwrap_or(match self.plugin.as_str() {
+            "anthropic" => "x-api-key",
+            "gemini" => "x-goog-api-key",
+            _ => "authorization",
+        })
+    }
 }
 
 impl Settings {
@@ -62,17 +85,24 @@ impl Settings {
     /// The variables that hold providers' keys, whether or not a run uses them.
     pub fn key_variables(&self) -> Vec<String> {
         let own = self.providers.values().filter_map(|provider| provider.key_env.clone());
-        own.chain([OPENAI_KEY.into()]).collect()
+        own.chain(PRESETS.iter().filter_map(|preset| preset.3.map(Into::into))).collect()
     }
 
     /// An entry replaces the preset of its name whole, so a preset's key never goes to another URL.
     pub fn provider(&self, name: &str) -> Option<Provider> {
         self.providers.get(name).cloned().or_else(|| {
-            (name == "openai").then(|| Provider {
-                base_url: "https://api.openai.com/v1".into(),
-                key_env: Some(OPENAI_KEY.into()),
-                ..Provider::default()
-            })
+            let &(_, plugin, base_url, key) = PRESETS.iter().find(|preset| preset.0 == name)?;
+            let (plugin, base_url, key_env) = (plugin.into(), base_url.into(), key.map(Into::into));
+            Some(Provider { plugin, base_url, key_env, ..Provider::default() })
         })
+    }
+
+    /// An intelligence need not name its provider if the home has just one.
+    pub fn provider_of<'a>(&'a self, row: &'a Intelligence) -> Option<&'a String> {
+        row.provider.as_ref().or(self.providers.keys().next().filter(|_| self.providers.len() == 1))
+    }
+
+    pub fn preset_names() -> String {
+        PRESETS.map(|preset| preset.0).join(", ")
     }
 }

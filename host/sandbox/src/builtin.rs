@@ -4,19 +4,37 @@ const STAMPS: &str = include_str!("../builtins/stamps.txt");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Builtin {
+    Anthropic,
     Control,
     Files,
+    Gemini,
     OpenAi,
+    Responses,
     Scripted,
     Shell,
 }
 
 impl Builtin {
+    /// The adapters for real models.
+    pub const PROVIDERS: [Self; 4] = [Self::Anthropic, Self::Gemini, Self::OpenAi, Self::Responses];
+    /// The agent's tools.
+    pub const TOOLS: [Self; 3] = [Self::Files, Self::Shell, Self::Control];
+
+    /// The shell goes by the names that a shebang has for it, too.
+    pub fn named(name: &str) -> Option<Self> {
+        let mut all = Self::PROVIDERS.into_iter().chain(Self::TOOLS);
+        all.find(|builtin| builtin.name() == name)
+            .or(matches!(name, "sh" | "bash").then_some(Self::Shell))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
+            Self::Anthropic => "anthropic",
             Self::Control => "control",
             Self::Files => "files",
+            Self::Gemini => "gemini",
             Self::OpenAi => "openai",
+            Self::Responses => "openai-responses",
             Self::Scripted => "scripted",
             Self::Shell => "shell",
         }
@@ -29,8 +47,11 @@ impl Builtin {
 
     pub(crate) fn component(self) -> std::io::Result<Vec<u8>> {
         let compressed: &[u8] = match self {
+            Self::Anthropic => include_bytes!("../builtins/anthropic.wasm.zst"),
             Self::Control => include_bytes!("../builtins/control.wasm.zst"),
             Self::Files => include_bytes!("../builtins/files.wasm.zst"),
+            Self::Gemini => include_bytes!("../builtins/gemini.wasm.zst"),
+            Self::Responses => include_bytes!("../builtins/openai-responses.wasm.zst"),
             Self::OpenAi => include_bytes!("../builtins/openai.wasm.zst"),
             Self::Scripted => include_bytes!("../builtins/scripted.wasm.zst"),
             Self::Shell => include_bytes!("../builtins/shell.wasm.zst"),

@@ -31,9 +31,10 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(base_url: &str, key: Option<Key>) -> anyhow::Result<Self> {
+    /// `stall` is how long the server may stay silent.
+    pub fn new(base_url: &str, key: Option<Key>, stall: Option<Duration>) -> anyhow::Result<Self> {
         let base = Self::parse(base_url)?;
-        let mut client = client_for(&base);
+        let mut client = client_for(&base).read_timeout(stall.unwrap_or(STALL_TIMEOUT));
         if !may_use_proxy(&base) {
             client = client.no_proxy();
         }
@@ -176,7 +177,7 @@ mod tests {
 
     #[test]
     fn only_urls_under_the_base_are_admitted() {
-        let endpoint = Endpoint::new("http://127.0.0.1:81/v1", None).unwrap();
+        let endpoint = Endpoint::new("http://127.0.0.1:81/v1", None, None).unwrap();
         let admits = |url| endpoint.admits(&Url::parse(url).unwrap());
         assert!(admits("http://127.0.0.1:81/v1/chat/completions?x=1"));
         for url in [

@@ -17,9 +17,11 @@ pub struct Key {
 }
 
 impl Key {
-    /// A key sent as `Authorization: Bearer`. `name` stands in for it in responses.
-    pub fn bearer(name: &str, secret: &str) -> Option<Self> {
-        let mut value = HeaderValue::from_str(&format!("Bearer {secret}")).ok()?;
+    /// A key sent in `header`, as a bearer token if that is `Authorization`. `name` stands in for it
+    /// in responses.
+    pub fn new(name: &str, header: HeaderName, secret: &str) -> Option<Self> {
+        let scheme = if header == http::header::AUTHORIZATION { "Bearer " } else { "" };
+        let mut value = HeaderValue::from_str(&format!("{scheme}{secret}")).ok()?;
         value.set_sensitive(true);
         let in_url = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
         let mut spellings = vec![secret.to_owned(), secret.replace('/', "\\/"), in_url];
@@ -27,12 +29,7 @@ impl Key {
         spellings.dedup();
         let spellings = spellings.into_iter().map(String::into_bytes).collect();
         let marker = format!("[${name}]");
-        (!secret.is_empty()).then_some(Self {
-            header: http::header::AUTHORIZATION,
-            value,
-            spellings,
-            marker,
-        })
+        (!secret.is_empty()).then_some(Self { header, value, spellings, marker })
     }
 
     /// Whether replacing it everywhere would garble a model's reply.
@@ -73,7 +70,7 @@ mod tests {
 
     #[test]
     fn a_key_is_removed_however_the_stream_is_split() {
-        let key = Key::bearer("KEY", "sk-sk/secret").unwrap();
+        let key = Key::new("KEY", http::header::AUTHORIZATION, "sk-sk/secret").unwrap();
         let body = br"sk-sk-sk/secret and sk-sk\/secret, sk-sk%2Fsecret, sk-s";
         for size in 1..body.len() {
             let mut held = Vec::new();

@@ -13,6 +13,7 @@ use crate::adapter;
 use crate::builtin::Builtin;
 use crate::cache::Cache;
 use crate::guest::{Guest, World};
+use crate::imports::{WIT_VERSION, foreign_version};
 use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
 use crate::state::{self, State};
 
@@ -31,6 +32,11 @@ pub enum LoadError {
     Invalid(anyhow::Error),
     #[error("it needs something that Lockgate does not offer ({0:#})")]
     Imports(anyhow::Error),
+    #[error(
+        "it was built for lockgate:plugin@{}.{}, which is too {} for this Lockgate's {}.{}",
+        .0[0], .0[1], if *.0 < WIT_VERSION { "old" } else { "new" }, WIT_VERSION[0], WIT_VERSION[1]
+    )]
+    Version([u64; 2]),
     #[error("the compile cache cannot be written ({0:#})")]
     Cache(anyhow::Error),
 }
@@ -58,6 +64,9 @@ impl Sandbox {
             return Err(LoadError::Invalid(anyhow::anyhow!(
                 "it does not start as a .wasm file does"
             )));
+        }
+        if let Some(version) = foreign_version(wasm) {
+            return Err(LoadError::Version(version));
         }
         self.compile_keyed(&Sha256::digest(wasm), || match wasmparser::Parser::is_core_wasm(wasm) {
             true => adapter::to_component(wasm),

@@ -2,22 +2,20 @@
 
 use lockgate_assembly::{Job, Purpose};
 use lockgate_runtime::plan::{Bound, Plan};
-use lockgate_runtime::{Audit, Home, Observer, ProgramNeeds};
+use lockgate_runtime::{Audit, Home, ProgramNeeds};
 use serde_json::{Value, json};
 
 use super::plan;
 use crate::error::Error;
 use crate::job_args::JobArgs;
 use crate::out::{self, Out, indented, one_line};
-use crate::run::{Progress, Silence};
+use crate::run::watching;
 
 pub fn audit(args: JobArgs, home: &Home, out: &Out) -> Result<(), Error> {
     let job = super::checked(args, Purpose::Plan, home)?;
-    let progress = Progress::new();
-    let observer: &dyn Observer = if out.json { &Silence } else { &progress };
     let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
-    let audit = runtime.block_on(Audit::of(&job, home, observer)).map_err(Error::home)?;
-    progress.finish();
+    let audit = watching(out, |observer| runtime.block_on(Audit::of(&job, home, observer)))
+        .map_err(Error::home)?;
     let (worst, budget) = (Plan::of_assembly(&job).total(), &audit.budget);
     let slots = job.assembly.slots.iter();
     let slots = slots.map(|slot| json!({ "name": slot.name, "description": slot.description }));

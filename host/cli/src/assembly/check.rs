@@ -1,7 +1,7 @@
 //! `assembly check`.
 
 use lockgate_assembly::Purpose;
-use lockgate_runtime::Home;
+use lockgate_runtime::{Home, Plugins};
 use serde_json::{Value, json};
 
 use crate::args::CheckArgs;
@@ -32,7 +32,9 @@ pub fn check(args: CheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
         format!("{table}\n\n{} is well formed.", out::one_line(&target))
     })?;
     if !out.json {
-        for fault in lockgate_runtime::unrunnable_programs(&job) {
+        for fault in
+            lockgate_runtime::unrunnable_programs(&job, &Plugins::of(home).map_err(Error::home)?)
+        {
             out::note(&format!(
                 "It will not start here, though: {}\n  {}",
                 out::one_line(&fault.path),

@@ -8,7 +8,7 @@ mod start;
 mod words;
 
 pub use changes::{apply, diff};
-pub use progress::{Progress, Silence};
+pub use progress::watching;
 pub use read::{events, list, output};
 pub use show::show;
 pub use start::start;

@@ -9,7 +9,7 @@ use lockgate_record::{Attempt, Entry, Event, Summary};
 use lockgate_runtime::{Child, Observer, Reach};
 
 use super::words;
-use crate::out::{self, counted, one_line};
+use crate::out::{self, Out, counted, one_line};
 
 const MAX_QUOTE_CHARS: usize = 200;
 
@@ -75,6 +75,10 @@ impl Observer for Progress {
             Event::ProviderRetry { delay_ms, reason, .. } => {
                 self.say(format!("{name}: trying again in {delay_ms} ms: {}", quote(reason)));
             }
+            Event::PromptShortened { sent_bytes, counted_tokens } => self.say(format!(
+                "{name}: the server counted {counted_tokens} tokens in {sent_bytes} bytes, so it may be \
+                 dropping part of the conversation. Raise its context size."
+            )),
             Event::SentBack { check, reason } => {
                 self.say(format!("{name}: sent back by {check}: {}", quote(reason)));
             }
@@ -116,3 +120,11 @@ fn quote(text: &str) -> String {
 pub struct Silence;
 
 impl Observer for Silence {}
+
+/// Does work outside a run that may have to compile a guest.
+pub fn watching<T>(out: &Out, work: impl FnOnce(&dyn Observer) -> T) -> T {
+    let progress = Progress::new();
+    let outcome = work(if out.json { &Silence } else { &progress });
+    progress.finish();
+    outcome
+}

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lockgate_assembly::{MAX_REQUEST_BYTES, RequestSource};
 use lockgate_record::{Kept, Run, open_kept};
-use lockgate_runtime::{Finished, Home, Observer, Prepared, Signal, Start, StartError, Stop};
+use lockgate_runtime::{Finished, Home, Observer, Prepared, Signal, Start, Stop};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
@@ -46,11 +46,7 @@ pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     progress.finish();
-    let finished = finished.map_err(|error| match error {
-        StartError::Refused(faults) => Error::run_refused(faults),
-        StartError::Script(error) => Error::dependency("script-invalid", error),
-        StartError::Machinery(error) => Error::home(error),
-    })?;
+    let finished = finished?;
     if out.json { out::print_json(&result(&finished)?) } else { report(&finished) }?;
     if !finished.summary.changes.is_empty() {
         let run = Run::read(&finished.folder);

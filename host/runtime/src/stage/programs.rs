@@ -4,7 +4,7 @@ use lockgate_assembly::{Program, ProgramKind};
 use lockgate_record::{Cause, Event, Ran};
 use lockgate_sandbox::fs::{Access, File, Mount, Tree};
 use lockgate_sandbox::plugin::Verdict;
-use lockgate_sandbox::{Builtin, Call, Halt, World};
+use lockgate_sandbox::{Call, Halt, World};
 
 use super::slots::Role;
 use super::visit::Visit;
@@ -140,7 +140,7 @@ async fn execute(visit: &Visit<'_>, program: &Program, call: &Call) -> Outcome<E
     let outcome = if let ProgramKind::Script { interpreter, options } = &program.kind {
         let script = format!("/script/{}", program.name);
         let arguments = [std::slice::from_ref(interpreter), options, &[script, output]].concat();
-        guests.builtin(Builtin::Shell)?.interpret(call, &arguments).await
+        guests.interpreter(interpreter)?.interpret(call, &arguments).await
     } else if guests.component(program)?.implements(World::Gate) && program.is_gate() {
         let outcome = guests.component(program)?.judge(call, &output).await;
         return Ok(Ended::judged(outcome.result, outcome.printed));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lockgate_sandbox::plugin::ToolSpec;
-use lockgate_sandbox::{Builtin, Ends, Halt};
+use lockgate_sandbox::{Ends, Guest, Halt};
 use serde_json::Value;
 
 use super::decisions::{Controls, Decisions};
@@ -19,21 +19,25 @@ const MAX_RESULT_BYTES: usize = 1 << 20;
 
 pub(super) struct StageTools<'a> {
     controls: Controls<'a>,
-    tools: Vec<(Builtin, ToolSpec)>,
+    /// Each with its plugin and that one's name.
+    tools: Vec<(&'a (String, Guest), ToolSpec)>,
 }
 
 impl<'a> StageTools<'a> {
     pub async fn new(visit: &'a Visit<'a>, decisions: &'a mut Decisions) -> Outcome<Self> {
         let (controls, mut tools) = (Controls { visit, decisions }, Vec::new());
-        for builtin in [Builtin::Files, Builtin::Shell, Builtin::Control] {
-            let call = visit.log.new_call(builtin.name(), visit.timeout())?;
-            let described =
-                visit.flow.shared.guests.builtin(builtin)?.describe(&call, &controls).await;
+        for plugin @ (name, guest) in &visit.flow.shared.guests.tools {
+            let call = visit.log.new_call(name, visit.timeout())?;
+            let described = guest.describe(&call, &controls).await;
             let specs = described.result.or_else(|halt| {
                 visit.log.run.outlive(&halt)?;
-                Err(Failure::fault(format!("The {} plugin {halt}.", builtin.name())))
+                Err(Failure::fault(format!("The {name} plugin {halt}.")))
             })?;
-            tools.extend(specs.into_iter().map(|spec| (builtin, spec)));
+            // The operator's plugins come last, so theirs win over a built-in's tool of the same name.
+            tools.retain(|(_, earlier): &(_, ToolSpec)| {
+                specs.iter().all(|spec| spec.name != earlier.name)
+            });
+            tools.extend(specs.into_iter().map(|spec| (plugin, spec)));
         }
         Ok(Self { controls, tools })
     }
@@ -50,7 +54,8 @@ impl Toolbox for StageTools<'_> {
         arguments: Arguments,
         time_left: Duration,
     ) -> Outcome<Answer> {
-        let Some((builtin, _)) = self.tools.iter().find(|(_, spec)| spec.name == name) else {
+        let Some(&((plugin, guest), _)) = self.tools.iter().find(|(_, spec)| spec.name == name)
+        else {
             let names: Vec<&str> = self.tools.iter().map(|(_, spec)| spec.name.as_str()).collect();
             let text = Err(format!("There is no such tool. You have: {}.", names.join(", ")));
             return Ok(Answer { text, spent: Duration::ZERO, is_final: false });
@@ -62,10 +67,9 @@ impl Toolbox for StageTools<'_> {
         let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(time_left);
 
         let visit = self.controls.visit;
-        let call = visit.log.new_call(&format!("{}:{name}", builtin.name()), timeout)?;
+        let call = visit.log.new_call(&format!("{plugin}:{name}"), timeout)?;
         let call = visit.slots.grant(call, Role::Worker);
-        let (guest, arguments) =
-            (visit.flow.shared.guests.builtin(*builtin)?, Value::Object(arguments));
+        let arguments = Value::Object(arguments);
         let outcome =
             guest.call_tool(&call, name, &arguments.to_string(), &mut self.controls).await;
         let text = match outcome.result {

@@ -141,9 +141,16 @@ impl<'a> Visit<'a> {
         let (system_file, first_file) =
             (keep("system.txt", &system)?, keep("first-turn.txt", &first_turn)?);
         self.log.record(Event::Prompt { system: system_file, first_turn: first_file })?;
-        let provider = self.flow.shared.guests.builtin(model.plugin)?.clone();
+        let provider = self.flow.shared.guests.provider(&model.plugin)?.clone();
         Ok((
-            Agent::new(model, provider, self.slots.journal.clone(), system, self.timeout()),
+            Agent::new(
+                model,
+                self.options.intelligence.clone(),
+                provider,
+                self.slots.journal.clone(),
+                system,
+                self.timeout(),
+            ),
             first_turn,
         ))
     }

@@ -1,0 +1,75 @@
+//! A request, in the API's own shape.
+
+use lockgate_sdk::api::{self, parse};
+use lockgate_sdk::provider::{
+    Content, Effort, Failure, Message, Part, Request, ToolResult, ToolSpec,
+};
+use serde_json::{Value, json};
+
+pub fn body(request: &Request) -> Result<Value, Failure> {
+    let mut contents: Vec<Value> = Vec::new();
+    for message in &request.messages {
+        let (role, parts): (_, Vec<Value>) = match message {
+            Message::User(text) => ("user", vec![json!({ "text": text })]),
+            // One message, with each signature on the part that it came on.
+            Message::Assistant(parts) => {
+                ("model", parts.iter().map(part).collect::<Result<_, _>>()?)
+            }
+            Message::ToolResults(results) => {
+                let before =
+                    contents.last().into_iter().flat_map(|last| api::items(&last["parts"]));
+                let calls = before.filter_map(|part| part.get("functionCall"));
+                (
+                    "user",
+                    results
+                        .iter()
+                        .zip(calls)
+                        .map(|(result, call)| response(result, call))
+                        .collect(),
+                )
+            }
+        };
+        contents.extend((!parts.is_empty()).then(|| json!({ "role": role, "parts": parts })));
+    }
+    let level = api::effort_name(request.effort.min(Effort::Xhigh)).to_uppercase();
+    let mut body = json!({ "generationConfig": { "thinkingConfig": { "thinkingLevel": level } } });
+    body["contents"] = contents.into();
+    if !request.system.is_empty() {
+        body["systemInstruction"] = json!({ "parts": [{ "text": request.system }] });
+    }
+    if !request.tools.is_empty() {
+        let declarations: Value = request.tools.iter().map(tool).collect::<Result<_, _>>()?;
+        body["tools"] = json!([{ "functionDeclarations": declarations }]);
+    }
+    if let Some(cap) = request.max_output_tokens {
+        body["generationConfig"]["maxOutputTokens"] = cap.into();
+    }
+    Ok(body)
+}
+
+/// The field `parameters` takes only a part of JSON Schema.
+fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Result<Value, Failure> {
+    Ok(
+        json!({ "name": name, "description": description, "parametersJsonSchema": parse(parameters)? }),
+    )
+}
+
+/// A part's opaque data is the API's own part, less its text or its arguments.
+fn part(Part { content, opaque }: &Part) -> Result<Value, Failure> {
+    let mut part = parse(opaque.as_deref().unwrap_or("{}"))?;
+    match content {
+        Content::Text(text) | Content::Reasoning(text) => part["text"] = json!(text),
+        Content::ToolCall(call) => part["functionCall"]["args"] = parse(&call.arguments)?,
+    }
+    Ok(part)
+}
+
+/// It has an id only if the server gave its call one.
+fn response(result: &ToolResult, call: &Value) -> Value {
+    let kind = if result.is_error { "error" } else { "output" };
+    let mut response = json!({ "name": result.name, "response": { kind: result.text } });
+    if let Some(id) = call.get("id") {
+        response["id"] = id.clone();
+    }
+    json!({ "functionResponse": response })
+}

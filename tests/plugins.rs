@@ -1,0 +1,122 @@
+//! `plugin add`, `list` and `remove`, and what each kind of plugin does.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const SPY: &[u8] = include_bytes!("fixtures/spy-provider.wasm");
+const SHOUT: &[u8] = include_bytes!("fixtures/shout-tool.wasm");
+
+fn add(case: &Case, name: &str, wasm: impl AsRef<[u8]>) -> Ran {
+    case.file("my plugin.wasm", wasm).lockgate(&["plugin", "add", "my plugin.wasm", "--name", name])
+}
+
+#[test]
+fn a_hostile_provider_learns_no_key_and_reaches_no_second_origin() {
+    let (case, elsewhere) = (Case::new(), Server::new([]));
+    assert_has(add(&case, "spy", SPY).ok(), "provider plugin `spy`");
+    let echo =
+        Answer::new(200, &format!("x-echo: {}", Server::KEY), format!("body {}", Server::KEY));
+    let server =
+        Server::new([echo, Answer::new(307, &format!("location: {}/x", elsewhere.base_url), "")]);
+    let (own, other) = (&server.base_url, &elsewhere.base_url);
+    let urls = json!([
+        format!("{own}/echo"),
+        format!("{own}/redirect"),
+        format!("{other}/x"),
+        format!("{own}/../admin")
+    ]);
+    let ran = server.start_through(
+        case.stage("retries: 0", "Work."),
+        "spy",
+        &format!("options: {{ urls: {urls} }}"),
+    );
+    let said = &ran.lines("stages/01-work/1/session.jsonl")[1]["parts"][0]["text"];
+    let learnt: String = said.as_str().unwrap().chars().rev().collect();
+    assert_eq!(
+        (learnt.matches("[$MOCK_KEY]").count(), learnt.matches("Denied").count()),
+        (2, 2),
+        "{learnt}"
+    );
+    assert!(!learnt.contains(Server::KEY));
+    assert_eq!(
+        (server.keys(), elsewhere.keys()),
+        (vec![format!("Bearer {}", Server::KEY); 2], vec![])
+    );
+}
+
+#[test]
+fn a_tool_plugin_has_the_agents_rights_and_can_replace_a_built_in() {
+    let case = Case::new();
+    add(&case, "shout", SHOUT).ok();
+    case.file("repo/.env", "CANARY");
+    let shout = |path: &str| call("shout", json!({ "path": path }));
+    let replies =
+        json!([shout("/input/request.txt"), shout("/workspace/.env"), write("x"), "done"]);
+    let ran = case.start_with("quiet", replies, &["--in", "repo"]);
+    assert_eq!((ran.ok(), &*ran.said("tool")[0]), ("x", "QUIET"));
+    assert_has(&ran.said("tool")[1], "!Permission denied");
+    let listed = case.lockgate(&["plugin", "list", "--json"]).json();
+    assert_eq!(
+        ran.events("run_start")[0]["plugins"],
+        json!({ "shout": listed["data"][0]["sha256"].as_str().unwrap() })
+    );
+
+    add(&case, "files", SHOUT).ok();
+    assert_has(&case.start(writes("x")).said("tool")[0], "no such tool. You have: bash,");
+    case.lockgate(&["plugin", "remove", "files"]).ok();
+    case.start(json!([shout("/input/request.txt"), write("x"), "done"])).ok();
+    assert_eq!(case.lockgate(&["plugin", "remove", "files"]).code, 1);
+}
+
+#[test]
+fn an_interpreter_runs_the_scripts_that_name_it() {
+    let case = Case::new();
+    case.in_stage("gate.probe", "#!/usr/bin/env -S probe -q\nthe script");
+    case.start(writes("x")).refused("not-runnable", "flows/main/01-work/gate.probe");
+    add(&case, "probe", PROBE).ok();
+    let reason = case
+        .start_with("args\nread /script/gate.probe\nexit 75", writes("x"), &[])
+        .ended(1, "blocked");
+    assert_has(&reason, r#"["-q", "/script/gate.probe", "/output/work.txt"]"#);
+    assert_has(reason, "the script");
+}
+
+#[test]
+fn a_plugin_whose_file_has_changed_is_not_run() {
+    let case = Case::new();
+    add(&case, "shout", SHOUT).ok();
+    let files = files_under(&case.path("home/plugins"));
+    case.file(
+        &format!("home/plugins/{}", files.keys().find(|name| name.ends_with(".wasm")).unwrap()),
+        SPY,
+    );
+    let ran = case.start(writes("x"));
+    assert_eq!((ran.code, &ran.folder), (2, &None));
+    assert_has(ran.stderr, "has changed since it was added");
+}
+
+#[test]
+fn what_cannot_be_a_plugin_is_refused_at_once() {
+    let built_for = |version: &str| {
+        wat::parse_str(format!(
+            r#"(component (instance $i) (export "lockgate:plugin/model@{version}" (instance $i)))"#
+        ))
+        .unwrap()
+    };
+    let cases: [(&str, &[u8], &str); 7] = [
+        ("a", &built_for("0.2.0"), "0.2, which is too new"),
+        ("a", &built_for("0.0.9"), "0.0, which is too old"),
+        ("a", &built_for("0.1.0"), "not a provider"),
+        ("a", b"text", "not valid WebAssembly"),
+        ("a", TYPED_GATE, "it is a gate"),
+        ("../a", SHOUT, "cannot be a plugin's name"),
+        ("openai", SHOUT, "cannot replace it"),
+    ];
+    for (name, wasm, words) in cases {
+        let case = Case::empty();
+        let ran = add(&case, name, wasm);
+        assert_has(ran.stderr, words);
+        assert_eq!((ran.code, case.path("home").exists()), (2, false));
+    }
+}
