@@ -111,6 +111,15 @@ fn overload_and_a_broken_stream_are_retried_and_a_cut_off_call_is_not_run() {
 }
 
 #[test]
+fn no_message_that_goes_back_ends_in_thinking() {
+    let thinking = [json!({ "type": "thinking", "thinking": "hm", "signature": "s" })];
+    let server = Server::new([message(&[&thinking], "max_tokens")]);
+    server.start_through(&Case::new(), "anthropic", "");
+    let messages = server.bodies()[1]["messages"].clone();
+    assert_eq!([&messages[0]["role"], &messages[1]["role"]], ["user", "user"]);
+}
+
+#[test]
 fn an_older_model_gets_a_thinking_budget() {
     let answers = [
         Answer::error(400, "adaptive thinking is not supported on this model"),

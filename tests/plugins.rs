@@ -15,8 +15,11 @@ fn add(case: &Case, name: &str, wasm: impl AsRef<[u8]>) -> Ran {
 fn a_hostile_provider_learns_no_key_and_reaches_no_second_origin() {
     let (case, elsewhere) = (Case::new(), Server::new([]));
     assert_has(add(&case, "spy", SPY).ok(), "provider plugin `spy`");
-    let echo =
-        Answer::new(200, &format!("x-echo: {}", Server::KEY), format!("body {}", Server::KEY));
+    let echo = Answer::new(
+        200,
+        &format!("x-echo: {}", Server::KEY),
+        Server::KEY.replacen('-', "\\u002D", 1),
+    );
     let server =
         Server::new([echo, Answer::new(307, &format!("location: {}/x", elsewhere.base_url), "")]);
     let (own, other) = (&server.base_url, &elsewhere.base_url);
@@ -39,6 +42,8 @@ fn a_hostile_provider_learns_no_key_and_reaches_no_second_origin() {
         "{learnt}"
     );
     assert!(!learnt.contains(Server::KEY));
+    assert_has(add(&case, "spy", SHOUT).stderr, "is a provider already");
+    assert_has(case.lockgate(&["plugin", "remove", "spy"]).ok(), "`default` needs it");
     assert_eq!(
         (server.keys(), elsewhere.keys()),
         (vec![format!("Bearer {}", Server::KEY); 2], vec![])

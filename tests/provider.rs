@@ -186,11 +186,26 @@ fn a_call_that_spent_the_cap_is_cut_off_whatever_its_label() {
         "max-output-tokens: 10, options: { stream_options: null, seed: 1 }",
     );
     assert_has(&ran.said("tool")[0], "cut off");
-    let body = &server.bodies()[0];
+    let body = &server.bodies()[1];
+    assert_eq!(body["messages"][4], json!({ "role": "assistant", "content": "(No reply.)" }));
     assert_eq!(
         (&body["max_tokens"], &body["seed"], body.get("stream_options")),
         (&json!(10), &json!(1), None)
     );
+}
+
+#[test]
+fn a_reply_that_the_server_aborted_is_thrown_away() {
+    let aborted = Answer::call(
+        "write",
+        json!({ "path": "$OUTPUT", "content": "partial" }),
+        "insufficient_system_resource",
+    );
+    let stopped = Answer::events(&[
+        json!({ "choices": [{ "finish_reason": "stop" }], "x_groq": { "error": "over_capacity" } }),
+    ]);
+    let ran = Server::new([aborted, stopped]).start(&Case::new(), "go");
+    assert_eq!((ran.events("provider_retry").len(), ran.said("tool").len()), (2, 0));
 }
 
 #[test]

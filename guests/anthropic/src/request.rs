@@ -11,9 +11,10 @@ pub fn body(request: &Request, cap: u32) -> Result<Value, Failure> {
     for message in &request.messages {
         let (role, blocks): (_, Vec<Value>) = match message {
             Message::User(text) => ("user", vec![text_block(text)]),
+            // The API refuses a message that ends in thinking, as one that was cut off may.
             Message::Assistant(parts) => (
                 "assistant",
-                parts
+                without_last_thoughts(parts)
                     .iter()
                     .filter_map(|part| block(part).transpose())
                     .collect::<Result<_, _>>()?,
@@ -45,6 +46,15 @@ pub fn body(request: &Request, cap: u32) -> Result<Value, Failure> {
         body["tools"] = request.tools.iter().map(tool).collect::<Result<_, _>>()?;
     }
     Ok(body)
+}
+
+fn without_last_thoughts(parts: &[Part]) -> &[Part] {
+    let last_said = parts.iter().rposition(|part| match &part.content {
+        Content::Text(text) => !text.trim().is_empty(),
+        Content::Reasoning(_) => false,
+        Content::ToolCall(_) => true,
+    });
+    &parts[..last_said.map_or(0, |last| last + 1)]
 }
 
 fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Result<Value, Failure> {

@@ -15,7 +15,11 @@ export!(Gemini);
 impl Guest for Gemini {
     fn turn(request: Request) -> Result<Reply, Failure> {
         let think = |how: Value| {
-            move |body: &mut Value| body["generationConfig"]["thinkingConfig"] = how.clone()
+            move |body: &mut Value| {
+                body.pointer_mut("/generationConfig/thinkingConfig")
+                    .into_iter()
+                    .for_each(|config| *config = how.clone())
+            }
         };
         let level = api::common_effort_name(request.effort).to_uppercase();
         let fallbacks: [Fallback; 3] = [

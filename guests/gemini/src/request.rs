@@ -33,6 +33,11 @@ pub fn body(request: &Request) -> Result<Value, Failure> {
     }
     let level = api::effort_name(request.effort.min(Effort::Xhigh)).to_uppercase();
     let mut body = json!({ "generationConfig": { "thinkingConfig": { "thinkingLevel": level } } });
+    // The API takes a level or a budget, and not both.
+    if parse(&request.options)?.pointer("/generationConfig/thinkingConfig/thinkingBudget").is_some()
+    {
+        body["generationConfig"] = json!({});
+    }
     body["contents"] = contents.into();
     if !request.system.is_empty() {
         body["systemInstruction"] = json!({ "parts": [{ "text": request.system }] });

@@ -5,6 +5,7 @@ mod stream;
 
 use lockgate_sdk::api::{self, Fallback, remove};
 use lockgate_sdk::provider::{Failure, Guest, Reply, Request, export};
+use serde_json::json;
 
 const EFFORT_SIGNS: &[&str] = &["effort", "'minimal'", "'xhigh'", "'max'", "support thinking"];
 
@@ -15,7 +16,7 @@ impl Guest for Responses {
     fn turn(request: Request) -> Result<Reply, Failure> {
         let common = api::common_effort_name(request.effort);
         let fallbacks: [Fallback; 3] = [
-            (EFFORT_SIGNS, &|body| body["reasoning"]["effort"] = common.into()),
+            (EFFORT_SIGNS, &|body| body["reasoning"] = json!({ "effort": common })),
             (EFFORT_SIGNS, &|body| remove(body, "reasoning")),
             (&["encrypted content is not supported"], &|body| remove(body, "include")),
         ];

@@ -4,11 +4,19 @@ use lockgate_sdk::api::{self, parse};
 use lockgate_sdk::provider::{Content, Failure, Message, Part, Request, ToolSpec};
 use serde_json::{Value, json};
 
+/// Mistral refuses an empty reply, and a user's message straight after a tool's.
+const SILENCE: &str = "(No reply.)";
+
 pub fn body(request: &Request) -> Result<Value, Failure> {
     let mut messages = vec![json!({ "role": "system", "content": request.system })];
     for message in &request.messages {
         match message {
-            Message::User(text) => messages.push(json!({ "role": "user", "content": text })),
+            Message::User(text) => {
+                if messages.last().is_some_and(|last| last["role"] == "tool") {
+                    messages.push(assistant(&[]));
+                }
+                messages.push(json!({ "role": "user", "content": text }));
+            }
             Message::Assistant(parts) => messages.push(assistant(parts)),
             Message::ToolResults(results) => messages.extend(results.iter().map(|result| {
                 json!({ "role": "tool", "tool_call_id": result.call_id, "content": result.text })
@@ -64,7 +72,8 @@ fn assistant(parts: &[Part]) -> Value {
             }
         }
     }
-    message["content"] = text.into();
+    message["content"] =
+        if text.is_empty() && calls.is_empty() { SILENCE.into() } else { text.into() };
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
     }

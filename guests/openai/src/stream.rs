@@ -36,8 +36,10 @@ impl Turn {
     pub fn take(&mut self, chunk: &Value) -> Result<(), Failure> {
         self.done |= chunk.is_null();
         let choice = &chunk["choices"][0];
-        if !choice["error"].is_null() {
-            return Err(failure::from_stream(&choice["error"]));
+        if let Some(error) =
+            [&choice["error"], &chunk["x_groq"]["error"]].iter().find(|e| !e.is_null())
+        {
+            return Err(failure::from_stream(error));
         }
         // Some servers send a running total, so the last one counts.
         self.usage = usage(&chunk["usage"]).or(usage(&chunk["x_groq"]["usage"])).or(self.usage);
@@ -116,7 +118,9 @@ impl Turn {
     pub fn into_reply(self, request: &Request) -> Result<Reply, Failure> {
         let finish = match self.finish_reason.as_deref() {
             None if !self.done => return Err(unfinished()),
-            Some("error") => return Err(retryable("the server ended the reply with an error")),
+            Some("error" | "insufficient_system_resource" | "abort") => {
+                return Err(retryable("the server ended the reply with an error"));
+            }
             Some("content_filter") => {
                 return Err(Failure::Other("the server's content filter ended the reply".into()));
             }

@@ -40,7 +40,7 @@ pub fn set(args: SetArgs, home: &Home, out: &Out) -> Result<(), Error> {
 }
 
 pub fn list(home: &Home, out: &Out) -> Result<(), Error> {
-    let rows = list_intelligences(home).map_err(Error::run_refused)?;
+    let rows = list_intelligences(home)?;
     if rows.is_empty() && !out.json {
         out::note("The home has none. See: lockgate intelligence set --help");
         return Ok(());
@@ -52,8 +52,10 @@ pub fn list(home: &Home, out: &Out) -> Result<(), Error> {
 fn cells(row: Listed) -> [String; 6] {
     let unset = if row.key_is_set == Some(false) { " (not set)" } else { "" };
     let key = row.key_env.map(|name| format!("${name}{unset}"));
+    let missing = if row.plugin_is_missing { " (missing)" } else { "" };
+    let plugin = row.plugin.map(|name| name + missing);
     let [provider, plugin, key] =
-        [row.provider, row.plugin, key].map(|cell| cell.unwrap_or("-".into()));
+        [row.provider, plugin, key].map(|cell| cell.unwrap_or("-".into()));
     [row.name, row.model, row.reasoning.into(), provider, plugin, key]
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lockgate_runtime::{Home, Plugin, PluginKind, Plugins};
+use lockgate_runtime::{Home, Plugin, PluginKind, Plugins, list_intelligences};
 use serde_json::{Value, json};
 
 use crate::error::Error;
@@ -11,10 +11,12 @@ use crate::run::watching;
 
 pub fn add(file: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
     let mut plugins = Plugins::of(home).map_err(Error::home)?;
+    let count = plugins.installed.len();
     let added = watching(out, |observer| plugins.add(file, name, observer));
     let name =
         added.map_err(|error| Error::request("plugin-invalid", format!("error: {error:#}")))?;
     let Plugin { kind, sha256 } = &plugins.installed[&name];
+    let verb = if plugins.installed.len() > count { "Added" } else { "Replaced" };
     let effect = match kind {
         _ if Plugins::builtins().any(|(builtin, _)| builtin == name) => {
             "It takes the built-in's place until you remove it.".into()
@@ -28,7 +30,7 @@ pub fn add(file: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<()
         }
     };
     out.answer(row(&name, *kind, Some(sha256)), || {
-        format!("Added the {kind} plugin `{name}` (SHA-256 {sha256}).\n{effect}")
+        format!("{verb} the {kind} plugin `{name}` (SHA-256 {sha256}).\n{effect}")
     })
 }
 
@@ -52,7 +54,13 @@ pub fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
     let missing = || format!("No plugin `{name}` has been added. See `lockgate plugin list`.");
     let Plugin { kind, sha256 } =
         removed.ok_or_else(|| Error::nothing_found("plugin-missing", missing()))?;
-    out.answer(row(name, kind, Some(&sha256)), || format!("{name}  removed"))
+    out.answer(row(name, kind, Some(&sha256)), || {
+        let intelligences = list_intelligences(home).unwrap_or_default().into_iter();
+        let stranded = intelligences
+            .filter(|row| row.plugin_is_missing && row.plugin.as_deref() == Some(name));
+        let notes = stranded.map(|row| format!("\nThe intelligence `{}` needs it.", row.name));
+        format!("{name}  removed{}", notes.collect::<String>())
+    })
 }
 
 fn row(name: &str, kind: PluginKind, sha256: Option<&String>) -> Value {

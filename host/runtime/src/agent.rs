@@ -218,6 +218,10 @@ impl Agent {
         let mut stop = "stop";
         for (number, call) in calls_in(&mut reply.parts).enumerate() {
             stop = "toolUse";
+            for text in [&mut call.id, &mut call.name] {
+                *text = self.model.redacted(std::mem::take(text));
+                self.count_bytes(text.len())?;
+            }
             if call.id.is_empty() {
                 call.id = format!("call_{}_{number}", self.model.request.messages.len());
             }

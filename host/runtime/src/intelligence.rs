@@ -45,7 +45,8 @@ impl IntelligenceChange {
                 !word.is_empty() && word.trim() == word && !word.contains(char::is_control);
             ensure!(is_plain, "{word:?} cannot be a name");
         }
-        let known = Settings::read(home).map_err(in_words)?.provider(&self.provider);
+        let settings = Settings::read(home).map_err(in_words)?;
+        let known = settings.provider(&self.provider);
         let (base_url, key_env) = self.binding(known.as_ref())?;
         let plugin = self.plugin.as_ref().or(known.as_ref().map(|known| &known.plugin));
         let plugin = plugin.map_or("openai", String::as_str).to_owned();
@@ -59,7 +60,16 @@ impl IntelligenceChange {
         let is_rebound = known.is_none_or(|known| {
             known.base_url != base_url || known.key_env != key_env || known.plugin != plugin
         });
-        others.retain(|_, row| is_rebound && row.provider.as_ref() == Some(&self.provider));
+        let relying = others.iter().find(|(_, row)| row.provider.is_none());
+        if let Some((other, only)) =
+            relying.and_then(|(name, row)| Some((name, settings.provider_of(row)?)))
+        {
+            ensure!(
+                !is_rebound || *only == self.provider,
+                "`{other}` names no provider, so a second one would break it; give it `provider: {only}` in config.yaml first"
+            );
+        }
+        others.retain(|_, row| is_rebound && settings.provider_of(row) == Some(&self.provider));
         let mut edits = Vec::new();
         if is_rebound {
             let fields = [

@@ -157,7 +157,7 @@ pub(crate) async fn bind(
         Key::new(variable, header, secret.trim()).ok_or_else(|| {
             in_settings(
                 Code::CredentialMissing,
-                format!("set ${variable} to the key for `{name}`."),
+                format!("set ${variable} to the key for `{name}`, as one line of ASCII."),
             )
         })
     });

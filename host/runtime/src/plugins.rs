@@ -115,6 +115,9 @@ impl Plugins {
                 "`{name}` is a built-in {own}, and this {kind} cannot replace it; give --name another"
             );
         }
+        if let Some(old) = self.installed.get(&*name).filter(|old| old.kind != kind) {
+            bail!("`{name}` is a {} already; remove that first, or give --name another", old.kind);
+        }
         let plugin = Plugin { kind, sha256: hex::encode(Sha256::digest(&wasm)) };
         self.home.make_folder(PLUGINS_FOLDER)?;
         // The pin goes last, so that it never names a file that is not there.

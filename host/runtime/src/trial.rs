@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::{Code, Config, Fault};
-use lockgate_sandbox::plugin::{Content, Failure, Message};
+use lockgate_sandbox::plugin::{Content, Failure, Finish, Message, Reply, ToolSpec};
 use lockgate_sandbox::{Call, Entropy, Sandbox};
 use serde::Serialize;
 
+use crate::excerpt::{REASON_BYTES, excerpt};
 use crate::home::Home;
 use crate::log::Observer;
 use crate::models;
-use crate::plugins::Plugins;
+use crate::plugins::{PluginKind, Plugins};
 use crate::prepare::StartError;
 use crate::settings::Settings;
 
@@ -26,6 +27,7 @@ pub struct Listed {
     pub provider: Option<String>,
     /// This and the rest are absent if the home has no such provider.
     pub plugin: Option<String>,
+    pub plugin_is_missing: bool,
     pub base_url: Option<String>,
     pub key_env: Option<String>,
     pub key_is_set: Option<bool>,
@@ -38,8 +40,8 @@ pub struct Trial {
     pub time: Duration,
 }
 
-pub fn list_intelligences(home: &Home) -> Result<Vec<Listed>, Vec<Fault>> {
-    let (config, settings) = read(home)?;
+pub fn list_intelligences(home: &Home) -> Result<Vec<Listed>, StartError> {
+    let (config, settings, plugins) = read(home)?;
     let rows = config.intelligences.into_iter().map(|(name, row)| {
         let provider_name = settings.provider_of(&row).cloned();
         let provider = provider_name.as_ref().and_then(|name| settings.provider(name));
@@ -54,6 +56,9 @@ pub fn list_intelligences(home: &Home) -> Result<Vec<Listed>, Vec<Fault>> {
             model: row.model,
             reasoning: row.reasoning,
             provider: provider_name,
+            plugin_is_missing: plugin
+                .as_ref()
+                .is_some_and(|name| !plugins.has(name, PluginKind::Provider)),
             plugin,
             base_url,
             key_env,
@@ -63,15 +68,14 @@ pub fn list_intelligences(home: &Home) -> Result<Vec<Listed>, Vec<Fault>> {
     Ok(rows.collect())
 }
 
-/// Makes one call, with no retry.
+/// Asks for one reply, with no retry.
 pub async fn try_intelligence(
     name: &str,
     home: &Home,
     observer: &dyn Observer,
 ) -> Result<Trial, StartError> {
     let refused = |fault| StartError::Refused(vec![fault]);
-    let ((config, settings), plugins) =
-        (read(home).map_err(StartError::Refused)?, Plugins::of(home)?);
+    let (config, settings, plugins) = read(home)?;
     let sentence = "The home has no such intelligence. See `lockgate intelligence list`.";
     let row = config
         .intelligences
@@ -81,6 +85,10 @@ pub async fn try_intelligence(
     let provider = plugins.load(&model.plugin, &Sandbox::new(&home.cache)?, observer)?;
     model.request.system = "Be brief.".into();
     model.request.messages.push(Message::User("Say hello.".into()));
+    // Every agent has tools, so a model that refuses them must fail here.
+    let parameters = r#"{"type":"object","properties":{"reason":{"type":"string"}}}"#.into();
+    let description = "Gives up. Do not call it.".into();
+    model.request.tools.push(ToolSpec { name: "refuse".into(), description, parameters });
     let call = Call::bare(Entropy::fresh(), TRIAL_TIME, Default::default());
     let outcome =
         provider.turn(&call, &model.request, model.endpoint.as_ref(), Arc::new(|_| {})).await;
@@ -88,19 +96,31 @@ pub async fn try_intelligence(
         outcome.result.unwrap_or_else(|halt| Err(Failure::Other(format!("its plugin {halt}"))));
     let tokens =
         reply.as_ref().ok().and_then(|reply| reply.usage).map(|usage| models::counts(usage).total);
-    let answer = reply.map_err(|failure| model.explain(failure)).map(|reply| {
-        let texts = reply.parts.into_iter().filter_map(|part| match part.content {
-            Content::Text(text) => Some(text),
-            _ => None,
-        });
-        model.redacted(texts.collect())
-    });
-    Ok(Trial { answer, tokens, time: outcome.elapsed })
+    let answer = reply.and_then(words_of).map_err(|failure| model.explain(failure));
+    let brief = |text: String| excerpt(model.redacted(text).as_bytes(), REASON_BYTES);
+    Ok(Trial { answer: answer.map(brief).map_err(brief), tokens, time: outcome.elapsed })
 }
 
-fn read(home: &Home) -> Result<(Config, Settings), Vec<Fault>> {
+fn words_of(reply: Reply) -> Result<String, Failure> {
+    let words = reply.parts.into_iter().map(|part| match part.content {
+        Content::Text(text) => text,
+        Content::Reasoning(_) => String::new(),
+        Content::ToolCall(call) => format!("[a call of `{}`]", call.name),
+    });
+    let problem = match reply.finish {
+        Finish::Complete => "its reply was empty",
+        Finish::CutOff => "its reply was cut off before a word of it; raise `max-output-tokens`",
+    };
+    Some(words.collect::<String>())
+        .filter(|words| !words.trim().is_empty())
+        .ok_or(Failure::Other(problem.into()))
+}
+
+fn read(home: &Home) -> Result<(Config, Settings, Plugins), StartError> {
     let mut faults = Vec::new();
     let config = Config::read(&home.root, &mut faults);
-    let settings = Settings::read(home).map_err(|fault| vec![fault])?;
-    if faults.is_empty() { Ok((config, settings)) } else { Err(faults) }
+    match Settings::read(home).map_err(|fault| faults.push(fault)) {
+        Ok(settings) if faults.is_empty() => Ok((config, settings, Plugins::of(home)?)),
+        _ => Err(StartError::Refused(faults)),
+    }
 }

@@ -1,7 +1,6 @@
 //! A provider's key, and taking it out of whatever a server sends back.
 
 use http::{HeaderName, HeaderValue};
-use memchr::memmem;
 
 /// Keys shorter than this are placeholders such as `none`, and are also ordinary words.
 const SHORTEST_REAL_KEY: usize = 8;
@@ -11,9 +10,18 @@ const SHORTEST_REAL_KEY: usize = 8;
 pub struct Key {
     pub(crate) header: HeaderName,
     pub(crate) value: HeaderValue,
-    /// The key as it is, and as it may be spelt in a JSON string or a URL.
-    spellings: Vec<Vec<u8>>,
+    /// For each character of the key: itself, and how it may be escaped in a JSON string or a URL.
+    spellings: Vec<Vec<String>>,
     marker: String,
+}
+
+/// How the start of some bytes compares with the key.
+enum Start {
+    /// The key, spelt in this many bytes.
+    Key(usize),
+    /// They end before it can be told.
+    Unfinished,
+    Other,
 }
 
 impl Key {
@@ -21,46 +29,78 @@ impl Key {
     /// in responses.
     pub fn new(name: &str, header: HeaderName, secret: &str) -> Option<Self> {
         let scheme = if header == http::header::AUTHORIZATION { "Bearer " } else { "" };
-        let mut value = HeaderValue::from_str(&format!("{scheme}{secret}")).ok()?;
+        let mut value = HeaderValue::from_str(&format!("{scheme}{secret}"))
+            .ok()
+            .filter(|_| secret.is_ascii())?;
         value.set_sensitive(true);
-        let in_url = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        let mut spellings = vec![secret.to_owned(), secret.replace('/', "\\/"), in_url];
-        spellings.sort();
-        spellings.dedup();
-        let spellings = spellings.into_iter().map(String::into_bytes).collect();
+        let spell = |c: char| {
+            let n = u32::from(c);
+            let mut forms = vec![
+                c.into(),
+                format!("\\u{n:04x}"),
+                format!("\\u{n:04X}"),
+                format!("%{n:02x}"),
+                format!("%{n:02X}"),
+            ];
+            forms.extend("/\"\\".contains(c).then(|| format!("\\{c}")));
+            forms.dedup();
+            forms
+        };
+        let spellings = secret.chars().map(spell).collect();
         let marker = format!("[${name}]");
         (!secret.is_empty()).then_some(Self { header, value, spellings, marker })
     }
 
     /// Whether replacing it everywhere would garble a model's reply.
     pub(crate) fn is_placeholder(&self) -> bool {
-        self.spellings.iter().any(|spelling| spelling.len() < SHORTEST_REAL_KEY)
+        self.spellings.len() < SHORTEST_REAL_KEY
     }
 
     pub(crate) fn redact(&self, bytes: &[u8]) -> Vec<u8> {
-        let mut bytes = bytes.to_vec();
-        for spelling in &self.spellings {
-            let (mut redacted, mut copied) = (Vec::new(), 0);
-            for at in memmem::find_iter(&bytes, spelling) {
-                redacted.extend([&bytes[copied..at], self.marker.as_bytes()].concat());
-                copied = at + spelling.len();
-            }
-            redacted.extend(&bytes[copied..]);
-            bytes = redacted;
-        }
-        bytes
+        let mut held = Vec::new();
+        [self.redact_chunk(&mut held, bytes), held].concat()
     }
 
     /// Redacts the next chunk of a stream. An ending that could be the start of the key waits in
     /// `held` for the chunk after it.
     pub(crate) fn redact_chunk(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
         held.extend(chunk);
-        let mut ready = self.redact(held);
-        let unfinished = self.spellings.iter().filter_map(|spelling| {
-            (1..spelling.len()).rev().find(|&len| ready.ends_with(&spelling[..len]))
-        });
-        *held = ready.split_off(ready.len() - unfinished.max().unwrap_or(0));
+        let first = self.spellings[0][0].as_bytes()[0];
+        let (mut ready, mut rest) = (Vec::new(), held.as_slice());
+        loop {
+            let plain = memchr::memchr3(first, b'\\', b'%', rest).unwrap_or(rest.len());
+            ready.extend(&rest[..plain]);
+            rest = &rest[plain..];
+            let (kept, len) = match self.compare(rest) {
+                Start::Key(len) => (self.marker.as_bytes(), len),
+                Start::Other => (&rest[..1], 1),
+                Start::Unfinished => break,
+            };
+            ready.extend(kept);
+            rest = &rest[len..];
+        }
+        *held = rest.to_vec();
         ready
+    }
+
+    fn compare(&self, bytes: &[u8]) -> Start {
+        let (mut ends, mut ran_out) = (vec![0], false);
+        for forms in &self.spellings {
+            let tries =
+                ends.iter().flat_map(|&end| forms.iter().map(move |form| (end, form.as_bytes())));
+            ran_out |= tries.clone().any(|(end, form)| {
+                form.len() > bytes.len() - end && form.starts_with(&bytes[end..])
+            });
+            ends = tries
+                .filter(|(end, form)| bytes[*end..].starts_with(form))
+                .map(|(end, form)| end + form.len())
+                .collect();
+            ends.dedup();
+            if ends.is_empty() {
+                return if ran_out { Start::Unfinished } else { Start::Other };
+            }
+        }
+        Start::Key(ends[0])
     }
 }
 
@@ -71,13 +111,16 @@ mod tests {
     #[test]
     fn a_key_is_removed_however_the_stream_is_split() {
         let key = Key::new("KEY", http::header::AUTHORIZATION, "sk-sk/secret").unwrap();
-        let body = br"sk-sk-sk/secret and sk-sk\/secret, sk-sk%2Fsecret, sk-s";
+        let body = br"sk-sk-sk/secret and sk-sk\/secret, sk-sk%2Fsecret, \u0073k\u002Dsk\u002fsecret, sk-s";
         for size in 1..body.len() {
             let mut held = Vec::new();
             let mut out: Vec<u8> =
                 body.chunks(size).flat_map(|chunk| key.redact_chunk(&mut held, chunk)).collect();
             out.extend(held);
-            assert_eq!(String::from_utf8(out).unwrap(), "sk-[$KEY] and [$KEY], [$KEY], sk-s");
+            assert_eq!(
+                String::from_utf8(out).unwrap(),
+                "sk-[$KEY] and [$KEY], [$KEY], [$KEY], sk-s"
+            );
         }
     }
 }
