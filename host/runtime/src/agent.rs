@@ -202,7 +202,7 @@ impl Agent {
 
     fn record(&mut self, log: &StageLog, mut reply: Reply) -> Outcome<Reply> {
         let sent_bytes = self.conversation_bytes + self.model.request.system.len();
-        let mut reasoning_bytes = 0;
+        let countable_bytes = sent_bytes - self.reasoning_bytes;
         // A key that a server echoes a few characters at a time is whole only here.
         for part in &mut reply.parts {
             let is_reasoning = matches!(part.content, Content::Reasoning(_));
@@ -212,7 +212,7 @@ impl Agent {
             *text = self.model.redacted(std::mem::take(text));
             part.opaque = part.opaque.take().map(|opaque| self.model.redacted(opaque));
             let opaque_bytes = part.opaque.as_ref().map_or(0, String::len);
-            reasoning_bytes += opaque_bytes + if is_reasoning { text.len() } else { 0 };
+            self.reasoning_bytes += opaque_bytes + if is_reasoning { text.len() } else { 0 };
             self.count_bytes(text.len() + opaque_bytes)?;
         }
         let mut stop = "stop";
@@ -233,11 +233,10 @@ impl Agent {
         log.record(Event::Turn(Turn { provider, model, usage, stop }))?;
         let counted = usage.map(|usage| usage.total - usage.output.min(usage.total));
         if let Some(counted_tokens) =
-            counted.filter(|&tokens| seems_shortened(sent_bytes - self.reasoning_bytes, tokens))
+            counted.filter(|&tokens| seems_shortened(countable_bytes, tokens))
         {
             log.record(Event::PromptShortened { sent_bytes, counted_tokens })?;
         }
-        self.reasoning_bytes += reasoning_bytes;
         log.run.within_budget(log.run.budget.tokens.spend(usage.map_or(0, |usage| usage.total)))?;
         Ok(reply)
     }

@@ -11,6 +11,8 @@ use serde::Deserialize;
 use serde_with::DeserializeFromStr;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
+pub(crate) const DEFAULT_COMPILE_TIME: Duration = Duration::from_mins(5);
+
 /// The flags, which are also the keys of `limits` in `lockgate.yaml`.
 #[derive(Clone, Copy, Default, clap::Args, Deserialize)]
 #[command(next_help_heading = "Budgets for the whole run")]
@@ -116,7 +118,7 @@ impl Budget {
             stages: meter("stage runs (--max-stages)", limits.max_stages, 2_000),
             deadline: time(limits.deadline, Duration::from_hours(24)),
             disk_bytes: bytes(limits.max_disk, 4 << 30),
-            compile_time: time(limits.max_compile_time, Duration::from_mins(5)),
+            compile_time: time(limits.max_compile_time, DEFAULT_COMPILE_TIME),
             memory: Memory::new(each, bytes(limits.max_total_memory, each.max(4 << 30))),
             seats: Semaphore::new(limits.max_agents.map_or(64, NonZeroU32::get) as usize).into(),
             helpers: Semaphore::new(1),

@@ -9,6 +9,8 @@ use lockgate_sandbox::fs::{Base, File, FsError, Ignored, Revealed, Space, Tree};
 
 use crate::changes::is_in_git_data;
 use crate::home::Home;
+use crate::plugins::PLUGINS_FOLDER;
+use crate::settings::SETTINGS_FILE;
 
 pub(crate) struct Directories {
     workspace: Option<Arc<Base>>,
@@ -34,7 +36,7 @@ impl Directories {
         // The directory may be the assembly or the home itself, but nothing inside these.
         let of_assembly =
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| job.root.join(name));
-        let of_home = ["assemblies", "plugins", "runs", "config.yaml", "lockgate.yaml"]
+        let of_home = ["assemblies", PLUGINS_FOLDER, "runs", "config.yaml", SETTINGS_FILE]
             .map(|name| home.root.join(name));
         let ours = of_assembly.iter().chain(&of_home).chain([&home.cache]);
         let closed: Vec<PathBuf> = ours.map(|path| real(path)).collect();

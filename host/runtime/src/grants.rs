@@ -3,12 +3,9 @@
 use std::sync::Arc;
 
 use lockgate_assembly::{Code, Fault, Job, RUNTIME_VARIABLES};
-use lockgate_sandbox::AllowedHost;
 use lockgate_sandbox::fs::Revealed;
+use lockgate_sandbox::{AllowedHost, Key};
 use serde::Deserialize;
-
-/// A shorter key is a stand-in such as `none`, which any value may hold.
-const MIN_KEY_BYTES: usize = 8;
 
 /// The flags, which are also the keys of `grants` in `lockgate.yaml`.
 #[derive(Clone, Default, clap::Args, Deserialize)]
@@ -72,7 +69,7 @@ fn variable(text: &str, keys: &[String], job: &Job) -> Result<(String, String), 
     let value = value.or_else(|| std::env::var(name).ok());
     let holds_key = |key: &&String| {
         let secret = std::env::var(key).unwrap_or_default();
-        secret.trim().len() >= MIN_KEY_BYTES && value.iter().any(|v| v.contains(secret.trim()))
+        secret.trim().len() >= Key::SHORTEST_REAL && value.iter().any(|v| v.contains(secret.trim()))
     };
     if let Some(key) = keys.iter().find(|key| *key == name || holds_key(key)) {
         return Err(format!("${key} is a provider's key, which no guest can be given"));

@@ -77,10 +77,7 @@ impl Guests {
             .into_iter()
             .map(|tool| -> &str { tool.name() })
             .filter(|name| !is_added(name));
-        let added = plugins
-            .installed
-            .iter()
-            .filter(|(_, plugin)| matches!(plugin.kind, PluginKind::Tool | PluginKind::Control));
+        let added = plugins.installed.iter().filter(|(_, plugin)| plugin.kind.has_tools());
         guests.tools = builtin
             .chain(added.map(|(name, _)| name.as_str()))
             .map(&mut load)
@@ -120,31 +117,18 @@ struct Compiler<'a> {
 
 impl Compiler<'_> {
     fn load(&self, program: &Program) -> anyhow::Result<Result<Guest, Fault>> {
+        let too_much = |sentence| Err(Fault::new(Code::LimitExceeded, &program.path, sentence));
         let wasm = &program.file.bytes;
-        let mut loaded = self.sandbox.compiled(wasm);
-        if loaded.is_none() {
-            if let Some(fault) = self.compile(program)? {
-                return Ok(Err(fault));
-            }
-            loaded = self.sandbox.compiled(wasm);
-        }
-        Ok(match loaded.ok_or_else(|| anyhow::anyhow!("the compile cache cannot be read"))? {
-            Ok(guest) if guest.implements(World::Command) => Ok(guest),
-            Ok(guest) if program.is_gate() && guest.implements(World::Gate) => Ok(guest),
-            Ok(_) => Err(not_runnable(program, wrong_world(program.is_gate()))),
-            Err(error) => Err(not_runnable(program, rebuild_advice(error))),
-        })
-    }
-
-    fn compile(&self, program: &Program) -> anyhow::Result<Option<Fault>> {
-        let too_much = |sentence| Some(Fault::new(Code::LimitExceeded, &program.path, sentence));
-        if program.file.bytes.len() > MAX_WASM_BYTES {
+        if wasm.len() > MAX_WASM_BYTES {
             return Ok(too_much("It passes the limit of 128 MiB for a .wasm file.".into()));
         }
-        self.observer.compiling(&program.path);
         let time_left = self.time.saturating_sub(self.start.elapsed());
-        Ok(match helper::compile(&program.file.bytes, &self.home.cache, time_left) {
-            Ok(compiled) => compiled.err().map(|why| not_runnable(program, rebuild_advice(why))),
+        let on_compile = || self.observer.compiling(&program.path);
+        Ok(match helper::load(wasm, self.sandbox, &self.home.cache, time_left, on_compile) {
+            Ok(Ok(guest)) if guest.implements(World::Command) => Ok(guest),
+            Ok(Ok(guest)) if program.is_gate() && guest.implements(World::Gate) => Ok(guest),
+            Ok(Ok(_)) => Err(not_runnable(program, wrong_world(program.is_gate()))),
+            Ok(Err(objection)) => Err(not_runnable(program, rebuild_advice(&objection))),
             Err(Unfinished::Host(error)) => return Err(error.into()),
             Err(Unfinished::TimedOut) => {
                 let limit = Limit::seconds("compiling (--max-compile-time)", self.time);
@@ -192,7 +176,7 @@ fn wrong_world(is_gate: bool) -> String {
     format!("It is not {wanted}. Build it as a program with a `main`, for wasm32-wasip2.")
 }
 
-fn rebuild_advice(error: impl std::fmt::Display) -> String {
+fn rebuild_advice(error: &str) -> String {
     format!(
         "It cannot be loaded: {error}. Rebuild it for plain WASI, as with the target wasm32-wasip2."
     )

@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use lockgate_sandbox::{LoadError, Sandbox};
+use lockgate_sandbox::{Guest, LoadError, Sandbox};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::sync::CancellationToken;
 
@@ -40,11 +40,26 @@ pub(crate) enum Unfinished {
 }
 
 /// The inner error is what the helper has against its input.
-type Answer = Result<Result<(), String>, Unfinished>;
+type Answer<T = ()> = Result<Result<T, String>, Unfinished>;
 
-/// Compiles `wasm` into `cache`. This blocks.
-pub(crate) fn compile(wasm: &[u8], cache: &Path, time: Duration) -> Answer {
-    ask("compile", cache.as_os_str(), wasm, time, &CancellationToken::new())
+/// Loads `wasm` from `cache`, which is the sandbox's own. If it is not there yet, this calls
+/// `on_compile` and blocks while a helper compiles it.
+pub(crate) fn load(
+    wasm: &[u8],
+    sandbox: &Sandbox,
+    cache: &Path,
+    time: Duration,
+    on_compile: impl FnOnce(),
+) -> Answer<Guest> {
+    let cached = || sandbox.compiled(wasm).map(|guest| guest.map_err(|error| error.to_string()));
+    if let Some(loaded) = cached() {
+        return Ok(loaded);
+    }
+    on_compile();
+    match ask("compile", cache.as_os_str(), wasm, time, &CancellationToken::new())? {
+        Ok(()) => Ok(cached().ok_or_else(|| io::Error::other("the compile cache cannot be read"))?),
+        Err(objection) => Ok(Err(objection)),
+    }
 }
 
 /// Vets the JSON Schemas of one assembly, each once and all on one clock. It blocks.

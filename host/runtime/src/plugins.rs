@@ -10,7 +10,7 @@ use lockgate_sandbox::{Builtin, Guest, Sandbox, World};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::budget::{Budget, Limits};
+use crate::budget::DEFAULT_COMPILE_TIME;
 use crate::guests::MAX_WASM_BYTES;
 use crate::helper;
 use crate::home::{Home, written_beside};
@@ -26,6 +26,12 @@ pub enum PluginKind {
     Control,
     /// A WASI command that runs the scripts whose shebang has its name.
     Interpreter,
+}
+
+impl PluginKind {
+    pub(crate) fn has_tools(self) -> bool {
+        matches!(self, Self::Tool | Self::Control)
+    }
 }
 
 impl std::fmt::Display for PluginKind {
@@ -108,10 +114,9 @@ impl Plugins {
         let wasm = fs::read(file).with_context(unusable)?;
         let guest = self.compiled(&name, &wasm, &Sandbox::new(&self.home.cache)?, observer);
         let kind = guest.and_then(|guest| kind_of(&guest)).with_context(unusable)?;
-        let is_tool = |kind| matches!(kind, PluginKind::Tool | PluginKind::Control);
         if let Some((_, own)) = Self::builtins().find(|(builtin, _)| *builtin == name) {
             ensure!(
-                own == kind || is_tool(own) && is_tool(kind),
+                own == kind || own.has_tools() && kind.has_tools(),
                 "`{name}` is a built-in {own}, and this {kind} cannot replace it; give --name another"
             );
         }
@@ -179,15 +184,9 @@ impl Plugins {
         sandbox: &Sandbox,
         observer: &dyn Observer,
     ) -> anyhow::Result<Guest> {
-        if let Some(guest) = sandbox.compiled(wasm) {
-            return Ok(guest?);
-        }
-        observer.compiling(name);
-        let time = Budget::new(Limits::default()).compile_time;
-        match helper::compile(wasm, &self.home.cache, time) {
-            Ok(Ok(())) => {
-                Ok(sandbox.compiled(wasm).context("the compile cache cannot be read")??)
-            }
+        let on_compile = || observer.compiling(name);
+        match helper::load(wasm, sandbox, &self.home.cache, DEFAULT_COMPILE_TIME, on_compile) {
+            Ok(Ok(guest)) => Ok(guest),
             Ok(Err(objection)) => bail!(objection),
             Err(unfinished) => bail!("compiling it {unfinished}"),
         }

@@ -12,7 +12,7 @@ use lockgate_sandbox::fs::{Space, Tree};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::changes;
-use crate::directories::Declared;
+use crate::directories::{Declared, real};
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::grants::Granted;
 use crate::guests::Guests;
@@ -154,9 +154,7 @@ fn keep_sources(job: &Job, writer: &RunWriter) -> anyhow::Result<()> {
     let copy = writer.folder().join("assembly");
     std::fs::create_dir(&copy)?;
     job.assembly.snapshot.write_to(&copy)?;
-    let real = |path: &Path| -> String {
-        path.canonicalize().unwrap_or_else(|_| path.into()).to_string_lossy().into()
-    };
+    let real = |path: &Path| real(path).to_string_lossy().into_owned();
     let paths = HostPaths {
         assembly: real(&job.root),
         workspace: job.workspace.as_deref().map(real),

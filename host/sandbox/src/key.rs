@@ -2,9 +2,6 @@
 
 use http::{HeaderName, HeaderValue};
 
-/// Keys shorter than this are placeholders such as `none`, and are also ordinary words.
-const SHORTEST_REAL_KEY: usize = 8;
-
 /// A secret that only the host holds. It has no `Debug`, so it cannot be logged by accident.
 #[derive(Clone)]
 pub struct Key {
@@ -25,6 +22,9 @@ enum Start {
 }
 
 impl Key {
+    /// Keys shorter than this are placeholders such as `none`, and are also ordinary words.
+    pub const SHORTEST_REAL: usize = 8;
+
     /// A key sent in `header`, as a bearer token if that is `Authorization`. `name` stands in for it
     /// in responses.
     pub fn new(name: &str, header: HeaderName, secret: &str) -> Option<Self> {
@@ -53,7 +53,7 @@ impl Key {
 
     /// Whether replacing it everywhere would garble a model's reply.
     pub(crate) fn is_placeholder(&self) -> bool {
-        self.spellings.len() < SHORTEST_REAL_KEY
+        self.spellings.len() < Self::SHORTEST_REAL
     }
 
     pub(crate) fn redact(&self, bytes: &[u8]) -> Vec<u8> {

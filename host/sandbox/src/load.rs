@@ -1,9 +1,11 @@
 //! From wasm to a linked guest, without running any of it.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine};
@@ -24,6 +26,8 @@ const EPOCH: Duration = Duration::from_millis(10);
 pub struct Sandbox {
     linker: Linker<State>,
     cache: Cache,
+    /// By cache key. Many stages may hold one gate, and the shell goes by several names.
+    linked: Mutex<HashMap<Vec<u8>, Guest>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +58,7 @@ impl Sandbox {
         })?;
         let cache = Cache::open(cache, &engine)
             .with_context(|| format!("the cache {} cannot be used", cache.display()))?;
-        Ok(Self { linker: state::linker(&engine)?, cache })
+        Ok(Self { linker: state::linker(&engine)?, cache, linked: Mutex::default() })
     }
 
     /// Compiles a component or a WASI 0.1 module into the cache. Nothing bounds the time or the
@@ -93,7 +97,11 @@ impl Sandbox {
     }
 
     fn cached(&self, key: &[u8]) -> Option<Result<Guest, LoadError>> {
-        Some(self.link(&self.cache.get(self.linker.engine(), &hex::encode(key))?))
+        if let Some(guest) = self.linked.lock().get(key) {
+            return Some(Ok(guest.clone()));
+        }
+        let guest = self.link(&self.cache.get(self.linker.engine(), &hex::encode(key))?);
+        Some(guest.inspect(|guest| _ = self.linked.lock().insert(key.into(), guest.clone())))
     }
 
     fn compile_keyed(

@@ -69,7 +69,8 @@ impl Changes<'_> {
             return Err(ApplyError::Conflicts(conflicts));
         }
         let is_to_do = |path: &str| to_do.binary_search_by_key(&path, |c| &c.path).is_ok();
-        let risky = self.risky().into_iter().filter(|(path, _)| !force && is_to_do(path));
+        let risky = if force { Vec::new() } else { self.risky() };
+        let risky = risky.into_iter().filter(|(path, _)| is_to_do(path));
         let risky: Vec<_> = risky.map(|(path, kind)| (path.into(), kind)).collect();
         if !risky.is_empty() {
             return Err(ApplyError::Risky(risky));

@@ -2,9 +2,9 @@
 
 use std::io::ErrorKind;
 use std::path::{Component, Path};
-use std::process::{Command, Stdio};
 
 use lockgate_assembly::{Code, Snapshot};
+use lockgate_sandbox::fs::git_in;
 
 use super::{Refusable, refusal, trouble};
 
@@ -100,18 +100,10 @@ impl Source {
     }
 
     fn git(&self, folder: &Path, words: &[&str]) -> Refusable<()> {
-        let mut git = Command::new("git");
-        git.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).args(words);
+        let mut git = git_in(folder);
+        git.args(["-c", "core.hooksPath=/dev/null"]).args(words);
         // `ext::` and other remote helpers would run a program that the source names.
-        git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")
-            .current_dir(folder)
-            .stdin(Stdio::null());
-        // Inside a git hook, these would aim the reset at the caller's own repository.
-        for name in
-            ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"]
-        {
-            git.env_remove(name);
-        }
+        git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh");
         let words = match git.output() {
             Ok(output) if output.status.success() => return Ok(()),
             Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),

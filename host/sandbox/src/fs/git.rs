@@ -1,4 +1,4 @@
-//! Asking git about a user's own repository. No guest has written there.
+//! Running git on the host, which is only ever done where no guest has written.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -18,13 +18,19 @@ pub fn git_path(repository: &Path, words: &[&str]) -> Option<PathBuf> {
 }
 
 pub(super) fn ask(repository: &Path, words: &[&str]) -> Option<Vec<u8>> {
+    let answer = git_in(repository).args(words).output().ok()?;
+    answer.status.success().then_some(answer.stdout)
+}
+
+/// Git, for `folder` alone, with the file monitor that a repository can name turned off.
+pub fn git_in(folder: &Path) -> Command {
     let mut git = Command::new("git");
-    // With the monitor off, the commands that we use run nothing that a repository names.
-    git.args(["-c", "core.fsmonitor=false"]).args(words).current_dir(repository);
-    // Inside a git hook, these name the caller's repository.
-    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
+    git.args(["-c", "core.fsmonitor=false"]).current_dir(folder).stdin(Stdio::null());
+    // Inside a git hook, these would aim it at the caller's own repository.
+    for name in
+        ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"]
+    {
         git.env_remove(name);
     }
-    let answer = git.stdin(Stdio::null()).output().ok()?;
-    answer.status.success().then_some(answer.stdout)
+    git
 }

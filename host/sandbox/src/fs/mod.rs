@@ -22,7 +22,7 @@ mod wasi;
 pub use base::{Base, Ignored};
 pub use changes::Node;
 pub use file::File;
-pub use git::{git_path, repository_of};
+pub use git::{git_in, git_path, repository_of};
 pub use journal::{Denial, Held, Journal, Write};
 pub use mounts::{Access, Mount};
 pub use screen::{Revealed, at_any_depth};
