@@ -8,7 +8,7 @@ pub mod tools;
 /// The `gate` world. Implement [`gate::Guest`] and name the type in [`gate::export!`].
 pub mod gate {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "gate",
         pub_export_macro: true,
         export_macro_name: "export_gate",
@@ -21,7 +21,7 @@ pub mod gate {
 /// The `tool` world.
 pub mod tool {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "tool",
         pub_export_macro: true,
         export_macro_name: "export_tool",
@@ -34,7 +34,7 @@ pub mod tool {
 /// The `control` world: the `tool` world, and the host's decisions.
 pub mod control {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         inline: "package lockgate:sdk; world deciding { import lockgate:plugin/decisions@0.1.0; }",
         world: "lockgate:sdk/deciding",
         generate_all,
@@ -46,7 +46,7 @@ pub mod control {
 /// The `provider` world.
 pub mod provider {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "provider",
         pub_export_macro: true,
         export_macro_name: "export_provider",
@@ -55,6 +55,17 @@ pub mod provider {
     pub use export_provider as export;
     pub use exports::lockgate::plugin::model::*;
     pub use lockgate::plugin::progress::streamed;
+}
+
+/// Running interpreters, `.wasm` files and granted native commands.
+pub mod programs {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package lockgate:runner; world running { import lockgate:plugin/programs@0.1.0; }",
+        world: "lockgate:runner/running",
+        generate_all,
+    });
+    pub use lockgate::plugin::programs::*;
 }
 
 /// Ends the guest with `code`. `std::process::exit` would turn every failing code into 1.

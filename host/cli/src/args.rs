@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::job_args::{JobArgs, name_slots};
 use crate::out::Out;
 use crate::page::Paging;
+use crate::plugin::PluginCommand;
 
 const SLOT_HELP: &str = "Each slot that the assembly declares is supplied as --NAME PATH.";
 
@@ -138,21 +139,6 @@ pub enum IntelligenceCommand {
     List,
     /// Make one real call to an intelligence's model
     Test { name: String },
-}
-
-#[derive(Subcommand)]
-pub enum PluginCommand {
-    /// Check a .wasm file and copy it into the home, in place of any plugin of its name
-    Add {
-        file: PathBuf,
-        /// What to call it [default: the file's name, less .wasm]
-        #[arg(long)]
-        name: Option<String>,
-    },
-    /// List the added and the built-in plugins
-    List,
-    /// Take an added plugin out of the home
-    Remove { name: String },
 }
 
 #[derive(Args)]

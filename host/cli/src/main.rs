@@ -12,7 +12,7 @@ mod run;
 
 use std::process::ExitCode;
 
-use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun, PluginCommand, RunCommand};
+use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun, RunCommand};
 use error::Error;
 use lockgate_runtime::Home;
 use out::Out;
@@ -62,11 +62,7 @@ fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
             IntelligenceCommand::List => intelligence::list(&home, out),
             IntelligenceCommand::Test { name } => intelligence::test(&name, &home, out),
         },
-        Noun::Plugin(command) => match command {
-            PluginCommand::Add { file, name } => plugin::add(&file, name.as_deref(), &home, out),
-            PluginCommand::List => plugin::list(&home, out),
-            PluginCommand::Remove { name } => plugin::remove(&name, &home, out),
-        },
+        Noun::Plugin(command) => plugin::dispatch(command, &home, out),
     }?;
     Ok(0)
 }

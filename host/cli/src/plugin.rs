@@ -1,7 +1,8 @@
 //! The `plugin` commands.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use clap::Subcommand;
 use lockgate_runtime::{Home, Plugin, PluginKind, Plugins, list_intelligences};
 use serde_json::{Value, json};
 
@@ -9,7 +10,30 @@ use crate::error::Error;
 use crate::out::{self, Out};
 use crate::run::watching;
 
-pub fn add(file: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// Check a .wasm file and copy it into the home, in place of any plugin of its name
+    Add {
+        file: PathBuf,
+        /// What to call it [default: the file's name, less .wasm]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// List the added and the built-in plugins
+    List,
+    /// Take an added plugin out of the home
+    Remove { name: String },
+}
+
+pub fn dispatch(command: PluginCommand, home: &Home, out: &Out) -> Result<(), Error> {
+    match command {
+        PluginCommand::Add { file, name } => add(&file, name.as_deref(), home, out),
+        PluginCommand::List => list(home, out),
+        PluginCommand::Remove { name } => remove(&name, home, out),
+    }
+}
+
+fn add(file: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
     let mut plugins = Plugins::of(home).map_err(Error::home)?;
     let count = plugins.installed.len();
     let added = watching(out, |observer| plugins.add(file, name, observer));
@@ -34,7 +58,7 @@ pub fn add(file: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<()
     })
 }
 
-pub fn list(home: &Home, out: &Out) -> Result<(), Error> {
+fn list(home: &Home, out: &Out) -> Result<(), Error> {
     let installed = Plugins::of(home).map_err(Error::home)?.installed;
     let builtins = Plugins::builtins().filter(|(name, _)| !installed.contains_key(*name));
     let added =
@@ -48,7 +72,7 @@ pub fn list(home: &Home, out: &Out) -> Result<(), Error> {
     })
 }
 
-pub fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
+fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
     let removed =
         Plugins::of(home).and_then(|mut plugins| plugins.remove(name)).map_err(Error::home)?;
     let missing = || format!("No plugin `{name}` has been added. See `lockgate plugin list`.");

@@ -14,7 +14,7 @@ const FILES: [(&str, &str); 5] = [
 ];
 
 /// Writes a working assembly into `folder`, which must be new or hold only dot-entries.
-pub fn scaffold(folder: &Path) -> io::Result<()> {
+pub fn assembly(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     for entry in fs::read_dir(folder)? {
         if !entry?.file_name().as_encoded_bytes().starts_with(b".") {

@@ -11,7 +11,7 @@ use crate::out::{self, Out};
 use crate::page::Paging;
 
 pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
-    scaffold(folder).map_err(|error| {
+    scaffold::assembly(folder).map_err(|error| {
         let sentence = format!("No assembly can be made there: {error}. Name a new folder.");
         Error::assembly_invalid(vec![Fault::new(
             Code::RequestInvalid,
