@@ -21,7 +21,7 @@ pub const RUNTIME_VARIABLES: [&str; 10] = [
 ];
 
 /// A slot is supplied as a flag, so it cannot be named like one that Lockgate has or has set aside.
-pub const RESERVED_FLAGS: [&str; 18] = [
+pub const RESERVED_FLAGS: [&str; 19] = [
     "after",
     "apply",
     "correlation",
@@ -31,6 +31,7 @@ pub const RESERVED_FLAGS: [&str; 18] = [
     "help",
     "home",
     "in",
+    "input",
     "intelligence",
     "json",
     "limit",

@@ -9,12 +9,13 @@ use lockgate_assembly::REASONING_LEVELS;
 use lockgate_runtime::{Grants, Limits};
 
 use crate::error::Error;
+use crate::gate::GateCommand;
 use crate::job_args::{JobArgs, name_slots};
 use crate::out::Out;
 use crate::page::Paging;
 use crate::plugin::PluginCommand;
 
-const SLOT_HELP: &str = "Each slot that the assembly declares is supplied as --NAME PATH.";
+pub const SLOT_HELP: &str = "Each slot that the assembly declares is supplied as --NAME PATH.";
 
 /// Runs AI-agent workflows that you did not write, with every acting part in a sandbox
 #[derive(Parser)]
@@ -38,6 +39,9 @@ pub enum Noun {
     /// Check, plan, make and install assemblies
     #[command(subcommand)]
     Assembly(AssemblyCommand),
+    /// Try a gate that you are writing
+    #[command(subcommand)]
+    Gate(GateCommand),
     /// Choose the models that workflows run on
     #[command(subcommand)]
     Intelligence(IntelligenceCommand),

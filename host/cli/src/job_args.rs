@@ -43,41 +43,42 @@ pub struct JobArgs {
 impl JobArgs {
     /// The invocation, with its request if that is an argument.
     pub fn into_invocation(self) -> Result<Invocation, Vec<Fault>> {
-        let invalid = |word: &str, sentence| Fault::new(Code::RequestInvalid, word, sentence);
+        let sentence = "A request is one argument. Quote it.";
         let surplus =
-            self.surplus.iter().map(|word| invalid(word, "A request is one argument. Quote it."));
+            self.surplus.iter().map(|word| Fault::new(Code::RequestInvalid, word, sentence));
         let mut faults: Vec<Fault> = surplus.collect();
-        let options = OPTIONS.into_iter().zip([
-            self.intelligence,
-            self.timeout,
-            self.retries,
-            self.local_context,
-        ]);
-        let mut flags: Vec<(String, Option<String>)> = options
-            .filter(|(_, value)| value.is_some())
-            .map(|(name, value)| (name.into(), value))
-            .collect();
-        for slot in &self.slots {
-            let (name, value) = slot
-                .split_once('=')
-                .map_or((slot.as_str(), None), |(name, value)| (name, Some(value)));
-            if flags.iter().any(|(given, _)| given == name) {
-                faults.push(invalid(&format!("--{name}"), "It is given twice. Keep one."));
-            } else if value.is_none() && name == "in" {
-                faults.push(invalid("--in", "Give it a directory."));
-            }
-            flags.push((name.into(), value.map(Into::into)));
-        }
-        let request = self.request.map(RequestSource::Argument);
+        let values = [self.intelligence, self.timeout, self.retries, self.local_context];
+        let options = OPTIONS.into_iter().zip(values).filter(|(_, value)| value.is_some());
+        let flags =
+            slot_flags(options.map(|(name, value)| (name.into(), value)).collect(), &self.slots);
         let invocation = Invocation {
             target: self.target,
-            request,
-            flags,
+            request: self.request.map(RequestSource::Argument),
+            flags: flags.map_err(|more| faults.extend(more)).unwrap_or_default(),
             workspace: self.workspace,
             only_intelligence: self.only_intelligence,
         };
         if faults.is_empty() { Ok(invocation) } else { Err(faults) }
     }
+}
+
+type Flags = Vec<(String, Option<String>)>;
+
+/// Adds what [`name_slots`] gathered to `flags`.
+pub fn slot_flags(mut flags: Flags, slots: &[String]) -> Result<Flags, Vec<Fault>> {
+    let invalid = |word: &str, sentence| Fault::new(Code::RequestInvalid, word, sentence);
+    let mut faults = Vec::new();
+    for slot in slots {
+        let (name, value) =
+            slot.split_once('=').map_or((slot.as_str(), None), |(name, value)| (name, Some(value)));
+        if flags.iter().any(|(given, _)| given == name) {
+            faults.push(invalid(&format!("--{name}"), "It is given twice. Keep one."));
+        } else if value.is_none() && name == "in" {
+            faults.push(invalid("--in", "Give it a directory."));
+        }
+        flags.push((name.into(), value.map(Into::into)));
+    }
+    if faults.is_empty() { Ok(flags) } else { Err(faults) }
 }
 
 /// Slots are flags that only the assembly knows, so each unknown `--name value` is handed to the

@@ -3,6 +3,7 @@
 mod args;
 mod assembly;
 mod error;
+mod gate;
 mod intelligence;
 mod job_args;
 mod out;
@@ -57,6 +58,7 @@ fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
             AssemblyCommand::Remove { name } => assembly::remove(&name, &home, out),
             AssemblyCommand::List(paging) => assembly::list(&paging, &home, out),
         },
+        Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, home, out),
         Noun::Intelligence(command) => match command {
             IntelligenceCommand::Set(args) => intelligence::set(args, &home, out),
             IntelligenceCommand::List => intelligence::list(&home, out),

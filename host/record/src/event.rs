@@ -143,6 +143,11 @@ pub enum Event {
         #[serde(flatten)]
         ran: Ran,
     },
+    /// A gate or a hook is about to run a native command, outside the sandbox.
+    UnsafeExec {
+        command: Vec<String>,
+        warning: String,
+    },
     /// What the stage read from the workspace and the declared slots, and what it changed.
     Files {
         read: Vec<Hashed>,
@@ -216,9 +221,12 @@ pub struct RunStart {
     pub request: RequestFile,
     /// `scripted` under `--script`.
     pub model_source: Option<String>,
-    /// The SHA-256 of each plugin of the operator's that the run loaded, by name.
+    /// The SHA-256 of each plugin of the operator's that the run can use, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub plugins: BTreeMap<String, String>,
+    /// The command lines of `--unsafe-exec`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsafe_exec: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

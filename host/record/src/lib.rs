@@ -22,3 +22,6 @@ pub use write::RunWriter;
 /// The version on a record's first line.
 pub const RECORD_VERSION: u32 = 1;
 const RECORD_FILE: &str = "record.jsonl";
+
+/// What is said of `--unsafe-exec`, wherever it is named.
+pub const UNSAFE_EXEC_WARNING: &str = "It runs code that the agent wrote, with your own authority. The sandbox's promises do not cover it.";

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockgate_assembly::{Job, Program, ProgramKind};
 use lockgate_sandbox::fs::{Access, File, Mount, Space, Tree};
-use lockgate_sandbox::{Builtin, Call, Entropy, Sandbox};
+use lockgate_sandbox::{Builtin, Call, Entropy, Preopens, Sandbox};
 use serde::Serialize;
 
 use crate::budget::Budget;
@@ -113,7 +113,7 @@ impl ProgramNeeds {
         let mut call = Call::bare(Entropy::fresh(), READING_TIME, Default::default());
         call.mounts.push(Mount::new("/script", &tree, Access::Read));
         let arguments = ["sh", "--list-foreign-commands", "/script/script"].map(String::from);
-        let outcome = shell.interpret(&call, &arguments).await;
+        let outcome = shell.run(&call, &arguments, Preopens::Root).await;
         let printed = String::from_utf8_lossy(&outcome.printed);
         match outcome.result {
             Ok(0) => {

@@ -1,5 +1,6 @@
 //! What the operator lets a run have beyond its slots.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use lockgate_assembly::{Code, Fault, Job, RUNTIME_VARIABLES};
@@ -21,6 +22,12 @@ pub struct Grants {
     /// Let gates and hooks make HTTP requests to a host
     #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_net: Vec<String>,
+    /// Let gates and hooks run exactly this native command line. It runs code that the agent wrote,
+    /// with your own authority. The sandbox's promises do not cover it
+    #[arg(long, value_name = "COMMAND")]
+    // Never a default, so it has no key in the settings.
+    #[serde(skip)]
+    pub unsafe_exec: Vec<String>,
     /// Its flag belongs to the job.
     #[arg(skip)]
     pub(crate) only_intelligence: Option<String>,
@@ -31,6 +38,45 @@ pub(crate) struct Granted {
     pub revealed: Revealed,
     pub env: Vec<(String, String)>,
     pub hosts: Arc<[AllowedHost]>,
+    pub native: Native,
+}
+
+/// What `--unsafe-exec` grants.
+pub(crate) struct Native {
+    /// Each as its words.
+    pub commands: Vec<Vec<String>>,
+    /// The operator's, less every provider's key.
+    pub env: Vec<(OsString, OsString)>,
+}
+
+impl Native {
+    fn new(lines: &[String], keys: &[String]) -> Result<Self, Fault> {
+        let commands = lines.iter().map(|line| {
+            let words = shlex::split(line).filter(|words| is_one_command(words));
+            let sentence = format!(
+                "`{line}` is not one program and its arguments. No shell reads it, so it can have no \
+                 `|`, `&&`, redirection or NAME=VALUE; give the flag once for each command."
+            );
+            words.ok_or(Fault::new(Code::ValueInvalid, "--unsafe-exec", sentence))
+        });
+        let env = std::env::vars_os().filter(|(name, value)| {
+            key_in(&name.to_string_lossy(), &value.to_string_lossy(), keys).is_none()
+        });
+        Ok(Self { commands: commands.collect::<Result<_, _>>()?, env: env.collect() })
+    }
+
+    /// The commands, as a shell takes them.
+    pub fn lines(&self) -> Vec<String> {
+        let line = |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).ok();
+        self.commands.iter().filter_map(line).collect()
+    }
+}
+
+fn is_one_command(words: &[String]) -> bool {
+    let is_operator =
+        |word: &String| ["|", "||", "&", "&&", ">", ">>", "<", "2>&1"].contains(&word.as_str());
+    words.first().is_some_and(|program| !program.is_empty() && !program.contains('='))
+        && !words.iter().any(is_operator)
 }
 
 impl Granted {
@@ -51,7 +97,8 @@ impl Granted {
             env.retain(|(earlier, _)| *earlier != name);
             env.push((name, value));
         }
-        Ok(Self { revealed, env, hosts: hosts.collect::<Result<_, _>>()? })
+        let native = Native::new(&flags.unsafe_exec, keys)?;
+        Ok(Self { revealed, env, hosts: hosts.collect::<Result<_, _>>()?, native })
     }
 }
 
@@ -67,14 +114,18 @@ fn variable(text: &str, keys: &[String], job: &Job) -> Result<(String, String), 
         return Err(format!("${name} is set by Lockgate"));
     }
     let value = value.or_else(|| std::env::var(name).ok());
-    let holds_key = |key: &&String| {
-        let secret = std::env::var(key).unwrap_or_default();
-        secret.trim().len() >= Key::SHORTEST_REAL && value.iter().any(|v| v.contains(secret.trim()))
-    };
-    if let Some(key) = keys.iter().find(|key| *key == name || holds_key(key)) {
+    if let Some(key) = key_in(name, value.as_deref().unwrap_or_default(), keys) {
         return Err(format!("${key} is a provider's key, which no guest can be given"));
     }
     let value =
         value.ok_or_else(|| format!("${name} is not set; set it, or write {name}=VALUE"))?;
     Ok((name.into(), value))
+}
+
+/// The one of `keys` that a variable is, or whose value it holds.
+fn key_in<'a>(name: &str, value: &str, keys: &'a [String]) -> Option<&'a String> {
+    keys.iter().find(|key| {
+        let secret = std::env::var(key).unwrap_or_default();
+        *key == name || secret.trim().len() >= Key::SHORTEST_REAL && value.contains(secret.trim())
+    })
 }

@@ -49,6 +49,7 @@ pub(crate) fn load(
     sandbox: &Sandbox,
     cache: &Path,
     time: Duration,
+    cancel: &CancellationToken,
     on_compile: impl FnOnce(),
 ) -> Answer<Guest> {
     let cached = || sandbox.compiled(wasm).map(|guest| guest.map_err(|error| error.to_string()));
@@ -56,7 +57,7 @@ pub(crate) fn load(
         return Ok(loaded);
     }
     on_compile();
-    match ask("compile", cache.as_os_str(), wasm, time, &CancellationToken::new())? {
+    match ask("compile", cache.as_os_str(), wasm, time, cancel)? {
         Ok(()) => Ok(cached().ok_or_else(|| io::Error::other("the compile cache cannot be read"))?),
         Err(objection) => Ok(Err(objection)),
     }

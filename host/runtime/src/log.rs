@@ -37,6 +37,8 @@ pub struct Reach {
     pub has_workspace: bool,
     /// The base URL of each provider that can be sent the files that agents read, by name.
     pub providers: BTreeMap<String, String>,
+    /// The native command lines that its gates and hooks may run.
+    pub unsafe_exec: Vec<String>,
 }
 
 /// One step down from a run to a child of it.

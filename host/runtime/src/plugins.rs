@@ -185,7 +185,14 @@ impl Plugins {
         observer: &dyn Observer,
     ) -> anyhow::Result<Guest> {
         let on_compile = || observer.compiling(name);
-        match helper::load(wasm, sandbox, &self.home.cache, DEFAULT_COMPILE_TIME, on_compile) {
+        match helper::load(
+            wasm,
+            sandbox,
+            &self.home.cache,
+            DEFAULT_COMPILE_TIME,
+            &Default::default(),
+            on_compile,
+        ) {
             Ok(Ok(guest)) => Ok(guest),
             Ok(Err(objection)) => bail!(objection),
             Err(unfinished) => bail!("compiling it {unfinished}"),

@@ -12,7 +12,7 @@ use lockgate_sandbox::{Builtin, Call, Entropy};
 use crate::budget::{Budget, Limits};
 use crate::directories::Directories;
 use crate::grants::{Granted, Grants};
-use crate::guests::{Guests, unrunnable_programs};
+use crate::guests::{Guests, programs, unrunnable_programs};
 use crate::helper::schema_vetter;
 use crate::home::Home;
 use crate::log::Observer;
@@ -100,8 +100,14 @@ impl Prepared {
 
         let (providers, cache_home, watcher) = (models.plugins(), home.clone(), observer.clone());
         let compiling = tokio::task::spawn_blocking(move || {
-            Guests::load(&job, providers, &plugins, &cache_home, budget.compile_time, &*watcher)
-                .map(|guests| (job, guests))
+            let time = budget.compile_time;
+            // The workflow's guests come first, since they can be refused.
+            let mut guests =
+                Guests::for_programs(programs(&job), plugins, &cache_home, time, &*watcher)?;
+            if job.reachable().any(|(node, _)| node.has_agent()) {
+                guests.add_for_agents(providers, &*watcher)?;
+            }
+            Ok::<_, StartError>((job, guests))
         });
         let (job, guests) = compiling.await.context("compiling failed")??;
         if let (Models::Scripted(script), Some(path)) = (&models, &script_path) {

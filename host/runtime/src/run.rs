@@ -50,6 +50,15 @@ pub struct Finished {
 impl Prepared {
     /// Runs to the end, or until `stop` is raised. An error means that no run was left behind.
     pub async fn run(self, stop: Stop) -> Result<Finished, StartError> {
+        self.run_with(stop, async |root, request| root.walk(request).await).await
+    }
+
+    /// Makes a run in which `work` is done on the request.
+    pub(crate) async fn run_with(
+        self,
+        stop: Stop,
+        work: impl AsyncFnOnce(Arc<FlowRun>, Artifact) -> Outcome<Artifact>,
+    ) -> Result<Finished, StartError> {
         let Self {
             job,
             request,
@@ -70,6 +79,7 @@ impl Prepared {
         observer.starting(&Reach {
             has_workspace: job.workspace.is_some(),
             providers: models.providers(),
+            unsafe_exec: granted.native.lines(),
         });
         let scratch = writer.folder().join("scratch");
         let space = Space::new(&scratch, budget.disk_bytes, writer.bytes());
@@ -105,7 +115,7 @@ impl Prepared {
         let _deadline = stop_after(log.budget.deadline, log.stop.clone());
         let outcome = async {
             id_file.iter().try_for_each(|path| write_id(path, &log.writer.id()))?;
-            FlowRun::root(shared.clone(), log.clone()).walk(request).await
+            work(FlowRun::root(shared.clone(), log.clone()), request).await
         };
         // A stop that came during a `failure` hook changed no stage's ending, but it ends the run.
         let outcome = outcome.await.or_else(|failure| match failure.is_stop {
@@ -138,6 +148,7 @@ impl Shared {
             request,
             model_source: matches!(self.models, Models::Scripted(_)).then(|| "scripted".into()),
             plugins: self.guests.pins.clone(),
+            unsafe_exec: self.granted.native.lines(),
         }
     }
 }

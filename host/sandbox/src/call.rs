@@ -1,5 +1,6 @@
 //! What a guest is handed for one call, and how the call ends.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -11,8 +12,10 @@ use wasmtime_wasi::I32Exit;
 use crate::fs::{File, FsError, Journal, Mount, Mounts};
 use crate::limits::{Limit, MAX_HANDLES, Memory};
 use crate::net::AllowedHost;
+use crate::programs::Launcher;
 
 /// All that a guest can reach. Nothing of the host's is added to it.
+#[derive(Clone)]
 pub struct Call {
     pub mounts: Vec<Mount>,
     pub env: Vec<(String, String)>,
@@ -20,6 +23,8 @@ pub struct Call {
     pub cwd: String,
     /// What it may reach over HTTP. `None` for a guest that no grant can give any.
     pub hosts: Option<Arc<[AllowedHost]>>,
+    /// What runs the programs that it asks for.
+    pub launcher: Option<Arc<dyn Launcher>>,
     pub memory: Arc<Memory>,
     pub journal: Arc<Journal>,
     pub entropy: Entropy,
@@ -30,14 +35,35 @@ pub struct Call {
 impl Call {
     /// A call with no files, no environment and no network.
     pub fn bare(entropy: Entropy, timeout: Duration, cancel: CancellationToken) -> Self {
-        let (mounts, env, hosts, journal) = Default::default();
+        let (mounts, env, hosts, launcher, journal) = Default::default();
         let memory = Memory::new(Memory::DEFAULT_EACH, Memory::DEFAULT_EACH);
-        Self { mounts, env, cwd: "/".into(), hosts, memory, journal, entropy, timeout, cancel }
+        Self {
+            mounts,
+            env,
+            cwd: "/".into(),
+            hosts,
+            launcher,
+            memory,
+            journal,
+            entropy,
+            timeout,
+            cancel,
+        }
     }
 
     /// The file at a guest path, if this call's guest could read it itself.
     pub fn file(&self, path: &str) -> Result<Arc<File>, FsError> {
         self.mount_table().file(&self.cwd, path)
+    }
+
+    /// Copies what this call's guest could read of the mount `at` into the new host folder `to`.
+    pub fn check_out(
+        &self,
+        at: &str,
+        to: &Path,
+        cancel: &CancellationToken,
+    ) -> Result<(), FsError> {
+        self.mount_table().check_out(at, to, cancel)
     }
 
     pub(crate) fn mount_table(&self) -> Mounts {
@@ -85,6 +111,11 @@ pub enum Halt {
 
 impl From<wasmtime::Error> for Halt {
     fn from(error: wasmtime::Error) -> Self {
+        // A program that it ran was halted.
+        let error = match error.downcast() {
+            Ok(halt) => return halt,
+            Err(error) => error,
+        };
         if let Some(I32Exit(code)) = error.downcast_ref() {
             Self::Exited(*code as u8)
         } else if let Some(limit) = error.downcast_ref::<Limit>() {

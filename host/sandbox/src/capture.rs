@@ -1,4 +1,4 @@
-//! A guest's stdout and stderr, merged in the order they were written.
+//! What a guest prints.
 
 use std::sync::Arc;
 
@@ -18,6 +18,15 @@ impl Capture {
     pub fn take(&self) -> Vec<u8> {
         std::mem::take(&mut self.0.lock())
     }
+
+    pub fn add(&self, bytes: &[u8]) -> Result<(), Limit> {
+        let mut printed = self.0.lock();
+        let room = MAX_PRINTED_BYTES - printed.len();
+        printed.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        (bytes.len() <= room)
+            .then_some(())
+            .ok_or_else(|| Limit::bytes("output", MAX_PRINTED_BYTES as u64))
+    }
 }
 
 pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
@@ -27,13 +36,13 @@ pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> 
 
 impl stdout::Host for State {
     fn get_stdout(&mut self) -> wasmtime::Result<Resource<DynOutputStream>> {
-        Ok(self.table.push(Box::new(self.printed.clone()) as DynOutputStream)?)
+        Ok(self.table.push(Box::new(self.stdout.clone()) as DynOutputStream)?)
     }
 }
 
 impl stderr::Host for State {
     fn get_stderr(&mut self) -> wasmtime::Result<Resource<DynOutputStream>> {
-        stdout::Host::get_stdout(self)
+        Ok(self.table.push(Box::new(self.stderr.clone()) as DynOutputStream)?)
     }
 }
 
@@ -44,15 +53,7 @@ impl Pollable for Capture {
 
 impl OutputStream for Capture {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        let mut printed = self.0.lock();
-        let room = MAX_PRINTED_BYTES - printed.len();
-        printed.extend_from_slice(&bytes[..bytes.len().min(room)]);
-        match bytes.len() <= room {
-            true => Ok(()),
-            false => {
-                Err(StreamError::Trap(Limit::bytes("output", MAX_PRINTED_BYTES as u64).into()))
-            }
-        }
+        self.add(&bytes).map_err(|limit| StreamError::Trap(limit.into()))
     }
 
     fn flush(&mut self) -> StreamResult<()> {

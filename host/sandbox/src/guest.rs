@@ -9,12 +9,14 @@ use wasmtime::component::{Instance, InstancePre};
 use wasmtime_wasi::p2::bindings::Command;
 
 use crate::call::{Call, Halt, Outcome};
+use crate::capture::Capture;
 use crate::http::Endpoint;
 use crate::limits::{MAX_HANDLES, MAX_HOST_CALL_BYTES};
 use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
 use crate::plugin::{
     Decider, Decision, Failure, OnStreamed, Reply, Request, Ruling, ToolSpec, Verdict,
 };
+use crate::programs::{Finished, Launched};
 use crate::state::State;
 
 /// What a guest is for.
@@ -26,6 +28,16 @@ pub enum World {
     Tool,
     Control,
     Provider,
+}
+
+/// How a command finds its files.
+#[derive(Clone, Copy)]
+pub enum Preopens {
+    /// For an interpreter, which finds its way from `/` and `$PWD` as a tool does.
+    Root,
+    /// For a program that knows nothing of Lockgate. Its libc starts in `/` whatever it is told,
+    /// but looks under a preopen named `.` for any path that no other preopen claims.
+    EachMount,
 }
 
 /// Compiled and linked code. It holds no state, and is cheap to clone.
@@ -41,18 +53,36 @@ impl Guest {
     }
 
     /// Runs a command to its exit code. `arguments` starts with the command's own name.
-    pub async fn run(&self, call: &Call, arguments: &[String]) -> Outcome<u8> {
-        let mut state = State::new(call, arguments);
-        state.preopen_each_mount(&call.cwd);
-        self.run_command(call, state).await
+    pub async fn run(&self, call: &Call, arguments: &[String], preopens: Preopens) -> Outcome<u8> {
+        self.run_command(call, State::new(call, arguments), preopens).await
     }
 
-    /// Runs an interpreter, which finds its way from `/` and `$PWD` as a tool does.
-    pub async fn interpret(&self, call: &Call, arguments: &[String]) -> Outcome<u8> {
-        self.run_command(call, State::new(call, arguments)).await
+    /// Runs a command for another guest, with its three streams apart.
+    pub async fn pipe(
+        &self,
+        call: &Call,
+        arguments: &[String],
+        stdin: Vec<u8>,
+        preopens: Preopens,
+    ) -> Launched {
+        let stdout = Capture::default();
+        let state =
+            State::with_streams(call, arguments, stdin, [stdout.clone(), Capture::default()]);
+        let mut ended = self.run_command(call, state, preopens).await;
+        let finished = |code| {
+            Ok(Finished { code, stdout: stdout.take(), stderr: std::mem::take(&mut ended.printed) })
+        };
+        Outcome {
+            result: ended.result.map(finished),
+            printed: ended.printed,
+            elapsed: ended.elapsed,
+        }
     }
 
-    async fn run_command(&self, call: &Call, state: State) -> Outcome<u8> {
+    async fn run_command(&self, call: &Call, mut state: State, preopens: Preopens) -> Outcome<u8> {
+        if let Preopens::EachMount = preopens {
+            state.preopen_each_mount(&call.cwd);
+        }
         let work = async |store: &mut Store<State>, instance: Instance| {
             let command = Command::new(&mut *store, &instance)?;
             Ok(u8::from(command.wasi_cli_run().call_run(store).await?.is_err()))
@@ -132,7 +162,7 @@ impl Guest {
     ) -> Outcome<T> {
         let (asker, mut questions) = mpsc::channel(1);
         state.imports.questions = Some(asker);
-        let printed = state.printed.clone();
+        let printed = state.stderr.clone();
         let mut store = Store::new(self.pre.engine(), state);
         store.limiter(|state| &mut state.limiter);
         // Looser than the cap on the table, so that the error is the one that we can name.

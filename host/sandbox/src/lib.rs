@@ -5,6 +5,7 @@
 
 pub mod fs;
 pub mod plugin;
+pub mod programs;
 
 mod adapter;
 mod builtin;
@@ -23,10 +24,10 @@ mod state;
 
 pub use builtin::Builtin;
 pub use call::{Call, Entropy, Halt, Outcome};
-pub use guest::{Guest, World};
+pub use guest::{Guest, Preopens, World};
 pub use http::Endpoint;
 pub use imports::imports;
 pub use key::Key;
-pub use limits::{Ends, Limit, Memory};
+pub use limits::{Ends, Limit, MAX_PRINTED_BYTES, Memory};
 pub use load::{LoadError, Sandbox};
 pub use net::AllowedHost;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wasmtime::ResourceLimiter;
 
-pub(crate) const MAX_PRINTED_BYTES: usize = 16 << 20;
+pub const MAX_PRINTED_BYTES: usize = 16 << 20;
 pub(crate) const MAX_HANDLES: usize = 4096;
 /// What a guest can hand the host in one call, or return.
 pub(crate) const MAX_HOST_CALL_BYTES: usize = 32 << 20;

@@ -5,6 +5,7 @@ use rand::rngs::ChaCha20Rng;
 use wasmtime::Engine;
 use wasmtime::component::{Linker, ResourceTable};
 use wasmtime_wasi::p2::bindings::sockets::{ip_name_lookup, tcp_create_socket, udp_create_socket};
+use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::sockets::{WasiSockets, WasiSocketsCtxView, WasiSocketsView};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
@@ -16,6 +17,7 @@ use crate::fs::{self, Denial, Mounts};
 use crate::limits::{Limiter, MAX_HANDLES};
 use crate::net::{MAX_HEADER_BYTES, Network};
 use crate::plugin::{self, Imports};
+use crate::programs::Parent;
 
 pub(crate) struct State {
     pub table: ResourceTable,
@@ -25,7 +27,10 @@ pub(crate) struct State {
     /// The entries of the listings that it holds open.
     pub listed: usize,
     pub clock: Clock,
-    pub printed: Capture,
+    pub stdout: Capture,
+    /// The same as `stdout`, so that their order is kept, unless the guest is in a pipe.
+    pub stderr: Capture,
+    pub parent: Option<Parent>,
     pub limiter: Limiter,
     pub network: Network,
     pub imports: Imports,
@@ -35,9 +40,20 @@ pub(crate) struct State {
 
 impl State {
     pub fn new(call: &Call, arguments: &[String]) -> Self {
+        let printed = Capture::default();
+        Self::with_streams(call, arguments, Vec::new(), [printed.clone(), printed])
+    }
+
+    pub fn with_streams(
+        call: &Call,
+        arguments: &[String],
+        stdin: Vec<u8>,
+        [stdout, stderr]: [Capture; 2],
+    ) -> Self {
         let mut random = ChaCha20Rng::from_seed(call.entropy.seed);
         let wasi = WasiCtx::builder()
             .args(arguments)
+            .stdin(MemoryInputPipe::new(stdin))
             .envs(&call.env)
             .initial_cwd(&call.cwd)
             .insecure_random_seed(rand::RngExt::random(&mut random))
@@ -58,7 +74,9 @@ impl State {
             preopens: vec![("/".into(), "/".into())],
             listed: 0,
             clock: Clock::starting_at(call.entropy.clock_ms),
-            printed: Capture::default(),
+            stdout,
+            stderr,
+            parent: Parent::of(call),
             limiter: Limiter::new(&call.memory),
             network: Network::new(call),
             imports: Imports::default(),
@@ -67,8 +85,6 @@ impl State {
         }
     }
 
-    /// For programs that know nothing of Lockgate. Their libc starts in `/` whatever it is told,
-    /// but looks under a preopen named `.` for any path that no other preopen claims.
     pub fn preopen_each_mount(&mut self, cwd: &str) {
         let mounts = self.mounts.table.iter().map(|mount| (mount.at.clone(), mount.at.clone()));
         self.preopens = [(".".into(), cwd.into())].into_iter().chain(mounts).collect();

@@ -5,10 +5,10 @@ mod progress;
 mod read;
 mod show;
 mod start;
-mod words;
+pub mod words;
 
 pub use changes::{apply, diff};
-pub use progress::watching;
+pub use progress::{Notices, watching};
 pub use read::{events, list, output};
 pub use show::show;
-pub use start::start;
+pub use start::{block_on, start, stop_on_signals};

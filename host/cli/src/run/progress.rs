@@ -44,11 +44,12 @@ impl Progress {
 
 impl Observer for Progress {
     fn compiling(&self, guest: &str) {
-        self.say(format!("Compiling {guest}, once for this machine"));
+        self.say(compiling(guest));
         self.show("compiling".into());
     }
 
     fn starting(&self, reach: &Reach) {
+        words::unsafe_exec(&reach.unsafe_exec).into_iter().for_each(|line| self.say(line));
         if !reach.has_workspace {
             self.say(
                 "No directory is shared, so the run works in an empty one. To share one: --in DIR"
@@ -116,15 +117,31 @@ fn quote(text: &str) -> String {
     if start.len() < text.trim().len() { start + " …" } else { start }
 }
 
-/// Under `--json`, stderr holds an error document or nothing.
-pub struct Silence;
+/// Says only what must be said. Under `--json` that is the warning of `--unsafe-exec` alone.
+pub struct Notices {
+    pub json: bool,
+}
 
-impl Observer for Silence {}
+impl Observer for Notices {
+    fn compiling(&self, guest: &str) {
+        if !self.json {
+            out::note(&one_line(&compiling(guest)));
+        }
+    }
+
+    fn starting(&self, reach: &Reach) {
+        words::unsafe_exec(&reach.unsafe_exec).iter().for_each(|line| out::note(line));
+    }
+}
+
+fn compiling(guest: &str) -> String {
+    format!("Compiling {guest}, once for this machine")
+}
 
 /// Does work outside a run that may have to compile a guest.
 pub fn watching<T>(out: &Out, work: impl FnOnce(&dyn Observer) -> T) -> T {
     let progress = Progress::new();
-    let outcome = work(if out.json { &Silence } else { &progress });
+    let outcome = work(if out.json { &Notices { json: true } } else { &progress });
     progress.finish();
     outcome
 }

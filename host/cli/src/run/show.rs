@@ -91,6 +91,8 @@ fn text(run: &Run) -> String {
             format!("{heading}\n{}", out::indented(reason))
         }));
     }
+    paragraphs
+        .extend(summary.start.iter().filter_map(|start| words::unsafe_exec(&start.unsafe_exec)));
     paragraphs.push(words::denied(summary).join("\n"));
     paragraphs.push(words::left(run).join("\n"));
     paragraphs.extend(summary.ending.iter().filter(|ending| ending.exit != 0).map(words::ending));

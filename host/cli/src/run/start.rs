@@ -7,12 +7,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lockgate_assembly::{MAX_REQUEST_BYTES, RequestSource};
 use lockgate_record::{Kept, Run, open_kept};
-use lockgate_runtime::{Finished, Home, Observer, Prepared, Signal, Start, Stop};
+use lockgate_runtime::{Finished, Home, Observer, Prepared, Signal, Start, StartError, Stop};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::progress::{Progress, Silence};
+use super::progress::{Notices, Progress};
 use super::{changes, words};
 use crate::args::StartArgs;
 use crate::error::Error;
@@ -30,21 +30,15 @@ pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
         invocation.request = from_stdin().map_err(Error::io)?;
     }
     let progress = Arc::new(Progress::new());
-    let observer: Arc<dyn Observer> = if out.json { Arc::new(Silence) } else { progress.clone() };
+    let observer: Arc<dyn Observer> =
+        if out.json { Arc::new(Notices { json: true }) } else { progress.clone() };
     let start = Start { invocation, home, grants, limits, script, correlation, id_file };
 
-    // Each child run keeps its record open, and the usual soft limit is below `--max-stages`.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
-
-    let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
-    let finished = runtime.block_on(async {
+    let finished = block_on(async {
         let prepared = Prepared::new(start, observer).await?;
         // Until now a signal simply ends the process, which has nothing to leave half made.
-        prepared.run(stop_on_signals().map_err(anyhow::Error::from)?).await
+        prepared.run(stop_on_signals()?).await
     });
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
     progress.finish();
     let finished = finished?;
     if out.json { out::print_json(&result(&finished)?) } else { report(&finished) }?;
@@ -61,6 +55,18 @@ pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
     Ok(finished.ending.exit)
 }
 
+/// Does the work of a run.
+pub fn block_on<T>(work: impl Future<Output = Result<T, StartError>>) -> Result<T, Error> {
+    // Each child run keeps its record open, and the usual soft limit is below `--max-stages`.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+    let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
+    let outcome = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    Ok(outcome?)
+}
+
 fn from_stdin() -> std::io::Result<Option<RequestSource>> {
     let mut bytes = Vec::new();
     if !std::io::stdin().is_terminal() {
@@ -70,7 +76,7 @@ fn from_stdin() -> std::io::Result<Option<RequestSource>> {
     Ok((!bytes.is_empty()).then_some(RequestSource::Stdin(bytes)))
 }
 
-fn stop_on_signals() -> std::io::Result<Stop> {
+pub fn stop_on_signals() -> anyhow::Result<Stop> {
     let stop = Stop::default();
     for which in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
         let (mut arrivals, stop) = (signal(SignalKind::from_raw(which as i32))?, stop.clone());

@@ -1,6 +1,8 @@
 //! How the parts of a run are put into words, the same way in every command.
 
-use lockgate_record::{Denial, Ending, Run, StageSummary, Summary, Time, Tokens, ViewChange};
+use lockgate_record::{
+    Denial, Ending, Run, StageSummary, Summary, Time, Tokens, UNSAFE_EXEC_WARNING, ViewChange,
+};
 use lockgate_runtime::Changes;
 
 use crate::out::{counted, indented, one_line};
@@ -73,6 +75,17 @@ pub fn denials(summary: &Summary) -> impl Iterator<Item = &Denial> {
     let (liftable, others): (Vec<_>, _) =
         summary.denials.iter().partition(|denial| denial.allow.is_some());
     liftable.into_iter().chain(others)
+}
+
+/// The warning for the command lines of `--unsafe-exec`, if there are any.
+pub fn unsafe_exec(lines: &[String]) -> Option<String> {
+    let quoted: Vec<String> = lines.iter().map(|line| format!("`{}`", one_line(line))).collect();
+    (!lines.is_empty()).then(|| {
+        format!(
+            "Warning: --unsafe-exec lets gates and hooks run {}. {UNSAFE_EXEC_WARNING}",
+            quoted.join(", ")
+        )
+    })
 }
 
 /// What the run was denied, as lines.

@@ -115,7 +115,7 @@ impl<'a> Checker<'a> {
             record_pass(visit, "schema")?;
         }
         for gate in &self.stage.gates {
-            if let Some(text) = programs::gate(visit, gate, &self.stage.gates).await? {
+            if let (false, text) = programs::gate(visit, gate, &self.stage.gates).await? {
                 let advice = "A review turned your output down. Put right what it says below, and write \
                     the output again. If that is beyond your task, say so with `refuse`.";
                 return Ok(Some(Complaint { text, advice, check: gate.name.clone() }));

@@ -5,6 +5,8 @@ mod checks;
 mod chooser;
 mod context;
 mod decisions;
+mod launch;
+mod native;
 mod programs;
 mod prompt;
 mod slots;
@@ -18,8 +20,9 @@ pub(crate) use slots::Artifact;
 
 use std::sync::Arc;
 
-use lockgate_assembly::{NodeId, Stage};
-use lockgate_record::StageOutput;
+use lockgate_assembly::{NodeId, Program, Stage};
+use lockgate_record::{Cause, StageOutput};
+use lockgate_sandbox::fs::File;
 
 use crate::agent::Agent;
 use crate::failure::{Failure, Outcome};
@@ -54,6 +57,28 @@ pub(crate) async fn run(
         judged,
     });
     visit.end(outcome, output)
+}
+
+/// Runs one of a stage's gates on `output`, and keeps what it said in `words`.
+pub(crate) async fn try_gate(
+    flow: &Arc<FlowRun>,
+    id: NodeId,
+    gate: &Program,
+    inputs: &[(String, Arc<File>)],
+    output: &File,
+    words: &mut Vec<u8>,
+) -> Outcome<()> {
+    let visit = Visit::begin(flow, id, &Place::default(), &[]).await?;
+    inputs.iter().try_for_each(|(name, file)| visit.slots.input.add(name, file))?;
+    visit.slots.set_output(output)?;
+    let said = programs::gate(&visit, gate, &[]).await;
+    let outcome = said
+        .inspect_err(|failure| words.extend(failure.captured.as_deref().unwrap_or_default()))
+        .and_then(|(passed, said)| {
+            *words = said;
+            passed.then_some(()).ok_or(Failure::new(Cause::Rejected, &words))
+        });
+    visit.end(outcome, None)
 }
 
 async fn work(

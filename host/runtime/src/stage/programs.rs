@@ -4,7 +4,7 @@ use lockgate_assembly::{Program, ProgramKind};
 use lockgate_record::{Cause, Event, Ran};
 use lockgate_sandbox::fs::{Access, File, Mount, Tree};
 use lockgate_sandbox::plugin::Verdict;
-use lockgate_sandbox::{Call, Halt, World};
+use lockgate_sandbox::{Call, Halt, Preopens, World};
 
 use super::slots::Role;
 use super::visit::Visit;
@@ -22,12 +22,12 @@ struct Ended {
     reason_from: usize,
 }
 
-/// Runs one of `all` the gates. Returns what it said if it sends the work back.
+/// Runs one of `all` the gates. Returns whether it passed the work, and what it said.
 pub(super) async fn gate(
     visit: &Visit<'_>,
     gate: &Program,
     all: &[Program],
-) -> Outcome<Option<Vec<u8>>> {
+) -> Outcome<(bool, Vec<u8>)> {
     let (file, sha256) = (gate.path.clone(), gate.sha256.clone());
     visit.log.record(Event::GateStart { file: file.clone(), sha256: sha256.clone() })?;
     let call = call_for(visit, gate, Role::Gate)?;
@@ -41,11 +41,10 @@ pub(super) async fn gate(
     let (check, file, sha256) = ("gate".into(), Some(file), Some(sha256));
     visit.log.record(Event::Check { check, file, exit, capture, sha256 })?;
     match ended.verdict(visit, gate)? {
-        0 => Ok(None),
         BLOCKED if !ended.reason().is_empty() => {
             Err(Failure::quoting(Cause::Blocked, ended.reason()))
         }
-        _ => Ok(Some(ended.reason().to_vec())),
+        code => Ok((code == 0, ended.reason().to_vec())),
     }
 }
 
@@ -104,7 +103,7 @@ async fn run_hook(visit: &Visit<'_>, name: &str, hook: &Program, call: Call) -> 
 }
 
 fn call_for(visit: &Visit, program: &Program, role: Role) -> Outcome<Call> {
-    let mut call = visit.slots.grant(visit.log.new_call(&program.name, visit.timeout())?, role);
+    let mut call = visit.call(&program.name, visit.timeout(), role)?;
     let granted = &visit.flow.shared.granted;
     call.env.extend(granted.env.iter().cloned());
     call.hosts = (role != Role::Worker).then(|| granted.hosts.clone());
@@ -140,12 +139,15 @@ async fn execute(visit: &Visit<'_>, program: &Program, call: &Call) -> Outcome<E
     let outcome = if let ProgramKind::Script { interpreter, options } = &program.kind {
         let script = format!("/script/{}", program.name);
         let arguments = [std::slice::from_ref(interpreter), options, &[script, output]].concat();
-        guests.interpreter(interpreter)?.interpret(call, &arguments).await
+        guests.interpreter(interpreter)?.run(call, &arguments, Preopens::Root).await
     } else if guests.component(program)?.implements(World::Gate) && program.is_gate() {
         let outcome = guests.component(program)?.judge(call, &output).await;
         return Ok(Ended::judged(outcome.result, outcome.printed));
     } else {
-        guests.component(program)?.run(call, &[program.name.clone(), output]).await
+        guests
+            .component(program)?
+            .run(call, &[program.name.clone(), output], Preopens::EachMount)
+            .await
     };
     Ok(Ended { exit: outcome.result, capture: outcome.printed, reason_from: 0 })
 }

@@ -102,6 +102,10 @@ impl Slots {
         self.output.as_ref().map(|(name, _)| format!("/output/{name}"))
     }
 
+    pub fn set_output(&self, file: &File) -> Outcome<()> {
+        Ok(self.output.iter().try_for_each(|(name, folder)| folder.add(name, file))?)
+    }
+
     /// `$OUTPUT` as it is now, if it has been written.
     pub fn output_file(&self) -> Option<Arc<File>> {
         let (name, folder) = self.output.as_ref()?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lockgate_sandbox::plugin::ToolSpec;
-use lockgate_sandbox::{Ends, Guest, Halt};
+use lockgate_sandbox::{Call, Ends, Guest, Halt};
 use serde_json::Value;
 
 use super::decisions::{Controls, Decisions};
@@ -27,7 +27,8 @@ impl<'a> StageTools<'a> {
     pub async fn new(visit: &'a Visit<'a>, decisions: &'a mut Decisions) -> Outcome<Self> {
         let (controls, mut tools) = (Controls { visit, decisions }, Vec::new());
         for plugin @ (name, guest) in &visit.flow.shared.guests.tools {
-            let call = visit.log.new_call(name, visit.timeout())?;
+            let launcher = visit.launcher(Role::Worker);
+            let call = Call { launcher, ..visit.log.new_call(name, visit.timeout())? };
             let described = guest.describe(&call, &controls).await;
             let specs = described.result.or_else(|halt| {
                 visit.log.run.outlive(&halt)?;
@@ -67,8 +68,7 @@ impl Toolbox for StageTools<'_> {
         let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(time_left);
 
         let visit = self.controls.visit;
-        let call = visit.log.new_call(&format!("{plugin}:{name}"), timeout)?;
-        let call = visit.slots.grant(call, Role::Worker);
+        let call = visit.call(&format!("{plugin}:{name}"), timeout, Role::Worker)?;
         let arguments = Value::Object(arguments);
         let outcome =
             guest.call_tool(&call, name, &arguments.to_string(), &mut self.controls).await;

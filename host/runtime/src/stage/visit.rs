@@ -8,15 +8,18 @@ use lockgate_record::{
     Change, Denial, Event, Hashed, OptionValue, Received, SkillSource, StageOutput, StageStart,
     content_path,
 };
+use lockgate_sandbox::Call;
 use lockgate_sandbox::fs::{self, Held};
+use lockgate_sandbox::programs::Launcher;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::context::Surroundings;
 use super::decisions::Decisions;
+use super::launch::StageLauncher;
 use super::prompt;
-use super::slots::{Artifact, Slots};
+use super::slots::{Artifact, Role, Slots};
 use super::tools::StageTools;
 use crate::agent::{Agent, Stopped};
 use crate::failure::{Failure, Outcome, ending_of};
@@ -128,6 +131,20 @@ impl<'a> Visit<'a> {
     /// The length of the agent's clock, and of each gate's and hook's.
     pub fn timeout(&self) -> Duration {
         Duration::from_secs(self.options.timeout.value)
+    }
+
+    /// A new call of `guest`, with the rights of `role`.
+    pub fn call(&self, guest: &str, timeout: Duration, role: Role) -> Outcome<Call> {
+        let call = self.slots.grant(self.log.new_call(guest, timeout)?, role);
+        Ok(Call { launcher: self.launcher(role), ..call })
+    }
+
+    pub fn launcher(&self, role: Role) -> Option<Arc<dyn Launcher>> {
+        Some(Arc::new(StageLauncher {
+            shared: self.flow.shared.clone(),
+            log: self.log.clone(),
+            role,
+        }))
     }
 
     /// A fresh agent, and the first thing to say to it.

@@ -52,6 +52,11 @@ impl FlowRun {
         Self::new(shared, log, flow_id, Depth::ROOT, String::new())
     }
 
+    /// This run, as if it were of another flow.
+    pub fn for_flow(&self, flow_id: FlowId) -> Arc<Self> {
+        Self::new(self.shared.clone(), self.log.clone(), flow_id, self.depth, String::new())
+    }
+
     fn new(
         shared: Arc<Shared>,
         log: Arc<RunLog>,

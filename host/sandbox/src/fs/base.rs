@@ -125,6 +125,11 @@ impl Base {
         }
     }
 
+    pub(super) fn ignored_folder(&self, path: &str) -> Option<PathBuf> {
+        let is_ignored = matches!(self.why_hidden(path)?, FsError::Withheld { .. });
+        Some(self.root.join(path)).filter(|real| is_ignored && real.is_dir())
+    }
+
     /// Refuses to remove or move a folder that only looks empty.
     pub(super) fn allow_removal(&self, folder: &str) -> FsResult<()> {
         match self.names(folder)?.iter().find_map(|name| self.why_hidden(&join(folder, name))) {

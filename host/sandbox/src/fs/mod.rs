@@ -6,6 +6,7 @@
 
 mod base;
 mod changes;
+mod checkout;
 mod descriptor;
 mod file;
 mod git;
@@ -30,7 +31,7 @@ pub use space::{Charge, Space};
 pub use tree::Tree;
 pub use version::{Difference, Hashed, Version};
 
-pub(crate) use mounts::Mounts;
+pub(crate) use mounts::{Mounts, absolute};
 pub(crate) use wasi::add_to_linker;
 
 use std::io;

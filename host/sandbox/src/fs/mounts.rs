@@ -43,7 +43,7 @@ pub(crate) struct Mounts {
 }
 
 /// The absolute guest path that `path` names from `folder`, with `.` and `..` worked out.
-pub(super) fn absolute(folder: &str, path: &str) -> FsResult<String> {
+pub(crate) fn absolute(folder: &str, path: &str) -> FsResult<String> {
     let mut names = Vec::new();
     for name in folder.split('/').chain(path.split('/')) {
         match name {

@@ -107,6 +107,11 @@ impl Tree {
         self.changes.lock().why_hidden(path)
     }
 
+    /// Where the folder at `path` is on the host, if it is hidden only because git ignores it.
+    pub(super) fn ignored_folder(&self, path: &str) -> Option<std::path::PathBuf> {
+        self.changes.lock().base.as_ref()?.ignored_folder(path)
+    }
+
     /// Notes the hash that the base's file at `path` had when a guest read it.
     pub(super) fn note_seen(&self, path: &str, sha256: String) {
         self.changes.lock().base.iter().for_each(|base| base.note_seen(path, sha256.clone()));

@@ -1,0 +1,74 @@
+//! `gate try`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use lockgate_assembly::Invocation;
+use lockgate_record::Cause;
+use lockgate_runtime::{GateTrial, Grants, Home, Judged, Limits};
+use serde_json::json;
+
+use crate::args::SLOT_HELP;
+use crate::error::Error;
+use crate::job_args::slot_flags;
+use crate::out::{self, Out};
+use crate::run::{Notices, block_on, stop_on_signals, words};
+
+#[derive(Subcommand)]
+pub enum GateCommand {
+    /// Run one gate as a run would. Exits 0 for a pass, 1 for a reject, 75 for blocked, 2 if it broke
+    #[command(after_help = SLOT_HELP)]
+    Try(Box<TryArgs>),
+}
+
+#[derive(Args)]
+pub struct TryArgs {
+    /// The gate: a script or a .wasm file, in an assembly or not
+    path: String,
+    /// The file for it to judge
+    output: PathBuf,
+    /// A folder that holds what $INPUT should
+    #[arg(long, value_name = "DIR")]
+    input: Option<PathBuf>,
+    /// Give it a throwaway view of DIR as its working directory
+    #[arg(long = "in", value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// The time that it gets
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<String>,
+    #[arg(long = "slot:", hide = true)]
+    slots: Vec<String>,
+    #[command(flatten)]
+    grants: Grants,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+/// Returns the exit code.
+pub fn try_gate(args: TryArgs, home: Home, out: &Out) -> Result<u8, Error> {
+    let TryArgs { path, output, input, workspace, timeout, slots, grants, limits } = args;
+    let timeout = timeout.map(|seconds| ("timeout".into(), Some(seconds)));
+    let flags = slot_flags(timeout.into_iter().collect(), &slots).map_err(Error::run_refused)?;
+    let invocation =
+        Invocation { target: path, request: None, flags, workspace, only_intelligence: None };
+    let trial = GateTrial { invocation, output, input, home, grants, limits };
+    let observer = Notices { json: out.json };
+    let Judged { ending, words, summary } =
+        block_on(async { trial.run(std::sync::Arc::new(observer), stop_on_signals()?).await })?;
+    let (verdict, exit) = match ending.cause {
+        Cause::Success => ("pass".into(), 0),
+        Cause::Rejected => ("reject".into(), 1),
+        Cause::Blocked => ("blocked".into(), 75),
+        cause => (cause.to_string(), ending.exit),
+    };
+    let text = match exit {
+        0 | 1 | 75 => String::from_utf8_lossy(&words).into_owned(),
+        _ => ending.reason.unwrap_or_default(),
+    };
+    if !out.json {
+        words::denied(&summary).iter().for_each(|line| out::note(line));
+    }
+    let data = json!({ "verdict": verdict, "text": text, "denials": summary.denials });
+    out.answer(data, || format!("{verdict}\n{}", out::indented(&text)).trim_end().into())?;
+    Ok(exit)
+}

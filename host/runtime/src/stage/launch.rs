@@ -1,0 +1,82 @@
+//! What a stage's guests can start: the operator's interpreters, `.wasm` files, and native commands.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lockgate_record::{Event, UNSAFE_EXEC_WARNING};
+use lockgate_sandbox::programs::{Finished, Launched, Launcher};
+use lockgate_sandbox::{Call, Guest, Halt, Outcome, Preopens};
+
+use super::native;
+use super::slots::Role;
+use crate::log::StageLog;
+use crate::run::Shared;
+
+pub(super) struct StageLauncher {
+    pub shared: Arc<Shared>,
+    pub log: StageLog,
+    pub role: Role,
+}
+
+#[async_trait::async_trait]
+impl Launcher for StageLauncher {
+    fn interpreters(&self) -> Vec<String> {
+        self.shared.guests.late.interpreter_names()
+    }
+
+    fn native_commands(&self) -> Vec<Vec<String>> {
+        let granted = self.shared.granted.native.commands.iter();
+        granted.filter(|_| self.role != Role::Worker).cloned().collect()
+    }
+
+    async fn launch(&self, call: Call, words: Vec<String>, stdin: Vec<u8>) -> Launched {
+        if self.native_commands().contains(&words) {
+            return without_guest(self.run_native(call, &words, &stdin).await);
+        }
+        let name = words.first().map_or("", String::as_str);
+        match self.find(&call, name).await {
+            Ok(Ok((guest, preopens))) => guest.pipe(&call, &words, stdin, preopens).await,
+            Ok(Err(objection)) => without_guest(Ok(Err(objection))),
+            Err(halt) => without_guest(Err(halt)),
+        }
+    }
+}
+
+impl StageLauncher {
+    async fn find(
+        &self,
+        call: &Call,
+        name: &str,
+    ) -> Result<Result<(Guest, Preopens), String>, Halt> {
+        let (late, log) = (self.shared.guests.late.clone(), self.log.run.clone());
+        if !name.contains('/') {
+            return Ok(late.interpreter(name, log).await.map(|guest| (guest, Preopens::Root)));
+        }
+        Ok(match call.file(name) {
+            Ok(file) => late.command(file, log).await?.map(|guest| (guest, Preopens::EachMount)),
+            Err(error) => Err(error.to_string()),
+        })
+    }
+
+    async fn run_native(
+        &self,
+        call: Call,
+        words: &[String],
+        stdin: &[u8],
+    ) -> Result<Result<Finished, String>, Halt> {
+        let warning = UNSAFE_EXEC_WARNING.into();
+        let run = async {
+            self.log.record(Event::UnsafeExec { command: words.to_vec(), warning })?;
+            native::run(&self.shared, call, words, stdin).await
+        };
+        match run.await {
+            Ok(finished) => Ok(Ok(finished.map_err(Halt::Limit)?)),
+            Err(error) => Ok(Err(format!("{error:#}"))),
+        }
+    }
+}
+
+/// An ending that no guest came to.
+fn without_guest(result: Result<Result<Finished, String>, Halt>) -> Launched {
+    Outcome { result, printed: Vec::new(), elapsed: Duration::ZERO }
+}

@@ -1,0 +1,49 @@
+//! A real copy of a view, for a native command. Nothing else puts a guest's names on the host's disk.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use tokio_util::sync::CancellationToken;
+
+use super::changes::Node;
+use super::mounts::Mounts;
+use super::{FsResult, join};
+
+/// Where git ignores one of these, the copy links to the real one.
+const DEPENDENCY_FOLDERS: [&str; 3] = ["target", ".venv", "node_modules"];
+
+impl Mounts {
+    /// Copies what a guest can read of the mount `at` into the new folder `to`.
+    pub fn check_out(&self, at: &str, to: &Path, cancel: &CancellationToken) -> FsResult<()> {
+        let mount = self.table.iter().find(|mount| mount.at == at).ok_or(ErrorKind::NotFound)?;
+        let mut folders = vec![(String::new(), to.to_owned())];
+        while let Some((folder, copy)) = folders.pop() {
+            fs::create_dir(&copy)?;
+            let real = |name| Some((name, mount.tree.ignored_folder(&join(&folder, name))?));
+            let linked: Vec<(&str, PathBuf)> =
+                DEPENDENCY_FOLDERS.into_iter().filter_map(real).collect();
+            linked.iter().try_for_each(|(name, real)| symlink(real, copy.join(name)))?;
+            for (name, node) in mount.tree.list(&folder)? {
+                let (path, copy) = (join(&folder, &name), copy.join(&name));
+                match node {
+                    _ if cancel.is_cancelled() => return Err(ErrorKind::Interrupted.into()),
+                    _ if linked.iter().any(|(linked, _)| *linked == name) => {}
+                    Node::Folder { .. } => folders.push((path, copy)),
+                    Node::File(file) if !file.is_secret() => {
+                        self.read(&join(at, &path), &file)?;
+                        let mut options = fs::File::options();
+                        options.write(true).create_new(true).mode(file.mode());
+                        io::copy(&mut file.reader(), &mut options.open(copy)?)?;
+                    }
+                    Node::Link(Some(target)) if mount.tree.find(&path, true).is_ok() => {
+                        symlink(target, copy)?
+                    }
+                    Node::File(_) | Node::Link(_) => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}
