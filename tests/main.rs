@@ -18,6 +18,7 @@ mod gemini;
 mod grants;
 mod hooks;
 mod hostile;
+mod https;
 mod isolation;
 mod library;
 mod local_model;

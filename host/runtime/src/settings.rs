@@ -17,7 +17,7 @@ pub(crate) const SETTINGS_FILE: &str = "lockgate.yaml";
 /// A provider's name, its plugin, its base URL and its key's variable.
 const PRESETS: [(&str, &str, &str, Option<&str>); 10] = [
     ("anthropic", "anthropic", "https://api.anthropic.com/v1", Some("ANTHROPIC_API_KEY")),
-    ("deepseek", "openai", "https://api.deepseek.com/v1", Some("DEEPSEEK_API_KEY")),
+    ("deepseek", "openai", "https://api.deepseek.com", Some("DEEPSEEK_API_KEY")),
     (
         "google",
         "gemini",
