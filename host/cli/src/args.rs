@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use lockgate_assembly::REASONING_LEVELS;
-use lockgate_runtime::{Grants, Limits};
 
 use crate::error::Error;
 use crate::gate::GateCommand;
@@ -14,6 +13,7 @@ use crate::job_args::{JobArgs, name_slots};
 use crate::out::Out;
 use crate::page::Paging;
 use crate::plugin::PluginCommand;
+use crate::run::RunCommand;
 
 pub const SLOT_HELP: &str = "Each slot that the assembly declares is supplied as --NAME PATH.";
 
@@ -48,51 +48,6 @@ pub enum Noun {
     /// Add providers, tools and interpreters
     #[command(subcommand)]
     Plugin(PluginCommand),
-}
-
-#[derive(Subcommand)]
-pub enum RunCommand {
-    /// Run a flow, and print its output
-    #[command(after_help = SLOT_HELP)]
-    Start(Box<StartArgs>),
-    /// List runs, newest first
-    List(Paging),
-    /// Show how a run and each of its stages ended
-    Show {
-        /// An id, the start of one, or `last`
-        run: String,
-    },
-    /// Print every event of a run
-    Events {
-        /// An id, the start of one, or `last`
-        run: String,
-        /// Those of a child run instead, by the path that `run show` gives for it
-        #[arg(long, value_name = "PATH")]
-        child: Option<String>,
-    },
-    /// Print a run's or a stage's sealed output, after checking its hash
-    Output {
-        /// An id, the start of one, or `last`
-        run: String,
-        /// A stage's path in the flow, such as 01-draft
-        stage: Option<String>,
-        /// Print the exact bytes on a terminal too
-        #[arg(long)]
-        raw: bool,
-    },
-    /// Print what a run changed in its view, as a patch for `git apply`
-    Diff {
-        /// An id, the start of one, or `last`
-        run: String,
-    },
-    /// Put a run's changes into the directory that it had a view of
-    Apply {
-        /// An id, the start of one, or `last`
-        run: String,
-        /// Apply changes to CI, editor, git-hook or agent configuration too
-        #[arg(long)]
-        force: bool,
-    },
 }
 
 #[derive(Subcommand)]
@@ -146,28 +101,6 @@ pub enum IntelligenceCommand {
 }
 
 #[derive(Args)]
-pub struct StartArgs {
-    #[command(flatten)]
-    pub job: JobArgs,
-    /// Take every model reply from this JSON file
-    #[arg(long, value_name = "FILE")]
-    pub script: Option<PathBuf>,
-    /// Write the run's id to this file as soon as it has one
-    #[arg(long, value_name = "FILE")]
-    pub id_file: Option<PathBuf>,
-    /// Your own tag for the run, kept in its record
-    #[arg(long, value_name = "TEXT", value_parser = correlation)]
-    pub correlation: Option<String>,
-    /// If the run succeeds, put its changes into the directory of --in
-    #[arg(long, requires = "workspace")]
-    pub apply: bool,
-    #[command(flatten)]
-    pub grants: Grants,
-    #[command(flatten)]
-    pub limits: Limits,
-}
-
-#[derive(Args)]
 pub struct CheckArgs {
     #[command(flatten)]
     pub job: JobArgs,
@@ -200,10 +133,6 @@ pub struct SetArgs {
     /// How hard the model thinks, if it can be told [default: as before, or medium]
     #[arg(long, value_parser = REASONING_LEVELS)]
     pub reasoning: Option<String>,
-}
-
-fn correlation(text: &str) -> Result<String, &'static str> {
-    (1..=256).contains(&text.len()).then(|| text.into()).ok_or("it must have 1 to 256 bytes")
 }
 
 /// Parses `words`. How to answer is worked out first, since an error needs it too.

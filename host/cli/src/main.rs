@@ -13,7 +13,7 @@ mod run;
 
 use std::process::ExitCode;
 
-use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun, RunCommand};
+use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun};
 use error::Error;
 use lockgate_runtime::Home;
 use out::Out;
@@ -32,15 +32,7 @@ fn main() -> ExitCode {
 fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
     let home = Home::locate(cli.home).map_err(Error::home)?;
     match cli.noun {
-        Noun::Run(RunCommand::Start(args)) => return run::start(args, home, out),
-        Noun::Run(RunCommand::List(paging)) => run::list(&paging, &home, out),
-        Noun::Run(RunCommand::Show { run }) => run::show(&run, &home, out),
-        Noun::Run(RunCommand::Events { run, child }) => run::events(&run, child, &home, out),
-        Noun::Run(RunCommand::Output { run, stage, raw }) => {
-            run::output(&run, stage, raw, &home, out)
-        }
-        Noun::Run(RunCommand::Diff { run }) => run::diff(&run, &home, out),
-        Noun::Run(RunCommand::Apply { run, force }) => run::apply(&run, force, &home, out),
+        Noun::Run(command) => return run::dispatch(command, home, out),
         Noun::Assembly(command) => match command {
             AssemblyCommand::New { folder } => assembly::new(&folder, out),
             AssemblyCommand::Check(args) => assembly::check(*args, &home, out),

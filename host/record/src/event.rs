@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::{BranchEnd, Ending, FanoutStart, SubflowCall, ViewChange};
+use crate::{BranchEnd, Denial, Ending, FanoutStart, Files, Grant, SubflowCall, ViewChange};
 
 /// One line of the record.
 #[skip_serializing_none]
@@ -148,10 +148,10 @@ pub enum Event {
         command: Vec<String>,
         warning: String,
     },
-    /// What the stage read from the workspace and the declared slots, and what it changed.
-    Files {
-        read: Vec<Hashed>,
-        changed: Vec<Change>,
+    Files(Files),
+    /// The grants that the stage used.
+    Granted {
+        grants: Vec<Grant>,
     },
     Denied {
         denials: Vec<Denial>,
@@ -162,6 +162,20 @@ pub enum Event {
         ending: Ending,
         #[serde(flatten)]
         output: Option<StageOutput>,
+        /// As in `stage_start`.
+        order: u64,
+    },
+    /// The stage was not run again. `from` is the run that did its work.
+    StageCarried {
+        from: String,
+        /// A chooser has none.
+        output: Option<Kept>,
+    },
+    /// A child run has been made. `item` is a fan-out's item, or else the call's number.
+    ChildStart {
+        call: u32,
+        flow: String,
+        item: String,
     },
     Chose {
         chose: String,
@@ -201,6 +215,9 @@ pub enum Event {
         #[serde(flatten)]
         ending: Ending,
         output: Option<Kept>,
+        /// Whether a signal or a budget ended it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        stopped: bool,
     },
     /// An event of a later release.
     #[serde(other)]
@@ -227,6 +244,25 @@ pub struct RunStart {
     /// The command lines of `--unsafe-exec`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsafe_exec: Vec<String>,
+    /// The run that this one resumes.
+    pub continued_from: Option<String>,
+    /// Only in a root run.
+    pub given: Option<Given>,
+}
+
+/// What the operator gave a run, other than grants and paths.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Given {
+    /// Those of the command line and the task file, by name.
+    pub options: BTreeMap<String, String>,
+    /// Those of the home's `config.yaml`.
+    pub home_options: BTreeMap<String, String>,
+    pub only_intelligence: Option<String>,
+    /// Whether it had `--in`.
+    pub workspace: bool,
+    /// The assembly's path from the top of that directory, if it was inside.
+    pub assembly_in_workspace: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -239,6 +275,8 @@ pub struct RequestFile {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StageStart {
+    /// Counts the starts and ends of stages through a run, its children and the runs that it resumes.
+    pub order: u64,
     pub received: Vec<Received>,
     pub options: Vec<OptionValue>,
     /// Each slot's guest path, by its name in lower case.
@@ -303,30 +341,6 @@ pub struct Ran {
     pub exit: Option<u8>,
     pub capture: String,
     pub sha256: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Hashed {
-    pub path: String,
-    pub sha256: String,
-}
-
-/// What a guest path held before and after: a file's SHA-256, `folder`, `link`, or null.
-/// The content of an `after` file is kept as `files/<sha256>`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Change {
-    pub path: String,
-    pub before: Option<String>,
-    pub after: Option<String>,
-}
-
-#[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Denial {
-    pub target: String,
-    pub why: String,
-    /// The flag that would allow it, as a shell takes it.
-    pub allow: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

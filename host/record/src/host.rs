@@ -17,8 +17,12 @@ pub struct HostPaths {
 impl HostPaths {
     pub const FILE: &str = "host.json";
 
-    pub fn of(run: &Path) -> anyhow::Result<Self> {
-        let bytes = std::fs::read(run.join(Self::FILE)).context("it has no host.json")?;
-        serde_json::from_slice(&bytes).context("its host.json is damaged")
+    /// `None` for a run that has left its machine without the file.
+    pub fn of(run: &Path) -> anyhow::Result<Option<Self>> {
+        let file = match crate::open_in(run, Self::FILE) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            file => file.context("its host.json cannot be read")?,
+        };
+        serde_json::from_reader(std::io::BufReader::new(file)).context("its host.json is damaged")
     }
 }

@@ -1,5 +1,6 @@
 //! The run directory: writing its events and files as they happen, and reading them back.
 
+mod access;
 mod cause;
 mod change;
 mod child;
@@ -7,21 +8,30 @@ mod event;
 mod host;
 mod lock;
 mod read;
+mod seal;
 mod summary;
 mod write;
 
+pub use access::*;
 pub use cause::{Cause, Ending};
 pub use change::{Version, ViewChange, content_path};
 pub use child::*;
 pub use event::*;
 pub use host::HostPaths;
-pub use read::{FindError, Run, RunState, find_run, live_runs, open_kept, run_ids};
-pub use summary::{StageSummary, Summary, Tokens};
+pub use read::{FindError, Run, RunState, find_run, live_runs, open_in, open_kept, run_ids};
+pub use seal::{GIT_FILES, SEAL_FILE, Seal, seal_of, seal_text};
+pub use summary::{ChildRun, StageSummary, Summary, Tokens};
 pub use write::RunWriter;
 
 /// The version on a record's first line.
 pub const RECORD_VERSION: u32 = 1;
-const RECORD_FILE: &str = "record.jsonl";
+pub const RECORD_FILE: &str = "record.jsonl";
+/// The shape of the work, as the run's views draw it.
+pub const PLAN_FILE: &str = "plan.json";
+/// In a carried stage's folder: its events, from the run that did the work.
+pub const CARRIED_FILE: &str = "carried.jsonl";
+/// Where guests' files are while the run goes.
+pub const SCRATCH_FOLDER: &str = "scratch";
 
 /// What is said of `--unsafe-exec`, wherever it is named.
 pub const UNSAFE_EXEC_WARNING: &str = "It runs code that the agent wrote, with your own authority. The sandbox's promises do not cover it.";

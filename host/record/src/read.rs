@@ -2,17 +2,17 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, Seek};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use cap_std::fs::Dir;
 use serde::Serialize;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::lock::Lock;
-use crate::{Attempt, Entry, Kept, RECORD_FILE, RECORD_VERSION, Summary};
+use crate::seal::sha256_of;
+use crate::{Attempt, CARRIED_FILE, Entry, Kept, RECORD_FILE, RECORD_VERSION, Summary};
 
 /// The longest chain of subflow calls.
 const MAX_GENERATIONS: u32 = 10;
@@ -48,6 +48,10 @@ pub struct Run {
     pub problem: Option<String>,
     /// Each line as it was written.
     pub lines: Vec<Value>,
+    /// The same lines, parsed.
+    pub entries: Vec<Entry>,
+    /// Whether a last line with no newline, which was cut off as it was written, is left out.
+    pub is_torn: bool,
     pub summary: Summary,
 }
 
@@ -59,91 +63,117 @@ impl Run {
 
     /// The child at `path`, if this run's record names one there or in a child of its own.
     pub fn child(&self, path: &str) -> Option<Self> {
-        self.child_paths().find_map(|(_, own)| match path.strip_prefix(own)? {
-            "" => Some(Self::read(&self.folder.join(own))),
-            rest => Self::read(&self.folder.join(own)).child(rest.strip_prefix('/')?),
+        self.summary.children.iter().find_map(|child| {
+            let own = child.folder();
+            let rest =
+                path.strip_prefix(&own).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            let child = Self::read(&self.folder_inside(&own)?);
+            if rest.is_empty() { Some(child) } else { child.child(&rest[1..]) }
         })
     }
 
-    /// Each child once, with its caller. A path that is not where such a child belongs is no child.
-    fn child_paths(&self) -> impl Iterator<Item = (&Attempt, &str)> {
-        let mut seen = HashSet::new();
-        self.summary.calls.iter().filter_map(move |(at, call)| {
-            let path = call.child.as_deref().filter(|path| *path == at.child_folder(call.call))?;
-            let real = self.folder.join(path).canonicalize().ok()?;
-            let is_inside = real == self.folder.canonicalize().ok()?.join(path);
-            (is_inside && seen.insert(real)).then_some((at, path))
-        })
+    /// The folder at `path`, if it is there and no link or `..` leads to it.
+    pub fn folder_inside(&self, path: &str) -> Option<PathBuf> {
+        let real = self.folder.join(path).canonicalize().ok()?;
+        (real == self.folder.canonicalize().ok()?.join(path)).then_some(real)
+    }
+
+    /// The events of a carried stage, from the run that did its work. The files that they name are in this run.
+    pub fn carried_entries(&self, at: &Attempt) -> anyhow::Result<Vec<Entry>> {
+        let path = format!("{}/{CARRIED_FILE}", at.stage_folder());
+        let read = || -> anyhow::Result<_> {
+            let text = io::read_to_string(open_in(&self.folder, &path)?)?;
+            Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+        };
+        read().with_context(|| format!("{path} cannot be read"))
     }
 
     fn read_family(folder: &Path, generations: u32) -> Self {
         let mut run = Self::read_alone(folder);
-        let children = run.child_paths().filter(|_| generations > 0);
-        let children: Vec<_> = children
-            .map(|(at, path)| {
-                (at.clone(), Self::read_family(&folder.join(path), generations - 1).summary)
-            })
-            .collect();
-        run.summary.tokens.partial |=
-            children.len() < run.summary.calls.iter().filter(|(_, call)| call.started).count();
-        children.iter().for_each(|(at, child)| run.summary.add_child(at, child));
+        let mut seen = HashSet::new();
+        for child in run.summary.children.clone() {
+            match run
+                .folder_inside(&child.folder())
+                .filter(|real| generations > 0 && seen.insert(real.clone()))
+            {
+                Some(real) => run
+                    .summary
+                    .add_child(&child.caller, &Self::read_family(&real, generations - 1).summary),
+                None => run.summary.tokens.partial = true,
+            }
+        }
         run
     }
 
-    fn read_alone(folder: &Path) -> Self {
+    /// Reads a run's own record, and none of its children's.
+    pub fn read_alone(folder: &Path) -> Self {
         // Asked first, because a run ends its record before it lets go of the lock.
         let is_live = Lock::is_held(folder);
-        let mut summary = Summary::default();
-        let (state, problem, lines) = match read_lines(folder, &mut summary) {
-            Ok(lines) if summary.ending.is_some() => (RunState::Ended, None, lines),
-            Ok(lines) if is_live => (RunState::Running, None, lines),
-            Ok(lines) if lines.is_empty() => (RunState::Incomplete, None, lines),
-            Ok(lines) => (RunState::Crashed, None, lines),
+        let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let (problem, lines, entries, is_torn, summary) = Default::default();
+        let state = RunState::Incomplete;
+        let mut run =
+            Self { id, folder: folder.into(), state, problem, lines, entries, is_torn, summary };
+        run.state = match run.read_lines() {
+            Ok(()) if run.summary.ending.is_some() => RunState::Ended,
+            Ok(()) if is_live => RunState::Running,
+            Ok(()) if run.lines.is_empty() => RunState::Incomplete,
+            Ok(()) => RunState::Crashed,
             Err((state, problem)) => {
-                summary = Summary::default();
-                (state, Some(problem), Vec::new())
+                (run.lines, run.entries, run.summary) = Default::default();
+                run.problem = Some(problem);
+                state
             }
         };
-        let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self { id, folder: folder.into(), state, problem, lines, summary }
+        run
+    }
+
+    fn read_lines(&mut self) -> Result<(), (RunState, String)> {
+        let mut bytes = Vec::new();
+        let read =
+            open_in(&self.folder, RECORD_FILE).and_then(|mut file| file.read_to_end(&mut bytes));
+        read.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => (RunState::NoRecord, format!("it has no {RECORD_FILE}")),
+            _ => (RunState::Unreadable, format!("{RECORD_FILE} cannot be read: {error}")),
+        })?;
+        self.is_torn = bytes.last().is_some_and(|byte| *byte != b'\n');
+        let whole =
+            bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        for (number, text) in (1..).zip(whole) {
+            let bad =
+                |error| (RunState::BadRecord, format!("line {number} of {RECORD_FILE}: {error}"));
+            let line: Value = serde_json::from_slice(text).map_err(bad)?;
+            if number == 1 && line["record"] != RECORD_VERSION {
+                let problem =
+                    format!("its record has version {}, not {RECORD_VERSION}", line["record"]);
+                return Err((RunState::BadVersion, problem));
+            }
+            let entry = <Entry as serde::Deserialize>::deserialize(&line).map_err(bad)?;
+            self.summary.add(&entry);
+            self.entries.push(entry);
+            self.lines.push(line);
+        }
+        Ok(())
+    }
+}
+
+/// Opens a regular file of a run. A run can come from anywhere, so its paths and links are held inside it.
+pub fn open_in(run: &Path, path: &str) -> io::Result<fs::File> {
+    let folder = Dir::open_ambient_dir(run, cap_std::ambient_authority())?;
+    match folder.metadata(path)?.is_file() {
+        true => Ok(folder.open(path)?.into_std()),
+        false => Err(io::Error::other("it is not a regular file")),
     }
 }
 
 /// Opens a file that the record names, once its bytes are seen to be the recorded ones.
 pub fn open_kept(run: &Path, kept: &Kept) -> anyhow::Result<fs::File> {
-    // A run can come from anywhere, so its paths and links are held inside it.
-    let folder = Dir::open_ambient_dir(run, cap_std::ambient_authority())?;
     let missing = || format!("{} cannot be read", kept.path);
-    ensure!(folder.metadata(&kept.path).with_context(missing)?.is_file(), missing());
-    let mut file = folder.open(&kept.path).with_context(missing)?.into_std();
-    let mut hasher = Sha256::new();
-    io::copy(&mut file, &mut hasher).with_context(missing)?;
-    let is_same = hex::encode(hasher.finalize()) == kept.sha256;
+    let mut file = open_in(run, &kept.path).with_context(missing)?;
+    let is_same = sha256_of(&mut file).with_context(missing)? == kept.sha256;
     ensure!(is_same, "{} has changed since it was recorded", kept.path);
     file.rewind()?;
     Ok(file)
-}
-
-fn read_lines(folder: &Path, summary: &mut Summary) -> Result<Vec<Value>, (RunState, String)> {
-    let bytes = fs::read(folder.join(RECORD_FILE)).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => (RunState::NoRecord, format!("it has no {RECORD_FILE}")),
-        _ => (RunState::Unreadable, format!("{RECORD_FILE} cannot be read: {error}")),
-    })?;
-    // A last line with no newline was cut off as it was written.
-    let whole = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-    let mut lines = Vec::new();
-    for (number, text) in (1..).zip(whole) {
-        let bad = |error| (RunState::BadRecord, format!("line {number} of {RECORD_FILE}: {error}"));
-        let line: Value = serde_json::from_slice(text).map_err(bad)?;
-        if number == 1 && line["record"] != RECORD_VERSION {
-            let problem =
-                format!("its record has version {}, not {RECORD_VERSION}", line["record"]);
-            return Err((RunState::BadVersion, problem));
-        }
-        summary.add(&<Entry as serde::Deserialize>::deserialize(&line).map_err(bad)?);
-        lines.push(line);
-    }
-    Ok(lines)
 }
 
 /// The ids of the runs under `runs`, newest first. No record is read.
@@ -174,7 +204,7 @@ pub fn live_runs(runs: &Path) -> io::Result<Vec<Run>> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum FindError {
-    #[error("No run's id starts with {0}.")]
+    #[error("No run's id starts with {0}, and it is not a directory.")]
     Missing(String),
     #[error("{1} runs start with {0}. Give more of the id.")]
     Ambiguous(String, usize),
@@ -182,15 +212,23 @@ pub enum FindError {
     Io(#[from] io::Error),
 }
 
-/// The one run whose id starts with `prefix`. `last` is the newest.
+/// The one run whose id starts with `prefix`. `last` is the newest, and a word with a `/` is a
+/// run's directory.
 pub fn find_run(runs: &Path, prefix: &str) -> Result<Run, FindError> {
+    let in_folder = || {
+        let folder = Path::new(prefix).canonicalize().ok().filter(|folder| folder.is_dir());
+        folder.map(|folder| Run::read(&folder)).ok_or_else(|| FindError::Missing(prefix.into()))
+    };
+    if prefix.contains('/') {
+        return in_folder();
+    }
     let mut ids = run_ids(runs)?;
     match prefix {
         "last" => ids.truncate(1),
         _ => ids.retain(|id| id.starts_with(prefix)),
     }
     match ids.as_slice() {
-        [] => Err(FindError::Missing(prefix.into())),
+        [] => in_folder(),
         [id] => Ok(Run::read(&runs.join(id))),
         _ => Err(FindError::Ambiguous(prefix.into(), ids.len())),
     }

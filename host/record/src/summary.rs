@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::{
-    Attempt, Denial, Ending, Entry, Event, Kept, RunStart, StageOutput, SubflowCall, Time,
+    Attempt, Denial, Ending, Entry, Event, Grant, Kept, RunStart, StageOutput, SubflowCall, Time,
     ViewChange,
 };
 
@@ -24,7 +24,28 @@ pub struct Summary {
     pub denials: BTreeSet<Denial>,
     /// Each subflow call, with the attempt that made it.
     pub calls: Vec<(Attempt, SubflowCall)>,
+    /// In the order they started, ended or not.
+    pub children: Vec<ChildRun>,
+    pub grants: BTreeSet<Grant>,
+    /// Whether a signal or a budget ended it.
+    pub was_stopped: bool,
     positions: HashMap<String, usize>,
+}
+
+#[derive(Clone)]
+pub struct ChildRun {
+    pub caller: Attempt,
+    pub call: u32,
+    pub flow: String,
+    /// A fan-out's item, or else the call's number.
+    pub item: String,
+}
+
+impl ChildRun {
+    /// Relative to its parent's.
+    pub fn folder(&self) -> String {
+        self.caller.child_folder(self.call)
+    }
 }
 
 pub struct StageSummary {
@@ -37,6 +58,8 @@ pub struct StageSummary {
     pub tokens: Tokens,
     /// Each check that sent the agent back, and its reason.
     pub send_backs: Vec<(String, String)>,
+    /// The run that did its work, if this one did not.
+    pub carried_from: Option<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -60,7 +83,8 @@ impl Summary {
                 self.start = Some(start.clone());
                 self.started_at = Some(entry.ts);
             }
-            Event::RunEnd { ending, output } => {
+            Event::RunEnd { ending, output, stopped } => {
+                self.was_stopped = *stopped;
                 self.ending = Some(ending.clone());
                 self.ended_at = Some(entry.ts);
                 self.failed_at = entry.at.clone();
@@ -70,6 +94,16 @@ impl Summary {
             Event::SubflowCall(call) => {
                 self.calls.extend(entry.at.clone().map(|at| (at, call.clone())))
             }
+            Event::ChildStart { call, flow, item } => {
+                let (call, flow, item) = (*call, flow.clone(), item.clone());
+                self.children.extend(entry.at.clone().map(|caller| ChildRun {
+                    caller,
+                    call,
+                    flow,
+                    item,
+                }));
+            }
+            Event::Granted { grants } => self.grants.extend(grants.iter().cloned()),
             Event::Denied { denials, .. } => self.denials.extend(denials.iter().cloned()),
             _ => {}
         }
@@ -88,6 +122,7 @@ impl Summary {
             self.stages[position].tokens.add(tokens);
         }
         self.denials.extend(child.denials.iter().cloned());
+        self.grants.extend(child.grants.iter().cloned());
     }
 
     pub fn stage(&self, at: &Attempt) -> Option<&StageSummary> {
@@ -95,7 +130,7 @@ impl Summary {
     }
 
     fn add_to_stage(&mut self, at: &Attempt, entry: &Entry) {
-        if let Event::StageStart(_) = entry.event {
+        if let Event::StageStart(_) | Event::StageCarried { .. } = entry.event {
             self.positions.insert(at.stage_folder(), self.stages.len());
             self.stages.push(StageSummary {
                 at: at.clone(),
@@ -105,6 +140,7 @@ impl Summary {
                 output: None,
                 tokens: Tokens::default(),
                 send_backs: Vec::new(),
+                carried_from: None,
             });
         }
         let Some(&position) = self.positions.get(&at.stage_folder()) else { return };
@@ -115,7 +151,14 @@ impl Summary {
             Event::SentBack { check, reason } => {
                 stage.send_backs.push((check.clone(), reason.clone()))
             }
-            Event::StageEnd { ending, output } => {
+            Event::StageCarried { from, output } => {
+                stage.carried_from = Some(from.clone());
+                stage.ended_at = Some(entry.ts);
+                stage.ending = Some(Ending::SUCCESS);
+                stage.output =
+                    output.clone().map(|output| StageOutput { output, sealed: true, judged: true });
+            }
+            Event::StageEnd { ending, output, .. } => {
                 stage.ended_at = Some(entry.ts);
                 stage.ending = Some(ending.clone());
                 stage.output = output.clone();

@@ -14,6 +14,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::lock::Lock;
+use crate::seal::{SEAL_FILE, seal_of, seal_text, sha256_of};
 use crate::{Attempt, Entry, Event, Kept, RECORD_FILE, RECORD_VERSION, Time};
 
 pub struct RunWriter {
@@ -30,6 +31,7 @@ struct Family {
     /// Kept together, so that the disk is waited for once.
     to_sync: Mutex<BTreeSet<PathBuf>>,
     bytes: Arc<AtomicU64>,
+    order: AtomicU64,
 }
 
 impl RunWriter {
@@ -92,12 +94,45 @@ impl RunWriter {
         self.folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    /// The next number in the count of stages' starts and ends.
+    pub fn next_order(&self) -> u64 {
+        self.family.order.fetch_add(1, Relaxed) + 1
+    }
+
+    /// Goes on with the count of the run that this one resumes.
+    pub fn continue_order(&self, last: u64) {
+        self.family.order.fetch_max(last, Relaxed);
+    }
+
     pub fn append(&self, at: Option<&Attempt>, event: Event) -> io::Result<Entry> {
+        self.append_after(at, event, |_| Ok(()))
+    }
+
+    /// Appends a root run's last event. All else is sealed and on the disk first, so a record that
+    /// has its ending belongs to a whole run.
+    pub fn seal_with(&self, at: Option<&Attempt>, event: Event) -> io::Result<Entry> {
+        let record = || File::open(self.folder.join(RECORD_FILE));
+        let entry = self.append_after(at, event, |line| {
+            let mut seal = seal_of(&self.folder)?;
+            seal.insert(RECORD_FILE.into(), sha256_of(record()?.chain(line))?);
+            self.keep(SEAL_FILE, seal_text(&seal).as_bytes())?;
+            self.sync()
+        })?;
+        record()?.sync_all().map(|()| entry)
+    }
+
+    fn append_after(
+        &self,
+        at: Option<&Attempt>,
+        event: Event,
+        prepare: impl FnOnce(&[u8]) -> io::Result<()>,
+    ) -> io::Result<Entry> {
         let mut record = self.record.lock();
         let version = matches!(event, Event::RunStart(_)).then_some(RECORD_VERSION);
         let entry = Entry { record: version, ts: Time::now(), at: at.cloned(), event };
         let line = json_line(&entry)?;
         let mut file = record.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
+        prepare(&line)?;
         file.write_all(self.counted(&line))?;
         *record = Some(file);
         Ok(entry)
@@ -140,7 +175,7 @@ impl RunWriter {
     }
 
     /// Puts the kept files and the records on the disk, the children's too.
-    pub fn sync(&self) -> io::Result<()> {
+    fn sync(&self) -> io::Result<()> {
         let kept = std::mem::take(&mut *self.family.to_sync.lock());
         let mut paths = kept.into_iter().chain([self.folder.join("..")]);
         paths.try_for_each(|path| File::open(path)?.sync_all())

@@ -32,6 +32,7 @@ mod settings;
 mod stage;
 mod stop;
 mod trial;
+mod verify;
 mod walk;
 
 pub use audit::{Audit, IntelligenceNeed, ProgramNeeds};
@@ -50,3 +51,4 @@ pub use prepare::{Prepared, Start, StartError, check};
 pub use run::Finished;
 pub use stop::{Signal, Stop};
 pub use trial::{Listed, Trial, list_intelligences, try_intelligence};
+pub use verify::Verified;

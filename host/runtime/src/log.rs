@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::budget::Budget;
 use crate::failure::{Failure, Outcome, ending_of};
+use crate::plan::Plan;
 use crate::stage::Artifact;
 use crate::stop::{Reason, Stop};
 
@@ -32,8 +33,9 @@ pub trait Observer: Send + Sync {
     fn streamed(&self, _at: &Attempt, _text: &str) {}
 }
 
-/// What a run can get at.
+/// What a run is to do, and what it can get at.
 pub struct Reach {
+    pub plan: Plan,
     pub has_workspace: bool,
     /// The base URL of each provider that can be sent the files that agents read, by name.
     pub providers: BTreeMap<String, String>,
@@ -47,6 +49,8 @@ pub struct Child {
     pub flow: String,
     /// The fan-out's item, or else the number of the subflow call.
     pub item: String,
+    /// Its run directory, relative to its parent's.
+    pub folder: String,
 }
 
 pub(crate) struct RunLog {
@@ -78,11 +82,11 @@ impl RunLog {
         }
     }
 
-    /// The log of a new child run in the folder `path`.
-    pub fn child(&self, path: &str, child: Child) -> io::Result<Self> {
+    /// The log of a new child run.
+    pub fn child(&self, child: Child) -> io::Result<Self> {
         let (observer, stop) = (self.observer.clone(), self.stop.clone());
         let log = Self::new(
-            self.writer.child(path)?,
+            self.writer.child(&child.folder)?,
             observer,
             stop,
             self.budget.clone(),
@@ -115,12 +119,21 @@ impl RunLog {
         }
         let output = outcome.as_ref().ok().map(|output| output.kept.clone());
         let at = failure.and_then(|failure| failure.at.as_ref());
-        self.record(at, Event::RunEnd { ending: ending_of(outcome), output })
+        let stopped = failure.is_some_and(|failure| failure.is_stop);
+        let event = Event::RunEnd { ending: ending_of(outcome), output, stopped };
+        match self.lineage.is_empty() {
+            true => self.publish(|| self.writer.seal_with(at, event)),
+            false => self.record(at, event),
+        }
     }
 
     pub fn record(&self, at: Option<&Attempt>, event: Event) -> io::Result<()> {
+        self.publish(|| self.writer.append(at, event))
+    }
+
+    fn publish(&self, write: impl FnOnce() -> io::Result<Entry>) -> io::Result<()> {
         let mut summary = self.summary.lock();
-        let entry = self.writer.append(at, event)?;
+        let entry = write()?;
         summary.add(&entry);
         self.observer.recorded(&self.lineage, &entry, &summary);
         Ok(())

@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use lockgate_assembly::{FlowId, Job};
-use lockgate_record::{Cause, Ending, HostPaths, RequestFile, RunStart, RunWriter, Summary};
+use lockgate_record::{
+    Cause, Ending, GIT_FILES, HostPaths, PLAN_FILE, RequestFile, RunStart, RunWriter,
+    SCRATCH_FOLDER, Summary,
+};
 use lockgate_sandbox::Limit;
 use lockgate_sandbox::fs::{Space, Tree};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,6 +21,7 @@ use crate::grants::Granted;
 use crate::guests::Guests;
 use crate::log::{Reach, RunLog};
 use crate::models::Models;
+use crate::plan::Plan;
 use crate::prepare::{Prepared, StartError};
 use crate::stage::Artifact;
 use crate::stop::{Reason, Stop};
@@ -76,12 +80,14 @@ impl Prepared {
         let installation_id = home.installation_id()?;
         let cannot_start = || format!("no run can be made in {}", home.runs().display());
         let writer = RunWriter::create(&home.runs()).with_context(cannot_start)?;
-        observer.starting(&Reach {
+        let reach = Reach {
+            plan: Plan::of_assembly(&job),
             has_workspace: job.workspace.is_some(),
             providers: models.providers(),
             unsafe_exec: granted.native.lines(),
-        });
-        let scratch = writer.folder().join("scratch");
+        };
+        observer.starting(&reach);
+        let scratch = writer.folder().join(SCRATCH_FOLDER);
         let space = Space::new(&scratch, budget.disk_bytes, writer.bytes());
         let log = Arc::new(RunLog::new(writer, observer, stop, budget.into(), space));
 
@@ -89,7 +95,7 @@ impl Prepared {
             std::fs::create_dir(&scratch)?;
             let (view, declared) =
                 (directories.view(&log.space), directories.declared(&log.space)?.into());
-            keep_sources(&job, &log.writer)?;
+            keep_sources(&job, &reach.plan, &log.writer)?;
             let (run_id, assembly_hash) = (log.writer.id(), job.assembly.snapshot.hash());
             let shared = Shared {
                 job,
@@ -149,6 +155,8 @@ impl Shared {
             model_source: matches!(self.models, Models::Scripted(_)).then(|| "scripted".into()),
             plugins: self.guests.pins.clone(),
             unsafe_exec: self.granted.native.lines(),
+            continued_from: None,
+            given: None,
         }
     }
 }
@@ -161,10 +169,12 @@ fn stop_after(deadline: Duration, stop: Stop) -> AbortOnDropHandle<()> {
 }
 
 /// Copies the assembly into the run, and notes the host's paths apart from the record.
-fn keep_sources(job: &Job, writer: &RunWriter) -> anyhow::Result<()> {
+fn keep_sources(job: &Job, plan: &Plan, writer: &RunWriter) -> anyhow::Result<()> {
     let copy = writer.folder().join("assembly");
     std::fs::create_dir(&copy)?;
     job.assembly.snapshot.write_to(&copy)?;
+    writer.append_to(PLAN_FILE, plan)?;
+    GIT_FILES.iter().try_for_each(|(name, text)| writer.write(name, text.as_bytes()))?;
     let real = |path: &Path| real(path).to_string_lossy().into_owned();
     let paths = HostPaths {
         assembly: real(&job.root),
@@ -181,7 +191,7 @@ fn write_id(path: &Path, id: &str) -> Outcome<()> {
 
 /// Ends the record. A run whose record cannot be ended is a fault, whatever its stages did.
 fn close(log: &RunLog, outcome: Outcome<Artifact>) -> Outcome<Artifact> {
-    match (log.close(&outcome).and_then(|()| log.writer.sync()), outcome) {
+    match (log.close(&outcome), outcome) {
         // An earlier fault says better why the writing failed.
         (Err(_), Err(failure)) if failure.ending.cause == Cause::Fault => Err(failure),
         (Err(error), _) => Err(error.into()),

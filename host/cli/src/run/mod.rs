@@ -1,14 +1,56 @@
 //! The `run` commands.
 
 mod changes;
-mod progress;
 mod read;
-mod show;
+mod resume;
 mod start;
+mod view;
 pub mod words;
 
-pub use changes::{apply, diff};
-pub use progress::{Notices, watching};
-pub use read::{events, list, output};
-pub use show::show;
-pub use start::{block_on, start, stop_on_signals};
+pub use start::{block_on, stop_on_signals};
+pub use view::{Notices, watching};
+
+use clap::Subcommand;
+use lockgate_runtime::Home;
+
+use crate::args::SLOT_HELP;
+use crate::error::Error;
+use crate::out::Out;
+
+const RUN_HELP: &str = "An id, the start of one, `last`, or a run's directory";
+
+#[derive(Subcommand)]
+pub enum RunCommand {
+    /// Run a flow, and print its output
+    #[command(after_help = SLOT_HELP)]
+    Start(Box<start::StartArgs>),
+    #[command(flatten)]
+    View(view::ViewCommand),
+    /// Print what a run changed in its view, as a patch for `git apply`
+    Diff {
+        #[arg(help = RUN_HELP)]
+        run: String,
+    },
+    /// Put a run's changes into the directory that it had a view of
+    Apply {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        /// Apply changes to CI, editor, git-hook or agent configuration too
+        #[arg(long)]
+        force: bool,
+    },
+    #[command(flatten)]
+    Read(read::ReadCommand),
+}
+
+/// Returns the exit code.
+pub fn dispatch(command: RunCommand, home: Home, out: &Out) -> Result<u8, Error> {
+    match command {
+        RunCommand::Start(args) => return start::start(args, home, out),
+        RunCommand::View(command) => view::dispatch(command, &home, out),
+        RunCommand::Diff { run } => changes::diff(&run, &home, out),
+        RunCommand::Apply { run, force } => changes::apply(&run, force, &home, out),
+        RunCommand::Read(command) => read::dispatch(command, &home, out),
+    }?;
+    Ok(0)
+}

@@ -1,46 +1,72 @@
 //! `run start`.
 
 use std::io::{IsTerminal, Read};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use clap::Args;
 use lockgate_assembly::{MAX_REQUEST_BYTES, RequestSource};
 use lockgate_record::{Kept, Run, open_kept};
-use lockgate_runtime::{Finished, Home, Observer, Prepared, Signal, Start, StartError, Stop};
+use lockgate_runtime::{Finished, Grants, Home, Limits, Prepared, Signal, Start, StartError, Stop};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::progress::{Notices, Progress};
-use super::{changes, words};
-use crate::args::StartArgs;
+use super::{changes, view, words};
 use crate::error::Error;
+use crate::job_args::JobArgs;
 use crate::out::{self, Out};
 
 const MAX_RESULT_BYTES: usize = 65_536;
 /// Few enough to leave the result within its size. `run show` has them all.
 const MAX_DENIALS: usize = 5;
 
+#[derive(Args)]
+pub struct StartArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    /// Take every model reply from this JSON file
+    #[arg(long, value_name = "FILE")]
+    pub script: Option<PathBuf>,
+    /// Write the run's id to this file as soon as it has one
+    #[arg(long, value_name = "FILE")]
+    pub id_file: Option<PathBuf>,
+    /// Your own tag for the run, kept in its record
+    #[arg(long, value_name = "TEXT", value_parser = correlation)]
+    pub correlation: Option<String>,
+    /// If the run succeeds, put its changes into the directory of --in
+    #[arg(long, requires = "workspace")]
+    pub apply: bool,
+    /// Show nothing on stderr while it goes
+    #[arg(long, short)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub grants: Grants,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+fn correlation(text: &str) -> Result<String, &'static str> {
+    (1..=256).contains(&text.len()).then(|| text.into()).ok_or("it must have 1 to 256 bytes")
+}
+
 /// Returns the run's exit code.
 pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
-    let StartArgs { job, script, id_file, correlation, apply, grants, limits } = *args;
+    let StartArgs { job, script, id_file, correlation, apply, quiet, grants, limits } = *args;
     let mut invocation = job.into_invocation().map_err(Error::run_refused)?;
     if invocation.request.is_none() {
         invocation.request = from_stdin().map_err(Error::io)?;
     }
-    let progress = Arc::new(Progress::new());
-    let observer: Arc<dyn Observer> =
-        if out.json { Arc::new(Notices { json: true }) } else { progress.clone() };
     let start = Start { invocation, home, grants, limits, script, correlation, id_file };
 
-    let finished = block_on(async {
-        let prepared = Prepared::new(start, observer).await?;
-        // Until now a signal simply ends the process, which has nothing to leave half made.
-        prepared.run(stop_on_signals()?).await
-    });
-    progress.finish();
-    let finished = finished?;
+    let finished = view::following(out, quiet, |observer| {
+        block_on(async {
+            let prepared = Prepared::new(start, observer).await?;
+            // Until now a signal simply ends the process, which has nothing to leave half made.
+            prepared.run(stop_on_signals()?).await
+        })
+    })?;
     if out.json { out::print_json(&result(&finished)?) } else { report(&finished) }?;
     if !finished.summary.changes.is_empty() {
         let run = Run::read(&finished.folder);

@@ -65,7 +65,13 @@ impl<'a> Changes<'a> {
             );
         }
         ensure!(all.is_sorted_by(|one, next| one.path < next.path), "its changes are out of order");
-        Ok(Self { all, workspace: HostPaths::of(&run.folder)?.workspace.map(Into::into), run })
+        Ok(Self {
+            all,
+            workspace: HostPaths::of(&run.folder)?
+                .and_then(|paths| paths.workspace)
+                .map(Into::into),
+            run,
+        })
     }
 
     /// Each changed path that some other program would act on, and what kind of file it is.

@@ -218,7 +218,7 @@ impl Library<'_> {
         let folder = held.folder.canonicalize().ok();
         // A run that does not say yet may be of any assembly.
         let user = live.iter().find(|run| {
-            let paths = HostPaths::of(&run.folder).ok();
+            let paths = HostPaths::of(&run.folder).ok().flatten();
             paths.is_none_or(|paths| Some(Path::new(&paths.assembly)) == folder.as_deref())
         });
         user.map_or(Ok(()), |run| {

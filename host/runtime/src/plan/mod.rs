@@ -4,14 +4,16 @@
 
 mod of_assembly;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     nodes: Vec<PlanNode>,
     /// The flow that runs, and then each flow that it can call.
     pub flows: Vec<usize>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct PlanNode {
     pub name: String,
     /// What the author wrote that is worth seeing, such as `agent, 2 gates`.
@@ -22,6 +24,8 @@ pub struct PlanNode {
     once: Bound,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Shape {
     /// An agent or a program.
     Work(Bound),
@@ -43,7 +47,7 @@ pub enum Shape {
 }
 
 /// A worst case. The numbers stop at `u64::MAX`.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Bound {
     pub stage_runs: u64,

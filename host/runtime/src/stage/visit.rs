@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use lockgate_assembly::{Flows, Node, NodeId, Options, Rung};
 use lockgate_record::{
-    Change, Denial, Event, Hashed, OptionValue, Received, SkillSource, StageOutput, StageStart,
-    content_path,
+    Change, Denial, Event, Files, Hashed, OptionValue, Received, SkillSource, StageOutput,
+    StageStart, content_path,
 };
 use lockgate_sandbox::Call;
 use lockgate_sandbox::fs::{self, Held};
@@ -103,6 +103,7 @@ impl<'a> Visit<'a> {
             |input: &Artifact| Received { name: input.file_name(), file: input.kept.clone() };
         let skills = self.surroundings.skills.iter();
         StageStart {
+            order: self.log.run.writer.next_order(),
             received: inputs.iter().map(received).collect(),
             options: of_model.chain(of_stage).collect(),
             slots: self
@@ -192,7 +193,11 @@ impl<'a> Visit<'a> {
         let recorded = self.record_access();
         let outcome = outcome.and_then(|value| recorded.map(|()| value));
         let output = output.map(|kept| StageOutput { sealed: outcome.is_ok(), ..kept });
-        let recorded = self.log.record(Event::StageEnd { ending: ending_of(&outcome), output });
+        let recorded = self.log.record(Event::StageEnd {
+            ending: ending_of(&outcome),
+            output,
+            order: self.log.run.writer.next_order(),
+        });
         let outcome = outcome.and_then(|value| Ok(recorded.map(|()| value)?));
         outcome.map_err(|failure| self.log.located(failure))
     }
@@ -211,12 +216,13 @@ impl<'a> Visit<'a> {
                 path: write.path,
                 before: spelt(write.before),
                 after: spelt(write.after),
+                mode: None,
             });
         }
         let read: Vec<_> =
             journal.reads().into_iter().map(|(path, sha256)| Hashed { path, sha256 }).collect();
         if !read.is_empty() || !changed.is_empty() {
-            self.log.record(Event::Files { read, changed })?;
+            self.log.record(Event::Files(Files { read, changed, looked: Default::default() }))?;
         }
         let (denials, left_out) = journal.denials();
         if !denials.is_empty() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use lockgate_assembly::{FlowId, Request};
-use lockgate_record::{CallInput, Kept, SubflowCall};
+use lockgate_record::{CallInput, Event, Kept, SubflowCall};
 use tokio_util::sync::CancellationToken;
 
 use super::{FlowRun, pool};
@@ -66,7 +66,9 @@ fn run(
 
         let life = async {
             parent.log.check_not_stopped()?;
-            let log = Arc::new(parent.log.child(&folder, Child { flow: name.clone(), item })?);
+            let child = Child { flow: name.clone(), item: item.clone(), folder: folder.clone() };
+            let log = Arc::new(parent.log.child(child)?);
+            caller.record(Event::ChildStart { call: number, flow: name.clone(), item })?;
             let request = log.open(|request| shared.start_event(flow, request), request)?;
             let Kept { path, sha256, bytes } = from_parent(request.kept.clone());
             event.input = Some(CallInput { text: None, path: Some(path), sha256, bytes });

@@ -4,9 +4,10 @@ use lockgate_record::{Attempt, Run, StageSummary, SubflowCall};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
-use super::{read, words};
 use crate::error::Error;
 use crate::out::{self, Out};
+use crate::run::resume::resume_command;
+use crate::run::{read, words};
 
 pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
     let run = read::find(prefix, home)?;
@@ -96,6 +97,9 @@ fn text(run: &Run) -> String {
     paragraphs.push(words::denied(summary).join("\n"));
     paragraphs.push(words::left(run).join("\n"));
     paragraphs.extend(summary.ending.iter().filter(|ending| ending.exit != 0).map(words::ending));
+    if summary.output.is_none() {
+        paragraphs.push(resume_command(run));
+    }
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     paragraphs.join("\n\n")
 }

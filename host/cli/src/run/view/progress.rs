@@ -1,6 +1,7 @@
 //! What a person sees on stderr while a run goes.
 
 use std::io::IsTerminal;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use lockgate_record::{Attempt, Entry, Event, Summary};
 use lockgate_runtime::{Child, Observer, Reach};
 
-use super::words;
 use crate::out::{self, Out, counted, one_line};
+use crate::run::words;
 
 const MAX_QUOTE_CHARS: usize = 200;
 
@@ -136,6 +137,15 @@ impl Observer for Notices {
 
 fn compiling(guest: &str) -> String {
     format!("Compiling {guest}, once for this machine")
+}
+
+/// Does the work of a run, and shows it as it goes.
+pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>) -> T) -> T {
+    let progress = Arc::new(Progress::new());
+    let outcome =
+        work(if out.json || quiet { Arc::new(Notices { json: true }) } else { progress.clone() });
+    progress.finish();
+    outcome
 }
 
 /// Does work outside a run that may have to compile a guest.

@@ -1,22 +1,59 @@
 //! `run list`, `run events` and `run output`.
 
+use clap::Subcommand;
 use lockgate_record::{FindError, Run, RunState, StageSummary, find_run, open_kept, run_ids};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
-use super::words;
+use super::{RUN_HELP, words};
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::page::Paging;
 
+#[derive(Subcommand)]
+pub enum ReadCommand {
+    /// List runs, newest first
+    List(Paging),
+    /// Print every event of a run
+    Events {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        /// Those of a child run instead, by the path that `run show` gives for it
+        #[arg(long, value_name = "PATH")]
+        child: Option<String>,
+    },
+    /// Print a run's or a stage's sealed output, after checking its hash
+    Output {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        /// A stage's path in the flow, such as 01-draft
+        stage: Option<String>,
+        /// Print the exact bytes on a terminal too
+        #[arg(long)]
+        raw: bool,
+    },
+}
+
+pub fn dispatch(command: ReadCommand, home: &Home, out: &Out) -> Result<(), Error> {
+    match command {
+        ReadCommand::List(paging) => list(&paging, home, out),
+        ReadCommand::Events { run, child } => events(&run, child, home, out),
+        ReadCommand::Output { run, stage, raw } => output(&run, stage, raw, home, out),
+    }
+}
+
 /// The run that `prefix` names, with a record that can be read whole.
 pub(super) fn find(prefix: &str, home: &Home) -> Result<Run, Error> {
-    let run = find_run(&home.runs(), prefix).map_err(|error| match error {
+    readable(locate(prefix, home)?)
+}
+
+/// The run that `prefix` names, whatever state its record is in.
+pub(super) fn locate(prefix: &str, home: &Home) -> Result<Run, Error> {
+    find_run(&home.runs(), prefix).map_err(|error| match error {
         FindError::Missing(_) => Error::nothing_found("run-missing", error),
         FindError::Ambiguous(..) => Error::nothing_found("run-ambiguous", error),
         FindError::Io(error) => Error::io(error),
-    })?;
-    readable(run)
+    })
 }
 
 fn readable(run: Run) -> Result<Run, Error> {

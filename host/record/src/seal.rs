@@ -1,0 +1,52 @@
+//! `seal.json`: the SHA-256 of every file of an ended run, its record and its children's included.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::{HostPaths, SCRATCH_FOLDER};
+
+pub const SEAL_FILE: &str = "seal.json";
+
+/// With these, git takes a run byte for byte and whole, less its paths of this machine.
+pub const GIT_FILES: [(&str, &str); 2] =
+    [(".gitattributes", "* -text -filter -ident\n"), (".gitignore", "!*\n/host.json\n/scratch\n")];
+
+/// Each file's SHA-256, by its path in the run.
+pub type Seal = BTreeMap<String, String>;
+
+/// The seal of `run` as it is now. What is not a regular file has an empty hash.
+pub fn seal_of(run: &Path) -> io::Result<Seal> {
+    let is_covered = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_apart = [SEAL_FILE, HostPaths::FILE, SCRATCH_FOLDER].contains(&&*name);
+        // Many ways of copying a folder drop dot-files, or add some.
+        !(name.starts_with('.') || entry.depth() == 1 && is_apart)
+    };
+    let mut seal = Seal::new();
+    for entry in WalkDir::new(run).min_depth(1).into_iter().filter_entry(is_covered) {
+        let entry = entry?;
+        let path = entry.path().strip_prefix(run).unwrap_or(entry.path()).to_string_lossy();
+        if entry.file_type().is_file() {
+            seal.insert(path.into(), sha256_of(File::open(entry.path())?)?);
+        } else if !entry.file_type().is_dir() {
+            seal.insert(path.into(), String::new());
+        }
+    }
+    Ok(seal)
+}
+
+/// The one way that a seal is written.
+pub fn seal_text(seal: &Seal) -> String {
+    format!("{:#}\n", serde_json::json!(seal))
+}
+
+pub(crate) fn sha256_of(mut content: impl Read) -> io::Result<String> {
+    let mut hasher = Sha256::new();
+    io::copy(&mut content, &mut hasher)?;
+    Ok(hex::encode(hasher.finalize()))
+}
