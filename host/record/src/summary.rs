@@ -70,7 +70,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    fn add(&mut self, more: Tokens) {
+    pub fn add(&mut self, more: Tokens) {
         self.total = self.total.saturating_add(more.total);
         self.partial |= more.partial;
     }

@@ -1,24 +1,29 @@
 //! How the parts of a run are put into words, the same way in every command.
 
 use lockgate_record::{
-    Denial, Ending, Run, StageSummary, Summary, Time, Tokens, UNSAFE_EXEC_WARNING, ViewChange,
+    Denial, Ending, Run, RunStart, StageSummary, Summary, Time, Tokens, UNSAFE_EXEC_WARNING,
+    ViewChange,
 };
 use lockgate_runtime::Changes;
 
 use crate::out::{counted, indented, one_line};
 
 const MAX_LISTED: usize = 10;
+const MAX_QUOTE_CHARS: usize = 200;
 
 pub fn milliseconds(start: Option<Time>, end: Option<Time>) -> Option<i64> {
     Some(end?.0.as_millisecond() - start?.0.as_millisecond())
 }
 
 pub fn duration(start: Option<Time>, end: Option<Time>) -> String {
-    match milliseconds(start, end) {
-        None => "-".into(),
-        Some(ms @ ..1000) => format!("{ms} ms"),
-        Some(ms @ ..60_000) => format!("{:.1} s", ms as f64 / 1000.0),
-        Some(ms) => format!("{} min {} s", ms / 60_000, ms / 1000 % 60),
+    milliseconds(start, end).map_or("-".into(), time)
+}
+
+pub fn time(ms: i64) -> String {
+    match ms {
+        ..1000 => format!("{ms} ms"),
+        1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
+        _ => format!("{} min {} s", ms / 60_000, ms / 1000 % 60),
     }
 }
 
@@ -28,6 +33,37 @@ pub fn tokens(tokens: Tokens) -> String {
         Tokens { total: 0, .. } => "-".into(),
         Tokens { total, partial: true } => format!("{total}+"),
         Tokens { total, partial: false } => total.to_string(),
+    }
+}
+
+/// `12,400`.
+pub fn grouped(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
+/// `12,400 tokens`, or nothing if none were counted.
+pub fn spent(Tokens { total, partial }: Tokens) -> String {
+    match total {
+        0 => String::new(),
+        _ => format!("{}{} tokens", grouped(total), if partial { "+" } else { "" }),
+    }
+}
+
+/// The start of `text`'s first line.
+pub fn quote(text: &str) -> String {
+    let start: String =
+        text.trim().lines().next().unwrap_or_default().chars().take(MAX_QUOTE_CHARS).collect();
+    if start.len() < text.trim().len() { start + " …" } else { start }
+}
+
+/// The assembly and the flow that ran.
+pub fn target(start: &RunStart) -> String {
+    match &start.flow {
+        Some(flow) => format!("{}/{flow}", start.assembly),
+        None => start.assembly.clone(),
     }
 }
 
@@ -97,7 +133,8 @@ pub fn denied(summary: &Summary) -> Vec<String> {
     listed("Denied:".into(), lines.collect())
 }
 
-fn listed(heading: String, items: Vec<String>) -> Vec<String> {
+/// The first few `items` under `heading`, or nothing if there are none.
+pub fn listed(heading: String, items: Vec<String>) -> Vec<String> {
     let shown = items.iter().take(MAX_LISTED).map(|item| format!("  {}", one_line(item)));
     let more =
         (items.len() > MAX_LISTED).then(|| format!("  and {} more", items.len() - MAX_LISTED));

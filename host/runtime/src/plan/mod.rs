@@ -4,10 +4,17 @@
 
 mod of_assembly;
 
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use lockgate_record::{PLAN_FILE, open_in};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Serialize, Deserialize)]
+const MAX_STORED_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
+    /// Each comes after its children.
     nodes: Vec<PlanNode>,
     /// The flow that runs, and then each flow that it can call.
     pub flows: Vec<usize>,
@@ -16,6 +23,8 @@ pub struct Plan {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PlanNode {
     pub name: String,
+    /// What a record calls it: its events' `stage`, or a flow's name. A mere grouping has none.
+    pub key: Option<String>,
     /// What the author wrote that is worth seeing, such as `agent, 2 gates`.
     pub note: String,
     pub shape: Shape,
@@ -69,6 +78,24 @@ pub struct Line<'a> {
 }
 
 impl Plan {
+    /// The plan that a run has stored, unless it is missing or damaged.
+    pub fn of_run(run: &Path) -> Option<Self> {
+        let file = open_in(run, PLAN_FILE).ok()?.take(MAX_STORED_BYTES);
+        serde_json::from_reader(BufReader::new(file)).ok().filter(Self::is_sound)
+    }
+
+    /// Whether it is a set of trees, so that every index holds and every walk ends.
+    fn is_sound(&self) -> bool {
+        let mut is_taken = vec![false; self.nodes.len()];
+        let mut take =
+            |id: usize| is_taken.get_mut(id).is_some_and(|is| !std::mem::replace(is, true));
+        let are_trees = self.nodes.iter().enumerate().all(|(id, node)| {
+            let calls_on = matches!(node.shape, Shape::Each { flow, .. } if flow >= id);
+            !calls_on && node.children.iter().all(|&child| child < id && take(child))
+        });
+        are_trees && self.flows.iter().all(|&flow| take(flow))
+    }
+
     /// Each node of each flow, a container before its contents.
     pub fn lines(&self) -> Vec<Line<'_>> {
         let mut ahead: Vec<(usize, usize, u64)> =
@@ -98,7 +125,14 @@ impl Plan {
     }
 
     /// Adds a node whose children are in the plan already.
-    fn add(&mut self, name: &str, note: String, shape: Shape, children: Vec<usize>) -> usize {
+    fn add(
+        &mut self,
+        name: &str,
+        key: Option<&str>,
+        note: String,
+        shape: Shape,
+        children: Vec<usize>,
+    ) -> usize {
         let parts = || children.iter().map(|&child| self.nodes[child].once);
         let all = parts().fold(Bound::default(), |sum, part| sum.with(part, u64::saturating_add));
         let worst = parts().fold(Bound::default(), |worst, part| worst.with(part, u64::max));
@@ -122,7 +156,8 @@ impl Plan {
                 }
             }
         };
-        self.nodes.push(PlanNode { name: name.into(), note, shape, children, once });
+        let key = key.map(Into::into);
+        self.nodes.push(PlanNode { name: name.into(), key, note, shape, children, once });
         self.nodes.len() - 1
     }
 }

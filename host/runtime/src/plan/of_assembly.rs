@@ -8,8 +8,7 @@ use super::{Bound, Plan, Shape};
 
 impl Plan {
     pub fn of_assembly(job: &Job) -> Self {
-        let plan = Plan { nodes: Vec::new(), flows: Vec::new() };
-        let mut builder = Builder { job, plan, planned: HashMap::new() };
+        let mut builder = Builder { job, plan: Plan::default(), planned: HashMap::new() };
         let mut called: Vec<_> =
             job.children.iter().filter(|(flow, _)| **flow != job.flow).collect();
         called.sort_by_key(|(flow, _)| &job.assembly[**flow].path);
@@ -44,7 +43,7 @@ impl Builder<'_> {
         let note =
             flow.max_depth.map(|depth| format!("descends to depth {depth}")).unwrap_or_default();
         let steps = self.steps(run, &flow.steps);
-        let id = self.plan.add(name, note, Shape::Sequence, steps);
+        let id = self.plan.add(name, Some(&flow.name), note, Shape::Sequence, steps);
         self.planned.insert(run, id);
         id
     }
@@ -61,7 +60,7 @@ impl Builder<'_> {
             {
                 steps[0]
             }
-            (steps, _) => self.plan.add(&branch.name, String::new(), Shape::Sequence, steps),
+            (steps, _) => self.plan.add(&branch.name, None, String::new(), Shape::Sequence, steps),
         };
         branches.iter().map(branch).collect()
     }
@@ -105,7 +104,7 @@ impl Builder<'_> {
             }
         };
         let name = node.id.rsplit('/').next().unwrap_or_default();
-        self.plan.add(name, note, shape, children)
+        self.plan.add(name, Some(&node.id), note, shape, children)
     }
 
     /// The worst case of a stage, or of a choice's own agent.

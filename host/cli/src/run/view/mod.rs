@@ -1,9 +1,18 @@
 //! Drawing a run, as it goes and afterwards.
 
+mod advice;
+mod fit;
+mod frame;
+mod live;
+mod outline;
 mod progress;
+mod report;
 mod show;
+mod trace;
 
 pub use progress::{Notices, following, watching};
+
+use std::path::PathBuf;
 
 use clap::Subcommand;
 use lockgate_runtime::Home;
@@ -19,10 +28,19 @@ pub enum ViewCommand {
         #[arg(help = RUN_HELP)]
         run: String,
     },
+    /// Write a run as one HTML page that needs no other file
+    Report {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        /// Where to write it [default: ./RUN_ID.html]
+        #[arg(long = "out", value_name = "FILE")]
+        file: Option<PathBuf>,
+    },
 }
 
 pub fn dispatch(command: ViewCommand, home: &Home, out: &Out) -> Result<(), Error> {
     match command {
         ViewCommand::Show { run } => show::show(&run, home, out),
+        ViewCommand::Report { run, file } => report::report(&run, file, home, out),
     }
 }

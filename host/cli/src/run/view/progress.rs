@@ -1,121 +1,52 @@
-//! What a person sees on stderr while a run goes.
+//! What a person sees on stderr while a run goes: the live view on a terminal, or else plain lines.
 
-use std::io::IsTerminal;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use console::Term;
 use lockgate_record::{Attempt, Entry, Event, Summary};
 use lockgate_runtime::{Child, Observer, Reach};
 
+use super::frame;
+use super::live::Live;
 use crate::out::{self, Out, counted, one_line};
-use crate::run::words;
+use crate::run::words::{self, quote};
 
-const MAX_QUOTE_CHARS: usize = 200;
-
-/// Finished work is a plain line. On a terminal, a spinner under those lines says what is running.
-pub struct Progress {
-    spinner: ProgressBar,
-    streamed_chars: AtomicUsize,
+/// Does the work of a run, and shows it as it goes.
+pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>) -> T) -> T {
+    if out.json || quiet {
+        return work(Arc::new(Notices { json: true }));
+    }
+    if !frame::is_capable(&Term::stderr()) {
+        return work(Arc::new(Plain));
+    }
+    let live = Arc::new(Live::default());
+    std::thread::scope(|scope| {
+        let (_going, over) = mpsc::channel();
+        scope.spawn(|| live.keep_drawing(over));
+        work(live.clone())
+    })
 }
 
-impl Progress {
-    pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
-        let spinner = ProgressBar::new_spinner().with_style(style.expect("the template is valid"));
-        Self { spinner, streamed_chars: 0.into() }
-    }
-
-    pub fn finish(&self) {
-        self.spinner.finish_and_clear();
-    }
-
-    fn show(&self, activity: String) {
-        if std::io::stderr().is_terminal() {
-            self.spinner.set_message(one_line(&activity));
-            self.spinner.enable_steady_tick(Duration::from_millis(100));
-        }
-    }
-
-    fn say(&self, line: String) {
-        self.spinner.suspend(|| out::note(&one_line(&line)));
-    }
+/// Does work outside a run that may have to compile a guest.
+pub fn watching<T>(out: &Out, work: impl FnOnce(&dyn Observer) -> T) -> T {
+    work(if out.json { &Notices { json: true } } else { &Plain })
 }
 
-impl Observer for Progress {
+/// One line for each thing that has happened.
+struct Plain;
+
+impl Observer for Plain {
     fn compiling(&self, guest: &str) {
-        self.say(compiling(guest));
-        self.show("compiling".into());
+        say(compiling(guest));
     }
 
     fn starting(&self, reach: &Reach) {
-        words::unsafe_exec(&reach.unsafe_exec).into_iter().for_each(|line| self.say(line));
-        if !reach.has_workspace {
-            self.say(
-                "No directory is shared, so the run works in an empty one. To share one: --in DIR"
-                    .into(),
-            );
-        }
-        let providers: Vec<String> =
-            reach.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
-        if !providers.is_empty() {
-            self.say(format!("What its agents read can go to: {}", providers.join(", ")));
-        }
+        opening(reach).into_iter().for_each(say);
     }
 
     fn recorded(&self, lineage: &[Child], entry: &Entry, summary: &Summary) {
-        let Some(stage) = entry.at.as_ref().and_then(|at| summary.stage(at)) else { return };
-        let within: String =
-            lineage.iter().map(|child| format!("{}[{}] ", child.flow, child.item)).collect();
-        let name = within + &stage.at.identity();
-        match &entry.event {
-            Event::GuestCall { guest, .. } => {
-                self.streamed_chars.store(0, Relaxed);
-                self.show(format!("{name}: {guest}"));
-            }
-            Event::ProviderRetry { delay_ms, reason, .. } => {
-                self.say(format!("{name}: trying again in {delay_ms} ms: {}", quote(reason)));
-            }
-            Event::PromptShortened { sent_bytes, counted_tokens } => self.say(format!(
-                "{name}: the server counted {counted_tokens} tokens in {sent_bytes} bytes, so it may be \
-                 dropping part of the conversation. Raise its context size."
-            )),
-            Event::SentBack { check, reason } => {
-                self.say(format!("{name}: sent back by {check}: {}", quote(reason)));
-            }
-            Event::Chose { chose, reason, .. } => {
-                self.say(format!("{name}: chose {chose}: {}", quote(reason)))
-            }
-            Event::Hook { hook, ran } if hook == "failure" && ran.exit != Some(0) => {
-                self.say(format!("{name}: its failure hook failed too; see {}", ran.capture));
-            }
-            Event::StageEnd { ending, .. } => {
-                let attempts = (stage.at.retry > 1).then(|| counted(stage.at.retry, "attempt"));
-                let tokens = (stage.tokens.total > 0)
-                    .then(|| format!("{} tokens", words::tokens(stage.tokens)));
-                let facts: Vec<String> = [words::stage_duration(stage)]
-                    .into_iter()
-                    .chain(attempts)
-                    .chain(tokens)
-                    .collect();
-                self.say(format!("{name}: {} ({})", ending.cause, facts.join(", ")));
-            }
-            _ => {}
-        }
+        warning(lineage, entry).or_else(|| news(lineage, entry, summary)).into_iter().for_each(say);
     }
-
-    fn streamed(&self, at: &Attempt, text: &str) {
-        let before = self.streamed_chars.fetch_add(text.chars().count(), Relaxed);
-        self.show(format!("{}: the model is writing ({before} characters)", at.identity()));
-    }
-}
-
-/// The start of `text`'s first line.
-fn quote(text: &str) -> String {
-    let start: String =
-        text.trim().lines().next().unwrap_or_default().chars().take(MAX_QUOTE_CHARS).collect();
-    if start.len() < text.trim().len() { start + " …" } else { start }
 }
 
 /// Says only what must be said. Under `--json` that is the warning of `--unsafe-exec` alone.
@@ -126,32 +57,78 @@ pub struct Notices {
 impl Observer for Notices {
     fn compiling(&self, guest: &str) {
         if !self.json {
-            out::note(&one_line(&compiling(guest)));
+            say(compiling(guest));
         }
     }
 
     fn starting(&self, reach: &Reach) {
-        words::unsafe_exec(&reach.unsafe_exec).iter().for_each(|line| out::note(line));
+        words::unsafe_exec(&reach.unsafe_exec).into_iter().for_each(say);
     }
 }
 
-fn compiling(guest: &str) -> String {
+fn say(line: String) {
+    out::note(&one_line(&line));
+}
+
+pub(super) fn compiling(guest: &str) -> String {
     format!("Compiling {guest}, once for this machine")
 }
 
-/// Does the work of a run, and shows it as it goes.
-pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>) -> T) -> T {
-    let progress = Arc::new(Progress::new());
-    let outcome =
-        work(if out.json || quiet { Arc::new(Notices { json: true }) } else { progress.clone() });
-    progress.finish();
-    outcome
+/// What the run can get at.
+pub(super) fn opening(reach: &Reach) -> Vec<String> {
+    let providers: Vec<String> =
+        reach.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
+    let lines = [
+        words::unsafe_exec(&reach.unsafe_exec),
+        (!reach.has_workspace).then(|| {
+            "No directory is shared, so the run works in an empty one. To share one: --in DIR"
+                .into()
+        }),
+        (!providers.is_empty())
+            .then(|| format!("What its agents read can go to: {}", providers.join(", "))),
+    ];
+    lines.into_iter().flatten().collect()
 }
 
-/// Does work outside a run that may have to compile a guest.
-pub fn watching<T>(out: &Out, work: impl FnOnce(&dyn Observer) -> T) -> T {
-    let progress = Progress::new();
-    let outcome = work(if out.json { &Notices { json: true } } else { &progress });
-    progress.finish();
-    outcome
+/// The line for an event that the frame has no place for.
+pub(super) fn warning(lineage: &[Child], entry: &Entry) -> Option<String> {
+    let words = match &entry.event {
+        Event::ProviderRetry { delay_ms, reason, .. } => {
+            format!("trying again in {delay_ms} ms: {}", quote(reason))
+        }
+        Event::PromptShortened { sent_bytes, counted_tokens } => format!(
+            "the server counted {counted_tokens} tokens in {sent_bytes} bytes, so it may be \
+             dropping part of the conversation. Raise its context size."
+        ),
+        Event::Hook { hook, ran } if hook == "failure" && ran.exit != Some(0) => {
+            format!("its failure hook failed too; see {}", ran.capture)
+        }
+        _ => return None,
+    };
+    Some(format!("{}: {words}", name(lineage, entry.at.as_ref()?)))
+}
+
+/// The line for an event that the frame would show.
+fn news(lineage: &[Child], entry: &Entry, summary: &Summary) -> Option<String> {
+    let stage = summary.stage(entry.at.as_ref()?)?;
+    let words = match &entry.event {
+        Event::SentBack { check, reason } => format!("sent back by {check}: {}", quote(reason)),
+        Event::Chose { chose, reason, .. } => format!("chose {chose}: {}", quote(reason)),
+        Event::StageCarried { .. } => "carried".into(),
+        Event::StageEnd { ending, .. } => {
+            let attempts = (stage.at.retry > 1).then(|| counted(stage.at.retry, "attempt"));
+            let tokens =
+                (stage.tokens.total > 0).then(|| format!("{} tokens", words::tokens(stage.tokens)));
+            let facts: Vec<String> =
+                [words::stage_duration(stage)].into_iter().chain(attempts).chain(tokens).collect();
+            format!("{} ({})", ending.cause, facts.join(", "))
+        }
+        _ => return None,
+    };
+    Some(format!("{}: {words}", name(lineage, &stage.at)))
+}
+
+fn name(lineage: &[Child], at: &Attempt) -> String {
+    let within = lineage.iter().map(|child| format!("{}[{}] ", child.flow, child.item));
+    within.chain([at.identity()]).collect()
 }

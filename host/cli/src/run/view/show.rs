@@ -1,16 +1,31 @@
 //! `run show`.
 
+use std::collections::HashSet;
+
+use console::Term;
 use lockgate_record::{Attempt, Run, StageSummary, SubflowCall};
 use lockgate_runtime::Home;
+use lockgate_runtime::plan::Plan;
 use serde_json::{Value, json};
 
+use super::frame::{self, Open};
+use super::outline::{Kind, Outline, State};
+use super::trace::Trace;
+use super::{advice, fit};
 use crate::error::Error;
-use crate::out::{self, Out};
-use crate::run::resume::resume_command;
+use crate::out::{self, Out, one_line};
 use crate::run::{read, words};
+
+/// A longer frame has its finished containers folded, and then its quiet stretches left out.
+const MAX_LINES: usize = 200;
+const MAX_SEND_BACKS: usize = 10;
+const WIDTH_OFF_TERMINAL: usize = 80;
 
 pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
     let run = read::find(prefix, home)?;
+    if !out.json {
+        return out::print_exact(text(&run, home).as_bytes());
+    }
     let (summary, ending) = (&run.summary, run.summary.ending.as_ref());
     let data = json!({
         "run": run.id,
@@ -23,16 +38,21 @@ pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
         "subflows": summary.calls.iter().map(call_row).collect::<Value>(),
         "denials": summary.denials,
     });
-    out.answer(data, || text(&run))
+    out::print_json(&out.document(data))
 }
 
-fn stage_row(StageSummary { at, ending, .. }: &StageSummary) -> Value {
+fn stage_row(StageSummary { at, ending, carried_from, .. }: &StageSummary) -> Value {
+    let state = match (carried_from, ending) {
+        (Some(_), _) => "carried",
+        (None, Some(_)) => "ended",
+        (None, None) => "incomplete",
+    };
     json!({
         "identity": at.identity(),
         "stage": at.stage,
         "repeat": at.repeat,
         "attempt": at.retry,
-        "state": if ending.is_some() { "ended" } else { "incomplete" },
+        "state": state,
         "exit": ending.as_ref().map(|ending| ending.exit),
         "cause": ending.as_ref().map(|ending| ending.cause),
         "scratch": null,
@@ -53,53 +73,69 @@ fn call_row((at, call): &(Attempt, SubflowCall)) -> Value {
     })
 }
 
-fn calls_table(calls: &[(Attempt, SubflowCall)]) -> String {
-    let heading =
-        (!calls.is_empty()).then(|| ["CALLER", "SUBFLOW", "ENDING", "CHILD"].map(String::from));
-    out::table(heading.into_iter().chain(calls.iter().map(|(at, call)| {
-        let item = call.item.clone().unwrap_or(call.call.to_string());
-        let ending = call.cause.map_or("not run".into(), |cause| cause.to_string());
-        [
-            at.identity(),
-            format!("{}[{item}]", call.flow),
-            ending,
-            call.child.clone().unwrap_or_default(),
-        ]
-    })))
+/// Ready for a terminal: its only control sequences are the frame's colours.
+fn text(run: &Run, home: &Home) -> String {
+    let (plan, trace) = (Plan::of_run(&run.folder).unwrap_or_default(), Trace::read(run));
+    let outline = Outline::of_run(run, &plan, &trace);
+    let term = Term::stdout();
+    let width = term.size_checked().map_or(WIDTH_OFF_TERMINAL, |(_, width)| width.into());
+    let lines = fit::fitted(&outline, Open::All, MAX_LINES);
+    let frame = frame::paint(&lines, width, frame::has_colour(&term)).join("\n");
+
+    let mut below = send_backs(&outline, &frame);
+    below.push(child_runs(&outline));
+    below.extend(
+        run.summary.start.iter().filter_map(|start| words::unsafe_exec(&start.unsafe_exec)),
+    );
+    below.push(words::denied(&run.summary).join("\n"));
+    below.push(words::left(run).join("\n"));
+    below.extend(advice::failure(run, &trace));
+    below.push(advice::next_commands(run, &trace, home));
+    below.retain(|paragraph| !paragraph.is_empty());
+    format!("{}\n\n{frame}\n\n{}\n", facts(run), out::printable(&below.join("\n\n")))
 }
 
-fn text(run: &Run) -> String {
+fn facts(run: &Run) -> String {
     let summary = &run.summary;
-    let [id, target, ending, time, tokens] = read::cells(run);
-    let labels = ["Run", "Target", "Ending", "Time", "Tokens", "Files"].map(String::from);
-    let facts = [id, target, ending, time, tokens, run.folder.display().to_string()];
-    let heading = ["STAGE", "ENDING", "ATTEMPTS", "TIME", "TOKENS"].map(String::from);
-    let stages = summary.stages.iter().map(|stage| {
-        let ending =
-            stage.ending.as_ref().map_or("incomplete".into(), |ending| ending.cause.to_string());
-        let (attempts, time) = (stage.at.retry.to_string(), words::stage_duration(stage));
-        [stage.at.identity(), ending, attempts, time, words::tokens(stage.tokens)]
-    });
-    let mut paragraphs = vec![
-        out::table(labels.into_iter().zip(facts).map(Into::into)),
-        out::table([heading].into_iter().chain(stages)),
-        calls_table(&summary.calls),
+    let ending =
+        summary.ending.as_ref().map_or(run.state.to_string(), |ending| ending.cause.to_string());
+    let facts = [
+        ("Run", Some(run.id.clone())),
+        ("Resumes", summary.start.as_ref().and_then(|start| start.continued_from.clone())),
+        ("Ending", Some(ending)),
+        ("Files", Some(run.folder.display().to_string())),
     ];
-    for stage in &summary.stages {
-        paragraphs.extend(stage.send_backs.iter().map(|(check, reason)| {
-            let heading =
-                out::one_line(&format!("{} was sent back by {check}:", stage.at.identity()));
-            format!("{heading}\n{}", out::indented(reason))
-        }));
+    out::table(facts.into_iter().filter_map(|(label, fact)| Some([label.into(), fact?])))
+}
+
+/// A paragraph for each reason that neither the frame nor the run's ending gives whole.
+fn send_backs(outline: &Outline, frame: &str) -> Vec<String> {
+    let last_words =
+        outline.root().trace.summary.ending.as_ref().and_then(|end| end.reason.as_ref());
+    let mut said: HashSet<&String> = last_words.into_iter().collect();
+    let mut paragraphs = Vec::new();
+    for (_, row, stage) in outline.stages() {
+        for (check, reason) in &stage.send_backs {
+            if said.insert(reason) && !frame.contains(reason.trim()) {
+                let heading = one_line(&format!("{} was sent back by {check}:", row.title()));
+                paragraphs.push(format!("{heading}\n{}", out::indented(reason)));
+            }
+        }
+    }
+    let earlier = paragraphs.len().saturating_sub(MAX_SEND_BACKS);
+    if earlier > 0 {
+        let note = format!("The report has {}.", out::counted(earlier, "earlier send-back"));
+        paragraphs.splice(..earlier, [note]);
     }
     paragraphs
-        .extend(summary.start.iter().filter_map(|start| words::unsafe_exec(&start.unsafe_exec)));
-    paragraphs.push(words::denied(summary).join("\n"));
-    paragraphs.push(words::left(run).join("\n"));
-    paragraphs.extend(summary.ending.iter().filter(|ending| ending.exit != 0).map(words::ending));
-    if summary.output.is_none() {
-        paragraphs.push(resume_command(run));
-    }
-    paragraphs.retain(|paragraph| !paragraph.is_empty());
-    paragraphs.join("\n\n")
+}
+
+/// Those that did not succeed come first.
+fn child_runs(outline: &Outline) -> String {
+    let mut runs: Vec<_> = outline.rows[1..].iter().filter(|row| row.kind == Kind::Run).collect();
+    runs.sort_by_key(|row| matches!(row.state, State::Done | State::Carried));
+    let table =
+        out::table(runs.iter().map(|row| [row.name.clone(), row.trace.path.display().to_string()]));
+    let heading = "Child runs, for `run events --child`:".into();
+    words::listed(heading, table.lines().map(Into::into).collect()).join("\n")
 }

@@ -1,0 +1,134 @@
+//! Why a run failed, and the commands to try next.
+
+use std::path::{Path, PathBuf};
+
+use lockgate_record::{Attempt, Cause, Event, HostPaths, Run, RunState, open_in};
+use lockgate_runtime::Home;
+
+use super::trace::{Trace, Visit};
+use crate::out::{self, indented, one_line};
+use crate::run::resume::resume_command;
+
+/// The check, hook or program whose answer ended a stage.
+struct Objector<'a> {
+    /// The kind of check. A hook or a program has none.
+    check: Option<&'a str>,
+    /// Its path in the assembly.
+    file: Option<&'a str>,
+    name: &'a str,
+    capture: &'a str,
+    at: &'a Attempt,
+}
+
+fn objector<'a>(trace: &Trace, visit: &'a Visit) -> Option<Objector<'a>> {
+    let stage = trace.summary.stage(&visit.at)?;
+    let could_be = [Cause::Exhausted, Cause::Rejected, Cause::Blocked];
+    stage.ending.as_ref().filter(|ending| could_be.contains(&ending.cause))?;
+    visit.entries.iter().rev().find_map(|entry| {
+        let (check, file, name, capture) = match &entry.event {
+            Event::Check { check, file, exit, capture, .. } if *exit != Some(0) => {
+                (Some(check), file.as_ref(), file.as_ref().unwrap_or(check), capture)
+            }
+            Event::Program { file, ran } if ran.exit != Some(0) => {
+                (None, Some(file), file, &ran.capture)
+            }
+            Event::Hook { hook, ran } if ran.exit != Some(0) && hook != "failure" => {
+                (None, None, hook, &ran.capture)
+            }
+            _ => return None,
+        };
+        let (check, file) = (check.map(String::as_str), file.map(String::as_str));
+        Some(Objector {
+            check,
+            file,
+            name: name.rsplit('/').next()?,
+            capture,
+            at: entry.at.as_ref()?,
+        })
+    })
+}
+
+/// Where and how the run failed, and the reason as it was given.
+pub fn diagnosis<'a>(run: &'a Run, trace: &Trace) -> Option<(String, &'a str)> {
+    let Some(ending) = &run.summary.ending else {
+        let words = "The run's process died before it could close the record.";
+        return (run.state == RunState::Crashed).then(|| (words.into(), ""));
+    };
+    let (cause, reason) = (ending.cause, ending.reason.as_deref().unwrap_or_default());
+    let Some((trace, visit)) = trace.culprit() else {
+        return (cause != Cause::Success).then(|| (format!("The run ended as {cause}:"), reason));
+    };
+    let place = format!("{}{} ended as {cause}", trace.label, visit.at.identity());
+    let heading = match objector(trace, visit) {
+        Some(Objector { name, file: Some(_), .. }) => format!("{place}. {name} said:"),
+        Some(Objector { name, check: Some(_), .. }) => format!("{place}. The {name} check said:"),
+        Some(Objector { name, .. }) => format!("{place}. The {name} hook said:"),
+        None => format!("{place}:"),
+    };
+    Some((heading, reason))
+}
+
+pub fn failure(run: &Run, trace: &Trace) -> Option<String> {
+    let (heading, reason) = diagnosis(run, trace)?;
+    Some(format!("{}\n{}", one_line(&heading), indented(reason)).trim_end().into())
+}
+
+pub fn next_commands(run: &Run, trace: &Trace, home: &Home) -> String {
+    // A run that is not in the home goes by its directory.
+    let is_at_home =
+        home.runs().join(&run.id).canonicalize().ok() == run.folder.canonicalize().ok();
+    let name = if is_at_home { run.id.clone() } else { short(&run.folder) };
+    let culprit = trace.culprit().and_then(|(trace, visit)| Some((trace, objector(trace, visit)?)));
+    let can_resume = run.state != RunState::Running && run.summary.output.is_none();
+    let commands = [
+        (
+            "To read all it said:",
+            culprit.as_ref().and_then(|(trace, by)| read_rest(run, &name, trace, by)),
+        ),
+        ("To try the gate:", culprit.as_ref().and_then(|(trace, by)| try_gate(run, trace, by))),
+        ("To resume:", can_resume.then(|| resume_command(run))),
+        ("To see everything:", command(&["lockgate", "run", "report", &name])),
+    ];
+    out::table(commands.into_iter().filter_map(|(label, command)| Some([label.into(), command?])))
+}
+
+/// Only if there is more to read than the run's reason.
+fn read_rest(run: &Run, name: &str, trace: &Trace, by: &Objector) -> Option<String> {
+    let capture = trace.path.join(by.capture);
+    let size = open_in(&run.folder, capture.to_str()?).ok()?.metadata().ok()?.len();
+    run.summary.ending.as_ref()?.reason.as_ref().filter(|reason| (reason.len() as u64) < size)?;
+    let Some(check) = by.check else {
+        return command(&["less", &short(&run.folder.join(capture))]);
+    };
+    let name =
+        if trace.label.is_empty() { name.into() } else { short(&run.folder.join(&trace.path)) };
+    command(&["lockgate", "run", "check", &name, check, "--stage", &by.at.identity(), "--raw"])
+}
+
+/// On the output that it turned down. The gate is the author's own copy, if that is still there.
+fn try_gate(run: &Run, trace: &Trace, by: &Objector) -> Option<String> {
+    let file = by.file.filter(|_| by.check.is_some())?;
+    let output = &trace.summary.stage(by.at)?.output.as_ref()?.output;
+    let host = HostPaths::of(&run.folder).ok().flatten();
+    let own = host.as_ref().map(|host| Path::new(&host.assembly).join(file));
+    let gate =
+        own.filter(|own| own.is_file()).unwrap_or_else(|| run.folder.join("assembly").join(file));
+    let output = run.folder.join(&trace.path).join(&output.path);
+    let mut words =
+        vec!["lockgate".into(), "gate".into(), "try".into(), short(&gate), short(&output)];
+    if let Some(HostPaths { workspace, slots, .. }) = host {
+        let paths = workspace.map(|path| ("in".into(), path)).into_iter().chain(slots);
+        words.extend(paths.flat_map(|(flag, path)| [format!("--{flag}"), short(path.as_ref())]));
+    }
+    command(&words.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+fn command(words: &[&str]) -> Option<String> {
+    shlex::try_join(words.iter().copied()).ok()
+}
+
+/// From the current directory, if it is inside that.
+fn short(path: &Path) -> String {
+    let inside = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
+    inside.map_or(path.into(), |rest| PathBuf::from(".").join(rest)).display().to_string()
+}
