@@ -103,10 +103,7 @@ fn show_and_events_tell_what_happened() {
     let case = Case::new();
     let ran =
         case.sh("gate.sh", "echo Say more.; exit 1").start(json!([write("x"), "a", "b", "c"]));
-    assert_has(
-        case.lockgate(&["run", "show", "last"]).ok(),
-        "01-work was sent back by gate.sh:\n  Say more.",
-    );
+    assert_has(case.lockgate(&["run", "show", "last"]).ok(), "↩ gate.sh: Say more.");
     let stage = &case.lockgate(&["run", "show", "last", "-j"]).json()["data"]["stages"][0];
     assert_eq!((&stage["attempt"], &stage["cause"]), (&json!(3), &json!("exhausted")));
     let events = case.lockgate(&["run", "events", "last", "-j"]).json();

@@ -76,7 +76,10 @@ fn a_failure_has_the_gates_words_and_commands_that_work() {
         |label| case.lockgate(&command(label)[1..].iter().map(String::as_str).collect::<Vec<_>>());
     assert_has(follow("To try the gate:").stdout, "reject\n  Say more.");
     assert_has(follow("To see everything:").ok(), ".html");
-    assert_eq!(command("To read all it said:")[4..], ["gate", "--stage", "01-work", "--raw"]);
+    assert_eq!(
+        command("To read all it said:")[4..].join(" "),
+        "gate --stage 01-work --retry 3 --file gate.sh"
+    );
     assert_eq!(command("To resume:")[..3], ["lockgate", "run", "resume"]);
 }
 
@@ -103,6 +106,18 @@ fn a_fan_outs_failure_is_followed_into_its_item() {
     let shown = case.lockgate(&["run", "show", "last"]);
     assert_has(shown.ok(), "one[bad] 01-do ended as exhausted. gate.sh said:\n  Bad.");
     assert_has(shown.ok(), "one[bad]  stages/02-each/1/1/subflows/2");
+}
+
+#[test]
+fn a_run_that_is_going_shows_what_runs_and_what_waits() {
+    let case = Case::new();
+    case.sh("gate.sh", "sleep 600").program("flows/main/02-next", WRITE);
+    let child = case.spawn_until(writes("x"), "record.jsonl", r#""guest":"gate.sh""#);
+    let (going, shown) = (frame(&case), case.lockgate(&["run", "show", "last"]));
+    case.signalled(child, "TERM");
+    assert_eq!(going, "● bot/main  1 stage\n  ● 01-work  gate.sh\n  ○ 02-next  program\n");
+    assert!(!shown.ok().contains("resume"), "{}", shown.stdout);
+    assert_has(frame(&case), "  ✗ 01-work  signal: SIGTERM\n  – 02-next\n");
 }
 
 #[test]
@@ -195,8 +210,8 @@ mod on_a_terminal {
         let frame: Vec<_> = rows.iter().skip_while(|row| !row.contains("bot/main ")).collect();
         assert_eq!(frame.len(), usize::from(SIZE.0), "{rows:#?}");
         assert!(frame[0].starts_with("✓ bot/main  40 stages"), "{rows:#?}");
-        assert_has(frame[1], "⋮ 31 done");
-        assert!(frame[10].starts_with("  ✓ 49-語") && frame[10].ends_with('s'), "{rows:#?}");
+        assert_has(frame[1], "⋮ 33 done");
+        assert!(frame[8].starts_with("  ✓ 49-語") && frame[8].ends_with('s'), "{rows:#?}");
     }
 
     #[test]

@@ -11,6 +11,8 @@ use lockgate_record::{PLAN_FILE, open_in};
 use serde::{Deserialize, Serialize};
 
 const MAX_STORED_BYTES: u64 = 64 << 20;
+/// A node can be drawn very many times.
+const MAX_TEXT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -91,7 +93,10 @@ impl Plan {
             |id: usize| is_taken.get_mut(id).is_some_and(|is| !std::mem::replace(is, true));
         let are_trees = self.nodes.iter().enumerate().all(|(id, node)| {
             let calls_on = matches!(node.shape, Shape::Each { flow, .. } if flow >= id);
-            !calls_on && node.children.iter().all(|&child| child < id && take(child))
+            let text = node.name.len() + node.note.len() + node.key.as_ref().map_or(0, String::len);
+            !calls_on
+                && text <= MAX_TEXT_BYTES
+                && node.children.iter().all(|&child| child < id && take(child))
         });
         are_trees && self.flows.iter().all(|&flow| take(flow))
     }

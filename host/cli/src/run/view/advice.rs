@@ -9,13 +9,15 @@ use super::trace::{Trace, Visit};
 use crate::out::{self, indented, one_line};
 use crate::run::resume::resume_command;
 
+/// `run check` prints no more than this without `--raw`, which lets control characters through.
+const MAX_PLAIN_BYTES: u64 = 16 << 10;
+
 /// The check, hook or program whose answer ended a stage.
 struct Objector<'a> {
-    /// The kind of check. A hook or a program has none.
-    check: Option<&'a str>,
-    /// Its path in the assembly.
+    /// `hook`, `program`, or the kind of check.
+    kind: &'a str,
+    /// A gate's or a program's path in the assembly, or a hook's name.
     file: Option<&'a str>,
-    name: &'a str,
     capture: &'a str,
     at: &'a Attempt,
 }
@@ -25,26 +27,18 @@ fn objector<'a>(trace: &Trace, visit: &'a Visit) -> Option<Objector<'a>> {
     let could_be = [Cause::Exhausted, Cause::Rejected, Cause::Blocked];
     stage.ending.as_ref().filter(|ending| could_be.contains(&ending.cause))?;
     visit.entries.iter().rev().find_map(|entry| {
-        let (check, file, name, capture) = match &entry.event {
-            Event::Check { check, file, exit, capture, .. } if *exit != Some(0) => {
-                (Some(check), file.as_ref(), file.as_ref().unwrap_or(check), capture)
+        let (kind, file, exit, capture) = match &entry.event {
+            Event::Check { check, file, exit, capture, .. } => {
+                (&**check, file.as_deref(), *exit, capture)
             }
-            Event::Program { file, ran } if ran.exit != Some(0) => {
-                (None, Some(file), file, &ran.capture)
-            }
-            Event::Hook { hook, ran } if ran.exit != Some(0) && hook != "failure" => {
-                (None, None, hook, &ran.capture)
+            Event::Program { file, ran } => ("program", Some(&**file), ran.exit, &ran.capture),
+            Event::Hook { hook, ran } if hook != "failure" => {
+                ("hook", Some(&**hook), ran.exit, &ran.capture)
             }
             _ => return None,
         };
-        let (check, file) = (check.map(String::as_str), file.map(String::as_str));
-        Some(Objector {
-            check,
-            file,
-            name: name.rsplit('/').next()?,
-            capture,
-            at: entry.at.as_ref()?,
-        })
+        let at = entry.at.as_ref().filter(|_| exit != Some(0))?;
+        Some(Objector { kind, file, capture, at })
     })
 }
 
@@ -60,9 +54,13 @@ pub fn diagnosis<'a>(run: &'a Run, trace: &Trace) -> Option<(String, &'a str)> {
     };
     let place = format!("{}{} ended as {cause}", trace.label, visit.at.identity());
     let heading = match objector(trace, visit) {
-        Some(Objector { name, file: Some(_), .. }) => format!("{place}. {name} said:"),
-        Some(Objector { name, check: Some(_), .. }) => format!("{place}. The {name} check said:"),
-        Some(Objector { name, .. }) => format!("{place}. The {name} hook said:"),
+        Some(Objector { kind: "hook", file: Some(hook), .. }) => {
+            format!("{place}. The {hook} hook said:")
+        }
+        Some(Objector { file: Some(file), .. }) => {
+            format!("{place}. {} said:", file.rsplit('/').next()?)
+        }
+        Some(Objector { kind, .. }) => format!("{place}. The {kind} check said:"),
         None => format!("{place}:"),
     };
     Some((heading, reason))
@@ -97,17 +95,27 @@ fn read_rest(run: &Run, name: &str, trace: &Trace, by: &Objector) -> Option<Stri
     let capture = trace.path.join(by.capture);
     let size = open_in(&run.folder, capture.to_str()?).ok()?.metadata().ok()?.len();
     run.summary.ending.as_ref()?.reason.as_ref().filter(|reason| (reason.len() as u64) < size)?;
-    let Some(check) = by.check else {
-        return command(&["less", &short(&run.folder.join(capture))]);
-    };
-    let name =
-        if trace.label.is_empty() { name.into() } else { short(&run.folder.join(&trace.path)) };
-    command(&["lockgate", "run", "check", &name, check, "--stage", &by.at.identity(), "--raw"])
+    let (stage, retry) = (by.at.identity(), by.at.retry.to_string());
+    let mut words =
+        vec!["lockgate", "run", "check", name, by.kind, "--stage", &stage, "--retry", &retry];
+    words.extend(
+        by.file.into_iter().flat_map(|file| ["--file", file.rsplit('/').next().unwrap_or(file)]),
+    );
+    words.extend(
+        trace
+            .path
+            .to_str()
+            .filter(|path| !path.is_empty())
+            .into_iter()
+            .flat_map(|path| ["--child", path]),
+    );
+    words.extend((size > MAX_PLAIN_BYTES).then_some("--raw"));
+    command(&words)
 }
 
 /// On the output that it turned down. The gate is the author's own copy, if that is still there.
 fn try_gate(run: &Run, trace: &Trace, by: &Objector) -> Option<String> {
-    let file = by.file.filter(|_| by.check.is_some())?;
+    let file = by.file.filter(|_| by.kind == "gate")?;
     let output = &trace.summary.stage(by.at)?.output.as_ref()?.output;
     let host = HostPaths::of(&run.folder).ok().flatten();
     let own = host.as_ref().map(|host| Path::new(&host.assembly).join(file));

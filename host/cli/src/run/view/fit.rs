@@ -40,7 +40,8 @@ fn choose(lines: &[Line], height: usize) -> Vec<bool> {
         near.iter().map(|other| other.abs_diff(at)).min()
     };
     let mut wanted: Vec<usize> = (0..lines.len()).collect();
-    wanted.sort_by_cached_key(|&at| (at > 0, distance(at)));
+    wanted
+        .sort_by_cached_key(|&at| (at > 0, distance(at), lines[at].state != Some(State::Running)));
 
     let (mut is_shown, mut used) = (vec![false; lines.len()], 1);
     for at in wanted {

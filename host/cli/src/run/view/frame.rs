@@ -13,6 +13,8 @@ const MAX_WIDTH: usize = 100;
 const MAX_DEPTH: usize = 12;
 /// Figures are dropped where they would leave a name less room than this.
 const MIN_TEXT_WIDTH: usize = 24;
+/// Of one stage, the latest.
+const MAX_SEND_BACKS: usize = 3;
 
 /// One line. Its text is as the run gave it, and is made printable when it is painted.
 pub struct Line {
@@ -68,7 +70,8 @@ pub fn lines(outline: &Outline, open: Open) -> Vec<Line> {
             tokens: words::spent(row.tokens),
             ..Line::bare(row.depth, row.state.glyph(), row.name.clone(), note)
         });
-        for (check, reason) in row.stage.iter().flat_map(|stage| &stage.send_backs) {
+        let send_backs = row.stage.map_or(&[][..], |stage| &stage.send_backs);
+        for (check, reason) in &send_backs[send_backs.len().saturating_sub(MAX_SEND_BACKS)..] {
             lines.push(Line::bare(row.depth + 1, '↩', format!("{check}:"), words::quote(reason)));
         }
         at = if is_open { at + 1 } else { row.inside.end };

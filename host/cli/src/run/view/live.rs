@@ -60,8 +60,11 @@ impl Live {
         }
         let outline = Outline::new(plan, trace, now);
         let is_going = outline.root().state == State::Running;
-        let mut lines =
-            fitted(&outline, if is_going { Open::Unsettled } else { Open::All }, height);
+        let mut lines = match is_going {
+            true => fitted(&outline, Open::Unsettled, height),
+            // The output or the failure is printed next, and should not push the top out of sight.
+            false => fitted(&outline, Open::All, height - height / 4),
+        };
         let streamed = self.streamed_chars.load(Relaxed);
         if let Some(top) = lines.first_mut().filter(|_| is_going && streamed > 0) {
             top.note += &format!(", {} characters streamed", words::grouped(streamed));

@@ -5,7 +5,7 @@ mod unroll;
 
 use std::ops::Range;
 
-use lockgate_record::{Run, RunState, StageSummary, Time, Tokens};
+use lockgate_record::{Ending, Run, RunState, StageSummary, Time, Tokens};
 use lockgate_runtime::plan::{Plan, PlanNode};
 
 use super::trace::{Trace, Visit};
@@ -123,6 +123,15 @@ impl Row<'_> {
     pub fn title(&self) -> String {
         let own = self.visit.map_or(self.name.clone(), |visit| visit.at.identity());
         format!("{}{own}", self.trace.label)
+    }
+
+    /// For a choice, the state of the choosing alone.
+    pub fn own_state(&self) -> State {
+        match self.stage.filter(|stage| stage.ending == Some(Ending::SUCCESS)) {
+            Some(stage) if stage.carried_from.is_some() => State::Carried,
+            Some(_) => State::Done,
+            None => self.state,
+        }
     }
 
     /// Empty unless it is known.

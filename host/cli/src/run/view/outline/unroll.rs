@@ -1,5 +1,6 @@
 //! Laying out the rows: the plan's nodes, with each repeat, item and call that the run has made.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
 use lockgate_record::{Attempt, ChildRun};
@@ -11,6 +12,7 @@ use crate::run::words;
 
 /// A small record and a small plan can multiply out to any size.
 const MAX_ROWS: usize = 100_000;
+const MAX_LOOKS: usize = 1_000_000;
 
 /// What is still to be laid out. They wait in a list, so that depth costs no stack.
 enum Step<'a> {
@@ -40,13 +42,17 @@ enum Step<'a> {
 struct Unroller<'a> {
     plan: &'a Plan,
     placed: HashSet<*const Visit>,
+    /// How many nodes have been searched for a visit.
+    looks: Cell<usize>,
 }
 
 pub fn unroll<'a>(plan: &'a Plan, trace: &'a Trace) -> Outline<'a> {
     let name = trace.summary.start.as_ref().map(words::target).unwrap_or_default();
     let mut ahead = vec![(Step::Run { name, trace, flow: plan.flows.first().copied() }, trace, 0)];
-    let (mut unroller, mut rows) = (Unroller { plan, placed: HashSet::new() }, Vec::new());
+    let (mut unroller, mut rows) =
+        (Unroller { plan, placed: HashSet::new(), looks: Cell::new(0) }, Vec::new());
     while rows.len() < MAX_ROWS
+        && unroller.looks.get() < MAX_LOOKS
         && let Some((step, trace, depth)) = ahead.pop()
     {
         let Some((row, steps)) = unroller.take(step, trace) else { continue };
@@ -138,7 +144,7 @@ impl<'a> Unroller<'a> {
             choice.children.iter().partition(|&&id| self.has_begun(&[id], repeat, trace));
         let names: Vec<&str> = others.iter().map(|&id| self.plan.node(id).name.as_str()).collect();
         let heading = if taken.is_empty() { "one of" } else { "not taken" };
-        let name = format!("{heading}: {}", names.join(", "));
+        let name = format!("{heading}: {}", words::quote(&names.join(", ")));
         let others = (!names.is_empty()).then_some(Step::Leaf { name, kind: Kind::Untaken });
         taken.into_iter().map(|id| Step::Node { id, repeat }).chain(others).collect()
     }
@@ -171,7 +177,11 @@ impl<'a> Unroller<'a> {
 
     fn has_begun(&self, nodes: &[usize], repeat: Option<u32>, trace: &Trace) -> bool {
         let mut ahead = nodes.to_vec();
-        while let Some(node) = ahead.pop().map(|id| self.plan.node(id)) {
+        self.looks.update(|looks| looks + nodes.len());
+        while let Some(node) = ahead.pop().map(|id| self.plan.node(id))
+            && self.looks.get() < MAX_LOOKS
+        {
+            self.looks.update(|looks| looks + 1 + node.children.len());
             if visit_of(node, repeat, trace).is_some() {
                 return true;
             }

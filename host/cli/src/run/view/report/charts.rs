@@ -34,14 +34,14 @@ pub fn timeline(outline: &Outline) -> Markup {
         table.chart {
             tr {
                 th {}
-                th { div.axis { @for quarter in 0..=4 { span { (words::time(whole * quarter / 4)) } } } }
-                th {}
+                th { div.axis { @for quarter in 0..4 { span { (words::time(whole * quarter / 4)) } } } }
+                th.figure { (words::time(whole)) }
             }
             @for (at, row, start, end, ended_at) in bars {
                 tr {
                     (label(at, row))
                     td.track { svg {
-                        rect.(row.state.word()) x=(percent(offset(start))) width=(percent((offset(end) - offset(start)).max(0.002))) height="11" {}
+                        rect.(row.own_state().word()) x=(percent(offset(start))) width=(percent((offset(end) - offset(start)).max(0.002))) height="11" {}
                         @for time in send_backs(row) { rect.mark x=(percent(offset(time))) width="3" height="11" {} }
                     } }
                     td.figure { (words::duration(Some(start), ended_at)) }

@@ -8,6 +8,8 @@ use crate::run::view::outline::{Kind, Outline, Row, State, children};
 
 /// What is deeper is drawn in a row, since browsers and stacks both limit nesting.
 const MAX_DEPTH: usize = 24;
+/// More branches than this are set out in rows, with no arrows between them.
+const MAX_STACKED: usize = 4;
 
 pub fn graph(outline: &Outline) -> Markup {
     html! { div.graph { (contents(&outline.rows, 0)) } }
@@ -32,8 +34,8 @@ fn contents(rows: &[Row], at: usize) -> Markup {
         if row.depth < MAX_DEPTH { children(rows, at) } else { row.inside.clone().collect() };
     let layout = match row.kind {
         Kind::Run | Kind::Sequence | Kind::Loop => "steps",
-        Kind::Parallel | Kind::Choice => "stack",
-        Kind::Stage | Kind::Each | Kind::Untaken => "many",
+        Kind::Parallel | Kind::Choice if inside.len() <= MAX_STACKED => "stack",
+        _ => "many",
     };
     html! { div.(layout) { @for child in inside { div.step { (node(rows, child)) } } } }
 }

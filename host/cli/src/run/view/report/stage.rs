@@ -31,13 +31,13 @@ pub fn stages(outline: &Outline, run: &Path) -> Markup {
         @if count == 0 { p.quiet { "No stage started." } }
         @for (at, row, stage) in outline.stages() {
             @let room = if Some(at) == culprit { MAX_STAGE_ROOM } else { share };
-            @let has_failed = matches!(row.state, State::Failed | State::Unfinished);
+            @let has_failed = matches!(row.own_state(), State::Failed | State::Unfinished);
             details.stage open[has_failed || (count <= MAX_OPEN && !stage.send_backs.is_empty())] {
                 summary {
-                    (glyph(row.state)) " " b { (Text(&row.title())) }
+                    (glyph(row.own_state())) " " b { (Text(&row.title())) }
                     span.note { (Text(&row.note)) }
-                    span.figure { (row.time()) }
-                    span.figure { (words::spent(row.tokens)) }
+                    span.figure { @if stage.carried_from.is_none() { (words::stage_duration(stage)) } }
+                    span.figure { (words::spent(stage.tokens)) }
                 }
                 // A browser opens the `details` around what a link leads to.
                 div.body id=(&link(at)[1..]) {
