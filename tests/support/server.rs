@@ -82,11 +82,18 @@ impl Server {
     pub const KEY: &str = "sk-canary-0123456789";
 
     pub fn new(answers: impl IntoIterator<Item = Answer>) -> Self {
+        let mut answers = answers.into_iter().collect::<Vec<_>>().into_iter();
+        Self::answering(move |_| {
+            answers.next().unwrap_or_else(|| Answer::error(400, "no answer is left"))
+        })
+    }
+
+    /// A server that answers each request by its body.
+    pub fn answering(mut answer_to: impl FnMut(&Value) -> Answer + Send + 'static) -> Self {
         let inner = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
         let requests: Arc<Mutex<Vec<_>>> = Arc::default();
         let heads: Arc<Mutex<Vec<_>>> = Arc::default();
         let (server, seen, seen_heads) = (inner.clone(), requests.clone(), heads.clone());
-        let mut answers = answers.into_iter().collect::<Vec<_>>().into_iter();
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {
                 let headers: Vec<_> = request.headers().iter().map(ToString::to_string).collect();
@@ -99,9 +106,8 @@ impl Server {
                     request.headers().iter().find(|header| header.field.equiv("authorization"));
                 let key = key.map(|header| header.value.to_string()).unwrap_or_default();
                 let body = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+                let answer = answer_to(&body);
                 seen.lock().unwrap().push((key, body));
-                let answer =
-                    answers.next().unwrap_or_else(|| Answer::error(400, "no answer is left"));
                 // The client may hang up once it has seen an error.
                 let _ = send(&answer, request.into_writer());
             }

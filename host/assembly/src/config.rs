@@ -16,7 +16,7 @@ pub const REASONING_LEVELS: [&str; 6] = ["minimal", "low", "medium", "high", "xh
 
 #[derive(Default)]
 pub struct Config {
-    pub(crate) defaults: Authored,
+    pub defaults: Authored,
     pub intelligences: BTreeMap<String, Intelligence>,
 }
 

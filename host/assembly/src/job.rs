@@ -50,8 +50,9 @@ pub struct Job {
     pub config: Config,
     /// The flows that can run as children, and at which depths.
     pub children: BTreeMap<FlowId, Vec<Depth>>,
-    overrides: Authored,
-    only_intelligence: Option<String>,
+    /// The options of the command line and the task file.
+    pub overrides: Authored,
+    pub only_intelligence: Option<String>,
 }
 
 impl Job {

@@ -34,6 +34,7 @@ pub use request::{MAX_REQUEST_BYTES, Request, RequestSource};
 pub use schema::{Schema, Vet, check_frontmatter, check_json, vet_json};
 pub use slots::{RESERVED_FLAGS, RUNTIME_VARIABLES, Slot};
 pub use snapshot::{Snapshot, SourceFile};
+pub use target::with_flow;
 
 /// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.
 pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {

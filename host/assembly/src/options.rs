@@ -1,5 +1,7 @@
 //! The four options that every stage inherits, and the rungs that can set them.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::keys::Keys;
@@ -75,6 +77,30 @@ impl Authored {
             retries: set(keys.integer("retries", 0..=MAX_RETRIES), from),
             local_context: set(local_context, from),
         }
+    }
+
+    /// Each option that is set, as a flag's value.
+    pub fn by_name(&self) -> BTreeMap<String, String> {
+        let Self { intelligence, timeout, retries, local_context } = self;
+        let number =
+            |setting: &Option<Setting<u64>>| setting.as_ref().map(|set| set.value.to_string());
+        let values = [
+            ("intelligence", intelligence.as_ref().map(|set| set.value.clone())),
+            ("timeout", number(timeout)),
+            ("retries", number(retries)),
+            (
+                "local-context",
+                local_context.as_ref().map(|set| format!("{:?}", set.value).to_lowercase()),
+            ),
+        ];
+        values.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
+    }
+
+    /// A home's options, from what [`Self::by_name`] gave.
+    pub fn of_home(options: &BTreeMap<String, String>) -> Self {
+        let flags: Vec<_> =
+            options.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
+        Self::read(&mut Keys::of_flags(&flags, &mut Vec::new()), Rung::Home)
     }
 
     /// These options, with the gaps filled from a farther rung.

@@ -17,6 +17,8 @@ pub enum RequestSource {
     /// The request itself, or `@` and a task file's path.
     Argument(String),
     Stdin(Vec<u8>),
+    /// That of an earlier run.
+    Recorded(Request),
 }
 
 pub struct Request {
@@ -33,6 +35,7 @@ pub(crate) fn read(
 ) -> Result<(Request, Authored), Fault> {
     let text = |bytes, via| (Request { bytes, extension: "txt".into(), via }, Authored::default());
     let (name, (request, options)) = match source {
+        RequestSource::Recorded(request) => ("request".into(), (request, Authored::default())),
         RequestSource::Stdin(bytes) => ("stdin".into(), text(bytes, "stdin")),
         RequestSource::Argument(word) => match word.strip_prefix('@') {
             Some(path) => (path.to_owned(), task(path, faults)?),

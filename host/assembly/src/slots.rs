@@ -21,8 +21,9 @@ pub const RUNTIME_VARIABLES: [&str; 10] = [
 ];
 
 /// A slot is supplied as a flag, so it cannot be named like one that Lockgate has or has set aside.
-pub const RESERVED_FLAGS: [&str; 19] = [
+pub const RESERVED_FLAGS: [&str; 21] = [
     "after",
+    "against",
     "apply",
     "correlation",
     "deadline",
@@ -34,6 +35,7 @@ pub const RESERVED_FLAGS: [&str; 19] = [
     "input",
     "intelligence",
     "json",
+    "junit",
     "limit",
     "mermaid",
     "quiet",

@@ -1,6 +1,6 @@
 //! An assembly's files, read once. What is checked, hashed, copied and run is these same bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -184,6 +184,15 @@ impl Snapshot {
         // `0` is the character after `/`.
         let deeper = self.folders.range(format!("{folder}/")..format!("{folder}0"));
         files_of(self.folders.get(folder).into_iter().chain(deeper.map(|(_, entries)| entries)))
+    }
+
+    /// The paths of the files that only one of the two has, or that differ.
+    pub fn paths_unlike(&self, other: &Self) -> BTreeSet<String> {
+        let [own, others] = [self, other].map(|snapshot| {
+            let files = files_of(snapshot.folders.values());
+            files.map(|(path, file)| (path, &file.bytes, file.executable)).collect::<BTreeSet<_>>()
+        });
+        own.symmetric_difference(&others).map(|(path, ..)| (*path).into()).collect()
     }
 
     /// The format's hash of an assembly: one line for each file, in path order.

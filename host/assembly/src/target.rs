@@ -49,6 +49,16 @@ pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Fault> {
     }
 }
 
+/// `typed`, with `flow` after it if it names an assembly and none of its flows.
+pub fn with_flow(typed: &str, flow: Option<&str>, home: &Path) -> String {
+    match (resolve(typed, home), flow) {
+        (Ok(Target { flow: None, .. }), Some(flow)) => {
+            format!("{}/{flow}", typed.trim_end_matches('/'))
+        }
+        _ => typed.into(),
+    }
+}
+
 impl Target {
     fn holds(&self, entry: &str) -> bool {
         self.root.join(entry).symlink_metadata().is_ok()

@@ -13,10 +13,10 @@ use crate::out::{self, Out};
 const MAX_REFUSALS: usize = 20;
 
 pub struct Error {
-    exit: u8,
+    pub exit: u8,
     code: &'static str,
     cause: &'static str,
-    message: String,
+    pub message: String,
     details: Option<Box<Value>>,
 }
 
@@ -78,12 +78,16 @@ impl Error {
         }
     }
 
+    pub fn with_details(self, details: Value) -> Self {
+        Self { details: Some(details.into()), ..self }
+    }
+
     /// Prints the error, and returns the exit code.
     pub fn report(self, out: &Out) -> u8 {
         let Self { exit, code, cause, message, details } = self;
         if out.json {
-            let message =
-                if details.is_none() { &message } else { "The request is refused; see details." };
+            let is_listed = details.is_some() && code == "request-invalid";
+            let message = if is_listed { "The request is refused; see details." } else { &message };
             let error = json!({
                 "code": code,
                 "operation": out.operation,
@@ -119,6 +123,8 @@ impl From<StartError> for Error {
         match error {
             StartError::Refused(faults) => Self::run_refused(faults),
             StartError::Script(error) => Self::dependency("script-invalid", error),
+            StartError::Unfit(words) => Self::request("run-unfit", words),
+            StartError::Damaged(_) => Self::integrity("run-altered", error),
             StartError::Machinery(error) => Self::home(error),
         }
     }

@@ -17,6 +17,12 @@ pub struct JobArgs {
     pub request: Option<String>,
     #[arg(hide = true)]
     surplus: Vec<String>,
+    #[command(flatten)]
+    options: JobOptions,
+}
+
+#[derive(Args)]
+pub struct JobOptions {
     /// Give the run a copy-on-write view of DIR as its working directory
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -46,19 +52,32 @@ impl JobArgs {
         let sentence = "A request is one argument. Quote it.";
         let surplus =
             self.surplus.iter().map(|word| Fault::new(Code::RequestInvalid, word, sentence));
-        let mut faults: Vec<Fault> = surplus.collect();
-        let values = [self.intelligence, self.timeout, self.retries, self.local_context];
-        let options = OPTIONS.into_iter().zip(values).filter(|(_, value)| value.is_some());
-        let flags =
-            slot_flags(options.map(|(name, value)| (name.into(), value)).collect(), &self.slots);
-        let invocation = Invocation {
-            target: self.target,
-            request: self.request.map(RequestSource::Argument),
-            flags: flags.map_err(|more| faults.extend(more)).unwrap_or_default(),
-            workspace: self.workspace,
-            only_intelligence: self.only_intelligence,
-        };
-        if faults.is_empty() { Ok(invocation) } else { Err(faults) }
+        let faults: Vec<Fault> = surplus.collect();
+        let request = self.request.map(RequestSource::Argument);
+        match self.options.invocation(self.target) {
+            Ok(invocation) if faults.is_empty() => Ok(Invocation { request, ..invocation }),
+            other => Err(faults.into_iter().chain(other.err().into_iter().flatten()).collect()),
+        }
+    }
+}
+
+impl JobOptions {
+    /// An invocation with no request.
+    pub fn invocation(self, target: String) -> Result<Invocation, Vec<Fault>> {
+        let Self {
+            workspace,
+            only_intelligence,
+            intelligence,
+            timeout,
+            retries,
+            local_context,
+            slots,
+        } = self;
+        let options = OPTIONS.into_iter().zip([intelligence, timeout, retries, local_context]);
+        let given =
+            options.filter(|(_, value)| value.is_some()).map(|(name, value)| (name.into(), value));
+        let flags = slot_flags(given.collect(), &slots)?;
+        Ok(Invocation { target, request: None, flags, workspace, only_intelligence })
     }
 }
 

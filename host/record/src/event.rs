@@ -170,6 +170,12 @@ pub enum Event {
         from: String,
         /// A chooser has none.
         output: Option<Kept>,
+        /// Its start and its end, in the count of `stage_start`.
+        order: [u64; 2],
+    },
+    /// Why a stage that the donor finished is run again.
+    NotCarried {
+        reason: String,
     },
     /// A child run has been made. `item` is a fan-out's item, or else the call's number.
     ChildStart {
@@ -250,7 +256,7 @@ pub struct RunStart {
     pub given: Option<Given>,
 }
 
-/// What the operator gave a run, other than grants and paths.
+/// What the operator gave a run, other than paths.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Given {
@@ -259,6 +265,8 @@ pub struct Given {
     /// Those of the home's `config.yaml`.
     pub home_options: BTreeMap<String, String>,
     pub only_intelligence: Option<String>,
+    /// Those of the command line.
+    pub grants: Vec<Grant>,
     /// Whether it had `--in`.
     pub workspace: bool,
     /// The assembly's path from the top of that directory, if it was inside.

@@ -19,7 +19,7 @@ pub use child::*;
 pub use event::*;
 pub use host::HostPaths;
 pub use read::{FindError, Run, RunState, find_run, live_runs, open_in, open_kept, run_ids};
-pub use seal::{GIT_FILES, SEAL_FILE, Seal, seal_of, seal_text};
+pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
 pub use write::RunWriter;
 

@@ -1,7 +1,7 @@
 //! `seal.json`: the SHA-256 of every file of an ended run, its record and its children's included.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -40,12 +40,27 @@ pub fn seal_of(run: &Path) -> io::Result<Seal> {
     Ok(seal)
 }
 
+/// Copies the files of `run` that are no business of this machine's into the new folder `to`.
+pub fn export(run: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    fs::create_dir(to)?;
+    let copy = || {
+        // The seal goes last, so that a copy that is cut short fails its check.
+        for path in seal_of(run)?.into_keys().chain([SEAL_FILE.into()]) {
+            fs::create_dir_all(to.join(&path).parent().unwrap_or(to))?;
+            fs::copy(run.join(&path), to.join(&path))?;
+        }
+        GIT_FILES.iter().try_for_each(|(name, text)| fs::write(to.join(name), text))
+    };
+    copy().inspect_err(|_| _ = fs::remove_dir_all(to))
+}
+
 /// The one way that a seal is written.
 pub fn seal_text(seal: &Seal) -> String {
     format!("{:#}\n", serde_json::json!(seal))
 }
 
-pub(crate) fn sha256_of(mut content: impl Read) -> io::Result<String> {
+pub fn sha256_of(mut content: impl Read) -> io::Result<String> {
     let mut hasher = Sha256::new();
     io::copy(&mut content, &mut hasher)?;
     Ok(hex::encode(hasher.finalize()))

@@ -151,7 +151,7 @@ impl Summary {
             Event::SentBack { check, reason } => {
                 stage.send_backs.push((check.clone(), reason.clone()))
             }
-            Event::StageCarried { from, output } => {
+            Event::StageCarried { from, output, .. } => {
                 stage.carried_from = Some(from.clone());
                 stage.ended_at = Some(entry.ts);
                 stage.ending = Some(Ending::SUCCESS);

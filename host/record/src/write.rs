@@ -19,8 +19,8 @@ use crate::{Attempt, Entry, Event, Kept, RECORD_FILE, RECORD_VERSION, Time};
 
 pub struct RunWriter {
     folder: PathBuf,
-    /// `None` after a failed write: a line after a torn one would make the record unreadable.
-    record: Mutex<Option<File>>,
+    /// After a failed write, its error: a line after a torn one would make the record unreadable.
+    record: Mutex<Result<File, String>>,
     family: Arc<Family>,
     _lock: Option<Lock>,
 }
@@ -62,7 +62,7 @@ impl RunWriter {
 
     fn create_at(folder: PathBuf, family: Arc<Family>, lock: Option<Lock>) -> io::Result<Self> {
         DirBuilder::new().mode(0o700).create(&folder)?;
-        let record = Some(File::create_new(folder.join(RECORD_FILE))?).into();
+        let record = Ok(File::create_new(folder.join(RECORD_FILE))?).into();
         let writer = Self { folder, record, family, _lock: lock };
         writer.sync_later(RECORD_FILE);
         Ok(writer)
@@ -131,11 +131,9 @@ impl RunWriter {
         let version = matches!(event, Event::RunStart(_)).then_some(RECORD_VERSION);
         let entry = Entry { record: version, ts: Time::now(), at: at.cloned(), event };
         let line = json_line(&entry)?;
-        let mut file = record.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
-        prepare(&line)?;
-        file.write_all(self.counted(&line))?;
-        *record = Some(file);
-        Ok(entry)
+        let file = record.as_mut().map_err(|earlier| io::Error::other(earlier.clone()))?;
+        let written = prepare(&line).and_then(|()| file.write_all(self.counted(&line)));
+        written.inspect_err(|error| *record = Err(error.to_string())).map(|()| entry)
     }
 
     /// Adds a line to a log other than the record.

@@ -15,6 +15,7 @@ use lockgate_sandbox::plugin::{
 use lockgate_sandbox::{Guest, Halt};
 use serde_json::{Map, Value};
 
+use crate::again::Tape;
 use crate::excerpt::{REASON_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
 use crate::log::StageLog;
@@ -57,11 +58,17 @@ pub(crate) enum Stopped {
     CutOff,
 }
 
+/// Where an agent's replies come from.
+pub(crate) enum Source {
+    Provider(Guest),
+    Record(Arc<Tape>),
+}
+
 pub(crate) struct Agent {
     model: Model,
     /// How the model came to be chosen.
     intelligence: Setting<String>,
-    provider: Guest,
+    source: Source,
     /// Where the provider's denied requests are noted.
     journal: Arc<Journal>,
     timeout: Duration,
@@ -76,7 +83,7 @@ impl Agent {
     pub fn new(
         mut model: Model,
         intelligence: Setting<String>,
-        provider: Guest,
+        source: Source,
         journal: Arc<Journal>,
         system: String,
         timeout: Duration,
@@ -85,7 +92,7 @@ impl Agent {
         Self {
             model,
             intelligence,
-            provider,
+            source,
             journal,
             timeout,
             time_left: timeout,
@@ -173,6 +180,10 @@ impl Agent {
 
     async fn call_provider(&mut self, log: &StageLog) -> Outcome<Result<Reply, plugin::Failure>> {
         self.check_clock()?;
+        let guest = match &self.source {
+            Source::Provider(guest) => guest,
+            Source::Record(tape) => return tape.next_reply().map(Ok),
+        };
         let Model { provider, plugin, endpoint, request, replies, .. } = &mut self.model;
         if let Some(replies) = replies {
             let drained = || {
@@ -191,7 +202,7 @@ impl Agent {
         })?;
         let (observer, at) = (log.run.observer.clone(), log.at.clone());
         let on_streamed = Arc::new(move |text: &str| observer.streamed(&at, text));
-        let outcome = self.provider.turn(&call, request, endpoint.as_ref(), on_streamed).await;
+        let outcome = guest.turn(&call, request, endpoint.as_ref(), on_streamed).await;
         self.time_left = self.time_left.saturating_sub(outcome.elapsed);
         outcome.result.as_ref().err().map_or(Ok(()), |halt| log.run.outlive(halt))?;
         outcome.result.map_err(|halt| match halt {

@@ -32,7 +32,13 @@ pub(crate) struct Declared {
 }
 
 impl Directories {
-    pub fn open(job: &Job, home: &Home, revealed: &Revealed) -> Result<Self, Fault> {
+    /// `hidden` are further paths for guests not to see.
+    pub fn open(
+        job: &Job,
+        home: &Home,
+        revealed: &Revealed,
+        hidden: &[PathBuf],
+    ) -> Result<Self, Fault> {
         // The directory may be the assembly or the home itself, but nothing inside these.
         let of_assembly =
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| job.root.join(name));
@@ -41,6 +47,8 @@ impl Directories {
         let ours = of_assembly.iter().chain(&of_home).chain([&home.cache]);
         let closed: Vec<PathBuf> = ours.map(|path| real(path)).collect();
         let absent = [closed.as_slice(), &[real(&job.root), real(&home.root)]].concat();
+        let absent: Vec<PathBuf> =
+            absent.into_iter().chain(hidden.iter().map(|path| real(path))).collect();
         let folder = |path: &Path, ignored| match closed
             .iter()
             .any(|closed| real(path).starts_with(closed))

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use lockgate_assembly::{Code, Fault, Job, RUNTIME_VARIABLES};
+use lockgate_record::Grant;
 use lockgate_sandbox::fs::Revealed;
 use lockgate_sandbox::{AllowedHost, Key};
 use serde::Deserialize;
@@ -39,6 +40,9 @@ pub(crate) struct Granted {
     pub env: Vec<(String, String)>,
     pub hosts: Arc<[AllowedHost]>,
     pub native: Native,
+    /// Those of the command line, as the record keeps them.
+    pub flags: Vec<Grant>,
+    reveal: Vec<String>,
 }
 
 /// What `--unsafe-exec` grants.
@@ -67,9 +71,12 @@ impl Native {
 
     /// The commands, as a shell takes them.
     pub fn lines(&self) -> Vec<String> {
-        let line = |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).ok();
-        self.commands.iter().filter_map(line).collect()
+        self.commands.iter().map(|words| command_line(words)).collect()
     }
+}
+
+pub(crate) fn command_line(words: &[String]) -> String {
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
 }
 
 fn is_one_command(words: &[String]) -> bool {
@@ -86,7 +93,8 @@ impl Granted {
             let sentence = format!("Correct the flag, or `grants` in lockgate.yaml: {why}.");
             Fault::new(Code::ValueInvalid, flag, sentence)
         };
-        let revealed = Revealed::new(&[home.reveal.clone(), flags.reveal].concat());
+        let reveal = [home.reveal.as_slice(), &flags.reveal].concat();
+        let revealed = Revealed::new(&reveal);
         let revealed = revealed.map_err(|error| invalid("--reveal", error.to_string()))?;
         let hosts = home.allow_net.iter().chain(&flags.allow_net).map(|text| {
             text.parse().map_err(|form| invalid("--allow-net", format!("for `{text}`, {form}")))
@@ -98,7 +106,35 @@ impl Granted {
             env.push((name, value));
         }
         let native = Native::new(&flags.unsafe_exec, keys)?;
-        Ok(Self { revealed, env, hosts: hosts.collect::<Result<_, _>>()?, native })
+        let hosts = hosts.collect::<Result<_, _>>()?;
+        let names = flags
+            .env
+            .iter()
+            .map(|text| text.split('=').next().unwrap_or_default().into())
+            .collect();
+        let given = [
+            ("--reveal", flags.reveal),
+            ("--env", names),
+            ("--allow-net", flags.allow_net),
+            ("--unsafe-exec", native.lines()),
+        ];
+        let flags = given.into_iter().flat_map(|(flag, values)| {
+            values.into_iter().map(move |value| Grant { flag: flag.into(), value })
+        });
+        Ok(Self { revealed, env, hosts, native, flags: flags.collect(), reveal })
+    }
+
+    /// Whether this run has what an earlier one had.
+    pub fn covers(&self, Grant { flag, value }: &Grant) -> bool {
+        match flag.as_str() {
+            "--reveal" => self.reveal.contains(value),
+            "--env" => self.env.iter().any(|(name, _)| name == value),
+            "--allow-net" => {
+                value.parse().is_ok_and(|wanted| self.hosts.iter().any(|host| host.covers(&wanted)))
+            }
+            "--unsafe-exec" => self.native.lines().contains(value),
+            _ => false,
+        }
     }
 }
 

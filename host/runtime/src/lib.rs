@@ -5,6 +5,7 @@
 //!
 //! A program that uses it must call [`serve_as_helper`] first in its `main`.
 
+mod again;
 mod agent;
 mod audit;
 mod budget;
@@ -35,6 +36,7 @@ mod trial;
 mod verify;
 mod walk;
 
+pub use again::{Difference, Replay, Replayed, Resume};
 pub use audit::{Audit, IntelligenceNeed, ProgramNeeds};
 pub use budget::{Budget, Limits, Meter, Size, Time};
 pub use changes::{ApplyError, Changes};

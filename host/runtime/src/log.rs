@@ -11,6 +11,7 @@ use lockgate_sandbox::fs::{File, Space};
 use lockgate_sandbox::{Call, Ends, Entropy, Halt, Limit};
 use parking_lot::Mutex;
 
+use crate::again::Tape;
 use crate::budget::Budget;
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::plan::Plan;
@@ -175,6 +176,8 @@ impl RunLog {
 pub(crate) struct StageLog {
     pub run: Arc<RunLog>,
     pub at: Attempt,
+    /// In a replay.
+    pub tape: Option<Arc<Tape>>,
 }
 
 impl StageLog {
@@ -192,7 +195,7 @@ impl StageLog {
     /// A call with nothing in it yet but a clock and a seed, which are recorded.
     pub fn new_call(&self, guest: &str, timeout: Duration) -> Outcome<Call> {
         self.run.check_not_stopped()?;
-        let entropy = Entropy::fresh();
+        let entropy = self.tape.as_ref().map_or_else(Entropy::fresh, |tape| tape.entropy(guest));
         let (clock_ms, seed) = (entropy.clock_ms, hex::encode(entropy.seed));
         self.record(Event::GuestCall { guest: guest.into(), clock_ms, seed })?;
         let call = Call::bare(entropy, timeout, self.run.stop.token.clone());

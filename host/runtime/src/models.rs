@@ -56,6 +56,8 @@ pub(crate) fn counts(Usage { input, output, cache_read, cache_write }: Usage) ->
 
 pub(crate) enum Models {
     Scripted(Script),
+    /// Each stage of a replay has its own replies.
+    Recorded,
     /// Those that the run can reach, by intelligence.
     Real(BTreeMap<String, Model>),
 }
@@ -100,23 +102,22 @@ impl Models {
 
     /// The provider plugins that it needs, or `None` for a script.
     pub fn plugins(&self) -> Option<Vec<String>> {
-        let Self::Real(models) = self else { return None };
-        Some(models.values().map(|model| model.plugin.clone()).collect())
+        match self {
+            Self::Real(models) => Some(models.values().map(|model| model.plugin.clone()).collect()),
+            Self::Recorded => Some(Vec::new()),
+            Self::Scripted(_) => None,
+        }
     }
 
     /// The model for one agent. `None` only for an intelligence that the job cannot reach.
     pub fn for_agent(&self, intelligence: &str, speaker: &Speaker) -> Option<Model> {
-        match self {
-            Self::Real(models) => models.get(intelligence).cloned(),
-            Self::Scripted(script) => Some(Model {
-                provider: "scripted".into(),
-                plugin: "scripted".into(),
-                endpoint: None,
-                reasoning: "medium",
-                request: blank_request("scripted", "medium"),
-                replies: Some(script.replies_for(speaker)),
-            }),
-        }
+        let (name, replies) = match self {
+            Self::Real(models) => return models.get(intelligence).cloned(),
+            Self::Scripted(script) => ("scripted", Some(script.replies_for(speaker))),
+            Self::Recorded => ("recorded", None),
+        };
+        let (provider, plugin, request) = (name.into(), name.into(), blank_request(name, "medium"));
+        Some(Model { provider, plugin, endpoint: None, reasoning: "medium", request, replies })
     }
 }
 

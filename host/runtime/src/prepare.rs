@@ -9,6 +9,7 @@ use lockgate_assembly::{Code, Fault, Invocation, Job, Purpose, Request};
 use lockgate_sandbox::plugin::{self, Failure};
 use lockgate_sandbox::{Builtin, Call, Entropy};
 
+use crate::again::Earlier;
 use crate::budget::{Budget, Limits};
 use crate::directories::Directories;
 use crate::grants::{Granted, Grants};
@@ -43,6 +44,11 @@ pub enum StartError {
     Refused(Vec<Fault>),
     #[error("{0:#}")]
     Script(anyhow::Error),
+    /// The run to resume or to replay is not in a state for that.
+    #[error("{0}")]
+    Unfit(String),
+    #[error("the run is damaged: {0}")]
+    Damaged(String),
     #[error("{0:#}")]
     Machinery(#[from] anyhow::Error),
 }
@@ -60,13 +66,31 @@ pub struct Prepared {
     pub(crate) correlation: Option<String>,
     pub(crate) id_file: Option<PathBuf>,
     pub(crate) observer: Arc<dyn Observer>,
+    pub(crate) earlier: Option<Earlier>,
+}
+
+/// What answers a run's agents.
+#[derive(PartialEq)]
+pub(crate) enum Replier {
+    /// Or the script, if there is one.
+    Model,
+    Record,
 }
 
 impl Prepared {
     pub async fn new(start: Start, observer: Arc<dyn Observer>) -> Result<Self, StartError> {
+        Self::with(start, Replier::Model, observer).await
+    }
+
+    pub(crate) async fn with(
+        start: Start,
+        replier: Replier,
+        observer: Arc<dyn Observer>,
+    ) -> Result<Self, StartError> {
         let Start { invocation, home, grants, limits, script: script_path, correlation, id_file } =
             start;
-        let purpose = if script_path.is_some() { Purpose::ScriptedRun } else { Purpose::Run };
+        let needs_models = replier == Replier::Model && script_path.is_none();
+        let purpose = if needs_models { Purpose::Run } else { Purpose::ScriptedRun };
         let refused = |fault| StartError::Refused(vec![fault]);
         let settings = Settings::read(&home).map_err(refused)?;
         let mut job =
@@ -80,8 +104,8 @@ impl Prepared {
         })?;
         let plugins = Plugins::of(&home)?;
         let mut faults = unrunnable_programs(&job, &plugins);
-        let directories =
-            Directories::open(&job, &home, &granted.revealed).map_err(|fault| faults.push(fault));
+        let directories = Directories::open(&job, &home, &granted.revealed, &[])
+            .map_err(|fault| faults.push(fault));
         if let Some(path) = id_file.as_ref().filter(|path| !path.with_file_name(".").is_dir()) {
             let sentence = "Its folder does not exist. Make it, or give --id-file another path.";
             faults.push(Fault::new(Code::PathMissing, path.to_string_lossy(), sentence));
@@ -90,6 +114,7 @@ impl Prepared {
             Some(path) => {
                 Ok(Models::Scripted(Script::read(path).map_err(|error| bad_script(path, error))?))
             }
+            None if replier == Replier::Record => Ok(Models::Recorded),
             None => Models::bind(&job, &settings, &plugins, &home)
                 .await
                 .map_err(|more| faults.extend(more)),
@@ -125,6 +150,7 @@ impl Prepared {
             correlation,
             id_file,
             observer,
+            earlier: None,
         })
     }
 }

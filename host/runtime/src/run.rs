@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::Context;
 use lockgate_assembly::{FlowId, Job};
 use lockgate_record::{
-    Cause, Ending, GIT_FILES, HostPaths, PLAN_FILE, RequestFile, RunStart, RunWriter,
+    Cause, Ending, GIT_FILES, Given, HostPaths, PLAN_FILE, RequestFile, RunStart, RunWriter,
     SCRATCH_FOLDER, Summary,
 };
 use lockgate_sandbox::Limit;
 use lockgate_sandbox::fs::{Space, Tree};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::again::{Donor, Earlier};
 use crate::changes;
 use crate::directories::{Declared, real};
 use crate::failure::{Failure, Outcome, ending_of};
@@ -37,6 +38,7 @@ pub(crate) struct Shared {
     pub declared: Arc<[Declared]>,
     pub granted: Granted,
     pub run_id: String,
+    pub earlier: Option<Earlier>,
     assembly_hash: String,
     installation_id: String,
 }
@@ -75,6 +77,7 @@ impl Prepared {
             correlation,
             id_file,
             observer,
+            earlier,
         } = self;
         home.create()?;
         let installation_id = home.installation_id()?;
@@ -105,11 +108,18 @@ impl Prepared {
                 declared,
                 granted,
                 run_id,
+                earlier,
                 assembly_hash,
                 installation_id,
             };
-            let start =
-                |request| RunStart { correlation, ..shared.start_event(shared.job.flow, request) };
+            let (continued_from, given) =
+                (shared.donor().map(|donor| donor.past.id.clone()), Some(shared.given()));
+            let start = |request| RunStart {
+                correlation,
+                continued_from,
+                given,
+                ..shared.start_event(shared.job.flow, request)
+            };
             let request = log.open(start, request)?;
             Ok((shared.into(), request))
         };
@@ -121,6 +131,7 @@ impl Prepared {
         let _deadline = stop_after(log.budget.deadline, log.stop.clone());
         let outcome = async {
             id_file.iter().try_for_each(|path| write_id(path, &log.writer.id()))?;
+            shared.donor().map_or(Ok(()), |donor| donor.carry_ahead(&shared, &log))?;
             work(FlowRun::root(shared.clone(), log.clone()), request).await
         };
         // A stop that came during a `failure` hook changed no stage's ending, but it ends the run.
@@ -140,6 +151,31 @@ impl Prepared {
 }
 
 impl Shared {
+    pub fn donor(&self) -> Option<&Donor> {
+        self.earlier.as_ref()?.donor()
+    }
+
+    pub fn new_tmp(&self, log: &RunLog) -> Arc<Tree> {
+        Tree::empty(&log.space.part("$TMP (tmp-max-bytes)", self.job.assembly.tmp_max_bytes))
+    }
+
+    fn given(&self) -> Given {
+        let Job { overrides, config, only_intelligence, workspace, root, .. } = &self.job;
+        let inside =
+            |top: &PathBuf| Some(real(root).strip_prefix(real(top)).ok()?.to_str()?.to_owned());
+        Given {
+            options: overrides.by_name(),
+            home_options: config.defaults.by_name(),
+            only_intelligence: only_intelligence.clone(),
+            grants: self.granted.flags.clone(),
+            workspace: workspace.is_some(),
+            assembly_in_workspace: workspace
+                .as_ref()
+                .and_then(inside)
+                .filter(|path| !path.is_empty()),
+        }
+    }
+
     /// The first event of a run of `flow`. Children carry the root run's id.
     pub fn start_event(&self, flow: FlowId, request: RequestFile) -> RunStart {
         let Job { assembly, name, .. } = &self.job;

@@ -2,9 +2,11 @@
 //!
 //! The shape is spelt out here, because stored runs must outlive changes to the plugin interface.
 
-use std::io;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
 
-use lockgate_sandbox::plugin::{Content, Finish, Part, Reply, ToolResult};
+use lockgate_record::{Attempt, open_in};
+use lockgate_sandbox::plugin::{Content, Finish, Part, Reply, ToolCall, ToolResult};
 use serde_json::{Value, json};
 
 use crate::log::StageLog;
@@ -45,5 +47,40 @@ fn part(part: &Part) -> Value {
 
 fn append(log: &StageLog, mut message: Value) -> io::Result<()> {
     message["retry"] = log.at.retry.into();
-    log.run.writer.append_to(&format!("{}/session.jsonl", log.at.stage_folder()), &message)
+    log.run.writer.append_to(&path_for(&log.at), &message)
+}
+
+fn path_for(at: &Attempt) -> String {
+    format!("{}/session.jsonl", at.stage_folder())
+}
+
+/// The model's replies in a stored stage's conversation.
+pub(crate) fn replies(run: &Path, at: &Attempt) -> io::Result<Vec<Reply>> {
+    let mut replies = Vec::new();
+    for line in BufReader::new(open_in(run, &path_for(at))?).lines() {
+        let message: Value = serde_json::from_str(&line?)?;
+        if let Some(parts) = message["parts"].as_array() {
+            let finish = if message["cut_off"] == true { Finish::CutOff } else { Finish::Complete };
+            replies.push(Reply {
+                parts: parts.iter().map(stored_part).collect(),
+                finish,
+                usage: None,
+            });
+        }
+    }
+    Ok(replies)
+}
+
+fn stored_part(json: &Value) -> Part {
+    let text = |name: &str| json[name].as_str().unwrap_or_default().to_owned();
+    let content = match json["type"].as_str() {
+        Some("tool_call") => Content::ToolCall(ToolCall {
+            id: text("id"),
+            name: text("name"),
+            arguments: text("arguments"),
+        }),
+        Some("reasoning") => Content::Reasoning(text("text")),
+        _ => Content::Text(text("text")),
+    };
+    Part { content, opaque: json["opaque"].as_str().map(Into::into) }
 }

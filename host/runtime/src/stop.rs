@@ -40,6 +40,11 @@ impl Stop {
         self.because(Reason::Signal(signal));
     }
 
+    /// The signal that stopped the run, if one did.
+    pub fn signal(&self) -> Option<Signal> {
+        if let Some(Reason::Signal(signal)) = self.reason() { Some(*signal) } else { None }
+    }
+
     /// The first reason is the one that counts.
     pub(crate) fn because(&self, reason: Reason) {
         self.reason.get_or_init(|| reason);

@@ -66,7 +66,7 @@ impl Call {
         self.mount_table().check_out(at, to, cancel)
     }
 
-    pub(crate) fn mount_table(&self) -> Mounts {
+    pub fn mount_table(&self) -> Mounts {
         Mounts { table: self.mounts.clone(), journal: self.journal.clone() }
     }
 }

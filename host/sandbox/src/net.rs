@@ -38,6 +38,13 @@ impl FromStr for AllowedHost {
     }
 }
 
+impl AllowedHost {
+    /// Whether it grants all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.host == other.host && (self.port.is_none() || self.port == other.port)
+    }
+}
+
 /// One guest's way out, if it has one.
 #[derive(Clone)]
 pub(crate) struct Network {
@@ -68,6 +75,7 @@ impl Network {
             let grant = Some(format!("{host}:{port}"));
             return Err(self.deny(&url, "that address is not granted", grant));
         }
+        self.journal.note_grant("--allow-net", format!("{host}:{port}"));
         // No proxy, which would look the name up again for itself.
         let mut client = http::client_for(&url).no_proxy();
         if let Host::Domain(name) = &host {
@@ -92,7 +100,8 @@ impl Network {
 }
 
 fn is_named(hosts: &[AllowedHost], host: &Host, port: u16) -> bool {
-    hosts.iter().any(|named| named.host == *host && named.port.is_none_or(|named| named == port))
+    let wanted = AllowedHost { host: host.clone(), port: Some(port) };
+    hosts.iter().any(|named| named.covers(&wanted))
 }
 
 /// Whoever owns a name can point it anywhere, so a private address must be named itself.

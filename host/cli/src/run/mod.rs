@@ -1,14 +1,19 @@
 //! The `run` commands.
 
 mod changes;
+mod junit;
 mod read;
+mod replay;
 mod resume;
+mod sealed;
 mod start;
 mod view;
 pub mod words;
 
 pub use start::{block_on, stop_on_signals};
 pub use view::{Notices, watching};
+
+use std::path::PathBuf;
 
 use clap::Subcommand;
 use lockgate_runtime::Home;
@@ -24,6 +29,23 @@ pub enum RunCommand {
     /// Run a flow, and print its output
     #[command(after_help = SLOT_HELP)]
     Start(Box<start::StartArgs>),
+    /// Start a new run that takes over the finished work of one that failed or was stopped
+    #[command(after_help = SLOT_HELP)]
+    Resume(Box<resume::ResumeArgs>),
+    /// Run again with the recorded replies and no model, and compare each verdict and output
+    #[command(after_help = SLOT_HELP)]
+    Replay(Box<replay::ReplayArgs>),
+    /// Check that a run's files are as it wrote them
+    Verify {
+        #[arg(help = RUN_HELP)]
+        run: String,
+    },
+    /// Copy a run to a new folder, with no path of this machine, to commit it or pass it on
+    Export {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        folder: PathBuf,
+    },
     #[command(flatten)]
     View(view::ViewCommand),
     /// Print what a run changed in its view, as a patch for `git apply`
@@ -47,6 +69,10 @@ pub enum RunCommand {
 pub fn dispatch(command: RunCommand, home: Home, out: &Out) -> Result<u8, Error> {
     match command {
         RunCommand::Start(args) => return start::start(args, home, out),
+        RunCommand::Resume(args) => return resume::resume(*args, home, out),
+        RunCommand::Replay(args) => return replay::replay(*args, home, out),
+        RunCommand::Verify { run } => sealed::verify(&run, &home, out),
+        RunCommand::Export { run, folder } => sealed::export(&run, &folder, &home, out),
         RunCommand::View(command) => view::dispatch(command, &home, out),
         RunCommand::Diff { run } => changes::diff(&run, &home, out),
         RunCommand::Apply { run, force } => changes::apply(&run, force, &home, out),

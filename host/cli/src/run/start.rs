@@ -2,17 +2,21 @@
 
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Args;
-use lockgate_assembly::{MAX_REQUEST_BYTES, RequestSource};
-use lockgate_record::{Kept, Run, open_kept};
-use lockgate_runtime::{Finished, Grants, Home, Limits, Prepared, Signal, Start, StartError, Stop};
+use lockgate_assembly::{Invocation, MAX_REQUEST_BYTES, RequestSource};
+use lockgate_record::{Kept, Run, Summary, open_kept};
+use lockgate_runtime::{
+    Finished, Grants, Home, Limits, Observer, Prepared, Signal, Start, StartError, Stop,
+};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::resume::resume_command;
 use super::{changes, view, words};
 use crate::error::Error;
 use crate::job_args::JobArgs;
@@ -25,26 +29,33 @@ const MAX_DENIALS: usize = 5;
 #[derive(Args)]
 pub struct StartArgs {
     #[command(flatten)]
-    pub job: JobArgs,
+    job: JobArgs,
+    #[command(flatten)]
+    conduct: Conduct,
+}
+
+/// How a run is to go, whether it is new or resumed.
+#[derive(Args)]
+pub struct Conduct {
     /// Take every model reply from this JSON file
     #[arg(long, value_name = "FILE")]
-    pub script: Option<PathBuf>,
+    script: Option<PathBuf>,
     /// Write the run's id to this file as soon as it has one
     #[arg(long, value_name = "FILE")]
-    pub id_file: Option<PathBuf>,
+    id_file: Option<PathBuf>,
     /// Your own tag for the run, kept in its record
     #[arg(long, value_name = "TEXT", value_parser = correlation)]
-    pub correlation: Option<String>,
+    correlation: Option<String>,
     /// If the run succeeds, put its changes into the directory of --in
     #[arg(long, requires = "workspace")]
-    pub apply: bool,
+    apply: bool,
     /// Show nothing on stderr while it goes
     #[arg(long, short)]
-    pub quiet: bool,
+    quiet: bool,
     #[command(flatten)]
-    pub grants: Grants,
+    grants: Grants,
     #[command(flatten)]
-    pub limits: Limits,
+    limits: Limits,
 }
 
 fn correlation(text: &str) -> Result<String, &'static str> {
@@ -53,16 +64,26 @@ fn correlation(text: &str) -> Result<String, &'static str> {
 
 /// Returns the run's exit code.
 pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
-    let StartArgs { job, script, id_file, correlation, apply, quiet, grants, limits } = *args;
-    let mut invocation = job.into_invocation().map_err(Error::run_refused)?;
+    let mut invocation = args.job.into_invocation().map_err(Error::run_refused)?;
     if invocation.request.is_none() {
         invocation.request = from_stdin().map_err(Error::io)?;
     }
-    let start = Start { invocation, home, grants, limits, script, correlation, id_file };
+    conduct(invocation, args.conduct, home, out, Prepared::new)
+}
 
+/// Runs what `prepare` makes, says how it went, and returns its exit code.
+pub fn conduct(
+    invocation: Invocation,
+    conduct: Conduct,
+    home: Home,
+    out: &Out,
+    prepare: impl AsyncFnOnce(Start, Arc<dyn Observer>) -> Result<Prepared, StartError>,
+) -> Result<u8, Error> {
+    let Conduct { script, id_file, correlation, apply, quiet, grants, limits } = conduct;
+    let start = Start { invocation, home, grants, limits, script, correlation, id_file };
     let finished = view::following(out, quiet, |observer| {
         block_on(async {
-            let prepared = Prepared::new(start, observer).await?;
+            let prepared = prepare(start, observer).await?;
             // Until now a signal simply ends the process, which has nothing to leave half made.
             prepared.run(stop_on_signals()?).await
         })
@@ -118,15 +139,25 @@ fn report(finished: &Finished) -> Result<(), Error> {
         return out::print_output(open(finished, output)?);
     }
     out::note(&words::ending(ending));
-    summary
-        .start
-        .iter()
-        .for_each(|start| out::note(&format!("See: lockgate run show {}", start.run)));
+    let run = Run::read_alone(&finished.folder);
+    out::note(&format!("See:    lockgate run show {}\nResume: {}", run.id, resume_command(&run)));
     Ok(())
 }
 
 fn open(finished: &Finished, output: &Kept) -> Result<std::fs::File, Error> {
     open_kept(&finished.folder, output).map_err(|error| Error::integrity("output-altered", error))
+}
+
+/// The root run's carried stages. Their names are left out if they would crowd the result.
+fn carried(summary: &Summary) -> Value {
+    let stages = summary.stages.iter().filter(|stage| stage.carried_from.is_some());
+    let identities: Vec<String> = stages.map(|stage| stage.at.identity()).collect();
+    let fit = json!(identities).to_string().len() <= MAX_RESULT_BYTES / 2;
+    let mut carried = json!({ "count": identities.len(), "identitiesIncluded": fit });
+    if fit {
+        carried["identities"] = identities.into();
+    }
+    carried
 }
 
 /// The format's `bot.run.result`.
@@ -149,6 +180,8 @@ fn result(finished: &Finished) -> Result<Value, Error> {
         "terminalStage": summary.failed_at,
         "denials": Some(words::denials(summary).take(MAX_DENIALS).collect::<Vec<_>>()).filter(|some| !some.is_empty()),
         "changedPaths": Some(summary.changes.len()).filter(|count| *count > 0),
+        "donor": start.and_then(|start| start.continued_from.as_ref()),
+        "carried": start.and_then(|start| start.continued_from.as_ref()).map(|_| carried(summary)),
         "correlation": start.and_then(|start| start.correlation.as_ref()),
     });
     data.as_object_mut().into_iter().for_each(|facts| facts.retain(|_, fact| !fact.is_null()));

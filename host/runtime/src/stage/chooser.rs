@@ -20,6 +20,10 @@ pub(crate) async fn choose<'a>(
     place: &Place,
     inputs: &[Artifact],
 ) -> Outcome<&'a Branch> {
+    let chose = super::carried::take(flow, id, place, inputs)?.and_then(|carried| carried.chose);
+    if let Some(branch) = alternatives.iter().find(|branch| Some(&branch.name) == chose.as_ref()) {
+        return Ok(branch);
+    }
     let mut visit = Visit::begin(flow, id, place, inputs).await?;
     let outcome = ask(&mut visit, alternatives).await;
     visit.end(outcome, None)

@@ -84,7 +84,8 @@ impl Decider for Controls<'_> {
             Decision::Refuse { reason } => self.give_up(Cause::Refused, reason)?,
             Decision::Fault { reason } => self.give_up(Cause::Fault, reason)?,
             Decision::CleanTemp => {
-                self.visit.slots.tmp.clear();
+                let emptied = self.visit.slots.workers_rights().mount_table().empty("/tmp");
+                emptied.map_err(|error| self.break_off(error.into()))?;
                 Decided { decision: "clean".into(), ..Decided::default() }
             }
             Decision::Continue { again, reason } => self.answer(again, reason)?,

@@ -9,6 +9,7 @@ use lockgate_sandbox::{Call, Guest, Halt, Outcome, Preopens};
 
 use super::native;
 use super::slots::Role;
+use crate::grants::command_line;
 use crate::log::StageLog;
 use crate::run::Shared;
 
@@ -64,6 +65,7 @@ impl StageLauncher {
         words: &[String],
         stdin: &[u8],
     ) -> Result<Result<Finished, String>, Halt> {
+        call.journal.note_grant("--unsafe-exec", command_line(words));
         let warning = UNSAFE_EXEC_WARNING.into();
         let run = async {
             self.log.record(Event::UnsafeExec { command: words.to_vec(), warning })?;

@@ -1,6 +1,7 @@
 //! One stage: its slots are bound, `before` runs, the work is done and checked, `success` or
 //! `failure` runs, and the output is sealed.
 
+mod carried;
 mod checks;
 mod chooser;
 mod context;
@@ -16,7 +17,8 @@ mod visit;
 
 pub(crate) use chooser::choose;
 pub(crate) use decisions::LoopAnswer;
-pub(crate) use slots::Artifact;
+pub(crate) use slots::{Artifact, is_shared_path, lasting_mounts};
+pub(crate) use visit::spelt;
 
 use std::sync::Arc;
 
@@ -27,6 +29,7 @@ use lockgate_sandbox::fs::File;
 use crate::agent::Agent;
 use crate::failure::{Failure, Outcome};
 use crate::walk::{FlowRun, Place};
+use carried::Carried;
 use checks::{Checker, Complaint};
 use decisions::{Asked, Decisions};
 use visit::Visit;
@@ -43,6 +46,11 @@ pub(crate) async fn run(
     inputs: &[Artifact],
     question: Option<&str>,
 ) -> Outcome<Sealed> {
+    if let Some(Carried { output: Some(output), answer, .. }) =
+        carried::take(flow, id, place, inputs)?
+    {
+        return Ok((output, answer));
+    }
     let mut visit = Visit::begin(flow, id, place, inputs).await?;
     let mut checker = Checker::new(stage);
     let outcome = work(&mut visit, stage, &mut checker, question).await;

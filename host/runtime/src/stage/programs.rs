@@ -106,6 +106,7 @@ fn call_for(visit: &Visit, program: &Program, role: Role) -> Outcome<Call> {
     let mut call = visit.call(&program.name, visit.timeout(), role)?;
     let granted = &visit.flow.shared.granted;
     call.env.extend(granted.env.iter().cloned());
+    granted.env.iter().for_each(|(name, _)| call.journal.note_grant("--env", name.clone()));
     call.hosts = (role != Role::Worker).then(|| granted.hosts.clone());
     if let ProgramKind::Script { .. } = program.kind {
         mount_file(

@@ -1,11 +1,12 @@
 //! A stage's slots, and the one table that says which guest may do what with each.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use lockgate_assembly::Node;
 use lockgate_record::Kept;
-use lockgate_sandbox::Call;
-use lockgate_sandbox::fs::{Access, File, Journal, Mount, Tree};
+use lockgate_sandbox::fs::{Access, File, Journal, Mount, Mounts, Tree};
+use lockgate_sandbox::{Call, Entropy};
 
 use crate::directories::Declared;
 use crate::failure::{Failure, Outcome};
@@ -55,7 +56,8 @@ pub(super) struct Slots {
     /// The output's name and its folder.
     output: Option<(String, Arc<Tree>)>,
     declared: Arc<[Declared]>,
-    run_id: String,
+    shares_tmp: bool,
+    pub run_id: String,
 }
 
 impl Slots {
@@ -68,8 +70,10 @@ impl Slots {
         let (space, view) = (&flow.log.space, flow.shared.view.clone());
         let input = Tree::empty(space);
         inputs.iter().try_for_each(|artifact| input.add(&artifact.file_name(), &artifact.file))?;
-        let authored =
-            node.stage().and_then(|stage| stage.workdir.as_deref()).unwrap_or(&flow.workdir);
+        let authored = node
+            .stage()
+            .and_then(|stage| stage.workdir.as_deref())
+            .unwrap_or(&flow.inherited.workdir);
         let names: Vec<&str> =
             authored.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
         let workdir = names.join("/");
@@ -87,7 +91,8 @@ impl Slots {
             subflows: has_subflows.then(|| Tree::empty(space)),
             view,
             workdir,
-            journal: Arc::default(),
+            journal: flow.journal(),
+            shares_tmp: flow.flow().shares_tmp,
             output: output.map(|name| (name.clone(), Tree::for_one_file(&name, space))),
             declared: flow.shared.declared.clone(),
             run_id: flow.shared.run_id.clone(),
@@ -130,6 +135,11 @@ impl Slots {
         )
     }
 
+    /// For the host to act as the agent's tools would.
+    pub fn workers_rights(&self) -> Call {
+        self.grant(Call::bare(Entropy::fresh(), Duration::ZERO, Default::default()), Role::Worker)
+    }
+
     /// Hands `call` the slots, with the rights of `role`.
     pub fn grant(&self, mut call: Call, role: Role) -> Call {
         use Access::{Read, Write};
@@ -140,21 +150,17 @@ impl Slots {
         };
         // A gate may build and test in `$PWD`, but on a fork, whose writes nobody keeps.
         let view = if role == Role::Gate { &self.view.fork() } else { &self.view };
-        let journaled = |mount| Mount { journaled: true, ..mount };
-        call.mounts = vec![
-            journaled(Mount::new(WORKSPACE, view, Write)),
+        call.mounts = shared_mounts(view, &self.declared).collect();
+        call.mounts.extend([
             // The record names what the stage received, so it must say what `before` made of that.
             Mount { journaled: input == Write, ..Mount::new("/input", &self.input, input) },
-            Mount::new("/tmp", &self.tmp, Write),
+            Mount { journaled: self.shares_tmp, ..Mount::new("/tmp", &self.tmp, Write) },
             Mount::new("/skills", &self.skills, Read),
-        ];
+        ]);
         call.mounts.extend(self.subflows.iter().map(|tree| Mount::new("/subflows", tree, Read)));
         let output = self.output.as_ref().zip(output);
         call.mounts
             .extend(output.map(|((_, folder), access)| Mount::new("/output", folder, access)));
-        call.mounts.extend(self.declared.iter().map(|Declared { mount_point, tree, .. }| {
-            journaled(Mount::new(mount_point, tree, Read))
-        }));
         let others = [("TMPDIR".into(), "/tmp".into()), ("BOT_RUN_ID".into(), self.run_id.clone())];
         call.env = self.variables().chain(others).collect();
         call.cwd = self.pwd();
@@ -163,4 +169,28 @@ impl Slots {
         }
         call
     }
+}
+
+/// The mounts that every stage of a run has in common.
+fn shared_mounts(view: &Arc<Tree>, declared: &[Declared]) -> impl Iterator<Item = Mount> {
+    let declared =
+        declared.iter().map(|slot| Mount::new(&slot.mount_point, &slot.tree, Access::Read));
+    let mounts = [Mount::new(WORKSPACE, view, Access::Write)].into_iter().chain(declared);
+    mounts.map(|mount| Mount { journaled: true, ..mount })
+}
+
+/// Whether a guest path is in one of those.
+pub(crate) fn is_shared_path(path: &str) -> bool {
+    path.starts_with(WORKSPACE) || path.starts_with("/slots/")
+}
+
+/// The mounts whose files can outlast a stage.
+pub(crate) fn lasting_mounts(
+    view: &Arc<Tree>,
+    declared: &[Declared],
+    tmp: &Arc<Tree>,
+    journal: Arc<Journal>,
+) -> Mounts {
+    let table = shared_mounts(view, declared).chain([Mount::new("/tmp", tmp, Access::Write)]);
+    Mounts { table: table.collect(), journal }
 }

@@ -1,18 +1,15 @@
 //! A batch of an agent's subflow calls.
 
 use std::path::Path;
-use std::time::Duration;
 
 use lockgate_assembly::{FlowId, MAX_REQUEST_BYTES, Request};
 use lockgate_record::{CallInput, Event, SubflowCall as Recorded};
 use lockgate_sandbox::fs::File;
 use lockgate_sandbox::plugin::{SubflowAnswer, SubflowCall, SubflowFailure, SubflowInput};
-use lockgate_sandbox::{Call, Entropy};
 
-use super::slots::Role;
 use super::visit::Visit;
 use crate::failure::Outcome;
-use crate::walk::{ChildCall, run_children};
+use crate::walk::{ChildCall, Inherited, run_children};
 
 pub(super) const MAX_BATCH: usize = 32;
 
@@ -48,7 +45,9 @@ pub(super) async fn call(
         }
         events.push(event);
     }
-    let children = run_children(visit.flow, &visit.log, &visit.slots.workdir, admitted, MAX_BATCH);
+    let (workdir, journal) = (visit.slots.workdir.clone(), Some(visit.slots.journal.clone()));
+    let inherited = Inherited { workdir, journal };
+    let children = run_children(visit.flow, &visit.log, &inherited, admitted, MAX_BATCH);
     let (ended, _) = visit.wait_for(children).await?;
     let mut ended = ended.into_iter().peekable();
     let mut answers = Vec::new();
@@ -86,8 +85,7 @@ fn admit(visit: &Visit, call: &SubflowCall) -> Result<(FlowId, Request), String>
         SubflowInput::Text(text) if text.len() > MAX_REQUEST_BYTES => return Err(too_big.into()),
         SubflowInput::Text(text) => (text.clone().into_bytes(), "txt".into()),
         SubflowInput::File(written) => {
-            let rights = Call::bare(Entropy::fresh(), Duration::ZERO, Default::default());
-            let rights = visit.slots.grant(rights, Role::Worker);
+            let rights = visit.slots.workers_rights();
             let path = expand(written, &rights.env);
             let extension =
                 Path::new(&path).extension().map_or("txt".into(), |text| text.to_string_lossy());

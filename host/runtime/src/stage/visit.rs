@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockgate_assembly::{Flows, Node, NodeId, Options, Rung};
 use lockgate_record::{
-    Change, Denial, Event, Files, Hashed, OptionValue, Received, SkillSource, StageOutput,
+    Change, Denial, Event, Files, Grant, Hashed, OptionValue, Received, SkillSource, StageOutput,
     StageStart, content_path,
 };
 use lockgate_sandbox::Call;
@@ -18,10 +18,11 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::context::Surroundings;
 use super::decisions::Decisions;
 use super::launch::StageLauncher;
-use super::prompt;
 use super::slots::{Artifact, Role, Slots};
 use super::tools::StageTools;
-use crate::agent::{Agent, Stopped};
+use super::{carried, prompt};
+use crate::again::{Earlier, Tape};
+use crate::agent::{Agent, Source, Stopped};
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::log::StageLog;
 use crate::models::Model;
@@ -58,11 +59,18 @@ impl<'a> Visit<'a> {
         flow.log.check_not_stopped()?;
         let (job, node) = (&flow.shared.job, flow.node(id));
         let options = job.options(node, flow.depth.calls == 0);
-        let log = flow.log_at(id, place);
+        let mut log = flow.log_at(id, place);
+        if let Some(Earlier::Replayed(past)) = &flow.shared.earlier {
+            let tape = past.stage(&flow.log.lineage, &log.at).map(Tape::of).transpose()?;
+            log.tape = Some(tape.unwrap_or_default().into());
+        }
+        let inputs = &[inputs, carried::evidence(flow, id, place)?.as_slice()].concat();
         let mut helpers = job.assembly.scope(flow.flow_id, id, flow.depth);
         helpers.retain(|_, _| node.has_agent());
         let located = |failure| log.located(failure);
-        let slots = Slots::bind(flow, node, inputs, !helpers.is_empty()).map_err(located)?;
+        let mut slots = Slots::bind(flow, node, inputs, !helpers.is_empty()).map_err(located)?;
+        slots.run_id =
+            log.tape.as_ref().and_then(|tape| tape.run_id.clone()).unwrap_or(slots.run_id);
         let surroundings = Surroundings::gather(flow, node, &options, &slots).map_err(located)?;
         let lineage = &flow.log.lineage;
         let speaker =
@@ -159,12 +167,15 @@ impl<'a> Visit<'a> {
         let (system_file, first_file) =
             (keep("system.txt", &system)?, keep("first-turn.txt", &first_turn)?);
         self.log.record(Event::Prompt { system: system_file, first_turn: first_file })?;
-        let provider = self.flow.shared.guests.provider(&model.plugin)?.clone();
+        let source = match &self.log.tape {
+            Some(tape) => Source::Record(tape.clone()),
+            None => Source::Provider(self.flow.shared.guests.provider(&model.plugin)?.clone()),
+        };
         Ok((
             Agent::new(
                 model,
                 self.options.intelligence.clone(),
-                provider,
+                source,
                 self.slots.journal.clone(),
                 system,
                 self.timeout(),
@@ -204,6 +215,8 @@ impl<'a> Visit<'a> {
 
     fn record_access(&self) -> Outcome<()> {
         let (journal, run) = (&self.slots.journal, &self.log.run);
+        let mut looked = journal.looks();
+        looked.retain(|path, _| !path.starts_with("/input/"));
         let (mut changed, mut kept) = (Vec::new(), Ok(()));
         for write in journal.take_writes()? {
             if let (Held::File { sha256 }, Some(file)) = (&write.after, &write.file) {
@@ -216,13 +229,18 @@ impl<'a> Visit<'a> {
                 path: write.path,
                 before: spelt(write.before),
                 after: spelt(write.after),
-                mode: None,
+                mode: write.mode,
             });
         }
         let read: Vec<_> =
             journal.reads().into_iter().map(|(path, sha256)| Hashed { path, sha256 }).collect();
-        if !read.is_empty() || !changed.is_empty() {
-            self.log.record(Event::Files(Files { read, changed, looked: Default::default() }))?;
+        if !read.is_empty() || !changed.is_empty() || !looked.is_empty() {
+            self.log.record(Event::Files(Files { read, changed, looked }))?;
+        }
+        let grants =
+            journal.grants().into_iter().map(|(flag, value)| Grant { flag: flag.into(), value });
+        if let grants @ [_, ..] = &*grants.collect::<Vec<_>>() {
+            self.log.record(Event::Granted { grants: grants.into() })?;
         }
         let (denials, left_out) = journal.denials();
         if !denials.is_empty() {
@@ -245,7 +263,7 @@ fn worded(fs::Denial { target, why, allow }: fs::Denial) -> Denial {
     Denial { target, why: why.into(), allow }
 }
 
-fn spelt(held: Held) -> Option<String> {
+pub(crate) fn spelt(held: Held) -> Option<String> {
     match held {
         Held::Nothing => None,
         Held::Folder => Some("folder".into()),

@@ -7,7 +7,7 @@ use lockgate_assembly::{FlowId, Request};
 use lockgate_record::{CallInput, Event, Kept, SubflowCall};
 use tokio_util::sync::CancellationToken;
 
-use super::{FlowRun, pool};
+use super::{FlowRun, Inherited, pool};
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::log::{Child, StageLog};
 use crate::stage::Artifact;
@@ -27,28 +27,28 @@ pub(crate) struct ChildEnd {
     pub outcome: Outcome<Artifact>,
 }
 
-/// Runs the calls, `width` at once, each with `workdir` as its `$PWD`. A failure stops no sibling.
+/// Runs the calls, `width` at once. A failure stops no sibling.
 /// Returns how each ended, in order, and the most that ran at once.
 pub(crate) async fn run_children(
     parent: &Arc<FlowRun>,
     caller: &StageLog,
-    workdir: &str,
+    inherited: &Inherited,
     calls: Vec<ChildCall>,
     width: usize,
 ) -> Outcome<(Vec<ChildEnd>, usize)> {
     // Each child has a record of its own, so none has to wait for another to start.
     let started = CancellationToken::new();
     started.cancel();
-    let jobs = calls
-        .into_iter()
-        .map(|call| (started.clone(), run(parent.clone(), caller.clone(), workdir.into(), call)));
+    let jobs = calls.into_iter().map(|call| {
+        (started.clone(), run(parent.clone(), caller.clone(), inherited.clone(), call))
+    });
     pool::run(width, jobs.collect(), |_| false).await
 }
 
 fn run(
     parent: Arc<FlowRun>,
     caller: StageLog,
-    workdir: String,
+    inherited: Inherited,
     call: ChildCall,
 ) -> BoxFuture<'static, ChildEnd> {
     Box::pin(async move {
@@ -74,8 +74,9 @@ fn run(
             event.input = Some(CallInput { text: None, path: Some(path), sha256, bytes });
             (event.started, event.child) = (true, Some(folder.clone()));
 
-            let outcome =
-                FlowRun::new(shared.clone(), log.clone(), flow, depth, workdir).walk(request).await;
+            let outcome = FlowRun::new(shared.clone(), log.clone(), flow, depth, inherited)
+                .walk(request)
+                .await;
             let closed = log.close(&outcome);
             parent.log.summary.lock().add_child(&caller.at, &log.summary.lock());
             closed?;

@@ -36,7 +36,7 @@ pub(super) async fn run(
     log.record(Event::FanoutStart(start_event(fanout, &manifest, &calls)?))?;
     let items: Vec<String> = calls.iter().map(|call| call.item.clone()).collect();
     let (ends, concurrent) =
-        run_children(run, log, &run.workdir, calls, fanout.width as usize).await?;
+        run_children(run, log, &run.inherited, calls, fanout.width as usize).await?;
 
     let failed = decisive(ends.iter().map(|end| &end.outcome))
         .map(|(at, failure)| (&items[at], failure.clone()));

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use lockgate_assembly::{Depth, Flow, FlowId, Kind, Node, NodeId};
 use lockgate_record::Attempt;
-use lockgate_sandbox::fs::Tree;
+use lockgate_sandbox::fs::{Journal, Tree};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -30,10 +30,18 @@ pub(crate) struct FlowRun {
     pub log: Arc<RunLog>,
     pub flow_id: FlowId,
     pub depth: Depth,
-    /// The `$PWD` of a stage that names none, as a path inside the view.
-    pub workdir: String,
+    pub inherited: Inherited,
     /// The `$TMP` that its stages share, under `tmp: flow`.
     tmp: Option<Arc<Tree>>,
+}
+
+/// What a child takes from its caller.
+#[derive(Clone, Default)]
+pub(crate) struct Inherited {
+    /// The `$PWD` of a stage that names none, as a path inside the view.
+    pub workdir: String,
+    /// That of the nearest agent whose subflow call led here.
+    pub journal: Option<Arc<Journal>>,
 }
 
 /// Where the walk is.
@@ -49,12 +57,12 @@ pub(crate) struct Place {
 impl FlowRun {
     pub fn root(shared: Arc<Shared>, log: Arc<RunLog>) -> Arc<Self> {
         let flow_id = shared.job.flow;
-        Self::new(shared, log, flow_id, Depth::ROOT, String::new())
+        Self::new(shared, log, flow_id, Depth::ROOT, Inherited::default())
     }
 
     /// This run, as if it were of another flow.
     pub fn for_flow(&self, flow_id: FlowId) -> Arc<Self> {
-        Self::new(self.shared.clone(), self.log.clone(), flow_id, self.depth, String::new())
+        Self::new(self.shared.clone(), self.log.clone(), flow_id, self.depth, Inherited::default())
     }
 
     fn new(
@@ -62,11 +70,18 @@ impl FlowRun {
         log: Arc<RunLog>,
         flow_id: FlowId,
         depth: Depth,
-        workdir: String,
+        inherited: Inherited,
     ) -> Arc<Self> {
-        let mut run = Self { shared, log, flow_id, depth, workdir, tmp: None };
-        run.tmp = run.flow().shares_tmp.then(|| run.tmp());
-        Arc::new(run)
+        let carried = || shared.donor()?.tmp(&log.lineage);
+        let shares_tmp = shared.job.assembly[flow_id].shares_tmp;
+        let tmp = shares_tmp.then(|| carried().unwrap_or_else(|| shared.new_tmp(&log)));
+        Arc::new(Self { shared, log, flow_id, depth, inherited, tmp })
+    }
+
+    /// The journal for one stage.
+    pub fn journal(&self) -> Arc<Journal> {
+        let under = |caller| Journal::under(caller, stage::is_shared_path);
+        self.inherited.journal.clone().map(under).unwrap_or_default().into()
     }
 
     pub fn flow(&self) -> &Flow {
@@ -80,14 +95,12 @@ impl FlowRun {
     /// The record, for the first attempt of a node.
     pub fn log_at(&self, id: NodeId, place: &Place) -> StageLog {
         let at = Attempt { stage: self.node(id).id.clone(), repeat: place.repeat, retry: 1 };
-        StageLog { run: self.log.clone(), at }
+        StageLog { run: self.log.clone(), at, tape: None }
     }
 
     /// The `$TMP` for one stage.
     pub fn tmp(&self) -> Arc<Tree> {
-        let limit = self.shared.job.assembly.tmp_max_bytes;
-        let fresh = || Tree::empty(&self.log.space.part("$TMP (tmp-max-bytes)", limit));
-        self.tmp.clone().unwrap_or_else(fresh)
+        self.tmp.clone().unwrap_or_else(|| self.shared.new_tmp(&self.log))
     }
 
     /// Runs the flow, and returns its last stage's output.

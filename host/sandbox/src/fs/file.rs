@@ -38,6 +38,7 @@ enum Source {
     Secret,
 }
 
+pub(super) const NEW_FILE_MODE: u32 = 0o666;
 pub(super) const SECRET: &str = "it is a well-known secret file";
 
 impl File {
@@ -70,7 +71,7 @@ impl File {
     }
 
     fn new(len: u64, source: Source, modified: SystemTime) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Content { source, len, modified, mode: 0o666 })))
+        Arc::new(Self(Mutex::new(Content { source, len, modified, mode: NEW_FILE_MODE })))
     }
 
     /// A file with this one's present content. Later writes to either do not show in the other.
@@ -103,6 +104,10 @@ impl File {
 
     pub(super) fn mode(&self) -> u32 {
         self.0.lock().mode
+    }
+
+    pub(super) fn set_mode(&self, mode: u32) {
+        self.0.lock().mode = mode & 0o777;
     }
 
     /// Whether its content is still that of a user's file.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::FsResult;
 use super::changes::Node;
-use super::file::File;
+use super::file::{File, NEW_FILE_MODE};
 use super::tree::Tree;
 use crate::Limit;
 
@@ -18,12 +18,25 @@ const MAX_PATH_BYTES_IN_ALL: usize = 32 << 20;
 
 /// Paths in the journal are guest paths, with links resolved.
 #[derive(Default)]
-pub struct Journal(Mutex<Entries>);
+pub struct Journal {
+    entries: Mutex<Entries>,
+    caller: Option<Caller>,
+}
+
+/// The journal of the stage whose subflow this one is in.
+struct Caller {
+    journal: Arc<Journal>,
+    /// Whether a path means the same file to both.
+    shares: fn(&str) -> bool,
+}
 
 #[derive(Default)]
 struct Entries {
     reads: BTreeMap<String, String>,
     writes: BTreeMap<String, Touched>,
+    looks: BTreeMap<String, String>,
+    look_bytes: usize,
+    grants: BTreeSet<(&'static str, String)>,
     denials: BTreeSet<Denial>,
     denials_left_out: usize,
     path_bytes: usize,
@@ -66,18 +79,85 @@ pub struct Write {
     pub after: Held,
     /// The content, when `after` is a file.
     pub file: Option<Arc<File>>,
+    /// Its permission bits, unless they are a new file's.
+    pub mode: Option<u32>,
 }
 
 impl Journal {
+    /// A journal that also tells `caller` of each path that it `shares`.
+    pub fn under(caller: Arc<Self>, shares: fn(&str) -> bool) -> Self {
+        Self { caller: Some(Caller { journal: caller, shares }), ..Self::default() }
+    }
+
+    fn caller_for(&self, path: &str) -> Option<&Self> {
+        self.caller.as_ref().filter(|caller| (caller.shares)(path)).map(|caller| &*caller.journal)
+    }
+
+    /// What the base had at each path that was asked about, less what the other entries imply.
+    /// A path that ends in `/` is a folder that was listed.
+    pub fn looks(&self) -> BTreeMap<String, String> {
+        let Entries { reads, writes, looks, .. } = &*self.entries.lock();
+        let is_implied = |path: &String| {
+            let inside = format!("{path}/");
+            let leads_on = looks
+                .range(inside.clone()..)
+                .next()
+                .is_some_and(|(next, found)| next.starts_with(&inside) && found != "nothing");
+            reads.contains_key(path)
+                || writes.contains_key(path)
+                || leads_on && looks.get(path).is_some_and(|found| found == "folder")
+        };
+        looks
+            .iter()
+            .filter(|(path, _)| !is_implied(path))
+            .map(|(path, found)| (path.clone(), found.clone()))
+            .collect()
+    }
+
+    /// Notes that `path` was asked about. `found` is called only the first time.
+    pub fn note_look(&self, path: &str, found: impl FnOnce() -> String) {
+        let entries = self.entries.lock();
+        // A listing stands for its entries, which the shell asks about one by one.
+        let is_listed = !path.ends_with('/')
+            && path.rfind('/').is_some_and(|end| entries.looks.contains_key(&path[..=end]));
+        if is_listed || entries.looks.contains_key(path) {
+            return;
+        }
+        drop(entries);
+        self.add_look(path, found());
+    }
+
+    fn add_look(&self, path: &str, found: String) {
+        self.caller_for(path)
+            .into_iter()
+            .for_each(|caller| caller.note_look(path, || found.clone()));
+        let mut entries = self.entries.lock();
+        entries.look_bytes += path.len() + found.len();
+        match entries.look_bytes {
+            ..=MAX_PATH_BYTES_IN_ALL => entries.looks.insert(path.into(), found),
+            // No directory matches this, so the stage is never taken to be unaffected by one.
+            _ => entries.looks.insert("/".into(), "too many paths to list".into()),
+        };
+    }
+
+    /// Each grant that was used, as its flag and that flag's value.
+    pub fn grants(&self) -> BTreeSet<(&'static str, String)> {
+        self.entries.lock().grants.clone()
+    }
+
+    pub fn note_grant(&self, flag: &'static str, value: String) {
+        self.entries.lock().grants.insert((flag, value));
+    }
+
     /// Each file that was read before the stage wrote it, with its SHA-256.
     pub fn reads(&self) -> BTreeMap<String, String> {
-        self.0.lock().reads.clone()
+        self.entries.lock().reads.clone()
     }
 
     /// Ends the log of writes, and returns those that left a difference.
     pub fn take_writes(&self) -> io::Result<Vec<Write>> {
         // Taken out first: a tree's lock always comes before the journal's.
-        let touched = std::mem::take(&mut self.0.lock().writes);
+        let touched = std::mem::take(&mut self.entries.lock().writes);
         let mut writes = Vec::new();
         for (path, Touched { tree, inner_path, before }) in touched {
             let found = tree.find(&inner_path, false).ok();
@@ -88,7 +168,9 @@ impl Journal {
             };
             let after = Held::of(file.clone().map(Node::File).or(node).as_ref())?;
             if after != before {
-                writes.push(Write { path, before, after, file });
+                let mode =
+                    file.as_ref().map(|file| file.mode()).filter(|mode| *mode != NEW_FILE_MODE);
+                writes.push(Write { path, before, after, file, mode });
             }
         }
         Ok(writes)
@@ -96,7 +178,7 @@ impl Journal {
 
     /// What was denied and why, and how many more denials there was no room for.
     pub fn denials(&self) -> (Vec<Denial>, usize) {
-        let entries = self.0.lock();
+        let entries = self.entries.lock();
         // The shell looks at each folder on the way to a file, and the file's flag is the narrower.
         let is_on_the_way = |folder: &Denial| {
             let inside = format!("{}/", folder.target);
@@ -114,27 +196,33 @@ impl Journal {
 
     /// Takes in what a guest read and was denied on a fork whose writes are thrown away.
     pub fn absorb(&self, fork: &Journal) {
-        for (path, sha256) in fork.reads() {
-            let mut entries = self.0.lock();
-            if !entries.writes.contains_key(&path) {
-                entries.reads.entry(path).or_insert(sha256);
-            }
-        }
+        fork.reads().iter().for_each(|(path, sha256)| self.note_hash(path, sha256));
+        fork.looks().into_iter().for_each(|(path, found)| self.note_look(&path, || found));
+        fork.grants().into_iter().for_each(|(flag, value)| self.note_grant(flag, value));
         let (denials, left_out) = fork.denials();
         denials.into_iter().for_each(|denial| self.note_denial(denial));
-        self.0.lock().denials_left_out += left_out;
+        self.entries.lock().denials_left_out += left_out;
     }
 
     /// Returns the file's SHA-256, if the stage has not met it before.
     pub fn note_read(&self, path: String, file: &File) -> io::Result<Option<String>> {
-        let entries = self.0.lock();
+        let entries = self.entries.lock();
         if entries.reads.contains_key(&path) || entries.writes.contains_key(&path) {
             return Ok(None);
         }
         drop(entries);
         let sha256 = file.sha256()?;
-        self.0.lock().reads.insert(path, sha256.clone());
+        self.note_hash(&path, &sha256);
         Ok(Some(sha256))
+    }
+
+    /// Notes a read of a file whose SHA-256 is known.
+    pub fn note_hash(&self, path: &str, sha256: &str) {
+        let mut entries = self.entries.lock();
+        if !entries.writes.contains_key(path) {
+            entries.reads.entry(path.into()).or_insert(sha256.into());
+            self.caller_for(path).into_iter().for_each(|caller| caller.note_hash(path, sha256));
+        }
     }
 
     pub(super) fn note_write(
@@ -144,12 +232,15 @@ impl Journal {
         inner_path: &str,
         before: Option<&Node>,
     ) -> FsResult<()> {
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         if entries.writes.contains_key(&path) {
             return Ok(());
         }
         if entries.writes.len() == MAX_WRITES {
             return Err(Limit::count("paths that one stage changes", MAX_WRITES as u64).into());
+        }
+        if let Some(caller) = self.caller_for(&path) {
+            caller.note_write(path.clone(), tree, inner_path, before)?;
         }
         entries.path_bytes += path.len();
         if entries.path_bytes > MAX_PATH_BYTES_IN_ALL {
@@ -163,11 +254,11 @@ impl Journal {
 
     /// Takes back a denial of a path that the guest then made for itself.
     pub(super) fn forget_denial(&self, path: &str) {
-        self.0.lock().denials.retain(|denial| denial.target != path);
+        self.entries.lock().denials.retain(|denial| denial.target != path);
     }
 
     pub(crate) fn note_denial(&self, denial: Denial) {
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         if entries.denials.len() < MAX_DENIALS {
             entries.denials.insert(denial);
         } else if !entries.denials.contains(&denial) {
@@ -177,7 +268,7 @@ impl Journal {
 }
 
 impl Held {
-    fn of(node: Option<&Node>) -> io::Result<Self> {
+    pub(super) fn of(node: Option<&Node>) -> io::Result<Self> {
         Ok(match node {
             None => Self::Nothing,
             Some(Node::Folder { .. }) => Self::Folder,

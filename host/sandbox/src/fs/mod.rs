@@ -11,6 +11,7 @@ mod descriptor;
 mod file;
 mod git;
 mod ignores;
+mod inspect;
 mod journal;
 mod mounts;
 mod screen;
@@ -25,13 +26,13 @@ pub use changes::Node;
 pub use file::File;
 pub use git::{git_in, git_path, repository_of};
 pub use journal::{Denial, Held, Journal, Write};
-pub use mounts::{Access, Mount};
+pub use mounts::{Access, Mount, Mounts};
 pub use screen::{Revealed, at_any_depth};
 pub use space::{Charge, Space};
 pub use tree::Tree;
 pub use version::{Difference, Hashed, Version};
 
-pub(crate) use mounts::{Mounts, absolute};
+pub(crate) use mounts::absolute;
 pub(crate) use wasi::add_to_linker;
 
 use std::io;

@@ -37,7 +37,7 @@ impl Mount {
     }
 }
 
-pub(crate) struct Mounts {
+pub struct Mounts {
     pub table: Vec<Mount>,
     pub journal: Arc<Journal>,
 }
@@ -63,7 +63,7 @@ pub(crate) fn absolute(folder: &str, path: &str) -> FsResult<String> {
 
 impl Mounts {
     /// The mount that holds `path`, and the path inside its tree.
-    fn mount_of<'a>(&self, path: &'a str) -> Option<(&Mount, &'a str)> {
+    pub(super) fn mount_of<'a>(&self, path: &'a str) -> Option<(&Mount, &'a str)> {
         self.table.iter().find_map(|mount| Some((mount, under(&mount.at, path)?)))
     }
 
@@ -81,12 +81,20 @@ impl Mounts {
             self.list(path)?;
             return Ok((path.into(), Node::Folder { over_base: false }));
         };
-        let found = mount.tree.find(inner, follow)?;
+        let found = mount.tree.find(inner, follow);
+        if mount.journaled && !inner.is_empty() {
+            let inner = found.as_ref().map_or(inner, |found| &found.path);
+            self.journal.note_look(&join(&mount.at, inner), || mount.tree.in_base(inner, false));
+        }
+        let found = found?;
         Ok((join(&mount.at, &found.path), found.node.ok_or(ErrorKind::NotFound)?))
     }
 
     pub(super) fn list(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
         if let Some((mount, inner)) = self.mount_of(path) {
+            if mount.journaled {
+                self.journal.note_look(&format!("{path}/"), || mount.tree.in_base(inner, true));
+            }
             return mount.tree.list(inner);
         }
         // `/` and `/slots` exist only as the way to the mounts under them.
@@ -179,6 +187,10 @@ impl Mounts {
         let below = if is_folder(&node) { source.tree.walk(from)? } else { Vec::new() };
         let moved: Vec<_> = [(String::new(), node)].into_iter().chain(below).collect();
         for (rest, node) in &moved {
+            if is_folder(node) {
+                // The journal must say that all of it was taken.
+                self.list(&join(&source.at, &join(from, rest)))?;
+            }
             absolute(&target.at, &join(to, rest))?;
             source.tree.allow_move(&join(from, rest), node)?;
             target.tree.allow_put(&join(to, rest), node)?;

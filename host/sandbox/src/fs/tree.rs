@@ -60,10 +60,13 @@ impl Tree {
         changes.put_file(&at, file.snapshot())
     }
 
-    /// Forgets every change.
-    pub fn clear(&self) {
-        let mut changes = self.changes.lock();
-        *changes = Changes::new(changes.base.clone(), &self.space);
+    /// A tree over the same base, with none of this one's changes.
+    pub fn unchanged(&self) -> Arc<Self> {
+        Self::new(Changes::new(self.base(), &self.space), self.only.clone(), &self.space)
+    }
+
+    pub(super) fn base(&self) -> Option<Arc<Base>> {
+        self.changes.lock().base.clone()
     }
 
     /// The readable file at `path`, if there is one.
@@ -109,7 +112,7 @@ impl Tree {
 
     /// Where the folder at `path` is on the host, if it is hidden only because git ignores it.
     pub(super) fn ignored_folder(&self, path: &str) -> Option<std::path::PathBuf> {
-        self.changes.lock().base.as_ref()?.ignored_folder(path)
+        self.base()?.ignored_folder(path)
     }
 
     /// Notes the hash that the base's file at `path` had when a guest read it.

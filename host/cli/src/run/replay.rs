@@ -1,0 +1,122 @@
+//! `run replay`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use lockgate_runtime::{Difference, Grants, Home, Limits, Replay, Replayed};
+use serde_json::{Value, json};
+
+use super::{Notices, RUN_HELP, block_on, junit, read, stop_on_signals};
+use crate::error::Error;
+use crate::job_args::slot_flags;
+use crate::out::{self, Out, counted, indented, one_line};
+
+#[derive(Args)]
+pub struct ReplayArgs {
+    #[arg(help = RUN_HELP, required = true, value_name = "RUN")]
+    runs: Vec<String>,
+    /// Use this assembly in place of the run's own copy
+    #[arg(long, value_name = "TARGET")]
+    against: Option<String>,
+    /// Write a JUnit report, with a case for each run
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// The directory that the run had a view of, as it was then
+    #[arg(long = "in", value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    #[arg(long = "slot:", hide = true)]
+    slots: Vec<String>,
+    #[command(flatten)]
+    grants: Grants,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+/// How the replay of one run went.
+pub(super) struct Case {
+    /// As it was typed.
+    pub run: String,
+    pub outcome: Result<Replayed, Error>,
+    pub time: Duration,
+}
+
+/// Returns the worst of the runs' exit codes.
+pub fn replay(args: ReplayArgs, home: Home, out: &Out) -> Result<u8, Error> {
+    let ReplayArgs { runs, against, junit, workspace, slots, grants, limits } = args;
+    let flags = slot_flags(Vec::new(), &slots).map_err(Error::run_refused)?;
+    let replay = Replay { against, workspace, flags, home, grants, limits };
+    let (mut cases, is_alone) = (Vec::new(), runs.len() == 1);
+    let signalled = block_on(async {
+        for typed in runs {
+            let stop = stop_on_signals()?;
+            let (start, observer) = (Instant::now(), Arc::new(Notices { json: out.json }));
+            let outcome = match read::locate(&typed, &replay.home) {
+                Ok(run) => {
+                    replay.clone().of(&run, observer, stop.clone()).await.map_err(Error::from)
+                }
+                Err(error) => Err(error),
+            };
+            if let Some(signal) = stop.signal() {
+                return Ok(Some(128 + signal as u8));
+            }
+            let case = Case { run: typed, outcome, time: start.elapsed() };
+            if !out.json && !(is_alone && case.outcome.is_err()) {
+                // The exit code still says how it went, if nobody is reading.
+                let _ = out::print(&case.text());
+            }
+            cases.push(case);
+        }
+        Ok(None)
+    })?;
+    if let Some(code) = signalled {
+        return Ok(code);
+    }
+    if let Some(path) = junit {
+        let written = junit::report(&cases).and_then(|xml| std::fs::write(&path, xml));
+        written.map_err(|error| {
+            Error::dependency("io-failed", format!("{} cannot be written: {error}", path.display()))
+        })?;
+    }
+    let (exit, rows) = (cases.iter().map(Case::exit).max(), cases.iter().map(Case::row).collect());
+    if let Some(Err(error)) = cases.pop().filter(|_| is_alone).map(|case| case.outcome) {
+        return Err(error);
+    } else if out.json {
+        out::print_json(&out.document(rows))?;
+    }
+    Ok(exit.unwrap_or(0))
+}
+
+impl Case {
+    fn exit(&self) -> u8 {
+        self.outcome
+            .as_ref()
+            .map_or_else(|error| error.exit.max(2), |replayed| replayed.difference.is_some().into())
+    }
+
+    fn text(&self) -> String {
+        let run = one_line(&self.run);
+        match &self.outcome {
+            Ok(Replayed { stages, difference: None }) => {
+                format!("same     {run} ({})", counted(*stages, "stage"))
+            }
+            Ok(Replayed { difference: Some(found), .. }) => {
+                let words = format!("{}\n{}", headline(found), indented(&found.detail));
+                format!("differs  {run}\n{}", indented(&words))
+            }
+            Err(error) => format!("refused  {run}\n{}", indented(&error.message)),
+        }
+    }
+
+    fn row(&self) -> Value {
+        let difference =
+            self.outcome.as_ref().ok().and_then(|replayed| replayed.difference.as_ref());
+        let error = self.outcome.as_ref().err().map(|error| &error.message);
+        json!({ "run": self.run, "same": self.exit() == 0, "difference": difference, "error": error })
+    }
+}
+
+pub(super) fn headline(Difference { stage, sentence, .. }: &Difference) -> String {
+    one_line(&format!("{}: {sentence}", stage.as_deref().unwrap_or("The run")))
+}

@@ -1,0 +1,81 @@
+//! Running again from a record: `run resume` and `run replay`.
+
+mod carry;
+mod compare;
+mod past;
+mod replay;
+mod resume;
+mod tape;
+
+pub(crate) use carry::Donor;
+pub use compare::Difference;
+pub(crate) use past::{EVIDENCE, Past, PastStage};
+pub use replay::{Replay, Replayed};
+pub use resume::Resume;
+pub(crate) use tape::Tape;
+
+use std::io::Read;
+use std::path::Path;
+
+use lockgate_assembly::{Invocation, Request, RequestSource};
+use lockgate_record::{Given, Run, RunStart, open_kept};
+
+use crate::prepare::StartError;
+use crate::verify::Verified;
+
+/// The run that a new one draws on.
+pub(crate) enum Earlier {
+    Resumed(Donor),
+    Replayed(std::sync::Arc<Past>),
+}
+
+impl Earlier {
+    pub fn donor(&self) -> Option<&Donor> {
+        if let Self::Resumed(donor) = self { Some(donor) } else { None }
+    }
+}
+
+/// The first event of `run`, and what the operator gave it.
+fn start_of(run: &Run) -> Result<(&RunStart, &Given), StartError> {
+    let start = run
+        .summary
+        .start
+        .as_ref()
+        .ok_or_else(|| StartError::Unfit(format!("The run {} never started.", run.id)))?;
+    let is_child = || StartError::Unfit("That is a child run. Name the run that holds it.".into());
+    Ok((start, start.given.as_ref().ok_or_else(is_child)?))
+}
+
+/// Fills in what `run` was asked to do, for the assembly at `root`. Flags that are there already win.
+fn repeat_invocation(
+    run: &Run,
+    root: &Path,
+    mut invocation: Invocation,
+) -> Result<Invocation, StartError> {
+    let (start, given) = start_of(run)?;
+    let mut bytes = Vec::new();
+    let read = open_kept(&run.folder, &start.request.file)
+        .and_then(|mut file| Ok(file.read_to_end(&mut bytes)?));
+    read.map_err(|error| StartError::Damaged(format!("{error:#}")))?;
+    let via =
+        ["task", "stdin"].into_iter().find(|via| *via == start.request.via).unwrap_or("argument");
+    let extension = Some(start.request.file.extension()).filter(|text| Request::is_extension(text));
+    let request = Request { bytes, extension: extension.unwrap_or("txt").into(), via };
+    invocation.request = Some(RequestSource::Recorded(request));
+    invocation.target =
+        root.join(start.flow.as_deref().unwrap_or_default()).to_string_lossy().into();
+    let has = |flag: &str| invocation.flags.iter().any(|(name, _)| name == flag);
+    if !has("intelligence") {
+        invocation.only_intelligence =
+            invocation.only_intelligence.or(given.only_intelligence.clone());
+    }
+    let kept = given.options.iter().filter(|(name, _)| !has(name));
+    let kept: Vec<_> = kept.map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
+    invocation.flags.extend(kept);
+    Ok(invocation)
+}
+
+fn verified(run: &Run) -> Result<Verified, StartError> {
+    Verified::of(run)
+        .map_err(|error| StartError::Damaged(format!("its files cannot be read: {error}")))
+}

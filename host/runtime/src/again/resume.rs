@@ -1,0 +1,185 @@
+//! `run resume`: what can refuse it, and which of the donor's stages are out of the question.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lockgate_assembly::{Code, Fault, Job, Snapshot};
+use lockgate_record::{Cause, HostPaths, RECORD_FILE, Run, RunState, SEAL_FILE};
+use serde_json::json;
+
+use super::past::{Past, PastStage};
+use super::{Donor, Earlier, repeat_invocation, start_of, verified};
+use crate::excerpt::excerpt;
+use crate::log::Observer;
+use crate::prepare::{Prepared, Start, StartError};
+use crate::verify::hashes_in;
+
+const MAX_EVIDENCE_BYTES: usize = 4096;
+
+pub struct Resume {
+    pub donor: Run,
+    /// The flow's root entry from which nothing is carried.
+    pub from: Option<String>,
+    /// Its target and its request are the donor's, and so are the options that it leaves out.
+    pub start: Start,
+}
+
+impl Resume {
+    /// Returns the new run, and what its operator should know of the donor.
+    pub async fn prepare(
+        self,
+        observer: Arc<dyn Observer>,
+    ) -> Result<(Prepared, Vec<String>), StartError> {
+        let Self { donor, from, mut start } = self;
+        let (recorded, given) = start_of(&donor)?;
+        if donor.state == RunState::Running {
+            return Err(StartError::Unfit(format!("The run {} is still going.", donor.id)));
+        } else if donor.summary.output.is_some() && from.is_none() {
+            let words = format!(
+                "The run {} succeeded. To do part of it again, add --from STAGE.",
+                donor.id
+            );
+            return Err(StartError::Unfit(words));
+        } else if given.workspace && start.invocation.workspace.is_none() {
+            let sentence = "The run had a view of a directory, and a resumed run inherits none. Give it again.";
+            return Err(StartError::Refused(vec![Fault::new(Code::PathMissing, "--in", sentence)]));
+        }
+        let mut notes = Vec::from_iter(
+            donor.is_torn.then(|| "The last line of its record is torn, and is left out.".into()),
+        );
+        let root = assembly_of(&donor, &mut notes);
+        start.invocation = repeat_invocation(&donor, &root, start.invocation)?;
+        let problems = damage_in(&donor)?;
+        let past =
+            Past::read(&donor.folder).map_err(|error| StartError::Damaged(format!("{error:#}")))?;
+
+        let mut prepared = Prepared::new(start, observer).await?;
+        prepared.job.name = recorded.assembly.clone();
+        let afresh = entries_from(&prepared.job, from.as_deref())?;
+        if prepared.job.assembly.snapshot.hash() != recorded.assembly_hash {
+            allow_edits(&donor, &prepared.job, &afresh)?;
+        }
+        let kept: BTreeSet<&str> =
+            entries(&prepared.job).into_iter().filter(|entry| !afresh.contains(entry)).collect();
+        let mut objections = Vec::new();
+        for stage in &past.stages {
+            let (entry, damage) = (stage.root_entry(), damage_to(stage, &problems));
+            objections.push(match damage {
+                _ if !kept.contains(entry) => Some("--from says so".into()),
+                // A run that ended was synced, so this is no power cut's doing.
+                Some(damage) if stage.succeeded() && donor.state == RunState::Ended => {
+                    return Err(StartError::Damaged(format!(
+                        "{damage}. To do that work again, add --from {entry}"
+                    )));
+                }
+                damage => damage,
+            });
+        }
+        let lacking = given.grants.iter().filter(|grant| !prepared.granted.covers(grant));
+        notes.extend(lacking.map(|grant| {
+            format!("The run had {} {}, which this one has not.", grant.flag, grant.value)
+        }));
+        prepared.earlier = Some(Earlier::Resumed(Donor::new(past, objections, evidence(&donor))));
+        Ok((prepared, notes))
+    }
+}
+
+/// The assembly where it was, so that an edit to it is never passed over. If it is gone, the run's copy.
+fn assembly_of(donor: &Run, notes: &mut Vec<String>) -> PathBuf {
+    let original =
+        HostPaths::of(&donor.folder).ok().flatten().map(|paths| PathBuf::from(paths.assembly));
+    original.filter(|root| root.join("ASSEMBLY.md").is_file()).unwrap_or_else(|| {
+        notes.push("Its assembly is no longer where it was, so the run's own copy is used.".into());
+        donor.folder.join("assembly")
+    })
+}
+
+/// What is wrong with the donor's files. A record that cannot be trusted is an error.
+fn damage_in(donor: &Run) -> Result<BTreeMap<String, String>, StartError> {
+    let problems = verified(donor)?.problems;
+    let fatal = [RECORD_FILE, SEAL_FILE].into_iter().find_map(|path| problems.get_key_value(path));
+    match fatal.filter(|_| donor.state == RunState::Ended) {
+        Some((path, problem)) => Err(StartError::Damaged(format!("{path} {problem}"))),
+        None => Ok(problems),
+    }
+}
+
+fn damage_to(stage: &PastStage, problems: &BTreeMap<String, String>) -> Option<String> {
+    let folder = format!("{}{}/", stage.prefix(), stage.at.stage_folder());
+    let inside =
+        problems.range(folder.clone()..).next().filter(|(path, _)| path.starts_with(&folder));
+    let mut named = stage.entries.iter().flat_map(hashes_in);
+    let (path, problem) = inside.or_else(|| {
+        named.find_map(|(path, _)| problems.get_key_value(&(stage.prefix() + &path)))
+    })?;
+    Some(format!("{path} {problem}"))
+}
+
+fn entries(job: &Job) -> Vec<&str> {
+    job.assembly[job.flow].steps.iter().map(|&id| job.assembly[id].id.as_str()).collect()
+}
+
+/// The root entries from the one that `name` names, with its number or without.
+fn entries_from<'a>(job: &'a Job, name: Option<&str>) -> Result<Vec<&'a str>, StartError> {
+    let (Some(name), mut all) = (name, entries(job)) else { return Ok(Vec::new()) };
+    let mut nodes = job.assembly[job.flow].steps.iter().map(|&id| &job.assembly[id]);
+    let position =
+        all.iter().position(|id| *id == name).or_else(|| nodes.position(|node| node.name == name));
+    let sentence = format!("--from takes one of the flow's root entries: {}.", all.join(", "));
+    let position = position.ok_or(StartError::Refused(vec![Fault::new(
+        Code::ValueInvalid,
+        name,
+        sentence,
+    )]))?;
+    Ok(all.split_off(position))
+}
+
+/// An edit is fine only inside the entries that run afresh.
+fn allow_edits(donor: &Run, job: &Job, afresh: &[&str]) -> Result<(), StartError> {
+    let copy = Snapshot::of_assembly(&donor.folder.join("assembly"), &mut Vec::new());
+    let copy = copy.filter(|copy| {
+        Some(&copy.hash()) == donor.summary.start.as_ref().map(|start| &start.assembly_hash)
+    });
+    let copy =
+        copy.ok_or_else(|| StartError::Damaged("its copy of the assembly was altered".into()))?;
+    let (all, flow) = (entries(job), Path::new(&job.assembly[job.flow].path));
+    // A file that is gone counts from the entry that now stands in its place.
+    let position_of = |path: &str| {
+        let entry = Path::new(path).strip_prefix(flow).ok()?.iter().next()?.to_str()?;
+        let entry = Some(entry.trim_end_matches(".md"))
+            .filter(|entry| entry.starts_with(|c: char| c.is_ascii_digit()))?;
+        all.iter().position(|id| *id >= entry).or(all.len().checked_sub(1))
+    };
+    let edited = job.assembly.snapshot.paths_unlike(&copy);
+    let edited =
+        edited.into_iter().filter(|path| !path.ends_with("README.md") || path.contains("skills/"));
+    let Some((position, path)) = edited.map(|path| (position_of(&path).unwrap_or(0), path)).min()
+    else {
+        return Ok(());
+    };
+    if position >= all.len() - afresh.len() {
+        return Ok(());
+    }
+    let sentence = format!(
+        "It has changed since the run. Undo that, or add --from {} to do the work that it bears on again.",
+        all[position]
+    );
+    Err(StartError::Refused(vec![Fault::new(Code::RequestInvalid, path, sentence)]))
+}
+
+fn evidence(donor: &Run) -> Option<Vec<u8>> {
+    let ending = donor.summary.ending.as_ref().filter(|ending| ending.cause != Cause::Success)?;
+    let at = donor.summary.failed_at.as_ref();
+    let with_reason_of = |bytes| {
+        let reason = ending.reason.as_ref().map(|reason| excerpt(reason.as_bytes(), bytes));
+        let (stage, retry) = (at.map(|at| &at.stage), at.map(|at| at.retry));
+        json!({ "donor": donor.id, "stage": stage, "retry": retry, "exit": ending.exit, "cause": ending.cause, "reason": reason }).to_string()
+    };
+    // JSON's escapes can take six bytes for one.
+    [2048, 512]
+        .map(with_reason_of)
+        .into_iter()
+        .find(|text| text.len() <= MAX_EVIDENCE_BYTES)
+        .map(Into::into)
+}
