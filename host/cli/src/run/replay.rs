@@ -62,7 +62,7 @@ pub fn replay(args: ReplayArgs, home: Home, out: &Out) -> Result<u8, Error> {
                 return Ok(Some(128 + signal as u8));
             }
             let case = Case { run: typed, outcome, time: start.elapsed() };
-            if !out.json && !(is_alone && case.outcome.is_err()) {
+            if !(out.json || is_alone && case.outcome.is_err()) {
                 // The exit code still says how it went, if nobody is reading.
                 let _ = out::print(&case.text());
             }

@@ -25,7 +25,7 @@ use crate::verify::Verified;
 
 /// The run that a new one draws on.
 pub(crate) enum Earlier {
-    Resumed(Donor),
+    Resumed(Box<Donor>),
     Replayed(std::sync::Arc<Past>),
 }
 

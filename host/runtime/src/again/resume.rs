@@ -80,7 +80,8 @@ impl Resume {
         notes.extend(lacking.map(|grant| {
             format!("The run had {} {}, which this one has not.", grant.flag, grant.value)
         }));
-        prepared.earlier = Some(Earlier::Resumed(Donor::new(past, objections, evidence(&donor))));
+        prepared.earlier =
+            Some(Earlier::Resumed(Donor::new(past, objections, evidence(&donor)).into()));
         Ok((prepared, notes))
     }
 }
