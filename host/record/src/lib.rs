@@ -7,6 +7,7 @@ mod child;
 mod event;
 mod host;
 mod lock;
+mod prune;
 mod read;
 mod seal;
 mod summary;
@@ -18,7 +19,10 @@ pub use change::{Version, ViewChange, content_path};
 pub use child::*;
 pub use event::*;
 pub use host::HostPaths;
-pub use read::{FindError, Run, RunState, find_run, live_runs, open_in, open_kept, run_ids};
+pub use prune::{Pruner, Spared};
+pub use read::{
+    FindError, Run, RunState, find_run, live_runs, open_in, open_kept, run_ids, time_of_id,
+};
 pub use seal::{GIT_FILES, SEAL_FILE, Seal, seal_of, seal_text};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
 pub use write::RunWriter;

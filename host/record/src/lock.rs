@@ -18,7 +18,23 @@ impl Lock {
         Ok(Self { path, _held: file })
     }
 
+    /// Whether it is certain that no process holds it. Any trouble counts against that.
+    pub fn is_free(run: &Path) -> bool {
+        let path = run.with_extension("lock");
+        match fs::symlink_metadata(&path) {
+            Ok(found) if found.is_file() => {
+                File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok())
+            }
+            Ok(_) => false,
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        }
+    }
+
     pub fn is_held(run: &Path) -> bool {
+        // A stranger's run could have a FIFO here, and opening that would never return.
+        if !run.with_extension("lock").is_file() {
+            return false;
+        }
         let file = File::open(run.with_extension("lock"));
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }

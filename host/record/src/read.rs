@@ -189,8 +189,19 @@ pub fn run_ids(runs: &Path) -> io::Result<Vec<String>> {
             ids.extend(entry.file_name().into_string());
         }
     }
+    // A run that is being pruned has such a name.
+    ids.retain(|id| !id.starts_with('.'));
     ids.sort_unstable_by(|a, b| b.cmp(a));
     Ok(ids)
+}
+
+/// The second in which the run's folder was made, or `None` if `id` is some other name.
+pub fn time_of_id(id: &str) -> Option<jiff::Timestamp> {
+    let is_suffix =
+        |suffix: &str| suffix.len() == 4 && suffix.bytes().all(|b| b.is_ascii_hexdigit());
+    let (time, _) = id.rsplit_once('-').filter(|(_, suffix)| is_suffix(suffix))?;
+    let time = jiff::civil::DateTime::strptime("%Y-%m-%dT%H-%M-%S", time).ok()?;
+    jiff::tz::Offset::UTC.to_timestamp(time).ok()
 }
 
 /// The runs under `runs` that a process is still writing.
