@@ -3,13 +3,15 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use lockgate_assembly::REASONING_LEVELS;
 
 use crate::error::Error;
 use crate::gate::GateCommand;
+use crate::home::HomeCommand;
 use crate::job_args::{JobArgs, name_slots};
+use crate::listing::Listing;
 use crate::out::Out;
 use crate::page::Paging;
 use crate::plugin::PluginCommand;
@@ -48,6 +50,11 @@ pub enum Noun {
     /// Add providers, tools and interpreters
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// See where things are kept
+    #[command(subcommand)]
+    Home(HomeCommand),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -87,7 +94,7 @@ pub enum AssemblyCommand {
     /// Take an assembly out of the home. A link's folder stays
     Remove { name: String },
     /// List the home's assemblies
-    List(Paging),
+    List(Listing),
 }
 
 #[derive(Subcommand)]
@@ -141,8 +148,8 @@ pub fn parse(words: Vec<OsString>) -> (Out, Result<Cli, Error>) {
     root.build();
     let options = || words.iter().take_while(|word| *word != "--");
     let (mut command, mut operation) = (&root, Vec::new());
-    for word in options() {
-        if let Some(subcommand) = command.find_subcommand(word) {
+    for (before, word) in options().zip(options().skip(1)) {
+        if let Some(subcommand) = command.find_subcommand(word).filter(|_| before != "--home") {
             operation.push(subcommand.get_name());
             command = subcommand;
         }
@@ -153,7 +160,25 @@ pub fn parse(words: Vec<OsString>) -> (Out, Result<Cli, Error>) {
     let words = if takes_slots { name_slots(words, command) } else { words };
     let parsed = Cli::try_parse_from(words).map_err(|error| match error.kind() {
         ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => error.exit(),
-        _ => Error::usage(&error),
+        _ => refusal(&error),
     });
     (out, parsed)
+}
+
+/// The format has causes of their own for some bad options.
+fn refusal(error: &clap::Error) -> Error {
+    let named = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let argument = named(ContextKind::InvalidArg);
+    let has_value = !named(ContextKind::InvalidValue).is_empty();
+    let cause = match (error.kind(), argument.split(' ').next().unwrap_or_default()) {
+        (ErrorKind::ArgumentConflict, _) if named(ContextKind::PriorArg) != argument => {
+            "option-conflict"
+        }
+        (ErrorKind::ValueValidation, "--limit") => "limit-invalid",
+        (ErrorKind::ValueValidation, "--since" | "--until") => "timestamp-invalid",
+        (ErrorKind::InvalidValue, "--state") if has_value => "state-unknown",
+        (ErrorKind::InvalidValue, "--cause") if has_value => "cause-unknown",
+        _ => return Error::usage(error),
+    };
+    Error::request(cause, error.to_string().trim_end())
 }

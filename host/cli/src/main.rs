@@ -2,10 +2,13 @@
 
 mod args;
 mod assembly;
+mod completions;
 mod error;
 mod gate;
+mod home;
 mod intelligence;
 mod job_args;
+mod listing;
 mod out;
 mod page;
 mod plugin;
@@ -48,7 +51,7 @@ fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
                 return assembly::update(name.as_deref(), &home, out);
             }
             AssemblyCommand::Remove { name } => assembly::remove(&name, &home, out),
-            AssemblyCommand::List(paging) => assembly::list(&paging, &home, out),
+            AssemblyCommand::List(listing) => assembly::list(&listing, &home, out),
         },
         Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, home, out),
         Noun::Intelligence(command) => match command {
@@ -57,6 +60,8 @@ fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
             IntelligenceCommand::Test { name } => intelligence::test(&name, &home, out),
         },
         Noun::Plugin(command) => plugin::dispatch(command, &home, out),
+        Noun::Home(home::HomeCommand::Show) => home::show(&home, out),
+        Noun::Completions { shell } => completions::print(shell, out),
     }?;
     Ok(0)
 }

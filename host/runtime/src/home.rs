@@ -10,6 +10,10 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
+use crate::plugins::PLUGINS_FOLDER;
+use crate::settings::SETTINGS_FILE;
+
+const INSTALLATION_FILE: &str = "installation.json";
 const INSTALLATION_KIND: &str = "bot.installation";
 
 /// The format's home, and the compile cache that goes with it.
@@ -36,6 +40,25 @@ impl Home {
         self.root.join("runs")
     }
 
+    /// Each place that Lockgate uses, by name.
+    pub fn paths(&self) -> [(&'static str, PathBuf); 7] {
+        [
+            ("config", self.root.join("config.yaml")),
+            ("settings", self.root.join(SETTINGS_FILE)),
+            ("runs", self.runs()),
+            ("assemblies", self.root.join("assemblies")),
+            ("plugins", self.root.join(PLUGINS_FOLDER)),
+            ("installation", self.root.join(INSTALLATION_FILE)),
+            ("cache", self.cache.clone()),
+        ]
+    }
+
+    /// The home's identity, if a run has made it.
+    pub fn identity(&self) -> anyhow::Result<Option<String>> {
+        let path = self.root.join(INSTALLATION_FILE);
+        path.exists().then(|| read_identity(&path)).transpose()
+    }
+
     pub(crate) fn create(&self) -> anyhow::Result<()> {
         self.make_folder("")
             .with_context(|| format!("the home {} cannot be made", self.root.display()))
@@ -47,7 +70,7 @@ impl Home {
 
     /// The home's identity. The first run makes it, and of two first runs one wins.
     pub(crate) fn installation_id(&self) -> anyhow::Result<String> {
-        let path = self.root.join("installation.json");
+        let path = self.root.join(INSTALLATION_FILE);
         if !path.exists() {
             let id = Uuid::new_v4();
             let line =
@@ -60,12 +83,15 @@ impl Home {
                 _ => {}
             }
         }
-        let bytes =
-            fs::read(&path).with_context(|| format!("{} cannot be read", path.display()))?;
-        let record: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-        let id = uuid_in(&record).filter(|_| record["kind"] == INSTALLATION_KIND);
-        id.with_context(|| format!("{} is damaged; delete it to get a new one", path.display()))
+        read_identity(&path)
     }
+}
+
+fn read_identity(path: &Path) -> anyhow::Result<String> {
+    let bytes = fs::read(path).with_context(|| format!("{} cannot be read", path.display()))?;
+    let record: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    let id = uuid_in(&record).filter(|_| record["kind"] == INSTALLATION_KIND);
+    id.with_context(|| format!("{} is damaged; delete it to get a new one", path.display()))
 }
 
 /// The format does not fix the name of the member that holds the identity.

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use lockgate_assembly::{Code, Fault};
+use lockgate_assembly::{Code, Fault, Snapshot};
 use lockgate_runtime::{Held, Home, Library, Origin, Updated, scaffold};
 use serde_json::{Value, json};
 
 use crate::error::Error;
+use crate::listing::Listing;
 use crate::out::{self, Out};
-use crate::page::Paging;
+
+const FIELDS: [&str; 7] = ["name", "kind", "source", "updated", "target", "broken", "hash"];
 
 pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
     scaffold::assembly(folder).map_err(|error| {
@@ -106,13 +108,31 @@ pub fn update(name: Option<&str>, home: &Home, out: &Out) -> Result<u8, Error> {
     Ok(exit)
 }
 
-pub fn list(paging: &Paging, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn list(listing: &Listing, home: &Home, out: &Out) -> Result<(), Error> {
+    let fields = listing.fields(&FIELDS)?;
     let all = Library(home).list().map_err(Error::assembly_invalid)?;
-    if all.is_empty() && !out.json {
+    if listing.count {
+        return listing.print_count(all.len(), out);
+    } else if all.is_empty() && !out.json {
         return Err(none_held(home));
     }
-    let page = paging.of(&all, |held| held.name.clone())?;
-    page.print(out, page.rows.iter().map(row).collect(), || out::table(page.rows.iter().map(cells)))
+    let page = listing.paging.of(&all, |held| held.name.clone())?;
+    let rows = page.rows.iter().map(|held| {
+        let mut row = row(held);
+        // It takes reading the whole assembly, so it is there only when asked for.
+        if fields.names("hash") {
+            row["hash"] = hash(held).into();
+        }
+        row
+    });
+    fields.print(&page, rows, out, || out::table(page.rows.iter().map(cells)))
+}
+
+fn hash(held: &Held) -> Option<String> {
+    let mut faults = Vec::new();
+    let snapshot = Snapshot::of_assembly(&held.folder, &mut faults)?;
+    let is_broken = matches!(held.origin, Origin::Linked { is_broken: true, .. });
+    (faults.is_empty() && !is_broken).then(|| snapshot.hash())
 }
 
 fn none_held(home: &Home) -> Error {

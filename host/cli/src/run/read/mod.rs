@@ -1,44 +1,115 @@
-//! `run list`, `run events` and `run output`.
+//! The commands that read runs, and `run prune`.
 
-use clap::Subcommand;
-use lockgate_record::{FindError, Run, RunState, StageSummary, find_run, open_kept, run_ids};
+mod checks;
+mod files;
+mod filter;
+mod list;
+mod prune;
+mod search;
+mod session;
+
+pub(super) use list::cells;
+
+use clap::{Args, Subcommand};
+use lockgate_record::{Attempt, Entry, Event, FindError, Run, RunState, find_run};
 use lockgate_runtime::Home;
-use serde_json::{Value, json};
 
-use super::{RUN_HELP, words};
+use super::RUN_HELP;
 use crate::error::Error;
 use crate::out::{self, Out};
-use crate::page::Paging;
+
+const STAGE_HELP: &str = "A stage's path in the flow, such as 01-draft, or 02-loop/01-draft#2";
+const RAW_HELP: &str = "Print the exact bytes on a terminal too";
 
 #[derive(Subcommand)]
 pub enum ReadCommand {
     /// List runs, newest first
-    List(Paging),
-    /// Print every event of a run
-    Events {
-        #[arg(help = RUN_HELP)]
-        run: String,
-        /// Those of a child run instead, by the path that `run show` gives for it
-        #[arg(long, value_name = "PATH")]
-        child: Option<String>,
-    },
+    List(list::ListArgs),
+    /// Print a stage's conversation
+    Session(session::SessionArgs),
+    /// Print what a run's gates and other checks said
+    Check(checks::CheckArgs),
+    /// List the checklist items that agents marked, with their evidence
+    Checklist(checks::ChecklistArgs),
     /// Print a run's or a stage's sealed output, after checking its hash
     Output {
-        #[arg(help = RUN_HELP)]
-        run: String,
-        /// A stage's path in the flow, such as 01-draft
+        #[command(flatten)]
+        run: Which,
+        #[arg(help = STAGE_HELP)]
         stage: Option<String>,
-        /// Print the exact bytes on a terminal too
-        #[arg(long)]
+        #[arg(long, help = RAW_HELP)]
         raw: bool,
     },
+    /// Print the request that a run was given, after checking its hash
+    Request {
+        #[command(flatten)]
+        run: Which,
+        #[arg(long, help = RAW_HELP)]
+        raw: bool,
+    },
+    /// Print every event of a run
+    Events(Which),
+    /// Print a run's record as it is stored, even if it is damaged
+    Record {
+        #[command(flatten)]
+        run: Which,
+        #[arg(long, help = RAW_HELP)]
+        raw: bool,
+    },
+    /// Find text in the records and conversations of all runs
+    Search(search::SearchArgs),
+    /// Delete runs
+    Prune(prune::PruneArgs),
 }
 
 pub fn dispatch(command: ReadCommand, home: &Home, out: &Out) -> Result<(), Error> {
     match command {
-        ReadCommand::List(paging) => list(&paging, home, out),
-        ReadCommand::Events { run, child } => events(&run, child, home, out),
-        ReadCommand::Output { run, stage, raw } => output(&run, stage, raw, home, out),
+        ReadCommand::List(args) => list::list(&args, home, out),
+        ReadCommand::Session(args) => session::session(&args, home, out),
+        ReadCommand::Check(args) => checks::check(&args, home, out),
+        ReadCommand::Checklist(args) => checks::checklist(&args, home, out),
+        ReadCommand::Output { run, stage, raw } => files::output(&run, stage, raw, home, out),
+        ReadCommand::Request { run, raw } => files::request(&run, raw, home, out),
+        ReadCommand::Events(run) => files::events(&run, home, out),
+        ReadCommand::Record { run, raw } => files::record(&run, raw, home, out),
+        ReadCommand::Search(args) => search::search(&args, home, out),
+        ReadCommand::Prune(args) => prune::prune(&args, home, out),
+    }
+}
+
+/// A run, or a child of it.
+#[derive(Args)]
+pub struct Which {
+    #[arg(help = RUN_HELP)]
+    run: String,
+    /// Read a child run instead, by the path that `run show` gives for it
+    #[arg(long, value_name = "PATH")]
+    child: Option<String>,
+}
+
+impl Which {
+    fn find(&self, home: &Home) -> Result<Run, Error> {
+        readable(self.locate(home)?)
+    }
+
+    /// A child goes by its root's id.
+    fn locate(&self, home: &Home) -> Result<Run, Error> {
+        let mut run = locate(&self.run, home)?;
+        let Some(path) = &self.child else { return Ok(run) };
+        let missing =
+            || Error::nothing_found("child-missing", format!("The run has no child at {path}."));
+        let mut rest = format!("{}/", path.trim_end_matches('/'));
+        while !rest.is_empty() {
+            run = readable(run)?;
+            let next = children(&run)?.into_iter().find(|own| rest.starts_with(&format!("{own}/")));
+            let next = next.ok_or_else(missing)?;
+            rest.drain(..=next.len());
+            run = Run {
+                id: run.id.clone(),
+                ..Run::read_alone(&run.folder_inside(&next).ok_or_else(missing)?)
+            };
+        }
+        Ok(run)
     }
 }
 
@@ -65,114 +136,46 @@ fn readable(run: Run) -> Result<Run, Error> {
     })
 }
 
-pub fn list(paging: &Paging, home: &Home, out: &Out) -> Result<(), Error> {
-    let ids = run_ids(&home.runs()).map_err(Error::io)?;
-    if ids.is_empty() && !out.json {
-        out::note(&format!("There are no runs in {}.", home.root.display()));
-        return Ok(());
+/// The events of the run's stages, with a carried stage's own in its place.
+fn stage_events(run: &Run) -> Result<Vec<(Attempt, Event)>, Error> {
+    let mut entries = Vec::new();
+    for entry in &run.entries {
+        match (&entry.at, &entry.event) {
+            (Some(at), Event::StageCarried { .. }) => entries.extend(
+                run.carried_entries(at)
+                    .map_err(|error| Error::integrity("record-invalid", error))?,
+            ),
+            _ => entries.push(entry.clone()),
+        }
     }
-    let page = paging.of(&ids, String::clone)?;
-    let runs = page.rows.iter().map(|id| Run::read(&home.runs().join(id)));
-    let (rows, cells): (Vec<Value>, Vec<_>) = runs.map(|run| (row(&run), cells(&run))).unzip();
-    let heading = ["RUN", "TARGET", "ENDING", "TIME", "TOKENS"].map(String::from);
-    page.print(out, rows.into(), || out::table([heading].into_iter().chain(cells)))
+    Ok(entries.into_iter().filter_map(|Entry { at, event, .. }| Some((at?, event))).collect())
 }
 
-fn row(Run { id, state, summary, .. }: &Run) -> Value {
-    let (start, ending) = (summary.start.as_ref(), summary.ending.as_ref());
-    let is_complete = ending.is_some() && !summary.tokens.partial;
-    json!({
-        "id": id,
-        "assembly": start.map(|start| &start.assembly),
-        "flow": start.map(|start| &start.flow),
-        "startedAt": summary.started_at,
-        "endedAt": summary.ended_at,
-        "duration": words::milliseconds(summary.started_at, summary.ended_at),
-        "state": state,
-        "exit": ending.map(|ending| ending.exit),
-        "cause": ending.map(|ending| ending.cause),
-        "tokens": start.map(|_| summary.tokens.total),
-        "tokensStatus": if is_complete { "complete" } else { "partial" },
-    })
-}
-
-/// A run on one line: its id, what ran, how it ended, its time and its tokens.
-pub(super) fn cells(Run { id, state, summary, .. }: &Run) -> [String; 5] {
-    let target = summary.start.as_ref().map_or("-".into(), |start| match &start.flow {
-        Some(flow) => format!("{}/{flow}", start.assembly),
-        None => start.assembly.clone(),
+/// The folders of the run's own children, those of carried stages too.
+fn children(run: &Run) -> Result<Vec<String>, Error> {
+    let folders = stage_events(run)?.into_iter().filter_map(|(at, event)| match event {
+        Event::ChildStart { call, .. } => Some(at.child_folder(call)),
+        _ => None,
     });
-    let ending =
-        summary.ending.as_ref().map_or(state.to_string(), |ending| ending.cause.to_string());
-    let time = words::duration(summary.started_at, summary.ended_at);
-    [id.clone(), target, ending, time, words::tokens(summary.tokens)]
+    Ok(folders.collect())
 }
 
-pub fn events(prefix: &str, child: Option<String>, home: &Home, out: &Out) -> Result<(), Error> {
-    let run = find(prefix, home)?;
-    let id = run.id.clone();
-    let lines = match &child {
-        None => run.lines,
-        Some(path) => {
-            let missing = || {
-                Error::nothing_found("child-missing", format!("The run has no child at {path}."))
-            };
-            readable(run.child(path).ok_or_else(missing)?)?.lines
-        }
-    };
-    if out.json {
-        return out::print_json(
-            &out.document(json!({ "run": id, "child": child, "events": lines })),
-        );
-    }
-    out::print(&out::table(lines.into_iter().map(|mut line| {
-        let mut take = |key| match line.as_object_mut().and_then(|line| line.shift_remove(key)) {
-            Some(Value::String(text)) => text,
-            _ => "-".into(),
-        };
-        [take("ts"), take("stage"), take("event"), line.to_string()]
-    })))
+fn is_named(at: &Attempt, name: &str) -> bool {
+    at.stage == name || at.identity() == name
 }
 
-pub fn output(
-    prefix: &str,
-    stage: Option<String>,
-    raw: bool,
-    home: &Home,
-    out: &Out,
-) -> Result<(), Error> {
-    if out.json {
-        return Err(Error::request(
-            "option-conflict",
-            "An output is bytes, so it has no --json form.",
-        ));
+/// ` LEAD: a, b.`, to follow a message, or nothing if there are no `names`.
+fn offering(lead: &str, names: impl IntoIterator<Item = String>) -> String {
+    let names = std::collections::BTreeSet::from_iter(names);
+    match names.is_empty() {
+        true => String::new(),
+        false => out::one_line(&format!(" {lead}: {}.", Vec::from_iter(names).join(", "))),
     }
-    let run = find(prefix, home)?;
-    let sealed = |stage: &StageSummary| stage.output.clone().filter(|output| output.sealed);
-    let kept = match &stage {
-        None => run.summary.output.clone(),
-        // In a loop, the bare path means the last repeat.
-        Some(name) => {
-            let named = run
-                .summary
-                .stages
-                .iter()
-                .filter(|s| s.at.stage == *name || s.at.identity() == *name);
-            named.rev().find_map(sealed).map(|output| output.output)
-        }
-    };
-    let kept = kept.ok_or_else(|| {
-        let stages = run.summary.stages.iter().filter(|stage| sealed(stage).is_some());
-        let names: Vec<String> = stages.map(|stage| stage.at.identity()).collect();
-        let others = if names.is_empty() {
-            String::new()
-        } else {
-            format!(" These have: {}.", names.join(", "))
-        };
-        let what = stage.as_deref().unwrap_or("The run");
-        Error::nothing_found("output-missing", format!("{what} has no sealed output.{others}"))
-    })?;
-    let file =
-        open_kept(&run.folder, &kept).map_err(|error| Error::integrity("output-altered", error))?;
-    if raw { out::print_exact(file) } else { out::print_output(file) }
+}
+
+fn refuse_json(what: &str, out: &Out) -> Result<(), Error> {
+    match out.json {
+        true => Err(Error::request("option-conflict", format!("{what} has no --json form."))),
+        false => Ok(()),
+    }
 }
