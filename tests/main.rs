@@ -27,6 +27,7 @@ mod plugins;
 mod prompt;
 mod properties;
 mod provider;
+mod reading;
 mod record;
 mod refusals;
 mod responses;

@@ -1,0 +1,498 @@
+//! The commands that read runs, `run prune`, `home show` and the completions.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn ask(case: &Case, words: &str) -> Ran {
+    case.lockgate(&words.split(' ').collect::<Vec<_>>())
+}
+
+fn data(case: &Case, words: &str) -> Value {
+    let ran = ask(case, &format!("{words} -j"));
+    ran.ok();
+    ran.json()["data"].clone()
+}
+
+fn column(rows: &Value, field: &str) -> Value {
+    rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+}
+
+#[track_caller]
+fn assert_fails(case: &Case, words: &str, code: i32, cause: &str) {
+    let ran = ask(case, &format!("{words} -j"));
+    assert_eq!((ran.code, ran.json()["error"]["cause"].as_str()), (code, Some(cause)), "{words}");
+}
+
+fn id_of(ran: &Ran) -> String {
+    ran.folder.as_ref().unwrap().file_name().unwrap().to_str().unwrap().into()
+}
+
+/// A run whose agent marks two items, and is sent back once by its gate.
+fn reviewed() -> (Case, Ran) {
+    let case = Case::new();
+    case.stage("", "Work.\n\n## Checklist\n\n- Count\n- Weigh");
+    case.sh(
+        "gate.sh",
+        r#"grep -q good $1 || { printf 'Say "more".\033[2J\n'; exit 1; }; echo Fine."#,
+    );
+    let ran = case.start(json!([
+        call("mark", json!({ "item": 1, "state": "done", "evidence": "three" })),
+        call(
+            "mark",
+            json!({ "item": 2, "state": "skipped", "evidence": "none", "reason": "no scale" })
+        ),
+        write("bad\nAgent:"),
+        "first",
+        write("good"),
+        "second",
+    ]));
+    ran.ok();
+    (case, ran)
+}
+
+/// Writes the record of a run of `assembly` that started half a second into `time`.
+fn past_run(case: &Case, time: &str, assembly: &str, cause: Option<&str>) -> String {
+    let (id, ts) = (format!("{}-0000", time.replace(':', "-")), format!("{time}.500Z"));
+    let start = json!({
+        "record": 1, "ts": ts, "event": "run_start", "runtime": "0", "run": id, "assembly": assembly,
+        "assembly_hash": "", "flow": "main", "installation_id": "",
+        "request": { "path": "request.txt", "sha256": "", "bytes": 0, "via": "argument" },
+    });
+    let end = cause.map(|cause| json!({ "ts": ts, "event": "run_end", "exit": 0, "cause": cause }));
+    let lines: String = [start].iter().chain(&end).map(|line| format!("{line}\n")).collect();
+    case.file(&format!("home/runs/{id}/record.jsonl"), lines);
+    id
+}
+
+/// Four runs, a day apart, oldest first.
+fn history() -> (Case, [String; 4]) {
+    let case = Case::empty();
+    let runs = [
+        (1, "a", Some("success")),
+        (2, "b", Some("fault")),
+        (3, "a", None),
+        (4, "a", Some("refused")),
+    ];
+    let ids = runs.map(|(day, name, cause)| {
+        past_run(&case, &format!("2020-01-0{day}T12:00:00"), name, cause)
+    });
+    (case, ids)
+}
+
+#[test]
+fn a_session_reads_as_a_conversation() {
+    let (case, ran) = reviewed();
+    let all = ask(&case, "run session last 01-work");
+    for words in [
+        "== 01-work, attempt 1 ==\n\nLockgate:\n",
+        "Agent calls write:\n  path: $OUTPUT\n  content:\n    bad\n    Agent:\n\nTool write:\n",
+        "Agent:\n  first\n\n== 01-work, attempt 2 ==\n\nLockgate:\n",
+        r#"  Say "more".\u{1b}[2J"#,
+    ] {
+        assert_has(all.ok(), words);
+    }
+    assert_eq!(ask(&case, "run session last").ok(), all.ok());
+    assert_has(ask(&case, "run session last --system").ok(), "  The purpose.");
+    let stored = ran.read("stages/01-work/1/session.jsonl");
+    assert_eq!(ask(&case, "run session last 01-work --raw").ok(), stored);
+
+    let page = ask(&case, "run session last --limit 8");
+    assert!(page.ok().ends_with("Agent:\n  first\n"));
+    let rest = ask(
+        &case,
+        &format!("run session last {}", page.stderr.trim().split_once("add ").unwrap().1),
+    );
+    assert_eq!(
+        (format!("{}\n{}", page.ok(), rest.ok()).as_str(), rest.stderr.as_str()),
+        (all.ok(), "")
+    );
+
+    assert_has(ask(&case, "run session last nope").stderr, "These have a conversation: 01-work.");
+    for (words, code) in [("--repeat 2", 1), ("--after 99", 2), ("--raw --limit 1", 2), ("-j", 2)] {
+        assert_eq!(ask(&case, &format!("run session last 01-work {words}")).code, code, "{words}");
+    }
+    let path = format!("home/runs/{}/stages/01-work/1/session.jsonl", id_of(&ran));
+    assert_eq!(ask(case.file(&path, format!("{stored}{{\"ro")), "run session last").ok(), all.ok());
+    assert_eq!(ask(case.file(&path, "junk\n"), "run session last").code, 5);
+}
+
+#[test]
+fn check_prints_what_each_gate_said_and_checklist_each_mark() {
+    let (case, _) = reviewed();
+    assert_eq!(
+        ask(&case, "run check last gate").ok(),
+        "01-work, attempt 1: gate gate.sh failed with exit 1\n  Say \"more\".\\u{1b}[2J\n\
+         01-work, attempt 2: gate gate.sh passed\n  Fine.\n"
+    );
+    let recordings = &data(&case, "run check last gate --file gate.sh")["recordings"];
+    assert_eq!(column(recordings, "exit"), json!([1, 0]));
+    assert_eq!(recordings[0]["executableFile"], "flows/main/01-work/gate.sh");
+    assert_eq!(ask(&case, "run check last gate --raw").ok(), "Fine.\n");
+    let first = ask(&case, "run check last gate --stage 01-work --retry 1 --repeat 1 --raw");
+    assert_eq!(first.ok(), "Say \"more\".\x1b[2J\n");
+    assert_has(ask(&case, "run check last --raw").stderr, "5 checks match");
+    assert_fails(&case, "run check last schema", 1, "selection-empty");
+    assert_fails(&case, "run check last gate --raw", 2, "option-conflict");
+
+    assert_eq!(
+        data(&case, "run checklist last")["marks"][1],
+        json!({ "stage": "01-work", "repeat": null, "retry": 1, "item": 2, "decision": "skipped", "evidence": "none", "reason": "no scale" })
+    );
+    assert_has(ask(&case, "run checklist last").ok(), "item 1 done\n  Evidence: three\n");
+    assert_fails(&case, "run checklist last --retry 2", 1, "selection-empty");
+}
+
+#[test]
+fn a_loops_repeats_are_told_apart() {
+    let case = Case::flow();
+    case.tree(&[
+        ("flows/main/1-box/LOOP.md", "repeat: 2|"),
+        ("flows/main/1-box/1-a.md", "|Draft."),
+    ]);
+    case.program("flows/main/2-end", "echo Broken.; exit 3");
+    case.start(json!([write("x"), "once", write("y"), "twice"])).ended(1, "rejected");
+    for (words, said) in
+        [("1-box/1-a", "twice"), ("1-box/1-a --repeat 1", "once"), ("1-box/1-a#1", "once")]
+    {
+        assert_has(ask(&case, &format!("run session last {words}")).ok(), said);
+    }
+    let second = data(&case, "run check last output --repeat 2");
+    assert_eq!(column(&second["recordings"], "repeat"), json!([2]));
+    assert_has(ask(&case, "run check last program").ok(), "failed with exit 3\n  Broken.");
+}
+
+#[test]
+fn children_and_carried_stages_are_read_like_any_other() {
+    let case = Case::new();
+    case.stage("", "## Checklist\n\n- Ask").sh("gate.sh", "echo Outer.").tree(&[
+        ("subflows/aid/FLOW.md", "description: Aid|"),
+        ("subflows/aid/1-do/STAGE.md", "|Do."),
+        ("subflows/aid/1-do/gate.sh", "#!/bin/sh\necho Inner."),
+    ]);
+    let ran = case.start(json!([
+        call("subflow", json!({ "calls": [{ "flow": "aid", "input": "help" }] })),
+        write("helped"),
+        "child's words",
+        call("mark", json!({ "item": 1, "state": "done", "evidence": "asked" })),
+        write("x"),
+        "parent's words",
+    ]));
+    let child = "--child stages/01-work/1/1/subflows/1";
+    let read_all = || {
+        for (words, wanted) in [
+            ("session last 01-work", "parent's words"),
+            ("check last gate", "Outer."),
+            ("checklist last", "asked"),
+            (&format!("session last 1-do {child}"), "child's words"),
+            (&format!("check last gate {child}"), "Inner."),
+            (&format!("output last 1-do {child}"), "helped"),
+            (&format!("request last {child}"), "help"),
+            (&format!("record last {child}"), r#""flow":"aid""#),
+        ] {
+            assert_has(ask(&case, &format!("run {words}")).ok(), wanted);
+        }
+        assert_fails(&case, "run check last --child stages/01-work", 1, "child-missing");
+        assert_fails(&case, &format!("run check last {child}/.."), 1, "child-missing");
+    };
+    read_all();
+
+    // The same run, as a resumed one holds it.
+    let (own, root): (Vec<_>, Vec<_>) =
+        ran.lines("record.jsonl").into_iter().partition(|line| line["stage"].is_string());
+    let carried = json!({ "ts": root[0]["ts"], "stage": "01-work", "retry": 1, "event": "stage_carried", "from": "donor" });
+    let folder = format!("home/runs/{}", id_of(&ran));
+    case.file(&format!("{folder}/record.jsonl"), format!("{}\n{carried}\n{}\n", root[0], root[1]));
+    let own: String = own.iter().map(|line| format!("{line}\n")).collect();
+    case.file(&format!("{folder}/stages/01-work/1/carried.jsonl"), own);
+    read_all();
+}
+
+#[test]
+fn a_strangers_run_is_read_only_inside_its_directory() {
+    let (case, ran) = reviewed();
+    let record = ran.read("record.jsonl");
+    fs::rename(ran.folder.as_ref().unwrap(), case.path("gift")).unwrap();
+    assert_eq!(ask(&case, "run request ./gift --raw").ok(), "the request");
+    assert_eq!(ask(&case, "run record ./gift").ok(), record);
+
+    case.file("private", "{\"role\":\"user\",\"text\":\"private\"}\n");
+    for file in ["stages/01-work/1/session.jsonl", "stages/01-work/1/1/checks/gate.txt"] {
+        fs::remove_file(case.path("gift").join(file)).unwrap();
+        case.link(&format!("gift/{file}"), case.path("private"));
+    }
+    case.file("gift/request.txt", "another");
+    case.file(
+        "gift/record.jsonl",
+        record.replace("stages/01-work/1/2/checks/gate.txt", "../private"),
+    );
+    for words in
+        ["session ./gift", "check ./gift gate", "check ./gift gate --raw", "request ./gift"]
+    {
+        let ran = ask(&case, &format!("run {words}"));
+        assert_eq!((ran.code, ran.stdout.as_str()), (5, ""), "{words}");
+    }
+    assert_eq!(ask(case.file("gift/record.jsonl", "junk\n"), "run record ./gift").ok(), "junk\n");
+}
+
+#[test]
+fn search_finds_literal_text_a_page_at_a_time() {
+    let (case, ran) = reviewed();
+    let old = past_run(&case, "2020-01-01T00:00:00", "a", None);
+    let long = format!("{0} \"more\" {0}\n", "é".repeat(100));
+    case.file(&format!("home/runs/{old}/record.jsonl"), &long);
+    case.file(&format!("home/runs/{old}/assembly/record.jsonl"), &long);
+    let hits = &data(&case, r#"run search "more""#)["hits"];
+    assert_eq!(column(hits, "run"), json!([id_of(&ran), id_of(&ran), old]));
+    assert_eq!(
+        column(hits, "file"),
+        json!(["record.jsonl", "stages/01-work/1/session.jsonl", "record.jsonl"])
+    );
+    assert_eq!(column(hits, "stage"), json!(["01-work", null, null]));
+    let excerpt = hits[2]["text"].as_str().unwrap();
+    assert_eq!(hits[2]["omittedBytes"], long.trim_end().len() - excerpt.len());
+
+    let (mut paged, mut after) = (Vec::new(), String::new());
+    loop {
+        let page = ask(&case, &format!("run search retry --limit 7 -j{after}")).json();
+        paged.extend(page["data"]["hits"].as_array().unwrap().clone());
+        let Some(next) = page["page"]["next"].as_str() else { break };
+        after = format!(" --after {next}");
+    }
+    assert!(paged.len() > 14);
+    assert_eq!(json!(paged), data(&case, "run search retry --limit 200")["hits"]);
+    assert_eq!(data(&case, "run search m.re")["hits"], json!([]));
+    assert_fails(&case, "run search a --after abcd", 2, "cursor-invalid");
+}
+
+#[test]
+fn list_filters_counts_and_chooses_fields() {
+    let (case, ids) = history();
+    for (filter, wanted) in [
+        ("--assembly a", &[3, 2, 0][..]),
+        ("--assembly a --cause success --cause fault", &[0]),
+        ("--state crashed --flow main", &[2]),
+        ("--flow other", &[]),
+        ("--since 2020-01-02 --until 2020-01-03", &[2, 1]),
+        ("--since 2020-01-02T12:00:00.500Z --until 2020-01-03T12:00:00.500Z", &[2, 1]),
+        ("--since 2020-01-02T12:00:00.501Z --until 2020-01-04T12:00:00.499Z", &[2]),
+        ("--since 7d", &[]),
+    ] {
+        let lines: String = wanted.iter().map(|&at: &usize| format!("{}\n", ids[at])).collect();
+        assert_eq!(ask(&case, &format!("run list {filter} --fields id")).ok(), lines, "{filter}");
+        assert_eq!(
+            ask(&case, &format!("run list {filter} --count")).ok(),
+            format!("{}\n", wanted.len())
+        );
+    }
+    assert_eq!(
+        data(&case, "run list --fields cause,flow")[0].to_string(),
+        r#"{"cause":"refused","flow":"main"}"#
+    );
+    for (words, cause) in [
+        ("--fields id,nope", "field-unknown"),
+        ("--fields id,id", "field-repeated"),
+        ("--count --limit 1", "option-conflict"),
+        ("--limit 1 --limit 1", "option-repeated"),
+        ("--limit 0", "limit-invalid"),
+        ("--state gone", "state-unknown"),
+        ("--cause why", "cause-unknown"),
+        ("--since soon", "timestamp-invalid"),
+        ("--since 1h --until 2h", "time-order-invalid"),
+    ] {
+        assert_fails(&case, &format!("run list {words}"), 2, cause);
+    }
+
+    let page = |words: &str| ask(&case, &format!("run list -j {words}")).json();
+    let matched =
+        ["--limit 1", "--since 2020-01-02 --limit 1", "--assembly a", "--assembly a --limit 1"];
+    assert_eq!(
+        json!(matched.map(|words| page(words)["summary"]["matched"].clone())),
+        json!([4, 3, 3, null])
+    );
+    let next = page("--assembly a --limit 2")["page"]["next"].clone();
+    fs::remove_dir_all(case.path("home/runs").join(&ids[2])).unwrap();
+    let rest = page(&format!("--assembly a --after {}", next.as_str().unwrap()));
+    assert_eq!(column(&rest["data"], "id"), json!([ids[0]]));
+    case.file(&format!("home/runs/{}/record.jsonl", ids[1]), "junk\n");
+    assert_eq!(column(&page("--state bad-record")["warnings"], "run"), json!([ids[1]]));
+}
+
+/// All but the newest runs share one record, and the kernel says whether that was opened.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_list_of_ten_thousand_runs_reads_only_its_page() {
+    use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+
+    let (case, ids) = history();
+    let shared = case.path(&format!("home/runs/{}/record.jsonl", ids[0]));
+    for number in 4..10_000 {
+        let folder = case.path(&format!("home/runs/2019-01-01T00-00-00-{number:04x}"));
+        fs::create_dir(&folder).unwrap();
+        fs::hard_link(&shared, folder.join("record.jsonl")).unwrap();
+    }
+    let watch = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
+    inotify::add_watch(&watch, &shared, WatchFlags::OPEN).unwrap();
+    for (words, matched, reads_on) in [
+        ("--limit 3", json!(10_000), false),
+        ("--assembly a --limit 2", json!(null), false),
+        ("--cause success --since 2020-01-02", json!(0), false),
+        ("--until 2020-01-03 --count", json!(9_999), false),
+        ("--limit 4", json!(10_000), true),
+    ] {
+        let page = ask(&case, &format!("run list {words} -j")).json();
+        let was_opened = rustix::io::read(&watch, &mut [0; 4096]).is_ok();
+        assert_eq!((&page["summary"]["matched"], was_opened), (&matched, reads_on), "{words}");
+    }
+}
+
+#[test]
+fn a_live_run_is_locked_and_is_pruned_only_once_it_has_crashed() {
+    let case = Case::new();
+    let child =
+        case.sh("stage.sh", "sleep 1000").spawn_until(json!([]), "record.jsonl", "guest_call");
+    let folder = case.last_run().unwrap();
+    let counts = || {
+        ["running", "crashed"]
+            .map(|state| ask(&case, &format!("run list --state {state} --count")).stdout)
+    };
+    let (while_live, pruned) = (counts(), ask(&case, "run prune --keep 0 --include-unapplied -j"));
+    let was_locked =
+        fs::File::open(folder.with_extension("lock")).is_ok_and(|lock| lock.try_lock().is_err());
+    case.signalled(child, "KILL");
+    assert_eq!((while_live, was_locked), (["1\n", "0\n"].map(String::from), true));
+    assert_eq!(column(&pruned.json()["data"]["kept"], "reason"), json!(["live"]));
+
+    assert_eq!(counts(), ["0\n", "1\n"]);
+    assert!(folder.join("scratch").exists() && folder.with_extension("lock").exists());
+    assert_has(ask(&case, "run prune --state crashed").ok(), "Removed 1 run.");
+    assert_eq!(fs::read_dir(case.path("home/runs")).unwrap().count(), 0);
+}
+
+#[test]
+fn prune_removes_only_what_is_selected() {
+    let (case, ids) = history();
+    let before = files_under(&case.path("home"));
+    assert_fails(&case, "run prune", 2, "option-required");
+    assert_fails(&case, "run prune --include-unapplied", 2, "option-required");
+    assert_fails(&case, "run prune --until 6m", 2, "timestamp-invalid");
+    for age in ["30", "6m", "6mo", "-1d", ""] {
+        assert_fails(&case, &format!("run prune --older-than={age}"), 2, "value-invalid");
+    }
+    for (selection, wanted) in [
+        ("--keep 3", json!([ids[0]])),
+        ("--assembly a --keep 1", json!([ids[2], ids[0]])),
+        ("--older-than 2020-01-03", json!([ids[1], ids[0]])),
+        ("--older-than 30d --keep 3", json!([ids[0]])),
+        ("--older-than 10000w", json!([])),
+    ] {
+        assert_eq!(data(&case, &format!("run prune --dry-run {selection}"))["removed"], wanted);
+    }
+    assert_eq!(files_under(&case.path("home")), before);
+    ask(&case, "run prune --assembly a --keep 1").ok();
+    assert_eq!(column(&data(&case, "run list"), "id"), json!([ids[3], ids[1]]));
+}
+
+#[test]
+fn prune_follows_no_link_and_finishes_what_was_cut_short() {
+    let (case, ids) = history();
+    let at = |name: &str| format!("home/runs/{name}");
+    case.file("mine/record.jsonl", "mine").file(&at("notes/todo"), "mine");
+    case.link(&at(&format!("{}/files", ids[0])), case.path("mine"));
+    case.link(&at("2019-01-01T00-00-00-0000"), case.path("mine"));
+    case.link(&at(".pruned-2019-01-01T00-00-00-0001"), case.path("mine"));
+    fs::rename(case.path(&at(&ids[1])), case.path(&at(&format!(".pruned-{}", ids[1])))).unwrap();
+    let (stale, newborn) =
+        (at("2019-01-02T00-00-00-0000.lock"), at("2019-01-03T00-00-00-0000.lock"));
+    case.file(&stale, "").file(&newborn, "");
+    fs::File::open(case.path(&stale)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(column(&data(&case, "run list"), "id"), json!(["notes", ids[3], ids[2], ids[0]]));
+
+    ask(&case, "run prune --keep 0").ok();
+    let left = fs::read_dir(case.path("home/runs")).unwrap();
+    let mut left: Vec<_> = left.map(|entry| entry.unwrap().file_name()).collect();
+    left.sort();
+    assert_eq!(left, ["2019-01-01T00-00-00-0000", "2019-01-03T00-00-00-0000.lock", "notes"]);
+    assert_eq!(case.read("mine/record.jsonl"), "mine");
+}
+
+#[test]
+fn prune_keeps_changes_that_may_not_have_been_applied() {
+    let case = Case::new();
+    case.file("repo/old", "old").sh("stage.sh", "touch $OUTPUT; cp $INPUT/* new; rm -f old");
+    let start = |text| id_of(&case.start_with(text, json!([]), &["--in", "repo"]));
+    let (applied, unapplied, crashed, damaged) = (start("1"), start("2"), start("3"), start("4"));
+    let record = |id| format!("home/runs/{id}/record.jsonl");
+    let whole = case.read(&record(&crashed));
+    let cut: String =
+        whole.split_inclusive('\n').take_while(|line| !line.contains("stage_end")).collect();
+    case.file(&record(&crashed), cut).file(&record(&damaged), "junk\n");
+    assert_eq!(data(&case, "run prune --keep 0")["removed"], json!([]));
+
+    ask(&case, &format!("run apply {applied}")).ok();
+    let pruned = data(&case, "run prune --keep 0");
+    assert_eq!(pruned["removed"], json!([applied]));
+    assert_eq!(column(&pruned["kept"], "run"), json!([damaged, crashed, unapplied]));
+    assert_has(ask(&case, "run prune --keep 0 --include-unapplied").ok(), "Removed 3 runs.");
+    assert_eq!(case.read("repo/new"), "1");
+}
+
+#[test]
+fn assembly_list_counts_and_chooses_fields() {
+    let case = Case::new();
+    let hash = &case.start(writes("x")).events("run_start")[0]["assembly_hash"];
+    ask(&case, "assembly link ./bot").ok();
+    case.link("home/assemblies/gone", case.path("nowhere"));
+    assert_eq!(ask(&case, "assembly list --count").ok(), "2\n");
+    assert_eq!(ask(&case, "assembly list --fields name,broken").ok(), "bot   false\ngone  true\n");
+    assert_eq!(
+        data(&case, "assembly list --fields hash"),
+        json!([{ "hash": hash }, { "hash": null }])
+    );
+}
+
+#[test]
+fn home_show_makes_nothing() {
+    let case = Case::new();
+    let shown = ask(&case, "--home home home show -j").json();
+    assert_eq!(
+        (&shown["kind"], &shown["data"]["initialized"]),
+        (&json!("bot.home.show"), &json!(false))
+    );
+    assert!(!case.path("home").exists());
+    let id = &case.start(writes("x")).events("run_start")[0]["installation_id"];
+    let shown = data(&case, "home show");
+    assert_eq!(&shown["installationId"], id);
+    assert_eq!(shown["paths"]["runs"], json!({ "path": case.path("home/runs"), "exists": true }));
+    assert_fails(
+        case.file("home/installation.json", "junk"),
+        "home show",
+        5,
+        "installation-invalid",
+    );
+}
+
+#[test]
+fn bash_completes_commands_flags_and_values_but_nothing_hidden() {
+    let case = Case::empty();
+    for shell in ["zsh", "fish", "bash"] {
+        let script = ask(&case, &format!("completions {shell}"));
+        assert!(script.ok().contains("older-than") && !script.ok().contains("slot:"), "{shell}");
+        case.file("completions", script.ok());
+    }
+    for (line, wanted) in [
+        ("run se", "session search"),
+        ("run prune --dr", "--dry-run"),
+        ("run list --state cr", "crashed"),
+    ] {
+        let try_it = format!(
+            "source ./completions; set -- lockgate {line}; COMP_WORDS=(\"$@\"); COMP_CWORD=$(($# - 1))
+             _lockgate lockgate \"${{@: -1}}\" \"${{@: -2:1}}\"; echo ${{COMPREPLY[*]}}"
+        );
+        let ran = case.run(Command::new("bash").args(["-c", &try_it]).current_dir(case.path("")));
+        assert_eq!(ran.ok().trim(), wanted);
+    }
+}
