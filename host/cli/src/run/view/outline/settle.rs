@@ -85,9 +85,9 @@ fn state(row: &Row, parts: &[State]) -> State {
         _ if failure(row).is_some() => Failed,
         Kind::Run if is_open => Running,
         Kind::Run if row.depth == 0 || !all(Carried) => Done,
-        _ if row.visit.is_none() && all(Waiting) => Waiting,
         // A fan-out's other items go on after one has failed.
-        Kind::Each if is_open => Running,
+        Kind::Each if is_open && row.visit.is_some() => Running,
+        _ if all(Waiting) => Waiting,
         _ if any(Running) => Running,
         _ if any(Failed) => Failed,
         _ if is_open || any(Waiting) => Running,
