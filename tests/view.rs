@@ -76,10 +76,7 @@ fn a_failure_has_the_gates_words_and_commands_that_work() {
         |label| case.lockgate(&command(label)[1..].iter().map(String::as_str).collect::<Vec<_>>());
     assert_has(follow("To try the gate:").stdout, "reject\n  Say more.");
     assert_has(follow("To see everything:").ok(), ".html");
-    assert_eq!(
-        command("To read all it said:")[4..].join(" "),
-        "gate --stage 01-work --retry 3 --file gate.sh"
-    );
+    assert_has(follow("To read all it said:").ok(), "  499\n  500\n  501\n");
     assert_eq!(command("To resume:")[..3], ["lockgate", "run", "resume"]);
 }
 
@@ -134,6 +131,29 @@ fn nothing_in_a_crashed_run_is_running() {
 ";
     assert_has(frame(&case), expected);
     assert!(frame(&case).starts_with("? triage/report"));
+}
+
+#[test]
+fn a_carried_stage_costs_nothing_and_keeps_its_attempts() {
+    let case = Case::new();
+    case.sh("gate.sh", "grep -q b $1 || { echo Add b.; exit 1; }").file("repo/word", "old");
+    case.program("flows/main/02-read", "cp word $OUTPUT");
+    case.program("flows/main/03-end", "grep new word > $OUTPUT");
+    let replies = json!([write("a"), "done", write("b"), "done"]);
+    case.start_with("go", replies, &["--in", "repo"]).ended(1, "rejected");
+    case.file("repo/word", "new");
+    let resumed =
+        case.lockgate(&["run", "resume", "last", "--in", "repo", "--script", "replies.json"]);
+    assert_has(&resumed.stderr, "01-work: carried\n02-read: runs again: ");
+
+    let shown = case.lockgate(&["run", "show", "last"]);
+    assert_has(shown.ok(), "3 stages, 1 carried");
+    assert_has(shown.ok(), "\n  ✓ 01-work  carried\n  ✓ 02-read  ");
+    assert_has(shown.ok(), "Run again:\n  02-read: ");
+    let stages = &case.lockgate(&["run", "show", "last", "--json"]).json()["data"]["stages"];
+    assert_eq!([&stages[0]["state"], &stages[1]["state"]], ["carried", "ended"]);
+    case.lockgate(&["run", "report", "last", "--out", "page.html"]).ok();
+    assert_has(case.read("page.html"), "Add b.");
 }
 
 #[test]

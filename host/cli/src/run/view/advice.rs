@@ -77,13 +77,18 @@ pub fn next_commands(run: &Run, trace: &Trace, home: &Home) -> String {
         home.runs().join(&run.id).canonicalize().ok() == run.folder.canonicalize().ok();
     let name = if is_at_home { run.id.clone() } else { short(&run.folder) };
     let culprit = trace.culprit().and_then(|(trace, visit)| Some((trace, objector(trace, visit)?)));
+    // A stranger's run does not get to suggest which directories to share.
+    let host = HostPaths::of(&run.folder).ok().flatten().filter(|_| is_at_home);
     let can_resume = run.state != RunState::Running && run.summary.output.is_none();
     let commands = [
         (
             "To read all it said:",
             culprit.as_ref().and_then(|(trace, by)| read_rest(run, &name, trace, by)),
         ),
-        ("To try the gate:", culprit.as_ref().and_then(|(trace, by)| try_gate(run, trace, by))),
+        (
+            "To try the gate:",
+            culprit.as_ref().and_then(|(trace, by)| try_gate(run, host, trace, by)),
+        ),
         ("To resume:", can_resume.then(|| resume_command(run))),
         ("To see everything:", command(&["lockgate", "run", "report", &name])),
     ];
@@ -114,10 +119,10 @@ fn read_rest(run: &Run, name: &str, trace: &Trace, by: &Objector) -> Option<Stri
 }
 
 /// On the output that it turned down. The gate is the author's own copy, if that is still there.
-fn try_gate(run: &Run, trace: &Trace, by: &Objector) -> Option<String> {
+fn try_gate(run: &Run, host: Option<HostPaths>, trace: &Trace, by: &Objector) -> Option<String> {
     let file = by.file.filter(|_| by.kind == "gate")?;
     let output = &trace.summary.stage(by.at)?.output.as_ref()?.output;
-    let host = HostPaths::of(&run.folder).ok().flatten();
+
     let own = host.as_ref().map(|host| Path::new(&host.assembly).join(file));
     let gate =
         own.filter(|own| own.is_file()).unwrap_or_else(|| run.folder.join("assembly").join(file));

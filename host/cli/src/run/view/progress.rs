@@ -96,6 +96,7 @@ pub(super) fn warning(lineage: &[Child], entry: &Entry) -> Option<String> {
         Event::ProviderRetry { delay_ms, reason, .. } => {
             format!("trying again in {delay_ms} ms: {}", quote(reason))
         }
+        Event::NotCarried { reason } => format!("runs again: {}", quote(reason)),
         Event::PromptShortened { sent_bytes, counted_tokens } => format!(
             "the server counted {counted_tokens} tokens in {sent_bytes} bytes, so it may be \
              dropping part of the conversation. Raise its context size."

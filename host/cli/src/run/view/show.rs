@@ -83,6 +83,7 @@ fn text(run: &Run, home: &Home) -> String {
     let frame = frame::paint(&lines, width, frame::has_colour(&term)).join("\n");
 
     let mut below = send_backs(&outline, &frame);
+    below.push(run_again(&outline));
     below.push(child_runs(&outline));
     below.extend(
         run.summary.start.iter().filter_map(|start| words::unsafe_exec(&start.unsafe_exec)),
@@ -128,6 +129,13 @@ fn send_backs(outline: &Outline, frame: &str) -> Vec<String> {
         paragraphs.splice(..earlier, [note]);
     }
     paragraphs
+}
+
+fn run_again(outline: &Outline) -> String {
+    let reasons = outline.stages().filter_map(|(_, row, _)| {
+        Some(format!("{}: {}", row.title(), row.visit?.not_carried.as_ref()?))
+    });
+    words::listed("Run again:".into(), reasons.collect()).join("\n")
 }
 
 /// Those that did not succeed come first.

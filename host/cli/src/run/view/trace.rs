@@ -38,6 +38,8 @@ pub struct Visit {
     pub items: Vec<(u32, String)>,
     /// The item whose failure is the fan-out's.
     pub failed_item: Option<String>,
+    /// Why it ran again, though the run that this one resumes had finished it.
+    pub not_carried: Option<String>,
     /// Only in a run that was read back. A carried stage's are from the run that did the work.
     pub entries: Vec<Entry>,
 }
@@ -53,11 +55,14 @@ impl Trace {
         for entry in &run.entries {
             self.add(entry);
             let Some(at) = &entry.at else { continue };
+            let is_carried =
+                self.summary.stage(at).is_some_and(|stage| stage.carried_from.is_some());
             let entries = &mut self.visit_mut(at).entries;
             match entry.event {
                 Event::StageCarried { .. } => {
                     *entries = run.carried_entries(at).unwrap_or_default()
                 }
+                _ if is_carried => {}
                 _ => entries.push(entry.clone()),
             }
         }
@@ -117,6 +122,7 @@ impl Trace {
                 calls: Vec::new(),
                 items: Vec::new(),
                 failed_item: None,
+                not_carried: None,
                 entries: Vec::new(),
             });
         }
@@ -133,6 +139,7 @@ impl Visit {
             Event::ProviderRetry { .. } => self.activity = "waiting to ask again".into(),
             Event::UnsafeExec { command, .. } => self.activity = command.join(" "),
             Event::ChildStart { .. } => self.activity = "calling subflows".into(),
+            Event::NotCarried { reason } => self.not_carried = Some(reason.clone()),
             Event::LoopDone { ended_by, reason, .. } => {
                 self.is_closed = true;
                 // At the limit, a reason is that of an agent who wanted to go on.

@@ -58,6 +58,9 @@ fn body(row: &Row, stage: &StageSummary, reader: &mut Reader) -> Markup {
         @if let Some(from) = &stage.carried_from {
             p.quiet { "Carried from the run " (Text(from)) ", which did this work." }
         }
+        @if let Some(reason) = row.visit.and_then(|visit| visit.not_carried.as_ref()) {
+            p.quiet { "Run again: " (Text(reason)) }
+        }
         @for attempt in attempts.iter().rev() { (attempt) }
         (transcript(&stage.at, entries, reader))
         @for entry in entries { @if let Event::Files(touched) = &entry.event { (files(touched)) } }
