@@ -171,14 +171,10 @@ fn children_and_carried_stages_are_read_like_any_other() {
     };
     read_all();
 
-    // The same run, as a resumed one holds it.
-    let (own, root): (Vec<_>, Vec<_>) =
-        ran.lines("record.jsonl").into_iter().partition(|line| line["stage"].is_string());
-    let carried = json!({ "ts": root[0]["ts"], "stage": "01-work", "retry": 1, "event": "stage_carried", "from": "donor" });
-    let folder = format!("home/runs/{}", id_of(&ran));
-    case.file(&format!("{folder}/record.jsonl"), format!("{}\n{carried}\n{}\n", root[0], root[1]));
-    let own: String = own.iter().map(|line| format!("{line}\n")).collect();
-    case.file(&format!("{folder}/stages/01-work/1/carried.jsonl"), own);
+    case.program("flows/main/02-more", "echo x > $OUTPUT");
+    let resumed = ask(&case, "run resume last --from 02-more --script replies.json");
+    assert_eq!(resumed.column("stage_carried", "stage"), json!(["01-work"]));
+    fs::remove_dir_all(ran.folder.as_ref().unwrap()).unwrap();
     read_all();
 }
 
