@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
+use lockgate_runtime::scaffold::{Language, Project, ProjectKind, build_python};
 use lockgate_runtime::{Home, Plugin, PluginKind, Plugins, list_intelligences};
 use serde_json::{Value, json};
 
@@ -10,8 +11,24 @@ use crate::error::Error;
 use crate::out::{self, Out};
 use crate::run::watching;
 
+const PYTHON_NAMES: [&str; 2] = ["python3", "python"];
+
 #[derive(Subcommand)]
 pub enum PluginCommand {
+    /// Write a small project that builds a gate, a program stage or a provider
+    New {
+        kind: ProjectKind,
+        /// A new or empty folder [default: my-KIND]
+        folder: Option<PathBuf>,
+        /// The language to write it in
+        #[arg(long, default_value = "rust")]
+        lang: Language,
+    },
+    /// Build an interpreter and add it. This needs Python 3.10 or later, and pip's network
+    Install {
+        #[arg(value_parser = PYTHON_NAMES)]
+        interpreter: String,
+    },
     /// Check a .wasm file and copy it into the home, in place of any plugin of its name
     Add {
         file: PathBuf,
@@ -27,18 +44,96 @@ pub enum PluginCommand {
 
 pub fn dispatch(command: PluginCommand, home: &Home, out: &Out) -> Result<(), Error> {
     match command {
+        PluginCommand::New { kind, folder, lang } => new(kind, folder, lang, out),
+        PluginCommand::Install { .. } => install_python(home, out),
         PluginCommand::Add { file, name } => add(&file, name.as_deref(), home, out),
         PluginCommand::List => list(home, out),
         PluginCommand::Remove { name } => remove(&name, home, out),
     }
 }
 
+fn new(
+    kind: ProjectKind,
+    folder: Option<PathBuf>,
+    language: Language,
+    out: &Out,
+) -> Result<(), Error> {
+    let project = Project::new(kind, language).ok_or_else(|| {
+        Error::request("value-invalid", "error: a provider can be made with --lang rust or js")
+    })?;
+    let name = kind.name();
+    // With a `./` in front, the shell takes the build script as a path.
+    let folder = Path::new(".").join(folder.unwrap_or(format!("my-{name}").into()));
+    let folder: PathBuf = folder.components().collect();
+    project.write(&folder).map_err(|error| {
+        let folder = folder.display();
+        let message =
+            format!("error: no project can be made in {folder}: {error}. Name a new folder.");
+        Error::request("folder-invalid", message)
+    })?;
+    let quoted = |inside: &str| {
+        shlex::try_quote(&folder.join(inside).to_string_lossy()).unwrap_or_default().into_owned()
+    };
+    let (source, build, wasm) =
+        (quoted(project.source), quoted("build.sh"), quoted(&format!("{name}.wasm")));
+    let next = match kind {
+        ProjectKind::Gate => format!(
+            "Try it on a file, here:\n\n  \
+             echo 'See `src/nowhere.c`.' > answer.md\n  \
+             lockgate gate try {wasm} answer.md --in .\n\n\
+             To use it, copy gate.wasm into a stage's folder."
+        ),
+        ProjectKind::Stage => format!(
+            "Try it as the last stage of a new assembly:\n\n  \
+             lockgate assembly new my-bot\n  \
+             mkdir my-bot/flows/main/02-count\n  \
+             printf -- '---\\n---\\n' > my-bot/flows/main/02-count/STAGE.md\n  \
+             cp {wasm} my-bot/flows/main/02-count\n  \
+             lockgate run start ./my-bot/main 'What is a gate?' --script my-bot/sample/replies.json"
+        ),
+        ProjectKind::Provider => format!(
+            "Add it, and try it on a Chat Completions server:\n\n  \
+             lockgate plugin add {wasm} --name mine\n  \
+             lockgate intelligence set mine --provider mine --plugin mine --base-url URL --model MODEL\n  \
+             lockgate intelligence test mine"
+        ),
+    };
+    out.answer(json!({ "path": folder.to_string_lossy() }), || {
+        let needs = project.needs;
+        format!("Made a {name} in {source}. Build it, which needs {needs}:\n\n  {build}\n\n{next}")
+    })
+}
+
+fn install_python(home: &Home, out: &Out) -> Result<(), Error> {
+    let mut plugins = Plugins::of(home).map_err(Error::home)?;
+    let folder = tempfile::tempdir().map_err(Error::io)?;
+    let on_step = |step: &str| {
+        if !out.json {
+            out::note(step);
+        }
+    };
+    let wasm = build_python(folder.path(), on_step)
+        .map_err(|error| Error::dependency("build-failed", error))?;
+    for name in PYTHON_NAMES {
+        watching(out, |observer| plugins.add(&wasm, Some(name), observer)).map_err(invalid)?;
+    }
+    let Plugin { kind, sha256 } = &plugins.installed[PYTHON_NAMES[0]];
+    out.answer(row(PYTHON_NAMES[0], *kind, Some(sha256)), || {
+        format!(
+            "Added the interpreter plugins `python3` and `python` (SHA-256 {sha256}).\n\
+             They run the scripts that start with `#!/usr/bin/env python3`, and the shell can call them."
+        )
+    })
+}
+
+fn invalid(error: anyhow::Error) -> Error {
+    Error::request("plugin-invalid", format!("error: {error:#}"))
+}
+
 fn add(file: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
     let mut plugins = Plugins::of(home).map_err(Error::home)?;
     let count = plugins.installed.len();
-    let added = watching(out, |observer| plugins.add(file, name, observer));
-    let name =
-        added.map_err(|error| Error::request("plugin-invalid", format!("error: {error:#}")))?;
+    let name = watching(out, |observer| plugins.add(file, name, observer)).map_err(invalid)?;
     let Plugin { kind, sha256 } = &plugins.installed[&name];
     let verb = if plugins.installed.len() > count { "Added" } else { "Replaced" };
     let effect = match kind {
@@ -73,12 +168,13 @@ fn list(home: &Home, out: &Out) -> Result<(), Error> {
 }
 
 fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
-    let removed =
-        Plugins::of(home).and_then(|mut plugins| plugins.remove(name)).map_err(Error::home)?;
+    let removed = Plugins::remove(home, name).map_err(Error::home)?;
     let missing = || format!("No plugin `{name}` has been added. See `lockgate plugin list`.");
-    let Plugin { kind, sha256 } =
-        removed.ok_or_else(|| Error::nothing_found("plugin-missing", missing()))?;
-    out.answer(row(name, kind, Some(&sha256)), || {
+    let data = match removed.ok_or_else(|| Error::nothing_found("plugin-missing", missing()))? {
+        Some(Plugin { kind, sha256 }) => row(name, kind, Some(&sha256)),
+        None => json!({ "name": name, "kind": null, "builtIn": false, "sha256": null }),
+    };
+    out.answer(data, || {
         let intelligences = list_intelligences(home).unwrap_or_default().into_iter();
         let stranded = intelligences
             .filter(|row| row.plugin_is_missing && row.plugin.as_deref() == Some(name));

@@ -54,6 +54,15 @@ pub struct Plugins {
 
 impl Plugins {
     pub fn of(home: &Home) -> anyhow::Result<Self> {
+        Self::read(home, |name, path, error| {
+            bail!("{} is damaged ({error}); run `lockgate plugin remove {name}`", path.display())
+        })
+    }
+
+    fn read(
+        home: &Home,
+        mut on_damaged: impl FnMut(&str, &Path, serde_json::Error) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Self> {
         let mut plugins = Self { installed: BTreeMap::new(), home: home.clone() };
         let entries = match fs::read_dir(plugins.path("")) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(plugins),
@@ -65,10 +74,10 @@ impl Plugins {
             let Some(name) = file.strip_suffix(".json").filter(|name| is_name(name)) else {
                 continue;
             };
-            let plugin = serde_json::from_slice(&fs::read(&path)?).with_context(|| {
-                format!("{} is damaged; delete it, and add the plugin again", path.display())
-            })?;
-            plugins.installed.insert(name.into(), plugin);
+            match serde_json::from_slice(&fs::read(&path)?) {
+                Ok(plugin) => _ = plugins.installed.insert(name.into(), plugin),
+                Err(error) => on_damaged(name, &path, error)?,
+            }
         }
         Ok(plugins)
     }
@@ -137,11 +146,19 @@ impl Plugins {
         Ok(name.into())
     }
 
-    /// Returns `None` if no such plugin was added.
-    pub fn remove(&mut self, name: &str) -> anyhow::Result<Option<Plugin>> {
-        let Some(plugin) = self.installed.remove(name) else { return Ok(None) };
-        fs::remove_file(self.path(&format!("{name}.json")))?;
-        self.discard(&plugin);
+    /// Returns `None` if no such plugin was added, and `Some(None)` if its pin was damaged.
+    pub fn remove(home: &Home, name: &str) -> anyhow::Result<Option<Option<Plugin>>> {
+        let mut is_damaged = false;
+        let mut plugins = Self::read(home, |damaged, _, _| {
+            is_damaged |= damaged == name;
+            Ok(())
+        })?;
+        let plugin = plugins.installed.remove(name);
+        if plugin.is_none() && !is_damaged {
+            return Ok(None);
+        }
+        fs::remove_file(plugins.path(&format!("{name}.json")))?;
+        plugin.iter().for_each(|old| plugins.discard(old));
         Ok(Some(plugin))
     }
 

@@ -1,0 +1,1 @@
+../../../../../examples/gates/go/build.sh

@@ -1,0 +1,1 @@
+../../../../../examples/gates/go/main.go

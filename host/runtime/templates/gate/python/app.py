@@ -1,0 +1,1 @@
+../../../../../examples/gates/python/app.py

@@ -1,0 +1,1 @@
+../../../../../examples/gates/python/build.sh

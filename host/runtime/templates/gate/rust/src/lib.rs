@@ -1,0 +1,1 @@
+../../../../../../examples/gates/rust/src/lib.rs
