@@ -19,6 +19,7 @@ mod grants;
 mod hooks;
 mod hostile;
 mod isolation;
+mod languages;
 mod library;
 mod local_model;
 mod plan;

@@ -1,4 +1,6 @@
-//! `plugin add`, `list` and `remove`, and what each kind of plugin does.
+//! The `plugin` commands, and what each kind of plugin does.
+
+use std::path::Path;
 
 use serde_json::json;
 
@@ -123,5 +125,77 @@ fn what_cannot_be_a_plugin_is_refused_at_once() {
         let ran = add(&case, name, wasm);
         assert_has(ran.stderr, words);
         assert_eq!((ran.code, case.path("home").exists()), (2, false));
+    }
+}
+
+#[test]
+fn a_damaged_pin_can_be_removed() {
+    let case = Case::empty();
+    add(&case, "shout", SHOUT).ok();
+    case.file("home/plugins/x.json", "{").file("home/plugins/y.json", "");
+    assert_has(case.lockgate(&["plugin", "list"]).stderr, "run `lockgate plugin remove ");
+    assert_has(case.lockgate(&["plugin", "remove", "x"]).ok(), "x  removed");
+    assert_eq!(case.lockgate(&["plugin", "remove", "y", "--json"]).json()["data"]["name"], "y");
+    assert_has(case.lockgate(&["plugin", "list"]).ok(), "shout");
+}
+
+#[test]
+fn a_new_gate_is_the_example_with_all_of_the_sdk_and_the_interfaces() {
+    let root = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
+    let case = Case::empty();
+    for language in ["rust", "c", "go", "python", "js"] {
+        let ran = case.lockgate(&["plugin", "new", "gate", language, "--lang", language]);
+        assert_has(ran.ok(), format!("lockgate gate try ./{language}/gate.wasm"));
+        let mut written = files_under(&case.path(language));
+        assert!(written.remove(".gitignore").is_some() && written.contains_key("build.sh"));
+        for (path, bytes) in written {
+            let example = root.join("examples/gates").join(language).join(&path);
+            assert_eq!(std::fs::read(example).unwrap(), bytes, "{language}/{path}");
+        }
+    }
+    for (copy, source) in [("rust/sdk/src", "guests/sdk/src"), ("rust/sdk/wit", "wit")] {
+        assert!(files_under(&case.path(copy)) == files_under(&root.join(source)), "{copy}");
+    }
+    let manifests =
+        [include_str!("../guests/Cargo.toml"), include_str!("../guests/sdk/Cargo.toml")].concat();
+    for line in case.read("rust/sdk/Cargo.toml").lines().skip(1) {
+        assert_has(&manifests, line);
+    }
+}
+
+#[test]
+fn a_new_project_overwrites_nothing_and_needs_a_language_that_fits() {
+    let case = Case::empty();
+    case.file("my-stage/.gitignore", "mine");
+    case.lockgate(&["plugin", "new", "stage", "--lang", "c"]).ok();
+    case.file("my-stage/main.c", "edited");
+    let again = case.lockgate(&["plugin", "new", "stage", "--lang", "c"]);
+    assert_eq!(again.code, 2);
+    assert_has(again.stderr, "Name a new folder");
+    assert_eq!(
+        [case.read("my-stage/main.c"), case.read("my-stage/.gitignore")],
+        ["edited", "mine"]
+    );
+
+    let refused = case.lockgate(&["plugin", "new", "provider", "--lang", "go"]);
+    assert_eq!((refused.code, case.path("my-provider").exists()), (2, false));
+    assert_has(refused.stderr, "--lang rust or js");
+}
+
+#[test]
+fn installing_python_says_what_is_missing() {
+    let no_venv = "#!/bin/sh\n[ $1 = -c ] || { echo 'No module named venv'; exit 1; }";
+    let no_network = "#!/bin/sh\n[ $1 = -c ] || { /bin/mkdir -p .venv/bin; /bin/ln -s /bin/false .venv/bin/pip; }";
+    for (python3, words) in [
+        ("not a program", "needs Python 3.10 or later"),
+        (no_venv, "install python3-venv"),
+        (no_network, "check the network"),
+    ] {
+        let case = Case::empty();
+        let mut install =
+            case.file("bin/python3", python3).command(&["plugin", "install", "python3"]);
+        let ran = case.run(install.env("PATH", case.path("bin")));
+        assert_has(ran.stderr, words);
+        assert_eq!((ran.code, case.path("home").exists()), (4, false));
     }
 }

@@ -24,8 +24,8 @@ int main(int argc, char **argv) {
   const char *pwd = getenv("PWD");
   FILE *output = argc > 1 ? fopen(argv[1], "r") : NULL;
   struct dirent **entries = NULL;
-  int count = output && pwd && chdir(pwd) == 0 ? scandir(".", &entries, is_entry, NULL) : -1;
-  if (count < 0) {
+  int count = pwd && chdir(pwd) == 0 ? scandir(".", &entries, is_entry, alphasort) : -1;
+  if (!output || count < 0) {
     perror("The output or $PWD cannot be read");
     return FAULT;
   }

@@ -3,7 +3,10 @@
 import { getEnvironment } from "wasi:cli/environment@0.2.12";
 import { getDirectories } from "wasi:filesystem/preopens@0.2.12";
 
-const CHUNK_BYTES = 65536n;
+const CHUNK_BYTES = BigInt(65536);
+
+/** @type {ReturnType<typeof getDirectories> | undefined} The build has no slots, so ask later. */
+let slots;
 
 /** @param {string} name */
 export function variable(name) {
@@ -17,7 +20,8 @@ export function variable(name) {
  * @param {import("wasi:filesystem/types@0.2.12").OpenFlags} how
  */
 function open(path, how = {}) {
-  const slot = getDirectories().find(([, at]) => `${path}/`.startsWith(`${at}/`));
+  slots ??= getDirectories();
+  const slot = slots.find(([, at]) => `${path}/`.startsWith(`${at}/`));
   if (!slot) throw new Error(`${path} is in no slot`);
   const [folder, at] = slot;
   const access = how.create ? { write: true } : { read: true };
@@ -62,7 +66,7 @@ export function read(path) {
   return closing(open(path), (file) => {
     const decoder = new TextDecoder();
     let text = "";
-    for (let offset = 0n; ; ) {
+    for (let offset = BigInt(0); ; ) {
       const [bytes] = file.read(CHUNK_BYTES, offset);
       if (bytes.length === 0) return text + decoder.decode();
       text += decoder.decode(bytes, { stream: true });
@@ -78,7 +82,7 @@ export function read(path) {
 export function write(path, text) {
   const bytes = new TextEncoder().encode(text);
   closing(open(path, { create: true, truncate: true }), (file) => {
-    for (let offset = 0n; offset < bytes.length; ) {
+    for (let offset = BigInt(0); offset < bytes.length; ) {
       offset += file.write(bytes.subarray(Number(offset), Number(offset + CHUNK_BYTES)), offset);
     }
   });

@@ -8,6 +8,7 @@ import sys
 import warnings
 from pathlib import Path
 from types import CodeType, ModuleType
+from zoneinfo import ZoneInfoNotFoundError
 
 import ending
 import options
@@ -29,6 +30,9 @@ def run(words: list[str]) -> int:
             f"the sandbox has no module {error.name!r}. "
             "A script can import the standard library, and what is beside it in a skill.",
         )
+    except ZoneInfoNotFoundError as error:
+        report(error)
+        ending.fault(ending.NOT_FOUND, "the sandbox has no time zones. Use datetime.timezone.")
     except BaseException as error:
         report(error)
         return 1

@@ -12,7 +12,7 @@ from types import ModuleType
 ROOT = "/python"
 
 # They need a screen, a terminal or pip.
-LEFT_OUT = {"_pyrepl", "curses", "ensurepip", "idlelib", "tkinter", "turtledemo", "venv"}
+LEFT_OUT = {"curses", "ensurepip", "idlelib", "tkinter", "turtledemo", "venv"}
 
 # Ready in every call. Any other module is compiled when a script imports it.
 PRELOADED = """

@@ -1,5 +1,8 @@
 """WASI has no processes or threads. A gate that caught that error would give a false verdict."""
 
+import asyncio
+import concurrent.futures.thread  # It and asyncio must be imported before there is an `os.fork`.
+import multiprocessing
 import os
 import platform
 import subprocess
@@ -10,7 +13,7 @@ from typing import NoReturn
 import ending
 
 STARTERS = """
-    system popen fork forkpty posix_spawn posix_spawnp
+    system popen pipe fork forkpty posix_spawn posix_spawnp
     execl execle execlp execlpe execv execve execvp execvpe
     spawnl spawnle spawnlp spawnlpe spawnv spawnve spawnvp spawnvpe
 """
@@ -28,7 +31,13 @@ def forbid() -> None:
     platform.platform()
     for name in STARTERS.split():
         setattr(os, name, refusal(f"os.{name}"))
-    # The library calls this wherever it sees `os.fork`.
-    os.register_at_fork = lambda **_hooks: None
-    subprocess.Popen.__init__ = refusal("subprocess")  # type: ignore[method-assign]
-    threading.Thread.start = refusal("threading", "thread")  # type: ignore[method-assign]
+    for owner, method, refuse in (
+        (subprocess.Popen, "__init__", refusal("subprocess")),
+        (multiprocessing.process.BaseProcess, "start", refusal("multiprocessing")),
+        (concurrent.futures.ProcessPoolExecutor, "__init__", refusal("ProcessPoolExecutor")),
+        (threading.Thread, "start", refusal("threading", "thread")),
+    ):
+        setattr(owner, method, refuse)
+    # An event loop opens sockets only so that another thread can wake it.
+    for name in ("_make_self_pipe", "_close_self_pipe", "_write_to_self"):
+        setattr(asyncio.SelectorEventLoop, name, lambda _loop: None)

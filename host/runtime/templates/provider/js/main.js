@@ -97,8 +97,8 @@ function decode(text) {
     usage: usage && {
       input: BigInt(usage.prompt_tokens),
       output: BigInt(usage.completion_tokens),
-      cacheRead: 0n,
-      cacheWrite: 0n,
+      cacheRead: BigInt(0),
+      cacheWrite: BigInt(0),
     },
   };
 }
