@@ -56,7 +56,7 @@ export function list(path) {
   const listing = closing(open(path, { directory: true }), (folder) => folder.readDirectory());
   return closing(listing, () => {
     const names = [];
-    for (let entry; (entry = listing.readDirectoryEntry()); ) names.push(entry.name);
+    for (let entry; (entry = listing.readDirectoryEntry());) names.push(entry.name);
     return names.sort();
   });
 }
@@ -66,7 +66,7 @@ export function read(path) {
   return closing(open(path), (file) => {
     const decoder = new TextDecoder();
     let text = "";
-    for (let offset = BigInt(0); ; ) {
+    for (let offset = BigInt(0); ;) {
       const [bytes] = file.read(CHUNK_BYTES, offset);
       if (bytes.length === 0) return text + decoder.decode();
       text += decoder.decode(bytes, { stream: true });
@@ -82,7 +82,7 @@ export function read(path) {
 export function write(path, text) {
   const bytes = new TextEncoder().encode(text);
   closing(open(path, { create: true, truncate: true }), (file) => {
-    for (let offset = BigInt(0); offset < bytes.length; ) {
+    for (let offset = BigInt(0); offset < bytes.length;) {
       offset += file.write(bytes.subarray(Number(offset), Number(offset + CHUNK_BYTES)), offset);
     }
   });

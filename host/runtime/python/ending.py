@@ -41,6 +41,6 @@ def finish(code: int) -> NoReturn:
 
 def flush() -> None:
     files = [found for found in gc.get_objects() if issubclass(type(found), io.IOBase)]
-    for file in (*files, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+    for file in (*files, sys.stdout, sys.stderr):
         with suppress(Exception):
             file.flush()

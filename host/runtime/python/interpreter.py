@@ -9,11 +9,12 @@ import os
 import random
 import sys
 
+from wit_world import exports
+
 import ending
 import launch
 import library
 import processes
-from wit_world import exports
 
 
 class Run(exports.Run):

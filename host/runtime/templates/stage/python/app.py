@@ -11,7 +11,7 @@ BLOCKED = 75
 
 
 class Run(exports.Run):
-    # An exception is a fault, and so is sys.exit.
+    # An exception is a fault. sys.exit would turn every failing code into 1.
     def run(self) -> None:
         words = sum(len(file.read_bytes().split()) for file in Path(os.environ["INPUT"]).iterdir())
         if words == 0:
