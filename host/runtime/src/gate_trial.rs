@@ -66,7 +66,8 @@ impl GateTrial {
         };
         let job = check(invocation, &home, Purpose::ScriptedRun).map_err(refused)?;
         let not_a_gate = Fault::new(Code::RequestInvalid, &typed, "No flow can reach that gate.");
-        let (flow, node, gate) = find(&job, &path).ok_or_else(|| refused(vec![not_a_gate]))?;
+        let (flow, node, mut gate) = find(&job, &path).ok_or_else(|| refused(vec![not_a_gate]))?;
+        gate.path = typed.clone();
 
         let one = |fault| refused(vec![fault]);
         let (settings, plugins) = (Settings::read(&home).map_err(one)?, Plugins::of(&home)?);
@@ -75,10 +76,7 @@ impl GateTrial {
         let (granted, budget) = (granted.map_err(one)?, Budget::new(limits.over(settings.limits)));
         let guests = Guests::for_programs([&gate], plugins, &home, budget.compile_time, &*observer);
         let prepared = Prepared {
-            guests: guests.map_err(|error| match error {
-                StartError::Refused(faults) => refused(faults),
-                error => error,
-            })?,
+            guests: guests?,
             directories: Directories::open(&job, &home, &granted.revealed).map_err(one)?,
             request: Request { bytes: Vec::new(), extension: "txt".into(), via: "argument" },
             models: Models::Real(Default::default()),

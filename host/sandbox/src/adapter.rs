@@ -10,6 +10,7 @@ use wasm_encoder::{EntityType, ImportSection, RawSection};
 use wasmparser::{ImportSectionReader, Parser, Payload, TypeRef, Validator};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
+use crate::go_heap;
 use crate::load::LoadError;
 
 const EXIT_INTERFACE: &str = "wasi:cli/exit@0.2.12";
@@ -25,6 +26,8 @@ pub(crate) fn to_component(module: &[u8]) -> Result<Vec<u8>, LoadError> {
 }
 
 fn adapt(module: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let roomier = go_heap::make_room(module)?;
+    let module = roomier.as_deref().unwrap_or(module);
     let mut rebuilt = wasm_encoder::Module::new();
     for payload in Parser::new(0).parse_all(module) {
         match payload? {

@@ -13,6 +13,7 @@ mod cache;
 mod call;
 mod capture;
 mod clock;
+mod go_heap;
 mod guest;
 mod http;
 mod imports;
