@@ -1,6 +1,8 @@
 //! `cargo xtask build-guests` rebuilds the committed components whose sources have changed.
 //! `cargo xtask check-guests` fails if there are any.
 
+mod bashkit;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -63,7 +65,7 @@ fn stamp(name: &str, committed: &str) -> Result<String> {
             let path = entry?.into_path();
             if path
                 .extension()
-                .is_some_and(|e| ["rs", "wit", "toml", "lock"].iter().any(|x| e == *x))
+                .is_some_and(|e| ["rs", "wit", "toml", "lock", "patch"].iter().any(|x| e == *x))
             {
                 sources.update(path.to_string_lossy().as_bytes());
                 sources.update(Sha256::digest(fs::read(path)?));
@@ -94,9 +96,17 @@ fn build_stale() -> Result<()> {
 fn build(name: &str, target_dir: &Path) -> Result<Vec<u8>> {
     let package = name.rsplit('/').next().unwrap_or(name);
     // The builder's paths must stay out of the components' panic messages.
-    let registries = registries()?;
+    let mut registries = registries()?;
+    let mut cargo = Command::new("cargo");
+    if name == "shell" {
+        let patched = target_dir.join("patched");
+        let copy = bashkit::patched(&registries, &patched)?;
+        // Unlike `[patch]`, this leaves the lock file alone.
+        cargo.arg("--config").arg(format!("paths=[{copy:?}]"));
+        registries.push(patched.display().to_string());
+    }
     let flags = registries.iter().map(|path| format!("--remap-path-prefix={path}=/crates"));
-    run(Command::new("cargo")
+    run(cargo
         .current_dir("guests")
         .args(["build", "--release", "--target", TARGET, "--package", package])
         .env("CARGO_TARGET_DIR", target_dir)
