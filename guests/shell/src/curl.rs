@@ -7,7 +7,7 @@ use clap::Parser;
 use lockgate_sdk::http::{self, Response};
 use url::Url;
 
-use crate::session::CANNOT_RUN;
+use crate::fault;
 
 const MAX_REDIRECTS: usize = 20;
 
@@ -86,8 +86,7 @@ impl Command for Curl {
 
 /// An option that this curl lacks must not pass for a request that failed.
 fn unsupported(problem: &str) -> ! {
-    eprintln!("The sandbox's curl cannot do that: {}", problem.lines().next().unwrap_or_default());
-    lockgate_sdk::exit(CANNOT_RUN)
+    fault::unsupported("curl", problem)
 }
 
 async fn transfer(

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use bashkit::{DirEntry, FileType, FsBackend, Metadata, Result, async_trait};
 
-use crate::script::{runnable, shebang_options};
+use crate::fault;
 
 /// bashkit knows it in a redirection, but not as a command's argument.
 const NULL: &str = "/dev/null";
@@ -23,12 +23,10 @@ pub struct SlotFs {
 #[async_trait]
 impl FsBackend for SlotFs {
     async fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        let bytes = if path == NULL { Vec::new() } else { fs::read(path)? };
-        // bashkit runs a script that another calls as it reads it, ignoring the shebang's options.
-        Ok(match shebang_options(&bytes).filter(|_| path.starts_with("/skills")) {
-            Some(options) => runnable(&bytes, &options).into_bytes(),
-            None => bytes,
-        })
+        if path == "/dev/urandom" || path == "/dev/random" {
+            fault::unsupported("shell", &format!("there is no {}; use $RANDOM", path.display()));
+        }
+        Ok(if path == NULL { Vec::new() } else { fs::read(path)? })
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {

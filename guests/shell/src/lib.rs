@@ -1,10 +1,13 @@
 //! The shell: the agent's `bash` tool, and the interpreter for `sh` and `bash` scripts.
 
 mod audit;
-mod commands;
+mod bc;
+mod complaints;
 mod curl;
+mod diff;
+mod fault;
 mod fs;
-mod notices;
+mod programs;
 mod script;
 mod session;
 mod tool;

@@ -10,17 +10,35 @@ use bashkit::{
     Bash, BashBuilder, Error, ExecOptions, ExecutionLimits, MemoryLimits, PosixFs, SessionLimits,
 };
 
-use crate::commands::{Seq, Sleep, Yes};
+use crate::bc::Bc;
 use crate::curl::Curl;
+use crate::diff::Diff;
+use crate::fault::{CANNOT_RUN, stop};
 use crate::fs::SlotFs;
-use crate::notices;
+use crate::{complaints, programs};
 
-// The exit codes that the host takes as a fault and never as a verdict.
-pub const CANNOT_RUN: u8 = 126;
-pub const NOT_FOUND: u8 = 127;
+/// Commands of bashkit's that do not do what the programs of those names do, so that a gate would
+/// take their answer for the real one.
+const LOOKALIKES: &str = "assert csv dotenv file glob http json log make openssl parallel retry \
+    semver template tomlq unzip verify watch wget zip";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caller {
+    /// A gate, a hook or a program stage, whose exit code is a verdict.
+    Script,
+    /// The `bash` tool.
+    Agent,
+}
+
+pub fn is_kept(command: &str) -> bool {
+    !LOOKALIKES.split(' ').any(|name| name == command)
+}
 
 /// A shell whose limits are the host's. bashkit's own would give wrong answers.
-pub fn builder() -> BashBuilder {
+pub fn builder(caller: Caller) -> BashBuilder {
+    std::panic::set_hook(Box::new(|panic| {
+        stop(CANNOT_RUN, panic.payload_as_str().unwrap_or("The shell failed."))
+    }));
     let is_searching = Arc::new(AtomicBool::new(false));
     let mut builder = Bash::builder()
         .fs(Arc::new(PosixFs::new(SlotFs { is_searching: is_searching.clone() })))
@@ -29,20 +47,22 @@ pub fn builder() -> BashBuilder {
                 .store(["grep", "egrep", "fgrep", "rg"].contains(&tool.name.as_str()), Relaxed);
             HookAction::Continue(tool)
         }))
+        .on_error(Box::new(move |error| {
+            complaints::judge(&error.message, caller);
+            HookAction::Continue(error)
+        }))
         .cwd(std::env::var("PWD").unwrap_or_else(|_| "/".into()))
         .limits(lifted_limits())
         .session_limits(SessionLimits::unlimited())
         .memory_limits(MemoryLimits::unlimited())
         .command("curl", Curl)
-        .command("seq", Seq)
-        .command("sleep", Sleep)
-        .command("yes", Yes)
-        // bashkit's own have no network, and a gate would take their failure for an answer.
-        .builtin_filter(|name| !["wget", "http"].contains(&name));
+        .builtin("bc", Box::new(Bc))
+        .builtin("diff", Box::new(Diff))
+        .builtin_filter(is_kept);
     for (name, value) in std::env::vars() {
         builder = builder.env(name, value);
     }
-    builder
+    programs::add(builder, caller)
 }
 
 fn lifted_limits() -> ExecutionLimits {
@@ -59,6 +79,10 @@ fn lifted_limits() -> ExecutionLimits {
         max_stderr_bytes: usize::MAX,
         max_word_split_fields: usize::MAX,
         max_word_split_bytes: usize::MAX,
+        max_function_depth: usize::MAX,
+        max_subst_depth: usize::MAX,
+        max_subshell_depth: usize::MAX,
+        max_background_jobs: usize::MAX,
         ..ExecutionLimits::cli()
     }
 }
@@ -77,12 +101,9 @@ pub fn run(
         copy(bytes);
     };
     let stream = print.clone();
-    let options = options.streaming(Box::new(move |stdout, stderr| {
+    let options = options.stdin("").streaming(Box::new(move |stdout, stderr| {
         stream(stdout.as_bytes());
         stream(stderr.as_bytes());
-        if stderr.text_lossy().lines().any(notices::is_cap) {
-            lockgate_sdk::exit(CANNOT_RUN);
-        }
     }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let runtime = runtime.expect("a runtime without threads needs nothing from the host");

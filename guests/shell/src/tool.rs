@@ -3,16 +3,15 @@
 use std::sync::{Arc, Mutex};
 
 use bashkit::ExecOptions;
+use lockgate_sdk::programs;
 use lockgate_sdk::tool::{Guest, ToolSpec};
 use lockgate_sdk::tools::{MAX_BYTES, MAX_LINES, parse, spec};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::Shell;
-use crate::session::{self, CANNOT_RUN, NOT_FOUND};
-
-const DESCRIPTION: &str = "Run a command in a fresh bash, in $PWD. It has the usual file and text \
-    tools (grep, sed, awk, jq, sort, diff, find, tar) but no network, git, compiler or other program.";
+use crate::fault::{CANNOT_RUN, NOT_FOUND};
+use crate::session::{self, Caller};
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -25,14 +24,16 @@ impl Guest for Shell {
             "command": { "type": "string" },
             "timeout": { "type": "number", "description": "In seconds" },
         });
-        vec![spec("bash", DESCRIPTION, properties, &["command"])]
+        vec![spec("bash", &description(), properties, &["command"])]
     }
 
     fn call(_name: String, arguments: String) -> Result<String, String> {
         let Arguments { command } = parse(&arguments)?;
         let printed = Arc::new(Mutex::new(Vec::new()));
         let sink = printed.clone();
-        let code = session::run(session::builder(), &command, ExecOptions::new(), move |bytes| {
+        // An interpreter may trust the agent's own folders, as a gate's must not.
+        let builder = session::builder(Caller::Agent).env("LOCKGATE_AGENT", "1");
+        let code = session::run(builder, &command, ExecOptions::new(), move |bytes| {
             sink.lock().expect("there is one thread").extend_from_slice(bytes);
         });
         let shown = tail(&String::from_utf8_lossy(&printed.lock().expect("there is one thread")));
@@ -43,6 +44,15 @@ impl Guest for Shell {
             code => Ok(format!("{shown}[Exit code {code}.]")),
         }
     }
+}
+
+fn description() -> String {
+    let added: String = programs::interpreters().iter().map(|name| format!("{name}, ")).collect();
+    format!(
+        "Run a command in a fresh bash, in $PWD. It has {added}grep, rg, sed, awk, jq, diff, patch, \
+        find, xargs, tar, bc and coreutils, and runs .wasm files. It has no network, git, compiler \
+        or other program."
+    )
 }
 
 /// The end of `text`, where errors and totals are.
