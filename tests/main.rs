@@ -4,6 +4,7 @@ mod support;
 
 mod anthropic;
 mod assembly_check;
+mod bash_answers;
 mod budgets;
 mod changes;
 mod checks;

@@ -8,6 +8,18 @@ fn program(script: &str) -> Ran {
     Case::new().in_stage("stage", script).start(json!([]))
 }
 
+/// Runs a gate that passes however `script` ends, and hides all that it prints.
+fn hidden(script: &str) -> Ran {
+    Case::new().sh("gate", &format!("{{ {script}\n}} > /dev/null 2>&1 || true")).start(writes("x"))
+}
+
+/// A case with the probe as the interpreter `probe`, and as `probe.wasm` in the folder `repo`.
+fn with_probe() -> Case {
+    let case = Case::new();
+    case.file("repo/probe.wasm", PROBE).lockgate(&["plugin", "add", "repo/probe.wasm"]).ok();
+    case
+}
+
 #[test]
 fn the_usual_shebangs_work_with_their_options_and_with_crlf() {
     for shebang in ["#!/bin/sh", "#!/bin/bash", "#!/usr/bin/env bash", "#! /usr/bin/env -S bash -u"]
@@ -25,12 +37,63 @@ fn long_work_is_not_cut_short() {
         i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; echo $i >> $OUTPUT";
     assert_eq!(program(script).ok(), "300000\n20000\n");
     assert_eq!(program("#!/bin/sh\nyes | head -20000 | wc -l > $OUTPUT").ok(), "20000\n");
-    let capped = program("#!/bin/sh\nseq 1 300000 | expand | wc -l > $OUTPUT");
-    assert_has(capped.ended(2, "fault"), "limit");
-    assert_has(
-        program("#!/bin/sh\nseq -w 1 300000 2>/dev/null | wc -l > $OUTPUT").ended(2, "fault"),
-        "limit",
-    );
+}
+
+#[test]
+fn a_limit_that_stays_is_a_fault_wherever_stderr_goes() {
+    for (script, words) in [
+        ("printf %2000000s x", "limit"),
+        ("awk 'BEGIN { system(\"true\"); printf \"%2000000s\", 1 }'", "limit"),
+        ("printf '[%.0s' {1..110} > f; printf ']%.0s' {1..110} >> f; jq . f", "limit"),
+        ("cat /dev/zero", "/dev/zero"),
+        ("f() { f; }; f", "stack"),
+    ] {
+        assert_has(hidden(script).ended(2, "fault"), words);
+    }
+}
+
+#[test]
+fn what_the_shell_cannot_do_is_a_fault_wherever_stderr_goes() {
+    for (script, words) in [
+        ("tail -z $1", "tail"),
+        ("ls -S", "ls"),
+        ("cp -t $TMP $1", "cp"),
+        ("diff -y $1 $1", "diff"),
+        ("echo 'sqrt(2)' | bc", "bc"),
+        ("grep -P '(a(?1))' $1", "grep"),
+        ("jq -n 'INDEX(1; .)'", "INDEX"),
+        ("awk '{ print |& \"cat\" }' $1", "awk"),
+        ("sed 'e date' $1", "sed"),
+        ("date -d 'Jan 5 2024'", "date"),
+        ("head -c 8 /dev/urandom", "urandom"),
+        ("unzip -t $1", "unzip: command not found"),
+        ("eval 'if'", "syntax error"),
+        ("bash -c 'if'", "syntax error"),
+        ("printf 'true\\nif' > s; ./s", "syntax error"),
+    ] {
+        assert_has(hidden(script).ended(2, "fault"), words);
+    }
+    let ran = Case::new().start(json!([bash("ls -S; echo went on > $OUTPUT"), "done"]));
+    assert_eq!(ran.ok(), "went on\n");
+}
+
+#[test]
+fn a_scripts_own_words_are_not_taken_for_the_shells() {
+    hidden(
+        "echo 'awk: limit exceeded' >&2; cat unsupported; date -d 2024-13-01\n\
+        jq -n 'error(\"too large\")'; awk 'BEGIN { print \"error: unsupported\" > \"/dev/stderr\" }'",
+    )
+    .ok();
+}
+
+#[test]
+fn text_that_is_not_utf8_is_never_changed_in_silence() {
+    for command in ["sort", "uniq", "awk 1", "cut -f1", "sed p", "rev", "paste", "nl"] {
+        for input in ["f", "< f"] {
+            let ran = hidden(&format!("printf 'caf\\351\\n' > f; {command} {input}"));
+            assert_has(ran.ended(2, "fault"), "not UTF-8");
+        }
+    }
 }
 
 #[test]
@@ -41,6 +104,7 @@ fn a_missing_command_or_bad_syntax_is_a_fault_and_never_a_verdict() {
     }
     Case::new().sh("gate", "! wget -q x").start(writes("x")).ended(2, "fault");
     Case::new().sh("gate", "if true; then").start(writes("x")).ended(2, "fault");
+    Case::new().sh("gate", "true\nif true; then").start(writes("x")).ended(2, "fault");
     Case::new().sh("gate", "! command -v pytest").start(writes("x")).ok();
 }
 
@@ -75,14 +139,19 @@ fn a_skills_script_can_be_run() {
 
 #[test]
 fn a_missing_or_foreign_program_named_by_its_path_is_a_fault_too() {
-    let foreign = "printf '#!/usr/bin/env python3\\nprint(1)' > lint.py; ./lint.py";
-    for script in [
-        "/usr/bin/python3 x 2>&1 || true",
-        "./lint | grep -q E || true",
-        "! command pytest",
-        foreign,
+    for (script, words) in [
+        ("/usr/bin/python3 x", "lockgate plugin install python3"),
+        ("./lint | grep -q E", "/workspace/lint: command not found"),
+        ("command pytest", "pytest"),
+        ("echo a | xargs pytest", "pytest"),
+        ("find . -maxdepth 0 -exec pytest {} +", "pytest"),
+        ("awk 'BEGIN { system(\"pytest\") }'", "pytest"),
+        ("bash lint.sh", "lint.sh"),
+        (". ./lib.sh", "lib.sh"),
+        ("printf '#!/usr/bin/env ruby\\ntrue' > lint; ./lint", "ruby: command not found"),
+        ("printf '\\177ELF\\0' > lint; PATH=.:$PATH lint", "lint: command not found"),
     ] {
-        Case::new().sh("gate", script).start(writes("x")).ended(2, "fault");
+        assert_has(hidden(script).ended(2, "fault"), words);
     }
     let own_business = "cat < ./missing; echo 'find: rate limit exceeded' >&2; exit 75";
     Case::new().sh("gate", own_business).start(writes("x")).ended(1, "blocked");
@@ -99,4 +168,78 @@ fn a_skills_script_keeps_its_shebang_options_and_may_have_crlf() {
     case.in_stage("gate", "#!/bin/bash --\n$SKILLS/s/check $1");
     case.start(writes("bad")).ended(1, "exhausted");
     case.start(writes("good")).ok();
+}
+
+#[test]
+fn a_script_in_the_workspace_may_have_crlf_however_it_is_called() {
+    let case = Case::new();
+    case.file("repo/s", "#!/bin/sh\r\nif true; then\r\n  echo $1\r\nfi\r\n");
+    case.sh("stage", "{ ./s a; bash s b; . ./s c; PATH=$PWD:$PATH s d; } > $OUTPUT");
+    assert_eq!(case.start_with("go", json!([]), &["--in", "repo"]).ok(), "a\nb\nc\nd\n");
+}
+
+#[test]
+fn an_interpreter_or_a_wasm_file_can_be_called_in_the_usual_ways() {
+    let case = with_probe();
+    case.file("repo/script", "#!/usr/bin/env probe\r\n");
+    case.sh(
+        "stage",
+        "{ probe -c 'a b'; /usr/bin/probe b; env probe c; echo d | xargs probe; command probe e\n\
+        ./script f; ./probe.wasm g | tr g G; PATH=$PWD probe.wasm h; command -v probe\n\
+        seq 2 | while read -r n; do probe $n; done; } > $OUTPUT",
+    );
+    let ran = case.start_with("args", json!([]), &["--in", "repo"]);
+    let wanted = r#"["-c", "a b"] ["b"] ["c"] ["d"] ["e"] ["./script", "f"] ["G"] ["h"] "#;
+    assert_eq!(ran.ok().replace('\n', " "), format!(r#"{wanted}/usr/bin/probe ["1"] ["2"] "#));
+}
+
+#[test]
+fn a_called_program_has_its_callers_rights_folder_and_variables() {
+    let case = with_probe();
+    case.file("repo/sub/a", "inside").file("repo/.env", "CANARY");
+    // An interpreter is told its folder by `$PWD`, and the probe does not go there.
+    for (program, file) in [("probe", "/workspace/sub/a"), ("../probe.wasm", "a")] {
+        let request =
+            format!("read {file}\nread /workspace/.env\nwrite /output/work.txt changed\nenv");
+        case.sh("gate", &format!("cd sub; hidden=1; export A=1; B=2 {program}"));
+        let replies = json!([bash(&format!("cd sub; {program}")), "done"]);
+        let ran = case.start_with(&request, replies, &["--in", "repo"]);
+        assert_eq!(ran.ok(), "changed");
+        let (agent, gate) = (&ran.said("tool")[0], ran.read("stages/01-work/1/1/checks/gate.txt"));
+        for printed in [agent, &gate] {
+            assert_has(printed, "a: ok \"inside\"\nread /workspace/.env: failed");
+            assert_has(printed, "\nPWD=/workspace/sub\n");
+        }
+        assert_has(agent, "LOCKGATE_AGENT=1");
+        assert_has(&gate, "changed: failed");
+        assert_has(&gate, "A=1\nB=2\n");
+        assert!(!gate.contains("LOCKGATE_AGENT") && !gate.contains("hidden"), "{gate}");
+    }
+}
+
+#[test]
+fn a_program_that_cannot_do_its_work_is_a_fault_for_a_gate_and_a_code_for_the_agent() {
+    let case = with_probe();
+    case.file("repo/broken.wasm", b"\0asm broken");
+    let start = |request, replies| case.start_with(request, replies, &["--in", "repo"]);
+    case.sh("gate", "probe; test $? = 3");
+    start("exit 3", writes("x")).ok();
+    case.sh("gate", "probe 2> /dev/null || true");
+    assert_has(start("exit 127", writes("x")).ended(2, "fault"), "probe exited 127");
+    start("panic", writes("x")).ended(2, "fault");
+    case.sh("gate", "./broken.wasm 2> /dev/null || true");
+    assert_has(start("go", writes("x")).ended(2, "fault"), "broken.wasm");
+
+    case.sh("gate", "true");
+    let script = "for p in probe ./broken.wasm python3; do $p; echo $?; done > $OUTPUT";
+    let ran = start("exit 127", json!([bash(script), "done"]));
+    assert_eq!(ran.ok(), "127\n126\n127\n");
+    assert_has(&ran.said("tool")[0], "lockgate plugin install python3");
+}
+
+#[test]
+fn the_tools_description_names_the_added_interpreters() {
+    let server = Server::new([Answer::write("x"), Answer::text("done")]);
+    server.start(&with_probe(), "go").ok();
+    assert_has(server.bodies()[0]["tools"].to_string(), "It has probe, grep,");
 }
