@@ -19,6 +19,7 @@ mod gemini;
 mod grants;
 mod hooks;
 mod hostile;
+mod https;
 mod isolation;
 mod library;
 mod local_model;
