@@ -63,6 +63,7 @@ fn what_the_shell_cannot_do_is_a_fault_wherever_stderr_goes() {
         ("grep -P '(a(?1))' $1", "grep"),
         ("jq -n 'INDEX(1; .)'", "INDEX"),
         ("awk '{ print |& \"cat\" }' $1", "awk"),
+        ("gawk '{' $1", "awk"),
         ("sed 'e date' $1", "sed"),
         ("date -d 'Jan 5 2024'", "date"),
         ("head -c 8 /dev/urandom", "urandom"),
@@ -88,7 +89,7 @@ fn a_scripts_own_words_are_not_taken_for_the_shells() {
 
 #[test]
 fn text_that_is_not_utf8_is_never_changed_in_silence() {
-    for command in ["sort", "uniq", "awk 1", "cut -f1", "sed p", "rev", "paste", "nl"] {
+    for command in ["sort", "uniq", "awk 1", "gawk 1", "cut -f1", "sed p", "rev", "paste", "nl"] {
         for input in ["f", "< f"] {
             let ran = hidden(&format!("printf 'caf\\351\\n' > f; {command} {input}"));
             assert_has(ran.ended(2, "fault"), "not UTF-8");

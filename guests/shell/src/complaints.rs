@@ -42,6 +42,12 @@ pub fn judge(report: &str, caller: Caller) {
     if command == "syntax" && caller == Caller::Script {
         stop(CANNOT_RUN, complaint);
     }
+    let command = match command {
+        "egrep" | "fgrep" => "grep",
+        "gawk" | "mawk" | "nawk" => "awk",
+        "gunzip" if complaint.starts_with("gzip: ") => "gzip",
+        other => other,
+    };
     for line in complaint.lines() {
         let Some(words) = own_words(command, line) else { continue };
         if LIMITS.iter().any(|limit| words.contains(limit)) {
@@ -56,11 +62,6 @@ pub fn judge(report: &str, caller: Caller) {
 
 /// The line in lower case, unless it only repeats a script's message or a file's name.
 fn own_words(command: &str, line: &str) -> Option<String> {
-    let command = match command {
-        "egrep" | "fgrep" => "grep",
-        "gunzip" | "zcat" if line.starts_with("gzip: ") => "gzip",
-        other => other,
-    };
     let line = line.strip_prefix("bash: ").unwrap_or(line);
     // That is how clap starts a line, but awk and jq print what their programs say.
     let of_clap = line.strip_prefix("error: ").filter(|_| !matches!(command, "awk" | "jq"));
