@@ -28,6 +28,7 @@ fn the_interpreter_is_installed_and_runs_scripts_as_cpython_does() {
     nothing_is_frozen(&case);
     only_the_agent_imports_what_it_wrote(&case);
     hooks_gates_and_skills_work_in_a_run(&case);
+    the_shell_calls_it(&case);
 }
 
 /// The verdict of a gate that starts with `#!/usr/bin/env -S COMMAND`, and what it printed.
@@ -138,4 +139,12 @@ fn hooks_gates_and_skills_work_in_a_run(case: &Case) {
     assert_eq!(ran.ok(), "please");
     assert_has(&ran.said("tool")[0], "kept");
     assert_has(ran.said("user").pop().unwrap(), "Say please.");
+}
+
+fn the_shell_calls_it(case: &Case) {
+    case.in_stage("gate.py", "#!/bin/sh\npython3 -c 'import mine' || exit 1");
+    let work = "echo 'WORD = 6' > mine.py; echo 7 | python3 -c 'import mine; print(mine.WORD * int(input()))'";
+    let ran = case.start(json!([bash(work), write("x"), "done"]));
+    assert_has(&ran.said("tool")[0], "42");
+    assert_has(ran.ended(2, "fault"), "no module 'mine'");
 }
