@@ -12,7 +12,7 @@ use crate::budget::Budget;
 use crate::guests::{objection, programs};
 use crate::home::Home;
 use crate::log::Observer;
-use crate::plugins::Plugins;
+use crate::plugins::{PluginKind, Plugins};
 use crate::settings::Settings;
 
 const READING_TIME: Duration = Duration::from_secs(10);
@@ -61,6 +61,9 @@ impl Audit {
                     needs.runs_on = interpreter.clone();
                     if needs.problem.is_none() && !plugins.installed.contains_key(interpreter) {
                         needs.read_commands(program, &sandbox, home, observer).await?;
+                        needs
+                            .lacking_commands
+                            .retain(|name| !plugins.has(name, PluginKind::Interpreter));
                     }
                 }
             }
