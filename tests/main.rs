@@ -4,6 +4,7 @@ mod support;
 
 mod anthropic;
 mod assembly_check;
+mod bash_answers;
 mod budgets;
 mod changes;
 mod checks;
@@ -21,6 +22,7 @@ mod hostile;
 mod https;
 mod isolation;
 mod killed;
+mod languages;
 mod library;
 mod listing;
 mod local_model;

@@ -1,7 +1,7 @@
 //! `run resume`.
 
 use clap::Args;
-use lockgate_record::{HostPaths, Run};
+use lockgate_record::{Cause, Ending, HostPaths, Run, Summary};
 use lockgate_runtime::{Home, Resume};
 
 use super::start::{Conduct, conduct};
@@ -36,38 +36,37 @@ pub fn resume(args: ResumeArgs, home: Home, out: &Out) -> Result<u8, Error> {
 
 /// The command that resumes `run`, with the directories and the grants that it had.
 pub fn resume_command(run: &Run) -> String {
-    let is_in_a_home =
-        run.folder.parent().is_some_and(|runs| runs.with_file_name("installation.json").exists());
-    let name = if is_in_a_home { run.id.clone() } else { run.folder.to_string_lossy().into() };
-    let mut words: Vec<String> = ["lockgate", "run", "resume", &name].map(Into::into).into();
-    if let Ok(Some(HostPaths { workspace, slots, .. })) = HostPaths::of(&run.folder) {
-        let paths = workspace.map(|path| ("in".into(), path)).into_iter().chain(slots);
-        words.extend(paths.flat_map(|(name, path)| [format!("--{name}"), path]));
-    }
-    // A stranger's run does not get to suggest grants.
-    let given = run.summary.start.iter().filter(|_| is_in_a_home).flat_map(|start| &start.given);
-    words.extend(
-        given
-            .flat_map(|given| &given.grants)
-            .flat_map(|grant| [grant.flag.clone(), grant.value.clone()]),
-    );
-    // Every stage passed, so the same stages would be carried to the same end.
-    let all_passed = run
-        .summary
-        .stages
-        .iter()
-        .all(|stage| stage.ending.as_ref().is_some_and(|ending| ending.exit == 0));
-    let is_rejected = run
-        .summary
-        .ending
-        .as_ref()
-        .is_some_and(|ending| ending.cause == lockgate_record::Cause::Rejected);
-    if let Some(last) = run.summary.stages.last().filter(|_| {
-        all_passed && is_rejected && run.summary.calls.iter().all(|(_, call)| call.exit == Some(0))
-    }) {
-        words.extend(
-            ["--from", last.at.stage.split('/').next().unwrap_or_default()].map(Into::into),
-        );
-    }
-    out::one_line(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
+    let installation = run.folder.parent().map(|runs| runs.with_file_name("installation.json"));
+    // A run from elsewhere may be a stranger's, who does not get to suggest paths or grants.
+    let (name, flags) = match installation.is_some_and(|file| file.exists()) {
+        true => (run.id.clone(), flags_of(run)),
+        false => (run.folder.to_string_lossy().into(), Vec::new()),
+    };
+    let from = entry_to_redo(run).map(|entry| ["--from".into(), entry.into()]);
+    let flags = flags.iter().chain(&from).flatten().map(String::as_str);
+    let words = ["lockgate", "run", "resume", &name].into_iter().chain(flags);
+    out::one_line(&shlex::try_join(words).unwrap_or_default())
+}
+
+fn flags_of(run: &Run) -> Vec<[String; 2]> {
+    let paths = HostPaths::of(&run.folder).ok().flatten().into_iter();
+    let paths = paths.flat_map(|paths| {
+        paths.workspace.map(|path| ("in".into(), path)).into_iter().chain(paths.slots)
+    });
+    let grants =
+        run.summary.start.iter().flat_map(|start| &start.given).flat_map(|given| &given.grants);
+    let grants = grants.map(|grant| [grant.flag.clone(), grant.value.clone()]);
+    paths.map(|(name, path)| [format!("--{name}"), path]).chain(grants).collect()
+}
+
+/// If a loop or a fan-out's list failed though every stage passed, the same stages would be carried
+/// to the same end. This is the root entry to do again instead.
+fn entry_to_redo(run: &Run) -> Option<&str> {
+    let Summary { ending, stages, calls, .. } = &run.summary;
+    let all_passed = stages.iter().all(|stage| stage.ending == Some(Ending::SUCCESS))
+        && calls.iter().all(|(_, call)| call.via.is_none() || call.exit == Some(0));
+    let last = stages
+        .last()
+        .filter(|_| all_passed && ending.iter().any(|ending| ending.cause == Cause::Rejected))?;
+    last.at.stage.split('/').next()
 }
