@@ -197,3 +197,59 @@ fn the_commands_of_the_ci_manual_work_on_an_exported_run() {
     assert_has(case.read("junit.xml"), r#"tests="1" failures="0""#);
     assert_has(case.read("report-one.html"), "Be good.");
 }
+
+#[test]
+fn the_same_failure_at_another_stage_is_a_difference() {
+    let case = Case::new();
+    case.sh("stage", "exit 3").start(json!([])).ended(1, "rejected");
+    case.program("flows/main/00-new", "exit 3");
+    assert_has(
+        replay(&case, &["--against", "./bot"]).stdout,
+        "00-new: It ran, and the record has no such stage.",
+    );
+}
+
+/// Exports the last run to `theirs/runs/r`, and seals it again after `forge` has changed it.
+fn forged(case: &Case, forge: impl FnOnce(&mut serde_json::Value)) -> &'static str {
+    let (name, folder) = ("theirs/runs/r", case.path("theirs/runs/r"));
+    let _ = std::fs::remove_dir_all(&folder);
+    case.lockgate(&["run", "export", "last", name]).ok();
+    let record = case.read("theirs/runs/r/record.jsonl");
+    let (first, rest) = record.split_once('\n').unwrap();
+    let mut start = serde_json::from_str(first).unwrap();
+    forge(&mut start);
+    case.file("theirs/runs/r/record.jsonl", format!("{start}\n{rest}"))
+        .file("theirs/installation.json", "");
+    case.file(
+        "theirs/runs/r/seal.json",
+        lockgate_record::seal_text(&lockgate_record::seal_of(&folder).unwrap()),
+    );
+    name
+}
+
+#[test]
+fn a_strangers_run_supplies_no_slot_assembly_link_or_grant() {
+    let case = Case::new();
+    case.document("bot/ASSEMBLY.md", "slots: { kb: Notes }", "P.")
+        .file("private", "CANARY")
+        .file("open", "");
+    case.sh("stage", "cat $KB; false")
+        .start_with("go", json!([]), &["--kb", "open"])
+        .ended(1, "rejected");
+    let run = forged(&case, |start| start["given"]["options"]["kb"] = json!(case.path("private")));
+    for verb in ["replay", "resume"] {
+        assert_has(case.lockgate(&["run", verb, run]).stderr, "slot-missing");
+    }
+    forged(&case, |start| start["flow"] = json!(case.path("bot/main")));
+    assert_has(
+        case.lockgate(&["run", "replay", run]).stderr,
+        "names a flow that no assembly can have",
+    );
+    forged(&case, |_| _ = case.link("theirs/runs/r/extra", case.path("private")));
+    assert_has(case.lockgate(&["run", "export", run, "out"]).stderr, "extra is not a regular file");
+    forged(&case, |start| {
+        start["given"]["grants"] = json!([{ "flag": "--unsafe-exec", "value": "x" }])
+    });
+    let shown = case.lockgate(&["run", "show", run]);
+    assert!(shown.ok().contains("lockgate run resume") && !shown.stdout.contains("--unsafe-exec"));
+}

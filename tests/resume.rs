@@ -43,8 +43,11 @@ fn a_stage_runs_again_only_if_something_that_it_depended_on_differs() {
         ("ls", "repo/a", None),
         ("test -e b; true", "repo/b", Some("/workspace/b")),
         ("test -s a", "repo/a", Some("/workspace/a")),
+        ("echo a > a", "repo/a", Some("/workspace/a")),
+        ("ls; test -s empty; true", "repo/empty", Some("/workspace/")),
     ] {
         let case = chain(&[script, "echo kept > new"]);
+        case.file("repo/empty", "");
         fail(&case);
         case.file(edit, "edited\n");
         let ran = resume(&case, &[]);
@@ -224,4 +227,39 @@ fn damaged_work_is_never_carried() {
         };
         assert_eq!((ran.ok(), ran.column("stage_carried", "stage")), ("same\n", json!(["01-s1"])));
     }
+}
+
+#[test]
+fn a_link_that_leads_elsewhere_is_a_difference() {
+    let case = chain(&["cat current > $OUTPUT"]);
+    case.link("repo/current", "a").file("repo/b", "b\n");
+    fail(&case);
+    std::fs::remove_file(case.path("repo/current")).unwrap();
+    assert_eq!(resume(case.link("repo/current", "b"), &[]).ok(), "b\n");
+}
+
+#[test]
+fn a_stage_that_only_saw_a_dropped_file_runs_again() {
+    for look in ["[ -e marker ]", "ls | grep -q marker"] {
+        let case = chain(&[]);
+        case.tree(&[("flows/main/01-both/PARALLEL.md", "|")]);
+        case.program("flows/main/01-both/a", "echo a > $OUTPUT; test -n \"$GO\" || ! touch marker");
+        let wait = format!(
+            "until test -n \"$GO\" || {look}; do sleep 0.01; done; echo \"b$GO\" > $OUTPUT"
+        );
+        case.program("flows/main/01-both/b", &wait);
+        fail(&case);
+        let ran = resume(&case, &[]);
+        assert_eq!(ran.ok(), "a\nb1\n");
+        assert_has(ran.column("not_carried", "reason").to_string(), "it saw /workspace/marker");
+    }
+}
+
+#[test]
+fn entries_are_ordered_by_their_numbers() {
+    let case = Case::flow();
+    case.program("flows/main/9-a", "echo a > $OUTPUT").program("flows/main/10-b", "false");
+    fail(case.file("repo/a", ""));
+    case.program("flows/main/10-b", "cp $INPUT/* $OUTPUT");
+    assert_eq!(resume(&case, &["--from", "10-b"]).column("stage_carried", "stage"), json!(["9-a"]));
 }

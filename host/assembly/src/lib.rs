@@ -27,7 +27,7 @@ pub use document::{parse_yaml, skill_description};
 pub use fault::{Code, Fault};
 pub use graph::*;
 pub use job::{Invocation, Job, Purpose, faults_in};
-pub use options::{Authored, LocalContext, Options, Rung, Setting};
+pub use options::{Authored, LocalContext, OPTION_NAMES, Options, Rung, Setting};
 pub use program::{Program, ProgramKind};
 pub use reach::{Depth, MAX_SUBFLOW_CALLS};
 pub use request::{MAX_REQUEST_BYTES, Request, RequestSource};

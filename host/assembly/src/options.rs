@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::keys::Keys;
 
+pub const OPTION_NAMES: [&str; 4] = ["intelligence", "timeout", "retries", "local-context"];
 const MAX_TIMEOUT_SECONDS: u64 = 2_147_483;
 const MAX_RETRIES: u64 = i32::MAX as u64;
 
@@ -84,16 +85,18 @@ impl Authored {
         let Self { intelligence, timeout, retries, local_context } = self;
         let number =
             |setting: &Option<Setting<u64>>| setting.as_ref().map(|set| set.value.to_string());
+        let word = local_context.as_ref().map(|set| format!("{:?}", set.value).to_lowercase());
         let values = [
-            ("intelligence", intelligence.as_ref().map(|set| set.value.clone())),
-            ("timeout", number(timeout)),
-            ("retries", number(retries)),
-            (
-                "local-context",
-                local_context.as_ref().map(|set| format!("{:?}", set.value).to_lowercase()),
-            ),
+            intelligence.as_ref().map(|set| set.value.clone()),
+            number(timeout),
+            number(retries),
+            word,
         ];
-        values.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
+        OPTION_NAMES
+            .into_iter()
+            .zip(values)
+            .filter_map(|(name, value)| Some((name.into(), value?)))
+            .collect()
     }
 
     /// A home's options, from what [`Self::by_name`] gave.

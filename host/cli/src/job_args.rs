@@ -4,9 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
-use lockgate_assembly::{Code, Fault, Invocation, RequestSource};
-
-const OPTIONS: [&str; 4] = ["intelligence", "timeout", "retries", "local-context"];
+use lockgate_assembly::{Code, Fault, Invocation, OPTION_NAMES, RequestSource};
 
 /// What to run, and on what.
 #[derive(Args)]
@@ -73,7 +71,7 @@ impl JobOptions {
             local_context,
             slots,
         } = self;
-        let options = OPTIONS.into_iter().zip([intelligence, timeout, retries, local_context]);
+        let options = OPTION_NAMES.into_iter().zip([intelligence, timeout, retries, local_context]);
         let given =
             options.filter(|(_, value)| value.is_some()).map(|(name, value)| (name.into(), value));
         let flags = slot_flags(given.collect(), &slots)?;
@@ -110,8 +108,8 @@ pub fn name_slots(words: Vec<OsString>, command: &clap::Command) -> Vec<OsString
     let (mut words, mut named) = (words.into_iter().peekable(), Vec::new());
     while let Some(word) = words.next_if(|word| word != "--") {
         let flag = word.to_str().and_then(|word| word.strip_prefix("--")).filter(|flag| {
-            let lacks_value =
-                (OPTIONS.contains(flag) || *flag == "in") && !words.peek().is_some_and(is_value);
+            let lacks_value = (OPTION_NAMES.contains(flag) || *flag == "in")
+                && !words.peek().is_some_and(is_value);
             lacks_value || !is_known(flag.split('=').next().unwrap_or(flag))
         });
         let Some(flag) = flag else {

@@ -11,9 +11,12 @@ pub struct Files {
     pub read: Vec<Hashed>,
     pub changed: Vec<Change>,
     /// What the shared directory itself had at each other path that the stage asked about: `nothing`,
-    /// `folder`, `link` or a file's size. For a path that ends in `/`, a hash of that folder's names.
+    /// `folder`, where a link leads or a file's size. For a path that ends in `/`, a hash of that folder's names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub looked: BTreeMap<String, String>,
+    /// The paths that it asked about or listed, and that another stage had made or removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub noticed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

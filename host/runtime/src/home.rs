@@ -6,9 +6,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use lockgate_record::Run;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
+
+use crate::directories::real;
 
 use crate::plugins::PLUGINS_FOLDER;
 use crate::settings::SETTINGS_FILE;
@@ -57,6 +60,11 @@ impl Home {
     pub fn identity(&self) -> anyhow::Result<Option<String>> {
         let path = self.root.join(INSTALLATION_FILE);
         path.exists().then(|| read_identity(&path)).transpose()
+    }
+
+    /// Whether `run` is one of this home's. Any other may be a stranger's.
+    pub fn holds(&self, run: &Run) -> bool {
+        run.folder.parent().is_some_and(|runs| real(runs) == real(&self.runs()))
     }
 
     pub(crate) fn create(&self) -> anyhow::Result<()> {

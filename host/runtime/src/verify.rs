@@ -20,12 +20,18 @@ impl Verified {
     pub fn of(run: &Run) -> std::io::Result<Self> {
         let found = seal_of(&run.folder)?;
         let mut verified = Self { files: found.len(), problems: BTreeMap::new() };
+        for (path, _) in found.iter().filter(|(_, sha256)| sha256.is_empty()) {
+            verified.note(path, "is not a regular file");
+        }
         verified.check_record(run, "", &found);
         verified.check_seal(run, &found);
-        let hash = Snapshot::of_assembly(&run.folder.join("assembly"), &mut Vec::new());
+        let hash = || {
+            Snapshot::of_assembly(&run.folder.join("assembly"), &mut Vec::new())
+                .map(|files| files.hash())
+        };
         let recorded = run.summary.start.as_ref().map(|start| &start.assembly_hash);
-        if verified.problems.is_empty() && hash.map(|files| files.hash()).as_ref() != recorded {
-            verified.note("assembly", "has gained or lost an executable bit");
+        if verified.problems.is_empty() && hash().as_ref() != recorded {
+            verified.note("assembly/", "has gained or lost an executable bit");
         }
         Ok(verified)
     }

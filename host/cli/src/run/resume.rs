@@ -35,15 +35,16 @@ pub fn resume(args: ResumeArgs, home: Home, out: &Out) -> Result<u8, Error> {
 }
 
 /// The command that resumes `run`, with the directories and the grants that it had.
-pub fn resume_command(run: &Run) -> String {
-    let installation = run.folder.parent().map(|runs| runs.with_file_name("installation.json"));
+pub fn resume_command(run: &Run, home: &Home) -> String {
     // A run from elsewhere may be a stranger's, who does not get to suggest paths or grants.
-    let (name, flags) = match installation.is_some_and(|file| file.exists()) {
+    let (name, flags) = match home.holds(run) {
         true => (run.id.clone(), flags_of(run)),
         false => (run.folder.to_string_lossy().into(), Vec::new()),
     };
     let from = entry_to_redo(run).map(|entry| ["--from".into(), entry.into()]);
-    let flags = flags.iter().chain(&from).flatten().map(String::as_str);
+    let was_scripted = run.summary.start.iter().any(|start| start.model_source.is_some());
+    let script = was_scripted.then(|| ["--script".into(), "FILE".into()]);
+    let flags = flags.iter().chain(&from).chain(&script).flatten().map(String::as_str);
     let words = ["lockgate", "run", "resume", &name].into_iter().chain(flags);
     out::one_line(&shlex::try_join(words).unwrap_or_default())
 }

@@ -80,7 +80,8 @@ pub fn conduct(
     prepare: impl AsyncFnOnce(Start, Arc<dyn Observer>) -> Result<Prepared, StartError>,
 ) -> Result<u8, Error> {
     let Conduct { script, id_file, correlation, apply, quiet, grants, limits } = conduct;
-    let start = Start { invocation, home, grants, limits, script, correlation, id_file };
+    let start =
+        Start { invocation, home: home.clone(), grants, limits, script, correlation, id_file };
     let finished = view::following(out, quiet, |observer| {
         block_on(async {
             let prepared = prepare(start, observer).await?;
@@ -88,7 +89,7 @@ pub fn conduct(
             prepared.run(stop_on_signals()?).await
         })
     })?;
-    if out.json { out::print_json(&result(&finished)?) } else { report(&finished) }?;
+    if out.json { out::print_json(&result(&finished)?) } else { report(&finished, &home) }?;
     if !finished.summary.changes.is_empty() {
         let run = Run::read(&finished.folder);
         let report = match apply && finished.ending.exit == 0 {
@@ -132,7 +133,7 @@ pub fn stop_on_signals() -> anyhow::Result<Stop> {
     Ok(stop)
 }
 
-fn report(finished: &Finished) -> Result<(), Error> {
+fn report(finished: &Finished, home: &Home) -> Result<(), Error> {
     let Finished { ending, summary, .. } = finished;
     words::denied(summary).iter().for_each(|line| out::note(line));
     if let Some(output) = summary.output.as_ref().filter(|_| ending.exit == 0) {
@@ -140,7 +141,11 @@ fn report(finished: &Finished) -> Result<(), Error> {
     }
     out::note(&words::ending(ending));
     let run = Run::read_alone(&finished.folder);
-    out::note(&format!("See:    lockgate run show {}\nResume: {}", run.id, resume_command(&run)));
+    out::note(&format!(
+        "See:    lockgate run show {}\nResume: {}",
+        run.id,
+        resume_command(&run, home)
+    ));
     Ok(())
 }
 

@@ -211,6 +211,7 @@ fn changed_input(stage: &PastStage, inputs: &[Artifact]) -> Option<String> {
 fn tell(journal: &Journal, stage: &PastStage) {
     for files in stage.files().into_iter() {
         files.read.iter().for_each(|file| journal.note_hash(&file.path, &file.sha256));
+        files.noticed.iter().for_each(|path| journal.note_noticed(path.clone()));
         files.looked.iter().for_each(|(path, found)| journal.note_look(path, || found.clone()));
     }
 }

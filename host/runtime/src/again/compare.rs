@@ -56,19 +56,21 @@ pub(super) fn first_difference(
             .map(|found| found.at(old))
     });
     let ending = || endings(runs.map(|run| run.summary.ending.as_ref()));
+    // Which waiting branches start before a sibling fails is a matter of timing.
+    let [failed, failed_now] =
+        runs.map(|run| run.summary.failed_at.as_ref().map(|at| at.stage.as_str()));
+    let container = failed.filter(|_| failed == failed_now).and_then(|stage| stage.split_once('/'));
     let only_in = |one: &Past, other: &Past, sentence: &str| {
-        let stage =
-            one.stages.iter().find(|stage| other.stage(&stage.lineage, &stage.at).is_none())?;
+        let mut stages = one
+            .stages
+            .iter()
+            .filter(|stage| container.is_none_or(|(entry, _)| stage.root_entry() != entry));
+        let stage = stages.find(|stage| other.stage(&stage.lineage, &stage.at).is_none())?;
         Some(Difference::new("stage", sentence.into(), String::new()).at(stage))
     };
-    // Which waiting branches start before a sibling fails is a matter of timing.
-    let failed_alike = runs[0].summary.output.is_none() && ending().is_none();
-    let in_one = || {
-        only_in(now, before, "It ran, and the record has no such stage.")
-            .or_else(|| only_in(before, now, "It did not run, and it did in the record."))
-    };
     in_both
-        .or_else(|| (!failed_alike).then(in_one).flatten())
+        .or_else(|| only_in(now, before, "It ran, and the record has no such stage."))
+        .or_else(|| only_in(before, now, "It did not run, and it did in the record."))
         .or_else(ending)
         .or_else(|| changes(runs))
 }

@@ -17,7 +17,7 @@ pub(crate) use tape::Tape;
 use std::io::Read;
 use std::path::Path;
 
-use lockgate_assembly::{Invocation, Request, RequestSource};
+use lockgate_assembly::{Invocation, OPTION_NAMES, Request, RequestSource};
 use lockgate_record::{Given, Run, RunStart, open_kept};
 
 use crate::prepare::StartError;
@@ -42,6 +42,11 @@ fn start_of(run: &Run) -> Result<(&RunStart, &Given), StartError> {
         .start
         .as_ref()
         .ok_or_else(|| StartError::Unfit(format!("The run {} never started.", run.id)))?;
+    if start.flow.as_ref().is_some_and(|flow| flow.contains('/') || flow.starts_with('.')) {
+        return Err(StartError::Damaged(
+            "its record names a flow that no assembly can have".into(),
+        ));
+    }
     let is_child = || StartError::Unfit("That is a child run. Name the run that holds it.".into());
     Ok((start, start.given.as_ref().ok_or_else(is_child)?))
 }
@@ -69,7 +74,11 @@ fn repeat_invocation(
         invocation.only_intelligence =
             invocation.only_intelligence.or(given.only_intelligence.clone());
     }
-    let kept = given.options.iter().filter(|(name, _)| !has(name));
+    // Any other name would be taken for a slot, and a stranger's record must not supply one.
+    let kept = given
+        .options
+        .iter()
+        .filter(|(name, _)| OPTION_NAMES.contains(&name.as_str()) && !has(name));
     let kept: Vec<_> = kept.map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
     invocation.flags.extend(kept);
     Ok(invocation)

@@ -1,6 +1,6 @@
 //! `run resume`: what can refuse it, and which of the donor's stages are out of the question.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use serde_json::json;
 use super::past::{Past, PastStage};
 use super::{Donor, Earlier, repeat_invocation, start_of, verified};
 use crate::excerpt::excerpt;
+use crate::home::Home;
 use crate::log::Observer;
 use crate::prepare::{Prepared, Start, StartError};
 use crate::verify::hashes_in;
@@ -48,7 +49,7 @@ impl Resume {
         let mut notes = Vec::from_iter(
             donor.is_torn.then(|| "The last line of its record is torn, and is left out.".into()),
         );
-        let root = assembly_of(&donor, &mut notes);
+        let root = assembly_of(&donor, &start.home, &mut notes);
         start.invocation = repeat_invocation(&donor, &root, start.invocation)?;
         let problems = damage_in(&donor)?;
         let past =
@@ -62,6 +63,13 @@ impl Resume {
         }
         let kept: BTreeSet<&str> =
             entries(&prepared.job).into_iter().filter(|entry| !afresh.contains(entry)).collect();
+        let mut writers: HashMap<String, u64> = HashMap::new();
+        for stage in past.stages.iter().filter(|stage| stage.succeeded()) {
+            for change in stage.changes() {
+                let first = writers.entry(stage.place_of(&change.path)).or_insert(u64::MAX);
+                *first = stage.order[0].min(*first);
+            }
+        }
         let mut objections = Vec::new();
         for stage in &past.stages {
             let (entry, damage) = (stage.root_entry(), damage_to(stage, &problems));
@@ -73,7 +81,12 @@ impl Resume {
                         "{damage}. To do that work again, add --from {entry}"
                     )));
                 }
-                damage => damage,
+                damage => damage.or_else(|| {
+                    Some(format!(
+                        "it saw {}, which a stage that did not finish had changed",
+                        dropped_sight(stage, &writers)?
+                    ))
+                }),
             });
         }
         let lacking = given.grants.iter().filter(|grant| !prepared.granted.covers(grant));
@@ -86,12 +99,16 @@ impl Resume {
     }
 }
 
-/// The assembly where it was, so that an edit to it is never passed over. If it is gone, the run's copy.
-fn assembly_of(donor: &Run, notes: &mut Vec<String>) -> PathBuf {
-    let original =
-        HostPaths::of(&donor.folder).ok().flatten().map(|paths| PathBuf::from(paths.assembly));
+/// The assembly where it was, so that an edit to it is never passed over. If it is gone, or the run is from
+/// elsewhere, the run's copy.
+fn assembly_of(donor: &Run, home: &Home, notes: &mut Vec<String>) -> PathBuf {
+    let original = HostPaths::of(&donor.folder)
+        .ok()
+        .flatten()
+        .filter(|_| home.holds(donor))
+        .map(|paths| PathBuf::from(paths.assembly));
     original.filter(|root| root.join("ASSEMBLY.md").is_file()).unwrap_or_else(|| {
-        notes.push("Its assembly is no longer where it was, so the run's own copy is used.".into());
+        notes.push("Its assembly is not at hand, so the run's own copy is used.".into());
         donor.folder.join("assembly")
     })
 }
@@ -99,8 +116,8 @@ fn assembly_of(donor: &Run, notes: &mut Vec<String>) -> PathBuf {
 /// What is wrong with the donor's files. A record that cannot be trusted is an error.
 fn damage_in(donor: &Run) -> Result<BTreeMap<String, String>, StartError> {
     let problems = verified(donor)?.problems;
-    let fatal = [RECORD_FILE, SEAL_FILE].into_iter().find_map(|path| problems.get_key_value(path));
-    match fatal.filter(|_| donor.state == RunState::Ended) {
+    let vouching = [RECORD_FILE, SEAL_FILE].into_iter().filter(|_| donor.state == RunState::Ended);
+    match vouching.chain(["assembly"]).find_map(|path| problems.get_key_value(path)) {
         Some((path, problem)) => Err(StartError::Damaged(format!("{path} {problem}"))),
         None => Ok(problems),
     }
@@ -115,6 +132,15 @@ fn damage_to(stage: &PastStage, problems: &BTreeMap<String, String>) -> Option<S
         named.find_map(|(path, _)| problems.get_key_value(&(stage.prefix() + &path)))
     })?;
     Some(format!("{path} {problem}"))
+}
+
+/// A change that `stage` noticed, and that no stage which passed accounts for. `writers` has the
+/// start of the first such stage to change each path.
+fn dropped_sight<'a>(stage: &'a PastStage, writers: &HashMap<String, u64>) -> Option<&'a String> {
+    let is_kept = |path: &&String| {
+        writers.get(&stage.place_of(path)).is_some_and(|start| *start < stage.order[1])
+    };
+    stage.files()?.noticed.iter().find(|path| !is_kept(path))
 }
 
 fn entries(job: &Job) -> Vec<&str> {
@@ -145,12 +171,11 @@ fn allow_edits(donor: &Run, job: &Job, afresh: &[&str]) -> Result<(), StartError
     let copy =
         copy.ok_or_else(|| StartError::Damaged("its copy of the assembly was altered".into()))?;
     let (all, flow) = (entries(job), Path::new(&job.assembly[job.flow].path));
+    let number = |name: &str| name.split('-').next()?.parse::<u64>().ok();
     // A file that is gone counts from the entry that now stands in its place.
     let position_of = |path: &str| {
-        let entry = Path::new(path).strip_prefix(flow).ok()?.iter().next()?.to_str()?;
-        let entry = Some(entry.trim_end_matches(".md"))
-            .filter(|entry| entry.starts_with(|c: char| c.is_ascii_digit()))?;
-        all.iter().position(|id| *id >= entry).or(all.len().checked_sub(1))
+        let entry = number(Path::new(path).strip_prefix(flow).ok()?.iter().next()?.to_str()?)?;
+        all.iter().position(|id| number(id) >= Some(entry)).or(all.len().checked_sub(1))
     };
     let edited = job.assembly.snapshot.paths_unlike(&copy);
     let edited =

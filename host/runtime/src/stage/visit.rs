@@ -215,9 +215,7 @@ impl<'a> Visit<'a> {
 
     fn record_access(&self) -> Outcome<()> {
         let (journal, run) = (&self.slots.journal, &self.log.run);
-        let mut looked = journal.looks();
-        looked.retain(|path, _| !path.starts_with("/input/"));
-        let (mut changed, mut kept) = (Vec::new(), Ok(()));
+        let (mut changed, mut kept) = (Vec::<Change>::new(), Ok(()));
         for write in journal.take_writes()? {
             if let (Held::File { sha256 }, Some(file)) = (&write.after, &write.file) {
                 let path = content_path(sha256);
@@ -234,8 +232,13 @@ impl<'a> Visit<'a> {
         }
         let read: Vec<_> =
             journal.reads().into_iter().map(|(path, sha256)| Hashed { path, sha256 }).collect();
-        if !read.is_empty() || !changed.is_empty() || !looked.is_empty() {
-            self.log.record(Event::Files(Files { read, changed, looked }))?;
+        let (mut looked, noticed) = (journal.looks(), journal.noticed());
+        looked.retain(|path, _| {
+            !path.starts_with("/input/")
+                && changed.binary_search_by(|change| change.path.cmp(path)).is_err()
+        });
+        if !read.is_empty() || !noticed.is_empty() || !changed.is_empty() || !looked.is_empty() {
+            self.log.record(Event::Files(Files { read, changed, looked, noticed }))?;
         }
         let grants =
             journal.grants().into_iter().map(|(flag, value)| Grant { flag: flag.into(), value });

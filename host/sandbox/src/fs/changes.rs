@@ -156,6 +156,17 @@ impl Changes {
         entries.filter_map(Result::transpose).collect()
     }
 
+    /// Whether the run has made `path` come or go.
+    pub fn has_come_or_gone(&self, path: &str) -> bool {
+        self.entry(path).is_some_and(|entry| entry.now.is_some() != entry.was.version.is_some())
+    }
+
+    /// The paths in `folder` that the run has made come or go.
+    pub fn come_or_gone_in(&self, folder: &str) -> Vec<String> {
+        let names = self.entries.get(folder).into_iter().flat_map(BTreeMap::keys);
+        names.map(|name| join(folder, name)).filter(|path| self.has_come_or_gone(path)).collect()
+    }
+
     pub fn put_file(&mut self, at: &Found, file: Arc<File>) -> FsResult<()> {
         self.put(at, Some(Node::File(file)))
     }

@@ -100,19 +100,22 @@ impl Mounts {
 }
 
 impl Tree {
-    /// The outline of what the base has at `path`, or with `as_listing`, a hash of its names there.
+    /// The outline of what `path` leads to in the base, or with `as_listing`, a hash of the names there.
     pub(super) fn in_base(&self, path: &str, as_listing: bool) -> String {
-        let (base, path) = (self.base(), path.trim_end_matches('/'));
-        let node = |path: &str| base.as_ref()?.node(path).ok()?;
+        let (base, path) = (self.unchanged(), path.trim_end_matches('/'));
         if !as_listing {
-            return outline(node(path).as_ref());
+            return match base.find(path, true) {
+                Ok(found) if found.path != path => format!("a link to {}", found.path),
+                found => outline(found.ok().and_then(|found| found.node).as_ref()),
+            };
         }
-        let names = base.as_ref().and_then(|base| base.names(path).ok()).unwrap_or_default();
-        let seen = names.into_iter().filter_map(|name| {
-            let is_folder = matches!(node(&join(path, &name))?, Node::Folder { .. });
-            Some(name + if is_folder { "/\0" } else { "\0" })
-        });
-        hex::encode(Sha256::digest(String::from_iter(BTreeSet::from_iter(seen))))
+        let entries =
+            base.list(path).unwrap_or_default().into_iter().map(|(name, node)| match node {
+                Node::File(file) => format!("{name}/{}\0", file.size().min(1)),
+                Node::Folder { .. } => format!("{name}/\0"),
+                Node::Link(target) => format!("{name}//{}\0", target.unwrap_or_default()),
+            });
+        hex::encode(Sha256::digest(String::from_iter(entries)))
     }
 }
 

@@ -36,6 +36,7 @@ struct Entries {
     writes: BTreeMap<String, Touched>,
     looks: BTreeMap<String, String>,
     look_bytes: usize,
+    noticed: BTreeSet<String>,
     grants: BTreeSet<(&'static str, String)>,
     denials: BTreeSet<Denial>,
     denials_left_out: usize,
@@ -96,7 +97,7 @@ impl Journal {
     /// What the base had at each path that was asked about, less what the other entries imply.
     /// A path that ends in `/` is a folder that was listed.
     pub fn looks(&self) -> BTreeMap<String, String> {
-        let Entries { reads, writes, looks, .. } = &*self.entries.lock();
+        let Entries { reads, looks, .. } = &*self.entries.lock();
         let is_implied = |path: &String| {
             let inside = format!("{path}/");
             let leads_on = looks
@@ -104,7 +105,6 @@ impl Journal {
                 .next()
                 .is_some_and(|(next, found)| next.starts_with(&inside) && found != "nothing");
             reads.contains_key(path)
-                || writes.contains_key(path)
                 || leads_on && looks.get(path).is_some_and(|found| found == "folder")
         };
         looks
@@ -140,6 +140,19 @@ impl Journal {
         };
     }
 
+    /// The paths that another stage had made come or go, and that this one was seen to meet.
+    pub fn noticed(&self) -> Vec<String> {
+        let Entries { reads, noticed, .. } = &*self.entries.lock();
+        noticed.iter().filter(|path| !reads.contains_key(*path)).cloned().collect()
+    }
+
+    pub fn note_noticed(&self, path: String) {
+        let mut entries = self.entries.lock();
+        if !entries.writes.contains_key(&path) && entries.noticed.insert(path.clone()) {
+            self.caller_for(&path).into_iter().for_each(|caller| caller.note_noticed(path.clone()));
+        }
+    }
+
     /// Each grant that was used, as its flag and that flag's value.
     pub fn grants(&self) -> BTreeSet<(&'static str, String)> {
         self.entries.lock().grants.clone()
@@ -171,6 +184,9 @@ impl Journal {
                 let mode =
                     file.as_ref().map(|file| file.mode()).filter(|mode| *mode != NEW_FILE_MODE);
                 writes.push(Write { path, before, after, file, mode });
+            } else if let Held::File { sha256 } = before {
+                // It left no difference only because the file held just that.
+                self.entries.lock().reads.entry(path).or_insert(sha256);
             }
         }
         Ok(writes)
@@ -198,6 +214,7 @@ impl Journal {
     pub fn absorb(&self, fork: &Journal) {
         fork.reads().iter().for_each(|(path, sha256)| self.note_hash(path, sha256));
         fork.looks().into_iter().for_each(|(path, found)| self.note_look(&path, || found));
+        fork.noticed().into_iter().for_each(|path| self.note_noticed(path));
         fork.grants().into_iter().for_each(|(flag, value)| self.note_grant(flag, value));
         let (denials, left_out) = fork.denials();
         denials.into_iter().for_each(|denial| self.note_denial(denial));

@@ -83,8 +83,11 @@ impl Mounts {
         };
         let found = mount.tree.find(inner, follow);
         if mount.journaled && !inner.is_empty() {
+            self.journal.note_look(path, || mount.tree.in_base(inner, false));
             let inner = found.as_ref().map_or(inner, |found| &found.path);
-            self.journal.note_look(&join(&mount.at, inner), || mount.tree.in_base(inner, false));
+            if mount.tree.changes.lock().has_come_or_gone(inner) {
+                self.journal.note_noticed(join(&mount.at, inner));
+            }
         }
         let found = found?;
         Ok((join(&mount.at, &found.path), found.node.ok_or(ErrorKind::NotFound)?))
@@ -94,6 +97,8 @@ impl Mounts {
         if let Some((mount, inner)) = self.mount_of(path) {
             if mount.journaled {
                 self.journal.note_look(&format!("{path}/"), || mount.tree.in_base(inner, true));
+                let changed = mount.tree.changes.lock().come_or_gone_in(inner);
+                changed.iter().for_each(|path| self.journal.note_noticed(join(&mount.at, path)));
             }
             return mount.tree.list(inner);
         }

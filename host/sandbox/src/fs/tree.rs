@@ -14,7 +14,7 @@ use super::{FsError, FsResult, join};
 
 /// A folder tree. Paths in it are relative, and its root is the empty path.
 pub struct Tree {
-    changes: Mutex<Changes>,
+    pub(super) changes: Mutex<Changes>,
     /// The one name that may exist, for `$OUTPUT`'s folder.
     only: Option<String>,
     pub(super) space: Arc<Space>,

@@ -73,8 +73,7 @@ pub fn failure(run: &Run, trace: &Trace) -> Option<String> {
 
 pub fn next_commands(run: &Run, trace: &Trace, home: &Home) -> String {
     // A run that is not in the home goes by its directory.
-    let is_at_home =
-        home.runs().join(&run.id).canonicalize().ok() == run.folder.canonicalize().ok();
+    let is_at_home = home.holds(run);
     let name = if is_at_home { run.id.clone() } else { short(&run.folder) };
     let culprit = trace.culprit().and_then(|(trace, visit)| Some((trace, objector(trace, visit)?)));
     // A stranger's run does not get to suggest which directories to share.
@@ -89,7 +88,7 @@ pub fn next_commands(run: &Run, trace: &Trace, home: &Home) -> String {
             "To try the gate:",
             culprit.as_ref().and_then(|(trace, by)| try_gate(run, host, trace, by)),
         ),
-        ("To resume:", can_resume.then(|| resume_command(run))),
+        ("To resume:", can_resume.then(|| resume_command(run, home))),
         ("To see everything:", command(&["lockgate", "run", "report", &name])),
     ];
     out::table(commands.into_iter().filter_map(|(label, command)| Some([label.into(), command?])))
