@@ -46,7 +46,7 @@ fn a_limit_that_stays_is_a_fault_wherever_stderr_goes() {
         ("awk 'BEGIN { system(\"true\"); printf \"%2000000s\", 1 }'", "limit"),
         ("printf '[%.0s' {1..110} > f; printf ']%.0s' {1..110} >> f; jq . f", "limit"),
         ("cat /dev/zero", "/dev/zero"),
-        ("f() { f; }; f", "stack"),
+        ("f() { f; }; f", "300"),
     ] {
         assert_has(hidden(script).ended(2, "fault"), words);
     }
@@ -243,4 +243,33 @@ fn the_tools_description_names_the_added_interpreters() {
     let server = Server::new([Answer::write("x"), Answer::text("done")]);
     server.start(&with_probe(), "go").ok();
     assert_has(server.bodies()[0]["tools"].to_string(), "It has probe, grep,");
+}
+
+#[test]
+fn data_that_reads_like_a_gap_of_the_shells_is_still_a_verdict() {
+    for script in [
+        "printf 'b\\nService unavailable\\n' | sort -c",
+        "n=unavailable; [ $n -gt 3 ]",
+        "printf %d 'too large'",
+        "numfmt unsupported",
+        "date -d N/A",
+        "date -d 2024/13/45",
+        "date -d 'TBD (see summary)'",
+        "mkdir unavailable; mkdir unavailable",
+        "printf '%064d  unsupported.txt\\n' 0 | sha256sum -c",
+    ] {
+        let ran = Case::new().stage("retries: 0", "Work.").sh("gate", script).start(writes("x"));
+        assert_eq!(ran.events("run_end")[0]["cause"], "exhausted", "{script}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn functions_nest_deeply_and_then_name_their_limit() {
+    let nested = |depth| {
+        program(&format!(
+            "#!/bin/bash\nf() {{ if (($1)); then f $(($1 - 1)); else echo x; fi; }}\nf {depth} > $OUTPUT || true"
+        ))
+    };
+    assert_eq!(nested(290).ok(), "x\n");
+    assert_has(nested(100_000).ended(2, "fault"), "300");
 }

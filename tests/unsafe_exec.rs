@@ -30,17 +30,21 @@ fn it_runs_on_a_throwaway_copy_of_the_view_with_no_key_and_says_so_everywhere() 
     case.file("repo/web/node_modules/dep", "a dependency\n").link("repo/link", "a");
     case.file(
         "repo/t.sh",
-        "#!/bin/sh\nLC_ALL=C ls -A | xargs; cat link web/node_modules/dep \"$OUTPUT\" -\n\
+        "#!/bin/sh\ntest -L .venv && LC_ALL=C ls -A | xargs; cat link web/node_modules/dep \"$OUTPUT\" -\n\
          echo \"[$MINE|$OPENAI_API_KEY|$COPY|$GATES]\"; echo x > a; echo err >&2; pwd >&2; exit 3",
     );
     case.sh("gate", "echo piped | GATES=1 ./t.sh; echo $?; cat a");
-    let replies = json!([bash("echo new > a; echo out > $OUTPUT"), "done"]);
+    case.file("repo/.venv/.gitignore", "*").file("repo/.gitignore", "node_modules\nbuild\n");
+    let replies = json!([bash("echo new > a; sed -i 1s/$/\\ -f/ t.sh; echo out > $OUTPUT"), "done"]);
     let key = "sk-0123456789abcdef0123";
     let ran =
         start(&case, replies, "./t.sh", &[("MINE", "1"), ("OPENAI_API_KEY", key), ("COPY", key)]);
     ran.ok();
     let said = ran.read("stages/01-work/1/1/checks/gate.txt");
-    assert_has(&said, ".gitignore a link t.sh web\nnew\na dependency\nout\npiped\n[1|||]\nerr\n");
+    assert_has(
+        &said,
+        ".gitignore .venv a link t.sh web\nnew\na dependency\nout\npiped\n[1|||]\nerr\n",
+    );
     assert!(said.ends_with("\n3\nnew\n"), "{said}");
     let copy = said.lines().find(|line| line.starts_with('/')).unwrap();
     assert!(!std::fs::exists(copy).unwrap());

@@ -29,6 +29,7 @@ fn the_interpreter_is_installed_and_runs_scripts_as_cpython_does() {
     only_the_agent_imports_what_it_wrote(&case);
     hooks_gates_and_skills_work_in_a_run(&case);
     the_shell_calls_it(&case);
+    a_gate_can_test_the_agents_code(&case);
 }
 
 /// The verdict of a gate that starts with `#!/usr/bin/env -S COMMAND`, and what it printed.
@@ -69,6 +70,11 @@ fn scripts_end_as_they_should(case: &Case) {
         ("def f(): 1 / 0\nf()", "reject", "def f(): 1 / 0"),
         ("import json; json.loads('{')", "reject", "JSONDecodeError"),
         ("compile('if x', 'theirs.py', 'exec')", "reject", "SyntaxError"),
+        (
+            "import functools\n@functools.cache\ndef f(n): return n and f(n - 1)\nprint(f(400))",
+            "pass",
+            "0",
+        ),
         ("if x", "fault", "the script has a syntax error"),
         ("import yaml", "fault", "no module 'yaml'"),
         ("import zoneinfo; zoneinfo.ZoneInfo('Asia/Tokyo')", "fault", "no time zones"),
@@ -147,4 +153,50 @@ fn the_shell_calls_it(case: &Case) {
     let ran = case.start(json!([bash(work), write("x"), "done"]));
     assert_has(&ran.said("tool")[0], "42");
     assert_has(ran.ended(2, "fault"), "no module 'mine'");
+}
+
+fn a_gate_can_test_the_agents_code(case: &Case) {
+    let test =
+        "import unittest, good\nclass T(unittest.TestCase):\n  def test(self): assert good.X";
+    case.file("repo/good.py", "X = 1")
+        .file("repo/bad.py", "def f(:")
+        .file("repo/tests/test_a.py", test);
+    for (line, verdict, words) in [
+        ("python3 -m py_compile good.py $1 && python3 -m compileall -q tests", "pass", ""),
+        ("python3 -m py_compile bad.py", "reject", "SyntaxError"),
+        ("python3 -m unittest discover -s tests", "fault", "put LOCKGATE_AGENT=1 before"),
+        (
+            "rm json.py fractions.py; LOCKGATE_AGENT=1 python3 -m unittest discover -s tests",
+            "pass",
+            "Ran 1 test",
+        ),
+        ("LOCKGATE_AGENT=1 python3 bad.py", "reject", "SyntaxError"),
+    ] {
+        check(case, "sh", line, verdict, words);
+    }
+}
+
+#[test]
+fn a_native_python_imports_the_copy_through_an_editable_install() {
+    if !is_wanted("python") {
+        return;
+    }
+    let case = Case::new();
+    case.file("repo/.gitignore", ".venv").file("repo/back/src/calc/__init__.py", "print('mine')");
+    git(&case.path("repo"), &["init", "-q"]);
+    let site = "import venv, glob, sys; venv.create(sys.argv[1] + '/.venv')\n\
+        open(glob.glob(sys.argv[1] + '/.venv/lib/*/site-packages')[0] + '/calc.pth', 'w').write(sys.argv[1] + '/back/src')";
+    case.run(std::process::Command::new("python3").args(["-c", site]).arg(case.path("repo"))).ok();
+    let line = ".venv/bin/python -c 'import calc'";
+    for (edit, words) in [
+        ("sed -i s/mine/theirs/ back/src/calc/*", "theirs"),
+        ("rm -r back", "No module named 'calc'"),
+    ] {
+        case.file("out", "").file("gate", format!("#!/bin/sh\n{edit}; {line}"));
+        assert_has(
+            case.lockgate(&["gate", "try", "gate", "out", "--in", "repo", "--unsafe-exec", line])
+                .stdout,
+            words,
+        );
+    }
 }

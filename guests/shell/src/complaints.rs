@@ -32,9 +32,13 @@ const GAPS: [&str; 12] = [
     "not defined",
 ];
 
-/// What GNU `date` reads and bashkit's may not. Any other invalid date is the data's fault.
+/// How complaints that repeat a script's data or a file's name end.
+const ECHOES: [&str; 7] =
+    ["directory", "denied", "file matches", "exists", "expected", "invalid number", "open or read"];
+
+/// The starts of the words that GNU `date` reads and bashkit's may not.
 const DATE_WORDS: &str = "jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat \
-    sun year week day hour min sec utc gmt /";
+    sun year week day hour min sec utc gmt ago next last am pm";
 
 /// `report` is a command's name, or `syntax`, and then the lines that it wrote.
 pub fn judge(report: &str, caller: Caller) {
@@ -50,7 +54,7 @@ pub fn judge(report: &str, caller: Caller) {
     };
     for line in complaint.lines() {
         let Some(words) = own_words(command, line) else { continue };
-        if LIMITS.iter().any(|limit| words.contains(limit)) {
+        if LIMITS.iter().any(|limit| unquoted(&words).contains(limit)) {
             stop(CANNOT_RUN, &format!("{line}\nThat is a limit of the sandbox's shell."));
         }
         // An agent reads the complaint and tries another way.
@@ -67,7 +71,8 @@ fn own_words(command: &str, line: &str) -> Option<String> {
     let of_clap = line.strip_prefix("error: ").filter(|_| !matches!(command, "awk" | "jq"));
     let words = line.strip_prefix(&format!("{command}: ")).or(of_clap)?;
     let is_echo = words.starts_with("error (at ")
-        || ["directory", "denied", "file matches"].iter().any(|end| words.ends_with(end));
+        || [": disorder: ", "No such file"].iter().any(|part| words.contains(part))
+        || ECHOES.iter().any(|end| words.ends_with(end));
     (!is_echo).then(|| words.to_lowercase())
 }
 
@@ -76,10 +81,34 @@ fn is_gap(command: &str, words: &str) -> bool {
         "awk" => words.starts_with("cmd. line:") && words.contains(" ^ "),
         "sed" => words.starts_with("-e expression") || words.starts_with("file "),
         "jq" => words.starts_with("error: ") && !words.contains("could not open"),
-        "date" | "touch" => words
-            .split_once("invalid date")
-            .is_some_and(|(_, date)| DATE_WORDS.split(' ').any(|word| date.contains(word))),
+        "date" | "touch" => {
+            words.split_once("invalid date").is_some_and(|(_, date)| may_be_a_date(date))
+        }
         _ => false,
     };
-    is_unread || GAPS.iter().any(|gap| words.contains(gap))
+    is_unread || GAPS.iter().any(|gap| unquoted(words).contains(gap))
+}
+
+/// What is in quotes is the script's data.
+fn unquoted(words: &str) -> String {
+    let is_quote = |c| "'‘’".contains(c);
+    match (words.split_once(is_quote), words.rsplit_once(is_quote)) {
+        (Some((before, _)), Some((_, after))) => format!("{before} {after}"),
+        _ => words.into(),
+    }
+}
+
+/// Any other invalid date is the data's fault.
+fn may_be_a_date(text: &str) -> bool {
+    let parts = |is_part: fn(&char) -> bool| {
+        text.split(move |c| !is_part(&c)).filter(|part| !part.is_empty())
+    };
+    let mut words = parts(char::is_ascii_alphabetic).peekable();
+    if words.peek().is_some() {
+        return words.all(|word| DATE_WORDS.split(' ').any(|start| word.starts_with(start)));
+    }
+    let numbers: Vec<u32> =
+        parts(char::is_ascii_digit).filter_map(|part| part.parse().ok()).collect();
+    text.contains('/')
+        && matches!(numbers[..], [1..=12, 1..=31, ..] | [32..=9999, 1..=12, 1..=31, ..])
 }

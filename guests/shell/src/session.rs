@@ -79,7 +79,8 @@ fn lifted_limits() -> ExecutionLimits {
         max_stderr_bytes: usize::MAX,
         max_word_split_fields: usize::MAX,
         max_word_split_bytes: usize::MAX,
-        max_function_depth: usize::MAX,
+        // Below what the stack holds, so that the message names it.
+        max_function_depth: 300,
         max_subst_depth: usize::MAX,
         max_subshell_depth: usize::MAX,
         max_background_jobs: usize::MAX,

@@ -25,6 +25,8 @@ def run(words: list[str]) -> int:
         return 1
     except ModuleNotFoundError as error:
         report(error)
+        if search.is_for_agent():
+            return 1
         ending.fault(
             ending.NOT_FOUND,
             f"the sandbox has no module {error.name!r}. "
@@ -87,6 +89,8 @@ def compiled(line: options.Options) -> CodeType:
     except OSError as error:
         ending.fault(ending.NOT_FOUND, f"cannot open {line.argv[0]!r}: {error.strerror}")
     except SyntaxError as error:
+        if search.is_for_agent():
+            raise
         report(error)
         ending.fault(ending.CANNOT_RUN, "the script has a syntax error.")
 

@@ -5,9 +5,9 @@ import importlib.abc
 import importlib.util
 import sys
 import zlib
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 ROOT = "/python"
 
@@ -54,6 +54,10 @@ class Finder(importlib.abc.PathEntryFinder):
         return None
 
 
+def from_source(loader: SourceFileLoader, _name: str) -> CodeType:
+    return compile(loader.get_data(loader.path), loader.path, "exec", dont_inherit=True)
+
+
 def keep() -> None:
     """Reads the library in, and makes it all that can be imported."""
     for path in Path(ROOT).rglob("*.py"):
@@ -62,8 +66,9 @@ def keep() -> None:
     sys.path[:] = [ROOT]
     sys.path_hooks.insert(0, Finder)
     sys.path_importer_cache.clear()
-    # Bytecode beside a source could say anything, so it is looked for where there is none.
+    # Stored bytecode could say anything, so none is read. py_compile needs somewhere to write.
     sys.dont_write_bytecode = True
-    sys.pycache_prefix = "/dev/null"
+    sys.pycache_prefix = "/tmp/pycache"
+    SourceFileLoader.get_code = from_source  # type: ignore[assignment, method-assign]
     for name in PRELOADED.split():
         importlib.import_module(name)

@@ -22,6 +22,9 @@ use crate::state::{self, State};
 /// How long a busy guest runs before the host looks at its clock.
 const EPOCH: Duration = Duration::from_millis(10);
 
+/// Enough for Python to reach its own limit on recursion.
+const STACK_BYTES: usize = 8 << 20;
+
 /// The engine, its host functions and its compile cache.
 pub struct Sandbox {
     linker: Linker<State>,
@@ -49,6 +52,7 @@ impl Sandbox {
     pub fn new(cache: &Path) -> anyhow::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).wasm_backtrace_max_frames(None);
+        config.max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES + (2 << 20));
         let engine = Engine::new(&config)?;
         let ticking = engine.weak();
         std::thread::Builder::new().name("epoch".into()).spawn(move || {

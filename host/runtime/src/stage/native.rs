@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
 use super::slots::WORKSPACE;
+use crate::directories::real;
 use crate::run::Shared;
 
 const POLL: Duration = Duration::from_millis(10);
@@ -38,6 +39,11 @@ pub(super) async fn run(
     // Files and not pipes, which a process that it leaves behind would hold open.
     let printed = [File::create_new(at("stdout"))?, File::create_new(at("stderr"))?];
     fs::write(at("stdin"), stdin)?;
+    let python = shared
+        .job
+        .workspace
+        .as_ref()
+        .map(|original| python_hook(&at("python"), original, &workspace));
     let output = fs::read_dir(at("output")).ok().and_then(|mut files| files.next()?.ok());
     let child =
         Command::new(if program.contains('/') { cwd.join(program) } else { program.into() })
@@ -45,7 +51,8 @@ pub(super) async fn run(
             .env_clear()
             .envs(shared.granted.native.env.iter().cloned())
             .envs(shared.granted.env.iter().cloned())
-            .envs(apart_from_the_real_tree(&workspace, &cwd)?)
+            .envs(cargo_target(&workspace, &cwd).map(|target| ("CARGO_TARGET_DIR", target)))
+            .envs(python.transpose()?.into_iter().flatten())
             .envs([("PWD", cwd.clone()), ("INPUT", at("input"))])
             .envs(output.map(|file| ("OUTPUT", file.path())))
             .current_dir(&cwd)
@@ -95,29 +102,30 @@ async fn check_out(call: Call) -> anyhow::Result<TempDir> {
     tokio::task::spawn_blocking(copy).await?
 }
 
-/// The variables that keep the usual tools from mixing the copy up with the real directory.
-fn apart_from_the_real_tree(
-    workspace: &Path,
-    cwd: &Path,
-) -> anyhow::Result<Vec<(&'static str, OsString)>> {
-    let above = || cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
-    // Cargo goes by times, so the user's next build would take this one's for its own.
-    let linked = above().map(|folder| folder.join("target")).find(|target| target.is_symlink());
-    let target = std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from).or(linked);
+/// Cargo goes by times, so in a shared folder the user's next build would take this one's for its own.
+fn cargo_target(workspace: &Path, cwd: &Path) -> Option<PathBuf> {
+    let above = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
+    let linked = above.map(|folder| folder.join("target")).find(|target| target.is_symlink());
+    let target = std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from).or(linked)?;
     // Without its link resolved the path would differ each time, and Cargo would build afresh.
-    let target = target.map(|target| crate::directories::real(&target).join("lockgate"));
-    let mut variables = Vec::from_iter(target.map(|path| ("CARGO_TARGET_DIR", path.into())));
-    // An editable install in `.venv` leads to the real sources.
-    let is_project = |folder: &&Path| {
-        ["pyproject.toml", "setup.py"].iter().any(|name| folder.join(name).is_file())
-    };
-    if let Some(project) = above().find(is_project) {
-        let own = std::env::var_os("PYTHONPATH");
-        let folders = [project.join("src"), project.into()].into_iter();
-        let folders = folders.chain(own.iter().flat_map(std::env::split_paths));
-        variables.push(("PYTHONPATH", std::env::join_paths(folders)?));
-    }
-    Ok(variables)
+    Some(real(&target).join("lockgate"))
+}
+
+/// Puts `sitecustomize.py` in the new `folder`, and returns the variables that make Python run it.
+fn python_hook(
+    folder: &Path,
+    original: &Path,
+    copy: &Path,
+) -> anyhow::Result<[(&'static str, OsString); 3]> {
+    fs::create_dir(folder)?;
+    fs::write(folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
+    let own = std::env::var_os("PYTHONPATH");
+    let path = [folder.to_owned()].into_iter().chain(own.iter().flat_map(std::env::split_paths));
+    Ok([
+        ("PYTHONPATH", std::env::join_paths(path)?),
+        ("LOCKGATE_REAL", real(original).into()),
+        ("LOCKGATE_COPY", copy.into()),
+    ])
 }
 
 /// A process group, killed when dropped.

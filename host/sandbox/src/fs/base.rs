@@ -126,7 +126,10 @@ impl Base {
     }
 
     pub(super) fn ignored_folder(&self, path: &str) -> Option<PathBuf> {
-        let is_ignored = matches!(self.why_hidden(path)?, FsError::Withheld { .. });
+        // Some tools make a folder ignore itself, with a `*` inside it.
+        let is_withheld =
+            |path: &str| matches!(self.why_hidden(path), Some(FsError::Withheld { .. }));
+        let is_ignored = is_withheld(path) || is_withheld(&join(path, ".gitignore"));
         Some(self.root.join(path)).filter(|real| is_ignored && real.is_dir())
     }
 

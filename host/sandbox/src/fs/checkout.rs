@@ -34,7 +34,8 @@ impl Mounts {
                     Node::File(file) if !file.is_secret() => {
                         self.read(&join(at, &path), &file)?;
                         let mut options = fs::File::options();
-                        options.write(true).create_new(true).mode(file.mode());
+                        let mode = mount.tree.original_mode(&path).unwrap_or(file.mode());
+                        options.write(true).create_new(true).mode(mode);
                         io::copy(&mut file.reader(), &mut options.open(copy)?)?;
                     }
                     Node::Link(Some(target)) if mount.tree.find(&path, true).is_ok() => {

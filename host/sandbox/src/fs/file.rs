@@ -52,7 +52,9 @@ impl File {
             path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
         let folder = Arc::new(Dir::open_ambient_dir(folder, cap_std::ambient_authority())?);
         let found = folder.metadata(name)?;
-        if !found.is_file() {
+        if found.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        } else if !found.is_file() {
             return Err(io::Error::other("it is neither a folder nor a regular file"));
         }
         Ok(Self::under(&folder, name.into(), &found))

@@ -112,6 +112,14 @@ impl Tree {
         self.changes.lock().base.as_ref()?.ignored_folder(path)
     }
 
+    /// The mode of the base's file at `path`, which a file that takes its place keeps.
+    pub(super) fn original_mode(&self, path: &str) -> Option<u32> {
+        match self.changes.lock().base.as_ref()?.node(path).ok()?? {
+            Node::File(file) => Some(file.mode()),
+            _ => None,
+        }
+    }
+
     /// Notes the hash that the base's file at `path` had when a guest read it.
     pub(super) fn note_seen(&self, path: &str, sha256: String) {
         self.changes.lock().base.iter().for_each(|base| base.note_seen(path, sha256.clone()));
