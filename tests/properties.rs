@@ -169,9 +169,11 @@ fn story(ran: &Ran) -> Vec<String> {
     let mut events: Vec<Value> = ran.lines("record.jsonl");
     events.retain(|event| told.iter().any(|name| event["event"] == *name));
     events.sort_by_key(|event| event["stage"].to_string());
-    events
-        .iter_mut()
-        .for_each(|event| (event["ts"], event["concurrent"]) = (Value::Null, Value::Null));
+    events.iter_mut().for_each(|event| {
+        for key in ["ts", "concurrent", "order"] {
+            event[key] = Value::Null
+        }
+    });
     events.iter().map(Value::to_string).collect()
 }
 

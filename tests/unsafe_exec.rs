@@ -35,7 +35,8 @@ fn it_runs_on_a_throwaway_copy_of_the_view_with_no_key_and_says_so_everywhere() 
     );
     case.sh("gate", "echo piped | GATES=1 ./t.sh; echo $?; cat a");
     case.file("repo/.venv/.gitignore", "*").file("repo/.gitignore", "node_modules\nbuild\n");
-    let replies = json!([bash("echo new > a; sed -i 1s/$/\\ -f/ t.sh; echo out > $OUTPUT"), "done"]);
+    let replies =
+        json!([bash("echo new > a; sed -i 1s/$/\\ -f/ t.sh; echo out > $OUTPUT"), "done"]);
     let key = "sk-0123456789abcdef0123";
     let ran =
         start(&case, replies, "./t.sh", &[("MINE", "1"), ("OPENAI_API_KEY", key), ("COPY", key)]);

@@ -32,7 +32,7 @@ pub struct Change {
     pub path: String,
     pub before: Option<String>,
     pub after: Option<String>,
-    /// The permission bits of a file that kept those of one of the user's.
+    /// The permission bits of a file of the user's that was moved here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<u32>,
 }

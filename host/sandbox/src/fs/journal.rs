@@ -80,7 +80,7 @@ pub struct Write {
     pub after: Held,
     /// The content, when `after` is a file.
     pub file: Option<Arc<File>>,
-    /// Its permission bits, unless they are a new file's.
+    /// Its permission bits, if it is a file of the user's that was moved here.
     pub mode: Option<u32>,
 }
 
@@ -181,8 +181,9 @@ impl Journal {
             };
             let after = Held::of(file.clone().map(Node::File).or(node).as_ref())?;
             if after != before {
-                let mode =
-                    file.as_ref().map(|file| file.mode()).filter(|mode| *mode != NEW_FILE_MODE);
+                let is_moved =
+                    |mode: &u32| *mode != NEW_FILE_MODE && !matches!(before, Held::File { .. });
+                let mode = file.as_ref().map(|file| file.mode()).filter(is_moved);
                 writes.push(Write { path, before, after, file, mode });
             } else if let Held::File { sha256 } = before {
                 // It left no difference only because the file held just that.
