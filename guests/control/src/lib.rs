@@ -50,6 +50,20 @@ struct Select {
     reason: String,
 }
 
+#[derive(Deserialize)]
+struct Verdict {
+    approved: bool,
+    remarks: Option<String>,
+    resolved: Option<Vec<String>>,
+    raised: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Subagent {
+    agent: String,
+    task: String,
+}
+
 impl Guest for Control {
     fn describe() -> Vec<ToolSpec> {
         decisions::granted().iter().filter_map(|decision| tool_for(decision)).collect()
@@ -70,6 +84,16 @@ impl Guest for Control {
                 decisions::select(&name, &reason)?;
             }
             "subflow" => return subflow::call(parse(&arguments)?),
+            "submit" => decisions::submit(&arguments)?,
+            "verdict" => {
+                let Verdict { approved, remarks, resolved, raised } = parse(&arguments)?;
+                let (resolved, raised) = (resolved.unwrap_or_default(), raised.unwrap_or_default());
+                decisions::verdict(approved, remarks.as_deref(), &resolved, &raised)?;
+            }
+            "subagent" => {
+                let Subagent { agent, task } = parse(&arguments)?;
+                return decisions::subagent(&agent, &task);
+            }
             _ => return Err(format!("There is no tool named {name}.")),
         }
         Ok("Done.".into())
@@ -127,6 +151,30 @@ fn tool_for(decision: &str) -> Option<ToolSpec> {
             &["name", "reason"],
         ),
         "subflow" => subflow::tool(),
+        "verdict" => spec(
+            "verdict",
+            "Give your decision on the work. This ends your turn.",
+            json!({
+                "approved": { "type": "boolean" },
+                "remarks": { "type": "string" },
+                "resolved": texts("The ids of your open obligations that are now met"),
+                "raised": texts("Each new thing that must be put right, as a task"),
+            }),
+            &["approved"],
+        ),
+        "submit" => shaped_by_host("submit", "Give your answer. This ends your turn.")?,
+        "subagent" => {
+            shaped_by_host("subagent", "Hand a task to another agent, and get its answer.")?
+        }
         _ => return None,
     })
+}
+
+fn texts(description: &str) -> serde_json::Value {
+    json!({ "type": "array", "items": { "type": "string" }, "description": description })
+}
+
+fn shaped_by_host(name: &str, description: &str) -> Option<ToolSpec> {
+    let parameters = decisions::parameters(name)?;
+    Some(ToolSpec { name: name.into(), description: description.into(), parameters })
 }

@@ -8,6 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use lockgate_assembly::REASONING_LEVELS;
 
 use crate::error::Error;
+use crate::flow::FlowCommand;
 use crate::gate::GateCommand;
 use crate::home::HomeCommand;
 use crate::job_args::{JobArgs, name_slots};
@@ -41,6 +42,9 @@ pub enum Noun {
     /// Check, plan, make and install assemblies
     #[command(subcommand)]
     Assembly(AssemblyCommand),
+    /// Check, plan and run flow files
+    #[command(subcommand)]
+    Flow(FlowCommand),
     /// Try a gate that you are writing
     #[command(subcommand)]
     Gate(GateCommand),

@@ -78,6 +78,17 @@ impl Error {
         }
     }
 
+    pub fn flow_invalid(faults: Vec<lockgate_flowfile::Fault>) -> Self {
+        let lines = faults.iter().map(|fault| {
+            let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
+            let place =
+                out::one_line(&format!("{}  {}{line}  {}", fault.code, fault.file, fault.at));
+            format!("{}\n{}", place.trim_end(), out::indented(&fault.message))
+        });
+        let message = lines.collect::<Vec<_>>().join("\n");
+        Self::request("flow-invalid", message).with_details(json!({ "faults": faults }))
+    }
+
     pub fn with_details(self, details: Value) -> Self {
         Self { details: Some(details.into()), ..self }
     }

@@ -4,6 +4,7 @@ mod args;
 mod assembly;
 mod completions;
 mod error;
+mod flow;
 mod gate;
 mod home;
 mod intelligence;
@@ -53,6 +54,7 @@ fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
             AssemblyCommand::Remove { name } => assembly::remove(&name, &home, out),
             AssemblyCommand::List(listing) => assembly::list(&listing, &home, out),
         },
+        Noun::Flow(command) => return flow::dispatch(command, home, out),
         Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, home, out),
         Noun::Intelligence(command) => match command {
             IntelligenceCommand::Set(args) => intelligence::set(args, &home, out),

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::{BranchEnd, Denial, Ending, FanoutStart, Files, Grant, SubflowCall, ViewChange};
+use crate::{
+    BranchEnd, Denial, Ending, FanoutStart, Files, Grant, SubflowCall, ViewChange, VisitEnd,
+    VisitStart,
+};
 
 /// One line of the record.
 #[skip_serializing_none]
@@ -209,6 +212,35 @@ pub enum Event {
         concurrent: usize,
         selected: Option<String>,
     },
+    /// A node of a flow file. An agent, a check, an ask and a commit are stages too, between these two.
+    VisitStart(VisitStart),
+    VisitEnd(VisitEnd),
+    /// What the `carry` of this iteration is.
+    Carry {
+        value: Value,
+    },
+    MapItems {
+        items: Vec<Value>,
+    },
+    /// `ledger` is the path of the loop or the item that keeps it.
+    ObligationRaised {
+        ledger: String,
+        id: String,
+        text: String,
+    },
+    ObligationClosed {
+        ledger: String,
+        id: String,
+    },
+    /// The branch or the item has a fork of the view.
+    CopyOpened,
+    CopyLanded {
+        landed: bool,
+        refused: Option<String>,
+    },
+    BranchOpened {
+        branch: String,
+    },
     /// How the view differs from the workspace when the root run ends, in path order.
     Changes {
         changes: Vec<ViewChange>,
@@ -250,6 +282,9 @@ pub struct RunStart {
     /// The command lines of `--unsafe-exec`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsafe_exec: Vec<String>,
+    /// Whether it ran a flow file. `assembly` is then the flow's name, and the hash is of its sources.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub flow_file: bool,
     /// The run that this one resumes.
     pub continued_from: Option<String>,
     /// Only in a root run.

@@ -11,6 +11,7 @@ mod prune;
 mod read;
 mod seal;
 mod summary;
+mod visit;
 mod write;
 
 pub use access::*;
@@ -25,6 +26,7 @@ pub use read::{
 };
 pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
+pub use visit::*;
 pub use write::RunWriter;
 
 /// The version on a record's first line.

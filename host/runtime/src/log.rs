@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::again::Tape;
 use crate::budget::Budget;
+use crate::card::{Card, CardAnswer};
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::plan::Plan;
 use crate::stage::Artifact;
@@ -29,6 +30,17 @@ pub trait Observer: Send + Sync {
     /// `entry` was just recorded, and `summary` includes it. Both are those of the child run that
     /// `lineage` leads to, or of the root run if that is empty.
     fn recorded(&self, _lineage: &[Child], _entry: &Entry, _summary: &Summary) {}
+
+    /// Whether somebody is there to answer a card.
+    fn can_ask(&self) -> bool {
+        false
+    }
+
+    /// Shows `card`, and blocks until it is answered. If `is_over` comes to hold first, or there is no
+    /// one to ask, it takes the card down and returns `None`. Cards come one at a time.
+    fn ask(&self, _card: &Card, _is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+        None
+    }
 
     /// A piece of a model's reply has arrived.
     fn streamed(&self, _at: &Attempt, _text: &str) {}

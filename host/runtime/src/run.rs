@@ -191,6 +191,7 @@ impl Shared {
             model_source: matches!(self.models, Models::Scripted(_)).then(|| "scripted".into()),
             plugins: self.guests.pins.clone(),
             unsafe_exec: self.granted.native.lines(),
+            flow_file: false,
             continued_from: None,
             given: None,
         }

@@ -108,7 +108,7 @@ impl Guest {
     /// Lists a tool or control guest's tools.
     pub async fn describe(&self, call: &Call, decider: &impl Decider) -> Outcome<Vec<ToolSpec>> {
         let mut state = State::new(call, &[]);
-        state.imports.granted = decider.granted();
+        state.imports.granted = offered_by(decider);
         let work = async |store: &mut Store<State>, instance: Instance| {
             let tools = tools::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
             tools.call_describe(store).await
@@ -125,7 +125,7 @@ impl Guest {
         decider: &mut impl Decider,
     ) -> Outcome<Result<String, String>> {
         let mut state = State::new(call, &[]);
-        state.imports.granted = decider.granted();
+        state.imports.granted = offered_by(decider);
         let work = async |store: &mut Store<State>, instance: Instance| {
             let tools = tools::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
             tools.call_call(store, name, arguments).await
@@ -191,6 +191,10 @@ impl Guest {
         };
         Outcome { result, printed: printed.take(), elapsed: start.elapsed() }
     }
+}
+
+fn offered_by(decider: &impl Decider) -> Vec<(&'static str, Option<String>)> {
+    decider.granted().into_iter().map(|name| (name, decider.parameters(name))).collect()
 }
 
 struct NoDecisions;

@@ -49,10 +49,21 @@ pub enum Decision {
     Continue { again: bool, reason: String },
     Select { name: String, reason: String },
     Subflow(Vec<SubflowCall>),
+    Submit { arguments: String },
+    Verdict { approved: bool, remarks: Option<String>, resolved: Vec<String>, raised: Vec<String> },
+    Subagent { agent: String, task: String },
 }
 
-/// Only a batch of subflow calls has answers. An error is text for the model.
-pub type Ruling = Result<Vec<SubflowAnswer>, String>;
+/// What the host says to a decision that it accepts.
+pub enum Accepted {
+    Done,
+    Subflows(Vec<SubflowAnswer>),
+    /// A subagent's.
+    Answer(String),
+}
+
+/// An error is text for the model.
+pub type Ruling = Result<Accepted, String>;
 
 impl Decision {
     /// The name of its function in the `decisions` interface.
@@ -65,6 +76,9 @@ impl Decision {
             Self::Continue { .. } => "continue",
             Self::Select { .. } => "select",
             Self::Subflow(_) => "subflow",
+            Self::Submit { .. } => "submit",
+            Self::Verdict { .. } => "verdict",
+            Self::Subagent { .. } => "subagent",
         }
     }
 }
@@ -73,6 +87,11 @@ impl Decision {
 pub trait Decider: Send {
     /// The names of the decisions that are on offer now.
     fn granted(&self) -> Vec<&'static str>;
+
+    /// The JSON Schema of a decision's arguments, where the workflow shapes them.
+    fn parameters(&self, _decision: &str) -> Option<String> {
+        None
+    }
 
     /// The guest's clock stands still meanwhile.
     fn decide(&mut self, decision: Decision) -> impl Future<Output = Ruling> + Send;
@@ -86,7 +105,8 @@ pub(crate) type Question = (Decision, oneshot::Sender<Ruling>);
 /// What stands behind the imports of the `control` and `provider` worlds.
 #[derive(Default)]
 pub(crate) struct Imports {
-    pub granted: Vec<&'static str>,
+    /// Each with its parameters.
+    pub granted: Vec<(&'static str, Option<String>)>,
     pub questions: Option<mpsc::Sender<Question>>,
     pub on_streamed: Option<OnStreamed>,
 }
@@ -95,7 +115,7 @@ pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> 
     bindings::EveryPlugin::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
 }
 
-type Decided = wasmtime::Result<Result<(), String>>;
+type Decided<T = ()> = wasmtime::Result<Result<T, String>>;
 
 impl State {
     async fn tell(&mut self, decision: Decision) -> Decided {
@@ -115,7 +135,7 @@ impl State {
 
 impl decisions::Host for State {
     async fn granted(&mut self) -> wasmtime::Result<Vec<String>> {
-        Ok(self.imports.granted.iter().map(|name| name.to_string()).collect())
+        Ok(self.imports.granted.iter().map(|(name, _)| name.to_string()).collect())
     }
 
     async fn mark(
@@ -148,8 +168,36 @@ impl decisions::Host for State {
         self.tell(Decision::Select { name, reason }).await
     }
 
-    async fn subflow(&mut self, calls: Vec<SubflowCall>) -> wasmtime::Result<Ruling> {
-        self.ask(Decision::Subflow(calls)).await
+    async fn subflow(&mut self, calls: Vec<SubflowCall>) -> Decided<Vec<SubflowAnswer>> {
+        let answers = |accepted| {
+            if let Accepted::Subflows(answers) = accepted { answers } else { Vec::new() }
+        };
+        Ok(self.ask(Decision::Subflow(calls)).await?.map(answers))
+    }
+
+    async fn parameters(&mut self, decision: String) -> wasmtime::Result<Option<String>> {
+        let found = self.imports.granted.iter().find(|(name, _)| *name == decision);
+        Ok(found.and_then(|(_, parameters)| parameters.clone()))
+    }
+
+    async fn submit(&mut self, arguments: String) -> Decided {
+        self.tell(Decision::Submit { arguments }).await
+    }
+
+    async fn verdict(
+        &mut self,
+        approved: bool,
+        remarks: Option<String>,
+        resolved: Vec<String>,
+        raised: Vec<String>,
+    ) -> Decided {
+        self.tell(Decision::Verdict { approved, remarks, resolved, raised }).await
+    }
+
+    async fn subagent(&mut self, agent: String, task: String) -> Decided<String> {
+        let answer =
+            |accepted| if let Accepted::Answer(text) = accepted { text } else { String::new() };
+        Ok(self.ask(Decision::Subagent { agent, task }).await?.map(answer))
     }
 }
 

@@ -3,6 +3,7 @@
 //! The tree says nothing of the format that it came from, so one set of renderers draws them all.
 
 mod of_assembly;
+mod of_flow;
 
 use std::io::{BufReader, Read};
 use std::path::Path;

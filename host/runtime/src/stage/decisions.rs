@@ -1,7 +1,7 @@
 //! The host's side of the control tools: what a stage grants, and what each decision does.
 
 use lockgate_record::{Cause, Decided, Event};
-use lockgate_sandbox::plugin::{Decider, Decision, ItemState, Ruling, SubflowCall};
+use lockgate_sandbox::plugin::{Accepted, Decider, Decision, ItemState, Ruling, SubflowCall};
 
 use super::subflows::{self, MAX_BATCH};
 use super::visit::Visit;
@@ -91,10 +91,11 @@ impl Decider for Controls<'_> {
             Decision::Continue { again, reason } => self.answer(again, reason)?,
             Decision::Select { name, reason } => self.select(name, reason)?,
             Decision::Subflow(calls) => return self.call_subflows(calls).await,
+            _ => return Err(format!("`{tool}` is for flow files.")),
         };
         self.record(Decided { tool: tool.into(), ..decided })
             .map_err(|failure| self.break_off(failure))?;
-        Ok(Vec::new())
+        Ok(Accepted::Done)
     }
 }
 
@@ -150,7 +151,10 @@ impl Controls<'_> {
         }
         let first = self.decisions.calls_made + 1;
         self.decisions.calls_made += calls.len() as u32;
-        subflows::call(self.visit, first, calls).await.map_err(|failure| self.break_off(failure))
+        subflows::call(self.visit, first, calls)
+            .await
+            .map(Accepted::Subflows)
+            .map_err(|failure| self.break_off(failure))
     }
 
     /// Ends the stage because the host itself failed.

@@ -1,0 +1,42 @@
+//! The `flow` commands.
+
+mod read;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use lockgate_flowfile::Catalogue;
+use lockgate_runtime::Home;
+
+use crate::error::Error;
+use crate::out::Out;
+
+#[derive(Subcommand)]
+pub enum FlowCommand {
+    #[command(flatten)]
+    Read(read::ReadCommand),
+}
+
+/// Where flows are looked for.
+#[derive(Args)]
+pub struct Places {
+    /// The directory to work on. A run gets a copy-on-write view of it
+    #[arg(long = "in", value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Use the flows and agents under .pi/ in that directory too
+    #[arg(long, requires = "workspace")]
+    project: bool,
+}
+
+impl Places {
+    fn catalogue(&self, home: &Home) -> Catalogue {
+        Catalogue::new(&home.root, self.workspace.as_deref().filter(|_| self.project))
+    }
+}
+
+/// Returns the exit code.
+pub fn dispatch(command: FlowCommand, home: Home, out: &Out) -> Result<u8, Error> {
+    match command {
+        FlowCommand::Read(command) => read::dispatch(command, &home, out).map(|()| 0),
+    }
+}

@@ -1,0 +1,241 @@
+//! A flow that has been read and found well formed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Address, Condition, Schema};
+
+/// An agent's turn has this long unless the node, a flow or the operator says otherwise.
+pub const DEFAULT_TURN_TIME: Duration = Duration::from_mins(30);
+
+/// A flow with all that it calls.
+pub struct Checked {
+    pub flow: Arc<Flow>,
+    /// Every agent that some node names, by name.
+    pub agents: BTreeMap<String, Arc<Agent>>,
+    /// The bytes that were checked, laid out as a place of a catalogue, so that they check again alone.
+    pub sources: BTreeMap<String, Arc<[u8]>>,
+}
+
+pub struct Flow {
+    pub name: String,
+    pub description: String,
+    /// As people are shown it.
+    pub file: String,
+    pub input: Schema,
+    pub model: Option<String>,
+    pub timeout: Option<Duration>,
+    pub nodes: Vec<Node>,
+}
+
+pub struct Agent {
+    pub name: String,
+    pub description: String,
+    /// As people are shown it.
+    pub file: String,
+    pub tools: Vec<String>,
+    pub model: Option<String>,
+    pub skills: Vec<Skill>,
+    pub must_call_tool: bool,
+    pub prompt: String,
+}
+
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    /// By their paths in its folder.
+    pub files: BTreeMap<String, Arc<[u8]>>,
+}
+
+pub struct Node {
+    pub id: String,
+    pub line: Option<u64>,
+    /// `on-fail: continue`.
+    pub continues: bool,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    Agent(Turn),
+    Choice {
+        cases: Vec<Case>,
+        default: Vec<Node>,
+    },
+    Parallel {
+        branches: Vec<Branch>,
+        together: Together,
+    },
+    Map(Map),
+    Loop(Loop),
+    /// `script` is a path from the top of the workspace.
+    Check {
+        script: String,
+        timeout: Duration,
+    },
+    Commit {
+        message: Address,
+    },
+    Ask(Ask),
+    Call {
+        flow: Arc<Flow>,
+        input: Address,
+    },
+}
+
+pub struct Turn {
+    pub agent: Pick,
+    /// Its section of the body.
+    pub prose: String,
+    pub reads: Vec<Address>,
+    pub output: Option<Schema>,
+    /// An enclosing node's id, or `flow`.
+    pub memory: Option<String>,
+    /// The id of an enclosing node that has a ledger.
+    pub verdict: Option<String>,
+    pub retry: u32,
+    pub timeout: Option<Duration>,
+}
+
+pub enum Pick {
+    Named(String),
+    From { address: Address, among: Vec<String> },
+}
+
+pub struct Case {
+    pub when: Condition,
+    pub nodes: Vec<Node>,
+}
+
+pub struct Branch {
+    pub name: String,
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Together {
+    pub copies: bool,
+    pub fail_fast: bool,
+}
+
+pub struct Map {
+    pub items: Items,
+    pub concurrency: u32,
+    pub together: Together,
+    pub has_ledger: bool,
+    pub nodes: Vec<Node>,
+}
+
+pub enum Items {
+    Written(Vec<String>),
+    From { address: Address, max: u32 },
+}
+
+pub struct Loop {
+    pub until: Condition,
+    pub give_up: Option<Condition>,
+    pub max: u32,
+    pub carry: Option<Carry>,
+    pub has_ledger: bool,
+    pub nodes: Vec<Node>,
+}
+
+pub struct Carry {
+    pub first: Address,
+    pub next: Address,
+    /// What the two have in common.
+    pub shared: Schema,
+}
+
+pub struct Ask {
+    pub form: Form,
+    pub enough: Option<String>,
+    /// The node's output when nobody answers, made from its `default`.
+    pub default: Option<Value>,
+    pub reads: Vec<Address>,
+    pub timeout: Option<Duration>,
+}
+
+pub enum Form {
+    Options(Question),
+    /// The address is of a [`Question`].
+    From(Address),
+    Confirm(String),
+    Text(String),
+}
+
+/// The schema `Question`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Question {
+    pub question: String,
+    pub header: Option<String>,
+    pub options: Vec<Choice>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Choice {
+    pub label: String,
+    pub description: Option<String>,
+}
+
+/// Why a node failed: `error.kind`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorKind {
+    Provider,
+    Timeout,
+    Schema,
+    NoTool,
+    Child,
+    Stopped,
+    Cancelled,
+    Unavailable,
+    TooMany,
+    Unconverged,
+    Condition,
+    EmptyMessage,
+    Nobody,
+}
+
+impl std::fmt::Display for ErrorKind {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Agent {
+    pub fn writes(&self) -> bool {
+        self.tools
+            .iter()
+            .any(|tool| matches!(tool.as_str(), "write" | "edit" | "bash" | "subagent"))
+    }
+}
+
+impl Pick {
+    pub fn names(&self) -> &[String] {
+        match self {
+            Self::Named(name) => std::slice::from_ref(name),
+            Self::From { among, .. } => among,
+        }
+    }
+}
+
+impl Node {
+    /// Its kind's key.
+    pub fn kind_name(&self) -> &'static str {
+        match self.kind {
+            Kind::Agent(_) => "agent",
+            Kind::Choice { .. } => "choice",
+            Kind::Parallel { .. } => "parallel",
+            Kind::Map(_) => "map",
+            Kind::Loop(_) => "loop",
+            Kind::Check { .. } => "check",
+            Kind::Commit { .. } => "commit",
+            Kind::Ask(_) => "ask",
+            Kind::Call { .. } => "flow",
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The parts of the events that only a flow file's run has. An event's `stage` is its visit's path.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VisitStart {
+    /// Its address through the calls: its path, less the numbers of iterations and items.
+    pub node: String,
+    pub kind: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct VisitEnd {
+    pub ok: bool,
+    pub error: Option<VisitError>,
+    /// The case that a choice took: its number from 1, or `default`.
+    pub case: Option<String>,
+    pub converged: Option<bool>,
+    pub agent: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VisitError {
+    pub kind: String,
+    pub message: String,
+}

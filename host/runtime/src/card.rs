@@ -1,0 +1,34 @@
+//! A question for the person who runs a flow.
+
+use lockgate_flowfile::Choice;
+
+pub struct Card {
+    /// The path of the visit that asks.
+    pub visit: String,
+    pub header: Option<String>,
+    pub question: String,
+    pub form: CardForm,
+    /// What to show above the question, each under its name.
+    pub reads: Vec<(String, String)>,
+}
+
+pub enum CardForm {
+    Options {
+        options: Vec<Choice>,
+        /// Whether an answer of the person's own may be typed instead.
+        takes_text: bool,
+        /// The label of "that's enough".
+        enough: Option<String>,
+    },
+    Confirm,
+    Text,
+}
+
+pub enum CardAnswer {
+    /// An option, by its position from 0.
+    Picked(usize),
+    Typed(String),
+    Confirmed(bool),
+    /// Escape, or "that's enough".
+    Declined,
+}
