@@ -137,6 +137,11 @@ impl Job {
         options
     }
 
+    /// `None` for the assembly's own agent.
+    pub fn flow_name(&self, flow: FlowId) -> Option<String> {
+        (flow != self.assembly.agent).then(|| self.assembly[flow].name.clone())
+    }
+
     /// Every node that can run, with its options. One that can run in the root run and in a child
     /// comes twice.
     pub fn reachable(&self) -> impl Iterator<Item = (&Node, Options)> {

@@ -133,6 +133,7 @@ impl From<StartError> for Error {
     fn from(error: StartError) -> Self {
         match error {
             StartError::Refused(faults) => Self::run_refused(faults),
+            StartError::Flow(faults) => Self::flow_invalid(faults),
             StartError::Script(error) => Self::dependency("script-invalid", error),
             StartError::Unfit(words) => Self::request("run-unfit", words),
             StartError::Damaged(_) => Self::integrity("run-altered", error),

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// `at` is a node's id or call path and then its key, as in `first.agent-from`.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Fault {
     pub code: &'static str,
     pub file: String,

@@ -241,6 +241,11 @@ pub enum Event {
     BranchOpened {
         branch: String,
     },
+    /// Where a commit left the run's branch.
+    BranchTip {
+        branch: String,
+        tip: String,
+    },
     /// How the view differs from the workspace when the root run ends, in path order.
     Changes {
         changes: Vec<ViewChange>,

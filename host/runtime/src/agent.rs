@@ -64,6 +64,14 @@ pub(crate) enum Source {
     Record(Arc<Tape>),
 }
 
+/// A conversation, between one agent that has it and the next.
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    messages: Vec<Message>,
+    bytes: usize,
+    reasoning_bytes: usize,
+}
+
 pub(crate) struct Agent {
     model: Model,
     /// How the model came to be chosen.
@@ -100,6 +108,28 @@ impl Agent {
             conversation_bytes: 0,
             reasoning_bytes: 0,
         }
+    }
+
+    /// Goes on from an earlier conversation.
+    pub fn remember(&mut self, history: History) {
+        self.model.request.messages = history.messages;
+        (self.conversation_bytes, self.reasoning_bytes) = (history.bytes, history.reasoning_bytes);
+    }
+
+    pub fn into_history(self) -> History {
+        let Self { model, conversation_bytes: bytes, reasoning_bytes, .. } = self;
+        History { messages: model.request.messages, bytes, reasoning_bytes }
+    }
+
+    /// The text of the reply that it stopped on.
+    pub fn last_words(&self) -> String {
+        let Some(Message::Assistant(parts)) = self.model.request.messages.last() else {
+            return String::new();
+        };
+        let texts = parts.iter().filter_map(|part| {
+            if let Content::Text(text) = &part.content { Some(text.as_str()) } else { None }
+        });
+        texts.collect()
     }
 
     /// Adds `prompt` to the conversation, and lets the agent work until it stops.
@@ -182,7 +212,7 @@ impl Agent {
         self.check_clock()?;
         let guest = match &self.source {
             Source::Provider(guest) => guest,
-            Source::Record(tape) => return tape.next_reply().map(Ok),
+            Source::Record(tape) => return tape.next_reply(log.at.retry).map(Ok),
         };
         let Model { provider, plugin, endpoint, request, replies, .. } = &mut self.model;
         if let Some(replies) = replies {
@@ -288,7 +318,8 @@ impl Agent {
     fn fault(&self, failure: plugin::Failure) -> Failure {
         let Setting { value: name, from } = &self.intelligence;
         let words = self.model.explain(failure);
-        Failure::fault(format!("{words}\nThat is the intelligence `{name}`, from the {from} rung."))
+        let reason = format!("{words}\nThat is the intelligence `{name}`, from the {from} rung.");
+        Failure { is_the_models: true, ..Failure::fault(reason) }
     }
 }
 

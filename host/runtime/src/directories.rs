@@ -31,24 +31,34 @@ pub(crate) struct Declared {
     pub tree: Arc<Tree>,
 }
 
-impl Directories {
-    /// `hidden` are further paths for guests not to see.
-    pub fn open(
-        job: &Job,
-        home: &Home,
-        revealed: &Revealed,
-        hidden: &[PathBuf],
-    ) -> Result<Self, Fault> {
+/// The paths that a run is given.
+#[derive(Default)]
+pub(crate) struct Places {
+    pub workspace: Option<PathBuf>,
+    pub slots: Vec<(Slot, PathBuf)>,
+    pub assembly: Option<PathBuf>,
+    /// Further paths for guests not to see.
+    pub hidden: Vec<PathBuf>,
+}
+
+impl Places {
+    pub fn of(job: &Job) -> Self {
+        let (workspace, slots) = (job.workspace.clone(), job.slots.clone());
+        Self { workspace, slots, assembly: Some(job.root.clone()), hidden: Vec::new() }
+    }
+
+    pub fn open(&self, home: &Home, revealed: &Revealed) -> Result<Directories, Fault> {
         // The directory may be the assembly or the home itself, but nothing inside these.
-        let of_assembly =
-            ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| job.root.join(name));
+        let of_assembly = self.assembly.iter().flat_map(|root| {
+            ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| root.join(name))
+        });
         let of_home = ["assemblies", PLUGINS_FOLDER, "runs", "config.yaml", SETTINGS_FILE]
             .map(|name| home.root.join(name));
-        let ours = of_assembly.iter().chain(&of_home).chain([&home.cache]);
-        let closed: Vec<PathBuf> = ours.map(|path| real(path)).collect();
-        let absent = [closed.as_slice(), &[real(&job.root), real(&home.root)]].concat();
-        let absent: Vec<PathBuf> =
-            absent.into_iter().chain(hidden.iter().map(|path| real(path))).collect();
+        let ours = of_assembly.chain(of_home).chain([home.cache.clone()]);
+        let closed: Vec<PathBuf> = ours.map(|path| real(&path)).collect();
+        let whole =
+            self.assembly.iter().chain(&self.hidden).chain([&home.root]).map(|path| real(path));
+        let absent: Vec<PathBuf> = closed.iter().cloned().chain(whole).collect();
         let folder = |path: &Path, ignored| match closed
             .iter()
             .any(|closed| real(path).starts_with(closed))
@@ -58,11 +68,11 @@ impl Directories {
             false => Base::open(path, &absent, revealed, ignored),
         };
 
-        let workspace = job
+        let workspace = self
             .workspace
             .as_deref()
             .map(|path| folder(path, Ignored::Hidden).map_err(|error| unusable("in", path, error)));
-        let slots = job.slots.iter().map(|(slot, path)| {
+        let slots = self.slots.iter().map(|(slot, path)| {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let supplied = match path.is_dir() {
                 true => folder(path, Ignored::Shown).map(Supplied::Folder),
@@ -70,9 +80,14 @@ impl Directories {
             };
             Ok((slot.clone(), supplied.map_err(|error| unusable(&slot.name, path, error))?))
         });
-        Ok(Self { workspace: workspace.transpose()?, slots: slots.collect::<Result<_, _>>()? })
+        Ok(Directories {
+            workspace: workspace.transpose()?,
+            slots: slots.collect::<Result<_, _>>()?,
+        })
     }
+}
 
+impl Directories {
     /// The view of the workspace.
     pub fn view(&self, space: &Arc<Space>) -> Arc<Tree> {
         self.workspace.clone().map_or_else(|| Tree::empty(space), |base| Tree::over(base, space))

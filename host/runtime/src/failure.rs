@@ -21,6 +21,8 @@ pub(crate) struct Failure {
     pub at: Option<Attempt>,
     /// Whether the whole run is being stopped.
     pub is_stop: bool,
+    /// Whether the model or its provider failed, and not the host.
+    pub is_the_models: bool,
 }
 
 impl Failure {
@@ -30,7 +32,14 @@ impl Failure {
         let (reason_bytes, reason) =
             (reason.as_ref().len(), Some(excerpt(reason.as_ref(), REASON_BYTES)));
         let ending = Ending { exit, cause, reason };
-        Self { ending, reason_bytes, captured: None, at: None, is_stop: false }
+        Self {
+            ending,
+            reason_bytes,
+            captured: None,
+            at: None,
+            is_stop: false,
+            is_the_models: false,
+        }
     }
 
     pub fn fault(reason: impl AsRef<[u8]>) -> Self {

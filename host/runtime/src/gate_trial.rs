@@ -11,19 +11,16 @@ use lockgate_sandbox::fs::File;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::budget::{Budget, Limits};
-use crate::directories::{Directories, real};
-use crate::grants::{Granted, Grants};
-use crate::guests::{Guests, unrunnable};
+use crate::budget::Limits;
+use crate::directories::real;
+use crate::grants::Grants;
 use crate::home::Home;
 use crate::log::Observer;
-use crate::models::Models;
-use crate::plugins::Plugins;
-use crate::prepare::{Prepared, StartError, check};
-use crate::settings::Settings;
+use crate::prepare::{Needs, Prepared, Replier, Start, StartError, check};
 use crate::stage;
 use crate::stop::Stop;
 use crate::walk::FlowRun;
+use crate::workflow::Workflow;
 
 pub struct GateTrial {
     /// Its `target` is the gate's path.
@@ -69,29 +66,20 @@ impl GateTrial {
         let (flow, node, mut gate) = find(&job, &path).ok_or_else(|| refused(vec![not_a_gate]))?;
         gate.path = typed.clone();
 
-        let one = |fault| refused(vec![fault]);
-        let (settings, plugins) = (Settings::read(&home).map_err(one)?, Plugins::of(&home)?);
-        unrunnable(&gate, &plugins).map_or(Ok(()), |fault| Err(one(fault)))?;
-        let granted = Granted::new(grants, &settings.grants, &settings.key_variables(), &job);
-        let (granted, budget) = (granted.map_err(one)?, Budget::new(limits.over(settings.limits)));
-        let guests = Guests::for_programs([&gate], plugins, &home, budget.compile_time, &*observer);
-        let prepared = Prepared {
-            guests: guests?,
-            directories: Directories::open(&job, &home, &granted.revealed, &[]).map_err(one)?,
-            request: Request { bytes: Vec::new(), extension: "txt".into(), via: "argument" },
-            models: Models::Real(Default::default()),
-            home: Home { root: scratch.path().join("home"), ..home },
-            correlation: None,
-            id_file: None,
-            earlier: None,
-            job,
-            granted,
-            budget,
-            observer,
-        };
+        let needs = Needs { programs: vec![gate.clone()], has_agents: false, ..Needs::of(&job) };
+        let start = Start { home, grants, limits, script: None, correlation: None, id_file: None };
+        let (job, request) = (
+            Arc::new(job),
+            Request { bytes: Vec::new(), extension: "txt".into(), via: "argument" },
+        );
+        let workflow = Workflow::Assembly(job.clone());
+        let mut prepared =
+            Prepared::fit(workflow, request, needs, start, Replier::Record, observer).await?;
+        prepared.home.root = scratch.path().join("home");
         let mut words = Vec::new();
-        let work = async |root: Arc<FlowRun>, request| {
-            let (flow, inputs) = (root.for_flow(flow), inputs.unwrap_or_default());
+        let work = async |shared, log, request| {
+            let (flow, inputs) =
+                (FlowRun::root(job, shared, log).for_flow(flow), inputs.unwrap_or_default());
             stage::try_gate(&flow, node, &gate, &inputs, &output, &mut words)
                 .await
                 .map(|()| request)

@@ -1,9 +1,10 @@
 //! What the operator lets a run have beyond its slots.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use lockgate_assembly::{Code, Fault, Job, RUNTIME_VARIABLES};
+use lockgate_assembly::{Code, Fault, RUNTIME_VARIABLES, Slot};
 use lockgate_record::Grant;
 use lockgate_sandbox::fs::Revealed;
 use lockgate_sandbox::{AllowedHost, Key};
@@ -29,6 +30,10 @@ pub struct Grants {
     // Never a default, so it has no key in the settings.
     #[serde(skip)]
     pub unsafe_exec: Vec<String>,
+    /// Let a flow file's `commit` write the run's changes to a new branch, lockgate/SLUG
+    #[arg(long)]
+    #[serde(skip)]
+    pub allow_commit: bool,
     /// Its flag belongs to the job.
     #[arg(skip)]
     pub(crate) only_intelligence: Option<String>,
@@ -86,22 +91,34 @@ fn is_one_command(words: &[String]) -> bool {
         && !words.iter().any(is_operator)
 }
 
+fn invalid(flag: &str, why: String) -> Fault {
+    let sentence = format!("Correct the flag, or `grants` in lockgate.yaml: {why}.");
+    Fault::new(Code::ValueInvalid, flag, sentence)
+}
+
+impl Grants {
+    pub(crate) fn revealed(&self, home: &Self) -> Result<Revealed, Fault> {
+        Revealed::new(&[home.reveal.as_slice(), &self.reveal].concat())
+            .map_err(|error| invalid("--reveal", error.to_string()))
+    }
+}
+
 impl Granted {
     /// Takes the flags on top of the home's grants. `keys` are the variables that hold providers' keys.
-    pub fn new(flags: Grants, home: &Grants, keys: &[String], job: &Job) -> Result<Self, Fault> {
-        let invalid = |flag: &str, why: String| {
-            let sentence = format!("Correct the flag, or `grants` in lockgate.yaml: {why}.");
-            Fault::new(Code::ValueInvalid, flag, sentence)
-        };
+    pub fn new(
+        flags: Grants,
+        home: &Grants,
+        keys: &[String],
+        slots: &[(Slot, PathBuf)],
+    ) -> Result<Self, Fault> {
         let reveal = [home.reveal.as_slice(), &flags.reveal].concat();
-        let revealed = Revealed::new(&reveal);
-        let revealed = revealed.map_err(|error| invalid("--reveal", error.to_string()))?;
+        let revealed = flags.revealed(home)?;
         let hosts = home.allow_net.iter().chain(&flags.allow_net).map(|text| {
             text.parse().map_err(|form| invalid("--allow-net", format!("for `{text}`, {form}")))
         });
         let mut env: Vec<(String, String)> = Vec::new();
         for text in home.env.iter().chain(&flags.env) {
-            let (name, value) = variable(text, keys, job).map_err(|why| invalid("--env", why))?;
+            let (name, value) = variable(text, keys, slots).map_err(|why| invalid("--env", why))?;
             env.retain(|(earlier, _)| *earlier != name);
             env.push((name, value));
         }
@@ -117,6 +134,7 @@ impl Granted {
             ("--env", names),
             ("--allow-net", flags.allow_net),
             ("--unsafe-exec", native.lines()),
+            ("--allow-commit", Vec::from_iter(flags.allow_commit.then(String::new))),
         ];
         let flags = given.into_iter().flat_map(|(flag, values)| {
             values.into_iter().map(move |value| Grant { flag: flag.into(), value })
@@ -133,19 +151,23 @@ impl Granted {
                 value.parse().is_ok_and(|wanted| self.hosts.iter().any(|host| host.covers(&wanted)))
             }
             "--unsafe-exec" => self.native.lines().contains(value),
-            _ => false,
+            _ => self.flags.iter().any(|given| given.flag == *flag),
         }
     }
 }
 
-fn variable(text: &str, keys: &[String], job: &Job) -> Result<(String, String), String> {
+fn variable(
+    text: &str,
+    keys: &[String],
+    slots: &[(Slot, PathBuf)],
+) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').map_or((text, None), |(n, v)| (n, Some(v.into())));
     if !name.starts_with(|c: char| !c.is_ascii_digit())
         || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     {
         return Err("a name is letters, digits and `_`, and does not start with a digit".into());
     }
-    let is_declared = job.assembly.slots.iter().any(|slot| slot.variable() == name);
+    let is_declared = slots.iter().any(|(slot, _)| slot.variable() == name);
     if is_declared || RUNTIME_VARIABLES.contains(&name) {
         return Err(format!("${name} is set by Lockgate"));
     }

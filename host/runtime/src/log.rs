@@ -96,7 +96,7 @@ impl RunLog {
     }
 
     /// The log of a new child run.
-    pub fn child(&self, child: Child) -> io::Result<Self> {
+    fn child(&self, child: Child) -> io::Result<Self> {
         let (observer, stop) = (self.observer.clone(), self.stop.clone());
         let log = Self::new(
             self.writer.child(&child.folder)?,
@@ -212,6 +212,13 @@ impl StageLog {
         self.record(Event::GuestCall { guest: guest.into(), clock_ms, seed })?;
         let call = Call::bare(entropy, timeout, self.run.stop.token.clone());
         Ok(Call { memory: self.run.budget.memory.clone(), ..call })
+    }
+
+    /// Makes the child run of this attempt's call number `call`.
+    pub fn begin_child(&self, call: u32, child: Child) -> io::Result<RunLog> {
+        let Child { flow, item, .. } = child.clone();
+        let log = self.run.child(child)?;
+        self.record(Event::ChildStart { call, flow, item }).map(|()| log)
     }
 
     /// Says that `failure` happened here, unless it is known to come from further in.

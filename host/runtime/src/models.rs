@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_assembly::{Code, Config, Fault, Intelligence, Job, Rung};
+use lockgate_assembly::{Code, Config, Fault, Intelligence, Rung};
 use lockgate_record::TokenCounts;
 use lockgate_sandbox::plugin::{Effort, Failure, Request, Usage};
 use lockgate_sandbox::{Endpoint, Key};
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::home::Home;
 use crate::plugins::{PluginKind, Plugins};
-use crate::script::{Replies, Script, Speaker};
+use crate::script::{Replies, Script};
 use crate::settings::Settings;
 
 /// Everything about a model that the agent loop needs.
@@ -63,20 +63,15 @@ pub(crate) enum Models {
 }
 
 impl Models {
-    /// Binds each intelligence that `job` can reach, and sees that its server answers.
+    /// Binds each intelligence, and sees that its server answers. `wanted` has the rung that named each.
     pub async fn bind(
-        job: &Job,
+        wanted: &BTreeMap<String, (Intelligence, Rung)>,
         settings: &Settings,
         plugins: &Plugins,
         home: &Home,
     ) -> Result<Self, Vec<Fault>> {
-        let agents = job.reachable().filter(|(node, _)| node.has_agent());
-        let wanted: BTreeMap<String, Rung> = agents
-            .map(|(_, options)| (options.intelligence.value, options.intelligence.from))
-            .collect();
         let (mut models, mut faults) = (BTreeMap::new(), Vec::new());
-        for (name, row) in &job.config.intelligences {
-            let Some(rung) = wanted.get(name) else { continue };
+        for (name, (row, rung)) in wanted {
             match bind(row, settings, plugins, home).await {
                 Ok(model) => drop(models.insert(name.clone(), model)),
                 Err(fault) => faults.push(Fault {
@@ -109,11 +104,15 @@ impl Models {
         }
     }
 
-    /// The model for one agent. `None` only for an intelligence that the job cannot reach.
-    pub fn for_agent(&self, intelligence: &str, speaker: &Speaker) -> Option<Model> {
+    /// The model for one agent, with the `keys` of a script that fit it. `None` only for an intelligence that the job cannot reach.
+    pub fn for_agent(
+        &self,
+        intelligence: &str,
+        keys: impl FnOnce() -> Vec<String>,
+    ) -> Option<Model> {
         let (name, replies) = match self {
             Self::Real(models) => return models.get(intelligence).cloned(),
-            Self::Scripted(script) => ("scripted", Some(script.replies_for(speaker))),
+            Self::Scripted(script) => ("scripted", Some(script.replies_for(&keys()))),
             Self::Recorded => ("recorded", None),
         };
         let (provider, plugin, request) = (name.into(), name.into(), blank_request(name, "medium"));

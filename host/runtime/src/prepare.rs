@@ -1,19 +1,22 @@
 //! Everything that can refuse a run, done before the run exists.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use lockgate_assembly::{Code, Fault, Invocation, Job, Purpose, Request};
+use lockgate_assembly::{
+    Code, Fault, Intelligence, Invocation, Job, Program, Purpose, Request, Rung,
+};
 use lockgate_sandbox::plugin::{self, Failure};
 use lockgate_sandbox::{Builtin, Call, Entropy};
 
 use crate::again::Earlier;
 use crate::budget::{Budget, Limits};
-use crate::directories::Directories;
+use crate::directories::{Directories, Places};
 use crate::grants::{Granted, Grants};
-use crate::guests::{Guests, programs, unrunnable_programs};
+use crate::guests::{Guests, programs, unrunnable};
 use crate::helper::schema_vetter;
 use crate::home::Home;
 use crate::log::Observer;
@@ -21,10 +24,10 @@ use crate::models::{Models, blank_request};
 use crate::plugins::Plugins;
 use crate::script::Script;
 use crate::settings::Settings;
+use crate::workflow::Workflow;
 
-/// What to run.
+/// How a run is to go, whatever it runs.
 pub struct Start {
-    pub invocation: Invocation,
     pub home: Home,
     /// On top of those in `lockgate.yaml`.
     pub grants: Grants,
@@ -42,6 +45,8 @@ pub struct Start {
 pub enum StartError {
     #[error("the run is refused")]
     Refused(Vec<Fault>),
+    #[error("the flow is refused")]
+    Flow(Vec<lockgate_flowfile::Fault>),
     #[error("{0:#}")]
     Script(anyhow::Error),
     /// The run to resume or to replay is not in a state for that.
@@ -55,7 +60,7 @@ pub enum StartError {
 
 /// A run that is checked, compiled and ready to start.
 pub struct Prepared {
-    pub(crate) job: Job,
+    pub(crate) workflow: Workflow,
     pub(crate) request: Request,
     pub(crate) guests: Guests,
     pub(crate) models: Models,
@@ -67,45 +72,100 @@ pub struct Prepared {
     pub(crate) id_file: Option<PathBuf>,
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) earlier: Option<Earlier>,
+    pub(crate) continued_from: Option<String>,
 }
 
 /// What answers a run's agents.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Replier {
     /// Or the script, if there is one.
     Model,
     Record,
 }
 
-impl Prepared {
-    pub async fn new(start: Start, observer: Arc<dyn Observer>) -> Result<Self, StartError> {
-        Self::with(start, Replier::Model, observer).await
+/// What a workflow asks of the machine.
+pub(crate) struct Needs {
+    pub places: Places,
+    pub programs: Vec<Program>,
+    pub has_agents: bool,
+    /// Each with the rung that names it.
+    pub intelligences: BTreeMap<String, (Intelligence, Rung)>,
+}
+
+impl Needs {
+    pub fn of(job: &Job) -> Self {
+        let named = || {
+            job.reachable()
+                .filter(|(node, _)| node.has_agent())
+                .map(|(_, options)| options.intelligence)
+        };
+        let rows = named().filter_map(|set| {
+            Some((set.value.clone(), (job.config.intelligences.get(&set.value)?.clone(), set.from)))
+        });
+        Self {
+            places: Places::of(job),
+            programs: programs(job).cloned().collect(),
+            has_agents: named().next().is_some(),
+            intelligences: rows.collect(),
+        }
+    }
+}
+
+impl Start {
+    pub(crate) fn needs_models(&self, replier: Replier) -> bool {
+        replier == Replier::Model && self.script.is_none()
     }
 
-    pub(crate) async fn with(
+    /// The checked job, and its request.
+    pub(crate) fn job(
+        &self,
+        invocation: Invocation,
+        replier: Replier,
+    ) -> Result<(Job, Request), StartError> {
+        let purpose = if self.needs_models(replier) { Purpose::Run } else { Purpose::ScriptedRun };
+        let mut job = check(invocation, &self.home, purpose).map_err(StartError::Refused)?;
+        let request = job.request.take().ok_or_else(|| {
+            let sentence = "There is no request. Give one as an argument, as @FILE, or on stdin.";
+            StartError::Refused(vec![Fault::new(Code::RequestInvalid, "request", sentence)])
+        })?;
+        Ok((job, request))
+    }
+}
+
+impl Prepared {
+    /// For an assembly.
+    pub async fn new(
+        invocation: Invocation,
+        start: Start,
+        observer: Arc<dyn Observer>,
+    ) -> Result<Self, StartError> {
+        let (job, request) = start.job(invocation, Replier::Model)?;
+        let needs = Needs::of(&job);
+        Self::fit(Workflow::Assembly(job.into()), request, needs, start, Replier::Model, observer)
+            .await
+    }
+
+    /// Finds, checks and compiles all that the workflow needs.
+    pub(crate) async fn fit(
+        workflow: Workflow,
+        request: Request,
+        needs: Needs,
         start: Start,
         replier: Replier,
         observer: Arc<dyn Observer>,
     ) -> Result<Self, StartError> {
-        let Start { invocation, home, grants, limits, script: script_path, correlation, id_file } =
-            start;
-        let needs_models = replier == Replier::Model && script_path.is_none();
-        let purpose = if needs_models { Purpose::Run } else { Purpose::ScriptedRun };
+        let Start { home, grants, limits, script: script_path, correlation, id_file } = start;
         let refused = |fault| StartError::Refused(vec![fault]);
         let settings = Settings::read(&home).map_err(refused)?;
-        let mut job =
-            check_under(&settings, invocation, &home, purpose).map_err(StartError::Refused)?;
-        let granted = Granted::new(grants, &settings.grants, &settings.key_variables(), &job);
+        let granted =
+            Granted::new(grants, &settings.grants, &settings.key_variables(), &needs.places.slots);
         let (granted, budget) =
             (granted.map_err(refused)?, Budget::new(limits.over(settings.limits)));
-        let request = job.request.take().ok_or_else(|| {
-            let sentence = "There is no request. Give one as an argument, as @FILE, or on stdin.";
-            refused(Fault::new(Code::RequestInvalid, "request", sentence))
-        })?;
         let plugins = Plugins::of(&home)?;
-        let mut faults = unrunnable_programs(&job, &plugins);
-        let directories = Directories::open(&job, &home, &granted.revealed, &[])
-            .map_err(|fault| faults.push(fault));
+        let mut faults: Vec<Fault> =
+            needs.programs.iter().filter_map(|program| unrunnable(program, &plugins)).collect();
+        let directories =
+            needs.places.open(&home, &granted.revealed).map_err(|fault| faults.push(fault));
         if let Some(path) = id_file.as_ref().filter(|path| !path.with_file_name(".").is_dir()) {
             let sentence = "Its folder does not exist. Make it, or give --id-file another path.";
             faults.push(Fault::new(Code::PathMissing, path.to_string_lossy(), sentence));
@@ -115,7 +175,7 @@ impl Prepared {
                 Ok(Models::Scripted(Script::read(path).map_err(|error| bad_script(path, error))?))
             }
             None if replier == Replier::Record => Ok(Models::Recorded),
-            None => Models::bind(&job, &settings, &plugins, &home)
+            None => Models::bind(&needs.intelligences, &settings, &plugins, &home)
                 .await
                 .map_err(|more| faults.extend(more)),
         };
@@ -128,18 +188,18 @@ impl Prepared {
             let time = budget.compile_time;
             // The workflow's guests come first, since they can be refused.
             let mut guests =
-                Guests::for_programs(programs(&job), plugins, &cache_home, time, &*watcher)?;
-            if job.reachable().any(|(node, _)| node.has_agent()) {
+                Guests::for_programs(&needs.programs, plugins, &cache_home, time, &*watcher)?;
+            if needs.has_agents {
                 guests.add_for_agents(providers, &*watcher)?;
             }
-            Ok::<_, StartError>((job, guests))
+            Ok::<_, StartError>(guests)
         });
-        let (job, guests) = compiling.await.context("compiling failed")??;
+        let guests = compiling.await.context("compiling failed")??;
         if let (Models::Scripted(script), Some(path)) = (&models, &script_path) {
             rehearse(script, &guests).await.map_err(|error| bad_script(path, error))?;
         }
         Ok(Self {
-            job,
+            workflow,
             request,
             guests,
             models,
@@ -151,21 +211,14 @@ impl Prepared {
             id_file,
             observer,
             earlier: None,
+            continued_from: None,
         })
     }
 }
 
 /// [`Job::check`], with what the home's `lockgate.yaml` says of the job.
-pub fn check(invocation: Invocation, home: &Home, purpose: Purpose) -> Result<Job, Vec<Fault>> {
-    check_under(&Settings::read(home).map_err(|fault| vec![fault])?, invocation, home, purpose)
-}
-
-fn check_under(
-    settings: &Settings,
-    mut invocation: Invocation,
-    home: &Home,
-    purpose: Purpose,
-) -> Result<Job, Vec<Fault>> {
+pub fn check(mut invocation: Invocation, home: &Home, purpose: Purpose) -> Result<Job, Vec<Fault>> {
+    let settings = Settings::read(home).map_err(|fault| vec![fault])?;
     let only = &mut invocation.only_intelligence;
     *only = only.take().or(settings.grants.only_intelligence.clone());
     Job::check(invocation, &home.root, purpose, &schema_vetter())

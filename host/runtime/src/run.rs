@@ -5,32 +5,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use lockgate_assembly::{FlowId, Job};
 use lockgate_record::{
-    Cause, Ending, GIT_FILES, Given, HostPaths, PLAN_FILE, RequestFile, RunStart, RunWriter,
-    SCRATCH_FOLDER, Summary,
+    Cause, Ending, GIT_FILES, Given, PLAN_FILE, RequestFile, RunStart, RunWriter, SCRATCH_FOLDER,
+    Summary,
 };
 use lockgate_sandbox::Limit;
 use lockgate_sandbox::fs::{Space, Tree};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::again::{Donor, Earlier};
-use crate::changes;
-use crate::directories::{Declared, real};
+use crate::directories::Declared;
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::grants::Granted;
 use crate::guests::Guests;
 use crate::log::{Reach, RunLog};
 use crate::models::Models;
-use crate::plan::Plan;
 use crate::prepare::{Prepared, StartError};
 use crate::stage::Artifact;
 use crate::stop::{Reason, Stop};
 use crate::walk::FlowRun;
+use crate::workflow::Workflow;
+use crate::{changes, flows};
 
 /// What all of a run's stages share.
 pub(crate) struct Shared {
-    pub job: Job,
+    pub workspace: Option<PathBuf>,
     pub guests: Guests,
     pub models: Models,
     /// The copy-on-write view that `$PWD` is in.
@@ -39,7 +38,8 @@ pub(crate) struct Shared {
     pub granted: Granted,
     pub run_id: String,
     pub earlier: Option<Earlier>,
-    assembly_hash: String,
+    workflow: Workflow,
+    hash: String,
     installation_id: String,
 }
 
@@ -56,17 +56,25 @@ pub struct Finished {
 impl Prepared {
     /// Runs to the end, or until `stop` is raised. An error means that no run was left behind.
     pub async fn run(self, stop: Stop) -> Result<Finished, StartError> {
-        self.run_with(stop, async |root, request| root.walk(request).await).await
+        let workflow = self.workflow.clone();
+        let walk = async |shared: Arc<Shared>, log: Arc<RunLog>, request| match workflow {
+            Workflow::Assembly(job) => {
+                shared.donor().map_or(Ok(()), |donor| donor.carry_ahead(&shared, &log))?;
+                FlowRun::root(job, shared, log).walk(request).await
+            }
+            Workflow::Flow(job) => flows::run(job, shared, log).await,
+        };
+        self.run_with(stop, walk).await
     }
 
     /// Makes a run in which `work` is done on the request.
     pub(crate) async fn run_with(
         self,
         stop: Stop,
-        work: impl AsyncFnOnce(Arc<FlowRun>, Artifact) -> Outcome<Artifact>,
+        work: impl AsyncFnOnce(Arc<Shared>, Arc<RunLog>, Artifact) -> Outcome<Artifact>,
     ) -> Result<Finished, StartError> {
         let Self {
-            job,
+            workflow,
             request,
             guests,
             models,
@@ -78,14 +86,15 @@ impl Prepared {
             id_file,
             observer,
             earlier,
+            continued_from,
         } = self;
         home.create()?;
         let installation_id = home.installation_id()?;
         let cannot_start = || format!("no run can be made in {}", home.runs().display());
         let writer = RunWriter::create(&home.runs()).with_context(cannot_start)?;
         let reach = Reach {
-            plan: Plan::of_assembly(&job),
-            has_workspace: job.workspace.is_some(),
+            plan: workflow.plan(),
+            has_workspace: workflow.workspace().is_some(),
             providers: models.providers(),
             unsafe_exec: granted.native.lines(),
         };
@@ -98,27 +107,30 @@ impl Prepared {
             std::fs::create_dir(&scratch)?;
             let (view, declared) =
                 (directories.view(&log.space), directories.declared(&log.space)?.into());
-            keep_sources(&job, &reach.plan, &log.writer)?;
-            let (run_id, assembly_hash) = (log.writer.id(), job.assembly.snapshot.hash());
+            workflow.keep_sources(&log.writer)?;
+            log.writer.append_to(PLAN_FILE, &reach.plan)?;
+            GIT_FILES
+                .iter()
+                .try_for_each(|(name, text)| log.writer.write(name, text.as_bytes()))?;
+            let given = Some(Given { grants: granted.flags.clone(), ..workflow.given() });
             let shared = Shared {
-                job,
+                workspace: workflow.workspace().map(Into::into),
                 guests,
                 models,
                 view,
                 declared,
                 granted,
-                run_id,
+                run_id: log.writer.id(),
                 earlier,
-                assembly_hash,
+                hash: workflow.hash(),
+                workflow,
                 installation_id,
             };
-            let (continued_from, given) =
-                (shared.donor().map(|donor| donor.past.id.clone()), Some(shared.given()));
             let start = |request| RunStart {
                 correlation,
                 continued_from,
                 given,
-                ..shared.start_event(shared.job.flow, request)
+                ..shared.start_event(shared.workflow.names().1, request)
             };
             let request = log.open(start, request)?;
             Ok((shared.into(), request))
@@ -131,8 +143,7 @@ impl Prepared {
         let _deadline = stop_after(log.budget.deadline, log.stop.clone());
         let outcome = async {
             id_file.iter().try_for_each(|path| write_id(path, &log.writer.id()))?;
-            shared.donor().map_or(Ok(()), |donor| donor.carry_ahead(&shared, &log))?;
-            work(FlowRun::root(shared.clone(), log.clone()), request).await
+            work(shared.clone(), log.clone(), request).await
         };
         // A stop that came during a `failure` hook changed no stage's ending, but it ends the run.
         let outcome = outcome.await.or_else(|failure| match failure.is_stop {
@@ -156,42 +167,24 @@ impl Shared {
     }
 
     pub fn new_tmp(&self, log: &RunLog) -> Arc<Tree> {
-        Tree::empty(&log.space.part("$TMP (tmp-max-bytes)", self.job.assembly.tmp_max_bytes))
-    }
-
-    fn given(&self) -> Given {
-        let Job { overrides, config, only_intelligence, workspace, root, .. } = &self.job;
-        let inside =
-            |top: &PathBuf| Some(real(root).strip_prefix(real(top)).ok()?.to_str()?.to_owned());
-        Given {
-            options: overrides.by_name(),
-            home_options: config.defaults.by_name(),
-            only_intelligence: only_intelligence.clone(),
-            grants: self.granted.flags.clone(),
-            workspace: workspace.is_some(),
-            assembly_in_workspace: workspace
-                .as_ref()
-                .and_then(inside)
-                .filter(|path| !path.is_empty()),
-        }
+        Tree::empty(&log.space.part("$TMP (tmp-max-bytes)", self.workflow.tmp_max_bytes()))
     }
 
     /// The first event of a run of `flow`. Children carry the root run's id.
-    pub fn start_event(&self, flow: FlowId, request: RequestFile) -> RunStart {
-        let Job { assembly, name, .. } = &self.job;
+    pub fn start_event(&self, flow: Option<String>, request: RequestFile) -> RunStart {
         RunStart {
             runtime: env!("CARGO_PKG_VERSION").into(),
             run: self.run_id.clone(),
-            assembly: name.clone(),
-            assembly_hash: self.assembly_hash.clone(),
-            flow: (flow != assembly.agent).then(|| assembly[flow].name.clone()),
+            assembly: self.workflow.names().0,
+            assembly_hash: self.hash.clone(),
+            flow,
             correlation: None,
             installation_id: self.installation_id.clone(),
             request,
             model_source: matches!(self.models, Models::Scripted(_)).then(|| "scripted".into()),
             plugins: self.guests.pins.clone(),
             unsafe_exec: self.granted.native.lines(),
-            flow_file: false,
+            flow_file: matches!(self.workflow, Workflow::Flow(_)),
             continued_from: None,
             given: None,
         }
@@ -203,22 +196,6 @@ fn stop_after(deadline: Duration, stop: Stop) -> AbortOnDropHandle<()> {
         tokio::time::sleep(deadline).await;
         stop.because(Reason::Budget(Limit::seconds("time (--deadline)", deadline)));
     }))
-}
-
-/// Copies the assembly into the run, and notes the host's paths apart from the record.
-fn keep_sources(job: &Job, plan: &Plan, writer: &RunWriter) -> anyhow::Result<()> {
-    let copy = writer.folder().join("assembly");
-    std::fs::create_dir(&copy)?;
-    job.assembly.snapshot.write_to(&copy)?;
-    writer.append_to(PLAN_FILE, plan)?;
-    GIT_FILES.iter().try_for_each(|(name, text)| writer.write(name, text.as_bytes()))?;
-    let real = |path: &Path| real(path).to_string_lossy().into_owned();
-    let paths = HostPaths {
-        assembly: real(&job.root),
-        workspace: job.workspace.as_deref().map(real),
-        slots: job.slots.iter().map(|(slot, path)| (slot.name.clone(), real(path))).collect(),
-    };
-    Ok(writer.append_to(HostPaths::FILE, &paths)?)
 }
 
 fn write_id(path: &Path, id: &str) -> Outcome<()> {

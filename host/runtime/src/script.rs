@@ -66,22 +66,20 @@ impl Script {
         }
     }
 
-    /// The replies under the most specific key that fits.
-    pub fn replies_for(&self, speaker: &Speaker) -> Replies {
+    /// The replies under the first of `keys` that it has.
+    pub fn replies_for(&self, keys: &[String]) -> Replies {
         let keyed = match self {
             Self::Shared(replies) => return replies.clone(),
             Self::Keyed(keyed) => keyed,
         };
-        Replies::of(
-            speaker.keys().iter().find_map(|key| keyed.get(key)).cloned().unwrap_or_default(),
-        )
+        Replies::of(keys.iter().find_map(|key| keyed.get(key)).cloned().unwrap_or_default())
     }
 }
 
 impl Speaker<'_> {
     /// Every key that fits, the most specific first: by how much it says, and then an item before a
     /// repeat before a flow. Of several items, the nearest comes first.
-    fn keys(&self) -> Vec<String> {
+    pub fn keys(&self) -> Vec<String> {
         let or_none =
             |parts: Vec<String>| parts.into_iter().map(Some).chain([None]).collect::<Vec<_>>();
         let items =

@@ -54,18 +54,17 @@ fn path_for(at: &Attempt) -> String {
     format!("{}/session.jsonl", at.stage_folder())
 }
 
-/// The model's replies in a stored stage's conversation.
-pub(crate) fn replies(run: &Path, at: &Attempt) -> io::Result<Vec<Reply>> {
+/// The model's replies in a stored stage's conversation, each with its attempt.
+pub(crate) fn replies(run: &Path, at: &Attempt) -> io::Result<Vec<(u32, Reply)>> {
     let mut replies = Vec::new();
     for line in BufReader::new(open_in(run, &path_for(at))?).lines() {
         let message: Value = serde_json::from_str(&line?)?;
         if let Some(parts) = message["parts"].as_array() {
             let finish = if message["cut_off"] == true { Finish::CutOff } else { Finish::Complete };
-            replies.push(Reply {
-                parts: parts.iter().map(stored_part).collect(),
-                finish,
-                usage: None,
-            });
+            replies.push((
+                message["retry"].as_u64().unwrap_or(1) as u32,
+                Reply { parts: parts.iter().map(stored_part).collect(), finish, usage: None },
+            ));
         }
     }
     Ok(replies)

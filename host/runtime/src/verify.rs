@@ -30,7 +30,8 @@ impl Verified {
                 .map(|files| files.hash())
         };
         let recorded = run.summary.start.as_ref().map(|start| &start.assembly_hash);
-        if verified.problems.is_empty() && hash().as_ref() != recorded {
+        let is_of_assembly = run.summary.start.iter().any(|start| !start.flow_file);
+        if is_of_assembly && verified.problems.is_empty() && hash().as_ref() != recorded {
             verified.note("assembly/", "has gained or lost an executable bit");
         }
         Ok(verified)

@@ -1,6 +1,7 @@
 //! The `flow` commands.
 
 mod read;
+mod run;
 
 use std::path::PathBuf;
 
@@ -13,6 +14,10 @@ use crate::out::Out;
 
 #[derive(Subcommand)]
 pub enum FlowCommand {
+    /// Run a flow, and print its output
+    Run(Box<run::RunArgs>),
+    /// Walk a flow on scripted answers. No model is called, and nothing is run or written
+    DryRun(run::DryRunArgs),
     #[command(flatten)]
     Read(read::ReadCommand),
 }
@@ -37,6 +42,8 @@ impl Places {
 /// Returns the exit code.
 pub fn dispatch(command: FlowCommand, home: Home, out: &Out) -> Result<u8, Error> {
     match command {
+        FlowCommand::Run(args) => run::run(*args, home, out),
+        FlowCommand::DryRun(args) => run::dry_run(args, &home, out),
         FlowCommand::Read(command) => read::dispatch(command, &home, out).map(|()| 0),
     }
 }

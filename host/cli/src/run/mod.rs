@@ -10,7 +10,7 @@ mod start;
 mod view;
 pub mod words;
 
-pub use start::{block_on, stop_on_signals};
+pub use start::{Conduct, block_on, conduct, stop_on_signals};
 pub use view::{Notices, watching};
 
 use std::path::PathBuf;

@@ -27,8 +27,9 @@ pub struct ResumeArgs {
 pub fn resume(args: ResumeArgs, home: Home, out: &Out) -> Result<u8, Error> {
     let donor = read::find(&args.run, &home)?;
     let invocation = args.options.invocation(String::new()).map_err(Error::run_refused)?;
-    conduct(invocation, args.conduct, home, out, async |start, observer| {
-        let (prepared, notes) = Resume { donor, from: args.from, start }.prepare(observer).await?;
+    conduct(args.conduct, home, out, async |start, observer| {
+        let (prepared, notes) =
+            Resume { donor, from: args.from, invocation, start }.prepare(observer).await?;
         notes.iter().filter(|_| !out.json).for_each(|note| out::note(&out::one_line(note)));
         Ok(prepared)
     })
@@ -44,7 +45,13 @@ pub fn resume_command(run: &Run, home: &Home) -> String {
     let from = entry_to_redo(run).map(|entry| ["--from".into(), entry.into()]);
     let was_scripted = run.summary.start.iter().any(|start| start.model_source.is_some());
     let script = was_scripted.then(|| ["--script".into(), "FILE".into()]);
-    let flags = flags.iter().chain(&from).chain(&script).flatten().map(String::as_str);
+    let flags = flags
+        .iter()
+        .chain(&from)
+        .chain(&script)
+        .flatten()
+        .map(String::as_str)
+        .filter(|word| !word.is_empty());
     let words = ["lockgate", "run", "resume", &name].into_iter().chain(flags);
     out::one_line(&shlex::try_join(words).unwrap_or_default())
 }
@@ -63,7 +70,8 @@ fn flags_of(run: &Run) -> Vec<[String; 2]> {
 /// If a loop or a fan-out's list failed though every stage passed, the same stages would be carried
 /// to the same end. This is the root entry to do again instead.
 fn entry_to_redo(run: &Run) -> Option<&str> {
-    let Summary { ending, stages, calls, .. } = &run.summary;
+    let Summary { start, ending, stages, calls, .. } = &run.summary;
+    start.as_ref().filter(|start| !start.flow_file)?;
     let all_passed = stages.iter().all(|stage| stage.ending == Some(Ending::SUCCESS))
         && calls.iter().all(|(_, call)| call.via.is_none() || call.exit == Some(0));
     let last = stages

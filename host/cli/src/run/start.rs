@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Args;
-use lockgate_assembly::{Invocation, MAX_REQUEST_BYTES, RequestSource};
+use lockgate_assembly::{MAX_REQUEST_BYTES, RequestSource};
 use lockgate_record::{Kept, Run, Summary, open_kept};
 use lockgate_runtime::{
     Finished, Grants, Home, Limits, Observer, Prepared, Signal, Start, StartError, Stop,
@@ -68,20 +68,20 @@ pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
     if invocation.request.is_none() {
         invocation.request = from_stdin().map_err(Error::io)?;
     }
-    conduct(invocation, args.conduct, home, out, Prepared::new)
+    conduct(args.conduct, home, out, async |start, observer| {
+        Prepared::new(invocation, start, observer).await
+    })
 }
 
 /// Runs what `prepare` makes, says how it went, and returns its exit code.
 pub fn conduct(
-    invocation: Invocation,
     conduct: Conduct,
     home: Home,
     out: &Out,
     prepare: impl AsyncFnOnce(Start, Arc<dyn Observer>) -> Result<Prepared, StartError>,
 ) -> Result<u8, Error> {
     let Conduct { script, id_file, correlation, apply, quiet, grants, limits } = conduct;
-    let start =
-        Start { invocation, home: home.clone(), grants, limits, script, correlation, id_file };
+    let start = Start { home: home.clone(), grants, limits, script, correlation, id_file };
     let finished = view::following(out, quiet, |observer| {
         block_on(async {
             let prepared = prepare(start, observer).await?;

@@ -56,8 +56,7 @@ impl Donor {
     }
 
     pub fn carry_ahead(&self, shared: &Shared, log: &RunLog) -> Outcome<()> {
-        log.writer
-            .continue_order(self.sealed().map(|(_, stage)| stage.order[1]).max().unwrap_or(0));
+        log.writer.continue_order(self.past.last_order());
         let mut writers: HashMap<_, Vec<usize>> = HashMap::new();
         for (position, stage) in self.sealed() {
             for change in stage.changes() {
@@ -187,7 +186,7 @@ fn untouched(shared: &Shared, log: &RunLog) -> Mounts {
     )
 }
 
-pub(super) fn holds(mounts: &Mounts, path: &str, held: Option<&str>) -> bool {
+pub(crate) fn holds(mounts: &Mounts, path: &str, held: Option<&str>) -> bool {
     spelt(mounts.held(path)).as_deref() == held
 }
 
@@ -216,7 +215,7 @@ fn tell(journal: &Journal, stage: &PastStage) {
     }
 }
 
-fn restore(stage: &PastStage, mounts: &Mounts) -> Outcome<()> {
+pub(crate) fn restore(stage: &PastStage, mounts: &Mounts) -> Outcome<()> {
     // What was in a folder goes first, as a file may take the folder's place.
     let removed = stage.changes().rev().filter(|change| change.after.is_none());
     for change in removed.chain(stage.changes().filter(|change| change.after.is_some())) {

@@ -2,12 +2,13 @@
 
 mod carry;
 mod compare;
+mod flow;
 mod past;
 mod replay;
 mod resume;
 mod tape;
 
-pub(crate) use carry::Donor;
+pub(crate) use carry::{Donor, holds, restore};
 pub use compare::Difference;
 pub(crate) use past::{EVIDENCE, Past, PastStage};
 pub use replay::{Replay, Replayed};
@@ -58,15 +59,7 @@ fn repeat_invocation(
     mut invocation: Invocation,
 ) -> Result<Invocation, StartError> {
     let (start, given) = start_of(run)?;
-    let mut bytes = Vec::new();
-    let read = open_kept(&run.folder, &start.request.file)
-        .and_then(|mut file| Ok(file.read_to_end(&mut bytes)?));
-    read.map_err(|error| StartError::Damaged(format!("{error:#}")))?;
-    let via =
-        ["task", "stdin"].into_iter().find(|via| *via == start.request.via).unwrap_or("argument");
-    let extension = Some(start.request.file.extension()).filter(|text| Request::is_extension(text));
-    let request = Request { bytes, extension: extension.unwrap_or("txt").into(), via };
-    invocation.request = Some(RequestSource::Recorded(request));
+    invocation.request = Some(RequestSource::Recorded(request_of(run)?));
     invocation.target =
         root.join(start.flow.as_deref().unwrap_or_default()).to_string_lossy().into();
     let has = |flag: &str| invocation.flags.iter().any(|(name, _)| name == flag);
@@ -82,6 +75,18 @@ fn repeat_invocation(
     let kept: Vec<_> = kept.map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
     invocation.flags.extend(kept);
     Ok(invocation)
+}
+
+fn request_of(run: &Run) -> Result<Request, StartError> {
+    let (start, _) = start_of(run)?;
+    let mut bytes = Vec::new();
+    let read = open_kept(&run.folder, &start.request.file)
+        .and_then(|mut file| Ok(file.read_to_end(&mut bytes)?));
+    read.map_err(|error| StartError::Damaged(format!("{error:#}")))?;
+    let via =
+        ["task", "stdin"].into_iter().find(|via| *via == start.request.via).unwrap_or("argument");
+    let extension = Some(start.request.file.extension()).filter(|text| Request::is_extension(text));
+    Ok(Request { bytes, extension: extension.unwrap_or("txt").into(), via })
 }
 
 fn verified(run: &Run) -> Result<Verified, StartError> {

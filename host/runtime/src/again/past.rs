@@ -1,13 +1,14 @@
 //! A stored run's stages, its children's included, each with its events.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
 use lockgate_record::{Attempt, Cause, Ending, Entry, Event, Files, Kept, Received, Run};
 
 use crate::log::Child;
+use crate::prepare::StartError;
 
 /// The input that tells a resumed stage how the run failed, less its extension.
 pub(crate) const EVIDENCE: &str = "bot-resume-prior-failure";
@@ -43,11 +44,23 @@ pub(super) fn key_of(lineage: &[Child]) -> String {
 }
 
 impl Past {
-    pub fn read(folder: &Path) -> anyhow::Result<Self> {
-        let root = Run::read_alone(folder);
+    pub fn of(root: &Run) -> Result<Self, StartError> {
+        Self::read(root).map_err(|error| StartError::Damaged(format!("{error:#}")))
+    }
+
+    /// The count of `stage_start` at the last stage's end.
+    pub fn last_order(&self) -> u64 {
+        self.stages
+            .iter()
+            .map(|stage| stage.order[1])
+            .rfind(|order| *order != u64::MAX)
+            .unwrap_or(0)
+    }
+
+    fn read(root: &Run) -> anyhow::Result<Self> {
         let id = root.summary.start.as_ref().context("it never started")?.run.clone();
         let mut stages = Vec::new();
-        gather(&root, &[], false, &mut stages)?;
+        gather(root, &[], false, &mut stages)?;
         stages.sort_by_key(|stage| stage.order[1]);
         let positions = stages.iter().enumerate().map(|(position, stage)| (stage.key(), position));
         Ok(Self { id, positions: positions.collect(), stages })

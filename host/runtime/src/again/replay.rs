@@ -13,15 +13,15 @@ use tempfile::TempDir;
 use super::carry::{changed_look, holds};
 use super::compare::{Difference, first_difference};
 use super::past::{Past, PastStage};
-use super::{Earlier, repeat_invocation, start_of, verified};
+use super::{Earlier, flow, repeat_invocation, start_of, verified};
 use crate::budget::Limits;
-use crate::directories::Directories;
 use crate::grants::Grants;
 use crate::home::Home;
 use crate::log::Observer;
-use crate::prepare::{Prepared, Replier, Start, StartError};
+use crate::prepare::{Needs, Prepared, Replier, Start, StartError};
 use crate::stage::lasting_mounts;
 use crate::stop::Stop;
+use crate::workflow::Workflow;
 
 #[derive(Clone)]
 pub struct Replay {
@@ -55,14 +55,10 @@ impl Replay {
             let words = "A signal or a budget ended the run, so it has no ending of its own to compare. Resume it, and replay that.";
             return Err(StartError::Unfit(words.into()));
         }
-        let read = |folder: &std::path::Path| {
-            Past::read(folder).map_err(|error| StartError::Damaged(format!("{error:#}")))
-        };
-        let (past, scratch) = (
-            Arc::new(read(&run.folder)?),
-            TempDir::with_prefix("lockgate-").context("no temporary folder can be made")?,
-        );
-        let mut prepared = self.prepare(run, given, observer).await?;
+        let past = Arc::new(Past::of(run)?);
+        let scratch =
+            TempDir::with_prefix("lockgate-").context("no temporary folder can be made")?;
+        let mut prepared = self.prepare(run, &past, observer).await?;
         let faults: Vec<Fault> = missing_grants(&past, &prepared)
             .chain(missing_plugins(&past, run, &prepared))
             .chain(changed_file(&past, &prepared, given, &scratch)?)
@@ -70,7 +66,7 @@ impl Replay {
         if !faults.is_empty() {
             return Err(StartError::Refused(faults));
         }
-        let is_edited = prepared.job.assembly.snapshot.hash() != recorded.assembly_hash;
+        let is_edited = prepared.workflow.hash() != recorded.assembly_hash;
         prepared.home.root = scratch.path().join("home");
         prepared.earlier = Some(Earlier::Replayed(past.clone()));
         let finished = prepared.run(stop).await?;
@@ -79,18 +75,22 @@ impl Replay {
             let reason = finished.ending.reason.unwrap_or_default();
             return Err(StartError::Unfit(format!("The replay did not finish: {reason}")));
         }
-        let difference =
-            first_difference([run, &again], [&past, &read(&finished.folder)?], is_edited);
+        let difference = first_difference([run, &again], [&past, &Past::of(&again)?], is_edited);
         Ok(Replayed { stages: past.stages.len(), difference })
     }
 
     async fn prepare(
         self,
         run: &Run,
-        given: &Given,
+        past: &Arc<Past>,
         observer: Arc<dyn Observer>,
     ) -> Result<Prepared, StartError> {
         let Self { against, workspace, flags, home, grants, limits } = self;
+        let start = Start { home, grants, limits, script: None, correlation: None, id_file: None };
+        let (recorded, given) = start_of(run)?;
+        if recorded.flow_file {
+            return flow::replay(run, against.as_deref(), workspace, past, start, observer).await;
+        }
         let invocation = Invocation {
             target: String::new(),
             request: None,
@@ -100,20 +100,10 @@ impl Replay {
         };
         let mut invocation = repeat_invocation(run, &run.folder.join("assembly"), invocation)?;
         if let Some(target) = against {
-            let flow = run.summary.start.as_ref().and_then(|start| start.flow.as_deref());
-            invocation.target = lockgate_assembly::with_flow(&target, flow, &home.root);
+            invocation.target =
+                lockgate_assembly::with_flow(&target, recorded.flow.as_deref(), &start.home.root);
         }
-        let start = Start {
-            invocation,
-            home,
-            grants,
-            limits,
-            script: None,
-            correlation: None,
-            id_file: None,
-        };
-        let mut prepared = Prepared::with(start, Replier::Record, observer).await?;
-        let Prepared { job, home, granted, directories, .. } = &mut prepared;
+        let (mut job, request) = start.job(invocation, Replier::Record)?;
         job.config.defaults = lockgate_assembly::Authored::of_home(&given.home_options);
         // The view must lack what it lacked then, though the assembly is now read from elsewhere.
         let assembly = job
@@ -121,10 +111,17 @@ impl Replay {
             .iter()
             .zip(&given.assembly_in_workspace)
             .map(|(top, path)| top.join(path));
-        let hidden: Vec<PathBuf> = assembly.chain([run.folder.clone()]).collect();
-        *directories = Directories::open(job, home, &granted.revealed, &hidden)
-            .map_err(|fault| StartError::Refused(vec![fault]))?;
-        Ok(prepared)
+        let mut needs = Needs::of(&job);
+        needs.places.hidden = assembly.chain([run.folder.clone()]).collect();
+        Prepared::fit(
+            Workflow::Assembly(job.into()),
+            request,
+            needs,
+            start,
+            Replier::Record,
+            observer,
+        )
+        .await
     }
 }
 
@@ -180,7 +177,7 @@ fn changed_file(
             .changes()
             .for_each(|change| writers.entry(&change.path).or_default().push(stage.order));
     }
-    let has_no_view = given.workspace && prepared.job.workspace.is_none();
+    let has_no_view = given.workspace && prepared.workflow.workspace().is_none();
     let differing = stages().find_map(|stage| {
         let is_from_the_run = |path: &str| {
             let mut writers = writers.get(path).into_iter().flatten();

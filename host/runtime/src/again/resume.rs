@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lockgate_assembly::{Code, Fault, Job, Snapshot};
+use lockgate_assembly::{Code, Fault, Invocation, Job, Snapshot};
 use lockgate_record::{Cause, HostPaths, RECORD_FILE, Run, RunState, SEAL_FILE};
 use serde_json::json;
 
 use super::past::{Past, PastStage};
-use super::{Donor, Earlier, repeat_invocation, start_of, verified};
+use super::{Donor, Earlier, flow, repeat_invocation, start_of, verified};
 use crate::excerpt::excerpt;
 use crate::home::Home;
 use crate::log::Observer;
-use crate::prepare::{Prepared, Start, StartError};
+use crate::prepare::{Needs, Prepared, Replier, Start, StartError};
 use crate::verify::hashes_in;
+use crate::workflow::Workflow;
 
 const MAX_EVIDENCE_BYTES: usize = 4096;
 
@@ -23,6 +24,7 @@ pub struct Resume {
     /// The flow's root entry from which nothing is carried.
     pub from: Option<String>,
     /// Its target and its request are the donor's, and so are the options that it leaves out.
+    pub invocation: Invocation,
     pub start: Start,
 }
 
@@ -32,37 +34,47 @@ impl Resume {
         self,
         observer: Arc<dyn Observer>,
     ) -> Result<(Prepared, Vec<String>), StartError> {
-        let Self { donor, from, mut start } = self;
+        let Self { donor, from, invocation, start } = self;
         let (recorded, given) = start_of(&donor)?;
         if donor.state == RunState::Running {
             return Err(StartError::Unfit(format!("The run {} is still going.", donor.id)));
         } else if donor.summary.output.is_some() && from.is_none() {
-            let words = format!(
-                "The run {} succeeded. To do part of it again, add --from STAGE.",
-                donor.id
-            );
+            let advice =
+                if recorded.flow_file { "" } else { " To do part of it again, add --from STAGE." };
+            let words = format!("The run {} succeeded.{advice}", donor.id);
             return Err(StartError::Unfit(words));
-        } else if given.workspace && start.invocation.workspace.is_none() {
+        } else if given.workspace && invocation.workspace.is_none() {
             let sentence = "The run had a view of a directory, and a resumed run inherits none. Give it again.";
             return Err(StartError::Refused(vec![Fault::new(Code::PathMissing, "--in", sentence)]));
         }
         let mut notes = Vec::from_iter(
             donor.is_torn.then(|| "The last line of its record is torn, and is left out.".into()),
         );
+        if recorded.flow_file {
+            let no_from = Fault::new(
+                Code::RequestInvalid,
+                "--from",
+                "A flow file resumes from where it stopped.",
+            );
+            from.map_or(Ok(()), |_| Err(StartError::Refused(vec![no_from])))?;
+            return Ok((
+                flow::resume(&donor, invocation, start, observer, &mut notes).await?,
+                notes,
+            ));
+        }
         let root = assembly_of(&donor, &start.home, &mut notes);
-        start.invocation = repeat_invocation(&donor, &root, start.invocation)?;
+        let invocation = repeat_invocation(&donor, &root, invocation)?;
         let problems = damage_in(&donor)?;
-        let past =
-            Past::read(&donor.folder).map_err(|error| StartError::Damaged(format!("{error:#}")))?;
+        let past = Past::of(&donor)?;
 
-        let mut prepared = Prepared::new(start, observer).await?;
-        prepared.job.name = recorded.assembly.clone();
-        let afresh = entries_from(&prepared.job, from.as_deref())?;
-        if prepared.job.assembly.snapshot.hash() != recorded.assembly_hash {
-            allow_edits(&donor, &prepared.job, &afresh)?;
+        let (mut job, request) = start.job(invocation, Replier::Model)?;
+        job.name = recorded.assembly.clone();
+        let afresh = entries_from(&job, from.as_deref())?;
+        if job.assembly.snapshot.hash() != recorded.assembly_hash {
+            allow_edits(&donor, &job, &afresh)?;
         }
         let kept: BTreeSet<&str> =
-            entries(&prepared.job).into_iter().filter(|entry| !afresh.contains(entry)).collect();
+            entries(&job).into_iter().filter(|entry| !afresh.contains(entry)).collect();
         let mut writers: HashMap<String, u64> = HashMap::new();
         for stage in past.stages.iter().filter(|stage| stage.succeeded()) {
             for change in stage.changes() {
@@ -89,6 +101,10 @@ impl Resume {
                 }),
             });
         }
+        let (needs, workflow) = (Needs::of(&job), Workflow::Assembly(job.into()));
+        let mut prepared =
+            Prepared::fit(workflow, request, needs, start, Replier::Model, observer).await?;
+        prepared.continued_from = Some(past.id.clone());
         let lacking = given.grants.iter().filter(|grant| !prepared.granted.covers(grant));
         notes.extend(lacking.map(|grant| {
             format!("The run had {} {}, which this one has not.", grant.flag, grant.value)
@@ -114,7 +130,7 @@ fn assembly_of(donor: &Run, home: &Home, notes: &mut Vec<String>) -> PathBuf {
 }
 
 /// What is wrong with the donor's files. A record that cannot be trusted is an error.
-fn damage_in(donor: &Run) -> Result<BTreeMap<String, String>, StartError> {
+pub(super) fn damage_in(donor: &Run) -> Result<BTreeMap<String, String>, StartError> {
     let problems = verified(donor)?.problems;
     let vouching = [RECORD_FILE, SEAL_FILE].into_iter().filter(|_| donor.state == RunState::Ended);
     match vouching.chain(["assembly"]).find_map(|path| problems.get_key_value(path)) {
@@ -123,7 +139,7 @@ fn damage_in(donor: &Run) -> Result<BTreeMap<String, String>, StartError> {
     }
 }
 
-fn damage_to(stage: &PastStage, problems: &BTreeMap<String, String>) -> Option<String> {
+pub(super) fn damage_to(stage: &PastStage, problems: &BTreeMap<String, String>) -> Option<String> {
     let folder = format!("{}{}/", stage.prefix(), stage.at.stage_folder());
     let inside =
         problems.range(folder.clone()..).next().filter(|(path, _)| path.starts_with(&folder));

@@ -75,7 +75,7 @@ pub(super) fn take(
 }
 
 /// Brings all that the stage left into this run, which so never needs its donor again.
-fn copy_files(stage: &PastStage, log: &StageLog) -> Outcome<()> {
+pub(crate) fn copy_files(stage: &PastStage, log: &StageLog) -> Outcome<()> {
     let (folder, writer) = (log.at.stage_folder(), &log.run.writer);
     let changed = stage.files().into_iter().flat_map(|files| &files.changed);
     let mut paths: Vec<String> =

@@ -27,8 +27,7 @@ pub(super) struct Complaint {
 impl Complaint {
     /// Records a failed check of the host's own.
     pub fn record(visit: &Visit, check: &str, text: String, advice: &'static str) -> Outcome<Self> {
-        let name = if check == "output" { "output-missing" } else { check };
-        record(visit, check, name, 1, &text)?;
+        visit.record_check(check, 1, &text)?;
         Ok(Self { text: text.into(), advice, check: check.into() })
     }
 
@@ -155,11 +154,5 @@ async fn check_schema(
 }
 
 pub(super) fn record_pass(visit: &Visit, check: &str) -> Outcome<()> {
-    record(visit, check, check, 0, "")
-}
-
-fn record(visit: &Visit, check: &str, name: &str, exit: u8, text: &str) -> Outcome<()> {
-    let capture = visit.log.capture(&format!("checks/{name}"), text.as_bytes())?;
-    let (check, exit) = (check.into(), Some(exit));
-    Ok(visit.log.record(Event::Check { check, file: None, exit, capture, sha256: None })?)
+    visit.record_check(check, 0, "")
 }

@@ -24,7 +24,7 @@ impl Surroundings {
     /// Fills `$SKILLS`, the narrowest scope winning.
     pub fn gather(flow: &FlowRun, node: &Node, options: &Options, slots: &Slots) -> Outcome<Self> {
         for (name, skill) in node.skills.iter() {
-            for (path, file) in flow.shared.job.assembly.snapshot.files_under(&skill.path) {
+            for (path, file) in flow.job.assembly.snapshot.files_under(&skill.path) {
                 let inside = &path[skill.path.len()..];
                 slots
                     .skills
@@ -32,7 +32,7 @@ impl Surroundings {
             }
         }
         let mut surroundings = Self { skills: (*node.skills).clone(), workspace: Vec::new() };
-        if flow.shared.job.workspace.is_none() {
+        if flow.job.workspace.is_none() {
             surroundings.workspace.push("No directory was shared, so `$PWD` started empty.".into());
         }
         match options.local_context.value {

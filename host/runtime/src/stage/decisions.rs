@@ -4,6 +4,7 @@ use lockgate_record::{Cause, Decided, Event};
 use lockgate_sandbox::plugin::{Accepted, Decider, Decision, ItemState, Ruling, SubflowCall};
 
 use super::subflows::{self, MAX_BATCH};
+use super::tools::Controller;
 use super::visit::Visit;
 use crate::excerpt::{FEEDBACK_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
@@ -54,6 +55,12 @@ impl Decisions {
 pub(super) struct Controls<'a> {
     pub visit: &'a Visit<'a>,
     pub decisions: &'a mut Decisions,
+}
+
+impl Controller for Controls<'_> {
+    fn ends_the_turn(&self) -> bool {
+        self.decisions.end_the_turn()
+    }
 }
 
 impl Decider for Controls<'_> {

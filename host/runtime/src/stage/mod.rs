@@ -11,14 +11,17 @@ mod native;
 mod programs;
 mod prompt;
 mod slots;
+mod station;
 mod subflows;
 mod tools;
 mod visit;
 
+pub(crate) use carried::copy_files;
 pub(crate) use chooser::choose;
 pub(crate) use decisions::LoopAnswer;
-pub(crate) use slots::{Artifact, is_shared_path, lasting_mounts};
-pub(crate) use visit::spelt;
+pub(crate) use slots::{Artifact, Role, Slots, WORKSPACE, is_shared_path, lasting_mounts};
+pub(crate) use station::{Station, model_options, option, spelt};
+pub(crate) use tools::{Controller, StageTools};
 
 use std::sync::Arc;
 

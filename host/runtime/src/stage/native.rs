@@ -29,7 +29,7 @@ pub(super) async fn run(
     let (program, arguments) = words.split_first().context("it has no program")?;
     let cwd = Path::new(&call.cwd).strip_prefix(WORKSPACE).map(Path::to_owned);
     let cwd = cwd.ok().context("a native command runs only inside the workspace")?;
-    let _turn = match &shared.job.workspace {
+    let _turn = match &shared.workspace {
         Some(workspace) => Some(take_turn(workspace).await?),
         None => None,
     };
@@ -39,11 +39,8 @@ pub(super) async fn run(
     // Files and not pipes, which a process that it leaves behind would hold open.
     let printed = [File::create_new(at("stdout"))?, File::create_new(at("stderr"))?];
     fs::write(at("stdin"), stdin)?;
-    let python = shared
-        .job
-        .workspace
-        .as_ref()
-        .map(|original| python_hook(&at("python"), original, &workspace));
+    let python =
+        shared.workspace.as_ref().map(|original| python_hook(&at("python"), original, &workspace));
     let output = fs::read_dir(at("output")).ok().and_then(|mut files| files.next()?.ok());
     let child =
         Command::new(if program.contains('/') { cwd.join(program) } else { program.into() })

@@ -103,11 +103,7 @@ async fn run_hook(visit: &Visit<'_>, name: &str, hook: &Program, call: Call) -> 
 }
 
 fn call_for(visit: &Visit, program: &Program, role: Role) -> Outcome<Call> {
-    let mut call = visit.call(&program.name, visit.timeout(), role)?;
-    let granted = &visit.flow.shared.granted;
-    call.env.extend(granted.env.iter().cloned());
-    granted.env.iter().for_each(|(name, _)| call.journal.note_grant("--env", name.clone()));
-    call.hosts = (role != Role::Worker).then(|| granted.hosts.clone());
+    let mut call = visit.program_call(&program.name, visit.timeout(), role)?;
     if let ProgramKind::Script { .. } = program.kind {
         mount_file(
             visit,

@@ -12,7 +12,7 @@ const TOOLS: &str =
     "Do the work with your tools. Paths may start with a slot, as in `$INPUT/name`.";
 
 pub(super) fn system(visit: &Visit) -> String {
-    let assembly = &visit.flow.shared.job.assembly;
+    let assembly = &visit.flow.job.assembly;
     let stage = visit.node.stage();
     // The assembly's own agent has the purpose as its instruction.
     let purpose = if visit.flow.flow_id == assembly.agent { "" } else { &assembly.purpose };
@@ -72,7 +72,7 @@ fn output(stage: &Stage) -> String {
 }
 
 fn slots(visit: &Visit) -> String {
-    let declared = &visit.flow.shared.job.assembly.slots;
+    let declared = &visit.flow.job.assembly.slots;
     lines(visit.slots.variables().map(|(name, _)| {
         let meaning = match name.as_str() {
             "PWD" => "the folder you work in",

@@ -10,9 +10,11 @@ use lockgate_sandbox::{Call, Entropy};
 
 use crate::directories::Declared;
 use crate::failure::{Failure, Outcome};
+use crate::log::StageLog;
+use crate::run::Shared;
 use crate::walk::FlowRun;
 
-pub(super) const WORKSPACE: &str = "/workspace";
+pub(crate) const WORKSPACE: &str = "/workspace";
 
 /// A request or a sealed output, on its way to a stage's `$INPUT`.
 #[derive(Clone)]
@@ -34,7 +36,7 @@ impl Artifact {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     /// The agent's tools, and a stage's program.
     Worker,
     Before,
@@ -43,13 +45,14 @@ pub(super) enum Role {
     After,
 }
 
-pub(super) struct Slots {
+pub(crate) struct Slots {
     pub input: Arc<Tree>,
     pub tmp: Arc<Tree>,
     pub skills: Arc<Tree>,
     /// Only with a subflow in scope.
     pub subflows: Option<Arc<Tree>>,
     pub view: Arc<Tree>,
+    pub view_access: Access,
     /// `$PWD`, as a path inside the view.
     pub workdir: String,
     pub journal: Arc<Journal>,
@@ -57,18 +60,39 @@ pub(super) struct Slots {
     output: Option<(String, Arc<Tree>)>,
     declared: Arc<[Declared]>,
     shares_tmp: bool,
-    pub run_id: String,
+    run_id: String,
 }
 
 impl Slots {
-    pub fn bind(
+    /// A view and a `$TMP`, with no inputs and no `$OUTPUT`.
+    pub fn new(shared: &Shared, log: &StageLog, view: Arc<Tree>, journal: Arc<Journal>) -> Self {
+        let replayed_id = log.tape.as_ref().and_then(|tape| tape.run_id.clone());
+        Self {
+            input: Tree::empty(&log.run.space),
+            tmp: shared.new_tmp(&log.run),
+            skills: Tree::empty(&log.run.space),
+            subflows: None,
+            view,
+            view_access: Access::Write,
+            workdir: String::new(),
+            journal,
+            shares_tmp: false,
+            output: None,
+            declared: shared.declared.clone(),
+            run_id: replayed_id.unwrap_or_else(|| shared.run_id.clone()),
+        }
+    }
+
+    /// Those of an assembly's node.
+    pub(super) fn bind(
         flow: &FlowRun,
+        log: &StageLog,
         node: &Node,
         inputs: &[Artifact],
         has_subflows: bool,
     ) -> Outcome<Self> {
-        let (space, view) = (&flow.log.space, flow.shared.view.clone());
-        let input = Tree::empty(space);
+        let plain = Self::new(&flow.shared, log, flow.shared.view.clone(), flow.journal());
+        let (space, Self { view, input, .. }) = (&flow.log.space, &plain);
         inputs.iter().try_for_each(|artifact| input.add(&artifact.file_name(), &artifact.file))?;
         let authored = node
             .stage()
@@ -85,17 +109,12 @@ impl Slots {
         }
         let output = node.stage().map(|stage| format!("{}.{}", node.name, stage.extension()));
         Ok(Self {
-            input,
             tmp: flow.tmp(),
-            skills: Tree::empty(space),
             subflows: has_subflows.then(|| Tree::empty(space)),
-            view,
             workdir,
-            journal: flow.journal(),
             shares_tmp: flow.flow().shares_tmp,
             output: output.map(|name| (name.clone(), Tree::for_one_file(&name, space))),
-            declared: flow.shared.declared.clone(),
-            run_id: flow.shared.run_id.clone(),
+            ..plain
         })
     }
 
@@ -150,7 +169,7 @@ impl Slots {
         };
         // A gate may build and test in `$PWD`, but on a fork, whose writes nobody keeps.
         let view = if role == Role::Gate { &self.view.fork() } else { &self.view };
-        call.mounts = shared_mounts(view, &self.declared).collect();
+        call.mounts = shared_mounts(view, self.view_access, &self.declared).collect();
         call.mounts.extend([
             // The record names what the stage received, so it must say what `before` made of that.
             Mount { journaled: input == Write, ..Mount::new("/input", &self.input, input) },
@@ -172,10 +191,14 @@ impl Slots {
 }
 
 /// The mounts that every stage of a run has in common.
-fn shared_mounts(view: &Arc<Tree>, declared: &[Declared]) -> impl Iterator<Item = Mount> {
+fn shared_mounts(
+    view: &Arc<Tree>,
+    access: Access,
+    declared: &[Declared],
+) -> impl Iterator<Item = Mount> {
     let declared =
         declared.iter().map(|slot| Mount::new(&slot.mount_point, &slot.tree, Access::Read));
-    let mounts = [Mount::new(WORKSPACE, view, Access::Write)].into_iter().chain(declared);
+    let mounts = [Mount::new(WORKSPACE, view, access)].into_iter().chain(declared);
     mounts.map(|mount| Mount { journaled: true, ..mount })
 }
 
@@ -191,6 +214,10 @@ pub(crate) fn lasting_mounts(
     tmp: &Arc<Tree>,
     journal: Arc<Journal>,
 ) -> Mounts {
-    let table = shared_mounts(view, declared).chain([Mount::new("/tmp", tmp, Access::Write)]);
+    let table = shared_mounts(view, Access::Write, declared).chain([Mount::new(
+        "/tmp",
+        tmp,
+        Access::Write,
+    )]);
     Mounts { table: table.collect(), journal }
 }

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use lockgate_sandbox::plugin::ToolSpec;
+use lockgate_sandbox::plugin::{Decider, ToolSpec};
 use lockgate_sandbox::{Call, Ends, Guest, Halt};
 use serde_json::Value;
 
-use super::decisions::{Controls, Decisions};
 use super::slots::Role;
-use super::visit::Visit;
+use super::station::Station;
 use crate::agent::{Answer, Arguments, Toolbox};
 use crate::excerpt::{FEEDBACK_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
@@ -17,21 +16,35 @@ use crate::failure::{Failure, Outcome};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_RESULT_BYTES: usize = 1 << 20;
 
-pub(super) struct StageTools<'a> {
-    controls: Controls<'a>,
+/// The host's side of the control tools.
+pub(crate) trait Controller: Decider + Sync {
+    /// Whether what has been decided leaves the agent nothing more to say.
+    fn ends_the_turn(&self) -> bool;
+}
+
+pub(crate) struct StageTools<'a, C> {
+    station: &'a Station,
+    pub controls: C,
+    pub has_called: bool,
     /// Each with its plugin and that one's name.
     tools: Vec<(&'a (String, Guest), ToolSpec)>,
 }
 
-impl<'a> StageTools<'a> {
-    pub async fn new(visit: &'a Visit<'a>, decisions: &'a mut Decisions) -> Outcome<Self> {
-        let (controls, mut tools) = (Controls { visit, decisions }, Vec::new());
-        for plugin @ (name, guest) in &visit.flow.shared.guests.tools {
-            let launcher = visit.launcher(Role::Worker);
-            let call = Call { launcher, ..visit.log.new_call(name, visit.timeout())? };
+impl<'a, C: Controller> StageTools<'a, C> {
+    /// With `only`, the agent has those tools and its controls, and no other.
+    pub async fn new(
+        station: &'a Station,
+        controls: C,
+        timeout: Duration,
+        only: Option<&[String]>,
+    ) -> Outcome<Self> {
+        let mut tools = Vec::new();
+        for plugin @ (name, guest) in &station.shared.guests.tools {
+            let launcher = station.launcher(Role::Worker);
+            let call = Call { launcher, ..station.log.new_call(name, timeout)? };
             let described = guest.describe(&call, &controls).await;
             let specs = described.result.or_else(|halt| {
-                visit.log.run.outlive(&halt)?;
+                station.log.run.outlive(&halt)?;
                 Err(Failure::fault(format!("The {name} plugin {halt}.")))
             })?;
             // The operator's plugins come last, so theirs win over a built-in's tool of the same name.
@@ -40,11 +53,15 @@ impl<'a> StageTools<'a> {
             });
             tools.extend(specs.into_iter().map(|spec| (plugin, spec)));
         }
-        Ok(Self { controls, tools })
+        let granted = controls.granted();
+        tools.retain(|(_, spec)| {
+            only.is_none_or(|only| only.contains(&spec.name)) || granted.contains(&&*spec.name)
+        });
+        Ok(Self { station, controls, has_called: false, tools })
     }
 }
 
-impl Toolbox for StageTools<'_> {
+impl<C: Controller> Toolbox for StageTools<'_, C> {
     fn specs(&self) -> Vec<ToolSpec> {
         self.tools.iter().map(|(_, spec)| spec.clone()).collect()
     }
@@ -67,8 +84,9 @@ impl Toolbox for StageTools<'_> {
             asked.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
         let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(time_left);
 
-        let visit = self.controls.visit;
-        let call = visit.call(&format!("{plugin}:{name}"), timeout, Role::Worker)?;
+        let station = self.station;
+        self.has_called = true;
+        let call = station.call(&format!("{plugin}:{name}"), timeout, Role::Worker)?;
         let arguments = Value::Object(arguments);
         let outcome =
             guest.call_tool(&call, name, &arguments.to_string(), &mut self.controls).await;
@@ -81,14 +99,10 @@ impl Toolbox for StageTools<'_> {
                 return Err(Failure::fault(format!("The agent passed {limit}.")));
             }
             Err(halt) => {
-                visit.log.run.outlive(&halt)?;
+                station.log.run.outlive(&halt)?;
                 Err(format!("{}[The tool {halt}.]", excerpt(&outcome.printed, FEEDBACK_BYTES)))
             }
         };
-        Ok(Answer {
-            text,
-            spent: outcome.elapsed,
-            is_final: self.controls.decisions.end_the_turn(),
-        })
+        Ok(Answer { text, spent: outcome.elapsed, is_final: self.controls.ends_the_turn() })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use lockgate_assembly::{FlowId, Request};
-use lockgate_record::{CallInput, Event, Kept, SubflowCall};
+use lockgate_record::{CallInput, Kept, SubflowCall};
 use tokio_util::sync::CancellationToken;
 
 use super::{FlowRun, Inherited, pool};
@@ -55,7 +55,7 @@ fn run(
         let ChildCall { flow, number, item, request } = call;
         let (shared, folder) = (&parent.shared, caller.at.child_folder(number));
         let (name, depth) =
-            (&shared.job.assembly[flow].name, parent.depth.below(parent.flow_id, flow));
+            (&parent.job.assembly[flow].name, parent.depth.below(parent.flow_id, flow));
         let from_parent = |kept: Kept| Kept { path: format!("{folder}/{}", kept.path), ..kept };
         let mut event = SubflowCall {
             call: number,
@@ -66,17 +66,24 @@ fn run(
 
         let life = async {
             parent.log.check_not_stopped()?;
-            let child = Child { flow: name.clone(), item: item.clone(), folder: folder.clone() };
-            let log = Arc::new(parent.log.child(child)?);
-            caller.record(Event::ChildStart { call: number, flow: name.clone(), item })?;
-            let request = log.open(|request| shared.start_event(flow, request), request)?;
+            let child = Child { flow: name.clone(), item, folder: folder.clone() };
+            let log = Arc::new(caller.begin_child(number, child)?);
+            let request = log
+                .open(|request| shared.start_event(parent.job.flow_name(flow), request), request)?;
             let Kept { path, sha256, bytes } = from_parent(request.kept.clone());
             event.input = Some(CallInput { text: None, path: Some(path), sha256, bytes });
             (event.started, event.child) = (true, Some(folder.clone()));
 
-            let outcome = FlowRun::new(shared.clone(), log.clone(), flow, depth, inherited)
-                .walk(request)
-                .await;
+            let outcome = FlowRun::new(
+                parent.job.clone(),
+                shared.clone(),
+                log.clone(),
+                flow,
+                depth,
+                inherited,
+            )
+            .walk(request)
+            .await;
             let closed = log.close(&outcome);
             parent.log.summary.lock().add_child(&caller.at, &log.summary.lock());
             closed?;

@@ -66,7 +66,7 @@ fn plan(
     fanout: &Fanout,
     manifest: &Artifact,
 ) -> Outcome<Vec<ChildCall>> {
-    let flow = run.shared.job.assembly.callee(run.flow_id, id, run.depth, &fanout.subflow);
+    let flow = run.job.assembly.callee(run.flow_id, id, run.depth, &fanout.subflow);
     let flow = flow.ok_or_else(|| {
         Failure::fault("The fan-out would pass the limit of ten calls in a chain.")
     })?;

@@ -13,7 +13,7 @@ pub(crate) use child::{ChildCall, run_children};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use lockgate_assembly::{Depth, Flow, FlowId, Kind, Node, NodeId};
+use lockgate_assembly::{Depth, Flow, FlowId, Job, Kind, Node, NodeId};
 use lockgate_record::Attempt;
 use lockgate_sandbox::fs::{Journal, Tree};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +26,7 @@ use crate::stage::{self, Artifact};
 
 /// One run of one flow: the root run, or a child.
 pub(crate) struct FlowRun {
+    pub job: Arc<Job>,
     pub shared: Arc<Shared>,
     pub log: Arc<RunLog>,
     pub flow_id: FlowId,
@@ -55,17 +56,25 @@ pub(crate) struct Place {
 }
 
 impl FlowRun {
-    pub fn root(shared: Arc<Shared>, log: Arc<RunLog>) -> Arc<Self> {
-        let flow_id = shared.job.flow;
-        Self::new(shared, log, flow_id, Depth::ROOT, Inherited::default())
+    pub fn root(job: Arc<Job>, shared: Arc<Shared>, log: Arc<RunLog>) -> Arc<Self> {
+        let flow_id = job.flow;
+        Self::new(job, shared, log, flow_id, Depth::ROOT, Inherited::default())
     }
 
     /// This run, as if it were of another flow.
     pub fn for_flow(&self, flow_id: FlowId) -> Arc<Self> {
-        Self::new(self.shared.clone(), self.log.clone(), flow_id, self.depth, Inherited::default())
+        Self::new(
+            self.job.clone(),
+            self.shared.clone(),
+            self.log.clone(),
+            flow_id,
+            self.depth,
+            Inherited::default(),
+        )
     }
 
     fn new(
+        job: Arc<Job>,
         shared: Arc<Shared>,
         log: Arc<RunLog>,
         flow_id: FlowId,
@@ -73,9 +82,9 @@ impl FlowRun {
         inherited: Inherited,
     ) -> Arc<Self> {
         let carried = || shared.donor()?.tmp(&log.lineage);
-        let shares_tmp = shared.job.assembly[flow_id].shares_tmp;
+        let shares_tmp = job.assembly[flow_id].shares_tmp;
         let tmp = shares_tmp.then(|| carried().unwrap_or_else(|| shared.new_tmp(&log)));
-        Arc::new(Self { shared, log, flow_id, depth, inherited, tmp })
+        Arc::new(Self { job, shared, log, flow_id, depth, inherited, tmp })
     }
 
     /// The journal for one stage.
@@ -85,11 +94,11 @@ impl FlowRun {
     }
 
     pub fn flow(&self) -> &Flow {
-        &self.shared.job.assembly[self.flow_id]
+        &self.job.assembly[self.flow_id]
     }
 
     pub fn node(&self, id: NodeId) -> &Node {
-        &self.shared.job.assembly[id]
+        &self.job.assembly[id]
     }
 
     /// The record, for the first attempt of a node.

@@ -1,0 +1,121 @@
+//! A dry run: the walker, with a script in place of all that would touch the world.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use lockgate_flowfile::{Answers, Checked, ErrorKind};
+use lockgate_record::{Event, VisitError};
+use lockgate_sandbox::fs::Tree;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::asking::or_fallback;
+use super::launch::input_of;
+use super::site::Site;
+use super::walk::Walker;
+use super::{Error, Visit, Work, Worked, World, attempt_at, is_retried};
+use crate::failure::{Failure, Outcome};
+use crate::prepare::StartError;
+
+const MAX_JOURNAL_ENTRIES: usize = 200_000;
+
+#[serde_with::skip_serializing_none]
+#[derive(Default, Serialize)]
+pub struct DryRun {
+    pub ok: bool,
+    pub output: Option<Value>,
+    pub error: Option<VisitError>,
+    /// The visit that the failure started at.
+    pub path: Option<String>,
+    /// The visit that the script has no answer for.
+    pub unscripted: Option<String>,
+    /// The attempts of all agents together.
+    pub turns: u64,
+    /// The walker's events, each with its visit's `path`.
+    pub journal: Vec<Value>,
+}
+
+struct Script(Mutex<(Answers, DryRun)>);
+
+pub async fn dry_run(
+    checked: &Checked,
+    input: &[u8],
+    answers: Answers,
+) -> Result<DryRun, StartError> {
+    let (input, script) =
+        (input_of(checked, input)?, Script(Mutex::new((answers, DryRun::default()))));
+    let walked = Walker { checked, world: &script }.root(Site::default(), input).await;
+    let (_, mut run) = script.0.into_inner();
+    match walked {
+        Ok(Ok(output)) => (run.ok, run.output) = (true, output),
+        Ok(Err(failed)) => {
+            (run.error, run.path) = (Some(failed.error.recorded()), Some(failed.path))
+        }
+        Err(_) if run.unscripted.is_some() => {}
+        Err(Failure { at: Some(at), ending, .. }) => {
+            let stopped = Error::new(
+                ErrorKind::Stopped,
+                ending.reason.unwrap_or_default().trim_start_matches("stopped: "),
+            );
+            (run.error, run.path) = (Some(stopped.recorded()), Some(at.stage));
+        }
+        Err(failure) => return Err(StartError::Unfit(failure.ending.reason.unwrap_or_default())),
+    }
+    Ok(run)
+}
+
+impl Script {
+    fn answer(&self, Visit { path, address, .. }: &Visit) -> Outcome<Result<Value, ErrorKind>> {
+        let (answers, run) = &mut *self.0.lock();
+        answers.next(path, address).ok_or_else(|| {
+            run.unscripted.get_or_insert(path.to_string());
+            Failure { at: Some(attempt_at(path)), ..Failure::fault("The script has no answer.") }
+        })
+    }
+}
+
+fn scripted(kind: ErrorKind) -> Error {
+    Error::new(kind, "The script says so.")
+}
+
+impl World for Script {
+    fn record(&self, path: &str, event: Event) -> Outcome<()> {
+        let journal = &mut self.0.lock().1.journal;
+        if journal.len() == MAX_JOURNAL_ENTRIES {
+            return Err(Failure::fault(format!(
+                "The dry run passes its limit of {MAX_JOURNAL_ENTRIES} events."
+            )));
+        }
+        journal.push_mut(json!(event))["path"] = path.into();
+        Ok(())
+    }
+
+    fn work<'a>(&'a self, visit: Visit<'a>, work: Work<'a>) -> BoxFuture<'a, Worked> {
+        Box::pin(async move {
+            let mut answer = self.answer(&visit)?;
+            match work {
+                Work::Ask { ask, .. } => return Ok(answer.or_else(|kind| or_fallback(ask, kind))),
+                Work::Agent(asking) => {
+                    let mut attempts = 1;
+                    while attempts <= asking.turn.retry
+                        && answer.as_ref().is_err_and(|kind| is_retried(*kind))
+                    {
+                        (answer, attempts) = (self.answer(&visit)?, attempts + 1);
+                    }
+                    self.0.lock().1.turns += u64::from(attempts);
+                }
+                Work::Check { .. } | Work::Commit { .. } => {}
+            }
+            Ok(answer.map_err(scripted))
+        })
+    }
+
+    fn stand_in(&self, path: &str, address: &str) -> Option<Result<Value, Error>> {
+        Some(self.0.lock().0.next(path, address)?.map_err(scripted))
+    }
+
+    fn diff(&self, _: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>> {
+        Box::pin(async { Ok(Ok(String::new())) })
+    }
+}

@@ -1,0 +1,70 @@
+//! What reviewers have asked for, and which of it is still open.
+
+use lockgate_record::Event;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+pub(super) struct Ledger {
+    /// That of the loop or the item that keeps it.
+    path: String,
+    obligations: Mutex<Vec<Obligation>>,
+}
+
+struct Obligation {
+    id: String,
+    text: String,
+    /// The address of the node that raised it, which alone can close it.
+    by: String,
+    is_open: bool,
+}
+
+impl Ledger {
+    pub fn new(path: &str) -> Self {
+        Self { path: path.into(), obligations: Mutex::default() }
+    }
+
+    /// What `<id>.ledger` reads.
+    pub fn open(&self) -> Value {
+        let all = self.obligations.lock();
+        all.iter()
+            .filter(|one| one.is_open)
+            .map(|one| json!({ "id": one.id, "text": one.text }))
+            .collect()
+    }
+
+    pub fn closable_by(&self, node: &str) -> Vec<String> {
+        let all = self.obligations.lock();
+        all.iter().filter(|one| one.is_open && one.by == node).map(|one| one.id.clone()).collect()
+    }
+
+    /// Enters `node`'s call of `verdict`. Returns the node's output, and the events to record.
+    pub fn rule(&self, node: &str, call: &Value) -> (Value, Vec<Event>) {
+        let texts =
+            |key: &str| call[key].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let (mut all, mut events) = (self.obligations.lock(), Vec::new());
+        for one in all.iter_mut().filter(|one| one.is_open && one.by == node) {
+            if texts("resolved").any(|id| id == one.id) {
+                one.is_open = false;
+                events.push(Event::ObligationClosed {
+                    ledger: self.path.clone(),
+                    id: one.id.clone(),
+                });
+            }
+        }
+        for text in texts("raised") {
+            let (id, text) = (format!("o{}", all.len() + 1), text.to_owned());
+            events.push(Event::ObligationRaised {
+                ledger: self.path.clone(),
+                id: id.clone(),
+                text: text.clone(),
+            });
+            all.push(Obligation { id, text, by: node.into(), is_open: true });
+        }
+        let mut output =
+            json!({ "approved": call["approved"] == true && all.iter().all(|one| !one.is_open) });
+        if call["remarks"].is_string() {
+            output["remarks"] = call["remarks"].clone();
+        }
+        (output, events)
+    }
+}

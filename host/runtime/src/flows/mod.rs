@@ -1,0 +1,136 @@
+//! Running a flow file. The walker in `walk` is the same for a real run and a dry one; what
+//! differs is the `World` that does the work of its agents, checks, asks and commits.
+
+mod asking;
+mod blocks;
+mod controls;
+mod dry;
+mod earlier;
+mod launch;
+mod leaves;
+mod ledger;
+mod live;
+mod site;
+mod turn;
+mod walk;
+
+pub use dry::{DryRun, dry_run};
+pub(crate) use earlier::PastVisits;
+pub use launch::FlowLaunch;
+pub(crate) use launch::{FlowJob, SOURCES_FOLDER};
+pub(crate) use live::run;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use lockgate_flowfile::{Agent, Ask, ErrorKind, Turn};
+use lockgate_record::{Attempt, Cause, Event, VisitEnd, VisitError};
+use lockgate_sandbox::fs::Tree;
+use serde_json::Value;
+
+use crate::card::Card;
+use crate::failure::{Failure, Outcome};
+use site::{Conversation, Site};
+
+/// Why a node failed. A flow can read this and go on, unlike a [`Failure`], which ends the run.
+#[derive(Clone)]
+struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// How a piece of work ended, unless the run did.
+type Worked<T = Value> = Outcome<Result<T, Error>>;
+
+enum Work<'a> {
+    Agent(Asking<'a>),
+    Check { script: &'a str, timeout: Duration },
+    Ask { ask: &'a Ask, card: Card },
+    Commit { message: String },
+}
+
+/// One visit to an `agent` node.
+struct Asking<'a> {
+    agent: &'a Agent,
+    turn: &'a Turn,
+    text: String,
+    /// Under `memory`.
+    conversation: Option<Conversation>,
+    /// The obligations that its verdict may close.
+    closable: Vec<String>,
+}
+
+/// A leaf's place in the run.
+struct Visit<'a> {
+    site: &'a Site<'a>,
+    path: &'a str,
+    address: &'a str,
+    /// `on-fail: continue`.
+    continues: bool,
+}
+
+trait World: Sync {
+    fn record(&self, path: &str, event: Event) -> Outcome<()>;
+
+    /// A verdict's value is its call.
+    fn work<'a>(&'a self, visit: Visit<'a>, work: Work<'a>) -> BoxFuture<'a, Worked>;
+
+    /// What a `flow` node gives without being walked.
+    fn stand_in(&self, _path: &str, _address: &str) -> Option<Result<Value, Error>> {
+        None
+    }
+
+    /// Whether an earlier run took this block to an end that the flow went on from.
+    fn is_settled(&self, _path: &str, _continues: bool) -> bool {
+        false
+    }
+
+    fn diff(&self, view: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>>;
+}
+
+impl Error {
+    fn new(kind: ErrorKind, message: impl std::fmt::Display) -> Self {
+        Self { kind, message: format!("{message:#}") }
+    }
+
+    fn cancelled() -> Self {
+        Self::new(ErrorKind::Cancelled, "Another branch failed first.")
+    }
+
+    fn recorded(&self) -> VisitError {
+        VisitError { kind: self.kind.to_string(), message: self.message.clone() }
+    }
+
+    fn visit_end(&self) -> Event {
+        Event::VisitEnd(VisitEnd { error: Some(self.recorded()), ..VisitEnd::default() })
+    }
+
+    /// The ending of a stage or a run that failed so.
+    fn failure(&self) -> Failure {
+        let cause = match self.kind {
+            ErrorKind::Provider | ErrorKind::Unavailable => Cause::Fault,
+            ErrorKind::Timeout => Cause::Timeout,
+            ErrorKind::Schema | ErrorKind::NoTool => Cause::Exhausted,
+            ErrorKind::Stopped | ErrorKind::Cancelled => Cause::Refused,
+            ErrorKind::Nobody => Cause::Blocked,
+            _ => Cause::Rejected,
+        };
+        Failure::new(cause, format!("{}: {}", self.kind, self.message))
+    }
+}
+
+/// A visit's path is its stage's name.
+fn attempt_at(path: &str) -> Attempt {
+    Attempt { stage: path.into(), repeat: None, retry: 1 }
+}
+
+/// Whether another attempt could end otherwise.
+fn is_retried(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::Provider | ErrorKind::Timeout | ErrorKind::Schema | ErrorKind::NoTool)
+}
+
+/// A text as it is, and any other value as JSON.
+fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| format!("{value:#}"), Into::into)
+}

@@ -1,0 +1,120 @@
+//! What a run needs to know of a workflow, whichever format it is in.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lockgate_assembly::Job;
+use lockgate_record::{Given, HostPaths, RunWriter, sha256_of};
+
+use crate::directories::real;
+use crate::flows::{FlowJob, SOURCES_FOLDER};
+use crate::plan::Plan;
+
+/// That of a flow file, which has no way to set it.
+const TMP_MAX_BYTES: u64 = 1 << 30;
+
+#[derive(Clone)]
+pub(crate) enum Workflow {
+    Assembly(Arc<Job>),
+    Flow(Arc<FlowJob>),
+}
+
+impl Workflow {
+    pub fn plan(&self) -> Plan {
+        match self {
+            Self::Assembly(job) => Plan::of_assembly(job),
+            Self::Flow(job) => Plan::of_flow(&job.checked),
+        }
+    }
+
+    /// The record's `assembly` and `flow`.
+    pub fn names(&self) -> (String, Option<String>) {
+        match self {
+            Self::Assembly(job) => (job.name.clone(), job.flow_name(job.flow)),
+            Self::Flow(job) => (job.checked.flow.name.clone(), None),
+        }
+    }
+
+    pub fn hash(&self) -> String {
+        match self {
+            Self::Assembly(job) => job.assembly.snapshot.hash(),
+            Self::Flow(job) => {
+                let lines = job.sources().map(|(path, bytes)| {
+                    format!("{path}:{}\n", sha256_of(bytes).unwrap_or_default())
+                });
+                sha256_of(lines.collect::<String>().as_bytes()).unwrap_or_default()
+            }
+        }
+    }
+
+    pub fn workspace(&self) -> Option<&Path> {
+        match self {
+            Self::Assembly(job) => job.workspace.as_deref(),
+            Self::Flow(job) => job.workspace.as_deref(),
+        }
+    }
+
+    pub fn tmp_max_bytes(&self) -> u64 {
+        match self {
+            Self::Assembly(job) => job.assembly.tmp_max_bytes,
+            Self::Flow(_) => TMP_MAX_BYTES,
+        }
+    }
+
+    /// What the operator gave, less the grants.
+    pub fn given(&self) -> Given {
+        let given = Given { workspace: self.workspace().is_some(), ..Given::default() };
+        match self {
+            Self::Assembly(job) => {
+                let inside = |top: &Path| {
+                    Some(real(&job.root).strip_prefix(real(top)).ok()?.to_str()?.to_owned())
+                };
+                Given {
+                    options: job.overrides.by_name(),
+                    home_options: job.config.defaults.by_name(),
+                    only_intelligence: job.only_intelligence.clone(),
+                    assembly_in_workspace: self
+                        .workspace()
+                        .and_then(inside)
+                        .filter(|path| !path.is_empty()),
+                    ..given
+                }
+            }
+            Self::Flow(job) => {
+                let timeout =
+                    job.timeout.map(|time| ("timeout".into(), time.as_secs().to_string()));
+                Given {
+                    options: timeout.into_iter().collect(),
+                    only_intelligence: job.model.clone(),
+                    ..given
+                }
+            }
+        }
+    }
+
+    /// Copies the workflow into the run, and notes the host's paths apart from the record.
+    pub fn keep_sources(&self, writer: &RunWriter) -> std::io::Result<()> {
+        let real = |path: &Path| real(path).to_string_lossy().into_owned();
+        let (assembly, slots) = match self {
+            Self::Assembly(job) => {
+                let copy = writer.folder().join("assembly");
+                std::fs::create_dir(&copy)?;
+                job.assembly.snapshot.write_to(&copy)?;
+                (
+                    real(&job.root),
+                    job.slots.iter().map(|(slot, path)| (slot.name.clone(), real(path))).collect(),
+                )
+            }
+            Self::Flow(job) => {
+                for (path, bytes) in job.sources() {
+                    writer.keep(&format!("{SOURCES_FOLDER}/{path}"), bytes)?;
+                }
+                (real(job.checked.flow.file.as_ref()), Default::default())
+            }
+        };
+        writer.append_to(
+            HostPaths::FILE,
+            &HostPaths { assembly, workspace: self.workspace().map(real), slots },
+        )
+    }
+}
