@@ -1,4 +1,5 @@
 mod case;
+mod flow;
 mod server;
 
 pub use case::{Case, Ran, STAGE};
