@@ -12,15 +12,14 @@ use crate::markdown;
 
 const MAX_YAML_BYTES: usize = 1 << 20;
 const MAX_YAML_NODES: usize = 100_000;
-pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";
+pub const BOM: &[u8] = b"\xEF\xBB\xBF";
 pub(crate) const BOM_SENTENCE: &str =
     "It starts with a byte-order mark. Save it as UTF-8 without one.";
 
-pub(crate) const CR_SENTENCE: &str =
-    "Its lines end in a lone CR. Save it with LF or CRLF line ends.";
+pub const CR_SENTENCE: &str = "Its lines end in a lone CR. Save it with LF or CRLF line ends.";
 
 /// Whether the first line runs on past a carriage return, as in a file from a classic Mac.
-pub(crate) fn has_cr_line_ends(bytes: &[u8]) -> bool {
+pub fn has_cr_line_ends(bytes: &[u8]) -> bool {
     let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
     first_line.trim_ascii_end().contains(&b'\r')
 }
@@ -67,7 +66,7 @@ pub(crate) fn frontmatter<'a>(
 }
 
 /// In UTF-8, or in either UTF-16.
-pub(crate) fn has_bom(bytes: &[u8]) -> bool {
+pub fn has_bom(bytes: &[u8]) -> bool {
     [BOM, b"\xFF\xFE", b"\xFE\xFF"].iter().any(|mark| bytes.starts_with(mark))
 }
 

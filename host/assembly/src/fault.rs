@@ -79,10 +79,7 @@ impl Fault {
 }
 
 /// ` Did you mean …?`, when one of `candidates` is close to `typed`, and otherwise nothing.
-pub(crate) fn did_you_mean<'a>(
-    typed: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> String {
+pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let typed = typed.to_lowercase();
     let distance = |name: &str| strsim::osa_distance(&typed, &name.to_lowercase());
     let similar = candidates.into_iter().filter(|name| name.len().abs_diff(typed.len()) <= 2);

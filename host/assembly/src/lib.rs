@@ -23,8 +23,8 @@ mod snapshot;
 mod target;
 
 pub use config::{Config, Intelligence, REASONING_LEVELS};
-pub use document::{parse_yaml, skill_description};
-pub use fault::{Code, Fault};
+pub use document::{BOM, CR_SENTENCE, has_bom, has_cr_line_ends, parse_yaml, skill_description};
+pub use fault::{Code, Fault, did_you_mean};
 pub use graph::*;
 pub use job::{Invocation, Job, Purpose, faults_in};
 pub use options::{Authored, LocalContext, OPTION_NAMES, Options, Rung, Setting};

@@ -56,6 +56,8 @@ pub struct Node {
     pub line: Option<u64>,
     /// `on-fail: continue`.
     pub continues: bool,
+    /// The type of its output.
+    pub output: Schema,
     pub kind: Kind,
 }
 

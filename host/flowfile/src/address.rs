@@ -1,0 +1,82 @@
+//! A name and its fields, such as `plan.output.task`, and what it finds in a run.
+
+use serde_json::Value;
+
+/// What the first word of an address stands for.
+pub enum Bound {
+    /// A node as it ended: `{ok, output?, error?: {kind, message}}`.
+    Node(Value),
+    /// `input`, `item`, `diff`, or an enclosing block's `{previous?, carry?, ledger?}`.
+    Plain(Value),
+}
+
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Bound>;
+
+#[derive(Clone)]
+pub struct Address {
+    pub(crate) first: String,
+    pub(crate) fields: Vec<String>,
+}
+
+/// What an address finds.
+#[derive(Debug, PartialEq)]
+pub enum Found {
+    Value(Value),
+    /// It leads into the output of a node that failed. This is that node as it ended.
+    Failed(Value),
+    /// An optional field, or `previous` on a first iteration.
+    Absent,
+}
+
+/// ASCII letters, digits and `_`.
+pub(crate) fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+impl Address {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut words = text.trim().split('.').map(|word| is_word(word).then(|| word.to_owned()));
+        Some(Self { first: words.next()??, fields: words.collect::<Option<_>>()? })
+    }
+
+    pub fn first_word(&self) -> &str {
+        &self.first
+    }
+
+    pub fn read(&self, lookup: Lookup) -> Found {
+        match lookup(&self.first) {
+            None => Found::Absent,
+            Some(Bound::Node(node)) if self.fields.is_empty() => descend(node, &["output".into()]),
+            Some(Bound::Node(value) | Bound::Plain(value)) => descend(value, &self.fields),
+        }
+    }
+
+    /// What holds the last field.
+    pub(crate) fn read_parent(&self, lookup: Lookup) -> Found {
+        match (lookup(&self.first), self.fields.split_last()) {
+            (Some(Bound::Node(value) | Bound::Plain(value)), Some((_, way))) => descend(value, way),
+            _ => Found::Absent,
+        }
+    }
+}
+
+fn descend(mut value: Value, fields: &[String]) -> Found {
+    for field in fields {
+        // Nodes also sit inside values: a branch, `previous`, `last`.
+        if field == "output" && value["ok"] == false && value["error"]["kind"].is_string() {
+            return Found::Failed(value);
+        }
+        match value.get_mut(field) {
+            None | Some(Value::Null) => return Found::Absent,
+            Some(inner) => value = inner.take(),
+        }
+    }
+    Found::Value(value)
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.first)?;
+        self.fields.iter().try_for_each(|field| write!(formatter, ".{field}"))
+    }
+}

@@ -1,0 +1,108 @@
+//! A dry run's script: what each visit would have answered.
+
+mod keys;
+mod values;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::document::without_bom;
+use crate::fault::Problem;
+use crate::yaml::{Entry, Yaml};
+use crate::{Checked, ErrorKind, Fault, Kind, limits};
+
+type Answer = Result<Value, ErrorKind>;
+
+enum Script {
+    Always(Answer),
+    InTurn(Vec<Answer>),
+}
+
+/// A dry run's script, checked against its flow.
+pub struct Answers {
+    scripts: BTreeMap<String, Script>,
+    /// How much of a list is spent, by its key and by who shares it.
+    spent: BTreeMap<(String, String), usize>,
+}
+
+impl Answers {
+    /// `bytes` are JSON or YAML.
+    pub fn check(checked: &Checked, file: &str, bytes: &[u8]) -> Result<Self, Vec<Fault>> {
+        let yaml = Yaml::parse(without_bom(bytes)).map_err(|problem| vec![problem.at(file, "")])?;
+        let entries = match &yaml {
+            Yaml::Map(entries) => &entries[..],
+            Yaml::Scalar(Value::Null) => &[],
+            _ => {
+                let message = "The answers must be a mapping, from each node to its answer.";
+                return Err(vec![
+                    Problem::new("answer-off-schema", message).on_line(1).at(file, ""),
+                ]);
+            }
+        };
+        let (mut scripts, mut faults) = (BTreeMap::new(), Vec::new());
+        for entry in entries {
+            let mut problems = Vec::new();
+            let script = script(checked, entry, entries, &mut problems);
+            scripts.extend(script.map(|script| (entry.key.clone(), script)));
+            faults.extend(problems.into_iter().map(|problem| problem.at(file, &entry.key)));
+            if faults.len() >= limits::FAULTS {
+                break;
+            }
+        }
+        if faults.is_empty() { Ok(Self { scripts, spent: BTreeMap::new() }) } else { Err(faults) }
+    }
+
+    /// The next answer for the visit at `path`, whose node's address through the calls is `address`.
+    /// An output comes as the node gives it, and a verdict as its call. `None` if the script has none.
+    pub fn next(&mut self, path: &str, address: &str) -> Option<Result<Value, ErrorKind>> {
+        let (key, script) =
+            [path, address].iter().find_map(|key| self.scripts.get_key_value(*key))?;
+        match script {
+            Script::Always(answer) => Some(answer.clone()),
+            Script::InTurn(answers) => {
+                // Iterations share a list and items do not, so the innermost item owns it.
+                let item = &path[..path.rfind(']').unwrap_or(0)];
+                let spent = self.spent.entry((key.clone(), item.into())).or_default();
+                *spent += 1;
+                answers.get(*spent - 1).cloned()
+            }
+        }
+    }
+}
+
+fn script(
+    checked: &Checked,
+    Entry { key, line, value }: &Entry,
+    all: &[Entry],
+    problems: &mut Vec<Problem>,
+) -> Option<Script> {
+    let target = keys::resolve(&checked.flow, key);
+    let target = target.map_err(|problem| problems.push(problem.on_line(*line))).ok()?;
+    if matches!(target.node.kind, Kind::Call { .. })
+        && let Some(inner) = all.iter().find(|other| keys::is_under(&other.key, key))
+    {
+        let message = format!("This answers the whole call, so `{}` is never used.", inner.key);
+        problems.push(Problem::new("answer-flow-overlap", message).on_line(*line));
+    }
+    if let Yaml::List(items) = value
+        && items.len() as u64 > target.most_asked
+    {
+        let (given, most) = (items.len(), target.most_asked);
+        let message = format!(
+            "There are {given} answers, and at most {most} can be asked for. \
+             An output that is a list goes inside a list of answers."
+        );
+        problems.push(Problem::new("answer-past-max", message).on_line(*line));
+    }
+    let mut answer = |line: u64, yaml: &Yaml| {
+        let answer = values::answer(checked, target.node, yaml.to_json());
+        answer.map_err(|problem| problems.push(problem.on_line(line))).ok()
+    };
+    match value {
+        Yaml::List(items) => {
+            Some(Script::InTurn(items.iter().filter_map(|(line, it)| answer(*line, it)).collect()))
+        }
+        single => answer(*line, single).map(Script::Always),
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds a flow by its name or its path.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::fault::Problem;
+use crate::loader::{Loader, retired};
+use crate::place::{Place, is_plain_name, resolved};
+use crate::{Checked, Fault};
+
+/// Where flows, agents and skills are found. Of two with one name, the later place's wins.
+#[derive(Default)]
+pub struct Catalogue {
+    places: Vec<Place>,
+}
+
+pub struct Listed {
+    pub name: String,
+    /// `shipped`, `home` or `project`.
+    pub place: &'static str,
+    pub file: String,
+    pub checked: Result<Checked, Vec<Fault>>,
+}
+
+impl Catalogue {
+    /// The shipped files, then the home's, then those under `.pi/` in `project`.
+    pub fn new(home: &Path, project: Option<&Path>) -> Self {
+        let root = resolved(home);
+        let shown = from_here(&root).unwrap_or_else(|| home.into());
+        let home = Place { confined: false, ..Place::folder("home", root, shown) };
+        let project = project.map(|project| {
+            let root = resolved(project).join(".pi");
+            let shown = from_here(&root).unwrap_or_else(|| ".pi".into());
+            Place::folder("project", root, shown)
+        });
+        Self { places: [Place::shipped(), home].into_iter().chain(project).collect() }
+    }
+
+    /// Only a run's copy of [`Checked::sources`].
+    pub fn of_snapshot(folder: PathBuf) -> Self {
+        Self { places: vec![Place::folder("snapshot", resolved(&folder), PathBuf::new())] }
+    }
+
+    /// `target` is a name, or a path if it has a `/` or ends in `.md`.
+    pub fn check(&self, target: &str) -> Result<Checked, Vec<Fault>> {
+        if target.contains('/') || target.ends_with(".md") {
+            return self.check_path(target);
+        }
+        Loader::new(&self.places).check(target)
+    }
+
+    fn check_path(&self, target: &str) -> Result<Checked, Vec<Fault>> {
+        let refuse = |why| Err(vec![Problem::new("unknown-flow", why).at(target, "")]);
+        let path = Path::new(target);
+        let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".md"));
+        let (Some(name), Some(typed)) = (name.filter(|it| is_plain_name(it)), path.parent()) else {
+            return refuse("A flow's file name ends in `.md` and does not start with a dot.");
+        };
+        if path.symlink_metadata().is_err() {
+            return refuse("There is no such file.");
+        }
+        let folder = resolved(typed);
+        let mut roots = self.places.iter().filter_map(|place| place.root.as_ref());
+        if roots.any(|root| root.join("pipelines") == folder) {
+            return Err(vec![retired(target)]);
+        }
+        let shown = from_here(&folder).unwrap_or_else(|| typed.into());
+        let mut places = self.places.clone();
+        places.extend(folder.parent().map(|above| {
+            let shown = from_here(above).unwrap_or_else(|| above.into());
+            Place { flows: None, ..Place::folder("path", above.into(), shown) }
+        }));
+        places.push(Place { flows: Some(""), ..Place::folder("path", folder, shown) });
+        Loader::new(&places).check(name)
+    }
+
+    /// By name: each flow that is not hidden by another, and each file left in a `pipelines/`.
+    pub fn list(&self) -> Vec<Listed> {
+        let (mut listed, mut winners) = (Vec::new(), BTreeMap::new());
+        for place in &self.places {
+            for name in place.stems("pipelines") {
+                winners.remove(&name);
+                let file = place.show(Path::new(&format!("pipelines/{name}.md")));
+                let checked = Err(vec![retired(&file)]);
+                listed.push(Listed { name, place: place.label, file, checked });
+            }
+            winners.extend(place.stems("flows").into_iter().map(|name| (name, place)));
+        }
+        listed.extend(winners.into_iter().map(|(name, place)| Listed {
+            place: place.label,
+            file: place.show(Path::new(&format!("flows/{name}.md"))),
+            checked: Loader::new(&self.places).check(&name),
+            name,
+        }));
+        listed.sort_by(|a, b| a.name.cmp(&b.name));
+        listed
+    }
+}
+
+/// `path` from the current directory, if it is under it.
+fn from_here(path: &Path) -> Option<PathBuf> {
+    Some(path.strip_prefix(std::env::current_dir().ok()?).ok()?.into())
+}

@@ -1,0 +1,165 @@
+//! Whether the parts of a condition fit each other.
+
+use serde_json::Value;
+
+use super::{Expr, Operator};
+use crate::fault::{Problem, offer};
+use crate::schema::Shape;
+use crate::scope::{Binding, Scope};
+use crate::{Address, Schema};
+
+pub fn check(tree: &Expr, scope: &mut Scope) -> Vec<Problem> {
+    let mut checker = Checker { scope, problems: Vec::new() };
+    checker.boolean(tree);
+    checker.problems
+}
+
+struct Checker<'a> {
+    scope: &'a mut Scope,
+    problems: Vec<Problem>,
+}
+
+impl Checker<'_> {
+    fn refuse(&mut self, code: &'static str, message: String) -> Schema {
+        self.problems.push(Problem::new(code, message));
+        Schema::unknown()
+    }
+
+    fn mismatch(&mut self, expr: &Expr, schema: &Schema, wanted: &str) -> Schema {
+        let message = format!("{} is `{schema}`, where {wanted} is needed.", name(expr));
+        self.refuse("condition-type", message)
+    }
+
+    fn boolean(&mut self, expr: &Expr) {
+        let schema = self.type_of(expr);
+        if !matches!(schema.shape(), Shape::Boolean | Shape::Unknown) {
+            self.mismatch(expr, &schema, "true or false");
+        }
+    }
+
+    fn item_of(&mut self, list: &Expr) -> Schema {
+        let schema = self.type_of(list);
+        match schema.shape() {
+            Shape::List(item, _) => item.clone(),
+            Shape::Unknown => schema,
+            _ => self.mismatch(list, &schema, "a list"),
+        }
+    }
+
+    fn address(&mut self, address: &Address) -> Schema {
+        let found = match address.first_word() {
+            "diff" => Err("A condition cannot read `diff`. Have a node read it and decide.".into()),
+            _ => self.scope.type_of(address).map_err(|problem| problem.message),
+        };
+        found.unwrap_or_else(|message| self.refuse("condition-unknown-address", message))
+    }
+
+    fn type_of(&mut self, expr: &Expr) -> Schema {
+        match expr {
+            Expr::Literal(Value::String(_)) => return Shape::String.into(),
+            Expr::Literal(Value::Number(_)) => return Shape::Number.into(),
+            Expr::List(items) => return self.list(items),
+            Expr::Read(address) => {
+                let schema = self.address(address);
+                if matches!(schema.shape(), Shape::Text | Shape::Mixed) {
+                    let fix = "Give the node an `output:` and read a field of that.";
+                    return self.refuse("condition-type", format!("`{address}` is untyped. {fix}"));
+                }
+                return schema;
+            }
+            Expr::Size(inner) => {
+                let schema = self.type_of(inner);
+                if !schema.is_textual()
+                    && !matches!(schema.shape(), Shape::List(..) | Shape::Unknown)
+                {
+                    self.mismatch(inner, &schema, "a list or a string");
+                }
+                return Shape::Number.into();
+            }
+            Expr::Literal(_) => {}
+            Expr::Has(address) => drop(self.address(address)),
+            Expr::Not(inner) => self.boolean(inner),
+            Expr::Join(_, parts) => parts.iter().for_each(|part| self.boolean(part)),
+            Expr::Compare(operator, left, right) => self.compare(*operator, left, right),
+            Expr::Macro { list, name, body, .. } => {
+                let item = self.item_of(list);
+                self.scope.bind(name, Binding::Plain(item));
+                self.boolean(body);
+                self.scope.names.pop();
+            }
+        }
+        Shape::Boolean.into()
+    }
+
+    fn list(&mut self, items: &[Expr]) -> Schema {
+        let types: Vec<Schema> = items.iter().map(|item| self.type_of(item)).collect();
+        let Some(first) = types.first() else { return Schema::list(Shape::Unknown) };
+        if let Some(other) = types.iter().find(|other| !comparable(first, other)) {
+            return self.refuse("condition-type", format!("A list mixes `{first}` and `{other}`."));
+        }
+        let is_plain_strings = first.is_textual() && types.iter().any(|other| other != first);
+        Schema::list(if is_plain_strings { Shape::String.into() } else { first.clone() })
+    }
+
+    fn compare(&mut self, operator: Operator, left: &Expr, right: &Expr) {
+        let ours = self.type_of(left);
+        let theirs =
+            if operator == Operator::In { self.item_of(right) } else { self.type_of(right) };
+        let orders = !matches!(operator, Operator::Equal | Operator::Unequal | Operator::In);
+        if !comparable(&ours, &theirs) {
+            let message = format!("{} is `{ours}`, and is compared with `{theirs}`.", name(left));
+            self.refuse("condition-type", message);
+        } else if orders && !(ours.is_textual() || is_number(&ours) || ours.is_unknown()) {
+            self.mismatch(left, &ours, "a number or a string");
+        } else {
+            self.literals(left, &ours, right);
+            self.literals(right, &theirs, left);
+        }
+    }
+
+    /// Holds the strings written in `other` to what `expr`, of type `schema`, can be.
+    fn literals(&mut self, expr: &Expr, schema: &Schema, other: &Expr) {
+        match (schema.shape(), other) {
+            (Shape::List(item, _), _) => self.literals(expr, item, other),
+            (_, Expr::List(items)) => items.iter().for_each(|it| self.literals(expr, schema, it)),
+            (Shape::Enum(values), Expr::Literal(Value::String(text))) if !values.contains(text) => {
+                let known = offer(text, "Its values", values.iter().map(String::as_str));
+                let message = format!("{} is never `{text}`. {known}", name(expr));
+                self.refuse("condition-enum-value", message);
+            }
+            (Shape::FreeString, Expr::Literal(_)) => {
+                let message = format!(
+                    "{} is worded by a model or a person, so no literal is sure to match it. \
+                     Test `answered` or `custom`, or let an agent turn it into an enum.",
+                    name(expr)
+                );
+                self.refuse("condition-free-string", message);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn is_number(schema: &Schema) -> bool {
+    matches!(schema.shape(), Shape::Number | Shape::Integer)
+}
+
+fn comparable(ours: &Schema, theirs: &Schema) -> bool {
+    match (ours.shape(), theirs.shape()) {
+        (Shape::Unknown, _) | (_, Shape::Unknown) => true,
+        (Shape::List(ours, _), Shape::List(theirs, _)) => comparable(ours, theirs),
+        _ if ours.is_textual() => theirs.is_textual(),
+        _ if is_number(ours) => is_number(theirs),
+        _ => ours == theirs,
+    }
+}
+
+/// As the start of a sentence.
+fn name(expr: &Expr) -> String {
+    match expr {
+        Expr::Read(address) => format!("`{address}`"),
+        Expr::Literal(value) => format!("`{value}`"),
+        Expr::Size(_) => "`size()`".into(),
+        _ => "A part of the condition".into(),
+    }
+}

@@ -1,0 +1,59 @@
+//! Why a flow is refused.
+
+use serde::Serialize;
+
+/// `at` is a node's id or call path and then its key, as in `first.agent-from`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Fault {
+    pub code: &'static str,
+    pub file: String,
+    pub at: String,
+    pub message: String,
+    pub line: Option<u64>,
+}
+
+/// A fault that has yet to be given its place.
+#[derive(Clone, Debug)]
+pub(crate) struct Problem {
+    pub code: &'static str,
+    pub message: String,
+    pub line: Option<u64>,
+}
+
+impl Problem {
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), line: None }
+    }
+
+    pub fn on_line(self, line: u64) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    pub fn at(self, file: &str, at: &str) -> Fault {
+        let Self { code, message, line } = self;
+        Fault { code, file: file.into(), at: at.into(), message, line }
+    }
+}
+
+/// ` Did you mean …?`, or nothing.
+pub(crate) fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    // Comparing takes the square of the length.
+    if typed.len() > 200 { String::new() } else { lockgate_assembly::did_you_mean(typed, names) }
+}
+
+/// The first few of `names`, each in backticks.
+pub(crate) fn listing<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let mut shown: Vec<_> = names.by_ref().take(20).map(|name| format!("`{name}`")).collect();
+    shown.extend(names.next().map(|_| "and more".into()));
+    if shown.is_empty() { "none".into() } else { shown.join(", ") }
+}
+
+/// What could have been written instead of `typed`, under `title`, and then the nearest.
+pub(crate) fn offer<'a>(
+    typed: &str,
+    title: &str,
+    names: impl IntoIterator<Item = &'a str> + Clone,
+) -> String {
+    format!("{title}: {}.{}", listing(names.clone()), nearest(typed, names))
+}

@@ -1,0 +1,88 @@
+//! The faults that depend on where and how a flow is started.
+
+use crate::sites::sites;
+use crate::{Checked, Fault, Form, Kind, Map, Node};
+
+/// What a launch has at hand.
+pub struct Launch<'a> {
+    pub has_script: &'a dyn Fn(&str) -> Result<(), String>,
+    pub has_workspace: bool,
+    pub is_repository: bool,
+    pub may_commit: bool,
+    pub somebody_there: bool,
+}
+
+impl Checked {
+    /// The faults of the run stage.
+    pub fn faults_at(&self, launch: &Launch) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        for site in sites(&self.flow.nodes) {
+            // A callee's lines are in another file, so its faults go on the line of the call.
+            let (owner, line) = match site.calls.first() {
+                Some(call) => (&site.address, call.line),
+                None => (&site.node.id, site.node.line),
+            };
+            faults.extend(launch.lacks(site.node).into_iter().map(|(code, key, message)| {
+                let at = format!("{owner}.{key}");
+                Fault { code, file: self.flow.file.clone(), at, message, line }
+            }));
+        }
+        faults.sort_by_key(|fault| fault.line);
+        faults
+    }
+}
+
+impl Launch<'_> {
+    /// Each as a code, a key and a message.
+    fn lacks(&self, node: &Node) -> Vec<(&'static str, &'static str, String)> {
+        let mut lacks = Vec::new();
+        match &node.kind {
+            Kind::Check { script, .. } => {
+                let found = match self.has_workspace {
+                    true => (self.has_script)(script),
+                    false => Err("there is no workspace, so name one with `--in`".into()),
+                };
+                if let Err(why) = found {
+                    let message = format!("`{script}` cannot run: {}.", why.trim_end_matches('.'));
+                    lacks.push(("check-script-missing", "check", message));
+                }
+            }
+            Kind::Commit { .. } if !self.may_commit => {
+                let message = "This flow commits. Pass `--allow-commit` to let it.";
+                lacks.push(("git-port-missing", "commit", message.into()));
+            }
+            Kind::Ask(ask)
+                if !self.somebody_there && ask.default.is_none() && ask.enough.is_none() =>
+            {
+                let key = if matches!(ask.form, Form::From(_)) { "ask-from" } else { "ask" };
+                let message =
+                    "Nobody is there to answer. Run it at a terminal, or add a `default`.";
+                lacks.push(("unattended-ask", key, message.into()));
+            }
+            _ => {}
+        }
+        if let Some((key, what)) =
+            use_of_git(node).filter(|_| !self.has_workspace || !self.is_repository)
+        {
+            let fix = match self.has_workspace {
+                true => "The folder given to `--in` is not in one.",
+                false => "Name one with `--in`.",
+            };
+            lacks.push(("not-a-repository", key, format!("{what} needs a git repository. {fix}")));
+        }
+        lacks
+    }
+}
+
+fn use_of_git(node: &Node) -> Option<(&'static str, &'static str)> {
+    match &node.kind {
+        Kind::Commit { .. } => Some(("commit", "A commit")),
+        Kind::Parallel { together, .. } | Kind::Map(Map { together, .. }) if together.copies => {
+            Some(("copies", "`copies: true`"))
+        }
+        _ => {
+            let read = node.addresses().into_iter().find(|(_, it)| it.first_word() == "diff");
+            read.map(|(key, _)| (key, "Reading `diff`"))
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! One check: reads each flow and agent once, however often it is named.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::fault::{Problem, offer};
+use crate::place::{Place, is_plain_name};
+use crate::{Agent, Checked, Fault, Flow, limits, read};
+
+pub struct Loader<'a> {
+    pub places: &'a [Place],
+    /// The flows being read, the outermost first.
+    pub calling: Vec<String>,
+    /// The blocks and calls that are open, in all of those.
+    pub nesting: usize,
+    flows: BTreeMap<String, Rc<Outcome>>,
+    agents: BTreeMap<String, Result<Arc<Agent>, Vec<Problem>>>,
+    sources: BTreeMap<String, Arc<[u8]>>,
+    bytes_read: usize,
+}
+
+pub type Outcome = Result<Loaded, Refused>;
+
+pub struct Loaded {
+    pub flow: Arc<Flow>,
+    /// Its nodes, with those that it calls.
+    pub size: usize,
+    pub depth: usize,
+}
+
+pub struct Refused {
+    /// At least one.
+    pub faults: Vec<Fault>,
+    /// The rounds of calls that it is part of, each by the flow where it starts and ends.
+    pub cycles: BTreeMap<String, Vec<String>>,
+}
+
+impl From<Fault> for Refused {
+    fn from(fault: Fault) -> Self {
+        Self { faults: vec![fault], cycles: BTreeMap::new() }
+    }
+}
+
+pub fn retired(file: &str) -> Fault {
+    let message =
+        "Files in `pipelines/` do not run. Make this one a flow in `flows/` and remove it.";
+    Problem::new("pipeline-format-removed", message).at(file, "")
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(places: &'a [Place]) -> Self {
+        Self {
+            places,
+            calling: Vec::new(),
+            nesting: 0,
+            flows: BTreeMap::new(),
+            agents: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            bytes_read: 0,
+        }
+    }
+
+    pub fn check(mut self, name: &str) -> Result<Checked, Vec<Fault>> {
+        let outcome = self.flow(name).map_err(|problem| vec![problem.at(name, "")])?;
+        let flow = (*outcome).as_ref().map_err(|refused| refused.faults.clone())?.flow.clone();
+        let agents = self.agents.into_iter().filter_map(|(name, agent)| Some((name, agent.ok()?)));
+        Ok(Checked { flow, agents: agents.collect(), sources: self.sources })
+    }
+
+    /// The error is for a name that no file has.
+    pub fn flow(&mut self, name: &str) -> Result<Rc<Outcome>, Problem> {
+        if let Some(outcome) = self.flows.get(name) {
+            return Ok(outcome.clone());
+        }
+        let Some((place, path)) = self.find_flow(name) else {
+            let stems = self.places.iter().filter_map(|place| Some(place.stems(place.flows?)));
+            let names: BTreeSet<String> = stems.flatten().collect();
+            let known = offer(name, "The flows", names.iter().map(String::as_str));
+            return Err(Problem::new("unknown-flow", format!("No flow is `{name}`. {known}")));
+        };
+        self.calling.push(name.into());
+        let outcome = Rc::new(self.read_flow(name, place, &path));
+        self.calling.pop();
+        self.flows.insert(name.into(), outcome.clone());
+        Ok(outcome)
+    }
+
+    fn find_flow(&self, name: &str) -> Option<(&'a Place, PathBuf)> {
+        let mut places = self.places.iter().rev().filter(|_| is_plain_name(name));
+        places.find_map(|place| {
+            let retired = (place.flows? == "flows").then_some("pipelines");
+            let folders = place.flows.into_iter().chain(retired);
+            let mut paths = folders.map(|folder| Path::new(folder).join(format!("{name}.md")));
+            Some((place, paths.find(|path| place.holds(path))?))
+        })
+    }
+
+    fn read_flow(&mut self, name: &str, place: &Place, path: &Path) -> Outcome {
+        let file = place.show(path);
+        if path.starts_with("pipelines") {
+            return Err(retired(&file).into());
+        }
+        let bytes = place.read(path, limits::FILE_BYTES, "not-a-flow");
+        let bytes = bytes.and_then(|bytes| self.keep(format!("flows/{name}.md"), bytes));
+        read::flow(self, name, &file, &bytes.map_err(|problem| problem.at(&file, ""))?)
+    }
+
+    pub fn agent(&mut self, name: &str) -> Result<Arc<Agent>, Vec<Problem>> {
+        if let Some(agent) = self.agents.get(name) {
+            return agent.clone();
+        }
+        let agent = self.read_agent(name).map(Arc::new);
+        self.agents.insert(name.into(), agent.clone());
+        agent
+    }
+
+    /// Adds a file to [`Checked::sources`].
+    pub fn keep(&mut self, key: String, bytes: Arc<[u8]>) -> Result<Arc<[u8]>, Problem> {
+        self.bytes_read += bytes.len();
+        if self.bytes_read > limits::TOTAL_BYTES {
+            let most = limits::TOTAL_BYTES >> 20;
+            let message = format!("With it, the flow's files and skills pass {most} MiB in all.");
+            return Err(Problem::new(limits::CODE, message));
+        }
+        self.sources.insert(key, bytes.clone());
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,106 @@
+//! The types of the values that Lockgate makes itself.
+
+use crate::schema::{Field, Schema, Shape};
+use crate::{ErrorKind, Form};
+
+const ERROR_KINDS: [ErrorKind; 13] = {
+    use ErrorKind::*;
+    [
+        Provider,
+        Timeout,
+        Schema,
+        NoTool,
+        Child,
+        Stopped,
+        Cancelled,
+        Unavailable,
+        TooMany,
+        Unconverged,
+        Condition,
+        EmptyMessage,
+        Nobody,
+    ]
+};
+
+fn string(name: &str) -> Field {
+    Field::new(name, Shape::String)
+}
+
+fn boolean(name: &str) -> Field {
+    Field::new(name, Shape::Boolean)
+}
+
+/// A node as it ended.
+pub fn ended(output: Schema) -> Schema {
+    let error =
+        Schema::object([Field::new("kind", Schema::one_of(ERROR_KINDS)), string("message")]);
+    Schema::object([boolean("ok"), Field::new("output?", output), Field::new("error?", error)])
+}
+
+/// Each of a sequence's nodes as it ended, by id.
+pub fn all_ended(outputs: &[(String, Schema)]) -> Schema {
+    Schema::object(outputs.iter().map(|(id, output)| Field::new(id, ended(output.clone()))))
+}
+
+/// A branch of a `parallel`, or with `item` an entry of a `map`.
+pub fn branch(item: Option<Schema>, output: Schema, copies: bool) -> Schema {
+    let mut fields = Vec::from_iter(item.map(|item| Field::new("item", item)));
+    fields.extend_from_slice(ended(output).fields());
+    if copies {
+        fields.extend([boolean("landed"), string("refused?")]);
+    }
+    Schema::object(fields)
+}
+
+/// `ends` has the last output of each case and then of the default, `None` where nothing runs.
+pub fn choice(ends: &[Option<Schema>]) -> Schema {
+    let cases = (1..ends.len()).map(|number| number.to_string()).chain(["default".into()]);
+    let output = ends.iter().flatten().cloned().reduce(|all, next| match all == next {
+        true => all,
+        false if all.is_unknown() || next.is_unknown() => Schema::unknown(),
+        false => Shape::Mixed.into(),
+    });
+    let name = if ends.contains(&None) { "output?" } else { "output" };
+    let output = output.map(|output| Field::new(name, output));
+    Schema::object([Field::new("case", Schema::one_of(cases))].into_iter().chain(output))
+}
+
+pub fn looped(last: Schema) -> Schema {
+    Schema::object([
+        boolean("converged"),
+        Field::new("stop", Schema::one_of(["until", "give-up", "cap"])),
+        Field::new("iterations", Shape::Number),
+        Field::new("last", last),
+    ])
+}
+
+pub fn ledger() -> Schema {
+    Schema::list(Schema::object([string("id"), string("text")]))
+}
+
+pub fn verdict() -> Schema {
+    Schema::object([boolean("approved"), string("remarks?")])
+}
+
+pub fn verdict_call() -> Schema {
+    let texts = |name| Field::new(name, Schema::list(Shape::String));
+    Schema::object([boolean("approved"), string("remarks?"), texts("resolved?"), texts("raised?")])
+}
+
+pub fn check() -> Schema {
+    Schema::object([boolean("passed"), string("report")])
+}
+
+pub fn commit() -> Schema {
+    Schema::object([boolean("committed"), string("sha?"), string("branch")])
+}
+
+pub fn ask(form: &Form) -> Schema {
+    let answer = match form {
+        Form::Text(_) => return Shape::String.into(),
+        Form::Confirm(_) => return Schema::object([boolean("yes")]),
+        Form::From(_) => Shape::FreeString.into(),
+        Form::Options(question) => Schema::one_of(question.options.iter().map(|it| &it.label)),
+    };
+    Schema::object([boolean("answered"), Field::new("answer?", answer), boolean("custom?")])
+}

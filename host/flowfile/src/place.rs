@@ -1,0 +1,117 @@
+//! A folder that holds `flows/`, `agents/` and `skills/`, and the care taken in reading it.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::fault::Problem;
+use crate::{limits, shipped};
+
+#[derive(Clone)]
+pub struct Place {
+    pub label: &'static str,
+    /// `None` for the shipped files.
+    pub root: Option<PathBuf>,
+    /// The root as people are shown it.
+    pub shown: PathBuf,
+    /// Its folder of flows, if it has one.
+    pub flows: Option<&'static str>,
+    /// Whether links must stay inside the root, because a stranger may have made them.
+    pub confined: bool,
+}
+
+/// Whether `name` can be one visible part of a path.
+pub fn is_plain_name(name: &str) -> bool {
+    !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\\', '\0'])
+}
+
+/// `path` without links, if it exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    fs::canonicalize(path).unwrap_or_else(|_| path.into())
+}
+
+impl Place {
+    pub fn shipped() -> Self {
+        let shown = "shipped".into();
+        Self { label: "shipped", root: None, shown, flows: Some("flows"), confined: true }
+    }
+
+    /// Reading is refused wherever `root` itself has a link in it, so resolve what is trusted.
+    pub fn folder(label: &'static str, root: PathBuf, shown: PathBuf) -> Self {
+        Self { label, root: Some(root), shown, flows: Some("flows"), confined: true }
+    }
+
+    pub fn show(&self, path: &Path) -> String {
+        self.shown.join(path).display().to_string()
+    }
+
+    /// Whether anything is there, readable or not.
+    pub fn holds(&self, path: &Path) -> bool {
+        match &self.root {
+            None => shipped::file(path).is_some(),
+            Some(root) => root.join(path).symlink_metadata().is_ok(),
+        }
+    }
+
+    pub fn is_folder(&self, path: &Path) -> bool {
+        self.locate(path).is_ok_and(|path| path.is_dir())
+    }
+
+    /// The visible names in a folder, in order.
+    pub fn names(&self, folder: &Path) -> Vec<String> {
+        let mut names: Vec<String> = match &self.root {
+            None => shipped::names(folder).map(String::from).collect(),
+            Some(_) => {
+                let entries = self.locate(folder).and_then(fs::read_dir).into_iter().flatten();
+                entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()
+            }
+        };
+        names.retain(|name| is_plain_name(name));
+        names.sort();
+        names
+    }
+
+    /// The names of a folder's Markdown files, without `.md`.
+    pub fn stems(&self, folder: &str) -> Vec<String> {
+        let names = self.names(Path::new(folder));
+        names.iter().filter_map(|name| name.strip_suffix(".md").map(String::from)).collect()
+    }
+
+    /// `code` is for a file that cannot be read.
+    pub fn read(&self, path: &Path, most: usize, code: &'static str) -> Result<Arc<[u8]>, Problem> {
+        let bytes = self.bytes(path, most as u64 + 1);
+        let bytes =
+            bytes.map_err(|why| Problem::new(code, format!("It cannot be read: {why}.")))?;
+        if bytes.len() > most {
+            let message = format!("It is larger than the limit of {} MiB.", most >> 20);
+            return Err(Problem::new(limits::CODE, message));
+        }
+        Ok(bytes.into())
+    }
+
+    fn bytes(&self, path: &Path, most: u64) -> io::Result<Vec<u8>> {
+        if self.root.is_none() {
+            return Ok(shipped::file(path).ok_or(io::ErrorKind::NotFound)?.into());
+        }
+        let path = self.locate(path)?;
+        // Opening a pipe would wait for ever.
+        if !path.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let mut bytes = Vec::new();
+        fs::File::open(path)?.take(most).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn locate(&self, path: &Path) -> io::Result<PathBuf> {
+        let root = self.root.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let path = fs::canonicalize(root.join(path))?;
+        if self.confined && !path.starts_with(root) {
+            let root = Path::new(".").join(&self.shown);
+            return Err(io::Error::other(format!("a link leads out of {}", root.display())));
+        }
+        Ok(path)
+    }
+}

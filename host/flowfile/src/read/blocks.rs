@@ -1,0 +1,157 @@
+//! `choice`, `parallel` and `map`, and the rules for branches that run at once.
+
+use super::node::{Read, Sequence};
+use super::{Block, Key, Reader};
+use crate::address::is_word;
+use crate::schema::{Field, Shape};
+use crate::scope::Binding;
+use crate::{Branch, Case, Items, Kind, Map, Schema, Together, outputs};
+
+impl Block {
+    pub(super) fn of(node: &Key) -> Self {
+        Self { id: node.at.clone(), branch: None, copies: false, has_ledger: false }
+    }
+}
+
+impl Reader<'_, '_> {
+    /// Reads within `block`, which lets its body read `offered`. Nothing bound in there gets out.
+    pub(super) fn inside<T>(
+        &mut self,
+        block: Block,
+        mut offered: Vec<Field>,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer_names = self.scope.names.len();
+        offered.extend(block.has_ledger.then(|| Field::new("ledger", outputs::ledger())));
+        self.scope.bind(&block.id, Binding::Block(Schema::object(offered)));
+        self.around.push(block);
+        self.loader.nesting += 1;
+        let found = read(self);
+        self.loader.nesting -= 1;
+        self.around.pop();
+        self.scope.names.truncate(outer_names);
+        found
+    }
+
+    pub(super) fn choice(&mut self, node: &Key, main: &Key) -> Read {
+        let wanted = "a list of one or more cases, each with `when` and `do`";
+        let items = self.list(main, wanted);
+        if items.as_ref().is_some_and(Vec::is_empty) {
+            self.wrong::<()>(main, wanted);
+        }
+        let (mut cases, mut ends) = (Vec::new(), Vec::new());
+        let mut arm = |this: &mut Self, owner: &Key, name| {
+            let sequence = this.required(owner, name).map(|key| {
+                this.inside(Block::of(node), Vec::new(), |this| this.sequence(&key, true))
+            });
+            ends.push(sequence.as_ref().map_or(Some(Schema::unknown()), Sequence::last_output));
+            sequence.unwrap_or_default().nodes
+        };
+        for item in items.into_iter().flatten() {
+            if item.value.entries().is_none() {
+                self.wrong::<()>(&item, wanted);
+                continue;
+            }
+            let case = Key { at: node.at.clone(), ..item };
+            self.only(&case, "A case", &["when", "do"]);
+            let when = self.required(&case, "when").and_then(|key| self.condition(&key));
+            let nodes = arm(self, &case, "do");
+            cases.extend(when.map(|when| Case { when, nodes }));
+        }
+        let default = arm(self, node, "default");
+        (Some(Kind::Choice { cases, default }), outputs::choice(&ends))
+    }
+
+    pub(super) fn parallel(&mut self, node: &Key, main: &Key) -> Read {
+        let together = self.together(node);
+        let entries = main.value.entries().unwrap_or_default();
+        if entries.len() < 2 {
+            self.wrong::<()>(main, "two or more branches, each a name with a list of nodes");
+        }
+        let earlier_writers = self.notes.writers.len();
+        let (mut branches, mut fields) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let (key, name) = (main.child(entry), entry.key.clone());
+            if !is_word(&name) || name.len() > 100 {
+                let message = "A branch's name is up to 100 ASCII letters, digits and `_`.";
+                self.fault(&key, "invalid-id", message);
+            }
+            let block =
+                Block { branch: Some(name.clone()), copies: together.copies, ..Block::of(node) };
+            let body = self.inside(block, Vec::new(), |this| this.sequence(&key, false));
+            let output = body.last_output().unwrap_or_else(Schema::unknown);
+            fields.push(Field::new(&name, outputs::branch(None, output, together.copies)));
+            branches.push(Branch { name, nodes: body.nodes });
+        }
+        if entries.len() < 2 {
+            return (None, Schema::unknown());
+        }
+        if !together.copies {
+            self.forbid_writers(node, earlier_writers, "run them one after another");
+        }
+        (Some(Kind::Parallel { branches, together }), Schema::object(fields))
+    }
+
+    pub(super) fn map(&mut self, node: &Key, main: &Key) -> Read {
+        let (items, item) = self.items(node, main);
+        let concurrency = node.get("concurrency").and_then(|key| self.count(&key, 1)).unwrap_or(1);
+        let (together, has_ledger) = (self.together(node), self.has_ledger(node));
+        let earlier_writers = self.notes.writers.len();
+        let block = Block { copies: together.copies, has_ledger, ..Block::of(node) };
+        let body = self.inside(block, Vec::new(), |this| {
+            this.scope.bind("item", Binding::Plain(item.clone()));
+            this.body_of(node, "do")
+        });
+        if concurrency > 1 && !together.copies {
+            self.forbid_writers(node, earlier_writers, "set `concurrency: 1`");
+        }
+        let output = body.last_output().unwrap_or_else(Schema::unknown);
+        let map =
+            items.map(|items| Map { items, concurrency, together, has_ledger, nodes: body.nodes });
+        (map.map(Kind::Map), Schema::list(outputs::branch(Some(item), output, together.copies)))
+    }
+
+    /// With the type of one.
+    fn items(&mut self, node: &Key, main: &Key) -> (Option<Items>, Schema) {
+        if main.name == "map" {
+            return (self.texts(main).map(Items::Written), Shape::String.into());
+        }
+        let from = self.address_of(main, "a list", |it| matches!(it.shape(), Shape::List(..)));
+        let max = self.required(node, "max").and_then(|key| self.count(&key, 1));
+        let item = match from.as_ref().map(|(_, schema)| schema.shape()) {
+            Some(Shape::List(item, _)) => item.clone(),
+            _ => Schema::unknown(),
+        };
+        (from.zip(max).map(|((address, _), max)| Items::From { address, max }), item)
+    }
+
+    fn together(&mut self, node: &Key) -> Together {
+        Together { copies: self.flag(node, "copies"), fail_fast: self.flag(node, "fail-fast") }
+    }
+
+    pub(super) fn has_ledger(&mut self, node: &Key) -> bool {
+        let Some(key) = node.get("ledger") else { return false };
+        if key.value.as_str() != Some(&node.at) {
+            self.wrong::<()>(&key, &format!("this node's id, `{}`", node.at));
+        }
+        true
+    }
+
+    fn forbid_writers(&mut self, node: &Key, earlier: usize, otherwise: &str) {
+        let Some(writer) = self.notes.writers.get(earlier) else { return };
+        let message = format!(
+            "These branches run at once in one tree, which {writer} can change. \
+             Add `copies: true`, or {otherwise}. A commit belongs after the block."
+        );
+        self.fault(&node.place_of("copies"), "copies-needed", message);
+    }
+
+    /// Notes the commit at `address`, which is reported at `key`.
+    pub(super) fn commits(&mut self, key: &Key, address: &str) {
+        self.notes.writers.push(format!("the commit `{address}`"));
+        if let Some(block) = self.around.iter().find(|block| block.copies) {
+            let message = format!("This would commit in a copy. Commit after `{}`.", block.id);
+            self.fault(key, "commit-in-copies", message);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! A `flow` node, and the rules that read through it.
+
+use std::sync::Arc;
+
+use super::node::Read;
+use super::{Key, Reader};
+use crate::loader::Refused;
+use crate::sites::sites;
+use crate::{Flow, Kind, Schema, limits};
+
+impl Reader<'_, '_> {
+    pub(super) fn call(&mut self, node: &Key, main: &Key) -> Read {
+        let input = self.required(node, "input").and_then(|key| self.address(&key));
+        let Some(flow) = self.callee(main) else { return (None, Schema::unknown()) };
+        if let Some((address, given)) = &input
+            && !(flow.input.is_string() || given.is_unknown() || *given == flow.input)
+        {
+            let (name, taken) = (&flow.name, &flow.input);
+            let message = format!("`{name}` takes `{taken}`, and `{address}` is `{given}`.");
+            self.fault(&node.place_of("input"), "flow-input-mismatch", message);
+        }
+        if !self.rehearsing {
+            self.effects(node, main, &flow);
+        }
+        let output = flow.nodes.last().map_or_else(Schema::unknown, |last| last.output.clone());
+        (input.map(|(input, _)| Kind::Call { flow, input }), output)
+    }
+
+    fn callee(&mut self, key: &Key) -> Option<Arc<Flow>> {
+        let name = self.text(key)?;
+        let calling = &self.loader.calling;
+        if let Some(start) = calling.iter().position(|caller| *caller == name) {
+            let cycle = calling[start..].to_vec();
+            self.cycle(key, &cycle);
+            self.notes.cycles.insert(name, cycle);
+            return None;
+        }
+        if !self.has_room(key, 0, 1) {
+            return None;
+        }
+        self.loader.nesting += 1;
+        let outcome = self.loader.flow(&name);
+        self.loader.nesting -= 1;
+        match &*outcome.map_err(|problem| self.problems(key, [problem])).ok()? {
+            Ok(callee) => {
+                self.has_room(key, callee.size, callee.depth + 1).then(|| callee.flow.clone())
+            }
+            Err(refused) => {
+                self.refused(key, refused);
+                None
+            }
+        }
+    }
+
+    fn cycle(&mut self, key: &Key, cycle: &[String]) {
+        let message = format!("These calls never end: {} -> {}.", cycle.join(" -> "), cycle[0]);
+        self.fault(key, "call-cycle", message);
+    }
+
+    fn refused(&mut self, key: &Key, refused: &Refused) {
+        let own_name = self.loader.calling.last().cloned().unwrap_or_default();
+        let mut cycles = refused.cycles.clone();
+        cycles.retain(|_, cycle| cycle.contains(&own_name));
+        if let Some(cycle) = cycles.values().next() {
+            self.cycle(key, cycle);
+            self.notes.cycles.append(&mut cycles);
+        } else if let Some(first) = refused.faults.first() {
+            let line = first.line.map(|line| format!(":{line}")).unwrap_or_default();
+            let place = format!("{}{line} {}", first.file, first.at);
+            let (code, message) = match first.code {
+                limits::CODE => (limits::CODE, format!("{}: {}", place.trim_end(), first.message)),
+                code => {
+                    ("broken-flow", format!("{} ({code}): {}", place.trim_end(), first.message))
+                }
+            };
+            self.fault(key, code, message);
+        }
+    }
+
+    /// The callee works in the caller's tree, so what it writes counts here.
+    fn effects(&mut self, node: &Key, main: &Key, flow: &Flow) {
+        let around = self.around.iter().flat_map(|it| [Some(&*it.id), it.branch.as_deref()]);
+        let call = around.flatten().chain([&*node.at]).collect::<Vec<_>>().join("/");
+        for site in sites(&flow.nodes) {
+            let address = format!("{call}/{}", site.address);
+            match &site.node.kind {
+                Kind::Commit { .. } => {
+                    self.commits(
+                        &Key { at: format!("{address}.commit"), ..main.clone() },
+                        &address,
+                    );
+                }
+                Kind::Agent(turn) => {
+                    let writes =
+                        |name: &&String| self.loader.agent(name).is_ok_and(|it| it.writes());
+                    let writer = turn.agent.names().iter().find(writes);
+                    self.notes
+                        .writers
+                        .extend(writer.map(|name| format!("`{name}` at `{address}`")));
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Keys and the values that they hold. Each reader gives `None` only after it has reported why.
+
+use std::time::Duration;
+
+use super::Reader;
+use crate::fault::offer;
+use crate::yaml::{Entry, Yaml};
+use crate::{Address, Condition, Schema, limits, parse_duration};
+
+/// A value, with where a fault in it is reported.
+#[derive(Clone)]
+pub struct Key<'y> {
+    pub name: &'y str,
+    pub at: String,
+    pub line: u64,
+    pub value: &'y Yaml,
+}
+
+impl<'y> Key<'y> {
+    pub fn root(value: &'y Yaml) -> Self {
+        Self { name: "", at: String::new(), line: 1, value }
+    }
+
+    pub fn child(&self, entry: &'y Entry) -> Self {
+        let Entry { key, line, value } = entry;
+        Self { name: key, at: self.path_to(key), line: *line, value }
+    }
+
+    pub fn get(&self, name: &str) -> Option<Self> {
+        self.value.entries()?.iter().find(|entry| entry.key == name).map(|it| self.child(it))
+    }
+
+    /// That key, or where it is absent the place that it would have.
+    pub fn place_of(&self, name: &str) -> Self {
+        self.get(name).unwrap_or_else(|| Self { at: self.path_to(name), ..self.clone() })
+    }
+
+    fn path_to(&self, name: &str) -> String {
+        if self.at.is_empty() { name.into() } else { format!("{}.{name}", self.at) }
+    }
+}
+
+impl Reader<'_, '_> {
+    pub(super) fn wrong<T>(&mut self, key: &Key, wanted: &str) -> Option<T> {
+        self.refuse(key, "key-type", format!("`{}` must be {wanted}.", key.name))
+    }
+
+    /// Refuses every other key. `what` names the mapping, to start a sentence.
+    pub(super) fn only(&mut self, owner: &Key, what: &str, known: &[&str]) {
+        for entry in owner.value.entries().unwrap_or_default() {
+            if !known.contains(&entry.key.as_str()) {
+                let keys = offer(&entry.key, "Its keys", known.iter().copied());
+                let message = format!("{what} has no `{}`. {keys}", entry.key);
+                self.fault(&owner.child(entry), "unknown-key", message);
+            }
+        }
+    }
+
+    pub(super) fn required<'y>(&mut self, owner: &Key<'y>, name: &str) -> Option<Key<'y>> {
+        let missing =
+            || self.refuse(&owner.place_of(name), "missing-key", format!("Add `{name}`."));
+        owner.get(name).or_else(missing)
+    }
+
+    pub(super) fn text(&mut self, key: &Key) -> Option<String> {
+        match key.value {
+            Yaml::Scalar(value) if value.is_number() || value.is_boolean() => {
+                self.wrong(key, &format!("a text, so put `{value}` in quotes"))
+            }
+            value => match value.as_str().filter(|text| !text.trim().is_empty()) {
+                Some(text) => Some(text.into()),
+                None => self.wrong(key, "a text that is not empty"),
+            },
+        }
+    }
+
+    /// False when it is absent.
+    pub(super) fn flag(&mut self, owner: &Key, name: &str) -> bool {
+        let Some(key) = owner.get(name) else { return false };
+        key.value.as_bool().or_else(|| self.wrong(&key, "`true` or `false`")).unwrap_or(false)
+    }
+
+    pub(super) fn count(&mut self, key: &Key, least: u64) -> Option<u32> {
+        match key.value.scalar().and_then(|value| value.as_u64()) {
+            Some(count) if count > limits::COUNT => {
+                let message = format!("`{}` is at most {}.", key.name, limits::COUNT);
+                self.refuse(key, limits::CODE, message)
+            }
+            Some(count) if count >= least => Some(count as u32),
+            _ => self.wrong(key, &format!("a whole number, {least} or more")),
+        }
+    }
+
+    pub(super) fn timeout(&mut self, owner: &Key) -> Option<Duration> {
+        let key = owner.get("timeout")?;
+        let duration = key.value.as_str().and_then(parse_duration);
+        duration.or_else(|| self.wrong(&key, "a length of time, such as `45s`, `5m` or `2h`"))
+    }
+
+    /// The items, each reported as the list itself on a line of its own.
+    pub(super) fn list<'y>(&mut self, key: &Key<'y>, wanted: &str) -> Option<Vec<Key<'y>>> {
+        let Yaml::List(items) = key.value else { return self.wrong(key, wanted) };
+        if items.len() > limits::ENTRIES {
+            self.fault(key, limits::CODE, format!("A list holds at most {}.", limits::ENTRIES));
+            self.notes.cut_short = true;
+            return None;
+        }
+        Some(items.iter().map(|(line, value)| Key { line: *line, value, ..key.clone() }).collect())
+    }
+
+    /// At least one.
+    pub(super) fn texts(&mut self, key: &Key) -> Option<Vec<String>> {
+        let wanted = "a list of one or more texts";
+        self.list(key, wanted)?;
+        key.value.texts().filter(|texts| !texts.is_empty()).or_else(|| self.wrong(key, wanted))
+    }
+
+    pub(super) fn schema(&mut self, key: &Key) -> Option<Schema> {
+        Schema::parse(key.value, key.line).map_err(|problems| self.problems(key, problems)).ok()
+    }
+
+    pub(super) fn address(&mut self, key: &Key) -> Option<(Address, Schema)> {
+        let Some(text) = key.value.as_str() else {
+            return self.refuse(
+                key,
+                "key-type",
+                "Write an address here, such as `plan.output.task`.",
+            );
+        };
+        let Some(address) = Address::parse(text) else {
+            let message = format!("`{text}` is no address. One looks like `plan.output.task`.");
+            return self.refuse(key, "invalid-address", message);
+        };
+        let schema = self.scope.type_of(&address);
+        Some((address, schema.map_err(|problem| self.problems(key, [problem])).ok()?))
+    }
+
+    /// An address whose type `fits`.
+    pub(super) fn address_of(
+        &mut self,
+        key: &Key,
+        wanted: &str,
+        fits: impl Fn(&Schema) -> bool,
+    ) -> Option<(Address, Schema)> {
+        let (address, schema) = self.address(key)?;
+        if schema.is_unknown() || fits(&schema) {
+            return Some((address, schema));
+        }
+        self.wrong(key, &format!("the address of {wanted}, and `{address}` is `{schema}`"))
+    }
+
+    pub(super) fn reads(&mut self, node: &Key) -> Vec<Address> {
+        let items = node.get("reads").and_then(|key| self.list(&key, "a list of addresses"));
+        items.iter().flatten().filter_map(|item| Some(self.address(item)?.0)).collect()
+    }
+
+    pub(super) fn condition(&mut self, key: &Key) -> Option<Condition> {
+        if self.notes.cut_short {
+            return None;
+        }
+        let written = key.value.as_bool().map(|value| value.to_string());
+        let Some(text) = written.as_deref().or(key.value.as_str()) else {
+            return self.wrong(key, "a condition, in quotes if it starts with `!` or `[`");
+        };
+        Condition::check(text, &mut self.scope).map_err(|found| self.problems(key, found)).ok()
+    }
+}

@@ -1,0 +1,179 @@
+//! One flow file as a graph. A fault never stops the reading, so that all are found at once.
+
+mod ask;
+mod blocks;
+mod call;
+mod keys;
+mod looped;
+mod node;
+mod turn;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::document::{Document, one_line};
+use crate::fault::{Problem, nearest};
+use crate::loader::{Loaded, Loader, Outcome, Refused};
+use crate::schema::Shape;
+use crate::scope::{Binding, Scope};
+use crate::sections::{Body, Section};
+use crate::{Fault, Flow, Schema, limits};
+use keys::Key;
+
+struct Reader<'a, 'p> {
+    loader: &'a mut Loader<'p>,
+    file: &'a str,
+    prose: BTreeMap<&'a str, &'a Section>,
+    scope: Scope,
+    /// The blocks around the node being read, the outermost first.
+    around: Vec<Block>,
+    /// Whether a loop's body is being read only to learn its types.
+    rehearsing: bool,
+    notes: Notes,
+}
+
+struct Block {
+    id: String,
+    /// Of a `parallel`.
+    branch: Option<String>,
+    copies: bool,
+    has_ledger: bool,
+}
+
+/// What reading has gathered. A rehearsal's notes are thrown away.
+#[derive(Default)]
+struct Notes {
+    faults: Vec<Fault>,
+    /// Each id with its line, and its kind if that is clear.
+    ids: BTreeMap<String, (u64, Option<&'static str>)>,
+    /// By memory scope and agent: the first node to declare an output, and that output.
+    shared: BTreeMap<(String, String), (String, Schema)>,
+    /// What changes the tree, each as a phrase for a message.
+    writers: Vec<String>,
+    cycles: BTreeMap<String, Vec<String>>,
+    size: usize,
+    depth: usize,
+    /// A limit was passed, so the rest of the file is not read.
+    cut_short: bool,
+}
+
+pub fn flow(loader: &mut Loader, name: &str, file: &str, bytes: &[u8]) -> Outcome {
+    let document = Document::parse(bytes).map_err(|problem| problem.at(file, ""))?;
+    let body = Body::parse(&document.body, document.body_line);
+    let mut reader = Reader {
+        loader,
+        file,
+        prose: body.sections.iter().rev().map(|section| (&*section.id, section)).collect(),
+        scope: Scope::default(),
+        around: Vec::new(),
+        rehearsing: false,
+        notes: Notes::default(),
+    };
+    let flow = reader.top(name, &Key::root(&document.front));
+    reader.body(&body);
+    let Notes { mut faults, cycles, size, depth, .. } = reader.notes;
+    faults.sort_by_key(|fault| fault.line);
+    match flow {
+        Some(flow) if faults.is_empty() => Ok(Loaded { flow: Arc::new(flow), size, depth }),
+        _ => Err(Refused { faults, cycles }),
+    }
+}
+
+impl Reader<'_, '_> {
+    fn report(&mut self, at: &str, problem: Problem) {
+        let faults = &mut self.notes.faults;
+        if self.notes.cut_short {
+            return;
+        }
+        faults.push(problem.at(self.file, at));
+        if faults.len() == limits::FAULTS {
+            let message = format!("Checking stopped after {} faults.", faults.len());
+            faults.push(Problem::new(limits::CODE, message).at(self.file, ""));
+            self.notes.cut_short = true;
+        }
+    }
+
+    /// Always `None`, so that a caller can give up in the same breath.
+    fn refuse<T>(
+        &mut self,
+        key: &Key,
+        code: &'static str,
+        message: impl Into<String>,
+    ) -> Option<T> {
+        self.fault(key, code, message);
+        None
+    }
+
+    fn fault(&mut self, key: &Key, code: &'static str, message: impl Into<String>) {
+        self.report(&key.at, Problem::new(code, message).on_line(key.line));
+    }
+
+    fn problems(&mut self, key: &Key, problems: impl IntoIterator<Item = Problem>) {
+        for problem in problems {
+            self.report(&key.at, Problem { line: problem.line.or(Some(key.line)), ..problem });
+        }
+    }
+
+    fn top(&mut self, name: &str, top: &Key) -> Option<Flow> {
+        self.only(top, "A flow", &["name", "description", "input", "model", "timeout", "nodes"]);
+        if let Some(key) = self.required(top, "name") {
+            if self.text(&key).is_some_and(|written| written != name) {
+                let message = format!("The file is `{name}.md`, so `name` must be `{name}`.");
+                self.fault(&key, "name-mismatch", message);
+            }
+            if name == "resume" {
+                self.fault(&key, "reserved-name", "`resume` is a command. Rename the flow.");
+            }
+        }
+        let description = self.required(top, "description").and_then(|key| self.text(&key));
+        let input = self.required(top, "input").and_then(|key| self.schema(&key));
+        let model = top.get("model").and_then(|key| self.text(&key));
+        let timeout = self.timeout(top);
+        self.scope.bind("input", Binding::Plain(input.clone().unwrap_or_else(Schema::unknown)));
+        self.scope.bind("diff", Binding::Plain(Shape::Text.into()));
+        let nodes = self.body_of(top, "nodes").nodes;
+        Some(Flow {
+            name: name.into(),
+            description: one_line(&description?),
+            file: self.file.into(),
+            input: input?,
+            model,
+            timeout,
+            nodes,
+        })
+    }
+
+    fn body(&mut self, body: &Body) {
+        if let Some(line) = body.preamble {
+            let message =
+                "No agent is given this text. Put it under a `## <id>`, or in a YAML comment.";
+            self.report("body", Problem::new("body-preamble", message).on_line(line));
+        }
+        for Section { id, line, text } in &body.sections {
+            if self.notes.cut_short {
+                break;
+            }
+            let first = self.prose[id.as_str()].line;
+            let (code, message) = match self.notes.ids.get(id) {
+                _ if first != *line => {
+                    ("section-duplicate", format!("`## {id}` is on line {first} too. Keep one."))
+                }
+                // With no nodes read, every section would be blamed.
+                None if self.notes.ids.is_empty() => continue,
+                None => {
+                    let hint = nearest(id, self.notes.ids.keys().map(String::as_str));
+                    let fix = "A heading inside a prompt starts with `###`.";
+                    ("section-unknown", format!("No node is `{id}`. {fix}{hint}"))
+                }
+                Some((_, Some(kind))) if *kind != "agent" => {
+                    ("section-not-agent", format!("`{id}` is a `{kind}`, which takes no prompt."))
+                }
+                _ if text.trim().is_empty() => {
+                    ("section-empty", format!("Write what the agent should do under `## {id}`."))
+                }
+                _ => continue,
+            };
+            self.report(id, Problem::new(code, message).on_line(*line));
+        }
+    }
+}

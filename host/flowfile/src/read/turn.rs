@@ -1,0 +1,138 @@
+//! An `agent` node.
+
+use super::node::Read;
+use super::{Key, Reader};
+use crate::fault::{listing, offer};
+use crate::schema::Shape;
+use crate::{Kind, Pick, Schema, Turn, outputs};
+
+impl Reader<'_, '_> {
+    pub(super) fn turn(&mut self, node: &Key, main: &Key) -> Read {
+        let (names, agent) = self.pick(node, main);
+        let reads = self.reads(node);
+        let output =
+            node.get("output").map(|key| self.schema(&key).unwrap_or_else(Schema::unknown));
+        let memory = node.get("memory").and_then(|key| self.memory(&key));
+        if let (Some((_, owner)), Some(output)) = (&memory, &output) {
+            self.share(node, owner, &names, output);
+        }
+        let verdict = node.get("verdict").and_then(|key| self.verdict(&key));
+        let retry = node.get("retry").and_then(|key| self.count(&key, 0)).unwrap_or(0);
+        let timeout = self.timeout(node);
+        let id = &node.at;
+        let prose = self.prose.get(id.as_str()).map(|section| section.text.trim().to_owned());
+        if prose.is_none() && self.notes.ids.contains_key(id) {
+            self.fault(
+                node,
+                "section-missing",
+                format!("Add `## {id}` to the body, with its prompt."),
+            );
+        }
+        let gives = match (node.get("verdict"), node.get("output")) {
+            (None, _) => output.clone().unwrap_or_else(|| Shape::Text.into()),
+            (Some(_), None) => outputs::verdict(),
+            (Some(_), Some(key)) => {
+                self.fault(
+                    &key,
+                    "verdict-with-output",
+                    "A verdict's output is fixed. Remove this.",
+                );
+                Schema::unknown()
+            }
+        };
+        let memory = memory.map(|(scope, _)| scope);
+        let turn = agent.zip(prose).map(|(agent, prose)| {
+            Kind::Agent(Turn { agent, prose, reads, output, memory, verdict, retry, timeout })
+        });
+        (turn, gives)
+    }
+
+    /// The agents that it names, which are known even when the pick has a fault.
+    fn pick(&mut self, node: &Key, main: &Key) -> (Vec<String>, Option<Pick>) {
+        if main.name == "agent" {
+            let names = Vec::from_iter(self.text(main));
+            self.agents(node, main, &names);
+            return (names.clone(), names.into_iter().next().map(Pick::Named));
+        }
+        let from = self.address_of(main, "an enum", |it| matches!(it.shape(), Shape::Enum(_)));
+        let among = self.required(node, "among").and_then(|key| Some((self.texts(&key)?, key)));
+        let Some((among, key)) = among else { return (Vec::new(), None) };
+        self.agents(node, &key, &among);
+        if let Some((address, schema)) = &from
+            && let Shape::Enum(values) = schema.shape()
+            && (values.len() != among.len() || *schema != Schema::one_of(&among))
+        {
+            let values = listing(values.iter().map(String::as_str));
+            let message =
+                format!("`among` must list what `{address}` can be, each once: {values}.");
+            self.fault(&key, "among-mismatch", message);
+        }
+        (among.clone(), from.map(|(address, _)| Pick::From { address, among }))
+    }
+
+    fn agents(&mut self, node: &Key, key: &Key, names: &[String]) {
+        for name in names {
+            match self.loader.agent(name) {
+                Ok(agent) if agent.writes() => {
+                    self.notes.writers.push(format!("`{name}` at `{}`", node.at));
+                }
+                Ok(_) => {}
+                Err(problems) => self.problems(key, problems),
+            }
+        }
+    }
+
+    /// The scope as written, and a name for it that tells a `parallel`'s branches apart.
+    fn memory(&mut self, key: &Key) -> Option<(String, String)> {
+        let scope = self.text(key)?;
+        let opens = self.around.iter().position(|block| scope != "flow" && block.id == scope);
+        if opens.is_none() && scope != "flow" {
+            let scopes = self.around.iter().map(|block| &*block.id).chain(["flow"]);
+            let known = offer(&scope, "The scopes here", scopes);
+            return self.refuse(
+                key,
+                "unknown-scope",
+                format!("This is not inside `{scope}`. {known}"),
+            );
+        }
+        let inner = &self.around[opens.map_or(0, |index| index + 1)..];
+        if let Some(block) = inner.iter().rfind(|block| block.copies) {
+            let message = format!(
+                "One conversation cannot span the copies of `{}`. Name that block or one in it.",
+                block.id
+            );
+            self.fault(key, "memory-outside-copies", message);
+        }
+        let branch = opens.and_then(|index| self.around[index].branch.as_deref());
+        let owner = format!("{scope}/{}", branch.unwrap_or_default());
+        Some((scope, owner))
+    }
+
+    fn share(&mut self, node: &Key, owner: &str, agents: &[String], output: &Schema) {
+        for agent in agents.iter().filter(|_| !output.is_unknown()) {
+            let entry = self.notes.shared.entry((owner.into(), agent.clone()));
+            let (first, theirs) = entry.or_insert_with(|| (node.at.clone(), output.clone()));
+            if theirs != output {
+                let message = format!(
+                    "`{first}` has the same conversation with `{agent}`, and its output is \
+                     `{theirs}`. Use that here too, or another `memory`."
+                );
+                return self.fault(&node.place_of("output"), "memory-output-mismatch", message);
+            }
+        }
+    }
+
+    fn verdict(&mut self, key: &Key) -> Option<String> {
+        let id = self.text(key)?;
+        let ledgers = self.around.iter().filter(|block| block.has_ledger).map(|block| &*block.id);
+        if ledgers.clone().any(|ledger| ledger == id) {
+            return Some(id);
+        }
+        let known = offer(&id, "Those here", ledgers);
+        self.refuse(
+            key,
+            "unknown-scope",
+            format!("`{id}` is no enclosing block with a `ledger`. {known}"),
+        )
+    }
+}

@@ -1,0 +1,98 @@
+//! A graph laid out flat, through its calls.
+
+use crate::{Address, Checked, Flow, Form, Items, Kind, Node, Pick};
+
+/// A node at one place in the whole graph.
+pub(crate) struct Site<'a> {
+    pub node: &'a Node,
+    /// Its visits' path without their numbers: `deliver/both/left/look`.
+    pub address: String,
+    /// The calls that it is inside, the outermost first.
+    pub calls: Vec<&'a Node>,
+}
+
+/// In file order, each node before those that it holds.
+pub(crate) fn sites(nodes: &[Node]) -> Vec<Site<'_>> {
+    let mut sites = Vec::new();
+    collect(nodes, "", &[], &mut sites);
+    sites
+}
+
+fn collect<'a>(nodes: &'a [Node], prefix: &str, calls: &[&'a Node], sites: &mut Vec<Site<'a>>) {
+    for node in nodes {
+        let address = format!("{prefix}{}", node.id);
+        sites.push(Site { node, address: address.clone(), calls: calls.into() });
+        let call = matches!(node.kind, Kind::Call { .. }).then_some(node);
+        let calls: Vec<_> = calls.iter().copied().chain(call).collect();
+        for (branch, nodes) in node.sequences() {
+            let branch = branch.map(|name| format!("{name}/")).unwrap_or_default();
+            collect(nodes, &format!("{address}/{branch}"), &calls, sites);
+        }
+    }
+}
+
+impl Checked {
+    /// Every node, those of the flows that it calls too, each with the flows that it is inside, the root first.
+    pub fn nodes(&self) -> Vec<(&Node, Vec<&Flow>)> {
+        let each = sites(&self.flow.nodes).into_iter().map(|site| {
+            let called = site.calls.iter().filter_map(|call| match &call.kind {
+                Kind::Call { flow, .. } => Some(&**flow),
+                _ => None,
+            });
+            (site.node, [&*self.flow].into_iter().chain(called).collect())
+        });
+        each.collect()
+    }
+}
+
+impl Node {
+    /// The sequences right under it, a `parallel`'s with their names.
+    pub(crate) fn sequences(&self) -> Vec<(Option<&str>, &[Node])> {
+        match &self.kind {
+            Kind::Choice { cases, default } => {
+                let all = cases.iter().map(|case| &case.nodes).chain([default]);
+                all.map(|nodes| (None, &nodes[..])).collect()
+            }
+            Kind::Parallel { branches, .. } => {
+                branches.iter().map(|it| (Some(&*it.name), &it.nodes[..])).collect()
+            }
+            Kind::Map(map) => vec![(None, &map.nodes)],
+            Kind::Loop(looped) => vec![(None, &looped.nodes)],
+            Kind::Call { flow, .. } => vec![(None, &flow.nodes)],
+            Kind::Agent(_) | Kind::Check { .. } | Kind::Commit { .. } | Kind::Ask(_) => Vec::new(),
+        }
+    }
+
+    /// The addresses that it reads outside conditions, each with its key.
+    pub(crate) fn addresses(&self) -> Vec<(&'static str, &Address)> {
+        let mut all = Vec::new();
+        match &self.kind {
+            Kind::Agent(turn) => {
+                if let Pick::From { address, .. } = &turn.agent {
+                    all.push(("agent-from", address));
+                }
+                all.extend(turn.reads.iter().map(|address| ("reads", address)));
+            }
+            Kind::Ask(ask) => {
+                if let Form::From(address) = &ask.form {
+                    all.push(("ask-from", address));
+                }
+                all.extend(ask.reads.iter().map(|address| ("reads", address)));
+            }
+            Kind::Map(map) => {
+                if let Items::From { address, .. } = &map.items {
+                    all.push(("map-from", address));
+                }
+            }
+            Kind::Loop(looped) => {
+                if let Some(carry) = &looped.carry {
+                    all.extend([("carry", &carry.first), ("carry", &carry.next)]);
+                }
+            }
+            Kind::Commit { message } => all.push(("commit", message)),
+            Kind::Call { input, .. } => all.push(("input", input)),
+            Kind::Choice { .. } | Kind::Parallel { .. } | Kind::Check { .. } => {}
+        }
+        all
+    }
+}

@@ -1,0 +1,111 @@
+//! Finds the skills that an agent declares, and reads their folders.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::agent::broken;
+use crate::document::Document;
+use crate::fault::{Problem, offer};
+use crate::loader::Loader;
+use crate::place::{Place, is_plain_name};
+use crate::yaml::Yaml;
+use crate::{Agent, Skill, limits};
+
+struct Candidate<'a> {
+    place: &'a Place,
+    folder: PathBuf,
+    /// Its `SKILL.md`, as people are shown it.
+    file: String,
+    /// The folder's name, where the file gives none.
+    name: String,
+    description: Result<String, Problem>,
+    hidden: bool,
+}
+
+impl<'a> Candidate<'a> {
+    fn read(place: &'a Place, shelf: &Path, folder_name: String) -> Option<Self> {
+        let folder = shelf.join(&folder_name);
+        let path = Some(folder.join("SKILL.md")).filter(|path| place.holds(path))?;
+        let bytes = place.read(&path, limits::FILE_BYTES, "unknown-skill");
+        let document = bytes.and_then(|bytes| Document::parse(&bytes));
+        let parsed = document.as_ref().ok();
+        let flag = parsed.and_then(|it| it.front.get("disable-model-invocation"));
+        Some(Self {
+            place,
+            folder,
+            file: place.show(&path),
+            name: parsed.and_then(|it| it.line("name")).unwrap_or(folder_name),
+            hidden: flag.and_then(Yaml::as_bool) == Some(true),
+            description: document.and_then(|document| {
+                let missing = || Problem::new("unknown-skill", "It needs a `description`.");
+                document.line("description").ok_or_else(missing)
+            }),
+        })
+    }
+}
+
+impl Loader<'_> {
+    /// `home` is the place of the agent's file.
+    pub fn skills(
+        &mut self,
+        home: &Place,
+        agent: &Agent,
+        names: &[String],
+    ) -> Vec<Result<Skill, Problem>> {
+        if names.is_empty() {
+            return Vec::new();
+        }
+        let mut shelves = vec![(home, PathBuf::from(format!("agents/{}/skills", agent.name)))];
+        let on_disk = self.places.iter().rev().filter(|place| place.root.is_some());
+        shelves.extend(on_disk.map(|place| (place, "skills".into())));
+        let candidates = shelves.iter().flat_map(|(place, shelf)| {
+            place.names(shelf).into_iter().filter_map(|name| Candidate::read(place, shelf, name))
+        });
+        // A skill's name becomes its folder among the sources.
+        let candidates: Vec<_> = candidates.filter(|it| is_plain_name(&it.name)).collect();
+        let searched: Vec<_> = shelves.iter().map(|(place, shelf)| place.show(shelf)).collect();
+        let find = |name: &String| {
+            candidates.iter().find(|it| it.name == *name).ok_or_else(|| {
+                let known = offer(name, "The skills there", candidates.iter().map(|it| &*it.name));
+                let (file, searched) = (&agent.file, searched.join(", "));
+                let message = format!("{file}: No skill in {searched} is named `{name}`. {known}");
+                Problem::new("unknown-skill", message)
+            })
+        };
+        names.iter().map(|name| self.skill(agent, find(name)?)).collect()
+    }
+
+    fn skill(&mut self, agent: &Agent, candidate: &Candidate) -> Result<Skill, Problem> {
+        let Candidate { place, folder, file, name, .. } = candidate;
+        let description = candidate.description.clone().map_err(|why| broken(file, why))?;
+        if candidate.hidden {
+            let message = format!(
+                "{}: `{name}` would never be offered, since {file} sets `disable-model-invocation`.",
+                agent.file
+            );
+            return Err(Problem::new("skill-hidden", message));
+        }
+        let (mut files, mut entries, mut size) = (BTreeMap::new(), 0, 0);
+        let mut pending = place.names(folder);
+        while let Some(inner) = pending.pop() {
+            let path = folder.join(&inner);
+            if place.is_folder(&path) {
+                pending.extend(place.names(&path).iter().map(|name| format!("{inner}/{name}")));
+            } else {
+                let key = format!("agents/{}/skills/{name}/{inner}", agent.name);
+                let bytes = place.read(&path, limits::SKILL_BYTES, "broken-agent");
+                let bytes = bytes.and_then(|bytes| self.keep(key, bytes));
+                let bytes = bytes.map_err(|why| broken(&place.show(&path), why))?;
+                size += bytes.len();
+                files.insert(inner, bytes);
+            }
+            entries += 1;
+            if entries > limits::SKILL_ENTRIES || size > limits::SKILL_BYTES {
+                let (entries, size) = (limits::SKILL_ENTRIES, limits::SKILL_BYTES >> 20);
+                let most = format!("A skill holds at most {entries} files and {size} MiB.");
+                return Err(Problem::new(limits::CODE, format!("{}: {most}", place.show(folder))));
+            }
+        }
+        Ok(Skill { name: name.clone(), description, files })
+    }
+}
