@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::limits;
+
 /// `at` is a node's id or call path and then its key, as in `first.agent-from`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Fault {
@@ -22,7 +24,12 @@ pub(crate) struct Problem {
 
 impl Problem {
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), line: None }
+        let mut message = message.into();
+        // Messages quote the file, and a name or a type can be as long as the file.
+        if let Some((end, _)) = message.char_indices().nth(limits::MESSAGE_CHARS) {
+            message = format!("{}…", &message[..end]);
+        }
+        Self { code, message, line: None }
     }
 
     pub fn on_line(self, line: u64) -> Self {

@@ -72,7 +72,7 @@ pub fn flow(loader: &mut Loader, name: &str, file: &str, bytes: &[u8]) -> Outcom
     let flow = reader.top(name, &Key::root(&document.front));
     reader.body(&body);
     let Notes { mut faults, cycles, size, depth, .. } = reader.notes;
-    faults.sort_by_key(|fault| fault.line);
+    faults.sort_by_key(|fault| fault.line.unwrap_or(u64::MAX));
     match flow {
         Some(flow) if faults.is_empty() => Ok(Loaded { flow: Arc::new(flow), size, depth }),
         _ => Err(Refused { faults, cycles }),

@@ -60,7 +60,11 @@ impl Reader<'_, '_> {
             self.wrong::<()>(key, "a list of one or more nodes");
         }
         for (number, item) in (1..).zip(items) {
-            let id = item.value.get("id").and_then(|id| id.as_str()).filter(|id| !id.is_empty());
+            let id = item
+                .value
+                .get("id")
+                .and_then(|id| id.as_str())
+                .filter(|id| (1..=200).contains(&id.len()));
             let at = id.map_or_else(|| format!("{}[{number}]", key.at), String::from);
             let item = Key { at, ..item };
             if !self.has_room(&item, 1, 0) {
