@@ -76,6 +76,14 @@ impl Base {
         Ok(ignores.covers(path, is_folder)? && !self.screen.revealed.shows(path, is_folder))
     }
 
+    /// Goes by the name alone. Rules that cannot be read withhold it.
+    pub(super) fn withholds(&self, path: &str) -> bool {
+        let mut holders = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+        holders.any(|path| self.screen.absence(path).is_some())
+            || self.screen.is_secret(path)
+            || self.is_ignored(path, false).unwrap_or(true)
+    }
+
     pub(super) fn note_seen(&self, path: &str, sha256: String) {
         self.first_seen.lock().entry(path.into()).or_insert(sha256);
     }

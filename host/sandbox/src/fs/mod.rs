@@ -8,6 +8,7 @@ mod base;
 mod changes;
 mod checkout;
 mod descriptor;
+mod editing;
 mod file;
 mod git;
 mod ignores;

@@ -1,0 +1,68 @@
+//! What the host asks of a tree, and does to it, to compare it with another or merge one into it.
+//! No link is followed here.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::FsResult;
+use super::changes::Node;
+use super::file::File;
+use super::tree::{Tree, Witness, is_folder};
+
+const UNSEEN: Witness = &|_, _| Ok(());
+
+impl Tree {
+    /// What is at `path`, if only real folders lead to it.
+    pub fn entry(&self, path: &str) -> FsResult<Option<Node>> {
+        for (end, _) in path.match_indices('/') {
+            if !self.find(&path[..end], false)?.node.as_ref().is_some_and(is_folder) {
+                return Ok(None);
+            }
+        }
+        Ok(self.find(path, false)?.node)
+    }
+
+    /// Whether a user's file at `path` would be kept from guests, whether or not there is one.
+    pub fn withholds(&self, path: &str) -> bool {
+        self.base().is_some_and(|base| base.withholds(path))
+    }
+
+    /// Puts a snapshot of `file` at `path`, over any file or link.
+    pub fn set_file(&self, path: &str, file: &File) -> FsResult<()> {
+        self.put(path, &Node::File(file.snapshot()), true, UNSEEN)
+    }
+
+    pub fn make_folder(&self, path: &str) -> FsResult<()> {
+        self.put(path, &Node::Folder { over_base: false }, false, UNSEEN)
+    }
+
+    /// Removes the file, the link or the empty folder at `path`, if there is one.
+    pub fn discard(&self, path: &str) -> FsResult<()> {
+        self.entry(path)?.map_or(Ok(()), |node| self.remove(path, is_folder(&node), UNSEEN))
+    }
+
+    /// A file with the mode of `like` that holds `bytes`, charged to this tree's space.
+    pub fn rewritten(&self, like: &File, bytes: &[u8]) -> FsResult<Arc<File>> {
+        let file = like.snapshot();
+        file.resize(0, &self.space)?;
+        file.write(None, bytes, &self.space)?;
+        Ok(file)
+    }
+
+    /// Becomes, in one step, what `fork` is now.
+    pub fn adopt(&self, fork: &Self) {
+        let changes = fork.changes.lock().fork();
+        *self.changes.lock() = changes;
+    }
+}
+
+impl File {
+    /// When the user last wrote it, if it is still the user's own file.
+    pub fn modified_on_host(&self) -> Option<SystemTime> {
+        self.is_on_host().then(|| self.modified())
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.mode() & 0o100 != 0
+    }
+}
