@@ -1,7 +1,7 @@
 //! What a run left in its view of the workspace: keeping it, showing it and applying it.
 
 mod apply;
-mod patch;
+pub(crate) mod patch;
 mod risk;
 
 pub use apply::ApplyError;

@@ -12,7 +12,7 @@ use similar::TextDiff;
 use super::{Changes, path_in_repository};
 
 /// A larger file goes into the patch whole, as a binary one does.
-const MAX_TEXT_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// After this, a file's diff is still right, but no longer the shortest.
 const SEARCH_TIME: Duration = Duration::from_secs(1);
 const BINARY_LINE_BYTES: u64 = 52;
@@ -21,6 +21,14 @@ const BINARY_LINE_BYTES: u64 = 52;
 struct Side {
     mode: &'static str,
     file: File,
+}
+
+/// What a patch says of one side of one file.
+pub(crate) struct Blob {
+    pub mode: &'static str,
+    pub id: String,
+    /// `None` for a binary file.
+    pub text: Option<String>,
 }
 
 impl Changes<'_> {
@@ -63,10 +71,28 @@ fn write_file(
     mut old: Option<Side>,
     mut new: Option<Side>,
 ) -> io::Result<()> {
+    let [before, after] =
+        [&mut old, &mut new].map(|side| side.as_mut().map(Side::blob).transpose());
+    if write_text(patch, path, before?, after?)? {
+        return Ok(());
+    }
+    writeln!(patch, "GIT binary patch")?;
+    write_literal(patch, new)?;
+    write_literal(patch, old)
+}
+
+/// Writes one file's header and hunks. Returns false, after the header, if a side is binary.
+pub(crate) fn write_text(
+    patch: &mut impl Write,
+    path: &str,
+    old: Option<Blob>,
+    new: Option<Blob>,
+) -> io::Result<bool> {
     let (a, b) = (quoted(&format!("a/{path}")), quoted(&format!("b/{path}")));
-    let ids = format!("{}..{}", blob_id(&mut old)?, blob_id(&mut new)?);
+    let id = |side: &Option<Blob>| side.as_ref().map_or("0".repeat(40), |blob| blob.id.clone());
+    let ids = format!("{}..{}", id(&old), id(&new));
     let (header, from, to) = match (&old, &new) {
-        (None, None) => return Ok(()),
+        (None, None) => return Ok(true),
         (None, Some(new)) => (format!("new file mode {}\nindex {ids}", new.mode), "/dev/null", &*b),
         (Some(old), None) => {
             (format!("deleted file mode {}\nindex {ids}", old.mode), &*a, "/dev/null")
@@ -74,18 +100,13 @@ fn write_file(
         (Some(old), Some(_)) => (format!("index {ids} {}", old.mode), &*a, &*b),
     };
     writeln!(patch, "diff --git {a} {b}\n{header}")?;
-    match text_of(&mut old)?.zip(text_of(&mut new)?) {
-        Some((old, new)) if old == new => Ok(()),
-        Some((old, new)) => {
-            writeln!(patch, "--- {from}\n+++ {to}")?;
-            write_hunks(patch, &old, &new)
-        }
-        None => {
-            writeln!(patch, "GIT binary patch")?;
-            write_literal(patch, new)?;
-            write_literal(patch, old)
-        }
+    let text = |side: Option<Blob>| side.map_or(Some(String::new()), |blob| blob.text);
+    let Some((old, new)) = text(old).zip(text(new)) else { return Ok(false) };
+    if old != new {
+        writeln!(patch, "--- {from}\n+++ {to}")?;
+        write_hunks(patch, &old, &new)?;
     }
+    Ok(true)
 }
 
 /// The library's own printer would take a lone carriage return for the end of a line. Git does not.
@@ -122,25 +143,28 @@ fn write_literal(patch: &mut impl Write, side: Option<Side>) -> io::Result<()> {
     }
 }
 
-/// `None` for a binary file.
-fn text_of(side: &mut Option<Side>) -> io::Result<Option<String>> {
-    let mut bytes = Vec::new();
-    if let Some(Side { file, .. }) = side {
-        if file.metadata()?.len() > MAX_TEXT_BYTES {
-            return Ok(None);
-        }
-        file.read_to_end(&mut bytes)?;
-        file.rewind()?;
+impl Side {
+    fn blob(&mut self) -> io::Result<Blob> {
+        let blob = Blob::read(self.mode, self.file.metadata()?.len(), &self.file)?;
+        self.file.rewind()?;
+        Ok(blob)
     }
-    Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')))
 }
 
-fn blob_id(side: &mut Option<Side>) -> io::Result<String> {
-    let Some(Side { file, .. }) = side else { return Ok("0".repeat(40)) };
-    let mut hasher = Sha1::new_with_prefix(format!("blob {}\0", file.metadata()?.len()));
-    io::copy(file, &mut hasher)?;
-    file.rewind()?;
-    Ok(hex::encode(hasher.finalize()))
+impl Blob {
+    pub fn read(mode: &'static str, size: u64, mut content: impl Read) -> io::Result<Self> {
+        let mut hasher = Sha1::new_with_prefix(format!("blob {size}\0"));
+        let mut text = None;
+        if size > MAX_TEXT_BYTES {
+            io::copy(&mut content, &mut hasher)?;
+        } else {
+            let mut bytes = Vec::new();
+            content.read_to_end(&mut bytes)?;
+            hasher.update(&bytes);
+            text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        }
+        Ok(Self { mode, id: hex::encode(hasher.finalize()), text })
+    }
 }
 
 /// A path in git's quoting, if it needs that to stay one word on one line.
