@@ -1,55 +1,83 @@
 //! What flow files ask of git, done through a library, so that no hook or filter runs.
 
-// INTERFACE: the declarations below are to be implemented.
+mod branch;
+mod commit;
+mod diff;
+mod land;
+#[cfg(test)]
+mod tests;
 
-use std::path::Path;
+pub(crate) use land::land;
 
-use lockgate_sandbox::fs::Tree;
+use std::path::{Path, PathBuf};
+
+use git2::{Commit, ErrorCode, Index};
+use lockgate_sandbox::fs::repository_of;
+
+const FILE: u32 = 0o100_644;
+const EXECUTABLE: u32 = 0o100_755;
+const LINK: u32 = 0o120_000;
+const SUBMODULE: u32 = 0o160_000;
 
 /// The repository that the workspace is in. Its methods block.
-pub(crate) struct Repository {}
+pub(crate) struct Repository {
+    /// The library's handle cannot be shared between threads, so each method opens its own.
+    top: PathBuf,
+    /// The workspace's path from the top.
+    within: PathBuf,
+}
 
 /// The run's branch, and the commit that the run last left it at.
 #[derive(Clone)]
 pub(crate) struct Branch {
     pub name: String,
+    /// Empty while neither the repository nor the run has made a commit.
     pub tip: String,
 }
 
 impl Repository {
-    pub fn open(_workspace: &Path) -> Option<Self> {
-        todo!()
+    /// A folder that its repository ignores whole is in none.
+    pub fn open(workspace: &Path) -> Option<Self> {
+        let workspace = workspace.canonicalize().ok()?;
+        let top = repository_of(&workspace)?;
+        let within = workspace.strip_prefix(top).ok()?;
+        let git = git2::Repository::open(top).ok().filter(|git| !git.is_bare())?;
+        let folder = within.join("");
+        let is_left_out = top != workspace
+            && git.is_path_ignored(&folder).ok()?
+            && git.index().ok()?.find_prefix(&folder).is_err();
+        (!is_left_out).then(|| Self { top: top.into(), within: within.into() })
     }
 
-    /// `view` against `HEAD`, hidden files left out, cut at 60,000 bytes with a line that says so.
-    pub fn diff(&self, _view: &Tree) -> anyhow::Result<String> {
-        todo!()
-    }
-
-    /// Commits the run's changes in `view`. Without a `branch`, it opens `lockgate/<slug of title>` at `HEAD`.
-    /// Returns the branch, and whether there was anything new to commit.
-    pub fn commit(
-        &self,
-        _view: &Tree,
-        _branch: Option<&Branch>,
-        _title: &str,
-        _message: &str,
-    ) -> anyhow::Result<(Branch, bool)> {
-        todo!()
-    }
-
-    /// Fails unless `branch` exists and its tip is the recorded one.
-    pub fn check_tip(&self, _branch: &Branch) -> anyhow::Result<()> {
-        todo!()
+    fn git(&self) -> Result<git2::Repository, git2::Error> {
+        git2::Repository::open(&self.top)
     }
 }
 
-/// Brings what `copy` has changed since `start` into `view`, all of it or none. `start` and `copy` were
-/// forked from `view` together. The inner error is the conflict, in words. It blocks.
-pub(crate) fn land(
-    _view: &std::sync::Arc<Tree>,
-    _start: &Tree,
-    _copy: &Tree,
-) -> Result<Result<(), String>, lockgate_sandbox::fs::FsError> {
-    todo!()
+/// `None` before the first commit.
+fn head(git: &git2::Repository) -> Result<Option<Commit<'_>>, git2::Error> {
+    match git.head() {
+        Err(error) if error.code() == ErrorCode::UnbornBranch => Ok(None),
+        head => head?.peel_to_commit().map(Some),
+    }
+}
+
+/// The files of `commit`, in an index that is only in memory.
+fn files_of(commit: Option<&Commit>) -> Result<Index, git2::Error> {
+    let mut files = Index::new()?;
+    if let Some(commit) = commit {
+        files.read_tree(&commit.tree()?)?;
+    }
+    Ok(files)
+}
+
+fn is_in_submodule(files: &Index, path: &Path) -> bool {
+    let mut holders = path.ancestors().filter(|path| *path != Path::new(""));
+    holders.any(|path| files.get_path(path, 0).is_some_and(|entry| entry.mode == SUBMODULE))
+}
+
+/// Whether `git add` would pass over `path`, were it new.
+fn is_ignored(git: &git2::Repository, path: &Path) -> Result<bool, git2::Error> {
+    let is_staged = || git.index().is_ok_and(|index| index.get_path(path, 0).is_some());
+    Ok(git.is_path_ignored(path)? && !is_staged())
 }
