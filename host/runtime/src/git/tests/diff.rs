@@ -95,3 +95,15 @@ fn a_long_diff_is_cut_and_says_so() {
     assert!((59_900..=60_000).contains(&diff.len()));
     assert!(diff.lines().last().unwrap().starts_with("[The diff is cut"));
 }
+
+#[test]
+fn a_head_with_a_path_that_git_forbids_is_an_error() {
+    let project = Project::new(&[("a", "1\n")]);
+    let blob = hex::decode(project.git("rev-parse HEAD:a").trim()).unwrap();
+    fs::write(project.top.join(".git/tree"), [b"100644 ..\0", &blob[..]].concat()).unwrap();
+    let tree = project.git("hash-object -w -t tree --literally .git/tree");
+    let commit = project.git(&format!("commit-tree -m bad {}", tree.trim()));
+    project.git(&format!("update-ref HEAD {}", commit.trim()));
+    let (repository, view) = project.open("");
+    assert!(repository.diff(&view).is_err());
+}
