@@ -10,6 +10,7 @@ mod home;
 mod intelligence;
 mod job_args;
 mod listing;
+mod mermaid;
 mod out;
 mod page;
 mod plugin;

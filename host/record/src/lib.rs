@@ -7,6 +7,7 @@ mod child;
 mod event;
 mod host;
 mod lock;
+mod measure;
 mod prune;
 mod read;
 mod seal;
@@ -20,6 +21,7 @@ pub use change::{Version, ViewChange, content_path};
 pub use child::*;
 pub use event::*;
 pub use host::HostPaths;
+pub use measure::{Usage, VisitSummary, Visits};
 pub use prune::{Pruner, Spared};
 pub use read::{
     FindError, Run, RunState, find_run, live_runs, open_in, open_kept, run_ids, time_of_id,

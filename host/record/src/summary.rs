@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     Attempt, Denial, Ending, Entry, Event, Grant, Kept, RunStart, StageOutput, SubflowCall, Time,
-    ViewChange,
+    Usage, ViewChange, Visits,
 };
 
 #[derive(Default)]
@@ -17,6 +17,10 @@ pub struct Summary {
     pub failed_at: Option<Attempt>,
     pub output: Option<Kept>,
     pub tokens: Tokens,
+    /// The same tokens, by their kinds.
+    pub usage: Usage,
+    /// Only a flow file's run has any.
+    pub visits: Visits,
     /// In the order they started.
     pub stages: Vec<StageSummary>,
     /// What it left in its view of the workspace.
@@ -108,9 +112,15 @@ impl Summary {
             _ => {}
         }
         self.tokens.add(tokens_of(&entry.event));
+        self.usage.add(Usage::of(&entry.event));
         if let Some(at) = &entry.at {
             self.add_to_stage(at, entry);
+            self.visits.add(&at.stage, entry);
         }
+    }
+
+    pub fn is_of_flow_file(&self) -> bool {
+        self.start.as_ref().is_some_and(|start| start.flow_file)
     }
 
     /// Counts what a child of the stage `caller` spent and was denied.
@@ -118,6 +128,7 @@ impl Summary {
         let tokens =
             Tokens { partial: child.tokens.partial || child.ending.is_none(), ..child.tokens };
         self.tokens.add(tokens);
+        self.usage.add(child.usage);
         if let Some(&position) = self.positions.get(&caller.stage_folder()) {
             self.stages[position].tokens.add(tokens);
         }

@@ -3,7 +3,6 @@
 mod audit;
 mod check;
 mod manage;
-mod mermaid;
 mod plan;
 
 pub use audit::audit;

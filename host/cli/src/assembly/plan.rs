@@ -5,9 +5,9 @@ use lockgate_runtime::Home;
 use lockgate_runtime::plan::{Bound, Line, Plan};
 use serde_json::{Value, json};
 
-use super::mermaid;
 use crate::error::Error;
 use crate::job_args::JobArgs;
+use crate::mermaid;
 use crate::out::{self, Out};
 
 pub fn plan(args: JobArgs, as_mermaid: bool, home: &Home, out: &Out) -> Result<(), Error> {

@@ -1,5 +1,6 @@
 //! The `flow` commands.
 
+mod plan;
 mod read;
 
 use std::path::PathBuf;

@@ -1,15 +1,92 @@
 //! `flow list`, `flow check` and `flow plan`.
 
 use clap::Subcommand;
+use lockgate_flowfile::{Checked, Listed};
 use lockgate_runtime::Home;
+use lockgate_runtime::plan::Plan;
+use serde_json::{Value, json};
 
+use super::{Places, plan};
 use crate::error::Error;
-use crate::out::Out;
+use crate::out::{self, Out, one_line};
 
-// INTERFACE: to be implemented.
+const FLOW_HELP: &str = "A flow's name, or the path of its file";
+
 #[derive(Subcommand)]
-pub enum ReadCommand {}
+pub enum ReadCommand {
+    /// List the flows that can be found, with the most that each can cost
+    List(Places),
+    /// Check a flow, its agents and the flows that it calls
+    Check {
+        #[arg(help = FLOW_HELP)]
+        flow: String,
+        #[command(flatten)]
+        places: Places,
+    },
+    /// Show a flow's nodes, with the most that each can cost
+    Plan {
+        #[arg(help = FLOW_HELP)]
+        flow: String,
+        /// Draw it as a Mermaid flowchart
+        #[arg(long)]
+        mermaid: bool,
+        #[command(flatten)]
+        places: Places,
+    },
+}
 
-pub fn dispatch(command: ReadCommand, _home: &Home, _out: &Out) -> Result<(), Error> {
-    match command {}
+pub fn dispatch(command: ReadCommand, home: &Home, out: &Out) -> Result<(), Error> {
+    let checked = |flow: &str, places: Places| {
+        places.catalogue(home).check(flow).map_err(Error::flow_invalid)
+    };
+    match command {
+        ReadCommand::List(places) => list(places.catalogue(home).list(), out),
+        ReadCommand::Check { flow, places } => check(&checked(&flow, places)?, out),
+        ReadCommand::Plan { flow, mermaid, places } => {
+            plan::plan(&checked(&flow, places)?, mermaid, out)
+        }
+    }
+}
+
+fn check(checked: &Checked, out: &Out) -> Result<(), Error> {
+    let (flow, total) = (&checked.flow, Plan::of_flow(checked).total());
+    let agents =
+        checked.agents.values().map(|agent| json!({ "name": agent.name, "file": agent.file }));
+    let data = json!({
+        "name": flow.name,
+        "file": flow.file,
+        "description": flow.description,
+        "input": flow.input.to_string(),
+        "agents": agents.collect::<Value>(),
+        "total": plan::bound_json(total),
+    });
+    out.answer(data, || one_line(&format!("{} ({}) is well formed.", flow.name, flow.file)))
+}
+
+fn list(flows: Vec<Listed>, out: &Out) -> Result<(), Error> {
+    let (mut rows, mut headings, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
+    for Listed { name, place, file, checked } in flows {
+        let mut row =
+            json!({ "name": name, "place": place, "file": file, "valid": checked.is_ok() });
+        let (bound, body) = match checked {
+            Ok(checked) => {
+                let total = Plan::of_flow(&checked).total();
+                row["description"] = checked.flow.description.as_str().into();
+                row["total"] = plan::bound_json(total);
+                (plan::bound_words(total).join(" · "), one_line(&checked.flow.description))
+            }
+            Err(faults) => {
+                row["faults"] = json!(faults);
+                ("refused".into(), Error::flow_invalid(faults).message)
+            }
+        };
+        rows.push(row);
+        headings.push([name, place.into(), bound]);
+        bodies.push(out::indented(&body));
+    }
+    out.answer(json!({ "flows": rows }), || {
+        let table = out::table(headings);
+        let entries = table.lines().zip(bodies).map(|(heading, body)| format!("{heading}\n{body}"));
+        entries.collect::<Vec<_>>().join("\n")
+    })
 }

@@ -2,7 +2,7 @@
 
 use lockgate_record::{
     Denial, Ending, Run, RunStart, StageSummary, Summary, Time, Tokens, UNSAFE_EXEC_WARNING,
-    ViewChange,
+    ViewChange, VisitEnd, VisitSummary,
 };
 use lockgate_runtime::Changes;
 
@@ -76,6 +76,32 @@ pub fn ending(ending: &Ending) -> String {
     match ending.reason.as_deref().map(str::trim_end) {
         Some(reason) => format!("{}: {}", ending.cause, indented(reason).trim_start()),
         None => ending.cause.to_string(),
+    }
+}
+
+/// The case that a choice took, by its name in the plan.
+pub fn case(end: &VisitEnd) -> Option<String> {
+    end.case
+        .as_ref()
+        .map(|case| if case == "default" { case.clone() } else { format!("case {case}") })
+}
+
+/// Whether it is a loop that gave up or ran out of iterations.
+pub fn is_unconverged(visit: &VisitSummary) -> bool {
+    visit.end.as_ref().is_some_and(|end| match &end.error {
+        Some(error) => error.kind == "unconverged",
+        None => end.converged == Some(false),
+    })
+}
+
+/// What there is to say of a visit that ended, other than a failure.
+pub fn outcome(visit: &VisitSummary) -> Option<String> {
+    let end = visit.end.as_ref()?;
+    match (case(end), &end.agent) {
+        (Some(case), _) => Some(format!("chose {case}")),
+        (_, Some(agent)) => Some(format!("by {agent}")),
+        _ if is_unconverged(visit) => Some("not converged".into()),
+        _ => (visit.is_red && end.ok).then(|| "did not pass".into()),
     }
 }
 

@@ -2,10 +2,14 @@
 //!
 //! The tree says nothing of the format that it came from, so one set of renderers draws them all.
 
+mod flow_words;
 mod of_assembly;
 mod of_flow;
 
+pub use flow_words::short_time;
+
 use std::io::{BufReader, Read};
+use std::ops::Not;
 use std::path::Path;
 
 use lockgate_record::{PLAN_FILE, open_in};
@@ -19,8 +23,11 @@ const MAX_TEXT_BYTES: usize = 16 << 10;
 pub struct Plan {
     /// Each comes after its children.
     nodes: Vec<PlanNode>,
-    /// The flow that runs, and then each flow that it can call.
+    /// The flow that runs, and then each flow that it can start as a child run.
     pub flows: Vec<usize>,
+    /// Whether a key is one segment of a visit's path, and not the whole of a stage's name.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_paths: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,6 +37,15 @@ pub struct PlanNode {
     pub key: Option<String>,
     /// What the author wrote that is worth seeing, such as `agent, 2 gates`.
     pub note: String,
+    /// All that there is to say of it, where the note is not that.
+    #[serde(skip)]
+    pub details: Vec<String>,
+    /// What leads to this alternative, or out of this loop.
+    #[serde(skip)]
+    pub condition: Option<String>,
+    /// Whether its sequence goes on if it fails.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub continues: bool,
     pub shape: Shape,
     pub children: Vec<usize>,
     /// The worst case of one visit.
@@ -56,6 +72,15 @@ pub enum Shape {
         most: u64,
         width: u64,
     },
+    /// Its children in order, for each of up to `most` items.
+    Map {
+        most: u64,
+        width: u64,
+    },
+    /// The children of the node `flow`, in the same run.
+    Call {
+        flow: usize,
+    },
 }
 
 /// A worst case. The numbers stop at `u64::MAX`.
@@ -69,6 +94,9 @@ pub struct Bound {
     pub seconds: u64,
     /// Whether an agent can call subflows on top of this, as often as it likes.
     pub plus_calls: bool,
+    /// Whether it can wait for a person on top of this, as long as they take.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub waits: bool,
 }
 
 /// A node as a reader meets it.
@@ -93,7 +121,8 @@ impl Plan {
         let mut take =
             |id: usize| is_taken.get_mut(id).is_some_and(|is| !std::mem::replace(is, true));
         let are_trees = self.nodes.iter().enumerate().all(|(id, node)| {
-            let calls_on = matches!(node.shape, Shape::Each { flow, .. } if flow >= id);
+            let calls_on =
+                matches!(node.shape, Shape::Each { flow, .. } | Shape::Call { flow } if flow >= id);
             let text = node.name.len() + node.note.len() + node.key.as_ref().map_or(0, String::len);
             !calls_on
                 && text <= MAX_TEXT_BYTES
@@ -104,19 +133,19 @@ impl Plan {
 
     /// Each node of each flow, a container before its contents.
     pub fn lines(&self) -> Vec<Line<'_>> {
-        let mut ahead: Vec<(usize, usize, u64)> =
-            self.flows.iter().rev().map(|&id| (id, 0, 1)).collect();
+        let mut ahead: Vec<(usize, usize, u64, u64)> =
+            self.flows.iter().rev().map(|&id| (id, 0, 1, 1)).collect();
         let mut lines = Vec::new();
-        while let Some((id, depth, visits)) = ahead.pop() {
+        while let Some((id, depth, visits, waves)) = ahead.pop() {
             let node = &self.nodes[id];
-            lines.push(Line { id, depth, node, bound: node.once.times(visits) });
-            let times = if let Shape::Repeat { times } = node.shape { times } else { 1 };
-            ahead.extend(
-                node.children
-                    .iter()
-                    .rev()
-                    .map(|&child| (child, depth + 1, visits.saturating_mul(times))),
-            );
+            lines.push(Line { id, depth, node, bound: node.once.times(visits, waves) });
+            let (times, in_turn) = match node.shape {
+                Shape::Repeat { times } => (times, times),
+                Shape::Map { most, width } => (most, most.div_ceil(width.max(1))),
+                _ => (1, 1),
+            };
+            let (visits, waves) = (visits.saturating_mul(times), waves.saturating_mul(in_turn));
+            ahead.extend(node.children.iter().rev().map(|&id| (id, depth + 1, visits, waves)));
         }
         lines
     }
@@ -145,7 +174,7 @@ impl Plan {
         let once = match shape {
             Shape::Work(work) => work,
             Shape::Sequence => all,
-            Shape::Repeat { times } => all.times(times),
+            Shape::Repeat { times } => all.times(times, times),
             Shape::Choice(choosing) => choosing.with(worst, u64::saturating_add),
             Shape::Parallel { width } if width >= children.len() as u64 => {
                 Bound { seconds: worst.seconds, ..all }
@@ -155,15 +184,22 @@ impl Plan {
                 Bound { seconds: (all.seconds - worst.seconds) / width + worst.seconds, ..all }
             }
             Shape::Each { flow, most, width } => {
-                let one = self.nodes[flow].once;
-                Bound {
-                    seconds: one.seconds.saturating_mul(most.div_ceil(width)),
-                    ..one.times(most)
-                }
+                self.nodes[flow].once.times(most, most.div_ceil(width))
             }
+            Shape::Map { most, width } => all.times(most, most.div_ceil(width.max(1))),
+            Shape::Call { flow } => self.nodes[flow].once,
         };
-        let key = key.map(Into::into);
-        self.nodes.push(PlanNode { name: name.into(), key, note, shape, children, once });
+        self.nodes.push(PlanNode {
+            name: name.into(),
+            key: key.map(Into::into),
+            note,
+            details: Vec::new(),
+            condition: None,
+            continues: false,
+            shape,
+            children,
+            once,
+        });
         self.nodes.len() - 1
     }
 }
@@ -175,13 +211,14 @@ impl Bound {
             agent_rounds: combine(self.agent_rounds, other.agent_rounds),
             seconds: combine(self.seconds, other.seconds),
             plus_calls: self.plus_calls || other.plus_calls,
+            waits: self.waits || other.waits,
         }
     }
 
-    fn times(self, count: u64) -> Self {
-        self.with(
-            Self { stage_runs: count, agent_rounds: count, seconds: count, plus_calls: false },
-            u64::saturating_mul,
-        )
+    /// Of `count` visits, which are made in `waves` one after another.
+    fn times(self, count: u64, waves: u64) -> Self {
+        let factors =
+            Self { stage_runs: count, agent_rounds: count, seconds: waves, ..Self::default() };
+        self.with(factors, u64::saturating_mul)
     }
 }

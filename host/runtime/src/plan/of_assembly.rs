@@ -123,6 +123,7 @@ impl Builder<'_> {
             agent_rounds,
             seconds: options.timeout.value.saturating_mul(1 + other_clocks),
             plus_calls: node.has_agent() && self.job.assembly.can_call_any(run.flow, id, run.depth),
+            waits: false,
         }
     }
 }

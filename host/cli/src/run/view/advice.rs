@@ -23,7 +23,8 @@ struct Objector<'a> {
 }
 
 fn objector<'a>(trace: &Trace, visit: &'a Visit) -> Option<Objector<'a>> {
-    let stage = trace.summary.stage(&visit.at)?;
+    // A flow has no gates, and its checks fail nothing by saying no.
+    let stage = trace.summary.stage(&visit.at).filter(|_| !trace.summary.is_of_flow_file())?;
     let could_be = [Cause::Exhausted, Cause::Rejected, Cause::Blocked];
     stage.ending.as_ref().filter(|ending| could_be.contains(&ending.cause))?;
     visit.entries.iter().rev().find_map(|entry| {

@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use console::Term;
 use lockgate_record::{Attempt, Entry, Summary, Time};
 use lockgate_runtime::plan::Plan;
-use lockgate_runtime::{Child, Observer, Reach};
+use lockgate_runtime::{Card, CardAnswer, Child, Observer, Reach};
 use parking_lot::Mutex;
 
 use super::fit::fitted;
 use super::frame::{self, Line, Open};
 use super::outline::{Outline, State};
-use super::progress;
 use super::trace::Trace;
+use super::{card, progress};
 use crate::out::one_line;
 use crate::run::words;
 
@@ -100,6 +100,17 @@ impl Observer for Live {
         }
     }
 
+    fn can_ask(&self) -> bool {
+        card::is_somebody_there()
+    }
+
+    fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+        self.screen.lock().step_aside();
+        let answer = card::ask(card, is_over);
+        self.screen.lock().come_back();
+        answer
+    }
+
     fn streamed(&self, _: &Attempt, text: &str) {
         self.streamed_chars.fetch_add(text.chars().count() as u64, Relaxed);
     }
@@ -112,11 +123,26 @@ const CLEAR_BELOW: &str = "\x1b[J";
 #[derive(Default)]
 struct Screen {
     shown: Vec<String>,
+    /// While a card has the terminal: the lines to write once it is down.
+    held: Option<String>,
 }
 
 impl Screen {
+    fn step_aside(&mut self) {
+        self.replace("", Vec::new());
+        self.held = Some(String::new());
+    }
+
+    fn come_back(&mut self) {
+        let held = self.held.take().unwrap_or_default();
+        self.replace(&held, Vec::new());
+    }
+
     /// Writes `above` and then `frame` over the old frame, in one write so that nothing flickers.
     fn replace(&mut self, above: &str, frame: Vec<String>) {
+        if let Some(held) = &mut self.held {
+            return held.push_str(above);
+        }
         if above.is_empty() && frame == self.shown {
             return;
         }

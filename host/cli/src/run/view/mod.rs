@@ -1,9 +1,11 @@
 //! Drawing a run, as it goes and afterwards.
 
 mod advice;
+mod card;
 mod fit;
 mod frame;
 mod live;
+mod lives;
 mod outline;
 mod progress;
 mod report;

@@ -3,21 +3,22 @@
 use std::sync::{Arc, mpsc};
 
 use console::Term;
-use lockgate_record::{Attempt, Entry, Event, Summary};
-use lockgate_runtime::{Child, Observer, Reach};
+use lockgate_record::{Attempt, Entry, Event, StageSummary, Summary, VisitSummary};
+use lockgate_runtime::{Card, CardAnswer, Child, Observer, Reach};
+use parking_lot::Mutex;
 
-use super::frame;
 use super::live::Live;
+use super::{card, frame};
 use crate::out::{self, Out, counted, one_line};
 use crate::run::words::{self, quote};
 
 /// Does the work of a run, and shows it as it goes.
 pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>) -> T) -> T {
     if out.json || quiet {
-        return work(Arc::new(Notices { json: true }));
+        return work(Arc::new(Quiet));
     }
     if !frame::is_capable(&Term::stderr()) {
-        return work(Arc::new(Plain));
+        return work(Arc::new(Plain::default()));
     }
     let live = Arc::new(Live::default());
     std::thread::scope(|scope| {
@@ -29,15 +30,28 @@ pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>)
 
 /// Does work outside a run that may have to compile a guest.
 pub fn watching<T>(out: &Out, work: impl FnOnce(&dyn Observer) -> T) -> T {
-    work(if out.json { &Notices { json: true } } else { &Plain })
+    if out.json { work(&Notices { json: true }) } else { work(&Plain::default()) }
 }
 
 /// One line for each thing that has happened.
-struct Plain;
+#[derive(Default)]
+struct Plain {
+    /// While a card has the terminal: the lines to write once it is down.
+    held: Mutex<Option<Vec<String>>>,
+}
+
+impl Plain {
+    fn say(&self, line: String) {
+        match &mut *self.held.lock() {
+            Some(held) => held.push(line),
+            None => say(line),
+        }
+    }
+}
 
 impl Observer for Plain {
     fn compiling(&self, guest: &str) {
-        say(compiling(guest));
+        self.say(compiling(guest));
     }
 
     fn starting(&self, reach: &Reach) {
@@ -45,7 +59,37 @@ impl Observer for Plain {
     }
 
     fn recorded(&self, lineage: &[Child], entry: &Entry, summary: &Summary) {
-        warning(lineage, entry).or_else(|| news(lineage, entry, summary)).into_iter().for_each(say);
+        if let Some(line) = warning(lineage, entry).or_else(|| news(lineage, entry, summary)) {
+            self.say(line);
+        }
+    }
+
+    fn can_ask(&self) -> bool {
+        card::is_somebody_there()
+    }
+
+    fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+        *self.held.lock() = Some(Vec::new());
+        let answer = card::ask(card, is_over);
+        self.held.lock().take().into_iter().flatten().for_each(say);
+        answer
+    }
+}
+
+/// Shows no progress, but still puts a flow's questions.
+struct Quiet;
+
+impl Observer for Quiet {
+    fn starting(&self, reach: &Reach) {
+        Notices { json: true }.starting(reach);
+    }
+
+    fn can_ask(&self) -> bool {
+        card::is_somebody_there()
+    }
+
+    fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+        card::ask(card, is_over)
     }
 }
 
@@ -111,22 +155,42 @@ pub(super) fn warning(lineage: &[Child], entry: &Entry) -> Option<String> {
 
 /// The line for an event that the frame would show.
 fn news(lineage: &[Child], entry: &Entry, summary: &Summary) -> Option<String> {
-    let stage = summary.stage(entry.at.as_ref()?)?;
+    let at = entry.at.as_ref()?;
+    let (stage, visit) = (summary.stage(at), summary.visits.get(&at.stage));
     let words = match &entry.event {
         Event::SentBack { check, reason } => format!("sent back by {check}: {}", quote(reason)),
         Event::Chose { chose, reason, .. } => format!("chose {chose}: {}", quote(reason)),
+        Event::CopyLanded { refused: Some(why), .. } => format!("did not land: {}", quote(why)),
+        Event::VisitEnd(_) => visit_ending(visit?, stage)?,
+        // The visit's ending follows, and is the true one.
+        _ if visit.is_some() => return None,
         Event::StageCarried { .. } => "carried".into(),
-        Event::StageEnd { ending, .. } => {
-            let attempts = (stage.at.retry > 1).then(|| counted(stage.at.retry, "attempt"));
-            let tokens =
-                (stage.tokens.total > 0).then(|| format!("{} tokens", words::tokens(stage.tokens)));
-            let facts: Vec<String> =
-                [words::stage_duration(stage)].into_iter().chain(attempts).chain(tokens).collect();
-            format!("{} ({})", ending.cause, facts.join(", "))
-        }
+        Event::StageEnd { ending, .. } => format!("{} ({})", ending.cause, figures(stage?)),
         _ => return None,
     };
-    Some(format!("{}: {words}", name(lineage, &stage.at)))
+    Some(format!("{}: {words}", name(lineage, at)))
+}
+
+/// A container has a line only for what the lines of its contents do not tell.
+fn visit_ending(visit: &VisitSummary, stage: Option<&StageSummary>) -> Option<String> {
+    let error = visit.end.as_ref()?.error.as_ref().filter(|error| error.kind != "child");
+    let failure = error.map(|error| format!("{}: {}", error.kind, quote(&error.message)));
+    Some(match (stage, failure) {
+        (None, failure) => failure.or_else(|| words::outcome(visit))?,
+        (Some(_), None) if visit.is_carried() => "carried".into(),
+        (Some(_), Some(failure)) if visit.is_carried() => format!("carried, {failure}"),
+        (Some(stage), None) if visit.is_red => format!("did not pass ({})", figures(stage)),
+        (Some(stage), None) => format!("success ({})", figures(stage)),
+        (Some(stage), Some(failure)) => format!("{failure} ({})", figures(stage)),
+    })
+}
+
+fn figures(stage: &StageSummary) -> String {
+    let attempts = (stage.at.retry > 1).then(|| counted(stage.at.retry, "attempt"));
+    let tokens =
+        (stage.tokens.total > 0).then(|| format!("{} tokens", words::tokens(stage.tokens)));
+    let facts = [words::stage_duration(stage)].into_iter().chain(attempts).chain(tokens);
+    facts.collect::<Vec<_>>().join(", ")
 }
 
 fn name(lineage: &[Child], at: &Attempt) -> String {

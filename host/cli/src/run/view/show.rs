@@ -9,6 +9,7 @@ use lockgate_runtime::plan::Plan;
 use serde_json::{Value, json};
 
 use super::frame::{self, Open};
+use super::lives::Lives;
 use super::outline::{Kind, Outline, State};
 use super::trace::Trace;
 use super::{advice, fit};
@@ -27,7 +28,7 @@ pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
         return out::print_exact(text(&run, home).as_bytes());
     }
     let (summary, ending) = (&run.summary, run.summary.ending.as_ref());
-    let data = json!({
+    let mut data = json!({
         "run": run.id,
         "state": run.state,
         "startedAt": summary.started_at,
@@ -38,6 +39,9 @@ pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
         "subflows": summary.calls.iter().map(call_row).collect::<Value>(),
         "denials": summary.denials,
     });
+    if let Some(lives) = Lives::of(&run, home) {
+        lives.add_to(&mut data);
+    }
     out::print_json(&out.document(data))
 }
 
@@ -93,16 +97,17 @@ fn text(run: &Run, home: &Home) -> String {
     below.extend(advice::failure(run, &trace));
     below.push(advice::next_commands(run, &trace, home));
     below.retain(|paragraph| !paragraph.is_empty());
-    format!("{}\n\n{frame}\n\n{}\n", facts(run), out::printable(&below.join("\n\n")))
+    format!("{}\n\n{frame}\n\n{}\n", facts(run, home), out::printable(&below.join("\n\n")))
 }
 
-fn facts(run: &Run) -> String {
+fn facts(run: &Run, home: &Home) -> String {
     let summary = &run.summary;
     let ending =
         summary.ending.as_ref().map_or(run.state.to_string(), |ending| ending.cause.to_string());
     let facts = [
         ("Run", Some(run.id.clone())),
         ("Resumes", summary.start.as_ref().and_then(|start| start.continued_from.clone())),
+        ("Lives", Lives::of(run, home).and_then(|lives| lives.in_words())),
         ("Ending", Some(ending)),
         ("Files", Some(run.folder.display().to_string())),
     ];

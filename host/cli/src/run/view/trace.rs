@@ -134,6 +134,9 @@ impl Visit {
     fn add(&mut self, event: &Event) {
         let failed = |ending: &Ending| (ending.cause != Cause::Success).then(|| ending.clone());
         match event {
+            Event::VisitStart(start) if start.kind == "ask" => {
+                self.activity = "waiting for an answer".into();
+            }
             Event::GuestCall { guest, .. } => self.activity = guest.clone(),
             Event::ProviderStart { model, .. } => self.activity = format!("asking {model}"),
             Event::ProviderRetry { .. } => self.activity = "waiting to ask again".into(),

@@ -1,11 +1,12 @@
 //! The plan, filled in with what a run did: one flat table of rows, from which every view is drawn.
 
+mod place;
 mod settle;
 mod unroll;
 
 use std::ops::Range;
 
-use lockgate_record::{Ending, Run, RunState, StageSummary, Time, Tokens};
+use lockgate_record::{Ending, Run, RunState, StageSummary, Time, Tokens, VisitSummary};
 use lockgate_runtime::plan::{Plan, PlanNode};
 
 use super::trace::{Trace, Visit};
@@ -36,6 +37,8 @@ pub struct Row<'a> {
     pub trace: &'a Trace,
     pub visit: Option<&'a Visit>,
     pub stage: Option<&'a StageSummary>,
+    /// In a flow's run, a node's own ending. It counts for more than its stage's or its contents'.
+    pub flow_visit: Option<&'a VisitSummary>,
     pub node: Option<&'a PlanNode>,
 }
 
@@ -46,6 +49,8 @@ pub enum Kind {
     /// Inside it are the runs that it called.
     Stage,
     Sequence,
+    /// A flow's branch or item: a sequence that ends as its last step does.
+    Branch,
     Loop,
     Choice,
     Parallel,
@@ -96,19 +101,30 @@ impl<'a> Outline<'a> {
         self.stages().find(|(_, row, _)| is_it(row)).map(|(at, ..)| at)
     }
 
-    /// `12 stages, 2 carried, 1 failed, 3 send-backs`.
+    /// `12 stages, 2 carried, 1 failed, 3 send-backs`. A flow has visits instead, and names its loops that fell short.
     pub fn counts(&self) -> String {
         let count = |is: fn(&StageSummary) -> bool| self.stages().filter(|each| is(each.2)).count();
         let carried = count(|stage| stage.carried_from.is_some());
         let failed = count(|stage| stage.ending.as_ref().is_some_and(|ending| ending.exit != 0));
-        let send_backs = self.root().send_backs;
+        let (send_backs, summary) = (self.root().send_backs, &self.root().trace.summary);
+        let visits = || summary.visits.ended();
+        let (all, failed) = match summary.is_of_flow_file() {
+            true => (
+                counted(visits().count(), "visit"),
+                visits().filter(|one| one.has_failed()).count(),
+            ),
+            false => (counted(self.stages().count(), "stage"), failed),
+        };
+        let unconverged = visits()
+            .filter(|visit| words::is_unconverged(visit))
+            .map(|visit| format!("{} not converged", visit.path));
         let counts = [
-            Some(counted(self.stages().count(), "stage")),
+            Some(all),
             (carried > 0).then(|| format!("{carried} carried")),
             (failed > 0).then(|| format!("{failed} failed")),
             (send_backs > 0).then(|| counted(send_backs, "send-back")),
         ];
-        counts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        counts.into_iter().flatten().chain(unconverged).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -128,6 +144,7 @@ impl Row<'_> {
     /// For a choice, the state of the choosing alone.
     pub fn own_state(&self) -> State {
         match self.stage.filter(|stage| stage.ending == Some(Ending::SUCCESS)) {
+            _ if self.flow_visit.is_some() => self.state,
             Some(stage) if stage.carried_from.is_some() => State::Carried,
             Some(_) => State::Done,
             None => self.state,

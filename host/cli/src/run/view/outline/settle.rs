@@ -1,6 +1,6 @@
 //! Working out each row's state, cost and note, from its own events and the rows inside it.
 
-use lockgate_record::{Cause, Ending, Time};
+use lockgate_record::{Cause, Time};
 use lockgate_runtime::plan::Shape;
 
 use super::State::{self, *};
@@ -48,16 +48,22 @@ fn parts(rows: &[Row], at: usize) -> Vec<State> {
         Kind::Run => rows[at].kind == Kind::Each,
         _ => true,
     };
-    children(rows, at)
-        .iter()
-        .map(|&child| &rows[child])
-        .filter(counts)
-        .map(|row| row.state)
-        .collect()
+    let state = |child: &Row| {
+        let ends_branch = rows[at].kind == Kind::Branch && child.inside.end == rows[at].inside.end;
+        let is_absorbed = child.node.is_some_and(|node| node.continues) && !ends_branch;
+        if child.state == Failed && is_absorbed { Done } else { child.state }
+    };
+    children(rows, at).iter().map(|&child| &rows[child]).filter(counts).map(state).collect()
 }
 
-/// The failure that is the row's own, and not just that of something inside it.
-fn failure<'a>(row: &Row<'a>) -> Option<&'a Ending> {
+/// The cause and the reason of a failure that is recorded for the row itself.
+fn failure<'a>(row: &Row<'a>) -> Option<(String, Option<&'a str>)> {
+    if let Some(end) = row.flow_visit.and_then(|visit| visit.end.as_ref()) {
+        return (!end.ok).then(|| match &end.error {
+            Some(error) => (error.kind.clone(), Some(&*error.message)),
+            None => ("failed".into(), None),
+        });
+    }
     let ending = match row.kind {
         Kind::Run => row.trace.summary.ending.as_ref(),
         _ => row.stage.and_then(|stage| stage.ending.as_ref()),
@@ -65,9 +71,18 @@ fn failure<'a>(row: &Row<'a>) -> Option<&'a Ending> {
     ending
         .filter(|ending| ending.cause != Cause::Success)
         .or(row.visit.and_then(|visit| visit.failure.as_ref()))
+        .map(|ending| (ending.cause.to_string(), ending.reason.as_deref()))
 }
 
 fn state(row: &Row, parts: &[State]) -> State {
+    if let Some(visit) = row.flow_visit {
+        return match visit.end {
+            _ if failure(row).is_some() => Failed,
+            None => Running,
+            Some(_) if visit.is_carried() => Carried,
+            Some(_) => Done,
+        };
+    }
     let own = row.stage.map(|stage| match stage {
         _ if stage.carried_from.is_some() => Carried,
         _ if stage.ending.is_some() => Done,
@@ -124,19 +139,23 @@ fn note(row: &Row, parts: &[State]) -> String {
         (Carried, ..) => "carried".into(),
         (Unfinished, ..) => "never ended".into(),
         // The row inside that failed gives the reason.
-        (_, Some(ending), _) if parts.contains(&Failed) && row.kind == Kind::Run => {
-            ending.cause.to_string()
-        }
-        (_, Some(Ending { cause, reason, .. }), _) if !parts.contains(&Failed) => match reason {
+        (_, Some((cause, _)), _) if parts.contains(&Failed) && row.kind == Kind::Run => cause,
+        (_, Some((cause, reason)), _) if !parts.contains(&Failed) => match reason {
             Some(reason) => format!("{cause}: {}", words::quote(reason)),
-            None => cause.to_string(),
+            None => cause,
         },
         (Running, _, Some(stage)) if stage.ending.is_none() => {
             let activity = row.visit.map_or("", |visit| &visit.activity);
             if attempts > 1 { format!("attempt {attempts}, {activity}") } else { activity.into() }
         }
-        _ if attempts > 1 => counted(attempts, "attempt"),
-        _ => tally(row, parts),
+        _ => {
+            let count = if attempts > 1 { counted(attempts, "attempt") } else { tally(row, parts) };
+            // A case that has nodes has a row of its own.
+            let visit = row.flow_visit.filter(|_| row.kind != Kind::Choice || parts.is_empty());
+            let notes =
+                [Some(count).filter(|count| !count.is_empty()), visit.and_then(words::outcome)];
+            notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        }
     }
 }
 

@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use lockgate_record::{Attempt, ChildRun};
+use lockgate_record::ChildRun;
 use lockgate_runtime::plan::{Plan, PlanNode, Shape};
 
+use super::place::{Place, numbered};
 use super::{Kind, Outline, Row, State};
 use crate::run::view::trace::{Trace, Visit};
 use crate::run::words;
@@ -23,12 +24,13 @@ enum Step<'a> {
     },
     Node {
         id: usize,
-        repeat: Option<u32>,
+        place: Place,
     },
-    /// One repeat of the loop `id`.
+    /// One repeat of the loop `id`, or one item of the map. `place` is that of `id` itself.
     Round {
         id: usize,
-        repeat: u32,
+        number: u32,
+        place: Place,
     },
     /// A row with nothing inside it.
     Leaf {
@@ -75,21 +77,24 @@ impl<'a> Unroller<'a> {
     fn take(&mut self, step: Step<'a>, trace: &'a Trace) -> Option<(Row<'a>, Vec<Step<'a>>)> {
         Some(match step {
             Step::Run { name, trace, flow } => {
-                let mut steps = flow.map(|flow| self.contents(flow, None)).unwrap_or_default();
+                let top = Place::top(self.plan);
+                let mut steps = flow.map(|flow| self.contents(flow, &top)).unwrap_or_default();
                 steps.extend(trace.visits.iter().map(Step::Stray));
                 (row(name, Kind::Run, trace, None), steps)
             }
-            Step::Node { id, repeat } => self.node(id, repeat, trace),
-            Step::Round { id, repeat } => match self.plan.node(id).children[..] {
-                [only] => {
-                    let (row, steps) = self.node(only, Some(repeat), trace);
-                    (Row { name: format!("{}#{repeat}", row.name), ..row }, steps)
+            Step::Node { id, place } => self.node(id, &place, trace),
+            Step::Round { id, number, place } => {
+                let node = self.plan.node(id);
+                let (place, number) = (place.round(node, number), numbered(node, number));
+                if let (&[only], false) = (&node.children[..], self.plan.has_paths) {
+                    let (row, steps) = self.node(only, &place, trace);
+                    return Some((Row { name: row.name + &number, ..row }, steps));
                 }
-                _ => {
-                    let row = row(format!("#{repeat}"), Kind::Sequence, trace, None);
-                    (row, self.contents(id, Some(repeat)))
-                }
-            },
+                let name = if self.plan.has_paths { node.name.clone() + &number } else { number };
+                let is_item = matches!(node.shape, Shape::Map { .. });
+                let kind = if is_item { Kind::Branch } else { Kind::Sequence };
+                (row(name, kind, trace, None), self.contents(id, &place))
+            }
             Step::Leaf { name, kind } => (row(name, kind, trace, None), Vec::new()),
             Step::Stray(visit) if self.placed.contains(&std::ptr::from_ref(visit)) => return None,
             Step::Stray(visit) => {
@@ -103,57 +108,77 @@ impl<'a> Unroller<'a> {
         })
     }
 
-    fn node(
-        &mut self,
-        id: usize,
-        repeat: Option<u32>,
-        trace: &'a Trace,
-    ) -> (Row<'a>, Vec<Step<'a>>) {
+    fn node(&mut self, id: usize, place: &Place, trace: &'a Trace) -> (Row<'a>, Vec<Step<'a>>) {
         let node = self.plan.node(id);
-        let visit = visit_of(node, repeat, trace).filter(|&visit| self.placed.insert(visit));
+        let visit = visit_of(node, place, trace).filter(|&visit| self.placed.insert(visit));
+        let own = Row { node: Some(node), ..row(node.name.clone(), Kind::Stage, trace, visit) };
         let calls = |flow| visit.map(|visit| self.calls(visit, flow, trace)).unwrap_or_default();
+        let inside = place.inside(node);
         let (kind, steps) = match node.shape {
             Shape::Work(_) => (Kind::Stage, calls(None)),
             Shape::Each { flow, .. } => (Kind::Each, calls(Some(flow))),
-            Shape::Parallel { .. } => (Kind::Parallel, self.contents(id, repeat)),
-            Shape::Repeat { .. } if repeat.is_none() => (Kind::Loop, self.rounds(id, trace)),
+            Shape::Map { .. } => (Kind::Each, self.rounds(id, place, &own)),
+            Shape::Call { flow } if visit.is_some() => {
+                (Kind::Sequence, self.contents(flow, &inside))
+            }
+            Shape::Call { .. } => (Kind::Sequence, Vec::new()),
+            Shape::Parallel { .. } => (Kind::Parallel, self.contents(id, &inside)),
             // An event has one repeat number, so a loop inside a loop cannot be told apart.
-            Shape::Repeat { .. } | Shape::Sequence => (Kind::Sequence, self.contents(id, repeat)),
+            Shape::Repeat { .. } if matches!(place, Place::Repeat(Some(_))) => {
+                (Kind::Sequence, self.contents(id, place))
+            }
+            Shape::Repeat { .. } => (Kind::Loop, self.rounds(id, place, &own)),
+            Shape::Sequence if node.key.is_some() => (Kind::Branch, self.contents(id, &inside)),
+            Shape::Sequence => (Kind::Sequence, self.contents(id, &inside)),
             Shape::Choice(_) => {
                 let mut steps = calls(None);
-                steps.extend(self.alternatives(node, repeat, trace));
+                steps.extend(self.alternatives(node, &inside, &own));
                 (Kind::Choice, steps)
             }
         };
-        (Row { node: Some(node), ..row(node.name.clone(), kind, trace, visit) }, steps)
+        (Row { kind, ..own }, steps)
     }
 
-    fn contents(&self, id: usize, repeat: Option<u32>) -> Vec<Step<'a>> {
-        self.plan.node(id).children.iter().map(|&id| Step::Node { id, repeat }).collect()
-    }
-
-    fn rounds(&self, id: usize, trace: &Trace) -> Vec<Step<'a>> {
+    fn contents(&self, id: usize, place: &Place) -> Vec<Step<'a>> {
         let children = &self.plan.node(id).children;
-        let begun = (1..).take_while(|&repeat| self.has_begun(children, Some(repeat), trace));
-        let rounds: Vec<_> = begun.map(|repeat| Step::Round { id, repeat }).collect();
-        if rounds.is_empty() { self.contents(id, Some(1)) } else { rounds }
+        self.looks.update(|looks| looks + children.len());
+        children.iter().map(|&id| Step::Node { id, place: place.clone() }).collect()
     }
 
-    fn alternatives(&self, choice: &PlanNode, repeat: Option<u32>, trace: &Trace) -> Vec<Step<'a>> {
+    /// A loop or a map that has not begun shows its body once.
+    fn rounds(&self, id: usize, place: &Place, own: &Row) -> Vec<Step<'a>> {
+        let node = self.plan.node(id);
+        let has_begun = |&n: &u32| self.has_begun(&node.children, &place.round(node, n), own.trace);
+        let count = match (&node.shape, own.flow_visit) {
+            (Shape::Map { .. }, Some(visit)) => visit.items.min(MAX_ROWS),
+            (_, visit) => match (1..).take_while(has_begun).count() {
+                0 if visit.is_none() => return self.contents(id, &place.round(node, 1)),
+                begun => begun.max(1),
+            },
+        };
+        (1..).take(count).map(|number| Step::Round { id, number, place: place.clone() }).collect()
+    }
+
+    fn alternatives(&self, choice: &PlanNode, place: &Place, own: &Row) -> Vec<Step<'a>> {
         let (taken, others): (Vec<usize>, Vec<usize>) =
-            choice.children.iter().partition(|&&id| self.has_begun(&[id], repeat, trace));
-        let names: Vec<&str> = others.iter().map(|&id| self.plan.node(id).name.as_str()).collect();
-        let heading = if taken.is_empty() { "one of" } else { "not taken" };
+            choice.children.iter().partition(|&&id| self.has_begun(&[id], place, own.trace));
+        // A case with no nodes is known to be taken only from the choice's ending.
+        let case = own.flow_visit.and_then(|visit| words::case(visit.end.as_ref()?));
+        let names = others.iter().map(|&id| self.plan.node(id).name.as_str());
+        let names: Vec<&str> = names.filter(|&name| Some(name) != case.as_deref()).collect();
+        let heading = if taken.is_empty() && case.is_none() { "one of" } else { "not taken" };
         let name = format!("{heading}: {}", words::quote(&names.join(", ")));
         let others = (!names.is_empty()).then_some(Step::Leaf { name, kind: Kind::Untaken });
-        taken.into_iter().map(|id| Step::Node { id, repeat }).chain(others).collect()
+        taken.into_iter().map(|id| Step::Node { id, place: place.clone() }).chain(others).collect()
     }
 
     /// The runs that `visit` has started, and the items that it has yet to, in the order of the calls.
     fn calls(&self, visit: &Visit, flow: Option<usize>, trace: &'a Trace) -> Vec<Step<'a>> {
         let run = |call: &ChildRun| {
             let name = format!("{}[{}]", call.flow, call.item);
-            let flow = flow.or_else(|| self.flow_named(&call.flow));
+            // A subagent is no flow, whatever it is called.
+            let flow =
+                flow.or_else(|| self.flow_named(&call.flow).filter(|_| !self.plan.has_paths));
             Some((call.call, Step::Run { name, trace: trace.child(call)?, flow }))
         };
         let items = visit.items.iter();
@@ -175,28 +200,32 @@ impl<'a> Unroller<'a> {
         named.next().filter(|_| named.next().is_none())
     }
 
-    fn has_begun(&self, nodes: &[usize], repeat: Option<u32>, trace: &Trace) -> bool {
+    fn has_begun(&self, nodes: &[usize], place: &Place, trace: &Trace) -> bool {
         let mut ahead = nodes.to_vec();
         self.looks.update(|looks| looks + nodes.len());
         while let Some(node) = ahead.pop().map(|id| self.plan.node(id))
             && self.looks.get() < MAX_LOOKS
         {
             self.looks.update(|looks| looks + 1 + node.children.len());
-            if visit_of(node, repeat, trace).is_some() {
+            if visit_of(node, place, trace).is_some() {
                 return true;
             }
-            ahead.extend(&node.children);
+            // Where there are paths, a container is visited before anything in it.
+            if !self.plan.has_paths || node.key.is_none() {
+                ahead.extend(&node.children);
+            }
         }
         false
     }
 }
 
-fn visit_of<'a>(node: &PlanNode, repeat: Option<u32>, trace: &'a Trace) -> Option<&'a Visit> {
-    trace.visit(&Attempt { stage: node.key.clone()?, repeat, retry: 1 })
+fn visit_of<'a>(node: &PlanNode, place: &Place, trace: &'a Trace) -> Option<&'a Visit> {
+    trace.visit(&place.attempt(node)?)
 }
 
 fn row<'a>(name: String, kind: Kind, trace: &'a Trace, visit: Option<&'a Visit>) -> Row<'a> {
     let stage = visit.and_then(|visit| trace.summary.stage(&visit.at));
+    let flow_visit = visit.and_then(|visit| trace.summary.visits.get(&visit.at.stage));
     let (note, depth, inside, span, tokens, send_backs, node) = Default::default();
     let state = State::Waiting;
     Row {
@@ -212,6 +241,7 @@ fn row<'a>(name: String, kind: Kind, trace: &'a Trace, visit: Option<&'a Visit>)
         trace,
         visit,
         stage,
+        flow_visit,
         node,
     }
 }

@@ -33,7 +33,7 @@ fn contents(rows: &[Row], at: usize) -> Markup {
     let inside =
         if row.depth < MAX_DEPTH { children(rows, at) } else { row.inside.clone().collect() };
     let layout = match row.kind {
-        Kind::Run | Kind::Sequence | Kind::Loop => "steps",
+        Kind::Run | Kind::Sequence | Kind::Branch | Kind::Loop => "steps",
         Kind::Parallel | Kind::Choice if inside.len() <= MAX_STACKED => "stack",
         _ => "many",
     };

@@ -10,8 +10,8 @@ pub fn draw(plan: &Plan) -> String {
         open_boxes = depth + usize::from(!node.children.is_empty());
         let (indent, label) = (indent(depth), label(node));
         drawn.push(match node.shape {
-            Shape::Work(_) => format!("{indent}n{id}[\"{label}\"]"),
-            Shape::Each { .. } => format!("{indent}n{id}[[\"{label}\"]]"),
+            Shape::Each { .. } | Shape::Call { .. } => format!("{indent}n{id}[[\"{label}\"]]"),
+            _ if node.children.is_empty() => format!("{indent}n{id}[\"{label}\"]"),
             Shape::Choice(_) => {
                 format!("{indent}subgraph n{id}[\"{label}\"]\n{indent}  c{id}{{\"?\"}}")
             }
@@ -27,16 +27,22 @@ pub fn draw(plan: &Plan) -> String {
 fn edges_of(plan: &Plan, id: usize, node: &PlanNode) -> Vec<String> {
     let in_order = node.children.array_windows().map(|[from, to]| format!("n{from} --> n{to}"));
     match node.shape {
-        Shape::Work(_) | Shape::Parallel { .. } => Vec::new(),
-        Shape::Sequence => in_order.collect(),
+        Shape::Work(_) | Shape::Parallel { .. } | Shape::Call { .. } => Vec::new(),
+        Shape::Sequence | Shape::Map { .. } => in_order.collect(),
         Shape::Repeat { .. } => {
             let ends = node.children.last().zip(node.children.first());
-            in_order
-                .chain(ends.map(|(last, first)| format!("n{last} -. again .-> n{first}")))
-                .collect()
+            let arrow = match &node.condition {
+                Some(until) => format!("-.->|\"until {}\"|", escaped(until)),
+                None => "-. again .->".into(),
+            };
+            in_order.chain(ends.map(|(last, first)| format!("n{last} {arrow} n{first}"))).collect()
         }
         Shape::Choice(_) => {
-            node.children.iter().map(|child| format!("c{id} --> n{child}")).collect()
+            let edge = |&child: &usize| match &plan.node(child).condition {
+                Some(when) => format!("c{id} -->|\"{}\"| n{child}", escaped(when)),
+                None => format!("c{id} --> n{child}"),
+            };
+            node.children.iter().map(edge).collect()
         }
         // A flow is drawn once, whichever depth it is called at.
         Shape::Each { flow, .. } => {
@@ -51,13 +57,15 @@ fn indent(depth: usize) -> String {
     "  ".repeat(depth + 1)
 }
 
-/// Names are the author's, so whatever Mermaid or HTML could act on becomes an entity.
 fn label(node: &PlanNode) -> String {
-    let text = if node.note.is_empty() {
-        node.name.clone()
-    } else {
-        format!("{} ({})", node.name, node.note)
-    };
+    match node.note.is_empty() {
+        true => escaped(&node.name),
+        false => escaped(&format!("{} ({})", node.name, node.note)),
+    }
+}
+
+/// The text is the author's, so whatever Mermaid or HTML could act on becomes an entity.
+fn escaped(text: &str) -> String {
     let plain = |c: char| c.is_alphanumeric() || " -/.,()".contains(c);
     text.chars()
         .map(|c| if plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) })

@@ -1,0 +1,90 @@
+//! Reading keys from the terminal, one at a time and without waiting long.
+
+use std::io::stdin;
+
+use rustix::io::{Errno, read};
+use rustix::termios::{
+    LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
+};
+
+/// `_POSIX_VDISABLE`.
+const NO_KEY: u8 = if cfg!(target_os = "linux") { 0 } else { 0xff };
+const ESCAPE: u8 = 0x1b;
+
+pub enum Key {
+    /// Of UTF-8.
+    Byte(u8),
+    Enter,
+    Escape,
+    Backspace,
+    /// Ctrl-U.
+    Clear,
+    /// None within a tenth of a second, or one that means nothing here.
+    Nothing,
+}
+
+/// The terminal has its old settings back when this is dropped.
+pub struct Keys {
+    before: Termios,
+}
+
+impl Keys {
+    pub fn open() -> Option<Self> {
+        let before = tcgetattr(stdin()).ok()?;
+        let mut modes = before.clone();
+        modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
+        modes.special_codes[SpecialCodeIndex::VMIN] = 0;
+        modes.special_codes[SpecialCodeIndex::VTIME] = 1;
+        // Ctrl-C stays a signal, which stops the run. These two would leave the terminal as it is now.
+        modes.special_codes[SpecialCodeIndex::VQUIT] = NO_KEY;
+        modes.special_codes[SpecialCodeIndex::VSUSP] = NO_KEY;
+        tcsetattr(stdin(), OptionalActions::Now, &modes).ok()?;
+        Some(Self { before })
+    }
+
+    /// Fails if the terminal has gone.
+    pub fn next(&self) -> Result<Key, Errno> {
+        Ok(match self.byte()? {
+            Some(b'\r' | b'\n') => Key::Enter,
+            Some(0x7f | 0x08) => Key::Backspace,
+            Some(0x15) => Key::Clear,
+            Some(ESCAPE) => self.after_escape()?,
+            Some(b'\t') => Key::Byte(b' '),
+            Some(byte @ b' '..) => Key::Byte(byte),
+            _ => Key::Nothing,
+        })
+    }
+
+    /// An arrow key starts with the same byte, and must not decline a card.
+    fn after_escape(&self) -> Result<Key, Errno> {
+        match self.byte()? {
+            None | Some(ESCAPE) => return Ok(Key::Escape),
+            Some(b'[' | b'O') => while let Some(b' '..=b'?') = self.byte()? {},
+            Some(_) => {}
+        }
+        Ok(Key::Nothing)
+    }
+
+    /// Unbuffered, so that what is typed for the next card stays with the terminal.
+    fn byte(&self) -> Result<Option<u8>, Errno> {
+        let mut byte = [0];
+        match read(stdin(), &mut byte) {
+            // A terminal that has hung up reads as empty too.
+            Ok(0) => tcgetattr(stdin()).map(|_| None),
+            Ok(_) => Ok(Some(byte[0])),
+            Err(Errno::INTR) => Ok(None),
+            // Another program has left it non-blocking.
+            Err(Errno::AGAIN) => {
+                std::thread::sleep(std::time::Duration::from_millis(50));
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Drop for Keys {
+    fn drop(&mut self) {
+        let _ = tcsetattr(stdin(), OptionalActions::Now, &self.before);
+    }
+}

@@ -1,0 +1,109 @@
+//! Putting a flow's question to the person at the terminal.
+
+mod face;
+mod keys;
+
+use std::io::{IsTerminal, Write, stderr, stdin};
+
+use console::Term;
+use lockgate_runtime::{Card, CardAnswer, CardForm};
+
+use self::keys::{Key, Keys};
+use super::frame;
+use crate::out::one_line;
+
+const PROMPT: &str = "> ";
+
+pub fn is_somebody_there() -> bool {
+    stdin().is_terminal() && stderr().is_terminal()
+}
+
+/// As `Observer::ask`. Nothing else may write to stderr meanwhile.
+pub fn ask(card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+    if !is_somebody_there() || is_over() {
+        return None;
+    }
+    let keys = Keys::open()?;
+    let lines = face::lines(card, width(), frame::has_colour(&Term::stderr()));
+    write(&(lines.join("\n") + "\n"));
+    let mut line = InputLine::default();
+    let answer = read_answer(&card.form, &keys, &mut line, is_over);
+    match answer {
+        None => line.show("– no longer asked"),
+        Some(CardAnswer::Declined) => line.show("– declined"),
+        Some(_) => {}
+    }
+    write("\n\n");
+    answer
+}
+
+fn read_answer(
+    form: &CardForm,
+    keys: &Keys,
+    line: &mut InputLine,
+    is_over: &dyn Fn() -> bool,
+) -> Option<CardAnswer> {
+    let mut typed = Vec::new();
+    while !is_over() {
+        let text = String::from_utf8_lossy(&typed).into_owned();
+        let room = width().saturating_sub(PROMPT.len());
+        line.show(&format!("{PROMPT}{}", face::tail(&one_line(&text), room)));
+        match keys.next().ok()? {
+            Key::Byte(byte) => typed.push(byte),
+            // All the bytes of one character.
+            Key::Backspace => while typed.pop().is_some_and(|byte| byte & 0xc0 == 0x80) {},
+            Key::Clear => typed.clear(),
+            Key::Escape => return Some(CardAnswer::Declined),
+            Key::Enter => match answer_in(text.trim(), form) {
+                Some(answer) => return Some(answer),
+                None => typed.clear(),
+            },
+            Key::Nothing => {}
+        }
+    }
+    None
+}
+
+/// `None` if the card does not take `text`.
+fn answer_in(text: &str, form: &CardForm) -> Option<CardAnswer> {
+    match form {
+        CardForm::Text => Some(CardAnswer::Typed(text.into())),
+        CardForm::Confirm => match text.to_lowercase().as_str() {
+            "y" | "yes" => Some(CardAnswer::Confirmed(true)),
+            "n" | "no" => Some(CardAnswer::Confirmed(false)),
+            _ => None,
+        },
+        CardForm::Options { options, takes_text, enough } => {
+            match text.parse::<usize>().ok().and_then(|number| number.checked_sub(1)) {
+                Some(at) if at < options.len() => Some(CardAnswer::Picked(at)),
+                Some(at) if at == options.len() && enough.is_some() => Some(CardAnswer::Declined),
+                _ => (*takes_text && !text.is_empty()).then(|| CardAnswer::Typed(text.into())),
+            }
+        }
+    }
+}
+
+/// The line that the cursor is on. It is drawn without escape sequences, for any terminal.
+#[derive(Default)]
+struct InputLine {
+    shown: String,
+}
+
+impl InputLine {
+    fn show(&mut self, text: &str) {
+        match text.strip_prefix(&self.shown) {
+            Some(more) => write(more),
+            None => write(&format!("\r{}\r{text}", " ".repeat(frame::columns(&self.shown)))),
+        }
+        self.shown = text.into();
+    }
+}
+
+/// Some terminals wrap as soon as the last column is written.
+fn width() -> usize {
+    usize::from(Term::stderr().size().1).saturating_sub(1)
+}
+
+fn write(text: &str) {
+    let _ = stderr().write_all(text.as_bytes());
+}

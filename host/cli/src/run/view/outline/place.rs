@@ -1,0 +1,66 @@
+//! Where in a run a node of the plan is met. One node can be met in many places.
+
+use std::rc::Rc;
+
+use lockgate_record::Attempt;
+use lockgate_runtime::plan::{Plan, PlanNode, Shape};
+
+/// A visit's path names a folder of the run, so no real one is longer.
+const MAX_PATH_BYTES: usize = 4096;
+
+#[derive(Clone)]
+pub enum Place {
+    /// Keys are whole names, and only the repeat of a loop tells their visits apart.
+    Repeat(Option<u32>),
+    /// Keys are segments, and this is what comes before them in a path.
+    Under(Rc<str>),
+    /// Deeper than any visit can be.
+    Beyond,
+}
+
+impl Place {
+    pub fn top(plan: &Plan) -> Self {
+        if plan.has_paths { Self::Under("".into()) } else { Self::Repeat(None) }
+    }
+
+    /// What the record would call the visit of `node` here.
+    pub fn attempt(&self, node: &PlanNode) -> Option<Attempt> {
+        let key = node.key.as_ref()?;
+        let (stage, repeat) = match self {
+            Self::Repeat(repeat) => (key.clone(), *repeat),
+            Self::Under(start) => (format!("{start}{key}"), None),
+            Self::Beyond => return None,
+        };
+        Some(Attempt { stage, repeat, retry: 1 })
+    }
+
+    pub fn inside(&self, node: &PlanNode) -> Self {
+        self.below(node, "")
+    }
+
+    /// Inside one repeat of the loop `node`, or one item of the map.
+    pub fn round(&self, node: &PlanNode, number: u32) -> Self {
+        match self {
+            Self::Repeat(_) => Self::Repeat(Some(number)),
+            _ => self.below(node, &numbered(node, number)),
+        }
+    }
+
+    fn below(&self, node: &PlanNode, number: &str) -> Self {
+        match (self, &node.key) {
+            (Self::Under(start), Some(key)) if start.len() + key.len() > MAX_PATH_BYTES => {
+                Self::Beyond
+            }
+            (Self::Under(start), Some(key)) => Self::Under(format!("{start}{key}{number}/").into()),
+            _ => self.clone(),
+        }
+    }
+}
+
+/// `[2]` for a map's item, and `#2` for a loop's repeat.
+pub fn numbered(node: &PlanNode, number: u32) -> String {
+    match node.shape {
+        Shape::Map { .. } => format!("[{number}]"),
+        _ => format!("#{number}"),
+    }
+}
