@@ -14,6 +14,7 @@ mod containers;
 mod endings;
 mod examples;
 mod fanout;
+mod flow_views;
 mod gate_try;
 mod gemini;
 mod grants;

@@ -105,6 +105,11 @@ pub fn outcome(visit: &VisitSummary) -> Option<String> {
     }
 }
 
+/// Only the first copy that cannot land has a reason. Those after it are not tried.
+pub fn not_landed(refused: Option<&str>) -> String {
+    refused.map_or("not landed".into(), |why| format!("not landed: {}", quote(why)))
+}
+
 /// The files among `changes`, or if there are none the folders, as lines under a heading.
 pub fn changed(changes: &[&ViewChange], place: &str) -> Vec<String> {
     let has_files = changes.iter().any(|change| change.is_of_file());

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use lockgate_record::{Attempt, Cause, ChildRun, Ending, Entry, Event, Run, Summary, Time};
 
+use crate::run::words;
+
 /// The longest chain of subflow calls.
 const MAX_GENERATIONS: u32 = 10;
 
@@ -40,6 +42,8 @@ pub struct Visit {
     pub failed_item: Option<String>,
     /// Why it ran again, though the run that this one resumes had finished it.
     pub not_carried: Option<String>,
+    /// What to say of a copy whose changes were left out of the view.
+    pub not_landed: Option<String>,
     /// Only in a run that was read back. A carried stage's are from the run that did the work.
     pub entries: Vec<Entry>,
 }
@@ -123,6 +127,7 @@ impl Trace {
                 items: Vec::new(),
                 failed_item: None,
                 not_carried: None,
+                not_landed: None,
                 entries: Vec::new(),
             });
         }
@@ -143,6 +148,9 @@ impl Visit {
             Event::UnsafeExec { command, .. } => self.activity = command.join(" "),
             Event::ChildStart { .. } => self.activity = "calling subflows".into(),
             Event::NotCarried { reason } => self.not_carried = Some(reason.clone()),
+            Event::CopyLanded { landed: false, refused } => {
+                self.not_landed = Some(words::not_landed(refused.as_deref()));
+            }
             Event::LoopDone { ended_by, reason, .. } => {
                 self.is_closed = true;
                 // At the limit, a reason is that of an agent who wanted to go on.

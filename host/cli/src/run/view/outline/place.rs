@@ -34,6 +34,12 @@ impl Place {
         Some(Attempt { stage, repeat, retry: 1 })
     }
 
+    /// What the record would call the iteration or the item that this is the inside of.
+    pub fn own_attempt(&self) -> Option<Attempt> {
+        let Self::Under(start) = self else { return None };
+        Some(Attempt { stage: start.strip_suffix('/')?.into(), repeat: None, retry: 1 })
+    }
+
     pub fn inside(&self, node: &PlanNode) -> Self {
         self.below(node, "")
     }

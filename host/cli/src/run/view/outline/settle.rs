@@ -152,8 +152,11 @@ fn note(row: &Row, parts: &[State]) -> String {
             let count = if attempts > 1 { counted(attempts, "attempt") } else { tally(row, parts) };
             // A case that has nodes has a row of its own.
             let visit = row.flow_visit.filter(|_| row.kind != Kind::Choice || parts.is_empty());
-            let notes =
-                [Some(count).filter(|count| !count.is_empty()), visit.and_then(words::outcome)];
+            let notes = [
+                Some(count).filter(|count| !count.is_empty()),
+                visit.and_then(words::outcome),
+                row.visit.and_then(|visit| visit.not_landed.clone()),
+            ];
             notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
         }
     }

@@ -93,7 +93,8 @@ impl<'a> Unroller<'a> {
                 let name = if self.plan.has_paths { node.name.clone() + &number } else { number };
                 let is_item = matches!(node.shape, Shape::Map { .. });
                 let kind = if is_item { Kind::Branch } else { Kind::Sequence };
-                (row(name, kind, trace, None), self.contents(id, &place))
+                let visit = place.own_attempt().and_then(|at| trace.visit(&at));
+                (row(name, kind, trace, visit), self.contents(id, &place))
             }
             Step::Leaf { name, kind } => (row(name, kind, trace, None), Vec::new()),
             Step::Stray(visit) if self.placed.contains(&std::ptr::from_ref(visit)) => return None,
