@@ -17,6 +17,7 @@ mod fanout;
 mod flow_bounds;
 mod flow_build;
 mod flow_runs;
+mod flow_views;
 mod gate_try;
 mod gemini;
 mod grants;
