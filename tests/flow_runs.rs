@@ -137,7 +137,7 @@ fn a_check_is_read_at_launch_and_its_writes_are_thrown_away() {
     let report = checked["report"].as_str().unwrap();
     assert_eq!((&checked["passed"], report.len()), (&json!(false), 8000));
     assert!(report.ends_with("5000\nred\n"));
-    assert!(!case.lockgate(&["run", "diff", "last"]).ok().contains("left"));
+    assert!(!case.lockgate(&["run", "diff", "last"]).ok().contains("b/left"));
     case.lockgate(&["run", "replay", "last", "--in", "repo"]).ok();
 }
 

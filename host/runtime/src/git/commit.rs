@@ -4,8 +4,8 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::ensure;
-use git2::{Commit, IndexEntry, IndexTime, Oid};
+use anyhow::{bail, ensure};
+use git2::{AttrCheckFlags, Commit, IndexEntry, IndexTime, Oid};
 use lockgate_sandbox::fs::{Difference, Tree, Version};
 
 use super::branch::author;
@@ -78,6 +78,12 @@ impl Repository {
             if old_mode.is_none() && is_ignored(git, &path)? {
                 continue;
             }
+            if let Some(filter) = filter_of(git, &path)? {
+                bail!(
+                    "{shown} would be stored without its git filter `{filter}`, which is not run. \
+                     Take the changes with `run apply`, and commit them yourself"
+                );
+            }
             // Git's mode is the true one, where the disk keeps none.
             let on_disk = if mode & 0o100 == 0 { FILE } else { EXECUTABLE };
             let mode = old_mode.filter(|mode| *mode != LINK).unwrap_or(on_disk);
@@ -91,6 +97,17 @@ impl Repository {
         }
         Ok(files.write_tree_to(git)?)
     }
+}
+
+/// Such as git-crypt's, without which a secret would be committed in the clear.
+fn filter_of(git: &git2::Repository, path: &Path) -> Result<Option<String>, git2::Error> {
+    let (name, config) = (git.get_attr(path, "filter", AttrCheckFlags::default())?, git.config()?);
+    let is_set_up = |name: &&str| {
+        ["clean", "process"]
+            .iter()
+            .any(|key| config.get_entry(&format!("filter.{name}.{key}")).is_ok())
+    };
+    Ok(name.filter(is_set_up).map(Into::into))
 }
 
 fn entry(path: &Path, id: Oid, mode: u32) -> IndexEntry {

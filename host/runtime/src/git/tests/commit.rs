@@ -6,7 +6,7 @@ use super::{Project, put};
 fn only_the_runs_changes_are_committed_and_no_program_runs() {
     let project = Project::new(&[("tool", "1\n"), ("gone", "2\n"), ("mine", "3\n")]);
     project.make_executable("tool");
-    project.write(".gitattributes", "* filter=mark\n");
+    project.write(".gitattributes", "*.key filter=mark\n");
     project.write(".gitignore", "*.log\n");
     project.commit_all();
     project.write("mine", "the user's\n");
@@ -26,6 +26,10 @@ fn only_the_runs_changes_are_committed_and_no_program_runs() {
     put(&view, "new.log", "5\n");
     view.discard("gone").unwrap();
     assert!(repository.diff(&view).unwrap().contains("+one\n"));
+    put(&view, "secret.key", "6\n");
+    let refusal = repository.commit(&view, None, "Fix it!", "m").err().unwrap().to_string();
+    assert!(refusal.starts_with("secret.key would be stored without its git filter `mark`"));
+    view.discard("secret.key").unwrap();
     let (branch, committed) = repository.commit(&view, None, "Fix it!", "Fix\0 it").unwrap();
 
     assert!(committed && !mark.exists());
