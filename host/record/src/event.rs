@@ -88,7 +88,7 @@ impl Attempt {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
-    RunStart(RunStart),
+    RunStart(Box<RunStart>),
     StageStart(StageStart),
     /// The files that hold what the agent was first told.
     Prompt {

@@ -84,7 +84,7 @@ impl Summary {
     pub fn add(&mut self, entry: &Entry) {
         match &entry.event {
             Event::RunStart(start) => {
-                self.start = Some(start.clone());
+                self.start = Some(RunStart::clone(start));
                 self.started_at = Some(entry.ts);
             }
             Event::RunEnd { ending, output, stopped } => {

@@ -118,7 +118,7 @@ impl RunLog {
             .writer
             .keep(&format!("request.{}", request.extension), request.bytes.as_slice())?;
         let recorded = RequestFile { file: kept.clone(), via: request.via.into() };
-        self.record(None, Event::RunStart(start(recorded)))?;
+        self.record(None, Event::RunStart(start(recorded).into()))?;
         Ok(Artifact { name: "request".into(), kept, file: File::from_bytes(request.bytes.into()) })
     }
 
