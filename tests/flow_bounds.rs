@@ -122,3 +122,15 @@ fn no_run_takes_more_turns_than_its_flows_bound() {
     }
     assert!(reached > 2, "the bound is never reached, so it may be far too high");
 }
+
+#[test]
+fn loops_that_spend_no_budget_are_stopped() {
+    let case = Case::empty();
+    let idle =
+        "{ id: c, choice: [{ when: 'false', do: [{ id: q, ask: Q, default: x }] }], default: [] }";
+    let inner = format!("{{ id: b, loop: 'false', max: 9999, on-fail: continue, do: [{idle}] }}");
+    case.flow_file("f", &format!("- {{ id: a, loop: 'false', max: 9999, do: [{inner}] }}"), &[]);
+    let ran = dry_run(&case, json!({}));
+    assert_eq!(ran.code, 2);
+    assert_has(ran.stderr, "the limit of 50000 visits");
+}

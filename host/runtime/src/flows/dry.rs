@@ -18,7 +18,7 @@ use super::{Error, Visit, Work, Worked, World, attempt_at, is_retried};
 use crate::failure::{Failure, Outcome};
 use crate::prepare::StartError;
 
-const MAX_JOURNAL_ENTRIES: usize = 200_000;
+const MAX_JOURNAL_BYTES: usize = 32 << 20;
 
 #[serde_with::skip_serializing_none]
 #[derive(Default, Serialize)]
@@ -34,6 +34,8 @@ pub struct DryRun {
     pub turns: u64,
     /// The walker's events, each with its visit's `path`.
     pub journal: Vec<Value>,
+    #[serde(skip)]
+    journal_bytes: usize,
 }
 
 struct Script(Mutex<(Answers, DryRun)>);
@@ -45,7 +47,7 @@ pub async fn dry_run(
 ) -> Result<DryRun, StartError> {
     let (input, script) =
         (input_of(checked, input)?, Script(Mutex::new((answers, DryRun::default()))));
-    let walked = Walker { checked, world: &script }.root(Site::default(), input).await;
+    let walked = Walker::new(checked, &script).root(Site::default(), input).await;
     let (_, mut run) = script.0.into_inner();
     match walked {
         Ok(Ok(output)) => (run.ok, run.output) = (true, output),
@@ -81,13 +83,13 @@ fn scripted(kind: ErrorKind) -> Error {
 
 impl World for Script {
     fn record(&self, path: &str, event: Event) -> Outcome<()> {
-        let journal = &mut self.0.lock().1.journal;
-        if journal.len() == MAX_JOURNAL_ENTRIES {
-            return Err(Failure::fault(format!(
-                "The dry run passes its limit of {MAX_JOURNAL_ENTRIES} events."
-            )));
+        let (run, mut entry) = (&mut self.0.lock().1, json!(event));
+        entry["path"] = path.into();
+        run.journal_bytes += entry.to_string().len();
+        if run.journal_bytes > MAX_JOURNAL_BYTES {
+            return Err(Failure::fault("The dry run's journal passed the limit of 32 MiB."));
         }
-        journal.push_mut(json!(event))["path"] = path.into();
+        run.journal.push(entry);
         Ok(())
     }
 

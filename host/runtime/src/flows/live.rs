@@ -44,7 +44,7 @@ pub(crate) async fn run(
     site.view = Some(shared.view.clone());
     job.earlier.iter().for_each(|earlier| log.writer.continue_order(earlier.past.last_order()));
     let live = Live { job: job.clone(), shared, log, cards: Arc::default(), branch: branch.into() };
-    match (Walker { checked: &job.checked, world: &live }).root(site, job.input.clone()).await? {
+    match Walker::new(&job.checked, &live).root(site, job.input.clone()).await? {
         Ok(output) => keep(&live.log, "output", &output.unwrap_or("".into())),
         Err(failed) => {
             Err(Failure { at: Some(attempt_at(&failed.path)), ..failed.origin.failure() })

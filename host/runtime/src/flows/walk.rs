@@ -1,5 +1,7 @@
 //! Walking a flow's nodes: sequences, choices, loops and calls, and how a failure travels up.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use futures::future::BoxFuture;
 use lockgate_flowfile::{Address, Case, Checked, Condition, ErrorKind, Found, Kind, Loop, Node};
 use lockgate_record::{Event, VisitEnd, VisitStart};
@@ -7,11 +9,15 @@ use serde_json::{Map, Value, json};
 
 use super::site::{Scope, Site};
 use super::{Error, Worked, World, as_text};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
+
+/// Blocks spend no budget but the disk's, which loops in loops would fill.
+const MAX_VISITS: u32 = 50_000;
 
 pub(super) struct Walker<'a> {
     pub checked: &'a Checked,
     pub world: &'a dyn World,
+    visits: AtomicU32,
 }
 
 /// A node's failure, and the one that it started from.
@@ -57,6 +63,10 @@ pub(super) fn last_output(ended: &Map<String, Value>) -> Option<Value> {
 }
 
 impl<'a> Walker<'a> {
+    pub fn new(checked: &'a Checked, world: &'a dyn World) -> Self {
+        Self { checked, world, visits: AtomicU32::default() }
+    }
+
     /// Runs the flow on `input`, from `site`.
     pub async fn root(&self, site: Site<'a>, input: Value) -> Visited {
         let flow = &self.checked.flow;
@@ -92,6 +102,11 @@ impl<'a> Walker<'a> {
             (format!("{}{}", site.path, node.id), format!("{}{}", site.address, node.id));
         if site.cut.is_cancelled() && !site.is_settled {
             return Ok(Err(Failed::at(&path, Error::cancelled())));
+        }
+        if self.visits.fetch_add(1, Ordering::Relaxed) >= MAX_VISITS {
+            return Err(Failure::fault(format!(
+                "The run passed the limit of {MAX_VISITS} visits."
+            )));
         }
         let start = VisitStart { node: address.clone(), kind: node.kind_name().into() };
         self.world.record(&path, Event::VisitStart(start))?;
