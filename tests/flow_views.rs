@@ -292,6 +292,18 @@ mod cards {
     }
 
     #[test]
+    fn a_card_that_another_branch_cuts_is_down_before_the_run_ends() {
+        let case = asking(
+            "{ id: both, fail-fast: true, parallel: { \
+             one: [{ id: note, ask: Why? }], two: [{ id: slow, check: slow.sh, timeout: 1s }] } }",
+        );
+        case.file("repo/slow.sh", "sleep 600");
+        let (screen, code) = typing(&case, "", &[""]);
+        assert_eq!(code, "1", "{screen}");
+        assert_has(&screen, "✗ note  cancelled");
+    }
+
+    #[test]
     fn a_card_comes_down_when_its_time_is_up() {
         let case = asking("{ id: note, ask: Why?, timeout: 1s, default: unsaid }");
         let (screen, code) = typing(&case, "", &["half"]);

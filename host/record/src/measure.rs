@@ -120,7 +120,7 @@ impl Visits {
                 self.ended.push(path.into());
             }
             Event::MapItems { items } => visit.items = items.len(),
-            Event::Check { exit, .. } if visit.kind == "check" => visit.is_red = *exit != Some(0),
+            Event::Check { check, exit, .. } if check == "check" => visit.is_red = *exit != Some(0),
             Event::Turn(_) => self.outwards(path, |visit| visit.usage.add(Usage::of(&entry.event))),
             Event::StageStart(_) => self.outwards(path, |visit| visit.has_worked = true),
             Event::StageCarried { .. } => self.outwards(path, |visit| visit.has_carried = true),

@@ -105,10 +105,7 @@ impl Observer for Live {
     }
 
     fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
-        self.screen.lock().step_aside();
-        let answer = card::ask(card, is_over);
-        self.screen.lock().come_back();
-        answer
+        card::ask(card, is_over, |is_aside| self.screen.lock().set_aside(is_aside))
     }
 
     fn streamed(&self, _: &Attempt, text: &str) {
@@ -128,14 +125,11 @@ struct Screen {
 }
 
 impl Screen {
-    fn step_aside(&mut self) {
-        self.replace("", Vec::new());
-        self.held = Some(String::new());
-    }
-
-    fn come_back(&mut self) {
+    /// Either way it leaves no frame, until the next is drawn.
+    fn set_aside(&mut self, is_aside: bool) {
         let held = self.held.take().unwrap_or_default();
         self.replace(&held, Vec::new());
+        self.held = is_aside.then(String::new);
     }
 
     /// Writes `above` and then `frame` over the old frame, in one write so that nothing flickers.

@@ -14,6 +14,11 @@ use crate::run::words::{self, quote};
 
 /// Does the work of a run, and shows it as it goes.
 pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>) -> T) -> T {
+    let work = |observer: Arc<dyn Observer>| {
+        let outcome = work(observer);
+        card::wait_until_down();
+        outcome
+    };
     if out.json || quiet {
         return work(Arc::new(Quiet));
     }
@@ -69,10 +74,11 @@ impl Observer for Plain {
     }
 
     fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
-        *self.held.lock() = Some(Vec::new());
-        let answer = card::ask(card, is_over);
-        self.held.lock().take().into_iter().flatten().for_each(say);
-        answer
+        card::ask(card, is_over, |is_aside| {
+            let mut held = self.held.lock();
+            held.take().into_iter().flatten().for_each(say);
+            *held = is_aside.then(Vec::new);
+        })
     }
 }
 
@@ -89,7 +95,7 @@ impl Observer for Quiet {
     }
 
     fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
-        card::ask(card, is_over)
+        card::ask(card, is_over, |_| {})
     }
 }
 

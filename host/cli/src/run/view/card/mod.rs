@@ -7,6 +7,7 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 
 use console::Term;
 use lockgate_runtime::{Card, CardAnswer, CardForm};
+use parking_lot::Mutex;
 
 use self::keys::{Key, Keys};
 use super::frame;
@@ -14,15 +15,35 @@ use crate::out::one_line;
 
 const PROMPT: &str = "> ";
 
+/// Held while a card is up.
+static TERMINAL: Mutex<()> = Mutex::new(());
+
 pub fn is_somebody_there() -> bool {
     stdin().is_terminal() && stderr().is_terminal()
 }
 
-/// As `Observer::ask`. Nothing else may write to stderr meanwhile.
-pub fn ask(card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+/// A run does not wait for a card that it has cut, and the process must not end with one up.
+pub fn wait_until_down() {
+    drop(TERMINAL.lock());
+}
+
+/// As `Observer::ask`. `set_aside` is told when the caller must keep off stderr, and when that ends.
+pub fn ask(
+    card: &Card,
+    is_over: &dyn Fn() -> bool,
+    set_aside: impl Fn(bool),
+) -> Option<CardAnswer> {
+    let _terminal = TERMINAL.lock();
     if !is_somebody_there() || is_over() {
         return None;
     }
+    set_aside(true);
+    let answer = show(card, is_over);
+    set_aside(false);
+    answer
+}
+
+fn show(card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
     let keys = Keys::open()?;
     let lines = face::lines(card, width(), frame::has_colour(&Term::stderr()));
     write(&(lines.join("\n") + "\n"));
