@@ -118,10 +118,12 @@ impl<'a> Outline<'a> {
         let unconverged = visits()
             .filter(|visit| words::is_unconverged(visit))
             .map(|visit| format!("{} not converged", visit.path));
+        let lost = self.root().trace.visits.iter().filter(|one| one.not_landed.is_some()).count();
         let counts = [
             Some(all),
             (carried > 0).then(|| format!("{carried} carried")),
             (failed > 0).then(|| format!("{failed} failed")),
+            (lost > 0).then(|| format!("{lost} not landed")),
             (send_backs > 0).then(|| counted(send_backs, "send-back")),
         ];
         counts.into_iter().flatten().chain(unconverged).collect::<Vec<_>>().join(", ")

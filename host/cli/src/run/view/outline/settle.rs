@@ -50,7 +50,8 @@ fn parts(rows: &[Row], at: usize) -> Vec<State> {
     };
     let state = |child: &Row| {
         let ends_branch = rows[at].kind == Kind::Branch && child.inside.end == rows[at].inside.end;
-        let is_absorbed = child.node.is_some_and(|node| node.continues) && !ends_branch;
+        let has_ended = child.flow_visit.is_some_and(|visit| visit.end.is_some());
+        let is_absorbed = has_ended && child.node.is_some_and(|node| node.continues) && !ends_branch;
         if child.state == Failed && is_absorbed { Done } else { child.state }
     };
     children(rows, at).iter().map(|&child| &rows[child]).filter(counts).map(state).collect()
@@ -78,6 +79,8 @@ fn state(row: &Row, parts: &[State]) -> State {
     if let Some(visit) = row.flow_visit {
         return match visit.end {
             _ if failure(row).is_some() => Failed,
+            // A signal or a budget ends a run without ending the visits that are open.
+            None if row.trace.summary.ending.is_some() && parts.contains(&Failed) => Failed,
             None => Running,
             Some(_) if visit.is_carried() => Carried,
             Some(_) => Done,
