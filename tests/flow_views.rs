@@ -219,8 +219,9 @@ fn failures_show_where_they_were_absorbed_and_each_life_has_what_it_paid_for() {
 
 #[test]
 fn a_copy_that_does_not_land_is_named_and_counted() {
-    let case =
-        project("nodes: [{ id: each, map: [a, b], copies: true, do: [{ id: code, agent: coder }] }]");
+    let case = project(
+        "nodes: [{ id: each, map: [a, b], copies: true, do: [{ id: code, agent: coder }] }]",
+    );
     case.file("repo/word", "old\n").commit_repo();
     let writing = |word: &str| json!([bash(&format!("echo {word} > word")), "done"]);
     let ran = run(&case, json!({ "each[1]/code": writing("one"), "each[2]/code": writing("two") }));
@@ -300,7 +301,8 @@ mod cards {
         assert_has(&screen, "✗ note  stopped");
         assert_ne!(code, "0");
 
-        let case = asking("{ id: each, map: [a], do: [{ id: note, ask: Why?, on-fail: continue }] }");
+        let case =
+            asking("{ id: each, map: [a], do: [{ id: note, ask: Why?, on-fail: continue }] }");
         let (screen, code) = typing(&case, "", &["\x03"]);
         assert_eq!(code, "130", "{screen}");
         assert_has(frame(&case), "  ✗ each  1 item, 1 failed\n    ✗ each[1]\n      ✗ note  signal");

@@ -51,7 +51,8 @@ fn parts(rows: &[Row], at: usize) -> Vec<State> {
     let state = |child: &Row| {
         let ends_branch = rows[at].kind == Kind::Branch && child.inside.end == rows[at].inside.end;
         let has_ended = child.flow_visit.is_some_and(|visit| visit.end.is_some());
-        let is_absorbed = has_ended && child.node.is_some_and(|node| node.continues) && !ends_branch;
+        let is_absorbed =
+            has_ended && child.node.is_some_and(|node| node.continues) && !ends_branch;
         if child.state == Failed && is_absorbed { Done } else { child.state }
     };
     children(rows, at).iter().map(|&child| &rows[child]).filter(counts).map(state).collect()
