@@ -38,7 +38,8 @@ impl Keys {
         // Ctrl-C stays a signal, which stops the run. These two would leave the terminal as it is now.
         modes.special_codes[SpecialCodeIndex::VQUIT] = NO_KEY;
         modes.special_codes[SpecialCodeIndex::VSUSP] = NO_KEY;
-        tcsetattr(stdin(), OptionalActions::Now, &modes).ok()?;
+        // What was typed before the question was shown is no answer to it.
+        tcsetattr(stdin(), OptionalActions::Flush, &modes).ok()?;
         Some(Self { before })
     }
 
@@ -65,7 +66,7 @@ impl Keys {
         Ok(Key::Nothing)
     }
 
-    /// Unbuffered, so that what is typed for the next card stays with the terminal.
+    /// Unbuffered, so that nothing typed for this card is kept for the next.
     fn byte(&self) -> Result<Option<u8>, Errno> {
         let mut byte = [0];
         match read(stdin(), &mut byte) {
