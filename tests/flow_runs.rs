@@ -4,19 +4,19 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const FLOW: &str = "flows/f.md";
+pub const FLOW: &str = "flows/f.md";
 
-fn case(nodes: &str, agents: &[&str]) -> Case {
+pub fn case(nodes: &str, agents: &[&str]) -> Case {
     let case = Case::empty();
     case.flow_file("f", nodes, agents).file("repo/a.txt", "1\n2\n3\n4\n5\n6\n7\n8\n");
     case
 }
 
-fn submits(value: Value) -> Value {
+pub fn submits(value: Value) -> Value {
     json!([call("submit", value)])
 }
 
-fn output(ran: &Ran) -> Value {
+pub fn output(ran: &Ran) -> Value {
     serde_json::from_str(ran.ok()).unwrap()
 }
 
@@ -131,7 +131,7 @@ fn memory_keeps_one_conversation_for_its_scope() {
 #[test]
 fn a_check_is_read_at_launch_and_its_writes_are_thrown_away() {
     let case = case("- { id: a, agent: coder }\n- { id: t, check: t.sh }", &["a"]);
-    case.file("repo/t.sh", "echo $0 > left; seq 5000; echo red >&2; test -f never");
+    case.file("repo/t.sh", "\u{FEFF}#!/bin/sh\necho $0 > left; seq 5000; echo red >&2; exit 127");
     let ran = case.run_flow(FLOW, json!([bash("echo true > t.sh"), "done"]), &["--in", "repo"]);
     let Value::Object(checked) = output(&ran) else { panic!() };
     let report = checked["report"].as_str().unwrap();
@@ -142,13 +142,21 @@ fn a_check_is_read_at_launch_and_its_writes_are_thrown_away() {
 }
 
 #[test]
-fn a_check_that_cannot_run_fails_its_node() {
+fn a_check_fails_its_node_only_for_what_no_agent_can_mend() {
     let case = case("- { id: t, check: t.sh, timeout: 1s }", &[]);
-    for (script, kind) in
-        [("cargo test || exit 1", "unavailable"), ("while :; do :; done", "timeout")]
-    {
+    for (script, kind) in [
+        ("cargo test || exit 1", "unavailable"),
+        ("while :; do :; done", "timeout"),
+        ("bash gone.sh", "ok"),
+        ("./gone.sh", "ok"),
+        ("echo 'if (' > a.sh; bash a.sh", "ok"),
+    ] {
         case.file("repo/t.sh", script);
-        assert_eq!(case.run_flow(FLOW, json!([]), &["--in", "repo"]).ending_of("t"), kind);
+        assert_eq!(
+            case.run_flow(FLOW, json!([]), &["--in", "repo"]).ending_of("t"),
+            kind,
+            "{script}"
+        );
     }
 }
 
@@ -171,77 +179,6 @@ fn copies_land_in_order_and_a_conflict_stops_the_landing() {
     assert_has(items[2]["refused"].as_str().unwrap(), "a.txt");
     assert_eq!(case.read("repo/a.txt"), "one\n2\n3\n4\n5\n6\n7\neight\n");
     assert_eq!(case.git_says(&["status", "--short"]), " M a.txt");
-}
-
-#[test]
-fn fail_fast_cuts_the_other_branches_and_a_resume_runs_them() {
-    let case = case(
-        "- { id: m, map: [a, b, c], fail-fast: true, do: [{ id: w, agent: scout, output: { n: number } }] }",
-        &["w"],
-    );
-    let one = submits(json!({ "n": 1 }));
-    let ran = case.run_flow(FLOW, json!({ "w": one, "m[2]/w": ["prose"] }), &[]);
-    assert_eq!((ran.code, ran.paid()), (1, vec!["m[1]/w".into(), "m[2]/w".into()]));
-    assert_eq!(ran.ending_of("m"), "child");
-    case.lockgate(&["run", "replay", "last"]).ok();
-
-    case.file("replies.json", json!({ "w": one }).to_string());
-    let resumed = case.lockgate(&["run", "resume", "last", "--script", "replies.json"]);
-    assert_eq!(output(&resumed)[2], json!({ "ok": true, "output": { "n": 1 }, "item": "c" }));
-    assert_eq!(resumed.paid(), ["m[2]/w", "m[3]/w"]);
-    case.lockgate(&["run", "replay", "last"]).ok();
-}
-
-#[test]
-fn a_failure_that_the_flow_decided_is_not_resumed() {
-    let list = "- { id: a, agent: scout, output: { all: [string], maybe?: boolean } }\n";
-    let body = "do: [{ id: b, agent: scout }]";
-    for (node, kind) in [
-        (format!("- {{ id: x, map-from: a.output.all, max: 1, {body} }}"), "too-many"),
-        (format!("- {{ id: x, loop: 'size(a.output.all) == 0', max: 2, {body} }}"), "unconverged"),
-        (format!("- {{ id: x, loop: a.output.maybe, max: 2, {body} }}"), "condition"),
-    ] {
-        let case = case(&format!("{list}{node}"), &["a", "b"]);
-        let ran = case.run_flow(
-            FLOW,
-            json!({ "a": submits(json!({ "all": ["1", "2"] })), "b": ["b"] }),
-            &[],
-        );
-        assert_eq!((ran.code, &*ran.ending_of("x")), (1, kind));
-        let resumed = case.lockgate(&["run", "resume", "last", "--script", "replies.json"]);
-        assert_eq!((resumed.code, &resumed.folder), (2, &ran.folder));
-        assert_has(&resumed.stderr, kind);
-    }
-}
-
-#[test]
-fn a_resume_runs_its_own_copy_and_keeps_to_the_branch() {
-    let case = case(
-        "- { id: a, agent: coder }\n- { id: c, commit: a }\n- { id: b, agent: coder }\n- { id: d, commit: b }",
-        &["a", "b"],
-    );
-    let flags = ["--in", "repo", "--allow-commit"];
-    let ran =
-        case.commit_repo().run_flow(FLOW, json!({ "a": [bash("touch one"), "Add one"] }), &flags);
-    assert_eq!(
-        (ran.code, case.git_says(&["log", "--format=%s", "lockgate/go"])),
-        (2, "Add one\nStart".into())
-    );
-
-    case.file(FLOW, "broken");
-    case.file("replies.json", json!({ "b": [bash("touch two"), "Add two"] }).to_string());
-    let resume = [&["run", "resume", "last", "--script", "replies.json"], &flags[..]].concat();
-    let tip = case.git_says(&["rev-parse", "lockgate/go"]);
-    case.git_says(&["branch", "-f", "lockgate/go", "main"]);
-    assert_has(case.lockgate(&resume).stderr, "cannot go on with its branch");
-    case.git_says(&["branch", "-f", "lockgate/go", &tip]);
-
-    let resumed = case.lockgate(&resume);
-    assert_eq!(output(&resumed)["branch"], "lockgate/go");
-    assert_has(&resumed.stderr, "f.md has changed since the run started");
-    assert_eq!(case.git_says(&["log", "--format=%s", "lockgate/go"]), "Add two\nAdd one\nStart");
-    case.lockgate(&["run", "replay", "last", "--in", "repo"]).ok();
-    assert_eq!(case.git_says(&["branch", "--format=%(refname:short)"]), "lockgate/go\nmain");
 }
 
 #[test]
@@ -270,4 +207,27 @@ fn with_nobody_there_the_interview_writes_from_the_request() {
         &[],
     );
     assert_eq!((ran.ok(), ran.paid()), ("A spec", vec!["rounds#1/next".into(), "spec".into()]));
+}
+
+#[test]
+fn a_tool_that_does_not_exist_refuses_the_run() {
+    let case = case("- { id: a, agent: typo }", &["a"]);
+    case.document("agents/typo.md", "name: typo\ndescription: d\ntools: read, Write", "Go.");
+    assert_has(
+        case.run_flow(FLOW, json!([]), &[]).refused("not-runnable", "agents/typo.md"),
+        "`Write`",
+    );
+}
+
+#[test]
+fn a_condition_pays_for_the_size_of_what_it_reads() {
+    let ten = "[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]";
+    let when = format!("{ten}.all(a, {ten}.all(b, {ten}.all(c, size(input) > 0)))");
+    let case = case(
+        &format!("- {{ id: c, loop: '{when}', max: 1, do: [{{ id: q, ask: Q, default: x }}] }}"),
+        &[],
+    );
+    case.file("long", "x".repeat(1 << 20));
+    case.lockgate(&["flow", "run", FLOW, "short"]).ok();
+    assert_eq!(case.lockgate(&["flow", "run", FLOW, "@long"]).ending_of("c"), "condition");
 }

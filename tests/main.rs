@@ -14,6 +14,7 @@ mod containers;
 mod endings;
 mod examples;
 mod fanout;
+mod flow_again;
 mod flow_bounds;
 mod flow_build;
 mod flow_runs;

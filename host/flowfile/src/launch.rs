@@ -55,8 +55,7 @@ impl Launch<'_> {
                 if !self.somebody_there && ask.default.is_none() && ask.enough.is_none() =>
             {
                 let key = if matches!(ask.form, Form::From(_)) { "ask-from" } else { "ask" };
-                let message =
-                    "Nobody is there to answer. Run it at a terminal, or add a `default`.";
+                let message = "Nobody is there to answer. Run it with stderr on a terminal, or add a `default`.";
                 lacks.push(("unattended-ask", key, message.into()));
             }
             _ => {}

@@ -30,4 +30,4 @@ pub const OUTPUT_DEPTH: usize = 200;
 
 pub const CONDITION_TOKENS: usize = 500;
 pub const CONDITION_NESTING: usize = 32;
-pub const CONDITION_STEPS: u32 = 1_000_000;
+pub const CONDITION_STEPS: usize = 1_000_000;

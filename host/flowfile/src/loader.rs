@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::fault::{Problem, offer};
 use crate::place::{Place, is_plain_name};
+use crate::skill::Candidate;
 use crate::{Agent, Checked, Fault, Flow, limits, read};
 
 pub struct Loader<'a> {
@@ -17,6 +18,8 @@ pub struct Loader<'a> {
     pub nesting: usize,
     flows: BTreeMap<String, Rc<Outcome>>,
     agents: BTreeMap<String, Result<Arc<Agent>, Vec<Problem>>>,
+    /// The skills in each folder of them, by its place's root and its path.
+    pub shelves: BTreeMap<(Option<PathBuf>, PathBuf), Rc<[Candidate]>>,
     sources: BTreeMap<String, Arc<[u8]>>,
     bytes_read: usize,
 }
@@ -57,6 +60,7 @@ impl<'a> Loader<'a> {
             nesting: 0,
             flows: BTreeMap::new(),
             agents: BTreeMap::new(),
+            shelves: BTreeMap::new(),
             sources: BTreeMap::new(),
             bytes_read: 0,
         }
@@ -118,13 +122,18 @@ impl<'a> Loader<'a> {
 
     /// Adds a file to [`Checked::sources`].
     pub fn keep(&mut self, key: String, bytes: Arc<[u8]>) -> Result<Arc<[u8]>, Problem> {
+        self.count(&bytes)?;
+        self.sources.insert(key, bytes.clone());
+        Ok(bytes)
+    }
+
+    pub fn count(&mut self, bytes: &[u8]) -> Result<(), Problem> {
         self.bytes_read += bytes.len();
         if self.bytes_read > limits::TOTAL_BYTES {
             let most = limits::TOTAL_BYTES >> 20;
             let message = format!("With it, the flow's files and skills pass {most} MiB in all.");
             return Err(Problem::new(limits::CODE, message));
         }
-        self.sources.insert(key, bytes.clone());
-        Ok(bytes)
+        Ok(())
     }
 }

@@ -59,6 +59,12 @@ impl Place {
         self.locate(path).is_ok_and(|path| path.is_dir())
     }
 
+    /// Such a link could lead to a secret file elsewhere in the same project.
+    pub fn has_untrusted_link(&self, path: &Path) -> bool {
+        let plain = self.root.as_ref().filter(|_| self.confined).map(|root| root.join(path));
+        plain.is_some_and(|plain| self.locate(path).is_ok_and(|real| real != plain))
+    }
+
     /// The visible names in a folder, in order.
     pub fn names(&self, folder: &Path) -> Vec<String> {
         let mut names: Vec<String> = match &self.root {

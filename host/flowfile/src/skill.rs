@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use crate::agent::broken;
 use crate::document::Document;
@@ -11,8 +12,8 @@ use crate::place::{Place, is_plain_name};
 use crate::yaml::Yaml;
 use crate::{Agent, Skill, limits};
 
-struct Candidate<'a> {
-    place: &'a Place,
+pub struct Candidate {
+    place: Place,
     folder: PathBuf,
     /// Its `SKILL.md`, as people are shown it.
     file: String,
@@ -22,16 +23,17 @@ struct Candidate<'a> {
     hidden: bool,
 }
 
-impl<'a> Candidate<'a> {
-    fn read(place: &'a Place, shelf: &Path, folder_name: String) -> Option<Self> {
+impl Candidate {
+    fn read(loader: &mut Loader, place: &Place, shelf: &Path, folder_name: String) -> Option<Self> {
         let folder = shelf.join(&folder_name);
         let path = Some(folder.join("SKILL.md")).filter(|path| place.holds(path))?;
         let bytes = place.read(&path, limits::FILE_BYTES, "unknown-skill");
+        let bytes = bytes.and_then(|bytes| loader.count(&bytes).map(|()| bytes));
         let document = bytes.and_then(|bytes| Document::parse(&bytes));
         let parsed = document.as_ref().ok();
         let flag = parsed.and_then(|it| it.front.get("disable-model-invocation"));
         Some(Self {
-            place,
+            place: place.clone(),
             folder,
             file: place.show(&path),
             name: parsed.and_then(|it| it.line("name")).unwrap_or(folder_name),
@@ -58,11 +60,10 @@ impl Loader<'_> {
         let mut shelves = vec![(home, PathBuf::from(format!("agents/{}/skills", agent.name)))];
         let on_disk = self.places.iter().rev().filter(|place| place.root.is_some());
         shelves.extend(on_disk.map(|place| (place, "skills".into())));
-        let candidates = shelves.iter().flat_map(|(place, shelf)| {
-            place.names(shelf).into_iter().filter_map(|name| Candidate::read(place, shelf, name))
-        });
+        let read: Vec<_> = shelves.iter().map(|(place, shelf)| self.shelf(place, shelf)).collect();
         // A skill's name becomes its folder among the sources.
-        let candidates: Vec<_> = candidates.filter(|it| is_plain_name(&it.name)).collect();
+        let candidates: Vec<_> =
+            read.iter().flat_map(|all| all.iter()).filter(|it| is_plain_name(&it.name)).collect();
         let searched: Vec<_> = shelves.iter().map(|(place, shelf)| place.show(shelf)).collect();
         let find = |name: &String| {
             candidates.iter().find(|it| it.name == *name).ok_or_else(|| {
@@ -73,6 +74,16 @@ impl Loader<'_> {
             })
         };
         names.iter().map(|name| self.skill(agent, find(name)?)).collect()
+    }
+
+    fn shelf(&mut self, place: &Place, shelf: &Path) -> Rc<[Candidate]> {
+        let key = (place.root.clone(), shelf.to_owned());
+        if !self.shelves.contains_key(&key) {
+            let names = place.names(shelf).into_iter();
+            let all = names.filter_map(|name| Candidate::read(self, place, shelf, name)).collect();
+            self.shelves.insert(key.clone(), all);
+        }
+        self.shelves[&key].clone()
     }
 
     fn skill(&mut self, agent: &Agent, candidate: &Candidate) -> Result<Skill, Problem> {
@@ -89,7 +100,10 @@ impl Loader<'_> {
         let mut pending = place.names(folder);
         while let Some(inner) = pending.pop() {
             let path = folder.join(&inner);
-            if place.is_folder(&path) {
+            if place.has_untrusted_link(&path) {
+                let why = "It is, or is behind, a link. Outside the home a skill may have none.";
+                return Err(broken(&place.show(&path), Problem::new("broken-agent", why)));
+            } else if place.is_folder(&path) {
                 pending.extend(place.names(&path).iter().map(|name| format!("{inner}/{name}")));
             } else {
                 let key = format!("agents/{}/skills/{name}/{inner}", agent.name);

@@ -94,6 +94,7 @@ fn no_link_is_followed_out_of_a_project() {
         (".pi/flows", "home/flows", "not-a-flow  0"),
         (".pi/agents/reader.md", "home/agents/reader.md", "broken-agent a.agent 6"),
         (".pi/skills/tidy/key", "home/agents/writer.md", "broken-agent a.agent 6"),
+        (".pi/skills/tidy/key", "project/.pi/skills/tidy/SKILL.md", "broken-agent a.agent 6"),
     ];
     for (link, target, expected) in cases {
         let world = World::new();
@@ -105,7 +106,7 @@ fn no_link_is_followed_out_of_a_project() {
         symlink(world.path(target), link).unwrap();
         let faults = world.faults("f");
         assert_eq!(brief(&faults), expected);
-        assert!(faults[0].message.contains("a link leads out"), "{faults:?}");
+        assert!(faults[0].message.contains("a link"), "{faults:?}");
     }
 }
 

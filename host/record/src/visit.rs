@@ -19,6 +19,10 @@ pub struct VisitEnd {
     pub case: Option<String>,
     pub converged: Option<bool>,
     pub agent: Option<String>,
+    /// A verdict's output.
+    pub approved: Option<bool>,
+    /// It was cut before it began.
+    pub skipped: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

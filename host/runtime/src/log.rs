@@ -50,6 +50,8 @@ pub trait Observer: Send + Sync {
 pub struct Reach {
     pub plan: Plan,
     pub has_workspace: bool,
+    /// Whether it has questions, and nobody is there for them.
+    pub asks_nobody: bool,
     /// The base URL of each provider that can be sent the files that agents read, by name.
     pub providers: BTreeMap<String, String>,
     /// The native command lines that its gates and hooks may run.

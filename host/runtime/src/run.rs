@@ -95,6 +95,7 @@ impl Prepared {
         let reach = Reach {
             plan: workflow.plan(),
             has_workspace: workflow.workspace().is_some(),
+            asks_nobody: workflow.asks() && !observer.can_ask(),
             providers: models.providers(),
             unsafe_exec: granted.native.lines(),
         };

@@ -54,6 +54,14 @@ impl Workflow {
         }
     }
 
+    pub fn asks(&self) -> bool {
+        let Self::Flow(job) = self else { return false };
+        job.checked
+            .nodes()
+            .iter()
+            .any(|(node, _)| matches!(node.kind, lockgate_flowfile::Kind::Ask(_)))
+    }
+
     pub fn tmp_max_bytes(&self) -> u64 {
         match self {
             Self::Assembly(job) => job.assembly.tmp_max_bytes,

@@ -36,7 +36,18 @@ pub fn resume(args: ResumeArgs, home: Home, out: &Out) -> Result<u8, Error> {
 }
 
 /// The command that resumes `run`, with the directories and the grants that it had.
-pub fn resume_command(run: &Run, home: &Home) -> String {
+pub fn resume_command(run: &Run, home: &Home) -> Option<String> {
+    // Such a failure is the flow's own decision, which a resume refuses to meet again.
+    let is_flow = run.summary.start.iter().any(|start| start.flow_file);
+    if is_flow
+        && run
+            .summary
+            .ending
+            .as_ref()
+            .is_some_and(|it| it.cause == lockgate_record::Cause::Rejected)
+    {
+        return None;
+    }
     // A run from elsewhere may be a stranger's, who does not get to suggest paths or grants.
     let (name, flags) = match home.holds(run) {
         true => (run.id.clone(), flags_of(run)),
@@ -53,7 +64,7 @@ pub fn resume_command(run: &Run, home: &Home) -> String {
         .map(String::as_str)
         .filter(|word| !word.is_empty());
     let words = ["lockgate", "run", "resume", &name].into_iter().chain(flags);
-    out::one_line(&shlex::try_join(words).unwrap_or_default())
+    Some(out::one_line(&shlex::try_join(words).ok()?))
 }
 
 fn flags_of(run: &Run) -> Vec<[String; 2]> {

@@ -141,11 +141,8 @@ fn report(finished: &Finished, home: &Home) -> Result<(), Error> {
     }
     out::note(&words::ending(ending));
     let run = Run::read_alone(&finished.folder);
-    out::note(&format!(
-        "See:    lockgate run show {}\nResume: {}",
-        run.id,
-        resume_command(&run, home)
-    ));
+    out::note(&format!("See:    lockgate run show {}", run.id));
+    resume_command(&run, home).inspect(|command| out::note(&format!("Resume: {command}")));
     Ok(())
 }
 

@@ -12,10 +12,20 @@ pub fn holds(tree: &Expr, lookup: Lookup) -> Result<bool, String> {
     Evaluator { lookup, steps: &Cell::new(0) }.boolean(tree)
 }
 
+/// What a copy of `value` costs, in steps.
+fn weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => 1 + text.len() / 256,
+        Value::Array(items) => 1 + items.iter().map(weight).sum::<usize>(),
+        Value::Object(fields) => 1 + fields.values().map(weight).sum::<usize>(),
+        _ => 1,
+    }
+}
+
 struct Evaluator<'a> {
     lookup: Lookup<'a>,
     /// Macros inside macros multiply.
-    steps: &'a Cell<u32>,
+    steps: &'a Cell<usize>,
 }
 
 impl Evaluator<'_> {
@@ -31,16 +41,21 @@ impl Evaluator<'_> {
     }
 
     fn value(&self, expr: &Expr) -> Result<Value, String> {
-        if self.steps.get() == limits::CONDITION_STEPS {
+        if self.steps.get() >= limits::CONDITION_STEPS {
             return Err(format!("it takes more than {} steps", limits::CONDITION_STEPS));
         }
         self.steps.set(self.steps.get() + 1);
+        let lookup = |word: &str| {
+            (self.lookup)(word).inspect(|(Bound::Node(value) | Bound::Plain(value))| {
+                self.steps.set(self.steps.get() + weight(value));
+            })
+        };
         Ok(match expr {
             Expr::Literal(value) => value.clone(),
             Expr::List(items) => items.iter().map(|it| self.value(it)).collect::<Result<_, _>>()?,
-            Expr::Read(address) => present(address, address.read(self.lookup))?,
+            Expr::Read(address) => present(address, address.read(&lookup))?,
             Expr::Has(address) => {
-                let parent = present(address, address.read_parent(self.lookup))?;
+                let parent = present(address, address.read_parent(&lookup))?;
                 address.fields.last().is_some_and(|field| !parent[field].is_null()).into()
             }
             Expr::Size(inner) => match self.value(inner)? {

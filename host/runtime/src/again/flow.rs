@@ -1,21 +1,25 @@
 //! Resuming and replaying the run of a flow file, from the run's own copy of its sources.
 
 use std::collections::HashSet;
+use std::iter::successors;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::{Code, Fault, Invocation};
 use lockgate_flowfile::{Catalogue, Checked, parse_duration};
-use lockgate_record::{HostPaths, Run, RunState};
+use lockgate_record::{HostPaths, Run, RunState, find_run};
 
 use super::past::Past;
 use super::resume::{damage_in, damage_to};
 use super::{request_of, start_of};
 use crate::flows::{FlowLaunch, PastVisits, SOURCES_FOLDER};
 use crate::git::Repository;
+use crate::home::Home;
 use crate::log::Observer;
 use crate::prepare::{Prepared, Start, StartError};
+
+const MAX_LIVES: usize = 100;
 
 pub(super) async fn resume(
     donor: &Run,
@@ -42,24 +46,11 @@ pub(super) async fn resume(
             .and_then(time_of)
             .ok_or_else(|| invalid("timeout", "Write a time, as in 90s, 10m or 1h."))
     });
-    let problems = damage_in(donor)?;
-    let past = Arc::new(Past::of(donor)?);
-    let damaged = past
-        .stages
-        .iter()
-        .filter(|stage| stage.lineage.is_empty())
-        .filter_map(|stage| Some((stage.at.stage.clone(), damage_to(stage, &problems)?)));
-    let (damaged, damage): (HashSet<String>, Vec<String>) = damaged.unzip();
-    let of_sources = problems
-        .iter()
-        .find(|(path, _)| path.starts_with(SOURCES_FOLDER))
-        .map(|(path, problem)| format!("{path} {problem}"));
-    if let Some(damage) =
-        of_sources.or(damage.into_iter().next().filter(|_| donor.state == RunState::Ended))
-    {
-        return Err(StartError::Damaged(damage));
-    }
-    let visits = PastVisits::new(donor, past.clone(), false, damaged);
+    let mut visits = PastVisits::default();
+    add_life(&mut visits, donor)?;
+    let older = successors(donor_of(donor, &start.home), |run| donor_of(run, &start.home));
+    // What a lost or damaged life did is done again.
+    let _ = older.take(MAX_LIVES).try_for_each(|run| add_life(&mut visits, &run));
     if let Some(words) = donor.summary.failed_at.as_ref().and_then(|at| visits.decided(&at.stage)) {
         return Err(StartError::Unfit(format!(
             "The flow itself decided its failure, and would again: {words}"
@@ -90,8 +81,31 @@ pub(super) async fn resume(
     }
     let mut prepared =
         launch.prepare_after(Some(visits), Some(&donor.folder), start, observer).await?;
-    prepared.continued_from = Some(past.id.clone());
+    prepared.continued_from = Some(start_of(donor)?.0.run.clone());
     Ok(prepared)
+}
+
+fn donor_of(run: &Run, home: &Home) -> Option<Run> {
+    let id = run.summary.start.as_ref()?.continued_from.as_ref().filter(|_| home.holds(run))?;
+    find_run(&home.runs(), id).ok()
+}
+
+fn add_life(visits: &mut PastVisits, run: &Run) -> Result<(), StartError> {
+    let (problems, past) = (damage_in(run)?, Past::of(run)?);
+    let own = past.stages.iter().filter(|stage| stage.lineage.is_empty());
+    let (damaged, damage): (HashSet<String>, Vec<String>) = own
+        .filter_map(|stage| Some((stage.at.stage.clone(), damage_to(stage, &problems)?)))
+        .unzip();
+    let of_sources = problems
+        .iter()
+        .find(|(path, _)| path.starts_with(SOURCES_FOLDER))
+        .map(|(path, problem)| format!("{path} {problem}"));
+    // A run that ended was synced, so damage to it is no power cut's doing.
+    match of_sources.or(damage.into_iter().next().filter(|_| run.state == RunState::Ended)) {
+        Some(damage) => return Err(StartError::Damaged(damage)),
+        None => visits.add_older(run, past.into(), damaged),
+    }
+    Ok(())
 }
 
 /// With `against`, the flow and its checks are read afresh.
@@ -109,10 +123,8 @@ pub(super) async fn replay(
         }
         None => own_copy(run)?,
     };
-    let (visits, kept) = (
-        PastVisits::new(run, past.clone(), true, HashSet::new()),
-        against.is_none().then_some(&*run.folder),
-    );
+    let (visits, kept) =
+        (PastVisits::replaying(run, past.clone()), against.is_none().then_some(&*run.folder));
     launch_of(run, checked, workspace)?.prepare_after(Some(visits), kept, start, observer).await
 }
 

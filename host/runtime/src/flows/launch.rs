@@ -1,6 +1,6 @@
 //! All that can refuse a flow's run, beyond the checks of the file itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -44,6 +44,7 @@ pub(crate) struct FlowJob {
     pub checked: Checked,
     pub input: Value,
     pub workspace: Option<PathBuf>,
+    repository: Option<Repository>,
     pub model: Option<String>,
     pub timeout: Option<Duration>,
     /// As they were at launch, by their paths in the flow.
@@ -86,8 +87,11 @@ impl FlowLaunch {
             .open(&start.home, &start.grants.revealed(&settings.grants).map_err(refused)?)
             .map_err(refused)?;
         let view = view.view(&Space::new(&start.home.cache, u64::MAX, Arc::default()));
-        let checks: BTreeMap<_, _> =
-            scripts.map(|script| (script.clone(), read_check(&script, &view, kept))).collect();
+        let (mut room, repository) =
+            (MAX_WASM_BYTES, workspace.as_deref().and_then(Repository::open));
+        let checks: BTreeMap<_, _> = (BTreeSet::from_iter(scripts).into_iter())
+            .map(|script| (script.clone(), read_check(&script, &view, kept, &mut room)))
+            .collect();
         let faults = checked.faults_at(&Launch {
             has_script: &|script| {
                 checks
@@ -95,7 +99,7 @@ impl FlowLaunch {
                     .map_or(Ok(()), |read| read.as_ref().map(drop).map_err(Clone::clone))
             },
             has_workspace: workspace.is_some(),
-            is_repository: workspace.as_deref().and_then(Repository::open).is_some(),
+            is_repository: repository.is_some(),
             may_commit: is_replayed || start.grants.allow_commit,
             somebody_there: is_replayed || observer.can_ask(),
         });
@@ -104,7 +108,8 @@ impl FlowLaunch {
         }
         let checks =
             checks.into_iter().filter_map(|(script, read)| Some((script, read.ok()?))).collect();
-        let job = FlowJob { checked, input, workspace, model, timeout, checks, earlier };
+        let job =
+            FlowJob { checked, input, workspace, repository, model, timeout, checks, earlier };
         let needs = Needs {
             places,
             programs: job.checks.values().cloned().collect(),
@@ -118,8 +123,30 @@ impl FlowLaunch {
         };
         let extension = if job.input.is_string() { "txt" } else { "json" }.into();
         let request = Request { bytes, extension, via: "argument" };
-        Prepared::fit(Workflow::Flow(job.into()), request, needs, start, replier, observer).await
+        let (unknown, workflow) = (unknown_tools(&job.checked), Workflow::Flow(job.into()));
+        let prepared = Prepared::fit(workflow, request, needs, start, replier, observer).await?;
+        // A plugin names its tools only when it is called.
+        let guests = &prepared.guests;
+        let has_plugin = guests.tools.iter().any(|(name, _)| guests.pins.contains_key(name));
+        match unknown.is_empty() || has_plugin || is_replayed {
+            true => Ok(prepared),
+            false => Err(StartError::Refused(unknown)),
+        }
     }
+}
+
+fn unknown_tools(checked: &Checked) -> Vec<Fault> {
+    let listed = ["read", "grep", "find", "ls", "write", "edit", "bash", "subagent"];
+    let is_known = |tool: &str| listed.contains(&tool) || matches!(tool, "submit" | "verdict");
+    let faults = checked.agents.values().filter_map(|agent| {
+        let tool = agent.tools.iter().find(|tool| !is_known(tool))?;
+        let sentence = format!(
+            "There is no tool `{tool}`. Use {}, or add a plugin that has it.",
+            listed.join(", ")
+        );
+        Some(Fault::new(Code::NotRunnable, &agent.file, sentence))
+    });
+    faults.collect()
 }
 
 pub(super) fn input_of(checked: &Checked, bytes: &[u8]) -> Result<Value, StartError> {
@@ -151,11 +178,16 @@ fn kept_path(script: &str) -> String {
 }
 
 /// Reads through the view, so that a flow cannot have a secret file run and its lines printed.
-fn read_check(script: &str, view: &Tree, kept: Option<&Path>) -> Result<Program, String> {
+fn read_check(
+    script: &str,
+    view: &Tree,
+    kept: Option<&Path>,
+    room: &mut usize,
+) -> Result<Program, String> {
     let name =
         script.split('/').filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/");
     let mut bytes = Vec::new();
-    let most = MAX_WASM_BYTES as u64 + 1;
+    let most = *room as u64 + 1;
     let read = match kept {
         Some(run) => open_in(run, &format!("{SOURCES_FOLDER}/{}", kept_path(script)))
             .and_then(|file| file.take(most).read_to_end(&mut bytes)),
@@ -164,8 +196,11 @@ fn read_check(script: &str, view: &Tree, kept: Option<&Path>) -> Result<Program,
             view.file(&name).ok_or(missing)?.reader().take(most).read_to_end(&mut bytes)
         }
     };
-    if read.map_err(|error| format!("It cannot be read: {error}."))? > MAX_WASM_BYTES {
-        return Err("It passes the limit of 128 MiB.".into());
+    let left = room.checked_sub(read.map_err(|error| format!("It cannot be read: {error}."))?);
+    *room = left.unwrap_or(0);
+    left.ok_or("With it, the flow's checks pass the limit of 128 MiB.")?;
+    if bytes.starts_with("\u{FEFF}".as_bytes()) {
+        bytes.drain(..3);
     }
     let kind = match bytes.starts_with(b"\0asm") {
         true => ProgramKind::Wasm,
@@ -183,11 +218,8 @@ impl FlowJob {
         self.checked.sources.iter().map(|(path, bytes)| (path.clone(), &**bytes)).chain(checks)
     }
 
-    pub fn repository(&self) -> anyhow::Result<Repository> {
-        self.workspace
-            .as_deref()
-            .and_then(Repository::open)
-            .context("the workspace is not in a git repository")
+    pub fn repository(&self) -> anyhow::Result<&Repository> {
+        self.repository.as_ref().context("the workspace is not in a git repository")
     }
 
     /// `of_flow` is the `model` of the nearest flow that has one.

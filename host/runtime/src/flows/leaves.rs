@@ -10,6 +10,8 @@ use super::{Asking, Error, Visit, Work, Worked, as_text, attempt_at};
 use crate::card::{Card, CardForm};
 use crate::failure::Failure;
 
+const MAX_READ_BYTES: usize = 8 << 20;
+
 /// Gives up on a node if the value is its error.
 macro_rules! or_fail {
     ($result:expr) => {
@@ -66,7 +68,9 @@ impl<'a> Walker<'a> {
         let Some(ledger) = site.scope(id).and_then(|scope| scope.ledger.as_ref()) else {
             return Ok(Ok(value));
         };
-        let (output, events) = ledger.rule(address, &value);
+        let precedent = self.world.earlier().map(|earlier| earlier.precedent(&ledger.path, path));
+        let (output, events) = ledger.rule(address, &value, precedent.unwrap_or_default());
+        end.approved = output["approved"].as_bool();
         events.into_iter().try_for_each(|event| self.world.record(path, event))?;
         Ok(Ok(output))
     }
@@ -145,11 +149,16 @@ impl<'a> Walker<'a> {
 
     /// Each address that is not absent, with its value or its node's failure.
     async fn reads(&self, addresses: &[Address], site: &Site<'a>) -> Worked<Vec<(String, Value)>> {
-        let mut reads = Vec::new();
+        let (mut reads, mut bytes) = (Vec::new(), 0);
         for address in addresses {
             if let Found::Value(value) | Found::Failed(value) =
                 or_fail!(self.read(address, site).await?)
             {
+                bytes += value.to_string().len();
+                if bytes > MAX_READ_BYTES {
+                    let words = "What it reads passes the limit of 8 MiB.";
+                    return Ok(Err(Error::new(ErrorKind::Unavailable, words)));
+                }
                 reads.push((address.to_string(), value));
             }
         }

@@ -1,12 +1,14 @@
 //! What reviewers have asked for, and which of it is still open.
 
+use std::collections::HashSet;
+
 use lockgate_record::Event;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub(super) struct Ledger {
     /// That of the loop or the item that keeps it.
-    path: String,
+    pub path: String,
     obligations: Mutex<Vec<Obligation>>,
 }
 
@@ -16,6 +18,16 @@ struct Obligation {
     /// The address of the node that raised it, which alone can close it.
     by: String,
     is_open: bool,
+}
+
+/// What earlier runs settled, for one verdict.
+#[derive(Default)]
+pub(super) struct Precedent {
+    /// Those that it gave to what it raised.
+    pub ids: Vec<String>,
+    pub approved: Option<bool>,
+    /// Those that any verdict gave.
+    pub taken: HashSet<String>,
 }
 
 impl Ledger {
@@ -38,7 +50,7 @@ impl Ledger {
     }
 
     /// Enters `node`'s call of `verdict`. Returns the node's output, and the events to record.
-    pub fn rule(&self, node: &str, call: &Value) -> (Value, Vec<Event>) {
+    pub fn rule(&self, node: &str, call: &Value, precedent: Precedent) -> (Value, Vec<Event>) {
         let texts =
             |key: &str| call[key].as_array().into_iter().flatten().filter_map(Value::as_str);
         let (mut all, mut events) = (self.obligations.lock(), Vec::new());
@@ -51,8 +63,10 @@ impl Ledger {
                 });
             }
         }
-        for text in texts("raised") {
-            let (id, text) = (format!("o{}", all.len() + 1), text.to_owned());
+        let Precedent { ids, approved, mut taken } = precedent;
+        taken.extend(all.iter().map(|one| one.id.clone()));
+        let unused = (1u64..).map(|number| format!("o{number}")).filter(|id| !taken.contains(id));
+        for (text, id) in texts("raised").map(str::to_owned).zip(ids.into_iter().chain(unused)) {
             events.push(Event::ObligationRaised {
                 ledger: self.path.clone(),
                 id: id.clone(),
@@ -60,8 +74,8 @@ impl Ledger {
             });
             all.push(Obligation { id, text, by: node.into(), is_open: true });
         }
-        let mut output =
-            json!({ "approved": call["approved"] == true && all.iter().all(|one| !one.is_open) });
+        let is_clear = call["approved"] == true && all.iter().all(|one| !one.is_open);
+        let mut output = json!({ "approved": approved.unwrap_or(is_clear) });
         if call["remarks"].is_string() {
             output["remarks"] = call["remarks"].clone();
         }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::launch::FlowJob;
 use super::site::Site;
 use super::walk::Walker;
-use super::{Error, Visit, Work, Worked, World, as_text, asking, attempt_at};
+use super::{Error, PastVisits, Visit, Work, Worked, World, as_text, asking, attempt_at};
 use crate::excerpt::{REASON_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
 use crate::git::Branch;
@@ -42,7 +42,7 @@ pub(crate) async fn run(
     let (mut site, branch) =
         (Site::default(), job.earlier.as_ref().and_then(|earlier| earlier.branch()));
     site.view = Some(shared.view.clone());
-    job.earlier.iter().for_each(|earlier| log.writer.continue_order(earlier.past.last_order()));
+    job.earlier.iter().for_each(|earlier| log.writer.continue_order(earlier.last_order()));
     let live = Live { job: job.clone(), shared, log, cards: Arc::default(), branch: branch.into() };
     match Walker::new(&job.checked, &live).root(site, job.input.clone()).await? {
         Ok(output) => keep(&live.log, "output", &output.unwrap_or("".into())),
@@ -85,6 +85,15 @@ pub(super) fn close(station: Station, worked: Worked) -> Worked {
         }
         _ => worked,
     }
+}
+
+/// Whether the shell's last words name a program that it does not have, which no agent can mend.
+/// A missing script of the project's is named by its path.
+fn lacks_a_program(printed: &[u8]) -> bool {
+    let printed = String::from_utf8_lossy(printed);
+    let said =
+        printed.lines().next_back().and_then(|line| line.split_once(": command not found. "));
+    said.is_some_and(|(name, _)| !name.contains('/'))
 }
 
 impl World for Live {
@@ -153,8 +162,8 @@ impl World for Live {
         })
     }
 
-    fn is_settled(&self, path: &str, continues: bool) -> bool {
-        self.job.earlier.as_ref().is_some_and(|earlier| earlier.is_settled(path, continues))
+    fn earlier(&self) -> Option<&PastVisits> {
+        self.job.earlier.as_ref()
     }
 
     fn diff(&self, view: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>> {
@@ -203,8 +212,8 @@ impl Live {
         station.log.record(Event::Check { check: "check".into(), file, exit, capture, sha256 })?;
         outcome.result.as_ref().err().map_or(Ok(()), |halt| self.log.outlive(halt))?;
         let (kind, how) = match outcome.result {
-            Ok(code @ (126 | 127)) => {
-                (ErrorKind::Unavailable, format!("could not run (exit {code})"))
+            Ok(127) if lacks_a_program(&outcome.printed) => {
+                (ErrorKind::Unavailable, "could not run".into())
             }
             Ok(code) => {
                 let report = &outcome.printed[outcome.printed.len().saturating_sub(REPORT_BYTES)..];

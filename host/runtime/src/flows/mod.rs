@@ -11,6 +11,7 @@ mod leaves;
 mod ledger;
 mod live;
 mod site;
+mod subagent;
 mod turn;
 mod walk;
 
@@ -81,9 +82,9 @@ trait World: Sync {
         None
     }
 
-    /// Whether an earlier run took this block to an end that the flow went on from.
-    fn is_settled(&self, _path: &str, _continues: bool) -> bool {
-        false
+    /// The runs that this one resumes or replays.
+    fn earlier(&self) -> Option<&PastVisits> {
+        None
     }
 
     fn diff(&self, view: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>>;
@@ -116,7 +117,10 @@ impl Error {
             ErrorKind::Nobody => Cause::Blocked,
             _ => Cause::Rejected,
         };
-        Failure::new(cause, format!("{}: {}", self.kind, self.message))
+        match cause {
+            Cause::Timeout => Failure::new(cause, &self.message),
+            _ => Failure::new(cause, format!("{}: {}", self.kind, self.message)),
+        }
     }
 }
 

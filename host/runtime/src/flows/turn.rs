@@ -1,25 +1,22 @@
-//! An agent's visit: its attempts, and the subagents that it calls.
+//! An agent's visit, and its attempts.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use lockgate_assembly::{Request, Rung, Setting};
+use lockgate_assembly::{Rung, Setting};
 use lockgate_flowfile::{Agent, DEFAULT_TURN_TIME, ErrorKind};
-use lockgate_record::{Cause, Event, SkillSource, SubflowCall};
-use lockgate_sandbox::fs::{Access, File, Journal};
+use lockgate_record::{Cause, Event, SkillSource};
+use lockgate_sandbox::fs::{Access, File};
 use serde_json::json;
 
 use super::controls::{Controls, Wanted};
-use super::live::{Live, close, keep};
+use super::live::Live;
 use super::site::Site;
-use super::{Asking, Error, Visit, Worked, as_text, attempt_at, is_retried};
+use super::{Asking, Error, Visit, Worked, is_retried};
 use crate::agent::{History, Stopped};
 use crate::excerpt::{REASON_BYTES, excerpt};
-use crate::failure::{Failure, Outcome, ending_of};
-use crate::log::{Child, StageLog};
+use crate::failure::{Failure, Outcome};
 use crate::models::Model;
-use crate::stage::{Slots, StageTools, Station, is_shared_path, model_options, option};
+use crate::stage::{StageTools, Station, model_options, option};
 
 /// An agent at work on one stage.
 pub(super) struct Speaker<'a> {
@@ -40,7 +37,7 @@ impl Live {
     }
 
     /// `keys` are those of a script that fit, the most specific first.
-    fn speaker<'a>(
+    pub(super) fn speaker<'a>(
         &self,
         agent: &'a Agent,
         site: &'a Site,
@@ -135,7 +132,7 @@ impl Live {
         }
     }
 
-    async fn attempt(
+    pub(super) async fn attempt(
         &self,
         station: &Station,
         speaker: &Speaker<'_>,
@@ -181,70 +178,9 @@ impl Live {
             _ => Ok(Ok(words.into())),
         }
     }
-
-    /// Runs `agent` on `task`, as a child run of one stage in the caller's view.
-    pub(super) fn subagent<'a>(
-        &'a self,
-        caller: &'a Station,
-        site: &'a Site,
-        agent: &'a Agent,
-        task: String,
-        number: u32,
-    ) -> BoxFuture<'a, Worked<String>> {
-        Box::pin(async move {
-            let (name, folder) = (&agent.name, caller.log.at.child_folder(number));
-            let child =
-                Child { flow: name.clone(), item: number.to_string(), folder: folder.clone() };
-            let log = Arc::new(caller.log.begin_child(number, child)?);
-            let request =
-                Request { bytes: task.clone().into(), extension: "txt".into(), via: "subflow" };
-            log.open(|request| self.shared.start_event(Some(name.clone()), request), request)?;
-            let working = async {
-                let journal = Journal::under(caller.slots.journal.clone(), is_shared_path).into();
-                let stage = StageLog { run: log.clone(), at: attempt_at(name), tape: None };
-                let slots = |log: &StageLog| {
-                    Ok(Slots::new(&self.shared, log, caller.slots.view.clone(), journal))
-                };
-                let mut station = Station::open(&self.shared, stage, slots).await?;
-                self.start_agent(&mut station, agent, site, None)?;
-                station.keep_prompt(&system(agent), &task)?;
-                let speaker = self.speaker(
-                    agent,
-                    site,
-                    None,
-                    &[&format!("{}/{name}", caller.log.at.stage), name],
-                )?;
-                let worked = self
-                    .attempt(&station, &speaker, Wanted::Text, &task, &mut History::default())
-                    .await;
-                close(station, worked)
-            };
-            let worked = caller.wait_for(working).await;
-            let outcome = worked
-                .clone()
-                .and_then(|worked| keep(&log, "output", &worked.map_err(|error| error.failure())?));
-            log.close(&outcome)?;
-            caller.log.run.summary.lock().add_child(&caller.log.at, &log.summary.lock());
-            let (ending, depth) = (ending_of(&outcome), log.lineage.len() as u64);
-            let (exit, cause, child) = (Some(ending.exit), Some(ending.cause), Some(folder));
-            let call = SubflowCall {
-                call: number,
-                flow: name.clone(),
-                exit,
-                cause,
-                reason: ending.reason,
-                child,
-                depth,
-                started: true,
-                ..SubflowCall::default()
-            };
-            caller.log.record(Event::SubflowCall(call))?;
-            Ok(worked?.map(|answer| as_text(&answer)))
-        })
-    }
 }
 
-fn system(agent: &Agent) -> String {
+pub(super) fn system(agent: &Agent) -> String {
     let skills = agent.skills.iter().map(|skill| {
         format!("\n- {0}: {1} (read `$SKILLS/{0}/SKILL.md`)", skill.name, skill.description)
     });

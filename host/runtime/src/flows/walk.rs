@@ -100,9 +100,6 @@ impl<'a> Walker<'a> {
     async fn visit(&self, node: &'a Node, site: &Site<'a>) -> Visited {
         let (path, address) =
             (format!("{}{}", site.path, node.id), format!("{}{}", site.address, node.id));
-        if site.cut.is_cancelled() && !site.is_settled {
-            return Ok(Err(Failed::at(&path, Error::cancelled())));
-        }
         if self.visits.fetch_add(1, Ordering::Relaxed) >= MAX_VISITS {
             return Err(Failure::fault(format!(
                 "The run passed the limit of {MAX_VISITS} visits."
@@ -110,13 +107,19 @@ impl<'a> Walker<'a> {
         }
         let start = VisitStart { node: address.clone(), kind: node.kind_name().into() };
         self.world.record(&path, Event::VisitStart(start))?;
-        let mut end = VisitEnd::default();
+        let (mut end, earlier) = (VisitEnd::default(), self.world.earlier());
+        let is_skipped = match earlier.filter(|_| site.is_settled) {
+            Some(earlier) => earlier.was_skipped(&path),
+            None => site.cut.is_cancelled(),
+        };
+        end.skipped = is_skipped.then_some(true);
         let block = || {
             let mut block = site.clone();
-            block.is_settled |= self.world.is_settled(&path, node.continues);
+            block.is_settled |= earlier.is_some_and(|it| it.is_settled(&path, node.continues));
             block
         };
         let visited = match &node.kind {
+            _ if is_skipped => Err(Failed::at(&path, Error::cancelled())),
             Kind::Choice { cases, default } => {
                 self.choice(node, cases, default, &block(), &mut end).await?
             }

@@ -20,6 +20,10 @@ impl Repository {
 impl Branch {
     /// Finds a free name, and makes nothing yet.
     pub(super) fn named_after(git: &git2::Repository, title: &str) -> anyhow::Result<Self> {
+        ensure!(
+            git.find_reference("refs/heads/lockgate").is_err(),
+            "git cannot have a branch under lockgate/ beside your branch `lockgate`. Rename that one"
+        );
         let stem = format!("lockgate/{}", slug(title));
         let mut branch = Self { name: stem.clone(), tip: String::new() };
         let mut count = 1;
@@ -120,9 +124,9 @@ pub(super) fn author(git: &git2::Repository) -> Result<Signature<'static>, git2:
 }
 
 fn slug(title: &str) -> String {
-    let words = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let mut slug = words.take(MAX_SLUG_BYTES).collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    slug.truncate(MAX_SLUG_BYTES);
+    let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let mut slug = words.take(MAX_SLUG_BYTES).collect::<Vec<_>>().join("-").to_lowercase();
+    slug.truncate(slug.floor_char_boundary(MAX_SLUG_BYTES));
     match slug.trim_end_matches('-') {
         "" => "run".into(),
         slug => slug.into(),

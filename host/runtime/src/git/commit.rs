@@ -10,7 +10,7 @@ use lockgate_sandbox::fs::{Difference, Tree, Version};
 
 use super::branch::author;
 use super::{Branch, EXECUTABLE, FILE, LINK, Repository};
-use super::{files_of, head, is_ignored, is_in_submodule};
+use super::{files_of, is_ignored, is_in_submodule};
 use crate::changes::is_in_git_data;
 
 impl Repository {
@@ -26,7 +26,7 @@ impl Repository {
         let git = self.git()?;
         let (mut branch, base, parent) = match branch {
             None => {
-                let head = head(&git)?;
+                let head = self.head(&git)?;
                 (Branch::named_after(&git, title)?, head.clone(), head)
             }
             Some(branch) => {
@@ -80,7 +80,7 @@ impl Repository {
             }
             if let Some(filter) = filter_of(git, &path)? {
                 bail!(
-                    "{shown} would be stored without its git filter `{filter}`, which is not run. \
+                    "{shown} would be stored without `{filter}`, which git would apply to it. \
                      Take the changes with `run apply`, and commit them yourself"
                 );
             }
@@ -99,15 +99,20 @@ impl Repository {
     }
 }
 
-/// Such as git-crypt's, without which a secret would be committed in the clear.
+/// An encoding, or a filter such as git-crypt's, without which a secret would be committed in the clear.
 fn filter_of(git: &git2::Repository, path: &Path) -> Result<Option<String>, git2::Error> {
-    let (name, config) = (git.get_attr(path, "filter", AttrCheckFlags::default())?, git.config()?);
+    let (attribute, config) =
+        (|key| git.get_attr(path, key, AttrCheckFlags::default()), git.config()?);
     let is_set_up = |name: &&str| {
         ["clean", "process"]
             .iter()
             .any(|key| config.get_entry(&format!("filter.{name}.{key}")).is_ok())
     };
-    Ok(name.filter(is_set_up).map(Into::into))
+    let filter = attribute("filter")?.filter(is_set_up).map(|name| format!("filter={name}"));
+    let encoding = attribute("working-tree-encoding")?.filter(|name| {
+        name.starts_with(char::is_alphanumeric) && !name.eq_ignore_ascii_case("utf-8")
+    });
+    Ok(filter.or(encoding.map(|name| format!("working-tree-encoding={name}"))))
 }
 
 fn entry(path: &Path, id: Oid, mode: u32) -> IndexEntry {

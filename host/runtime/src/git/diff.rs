@@ -8,10 +8,10 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use git2::{AttrCheckFlags, AttrValue, Index, IndexEntry, IndexEntryExtendedFlag};
+use git2::{AttrCheckFlags, AttrValue, Index, IndexEntry, IndexEntryExtendedFlag, IndexEntryFlag};
 use lockgate_sandbox::fs::{File, Node, Tree};
 
-use super::{EXECUTABLE, LINK, Repository, files_of, head, is_ignored, is_in_submodule};
+use super::{EXECUTABLE, LINK, Repository, files_of, is_ignored, is_in_submodule};
 use crate::changes::patch::{Blob, MAX_TEXT_BYTES, write_text};
 
 const MAX_BYTES: usize = 60_000;
@@ -21,7 +21,7 @@ impl Repository {
     /// `view` against `HEAD`, hidden files left out, cut at 60,000 bytes with a line that says so.
     pub fn diff(&self, view: &Tree) -> anyhow::Result<String> {
         let git = self.git()?;
-        let committed = files_of(head(&git)?.as_ref())?;
+        let committed = files_of(self.head(&git)?.as_ref())?;
         let mut nodes: BTreeMap<String, Option<Node>> =
             committed.iter().filter_map(|entry| Some((self.in_view(&entry)?, None))).collect();
         let files =
@@ -82,11 +82,13 @@ impl Staged {
         let Some(entry) = self.index.get_path(path, 0).filter(|entry| entry.id == old.id) else {
             return false;
         };
+        // A sparse checkout has deleted nothing, and local settings that git is told to overlook are private.
+        if IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
+            || IndexEntryFlag::from_bits_truncate(entry.flags).is_valid()
+        {
+            return true;
+        }
         match node {
-            // A sparse checkout has not deleted what it leaves out.
-            None => {
-                IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
-            }
             Some(Node::File(file)) => {
                 let seconds = Duration::from_secs(entry.mtime.seconds().cast_unsigned().into());
                 let nanoseconds = Duration::from_nanos(entry.mtime.nanoseconds().into());
@@ -96,7 +98,7 @@ impl Staged {
                     && noted < self.written
                     && file.size() as u32 == entry.file_size
             }
-            Some(_) => false,
+            _ => false,
         }
     }
 }

@@ -11,7 +11,7 @@ pub(crate) use land::land;
 
 use std::path::{Path, PathBuf};
 
-use git2::{Commit, ErrorCode, Index};
+use git2::{Commit, ErrorCode, Index, Oid};
 use lockgate_sandbox::fs::repository_of;
 
 const FILE: u32 = 0o100_644;
@@ -25,6 +25,8 @@ pub(crate) struct Repository {
     top: PathBuf,
     /// The workspace's path from the top.
     within: PathBuf,
+    /// `HEAD` when it was opened. A commit on a later one would undo the user's work in between.
+    head: Option<Oid>,
 }
 
 /// The run's branch, and the commit that the run last left it at.
@@ -41,25 +43,39 @@ impl Repository {
         let workspace = workspace.canonicalize().ok()?;
         let top = repository_of(&workspace)?;
         let within = workspace.strip_prefix(top).ok()?;
-        let git = git2::Repository::open(top).ok().filter(|git| !git.is_bare())?;
+        let git =
+            git2::Repository::open(top).ok().filter(|git| !git.is_bare() && owns(top, git))?;
+        let head = match git.head() {
+            Err(error) if error.code() == ErrorCode::UnbornBranch => None,
+            head => Some(head.ok()?.peel_to_commit().ok()?.id()),
+        };
         let folder = within.join("");
         let is_left_out = top != workspace
             && git.is_path_ignored(&folder).ok()?
             && git.index().ok()?.find_prefix(&folder).is_err();
-        (!is_left_out).then(|| Self { top: top.into(), within: within.into() })
+        (!is_left_out).then(|| Self { top: top.into(), within: within.into(), head })
     }
 
     fn git(&self) -> Result<git2::Repository, git2::Error> {
         git2::Repository::open(&self.top)
     }
+
+    /// `None` before the first commit.
+    fn head<'a>(&self, git: &'a git2::Repository) -> Result<Option<Commit<'a>>, git2::Error> {
+        self.head.map(|id| git.find_commit(id)).transpose()
+    }
 }
 
-/// `None` before the first commit.
-fn head(git: &git2::Repository) -> Result<Option<Commit<'_>>, git2::Error> {
-    match git.head() {
-        Err(error) if error.code() == ErrorCode::UnbornBranch => Ok(None),
-        head => head?.peel_to_commit().map(Some),
-    }
+/// Whether git's data is in `top`, or points back to it as a worktree's and a submodule's do.
+/// Otherwise a `.git` file in a stranger's folder could name any repository of the user's.
+fn owns(top: &Path, git: &git2::Repository) -> bool {
+    let real = |path: &Path| git.path().join(path).canonicalize().unwrap_or_default();
+    let (own, common) = (real(git.path()), real(git.commondir()));
+    let worktree = std::fs::read_to_string(own.join("gitdir"))
+        .is_ok_and(|path| real(path.trim_end().as_ref()).parent() == Some(top));
+    let submodule = (git.config().and_then(|config| config.get_path("core.worktree")))
+        .is_ok_and(|path| real(&path) == top);
+    common.starts_with(top) || own.starts_with(&common) && (worktree || submodule)
 }
 
 /// The files of `commit`, in an index that is only in memory.

@@ -89,7 +89,7 @@ pub fn next_commands(run: &Run, trace: &Trace, home: &Home) -> String {
             "To try the gate:",
             culprit.as_ref().and_then(|(trace, by)| try_gate(run, host, trace, by)),
         ),
-        ("To resume:", can_resume.then(|| resume_command(run, home))),
+        ("To resume:", resume_command(run, home).filter(|_| can_resume)),
         ("To see everything:", command(&["lockgate", "run", "report", &name])),
     ];
     out::table(commands.into_iter().filter_map(|(label, command)| Some([label.into(), command?])))

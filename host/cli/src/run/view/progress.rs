@@ -134,6 +134,9 @@ pub(super) fn opening(reach: &Reach) -> Vec<String> {
             "No directory is shared, so the run works in an empty one. To share one: --in DIR"
                 .into()
         }),
+        reach.asks_nobody.then(|| {
+            "There is no terminal on stderr, so its questions take their defaults.".into()
+        }),
         (!providers.is_empty())
             .then(|| format!("What its agents read can go to: {}", providers.join(", "))),
     ];

@@ -6,7 +6,7 @@ use super::{Project, put};
 fn only_the_runs_changes_are_committed_and_no_program_runs() {
     let project = Project::new(&[("tool", "1\n"), ("gone", "2\n"), ("mine", "3\n")]);
     project.make_executable("tool");
-    project.write(".gitattributes", "*.key filter=mark\n");
+    project.write(".gitattributes", "*.enc filter=mark\n");
     project.write(".gitignore", "*.log\n");
     project.commit_all();
     project.write("mine", "the user's\n");
@@ -26,10 +26,10 @@ fn only_the_runs_changes_are_committed_and_no_program_runs() {
     put(&view, "new.log", "5\n");
     view.discard("gone").unwrap();
     assert!(repository.diff(&view).unwrap().contains("+one\n"));
-    put(&view, "secret.key", "6\n");
+    put(&view, "notes.enc", "6\n");
     let refusal = repository.commit(&view, None, "Fix it!", "m").err().unwrap().to_string();
-    assert!(refusal.starts_with("secret.key would be stored without its git filter `mark`"));
-    view.discard("secret.key").unwrap();
+    assert!(refusal.starts_with("notes.enc would be stored without `filter=mark`"));
+    view.discard("notes.enc").unwrap();
     let (branch, committed) = repository.commit(&view, None, "Fix it!", "Fix\0 it").unwrap();
 
     assert!(committed && !mark.exists());
@@ -90,7 +90,7 @@ fn any_title_gives_a_free_and_valid_name() {
     let project = Project::new(&[("a", "1\n")]);
     project.git("branch lockgate/run-2/taken");
     let (repository, view) = project.open("");
-    let names = ["", "日本語", "../A b.lock\n@{", &"long ".repeat(99)]
+    let names = ["", "?!", "../A b.lock\n@{", &"long ".repeat(99)]
         .map(|title| repository.commit(&view, None, title, "m").unwrap().0.name);
     assert_eq!(names[..3], ["lockgate/run", "lockgate/run-3", "lockgate/a-b-lock"]);
     assert_eq!(names[3], format!("lockgate/{}", ["long"; 8].join("-")));
@@ -139,4 +139,16 @@ fn gits_own_names_and_submodules_are_refused() {
         assert!(refusal.starts_with(path), "{refusal}");
     }
     assert_eq!(project.git("branch --list lockgate/*"), "");
+}
+
+#[test]
+fn a_commit_that_the_user_makes_meanwhile_is_not_undone() {
+    let project = Project::new(&[("a", "1\n")]);
+    let ((repository, view), start) = (project.open(""), project.git("rev-parse HEAD"));
+    put(&view, "a", "1\nthe run's\n");
+    project.write("a", "the user's\n1\n");
+    project.commit_all();
+    let (branch, _) = repository.commit(&view, None, "Добавить флаг", "m").unwrap();
+    assert_eq!(branch.name, "lockgate/добавить-флаг");
+    assert_eq!(project.git(&format!("rev-parse {}^", branch.tip)), start);
 }

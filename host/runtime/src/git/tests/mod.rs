@@ -78,3 +78,12 @@ fn a_folder_that_is_ignored_whole_is_in_no_repository() {
     assert!(Repository::open(&project.top.join("out")).is_none());
     assert!(Repository::open(&project.top.join("src")).is_some());
 }
+
+#[test]
+fn a_git_file_counts_only_if_the_repository_points_back() {
+    let project = Project::new(&[("a", "a\n")]);
+    project.write("unpacked/.git", "gitdir: ../.git\n");
+    project.git("worktree add -q linked");
+    assert!(Repository::open(&project.top.join("unpacked")).is_none());
+    assert!(Repository::open(&project.top.join("linked")).is_some());
+}

@@ -1,10 +1,11 @@
 //! Reading keys from the terminal, one at a time and without waiting long.
 
-use std::io::stdin;
+use std::fs::File;
 
 use rustix::io::{Errno, read};
+use rustix::process::getpgrp;
 use rustix::termios::{
-    LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
+    LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcgetpgrp, tcsetattr,
 };
 
 /// `_POSIX_VDISABLE`.
@@ -25,12 +26,19 @@ pub enum Key {
 
 /// The terminal has its old settings back when this is dropped.
 pub struct Keys {
+    terminal: File,
     before: Termios,
+}
+
+/// Not standard input, which may be a pipe with the flow's input. A job in the background has none.
+pub fn terminal() -> Option<File> {
+    File::open("/dev/tty").ok().filter(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()))
 }
 
 impl Keys {
     pub fn open() -> Option<Self> {
-        let before = tcgetattr(stdin()).ok()?;
+        let terminal = terminal()?;
+        let before = tcgetattr(&terminal).ok()?;
         let mut modes = before.clone();
         modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
         modes.special_codes[SpecialCodeIndex::VMIN] = 0;
@@ -39,8 +47,8 @@ impl Keys {
         modes.special_codes[SpecialCodeIndex::VQUIT] = NO_KEY;
         modes.special_codes[SpecialCodeIndex::VSUSP] = NO_KEY;
         // What was typed before the question was shown is no answer to it.
-        tcsetattr(stdin(), OptionalActions::Flush, &modes).ok()?;
-        Some(Self { before })
+        tcsetattr(&terminal, OptionalActions::Flush, &modes).ok()?;
+        Some(Self { terminal, before })
     }
 
     /// Fails if the terminal has gone.
@@ -69,16 +77,11 @@ impl Keys {
     /// Unbuffered, so that nothing typed for this card is kept for the next.
     fn byte(&self) -> Result<Option<u8>, Errno> {
         let mut byte = [0];
-        match read(stdin(), &mut byte) {
+        match read(&self.terminal, &mut byte) {
             // A terminal that has hung up reads as empty too.
-            Ok(0) => tcgetattr(stdin()).map(|_| None),
+            Ok(0) => tcgetattr(&self.terminal).map(|_| None),
             Ok(_) => Ok(Some(byte[0])),
             Err(Errno::INTR) => Ok(None),
-            // Another program has left it non-blocking.
-            Err(Errno::AGAIN) => {
-                std::thread::sleep(std::time::Duration::from_millis(50));
-                Ok(None)
-            }
             Err(error) => Err(error),
         }
     }
@@ -86,6 +89,7 @@ impl Keys {
 
 impl Drop for Keys {
     fn drop(&mut self) {
-        let _ = tcsetattr(stdin(), OptionalActions::Now, &self.before);
+        // The rest of a paste must not reach the user's shell.
+        let _ = tcsetattr(&self.terminal, OptionalActions::Flush, &self.before);
     }
 }

@@ -3,7 +3,7 @@
 mod face;
 mod keys;
 
-use std::io::{IsTerminal, Write, stderr, stdin};
+use std::io::{IsTerminal, Write, stderr};
 
 use console::Term;
 use lockgate_runtime::{Card, CardAnswer, CardForm};
@@ -19,7 +19,7 @@ const PROMPT: &str = "> ";
 static TERMINAL: Mutex<()> = Mutex::new(());
 
 pub fn is_somebody_there() -> bool {
-    stdin().is_terminal() && stderr().is_terminal()
+    stderr().is_terminal() && keys::terminal().is_some()
 }
 
 /// A run does not wait for a card that it has cut, and the process must not end with one up.
