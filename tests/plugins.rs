@@ -199,3 +199,14 @@ fn installing_python_says_what_is_missing() {
         assert_eq!((ran.code, case.path("home").exists()), (4, false));
     }
 }
+
+#[test]
+fn after_warm_a_run_compiles_nothing() {
+    let case = Case::new();
+    let cold = |mut command: std::process::Command| {
+        case.run(command.env("XDG_CACHE_HOME", case.path("cache")))
+    };
+    assert_has(cold(case.command(&["plugin", "warm"])).stderr, "Compiling shell");
+    let ran = cold(case.scripted("go", writes("ok"), &[]));
+    assert_eq!((ran.ok(), ran.stderr.contains("Compiling")), ("ok", false));
+}

@@ -38,6 +38,8 @@ pub enum PluginCommand {
     },
     /// List the added and the built-in plugins
     List,
+    /// Compile every plugin into the cache now, so that no run has to
+    Warm,
     /// Take an added plugin out of the home
     Remove { name: String },
 }
@@ -48,6 +50,7 @@ pub fn dispatch(command: PluginCommand, home: &Home, out: &Out) -> Result<(), Er
         PluginCommand::Install { .. } => install_python(home, out),
         PluginCommand::Add { file, name } => add(&file, name.as_deref(), home, out),
         PluginCommand::List => list(home, out),
+        PluginCommand::Warm => warm(home, out),
         PluginCommand::Remove { name } => remove(&name, home, out),
     }
 }
@@ -165,6 +168,13 @@ fn list(home: &Home, out: &Out) -> Result<(), Error> {
         });
         out::table([["NAME", "KIND", "SHA-256"].map(String::from)].into_iter().chain(cells))
     })
+}
+
+fn warm(home: &Home, out: &Out) -> Result<(), Error> {
+    let warmed = watching(out, |observer| Plugins::of(home)?.warm(home, observer));
+    warmed.map_err(Error::home)?;
+    let cache = home.cache.to_string_lossy();
+    out.answer(json!({ "cache": cache }), || format!("Every plugin is compiled, in {cache}."))
 }
 
 fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {

@@ -94,6 +94,16 @@ impl Plugins {
         ])
     }
 
+    /// Compiles the built-ins and the added plugins, unless the cache has them.
+    pub fn warm(&self, home: &Home, observer: &dyn Observer) -> anyhow::Result<()> {
+        let sandbox = Sandbox::new(&home.cache)?;
+        let builtins = Builtin::PROVIDERS.into_iter().chain(Builtin::TOOLS);
+        for builtin in builtins.chain([Builtin::Scripted]) {
+            sandbox.builtin(builtin, || observer.compiling(builtin.name()))?;
+        }
+        self.installed.keys().try_for_each(|name| self.load(name, &sandbox, observer).map(drop))
+    }
+
     /// Whether `name` is a plugin of this kind, added or built in.
     pub(crate) fn has(&self, name: &str, kind: PluginKind) -> bool {
         self.installed.get(name).is_some_and(|plugin| plugin.kind == kind)

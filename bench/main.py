@@ -1,0 +1,150 @@
+"""Prints Lockgate's costs beside its peers', as the rows of a Markdown table."""
+
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import workloads
+from measure import Command, once, side_by_side, spelt
+from workloads import SOURCES, chain, program, put, repository, shell_gate, wasm_gate
+
+
+def row(work: str, ours: object, peer: object, ratio: float, target: str, is_met: bool) -> None:
+    verdict = "met" if is_met else "**missed**"
+    print(f"| {work} | {ours} | {peer} | {ratio:.3g} | {target} | {verdict} |", flush=True)
+
+
+def faster(work: str, ours: float, peer: str, theirs: float, times: float) -> None:
+    ratio = theirs / ours
+    row(work, spelt(ours), f"{peer}: {spelt(theirs)}", ratio, f"{times}× faster", ratio >= times)
+
+
+def within(work: str, ours: float, peer: str, theirs: float, times: float) -> None:
+    ratio = ours / theirs
+    row(work, spelt(ours), f"{peer}: {spelt(theirs)}", ratio, f"≤ {times}×", ratio <= times)
+
+
+def confined(command: Command) -> Command:
+    return ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", *command]
+
+
+def langgraph(nodes: int, saver: str = "sqlite") -> Command:
+    return [sys.executable, SOURCES / "langgraph_chain.py", str(nodes), saver]
+
+
+def per_call(gate: tuple[str, bytes]) -> float:
+    """What 1,000 more calls add to a run of 100 stages, each."""
+    few, many = side_by_side(chain(2, gate, 1, 99), chain(2, gate, 11, 99))
+    return (many.ms - few.ms) / 1000
+
+
+def gates() -> None:
+    output = put("output.txt", workloads.OUTPUT)
+    native = [put("native", workloads.compiled_gate()), output]
+    script: Command = ["sh", put("gate.sh", workloads.SHELL_GATE), output]
+    peers = side_by_side(confined(native), confined(script), script, rounds=101)
+    faster("A compiled gate's call", per_call(wasm_gate()), "bubblewrap", peers[0].ms, 40)
+    shell = per_call(shell_gate())
+    faster("A shell gate's call", shell, "bubblewrap", peers[1].ms, 12)
+    faster("A shell gate's call", shell, "bare `sh`", peers[2].ms, 6)
+
+
+def stages() -> None:
+    ours = [chain(length, wasm_gate()) for length in (20, 220)]
+    theirs = [langgraph(length, saver) for saver in ("sqlite", "memory") for length in (20, 220)]
+    short, long, sqlite, sqlite_long, memory, memory_long = side_by_side(*ours, *theirs, rounds=7)
+    in_memory = spelt((memory_long.ms - memory.ms) / 200)
+    peer = f"LangGraph ({in_memory} in memory) on SQLite"
+    faster(
+        "One more stage", (long.ms - short.ms) / 200, peer, (sqlite_long.ms - sqlite.ms) / 200, 2
+    )
+    ratio = sqlite.ms / short.ms
+    is_met = ratio >= 25 and short.peak_mib < sqlite.peak_mib
+    row(
+        "A process of 20 stages",
+        short,
+        f"LangGraph: {sqlite}",
+        ratio,
+        "25× faster, smaller",
+        is_met,
+    )
+
+
+def first() -> None:
+    def empty_cache() -> None:
+        shutil.rmtree("cache", ignore_errors=True)
+
+    ours, peer = side_by_side(chain(20, shell_gate()), langgraph(20), rounds=3, before=empty_cache)
+    within("The first run ever", ours.ms, "LangGraph", peer.ms, 4)
+
+
+def crowd() -> None:
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    server = subprocess.Popen([sys.executable, SOURCES / "model_server.py"], stdout=subprocess.PIPE)
+    try:
+        assert server.stdout
+        url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
+        settings = ["--provider", "mock", "--model", "m", "--base-url", url]
+        once([os.environ["LOCKGATE"], "intelligence", "set", "default", *settings])
+        [ours] = side_by_side([*workloads.crowd(), "--max-agents", "1056"], rounds=3)
+    finally:
+        server.kill()
+    if len(list(max(Path("home/runs").iterdir()).rglob("session.jsonl"))) != 32 + 1024:
+        raise SystemExit("not every agent ran")
+    # A lead's two turns, with its helpers' two between them.
+    ratio = ours.ms / 4000
+    is_met = ratio <= 1.5 and ours.peak_mib < 1024
+    row("1,024 agents at once", ours, "the server's waiting: 4 s", ratio, "≤ 1.5×, 1 GiB", is_met)
+
+
+def view() -> None:
+    runs = [[*chain(1, wasm_gate()), "--in", repository(f"r{n}", n, "x")] for n in (10, 100_000)]
+    small, large = side_by_side(*runs, rounds=21)
+    within("`--in` on 100,000 files", large.ms, "on 10 files", small.ms, 1.2)
+
+
+def grep() -> None:
+    lines = "".join(f"line {number:04} of a text with nothing to find.\n" for number in range(2440))
+    put(f"{repository('texts', 1000, lines)}/found.txt", "needle\n")
+    search = [*program("search", "grep -r needle . > $OUTPUT"), "--in", "texts"]
+    # With its output on /dev/null, GNU grep would stop at the first match.
+    native = ["sh", "-c", "exec grep -r --exclude-dir=.git needle texts > found"]
+    ours, peer = side_by_side(search, native)
+    within("`grep -r` over 100 MB", ours.ms, "GNU grep", peer.ms, 5)
+
+
+def growth() -> None:
+    def output(megabytes: int) -> Command:
+        put(f"in-{megabytes}/part", "x" * 999 + "\n")
+        with Path(f"in-{megabytes}/part").open("a") as part:
+            part.writelines("x" * 999 + "\n" for _ in range(megabytes * 1000 - 1))
+        return [*program(f"out-{megabytes}", "cp part $OUTPUT"), "--in", f"in-{megabytes}"]
+
+    for work, less, commands in [
+        ("1,000 stages", "100", [chain(length, wasm_gate()) for length in (100, 1000)]),
+        ("An output of 100 MB", "10 MB", [output(10), output(100)]),
+    ]:
+        small, large = side_by_side(*commands, rounds=3)
+        ratio = large.ms / small.ms
+        is_met = max(ratio, large.peak_mib / small.peak_mib) <= 10
+        row(work, large, f"{less}: {small}", ratio, "≤ 10×, in memory too", is_met)
+
+
+def main() -> None:
+    rows = {part.__name__: part for part in (gates, stages, first, crowd, view, grep, growth)}
+    if unknown := set(sys.argv[1:]) - rows.keys():
+        raise SystemExit(f"There is no row {unknown}. The rows are {', '.join(rows)}.")
+    print("| Work | Lockgate | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ.update(BOT_HOME=f"{folder}/home", XDG_CACHE_HOME=f"{folder}/cache")
+        for name in sys.argv[1:] or rows:
+            rows[name]()
+
+
+main()

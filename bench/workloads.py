@@ -1,0 +1,91 @@
+"""Writes what the benchmark runs, under the current folder."""
+
+import json
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from measure import Command
+
+SOURCES = Path(__file__).resolve().parent
+OUTPUT = "ok\n## Summary\n## Risks\n## Tests\n"
+SHELL_GATE = "#!/bin/sh\n" + "".join(
+    f"grep -q '^{line}' \"$1\" || exit 1\n" for line in OUTPUT.splitlines()
+)
+EMPTY = "---\n---\n"
+
+
+def put(path: str, content: str | bytes) -> Path:
+    file = Path(path).resolve()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    file.chmod(0o755)
+    return file
+
+
+@cache
+def compiled_gate(*flags: str) -> bytes:
+    command = ["clang", *flags, "-O2", "-Wl,--strip-all", "-o", "built", str(SOURCES / "gate.c")]
+    subprocess.run(command, check=True)
+    return Path("built").read_bytes()
+
+
+def wasm_gate() -> tuple[str, bytes]:
+    return "wasm", compiled_gate("--target=wasm32-wasi", "--sysroot=/usr")
+
+
+def shell_gate() -> tuple[str, bytes]:
+    return "sh", SHELL_GATE.encode()
+
+
+def assembly(name: str) -> Command:
+    put(f"{name}/ASSEMBLY.md", f"{EMPTY}A benchmark.\n")
+    put(f"{name}/flows/main/FLOW.md", "---\ndescription: A benchmark\n---\n")
+    return [os.environ["LOCKGATE"], "run", "start", f"./{name}/main", "go", "--quiet"]
+
+
+def chain(stages: int, gate: tuple[str, bytes], gates: int = 1, repeats: int = 0) -> Command:
+    """Stages whose scripted agent writes once. With `repeats`, all but the last are in a loop."""
+    name = f"chain-{stages}-{gate[0]}-{gates}-{repeats}"
+    if repeats:
+        put(f"{name}/flows/main/0-loop/LOOP.md", f"---\nrepeat: {repeats}\n---\n")
+    for stage in range(1, stages + 1):
+        folder = f"{name}/flows/main/{'0-loop/' if repeats and stage < stages else ''}{stage}-work"
+        put(f"{folder}/STAGE.md", f"{EMPTY}Write.\n")
+        for number in range(gates):
+            put(f"{folder}/gate/{number}.{gate[0]}", gate[1])
+    arguments = {"path": "$OUTPUT", "content": OUTPUT}
+    write = [{"type": "toolCall", "id": "1", "name": "write", "arguments": arguments}]
+    script = put(f"{name}.json", json.dumps([write, "Done."] * (stages + repeats)))
+    return [*assembly(name), "--script", script]
+
+
+def program(name: str, script: str) -> Command:
+    put(f"{name}/flows/main/1-work/STAGE.md", EMPTY)
+    put(f"{name}/flows/main/1-work/stage.sh", f"#!/bin/sh\n{script}\n")
+    return assembly(name)
+
+
+def crowd() -> Command:
+    """A fan-out of 32 agents, each of which may call the subflow `leaf`."""
+    items = json.dumps({"items": [{"id": f"i{number}", "input": {}} for number in range(32)]})
+    command = program("crowd", f"echo '{items}' > $OUTPUT")
+    put("crowd/flows/main/1-work/schema.json", "{}")
+    keys = "items: items\nsubflow: lead\nwidth: 32\nmax-items: 32"
+    put("crowd/flows/main/2-each/FANOUT.md", f"---\n{keys}\n---\n")
+    put("crowd/flows/main/3-end/STAGE.md", EMPTY)
+    put("crowd/flows/main/3-end/stage.sh", "#!/bin/sh\necho ok > $OUTPUT\n")
+    for flow in ["subflows/lead", "subflows/lead/subflows/leaf"]:
+        put(f"crowd/{flow}/FLOW.md", "---\ndescription: A helper\n---\n")
+        put(f"crowd/{flow}/1-work.md", f"{EMPTY}Write.\n")
+    return command
+
+
+def repository(name: str, files: int, content: str) -> str:
+    """A git repository with 100 files to a folder."""
+    for number in range(files):
+        put(f"{name}/d{number // 100}/f{number}.txt", content)
+    for words in (["init", "-q"], ["add", "-A"]):
+        subprocess.run(["git", "-C", name, *words], check=True)
+    return name
