@@ -32,8 +32,8 @@ def confined(command: Command) -> Command:
     return ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", *command]
 
 
-def langgraph(nodes: int, saver: str = "sqlite") -> Command:
-    return [sys.executable, SOURCES / "langgraph_chain.py", str(nodes), saver]
+def langgraph(runs: int, saver: str = "sqlite") -> Command:
+    return [sys.executable, SOURCES / "langgraph_chain.py", str(runs), saver]
 
 
 def per_call(gate: tuple[str, bytes]) -> float:
@@ -55,12 +55,12 @@ def gates() -> None:
 
 def stages() -> None:
     ours = [chain(length, wasm_gate()) for length in (20, 220)]
-    theirs = [langgraph(length, saver) for saver in ("sqlite", "memory") for length in (20, 220)]
-    short, long, sqlite, sqlite_long, memory, memory_long = side_by_side(*ours, *theirs, rounds=7)
-    in_memory = spelt((memory_long.ms - memory.ms) / 200)
+    theirs = [langgraph(runs, saver) for saver in ("sqlite", "memory") for runs in (1, 51)]
+    short, long, sqlite, sqlite_long, memory, memory_long = side_by_side(*ours, *theirs)
+    in_memory = spelt((memory_long.ms - memory.ms) / 1000)
     peer = f"LangGraph ({in_memory} in memory) on SQLite"
     faster(
-        "One more stage", (long.ms - short.ms) / 200, peer, (sqlite_long.ms - sqlite.ms) / 200, 2
+        "One more stage", (long.ms - short.ms) / 200, peer, (sqlite_long.ms - sqlite.ms) / 1000, 2
     )
     ratio = sqlite.ms / short.ms
     is_met = ratio >= 25 and short.peak_mib < sqlite.peak_mib
@@ -78,7 +78,7 @@ def first() -> None:
     def empty_cache() -> None:
         shutil.rmtree("cache", ignore_errors=True)
 
-    ours, peer = side_by_side(chain(20, shell_gate()), langgraph(20), rounds=3, before=empty_cache)
+    ours, peer = side_by_side(chain(20, shell_gate()), langgraph(1), rounds=3, before=empty_cache)
     within("The first run ever", ours.ms, "LangGraph", peer.ms, 4)
 
 
