@@ -17,6 +17,8 @@ use crate::lock::Lock;
 use crate::seal::{SEAL_FILE, seal_of, seal_text, sha256_of};
 use crate::{Attempt, Entry, Event, Kept, RECORD_FILE, RECORD_VERSION, Time};
 
+const SYNC_THREADS: usize = 8;
+
 pub struct RunWriter {
     folder: PathBuf,
     /// After a failed write, its error: a line after a torn one would make the record unreadable.
@@ -175,8 +177,18 @@ impl RunWriter {
     /// Puts the kept files and the records on the disk, the children's too.
     fn sync(&self) -> io::Result<()> {
         let kept = std::mem::take(&mut *self.family.to_sync.lock());
-        let mut paths = kept.into_iter().chain([self.folder.join("..")]);
-        paths.try_for_each(|path| File::open(path)?.sync_all())
+        let paths = Vec::from_iter(kept.into_iter().chain([self.folder.join("..")]));
+        // A filesystem serves syncs that wait together with one flush of the disk.
+        std::thread::scope(|scope| {
+            let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS)).map(|share| {
+                let sync = || share.iter().try_for_each(|path| File::open(path)?.sync_all());
+                std::thread::Builder::new().spawn_scoped(scope, sync)
+            });
+            let threads = shares.collect::<io::Result<Vec<_>>>()?;
+            threads.into_iter().try_for_each(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+        })
     }
 
     /// Deletes a run that could not be started.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_assembly::{Code, Fault, Job, Program, ProgramKind, Stage};
+use lockgate_sandbox::plugin::ToolSpec;
 use lockgate_sandbox::{Builtin, Guest, Limit, Sandbox, World};
 use parking_lot::Mutex;
 
@@ -25,6 +26,8 @@ pub(crate) struct Guests {
     pub tools: Vec<(String, Guest)>,
     /// The SHA-256 of each plugin of the operator's that the run can use.
     pub pins: BTreeMap<String, String>,
+    /// The tools of the built-ins that offer the same to every agent, once they have been asked.
+    pub described: Mutex<HashMap<String, Vec<ToolSpec>>>,
     pub late: Arc<LateGuests>,
     providers: HashMap<String, Guest>,
     /// The workflow's own, by their SHA-256.
@@ -68,7 +71,14 @@ impl Guests {
         let home = home.clone();
         let late = Arc::new(LateGuests { sandbox, plugins, home, interpreters, compile_time_left });
         let pins = late.interpreter_names().iter().filter_map(|name| late.pin(name)).collect();
-        Ok(Self { tools: Vec::new(), pins, late, providers: HashMap::new(), components })
+        Ok(Self {
+            tools: Vec::new(),
+            described: Mutex::default(),
+            pins,
+            late,
+            providers: HashMap::new(),
+            components,
+        })
     }
 
     /// Adds what agents need. `providers` is `None` under a script. It blocks while it compiles.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lockgate_sandbox::plugin::{Decider, ToolSpec};
-use lockgate_sandbox::{Call, Ends, Guest, Halt};
+use lockgate_sandbox::{Call, Ends, Guest, Halt, World};
 use serde_json::Value;
 
 use super::slots::Role;
@@ -39,14 +39,8 @@ impl<'a, C: Controller> StageTools<'a, C> {
         only: Option<&[String]>,
     ) -> Outcome<Self> {
         let mut tools = Vec::new();
-        for plugin @ (name, guest) in &station.shared.guests.tools {
-            let launcher = station.launcher(Role::Worker);
-            let call = Call { launcher, ..station.log.new_call(name, timeout)? };
-            let described = guest.describe(&call, &controls).await;
-            let specs = described.result.or_else(|halt| {
-                station.log.run.outlive(&halt)?;
-                Err(Failure::fault(format!("The {name} plugin {halt}.")))
-            })?;
+        for plugin in &station.shared.guests.tools {
+            let specs = describe(station, plugin, &controls, timeout).await?;
             // The operator's plugins come last, so theirs win over a built-in's tool of the same name.
             tools.retain(|(_, earlier): &(_, ToolSpec)| {
                 specs.iter().all(|spec| spec.name != earlier.name)
@@ -59,6 +53,28 @@ impl<'a, C: Controller> StageTools<'a, C> {
         });
         Ok(Self { station, controls, has_called: false, tools })
     }
+}
+
+async fn describe(
+    station: &Station,
+    (name, guest): &(String, Guest),
+    controls: &impl Controller,
+    timeout: Duration,
+) -> Outcome<Vec<ToolSpec>> {
+    let guests = &station.shared.guests;
+    if let Some(specs) = guests.described.lock().get(name) {
+        return Ok(specs.clone());
+    }
+    let launcher = station.launcher(Role::Worker);
+    let call = Call { launcher, ..station.log.new_call(name, timeout)? };
+    let specs = guest.describe(&call, controls).await.result.or_else(|halt| {
+        station.log.run.outlive(&halt)?;
+        Err(Failure::fault(format!("The {name} plugin {halt}.")))
+    })?;
+    if guest.implements(World::Tool) && !guests.pins.contains_key(name) {
+        guests.described.lock().insert(name.clone(), specs.clone());
+    }
+    Ok(specs)
 }
 
 impl<C: Controller> Toolbox for StageTools<'_, C> {

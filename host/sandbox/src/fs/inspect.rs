@@ -41,7 +41,7 @@ impl Mounts {
         self.list(path).unwrap_or_default().into_iter().map(|(name, _)| name).collect()
     }
 
-    /// What the shared directory has at `path`, whatever the run has changed. See [`Tree::in_base`].
+    /// What the shared directory has at `path`, whatever the run has changed. See `Tree::in_base`.
     pub fn in_base(&self, path: &str) -> String {
         self.mount_of(path)
             .map(|(mount, inner)| mount.tree.in_base(inner, path.ends_with('/')))
