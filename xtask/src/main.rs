@@ -106,6 +106,7 @@ fn build(name: &str, target_dir: &Path) -> Result<Vec<u8>> {
         registries.push(patched.display().to_string());
     }
     let flags = registries.iter().map(|path| format!("--remap-path-prefix={path}=/crates"));
+    let flags = flags.chain(["-Ctarget-feature=+simd128".into()]);
     run(cargo
         .current_dir("guests")
         .args(["build", "--release", "--target", TARGET, "--package", package])

@@ -3,7 +3,6 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, SystemTime};
 
-use serde_json::Value;
 use sse_core::{SseDecoder, SseEvent};
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
@@ -55,11 +54,6 @@ impl From<Error> for Failure {
             Error::Transport(message) => retryable(message),
         }
     }
-}
-
-pub fn post_json(url: &str, body: &Value) -> Result<Response, Error> {
-    let headers = [("content-type".into(), "application/json".into())];
-    request("POST", url, &headers, body.to_string().as_bytes())
 }
 
 /// Any status is a response, a redirect included; only a failure to get one is an error.

@@ -12,7 +12,7 @@ use bashkit::{
 use lockgate_sdk::programs::{self, Command, Finished};
 
 use crate::fault::{CANNOT_RUN, NOT_FOUND, stop};
-use crate::session::{self, Caller};
+use crate::session::Caller;
 
 /// Gives the shell what the host lets this guest run.
 pub fn add(mut builder: BashBuilder, caller: Caller) -> BashBuilder {
@@ -30,7 +30,7 @@ pub fn add(mut builder: BashBuilder, caller: Caller) -> BashBuilder {
 }
 
 fn own_commands() -> Vec<String> {
-    Bash::builder().builtin_filter(session::is_kept).build().builtin_names()
+    Bash::builder().build().builtin_names()
 }
 
 struct Resolver {

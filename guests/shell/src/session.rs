@@ -17,21 +17,12 @@ use crate::fault::{CANNOT_RUN, stop};
 use crate::fs::SlotFs;
 use crate::{complaints, programs};
 
-/// Commands of bashkit's that do not do what the programs of those names do, so that a gate would
-/// take their answer for the real one.
-const LOOKALIKES: &str = "assert csv dotenv file glob http json log make openssl parallel retry \
-    semver template tomlq unzip verify watch wget zip";
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
     /// A gate, a hook or a program stage, whose exit code is a verdict.
     Script,
     /// The `bash` tool.
     Agent,
-}
-
-pub fn is_kept(command: &str) -> bool {
-    !LOOKALIKES.split(' ').any(|name| name == command)
 }
 
 /// A shell whose limits are the host's. bashkit's own would give wrong answers.
@@ -57,8 +48,7 @@ pub fn builder(caller: Caller) -> BashBuilder {
         .memory_limits(MemoryLimits::unlimited())
         .command("curl", Curl)
         .builtin("bc", Box::new(Bc))
-        .builtin("diff", Box::new(Diff))
-        .builtin_filter(is_kept);
+        .builtin("diff", Box::new(Diff));
     for (name, value) in std::env::vars() {
         builder = builder.env(name, value);
     }
@@ -108,7 +98,8 @@ pub fn run(
     }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let runtime = runtime.expect("a runtime without threads needs nothing from the host");
-    let mut bash = builder.build();
+    // The instance ends with the script, and freeing the shell piece by piece would only cost time.
+    let bash = Box::leak(Box::new(builder.build()));
     match runtime.block_on(bash.exec_with_options(script, options)) {
         // As in bash, only the low byte counts.
         Ok(result) => result.exit_code as u8,
