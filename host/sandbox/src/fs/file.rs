@@ -1,6 +1,6 @@
 //! A file's content, copied on the first write.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::space::{Blob, Space};
+use super::blob::Blob;
+use super::space::Space;
 use super::{FsError, FsResult};
 
 /// A regular file. No descriptor stays open between calls, so a guest cannot use up the host's.
@@ -33,7 +34,7 @@ enum Source {
         folder: Arc<Dir>,
         path: PathBuf,
     },
-    Scratch(Arc<Blob>),
+    Written(Arc<Blob>),
     /// Listed, but never opened.
     Secret,
 }
@@ -150,24 +151,21 @@ impl File {
         let mut content = self.0.lock();
         let offset = offset.unwrap_or(content.len);
         let len = content.len.max(offset.saturating_add(bytes.len() as u64));
-        content.open_for(len, space)?.write_all_at(bytes, offset)?;
-        content.len = len;
-        Ok(())
+        content.change(len, space, |blob| blob.write_at(offset, bytes))
     }
 
     pub(super) fn resize(&self, len: u64, space: &Arc<Space>) -> FsResult<()> {
         let mut content = self.0.lock();
-        match len {
-            0 => content.source = Source::Memory([].into()),
-            _ => content.open_for(len, space)?.set_len(len)?,
+        if len > 0 {
+            return content.change(len, space, |blob| blob.set_len(len));
         }
-        content.len = len;
+        (content.source, content.len) = (Source::Memory([].into()), 0);
         Ok(())
     }
 }
 
 impl Content {
-    fn reader(&self) -> impl Read + use<> {
+    fn reader(&self) -> impl BufRead + use<> {
         let buffer = self.len.min(256 << 10) as usize;
         io::BufReader::with_capacity(buffer, Reader { content: self.clone(), offset: 0 })
     }
@@ -180,7 +178,7 @@ impl Content {
                 bytes.copy_from_slice(&all[offset as usize..][..bytes.len()]);
                 Ok(())
             }
-            Source::Scratch(blob) => std::fs::File::open(blob.path())?.read_exact_at(bytes, offset),
+            Source::Written(blob) => blob.fill(offset, bytes),
             Source::Host { folder, path } => {
                 // The user may have put a link or a FIFO here since the file was looked up.
                 let mut options = OpenOptions::new();
@@ -190,22 +188,41 @@ impl Content {
         }
     }
 
-    /// Opens a scratch file that nothing else shares, for a change that leaves `len` bytes.
-    fn open_for(&mut self, len: u64, space: &Arc<Space>) -> FsResult<std::fs::File> {
-        match &mut self.source {
-            Source::Secret => return Err(FsError::Denied(SECRET)),
-            Source::Scratch(blob) => {
-                if let Some(blob) = Arc::get_mut(blob) {
-                    return blob.open_for(len);
-                }
-            }
-            Source::Memory(_) | Source::Host { .. } => {}
+    /// Makes a change that leaves `len` bytes, to a blob that nothing else shares.
+    fn change(
+        &mut self,
+        len: u64,
+        space: &Arc<Space>,
+        change: impl FnOnce(&mut Blob) -> io::Result<()>,
+    ) -> FsResult<()> {
+        if let Source::Written(blob) = &mut self.source
+            && let Some(blob) = Arc::get_mut(blob)
+        {
+            blob.make_room(len)?;
+            change(blob)?;
+        } else {
+            let mut blob = self.copy(len, space)?;
+            change(&mut blob)?;
+            self.source = Source::Written(blob.into());
         }
-        let mut blob = Blob::new(space)?;
-        let mut file = blob.open_for(len)?;
-        io::copy(&mut self.reader().take(len), &mut file)?;
-        self.source = Source::Scratch(Arc::new(blob));
-        Ok(file)
+        self.len = len;
+        Ok(())
+    }
+
+    /// A blob with room for `len` bytes, and with as many of these as fit.
+    fn copy(&self, len: u64, space: &Arc<Space>) -> FsResult<Blob> {
+        if matches!(self.source, Source::Secret) {
+            return Err(FsError::Denied(SECRET));
+        }
+        let (mut blob, mut old, mut offset) = (Blob::new(space)?, self.reader().take(len), 0);
+        blob.make_room(len)?;
+        while let piece @ [_, ..] = old.fill_buf()? {
+            let count = piece.len();
+            blob.write_at(offset, piece)?;
+            old.consume(count);
+            offset += count as u64;
+        }
+        Ok(blob)
     }
 }
 

@@ -5,6 +5,7 @@
 //! link or mode that a guest chose reaches the host's disk.
 
 mod base;
+mod blob;
 mod changes;
 mod checkout;
 mod descriptor;

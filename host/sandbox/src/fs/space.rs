@@ -1,18 +1,20 @@
 //! Scratch storage, charged as it is written.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tempfile::TempPath;
+use tokio::sync::Semaphore;
 
-use super::FsResult;
 use crate::{Ends, Limit};
+
+const MAX_FILES_IN_MEMORY: usize = 1024;
 
 /// A budget of bytes in a private host folder.
 pub struct Space {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
+    /// One permit for each small file that may be held in memory instead.
+    pub(super) in_memory: Arc<Semaphore>,
     limit: u64,
     /// What is said when it is passed.
     passed: Limit,
@@ -24,14 +26,16 @@ impl Space {
     /// A run's whole budget. Whatever else writes for the run adds its bytes to `used`.
     pub fn new(folder: &Path, limit: u64, used: Arc<AtomicU64>) -> Arc<Self> {
         let passed = Limit::bytes("the run's files (--max-disk)", limit).ending(Ends::Run);
-        Arc::new(Self { folder: folder.into(), limit, passed, used, whole: None })
+        let in_memory = Semaphore::new(MAX_FILES_IN_MEMORY).into();
+        Arc::new(Self { folder: folder.into(), in_memory, limit, passed, used, whole: None })
     }
 
     /// A smaller budget, whose use also counts against this one.
     pub fn part(self: &Arc<Self>, name: &'static str, limit: u64) -> Arc<Self> {
         let (folder, whole) = (self.folder.clone(), Some(self.clone()));
         let passed = Limit::bytes(name, limit).ending(Ends::Stage);
-        Arc::new(Self { folder, limit, passed, used: Arc::default(), whole })
+        let in_memory = self.in_memory.clone();
+        Arc::new(Self { folder, in_memory, limit, passed, used: Arc::default(), whole })
     }
 
     /// Takes `bytes` of the budget until the result is dropped.
@@ -64,40 +68,27 @@ impl Space {
 
 /// A share of a space, freed when dropped.
 pub struct Charge {
-    space: Arc<Space>,
+    pub(super) space: Arc<Space>,
     bytes: u64,
+}
+
+impl Charge {
+    pub(super) fn nothing(space: &Arc<Space>) -> Self {
+        Self { space: space.clone(), bytes: 0 }
+    }
+
+    pub(super) fn set(&mut self, bytes: u64) -> Result<(), Limit> {
+        match bytes.checked_sub(self.bytes) {
+            Some(growth) => self.space.charge(growth)?,
+            None => self.space.release(self.bytes - bytes),
+        }
+        self.bytes = bytes;
+        Ok(())
+    }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
         self.space.release(self.bytes);
-    }
-}
-
-/// One scratch file. Dropping it deletes it.
-pub(super) struct Blob {
-    path: TempPath,
-    charge: Charge,
-}
-
-impl Blob {
-    pub fn new(space: &Arc<Space>) -> FsResult<Self> {
-        let path = tempfile::NamedTempFile::new_in(&space.folder)?.into_temp_path();
-        Ok(Self { path, charge: Charge { space: space.clone(), bytes: 0 } })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Opens the file for a change after which it has `len` bytes. Holes are charged too.
-    pub fn open_for(&mut self, len: u64) -> FsResult<fs::File> {
-        let Charge { space, bytes } = &mut self.charge;
-        match len.checked_sub(*bytes) {
-            Some(growth) => space.charge(growth)?,
-            None => space.release(*bytes - len),
-        }
-        *bytes = len;
-        Ok(fs::File::options().write(true).open(&self.path)?)
     }
 }

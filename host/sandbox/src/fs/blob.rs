@@ -1,0 +1,80 @@
+//! The bytes that guests wrote to one file: in memory while they are few, and then in scratch.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use tempfile::{NamedTempFile, TempPath};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::FsResult;
+use super::space::{Charge, Space};
+
+const MAX_BYTES_IN_MEMORY: u64 = 16 << 10;
+
+/// Dropping it deletes its scratch file.
+pub(super) struct Blob {
+    held: Held,
+    charge: Charge,
+}
+
+enum Held {
+    Memory { bytes: Vec<u8>, _permit: OwnedSemaphorePermit },
+    Scratch(TempPath),
+}
+
+impl Blob {
+    pub fn new(space: &Arc<Space>) -> io::Result<Self> {
+        let held = match space.in_memory.clone().try_acquire_owned() {
+            Ok(_permit) => Held::Memory { bytes: Vec::new(), _permit },
+            Err(_) => scratch_file(space, &[])?,
+        };
+        Ok(Self { held, charge: Charge::nothing(space) })
+    }
+
+    /// Comes before a change after which it has `len` bytes. Holes are charged too.
+    pub fn make_room(&mut self, len: u64) -> FsResult<()> {
+        self.charge.set(len)?;
+        match &mut self.held {
+            Held::Memory { bytes, .. } if len <= MAX_BYTES_IN_MEMORY => {
+                bytes.resize(len as usize, 0)
+            }
+            Held::Memory { bytes, .. } => self.held = scratch_file(&self.charge.space, bytes)?,
+            Held::Scratch(_) => {}
+        }
+        Ok(())
+    }
+
+    pub fn set_len(&mut self, len: u64) -> io::Result<()> {
+        match &self.held {
+            // Making room has done it.
+            Held::Memory { .. } => Ok(()),
+            Held::Scratch(path) => fs::File::options().write(true).open(path)?.set_len(len),
+        }
+    }
+
+    pub fn write_at(&mut self, offset: u64, new: &[u8]) -> io::Result<()> {
+        match &mut self.held {
+            Held::Memory { bytes, .. } => (&mut bytes[offset as usize..]).write_all(new),
+            Held::Scratch(path) => {
+                fs::File::options().write(true).open(path)?.write_all_at(new, offset)
+            }
+        }
+    }
+
+    pub fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match &self.held {
+            Held::Memory { bytes, .. } => {
+                io::Read::read_exact(&mut &bytes[offset as usize..], buffer)
+            }
+            Held::Scratch(path) => fs::File::open(path)?.read_exact_at(buffer, offset),
+        }
+    }
+}
+
+fn scratch_file(space: &Space, bytes: &[u8]) -> io::Result<Held> {
+    let mut file = NamedTempFile::new_in(&space.folder)?;
+    file.write_all(bytes)?;
+    Ok(Held::Scratch(file.into_temp_path()))
+}
