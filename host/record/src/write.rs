@@ -115,10 +115,13 @@ impl RunWriter {
     pub fn seal_with(&self, at: Option<&Attempt>, event: Event) -> io::Result<Entry> {
         let record = || File::open(self.folder.join(RECORD_FILE));
         let entry = self.append_after(at, event, |line| {
-            let mut seal = seal_of(&self.folder)?;
-            seal.insert(RECORD_FILE.into(), sha256_of(record()?.chain(line))?);
-            self.keep(SEAL_FILE, seal_text(&seal).as_bytes())?;
-            self.sync()
+            self.sync_during(|| {
+                let mut seal = seal_of(&self.folder)?;
+                seal.insert(RECORD_FILE.into(), sha256_of(record()?.chain(line))?);
+                self.write(SEAL_FILE, seal_text(&seal).as_bytes())
+            })?;
+            let last = [SEAL_FILE, ".", ".."].map(|path| self.folder.join(path));
+            last.iter().try_for_each(|path| File::open(path)?.sync_all())
         })?;
         record()?.sync_all().map(|()| entry)
     }
@@ -174,17 +177,17 @@ impl RunWriter {
         }
     }
 
-    /// Puts the kept files and the records on the disk, the children's too.
-    fn sync(&self) -> io::Result<()> {
-        let kept = std::mem::take(&mut *self.family.to_sync.lock());
-        let paths = Vec::from_iter(kept.into_iter().chain([self.folder.join("..")]));
+    /// Puts the kept files and the records on the disk, the children's too, while `work` is done.
+    fn sync_during(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        let paths = Vec::from_iter(std::mem::take(&mut *self.family.to_sync.lock()));
         // A filesystem serves syncs that wait together with one flush of the disk.
         std::thread::scope(|scope| {
-            let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS)).map(|share| {
+            let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1)).map(|share| {
                 let sync = || share.iter().try_for_each(|path| File::open(path)?.sync_all());
                 std::thread::Builder::new().spawn_scoped(scope, sync)
             });
             let threads = shares.collect::<io::Result<Vec<_>>>()?;
+            work()?;
             threads.into_iter().try_for_each(|thread| {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })
