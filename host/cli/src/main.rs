@@ -23,6 +23,10 @@ use error::Error;
 use lockgate_runtime::Home;
 use out::Out;
 
+/// Compiling and instantiating guests is mostly small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     if let Some(code) = lockgate_runtime::serve_as_helper() {
         return code;

@@ -16,6 +16,7 @@ use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools
 use crate::plugin::{
     Decider, Decision, Failure, OnStreamed, Reply, Request, Ruling, ToolSpec, Verdict,
 };
+use crate::pool::Pooled;
 use crate::programs::{Finished, Launched};
 use crate::state::State;
 
@@ -44,6 +45,7 @@ pub enum Preopens {
 #[derive(Clone)]
 pub struct Guest {
     pub(crate) pre: InstancePre<State>,
+    pub(crate) pooled: Option<Pooled>,
     pub(crate) worlds: Vec<World>,
 }
 
@@ -99,7 +101,8 @@ impl Guest {
         let mut state = State::new(call, &[]);
         state.preopen_each_mount(&call.cwd);
         let work = async |store: &mut Store<State>, instance: Instance| {
-            let gate = judgement::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
+            let gate = judgement::GuestIndices::new(&instance.instance_pre(&*store))?
+                .load(&mut *store, &instance)?;
             gate.call_judge(store, output).await
         };
         self.supervise(call, state, &mut NoDecisions, work).await
@@ -108,9 +111,10 @@ impl Guest {
     /// Lists a tool or control guest's tools.
     pub async fn describe(&self, call: &Call, decider: &impl Decider) -> Outcome<Vec<ToolSpec>> {
         let mut state = State::new(call, &[]);
-        state.imports.granted = offered_by(decider);
+        state.imports.granted = decider.offer();
         let work = async |store: &mut Store<State>, instance: Instance| {
-            let tools = tools::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
+            let tools = tools::GuestIndices::new(&instance.instance_pre(&*store))?
+                .load(&mut *store, &instance)?;
             tools.call_describe(store).await
         };
         self.supervise(call, state, &mut NoDecisions, work).await
@@ -125,9 +129,10 @@ impl Guest {
         decider: &mut impl Decider,
     ) -> Outcome<Result<String, String>> {
         let mut state = State::new(call, &[]);
-        state.imports.granted = offered_by(decider);
+        state.imports.granted = decider.offer();
         let work = async |store: &mut Store<State>, instance: Instance| {
-            let tools = tools::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
+            let tools = tools::GuestIndices::new(&instance.instance_pre(&*store))?
+                .load(&mut *store, &instance)?;
             tools.call_call(store, name, arguments).await
         };
         self.supervise(call, state, decider, work).await
@@ -145,7 +150,8 @@ impl Guest {
         state.network.endpoint = endpoint.cloned();
         state.imports.on_streamed = Some(on_streamed);
         let work = async |store: &mut Store<State>, instance: Instance| {
-            let model = model::GuestIndices::new(&self.pre)?.load(&mut *store, &instance)?;
+            let model = model::GuestIndices::new(&instance.instance_pre(&*store))?
+                .load(&mut *store, &instance)?;
             model.call_turn(store, request).await
         };
         self.supervise(call, state, &mut NoDecisions, work).await
@@ -163,7 +169,10 @@ impl Guest {
         let (asker, mut questions) = mpsc::channel(1);
         state.imports.questions = Some(asker);
         let printed = state.stderr.clone();
-        let mut store = Store::new(self.pre.engine(), state);
+        let placed =
+            self.pooled.as_ref().and_then(|in_pool| Some((in_pool, in_pool.place(&call.memory)?)));
+        let pre = placed.as_ref().map_or(&self.pre, |(in_pool, _)| &in_pool.pre);
+        let mut store = Store::new(pre.engine(), state);
         store.limiter(|state| &mut state.limiter);
         // Looser than the cap on the table, so that the error is the one that we can name.
         store.set_max_component_handles(4 * MAX_HANDLES);
@@ -172,7 +181,7 @@ impl Guest {
         store.epoch_deadline_async_yield_and_update(1);
 
         let mut running = pin!(async {
-            let instance = self.pre.instantiate_async(&mut store).await?;
+            let instance = pre.instantiate_async(&mut store).await?;
             work(&mut store, instance).await
         });
         let mut start = Instant::now();
@@ -191,10 +200,6 @@ impl Guest {
         };
         Outcome { result, printed: printed.take(), elapsed: start.elapsed() }
     }
-}
-
-fn offered_by(decider: &impl Decider) -> Vec<(&'static str, Option<String>)> {
-    decider.granted().into_iter().map(|name| (name, decider.parameters(name))).collect()
 }
 
 struct NoDecisions;

@@ -21,6 +21,7 @@ mod key;
 mod limits;
 mod load;
 mod net;
+mod pool;
 mod state;
 
 pub use builtin::Builtin;

@@ -9,7 +9,7 @@ pub const MAX_PRINTED_BYTES: usize = 16 << 20;
 pub(crate) const MAX_HANDLES: usize = 4096;
 /// What a guest can hand the host in one call, or return.
 pub(crate) const MAX_HOST_CALL_BYTES: usize = 32 << 20;
-const MAX_TABLE_ELEMENTS: usize = 1 << 20;
+pub(crate) const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 
 /// A bound that was hit. It ends the guest, so it can never be mistaken for a verdict.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -53,7 +53,7 @@ impl Limit {
 
 /// The memory that guests may have, each and all together.
 pub struct Memory {
-    each: u64,
+    pub(crate) each: u64,
     all: u64,
     used: AtomicU64,
 }

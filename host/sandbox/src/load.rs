@@ -17,6 +17,7 @@ use crate::cache::Cache;
 use crate::guest::{Guest, World};
 use crate::imports::{WIT_VERSION, foreign_version};
 use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
+use crate::pool::{self, Places, Pooled};
 use crate::state::{self, State};
 
 /// How long a busy guest runs before the host looks at its clock.
@@ -28,6 +29,7 @@ const STACK_BYTES: usize = 8 << 20;
 /// The engine, its host functions and its compile cache.
 pub struct Sandbox {
     linker: Linker<State>,
+    pool: Option<(Linker<State>, Places)>,
     cache: Cache,
     /// By cache key. Many stages may hold one gate, and the shell goes by several names.
     linked: Mutex<HashMap<Vec<u8>, Guest>>,
@@ -50,19 +52,17 @@ pub enum LoadError {
 
 impl Sandbox {
     pub fn new(cache: &Path) -> anyhow::Result<Self> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).wasm_backtrace_max_frames(None);
-        config.max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES + (2 << 20));
-        let engine = Engine::new(&config)?;
-        let ticking = engine.weak();
-        std::thread::Builder::new().name("epoch".into()).spawn(move || {
-            while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                std::thread::sleep(EPOCH);
-            }
-        })?;
+        let engine = ticking_engine(&config())?;
         let cache = Cache::open(cache, &engine)
             .with_context(|| format!("the cache {} cannot be used", cache.display()))?;
-        Ok(Self { linker: state::linker(&engine)?, cache, linked: Mutex::default() })
+        Ok(Self { linker: state::linker(&engine)?, pool: None, cache, linked: Mutex::default() })
+    }
+
+    /// For many calls. Where the process may not reserve a pool's address space, it has none.
+    pub fn with_pool(cache: &Path) -> anyhow::Result<Self> {
+        let engine = ticking_engine(config().allocation_strategy(pool::config())).ok();
+        let pool = engine.as_ref().map(state::linker).transpose()?.zip(Some(Places::default()));
+        Ok(Self { pool, ..Self::new(cache)? })
     }
 
     /// Compiles a component or a WASI 0.1 module into the cache. Nothing bounds the time or the
@@ -104,7 +104,8 @@ impl Sandbox {
         if let Some(guest) = self.linked.lock().get(key) {
             return Some(Ok(guest.clone()));
         }
-        let guest = self.link(&self.cache.get(self.linker.engine(), &hex::encode(key))?);
+        let name = hex::encode(key);
+        let guest = self.link(&name, &self.cache.get(self.linker.engine(), &name)?);
         Some(guest.inspect(|guest| _ = self.linked.lock().insert(key.into(), guest.clone())))
     }
 
@@ -119,11 +120,11 @@ impl Sandbox {
             let component = Component::from_binary(self.linker.engine(), &wasm()?)
                 .map_err(|error| LoadError::Invalid(error.into()))?;
             self.cache.put(&name, &component).map_err(LoadError::Cache)?;
-            self.link(&component)
+            self.link(&name, &component)
         })
     }
 
-    fn link(&self, component: &Component) -> Result<Guest, LoadError> {
+    fn link(&self, name: &str, component: &Component) -> Result<Guest, LoadError> {
         let pre = self.linker.instantiate_pre(component);
         let pre = pre.map_err(|error| LoadError::Imports(anyhow::anyhow!("{error}")))?;
         let shape = component.component_type();
@@ -141,6 +142,34 @@ impl Sandbox {
             (World::Provider, model::GuestIndices::new(&pre).is_ok() && !decides),
         ];
         let worlds = worlds.into_iter().filter_map(|(world, fits)| fits.then_some(world)).collect();
-        Ok(Guest { pre, worlds })
+        Ok(Guest { pre, pooled: self.pooled(name), worlds })
     }
+
+    /// The cache's entry `name`, if it fits the pool.
+    fn pooled(&self, name: &str) -> Option<Pooled> {
+        let (linker, places) = self.pool.as_ref()?;
+        let pre = linker.instantiate_pre(&self.cache.get(linker.engine(), name)?).ok()?;
+        Some(Pooled { pre, places: places.clone() })
+    }
+}
+
+fn config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).wasm_backtrace_max_frames(None);
+    config.max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES + (2 << 20));
+    // Both serve only backtraces, and cost time in every compile and load.
+    config.generate_address_map(false).native_unwind_info(false);
+    config
+}
+
+/// An engine whose epoch moves on for as long as it is in use.
+fn ticking_engine(config: &Config) -> anyhow::Result<Engine> {
+    let engine = Engine::new(config)?;
+    let weak = engine.weak();
+    std::thread::Builder::new().name("epoch".into()).spawn(move || {
+        while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+            std::thread::sleep(EPOCH);
+        }
+    })?;
+    Ok(engine)
 }

@@ -83,6 +83,9 @@ impl Decision {
     }
 }
 
+/// The decisions that are granted, each with its parameters.
+pub type Offer = Vec<(&'static str, Option<String>)>;
+
 /// Checks and carries out a control guest's decisions.
 pub trait Decider: Send {
     /// The names of the decisions that are on offer now.
@@ -91,6 +94,10 @@ pub trait Decider: Send {
     /// The JSON Schema of a decision's arguments, where the workflow shapes them.
     fn parameters(&self, _decision: &str) -> Option<String> {
         None
+    }
+
+    fn offer(&self) -> Offer {
+        self.granted().into_iter().map(|name| (name, self.parameters(name))).collect()
     }
 
     /// The guest's clock stands still meanwhile.
@@ -105,8 +112,7 @@ pub(crate) type Question = (Decision, oneshot::Sender<Ruling>);
 /// What stands behind the imports of the `control` and `provider` worlds.
 #[derive(Default)]
 pub(crate) struct Imports {
-    /// Each with its parameters.
-    pub granted: Vec<(&'static str, Option<String>)>,
+    pub granted: Offer,
     pub questions: Option<mpsc::Sender<Question>>,
     pub on_streamed: Option<OnStreamed>,
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_assembly::{Code, Fault, Job, Program, ProgramKind, Stage};
-use lockgate_sandbox::plugin::ToolSpec;
+use lockgate_sandbox::plugin::{Offer, ToolSpec};
 use lockgate_sandbox::{Builtin, Guest, Limit, Sandbox, World};
 use parking_lot::Mutex;
 
@@ -26,8 +26,8 @@ pub(crate) struct Guests {
     pub tools: Vec<(String, Guest)>,
     /// The SHA-256 of each plugin of the operator's that the run can use.
     pub pins: BTreeMap<String, String>,
-    /// The tools of the built-ins that offer the same to every agent, once they have been asked.
-    pub described: Mutex<HashMap<String, Vec<ToolSpec>>>,
+    /// Each built-in's tools, which depend on nothing but the decisions that are on offer.
+    pub described: Mutex<HashMap<(String, Offer), Vec<ToolSpec>>>,
     pub late: Arc<LateGuests>,
     providers: HashMap<String, Guest>,
     /// The workflow's own, by their SHA-256.
@@ -43,7 +43,7 @@ impl Guests {
         compile_time: Duration,
         observer: &dyn Observer,
     ) -> Result<Self, StartError> {
-        let sandbox = Sandbox::new(&home.cache)?;
+        let sandbox = Sandbox::with_pool(&home.cache)?;
         let (mut components, mut faults, mut names) = (HashMap::new(), Vec::new(), BTreeSet::new());
         let compiler = Compiler {
             sandbox: &sandbox,
@@ -52,10 +52,16 @@ impl Guests {
             start: Instant::now(),
             time: compile_time,
         };
+        // A typed gate can be only a gate, so the same file is checked for each use.
+        let mut loaded = BTreeSet::new();
         for program in programs {
             match &program.kind {
+                ProgramKind::Wasm if loaded.contains(&(&program.sha256, program.is_gate())) => {}
                 ProgramKind::Wasm => match compiler.load(program)? {
-                    Ok(guest) => drop(components.insert(program.sha256.clone(), guest)),
+                    Ok(guest) => {
+                        loaded.insert((&program.sha256, program.is_gate()));
+                        components.insert(program.sha256.clone(), guest);
+                    }
                     Err(fault) => faults.push(fault),
                 },
                 ProgramKind::Script { interpreter, .. } => _ = names.insert(interpreter),

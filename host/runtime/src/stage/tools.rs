@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockgate_sandbox::plugin::{Decider, ToolSpec};
+use lockgate_sandbox::plugin::{Decider, Offer, ToolSpec};
 use lockgate_sandbox::{Call, Ends, Guest, Halt, World};
 use serde_json::Value;
 
@@ -62,7 +62,9 @@ async fn describe(
     timeout: Duration,
 ) -> Outcome<Vec<ToolSpec>> {
     let guests = &station.shared.guests;
-    if let Some(specs) = guests.described.lock().get(name) {
+    let offer = if guest.implements(World::Tool) { Offer::new() } else { controls.offer() };
+    let key = (name.clone(), offer);
+    if let Some(specs) = guests.described.lock().get(&key) {
         return Ok(specs.clone());
     }
     let launcher = station.launcher(Role::Worker);
@@ -71,8 +73,8 @@ async fn describe(
         station.log.run.outlive(&halt)?;
         Err(Failure::fault(format!("The {name} plugin {halt}.")))
     })?;
-    if guest.implements(World::Tool) && !guests.pins.contains_key(name) {
-        guests.described.lock().insert(name.clone(), specs.clone());
+    if !guests.pins.contains_key(name) {
+        guests.described.lock().insert(key, specs.clone());
     }
     Ok(specs)
 }

@@ -1,0 +1,62 @@
+//! Address space that instances take turns in, which spares each call its mappings and page faults.
+//!
+//! A pool's size is fixed, and no run may fail for that. So a call that finds it full, or whose
+//! guest does not fit it, gets mappings of its own.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use wasmtime::component::InstancePre;
+use wasmtime::{Enabled, PoolingAllocationConfig};
+
+use crate::limits::{MAX_TABLE_ELEMENTS, Memory};
+use crate::state::State;
+
+const PLACES: u32 = 32;
+const TABLES_EACH: u32 = 3;
+const CORE_INSTANCES_EACH: u32 = 128;
+const MEMORY_BYTES_EACH: u64 = 4 << 30;
+/// This much of a used memory or table is wiped in place. The rest goes back to the kernel.
+const KEPT_BYTES: usize = 1 << 20;
+
+pub(crate) fn config() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(PLACES).total_stacks(PLACES);
+    pool.max_core_instances_per_component(CORE_INSTANCES_EACH)
+        .total_core_instances(PLACES * CORE_INSTANCES_EACH);
+    pool.max_memories_per_component(1)
+        .total_memories(PLACES)
+        .max_memory_size(MEMORY_BYTES_EACH as usize);
+    pool.max_tables_per_component(TABLES_EACH)
+        .total_tables(PLACES * TABLES_EACH)
+        .table_elements(MAX_TABLE_ELEMENTS);
+    pool.linear_memory_keep_resident(KEPT_BYTES)
+        .table_keep_resident(KEPT_BYTES)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}
+
+/// The free places of one pool.
+#[derive(Clone)]
+pub(crate) struct Places(Arc<Semaphore>);
+
+impl Default for Places {
+    fn default() -> Self {
+        Self(Semaphore::new(PLACES as usize).into())
+    }
+}
+
+/// A guest, as the pool's engine loaded it.
+#[derive(Clone)]
+pub(crate) struct Pooled {
+    pub pre: InstancePre<State>,
+    pub places: Places,
+}
+
+impl Pooled {
+    /// A place for one instance, if one is free and can grow as far as `memory` allows.
+    pub fn place(&self, memory: &Memory) -> Option<OwnedSemaphorePermit> {
+        (memory.each <= MEMORY_BYTES_EACH)
+            .then(|| self.places.0.clone().try_acquire_owned().ok())?
+    }
+}
