@@ -6,11 +6,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::document;
-use crate::fault::{Code, Fault};
+use crate::fault::{Code, Fault, noted};
 use crate::keys::{Field, Keys};
 use crate::options::{Authored, Rung};
 use crate::snapshot::unreadable;
+use crate::yaml;
 
 pub const REASONING_LEVELS: [&str; 6] = ["minimal", "low", "medium", "high", "xhigh", "max"];
 
@@ -37,9 +37,9 @@ impl Config {
         let fields = match std::fs::read(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Self::default(),
             Err(error) => Err(unreadable(path, error)),
-            Ok(bytes) => document::fields(path, &bytes, 0),
+            Ok(bytes) => yaml::fields(path, &bytes, 0),
         };
-        let Ok(fields) = fields.map_err(|fault| faults.push(fault)) else { return Self::default() };
+        let Some(fields) = noted(fields, faults) else { return Self::default() };
         let mut keys = Keys::of_file(path, fields, faults);
         let defaults = Authored::read(&mut keys, Rung::Home);
         let rows = keys.take("intelligences", "a table by name", |rows| rows.as_object().cloned());

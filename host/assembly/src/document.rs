@@ -1,28 +1,9 @@
 //! A Markdown file as fenced YAML frontmatter and a body.
 
-use std::collections::BTreeMap;
-
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use serde_saphyr::Spanned;
-
+use crate::encoding::{BOM_SENTENCE, CR_SENTENCE, has_bom, has_cr_line_ends};
 use crate::fault::{Code, Fault};
 use crate::keys::{Field, Fields};
-use crate::markdown;
-
-const MAX_YAML_BYTES: usize = 1 << 20;
-const MAX_YAML_NODES: usize = 100_000;
-pub const BOM: &[u8] = b"\xEF\xBB\xBF";
-pub(crate) const BOM_SENTENCE: &str =
-    "It starts with a byte-order mark. Save it as UTF-8 without one.";
-
-pub const CR_SENTENCE: &str = "Its lines end in a lone CR. Save it with LF or CRLF line ends.";
-
-/// Whether the first line runs on past a carriage return, as in a file from a classic Mac.
-pub fn has_cr_line_ends(bytes: &[u8]) -> bool {
-    let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
-    first_line.trim_ascii_end().contains(&b'\r')
-}
+use crate::{markdown, yaml};
 
 pub(crate) struct Document {
     pub fields: Fields,
@@ -58,16 +39,14 @@ pub(crate) fn frontmatter<'a>(
     let mut end = start;
     for line in lines {
         if is_fence(line) {
-            return Ok(Some((fields(path, &bytes[start..end], 1)?, &bytes[end + line.len()..])));
+            return Ok(Some((
+                yaml::fields(path, &bytes[start..end], 1)?,
+                &bytes[end + line.len()..],
+            )));
         }
         end += line.len();
     }
     Err(invalid("Its frontmatter is never closed. End it with a line that holds `---`."))
-}
-
-/// In UTF-8, or in either UTF-16.
-pub fn has_bom(bytes: &[u8]) -> bool {
-    [BOM, b"\xFF\xFE", b"\xFE\xFF"].iter().any(|mark| bytes.starts_with(mark))
 }
 
 pub(crate) fn opens_with_fence(bytes: &[u8]) -> bool {
@@ -81,59 +60,6 @@ fn is_fence(line: &[u8]) -> bool {
 /// Prompt text: decoded lossily, with LF line ends.
 pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).replace("\r\n", "\n")
-}
-
-/// The top-level keys of YAML that starts after `lines_before` lines of its file.
-pub(crate) fn fields(path: &str, yaml: &[u8], lines_before: u64) -> Result<Fields, Fault> {
-    let parsed: Option<BTreeMap<String, Spanned<Value>>> = parse_yaml(path, yaml)
-        .map_err(|fault| Fault { line: fault.line.map(|line| line + lines_before), ..fault })?;
-    let field = |value: Spanned<Value>| Field {
-        line: Some(value.referenced.line() + lines_before),
-        value: value.value,
-    };
-    Ok(parsed.into_iter().flatten().map(|(key, value)| (key, field(value))).collect())
-}
-
-/// Parses YAML 1.2 within the limits that hold for every file that Lockgate reads.
-pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Fault> {
-    let invalid = |sentence: String| Fault::new(Code::FrontmatterInvalid, path, sentence);
-    if yaml.len() > MAX_YAML_BYTES {
-        let sentence = "Its YAML passes the limit of 1 MiB. Move long text to the body.";
-        return Err(Fault::new(Code::LimitExceeded, path, sentence));
-    }
-    if has_bom(yaml) {
-        return Err(invalid(BOM_SENTENCE.into()));
-    }
-    let yaml = str::from_utf8(yaml).map_err(|error| {
-        let line = yaml[..error.valid_up_to()].split(|byte| *byte == b'\n').count() as u64;
-        invalid("Its YAML is not UTF-8. Save it as UTF-8.".into()).at_line(Some(line))
-    })?;
-    let options = serde_saphyr::options! {
-        strict_booleans: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_nodes: MAX_YAML_NODES,
-            max_total_scalar_bytes: 4 * MAX_YAML_BYTES,
-        },
-    };
-    serde_saphyr::from_str_with_options(yaml, options).map_err(|error| {
-        let words = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        // The parser counts lines from the fence, so its own position would mislead.
-        let words = words.split(" at line ").next().unwrap_or_default();
-        let fault = match is_limit(&error) {
-            true => Fault::new(Code::LimitExceeded, path, format!("{words}. Use fewer aliases.")),
-            false => invalid(format!("Fix its YAML: {words}.")),
-        };
-        fault.at_line(error.location().map(|at| at.line()))
-    })
-}
-
-fn is_limit(error: &serde_saphyr::Error) -> bool {
-    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
-    match error {
-        AliasError { error, .. } => is_limit(error),
-        _ => matches!(error, Budget { .. } | AliasReplayLimitExceeded { .. }),
-    }
 }
 
 /// The `description` of a `SKILL.md`, on one line.

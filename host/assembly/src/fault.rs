@@ -78,6 +78,11 @@ impl Fault {
     }
 }
 
+/// The value, or `None` once its fault is among `faults`.
+pub(crate) fn noted<T>(result: Result<T, Fault>, faults: &mut Vec<Fault>) -> Option<T> {
+    result.map_err(|fault| faults.push(fault)).ok()
+}
+
 /// ` Did you mean …?`, when one of `candidates` is close to `typed`, and otherwise nothing.
 pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let typed = typed.to_lowercase();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::config::Config;
-use crate::fault::{Code, Fault, did_you_mean};
+use crate::fault::{Code, Fault, did_you_mean, noted};
 use crate::graph::{Assembly, FlowId, Node};
 use crate::keys::Keys;
 use crate::options::{Authored, Options, Rung, Setting};
@@ -165,7 +165,7 @@ impl Job {
             let Some(workdir) = node.stage().and_then(|stage| stage.workdir.as_ref()) else {
                 continue;
             };
-            if !self.workspace.as_deref().is_some_and(|root: &Path| root.join(workdir).is_dir()) {
+            if !self.workspace.as_deref().is_some_and(|root| root.join(workdir).is_dir()) {
                 let sentence =
                     format!("{} works there. Give --in a directory that holds it.", node.file);
                 faults.push(Fault::new(Code::PathMissing, workdir, sentence));
@@ -215,8 +215,4 @@ fn select(assembly: &Assembly, flow: Option<&str>) -> Result<FlowId, Fault> {
         let sentence = format!("The assembly has no such flow. It has: {}.", names.join(", "));
         Fault::new(Code::FlowUnknown, format!("flows/{name}"), sentence)
     })
-}
-
-fn noted<T>(result: Result<T, Fault>, faults: &mut Vec<Fault>) -> Option<T> {
-    result.map_err(|fault| faults.push(fault)).ok()
 }

@@ -5,6 +5,7 @@
 
 mod config;
 mod document;
+mod encoding;
 mod fault;
 mod graph;
 mod inputs;
@@ -21,9 +22,11 @@ mod schema;
 mod slots;
 mod snapshot;
 mod target;
+mod yaml;
 
 pub use config::{Config, Intelligence, REASONING_LEVELS};
-pub use document::{BOM, CR_SENTENCE, has_bom, has_cr_line_ends, parse_yaml, skill_description};
+pub use document::skill_description;
+pub use encoding::{CR_SENTENCE, has_bom, has_cr_line_ends, without_bom};
 pub use fault::{Code, Fault, did_you_mean};
 pub use graph::*;
 pub use job::{Invocation, Job, Purpose, faults_in};
@@ -35,6 +38,7 @@ pub use schema::{Schema, Vet, check_frontmatter, check_json, vet_json};
 pub use slots::{RESERVED_FLAGS, RUNTIME_VARIABLES, Slot};
 pub use snapshot::{Snapshot, SourceFile};
 pub use target::with_flow;
+pub use yaml::parse_yaml;
 
 /// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.
 pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {

@@ -1,6 +1,6 @@
 //! A gate, a hook or a stage's program, and what it takes to run it.
 
-use crate::document::{BOM_SENTENCE, CR_SENTENCE, has_bom, has_cr_line_ends};
+use crate::encoding::{BOM_SENTENCE, CR_SENTENCE, has_bom, has_cr_line_ends};
 use crate::fault::{Code, Fault};
 use crate::snapshot::{Entry, SourceFile};
 

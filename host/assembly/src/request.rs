@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::document::{self, BOM};
+use crate::document;
+use crate::encoding::without_bom;
 use crate::fault::{Code, Fault};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};
@@ -56,7 +57,7 @@ fn task(path: &str, faults: &mut Vec<Fault>) -> Result<(Request, Authored), Faul
         .map_err(|error| unreadable(path, error))?;
     let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
     let extension = extension.filter(|text| Request::is_extension(text)).unwrap_or("txt");
-    let has_fence = document::opens_with_fence(bytes.strip_prefix(BOM).unwrap_or(&bytes));
+    let has_fence = document::opens_with_fence(without_bom(&bytes));
     // Any other file is data, which may start as it likes.
     let is_document = extension == "md" || (has_fence && ["markdown", "txt"].contains(&extension));
     let mut options = Authored::default();

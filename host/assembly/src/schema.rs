@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::document::{self, BOM_SENTENCE, has_bom};
+use crate::encoding::{BOM_SENTENCE, has_bom};
 use crate::fault::{Code, Fault};
 use crate::keys::Fields;
-use crate::markdown;
+use crate::{document, markdown};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 const SLIM_TYPES: [&str; 6] = ["str", "int", "float", "bool", "list", "date"];

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use crate::fault::{Code, Fault};
+use crate::fault::{Code, Fault, noted};
 
 pub(crate) const FORMAT_ENTRIES: [&str; 6] =
     ["ASSEMBLY.md", "flows", "skills", "subflows", "README.md", "LICENSE"];
@@ -72,14 +72,13 @@ impl Snapshot {
     /// All that is visible under `root`, held to an assembly's limits but not to its grammar.
     pub fn of_folder(root: &Path) -> Result<Self, Vec<Fault>> {
         let (mut snapshot, mut faults) = (Self::default(), Vec::new());
-        let limit = snapshot.read(root, |_| true, &mut faults).err();
-        faults.extend(limit);
+        let read = snapshot.read(root, |_| true, &mut faults);
+        faults.extend(read.err());
         for fault in &mut faults {
             if !FORMAT_ENTRIES.contains(&fault.path.split('/').next().unwrap_or_default()) {
-                fault.sentence =
-                    "An install copies the whole folder, up to 256 MiB and with no links. \
-                                  Move this out, or use `lockgate assembly link`."
-                        .into();
+                let sentence = "An install copies the whole folder, up to 256 MiB and with no links. \
+                                Move this out, or use `lockgate assembly link`.";
+                fault.sentence = sentence.into();
             }
         }
         if faults.is_empty() { Ok(snapshot) } else { Err(faults) }
@@ -89,7 +88,7 @@ impl Snapshot {
     pub fn of_assembly(root: &Path, faults: &mut Vec<Fault>) -> Option<Self> {
         let mut snapshot = Self::default();
         let read = snapshot.read(root, |name| FORMAT_ENTRIES.contains(&name), faults);
-        read.map_err(|fault| faults.push(fault)).ok().map(|()| snapshot)
+        noted(read, faults).map(|()| snapshot)
     }
 
     /// Writes every folder and file into the existing folder `root`.
@@ -113,7 +112,7 @@ impl Snapshot {
     }
 
     /// Reads the root's entries named by `wanted`, and all under them. Dot-entries are left out.
-    /// An error is a limit, after which nothing more is worth saying.
+    /// An error is a limit or a folder that cannot be listed: nothing more is worth saying then.
     fn read(
         &mut self,
         root: &Path,
@@ -127,10 +126,10 @@ impl Snapshot {
             for name in names.into_iter().filter(|name| !folder.is_empty() || wanted(name)) {
                 let path =
                     if folder.is_empty() { name.clone() } else { format!("{folder}/{name}") };
-                let kind = self.read_entry(root, &path)?.unwrap_or_else(|fault| {
-                    faults.push(fault);
-                    EntryKind::Refused
-                });
+                let kind = match self.read_entry(root, &path) {
+                    Err(fault) if fault.code == Code::LimitExceeded => return Err(fault),
+                    read => noted(read, faults).unwrap_or(EntryKind::Refused),
+                };
                 if let EntryKind::Folder = kind {
                     unread.push(path.clone());
                 }
@@ -140,23 +139,23 @@ impl Snapshot {
         Ok(())
     }
 
-    fn read_entry(&mut self, root: &Path, path: &str) -> Result<Result<EntryKind, Fault>, Fault> {
+    fn read_entry(&mut self, root: &Path, path: &str) -> Result<EntryKind, Fault> {
         self.entry_count += 1;
         if self.entry_count > MAX_ENTRIES {
             return Err(too_big(path, &format!("{MAX_ENTRIES} files and folders")));
         }
-        let refuse = |code, sentence| Ok(Err(Fault::new(code, path, sentence)));
+        let refuse = |code, sentence| Err(Fault::new(code, path, sentence));
         let found = match fs::symlink_metadata(root.join(path)) {
             Ok(found) => found,
             Err(_) if path.contains(char::REPLACEMENT_CHARACTER) => {
                 return refuse(Code::EntryUnknown, "Its name is not UTF-8. Rename it.");
             }
-            Err(error) => return Ok(Err(unreadable(path, error))),
+            Err(error) => return Err(unreadable(path, error)),
         };
         if found.is_symlink() {
             return refuse(Code::Symlink, "An assembly holds no links. Copy what it points to.");
         } else if found.is_dir() {
-            return Ok(Ok(EntryKind::Folder));
+            return Ok(EntryKind::Folder);
         } else if !found.is_file() {
             return refuse(Code::EntryUnknown, "It is neither a file nor a folder. Remove it.");
         }
@@ -167,10 +166,9 @@ impl Snapshot {
         let executable = found.permissions().mode() & 0o111 != 0;
         let mut bytes = Vec::with_capacity(found.len() as usize);
         let file = fs::File::open(root.join(path));
-        Ok(match file.and_then(|file| file.take(found.len()).read_to_end(&mut bytes)) {
-            Ok(_) => Ok(EntryKind::File(SourceFile { bytes: bytes.into(), executable })),
-            Err(error) => Err(unreadable(path, error)),
-        })
+        file.and_then(|file| file.take(found.len()).read_to_end(&mut bytes))
+            .map_err(|error| unreadable(path, error))?;
+        Ok(EntryKind::File(SourceFile { bytes: bytes.into(), executable }))
     }
 
     /// The folder's entries, less `README.md`, which is inert everywhere.

@@ -28,9 +28,17 @@ pub enum Found {
     Absent,
 }
 
-/// ASCII letters, digits and `_`.
+pub(crate) fn is_in_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
 pub(crate) fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    !text.is_empty() && text.chars().all(is_in_word)
+}
+
+/// A word that a condition would not take for a number.
+pub(crate) fn is_identifier(text: &str) -> bool {
+    is_word(text) && !text.starts_with(|c: char| c.is_ascii_digit())
 }
 
 impl Address {

@@ -1,6 +1,6 @@
 //! A Markdown file as frontmatter and a body.
 
-use lockgate_assembly::{BOM, CR_SENTENCE, has_bom, has_cr_line_ends};
+use lockgate_assembly::{CR_SENTENCE, has_bom, has_cr_line_ends, without_bom};
 
 use crate::fault::Problem;
 use crate::yaml::Yaml;
@@ -44,10 +44,6 @@ impl Document {
 
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-pub fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(BOM).unwrap_or(bytes)
 }
 
 fn decode(bytes: &[u8]) -> Result<String, Problem> {

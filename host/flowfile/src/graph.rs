@@ -184,7 +184,7 @@ pub struct Choice {
 }
 
 /// Why a node failed: `error.kind`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorKind {
     Provider,

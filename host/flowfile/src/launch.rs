@@ -13,7 +13,7 @@ pub struct Launch<'a> {
 }
 
 impl Checked {
-    /// The faults of the run stage.
+    /// What the flow needs and `launch` lacks, in line order.
     pub fn faults_at(&self, launch: &Launch) -> Vec<Fault> {
         let mut faults = Vec::new();
         for site in sites(&self.flow.nodes) {

@@ -1,26 +1,9 @@
 //! The types of the values that Lockgate makes itself.
 
+use strum::VariantArray;
+
 use crate::schema::{Field, Schema, Shape};
 use crate::{ErrorKind, Form};
-
-const ERROR_KINDS: [ErrorKind; 13] = {
-    use ErrorKind::*;
-    [
-        Provider,
-        Timeout,
-        Schema,
-        NoTool,
-        Child,
-        Stopped,
-        Cancelled,
-        Unavailable,
-        TooMany,
-        Unconverged,
-        Condition,
-        EmptyMessage,
-        Nobody,
-    ]
-};
 
 fn string(name: &str) -> Field {
     Field::new(name, Shape::String)
@@ -32,8 +15,10 @@ fn boolean(name: &str) -> Field {
 
 /// A node as it ended.
 pub fn ended(output: Schema) -> Schema {
-    let error =
-        Schema::object([Field::new("kind", Schema::one_of(ERROR_KINDS)), string("message")]);
+    let error = Schema::object([
+        Field::new("kind", Schema::one_of(ErrorKind::VARIANTS)),
+        string("message"),
+    ]);
     Schema::object([boolean("ok"), Field::new("output?", output), Field::new("error?", error)])
 }
 

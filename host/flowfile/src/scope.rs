@@ -32,7 +32,9 @@ impl Scope {
         };
         let mut schema = match binding {
             Binding::Node(output) if fields.is_empty() => return Ok(output.clone()),
-            Binding::Node(output) if output.field(&fields[0]).is_some() && !is_own(&fields[0]) => {
+            Binding::Node(output)
+                if output.field(&fields[0]).is_some() && !is_field_of_ending(&fields[0]) =>
+            {
                 let meant = format!("{first}.output.{}", fields.join("."));
                 return unknown(format!("`{address}` skips `output`. Did you mean `{meant}`?"));
             }
@@ -69,7 +71,7 @@ impl Scope {
     }
 }
 
-fn is_own(field: &str) -> bool {
+fn is_field_of_ending(field: &str) -> bool {
     matches!(field, "ok" | "output" | "error")
 }
 

@@ -47,17 +47,17 @@ impl Candidate {
 }
 
 impl Loader<'_> {
-    /// `home` is the place of the agent's file.
     pub fn skills(
         &mut self,
-        home: &Place,
+        agents_place: &Place,
         agent: &Agent,
         names: &[String],
     ) -> Vec<Result<Skill, Problem>> {
         if names.is_empty() {
             return Vec::new();
         }
-        let mut shelves = vec![(home, PathBuf::from(format!("agents/{}/skills", agent.name)))];
+        let mut shelves =
+            vec![(agents_place, PathBuf::from(format!("agents/{}/skills", agent.name)))];
         let on_disk = self.places.iter().rev().filter(|place| place.root.is_some());
         shelves.extend(on_disk.map(|place| (place, "skills".into())));
         let read: Vec<_> = shelves.iter().map(|(place, shelf)| self.shelf(place, shelf)).collect();

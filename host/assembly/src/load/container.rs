@@ -1,20 +1,19 @@
-//! `LOOP`, `CHOOSE`, `PARALLEL` and `FANOUT`.
+//! `LOOP`, `CHOOSE` and `PARALLEL`.
 
 use std::collections::BTreeSet;
 
-use super::flow::without;
+use super::node::{Parts, can_be_node, name_of, split_number};
 use super::sentinel::{OF_NODES, Typed};
-use super::sequence::{Parts, can_be_node, name_of, split_number};
 use super::stage::{HOOKS, SCHEMAS};
-use super::{Loader, Scope, Sentinel};
+use super::{Loader, Scope, Sentinel, without};
 use crate::fault::{Code, did_you_mean};
-use crate::graph::{Branch, Fanout, Kind, Node, NodeId};
+use crate::graph::{Branch, Kind, Node, NodeId};
 use crate::keys::Keys;
 use crate::markdown;
 use crate::options::Rung;
 use crate::snapshot::Entry;
 
-const MAX_WIDTH: u64 = 32;
+pub(super) const MAX_WIDTH: u64 = 32;
 const MAX_REPEAT: u64 = i32::MAX as u64;
 
 /// A container with its sentinel read, ready for its contents.
@@ -26,7 +25,7 @@ struct Opened<'a, T> {
 }
 
 impl Loader<'_> {
-    pub(super) fn repeating(&mut self, node: &mut Node, parts: &Parts) -> Kind {
+    pub(super) fn looped(&mut self, node: &mut Node, parts: &Parts) -> Kind {
         let Opened { own_keys: repeat, body, contents, inside } = self.open(node, parts, |keys| {
             keys.require("repeat", "the most times the loop may run")
                 .integer("repeat", 1..=MAX_REPEAT)
@@ -108,42 +107,6 @@ impl Loader<'_> {
         }
     }
 
-    pub(super) fn fanout(&mut self, parts: &Parts) -> Kind {
-        let read = self.document(parts.sentinel, |keys| Fanout {
-            items: keys
-                .require("items", "the array to go through")
-                .line("items")
-                .unwrap_or_default(),
-            subflow: keys
-                .require("subflow", "what runs for each")
-                .line("subflow")
-                .unwrap_or_default(),
-            width: keys
-                .require("width", "how many at once")
-                .integer("width", 1..=MAX_WIDTH)
-                .unwrap_or(1),
-            max_items: keys
-                .require("max-items", "the longest list")
-                .integer("max-items", 1..=MAX_WIDTH)
-                .unwrap_or(MAX_WIDTH),
-        });
-        let (fanout, body) = read.unzip();
-        let fanout = fanout.unwrap_or_default();
-        self.check_no_body(parts, body);
-        if fanout.width > fanout.max_items {
-            let sentence = "`width` cannot be more than `max-items`.";
-            self.refuse(Code::ValueInvalid, &parts.sentinel.path, sentence);
-        }
-        if !parts.scope.admits_fanout {
-            let sentence = "A fan-out stands directly in a flow under flows/. Move it there.";
-            self.refuse(Code::SentinelUnknown, &parts.sentinel.path, sentence);
-        }
-        for entry in self.without_checks(parts.others) {
-            self.refuse_entry(entry, "A fan-out's folder holds only FANOUT.md", &[]);
-        }
-        Kind::Fanout(fanout)
-    }
-
     fn open<'p, T: Default>(
         &mut self,
         node: &mut Node,
@@ -161,7 +124,7 @@ impl Loader<'_> {
     }
 
     /// Refuses each schema, gate and hook, and returns the other entries.
-    fn without_checks<'p>(&mut self, entries: &[&'p Entry]) -> Vec<&'p Entry> {
+    pub(super) fn without_checks<'p>(&mut self, entries: &[&'p Entry]) -> Vec<&'p Entry> {
         let is_check = |entry: &&Entry| match entry.is_folder() {
             true => entry.name == "gate",
             false if entry.name.ends_with(".md") => entry.name == "schema.md",
@@ -178,7 +141,7 @@ impl Loader<'_> {
         rest
     }
 
-    fn check_no_body(&mut self, parts: &Parts, body: Option<String>) {
+    pub(super) fn check_no_body(&mut self, parts: &Parts, body: Option<String>) {
         if body.is_some_and(|body| !body.is_empty()) {
             let sentence = "No agent reads this body. Remove it, or make it an HTML comment.";
             self.refuse(Code::BodyUnexpected, &parts.sentinel.path, sentence);

@@ -1,7 +1,7 @@
 //! A flow's folder, under `flows/` or any `subflows/`.
 
 use super::sentinel::{OF_FLOWS, Typed};
-use super::{Loader, Scope, Sentinel};
+use super::{Loader, Scope, Sentinel, without};
 use crate::graph::{Flow, FlowId, Flows, Kind, NodeId};
 use crate::options::Rung;
 use crate::reach::MAX_SUBFLOW_CALLS;
@@ -82,8 +82,4 @@ impl Loader<'_> {
         }
         nodes
     }
-}
-
-pub(super) fn without<'a>(entries: &[&'a Entry], names: &[&str]) -> Vec<&'a Entry> {
-    entries.iter().copied().filter(|entry| !names.contains(&entry.name.as_str())).collect()
 }

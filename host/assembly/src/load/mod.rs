@@ -4,7 +4,9 @@
 //! when there are no faults. One fault hides those that would only follow from it.
 
 mod container;
+mod fanout;
 mod flow;
+mod node;
 mod root;
 mod sentinel;
 mod sequence;
@@ -16,7 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::document::Document;
-use crate::fault::{Code, Fault, did_you_mean};
+use crate::fault::{Code, Fault, did_you_mean, noted};
 use crate::graph::{Assembly, Flow, Node, NodeId, Skills};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};
@@ -83,7 +85,7 @@ impl Loader<'_> {
         read: impl FnOnce(&mut Keys) -> T,
     ) -> Option<(T, String)> {
         let document = Document::parse(&entry.path, &entry.file()?.bytes);
-        let Document { fields, body } = document.map_err(|fault| self.faults.push(fault)).ok()?;
+        let Document { fields, body } = noted(document, self.faults)?;
         let mut keys = Keys::of_file(&entry.path, fields, self.faults);
         let values = read(&mut keys);
         keys.finish();
@@ -108,4 +110,8 @@ impl Loader<'_> {
         self.nodes.push(node);
         NodeId(self.nodes.len() - 1)
     }
+}
+
+fn without<'a>(entries: &[&'a Entry], names: &[&str]) -> Vec<&'a Entry> {
+    entries.iter().copied().filter(|entry| !names.contains(&entry.name.as_str())).collect()
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Loader;
 use crate::document::skill_description;
-use crate::fault::Code;
+use crate::fault::{Code, noted};
 use crate::graph::{Skill, Skills};
 use crate::snapshot::Entry;
 
@@ -46,8 +46,7 @@ impl<'a> Loader<'a> {
             self.refuse(Code::SkillInvalid, &folder.path, "A skill needs a SKILL.md. Add one.");
             return None;
         };
-        let description = skill_description(&entry.path, &entry.file()?.bytes);
-        description.map_err(|fault| self.faults.push(fault)).ok()
+        noted(skill_description(&entry.path, &entry.file()?.bytes), self.faults)
     }
 
     /// The folders in `holder`, which must hold at least one and nothing else.

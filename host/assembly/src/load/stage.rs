@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path};
 
-use super::sequence::Parts;
+use super::node::Parts;
 use super::{Loader, Sentinel};
-use crate::fault::Code;
+use crate::fault::{Code, noted};
 use crate::graph::{Kind, Node, Stage};
 use crate::markdown;
 use crate::options::Rung;
@@ -87,9 +87,7 @@ impl Loader<'_> {
             self.refuse(Code::SchemaDuplicate, &folder.path, "It holds two schemas. Keep one.");
             return None;
         }
-        Schema::read(&entry.path, &entry.file()?.bytes, self.vet)
-            .map_err(|fault| self.faults.push(fault))
-            .ok()
+        noted(Schema::read(&entry.path, &entry.file()?.bytes, self.vet), self.faults)
     }
 
     fn gates(&mut self, folder: &Entry, entries: &[&Entry]) -> Vec<Program> {
@@ -131,9 +129,7 @@ impl Loader<'_> {
     }
 
     fn program(&mut self, folder: &Entry, entry: &Entry) -> Option<Program> {
-        Program::read(entry, entry.file()?, &folder.path)
-            .map_err(|fault| self.faults.push(fault))
-            .ok()
+        noted(Program::read(entry, entry.file()?, &folder.path), self.faults)
     }
 }
 

@@ -5,9 +5,9 @@ mod values;
 
 use std::collections::BTreeMap;
 
+use lockgate_assembly::without_bom;
 use serde_json::Value;
 
-use crate::document::without_bom;
 use crate::fault::Problem;
 use crate::yaml::{Entry, Yaml};
 use crate::{Checked, ErrorKind, Fault, Kind, limits};

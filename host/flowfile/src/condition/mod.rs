@@ -36,7 +36,7 @@ pub(crate) const RESERVED: [&str; 21] = [
     "while",
 ];
 
-/// It never names `diff`.
+/// Well typed where it stands. It never names `diff`, so evaluating it needs no git.
 pub struct Condition {
     text: String,
     tree: Expr,

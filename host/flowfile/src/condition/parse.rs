@@ -2,7 +2,7 @@
 
 use super::tokens::{Token, split, syntax};
 use super::{Expr, Operator, Quantifier, RESERVED};
-use crate::address::{Address, is_word};
+use crate::address::{Address, is_identifier};
 use crate::fault::Problem;
 use crate::limits;
 
@@ -55,7 +55,7 @@ impl<'a> Parser<'a> {
 
     fn name(&mut self) -> Result<String, Problem> {
         let word = self.peek(0);
-        if !is_word(word) || word.starts_with(|c: char| c.is_ascii_digit()) {
+        if !is_identifier(word) {
             return Err(self.refuse("a name or a value should come here"));
         }
         self.next += 1;

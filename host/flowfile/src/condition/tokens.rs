@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::address::is_in_word;
 use crate::fault::Problem;
 use crate::limits;
 
@@ -45,10 +46,6 @@ pub fn split(text: &str) -> Result<Vec<Token<'_>>, Problem> {
         rest = rest[length..].trim_start();
     }
     Ok(tokens)
-}
-
-fn is_in_word(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
 }
 
 fn why_not(sign: char) -> &'static str {

@@ -66,7 +66,7 @@ impl Reader<'_, '_> {
         if item.value.entries().is_none() {
             return Some(Choice { label: self.text(item)?, description: None });
         }
-        self.only(item, "An option", &["label", "description"]);
+        self.refuse_other_keys(item, "An option", &["label", "description"]);
         let description = item.get("description").and_then(|key| self.text(&key));
         let label = self.required(item, "label").and_then(|key| self.text(&key))?;
         Some(Choice { label, description })

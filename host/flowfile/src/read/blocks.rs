@@ -53,7 +53,7 @@ impl Reader<'_, '_> {
                 continue;
             }
             let case = Key { at: node.at.clone(), ..item };
-            self.only(&case, "A case", &["when", "do"]);
+            self.refuse_other_keys(&case, "A case", &["when", "do"]);
             let when = self.required(&case, "when").and_then(|key| self.condition(&key));
             let nodes = arm(self, &case, "do");
             cases.extend(when.map(|when| Case { when, nodes }));
@@ -100,7 +100,7 @@ impl Reader<'_, '_> {
         let block = Block { copies: together.copies, has_ledger, ..Block::of(node) };
         let body = self.inside(block, Vec::new(), |this| {
             this.scope.bind("item", Binding::Plain(item.clone()));
-            this.body_of(node, "do")
+            this.nodes_under(node, "do")
         });
         if concurrency > 1 && !together.copies {
             self.forbid_writers(node, earlier_writers, "set `concurrency: 1`");
@@ -144,14 +144,5 @@ impl Reader<'_, '_> {
              Add `copies: true`, or {otherwise}. A commit belongs after the block."
         );
         self.fault(&node.place_of("copies"), "copies-needed", message);
-    }
-
-    /// Notes the commit at `address`, which is reported at `key`.
-    pub(super) fn commits(&mut self, key: &Key, address: &str) {
-        self.notes.writers.push(format!("the commit `{address}`"));
-        if let Some(block) = self.around.iter().find(|block| block.copies) {
-            let message = format!("This would commit in a copy. Commit after `{}`.", block.id);
-            self.fault(key, "commit-in-copies", message);
-        }
     }
 }

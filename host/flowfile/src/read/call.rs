@@ -20,7 +20,7 @@ impl Reader<'_, '_> {
             self.fault(&node.place_of("input"), "flow-input-mismatch", message);
         }
         if !self.rehearsing {
-            self.effects(node, main, &flow);
+            self.note_writers(node, main, &flow);
         }
         let output = flow.nodes.last().map_or_else(Schema::unknown, |last| last.output.clone());
         (input.map(|(input, _)| Kind::Call { flow, input }), output)
@@ -31,7 +31,7 @@ impl Reader<'_, '_> {
         let calling = &self.loader.calling;
         if let Some(start) = calling.iter().position(|caller| *caller == name) {
             let cycle = calling[start..].to_vec();
-            self.cycle(key, &cycle);
+            self.report_cycle(key, &cycle);
             self.notes.cycles.insert(name, cycle);
             return None;
         }
@@ -46,23 +46,23 @@ impl Reader<'_, '_> {
                 self.has_room(key, callee.size, callee.depth + 1).then(|| callee.flow.clone())
             }
             Err(refused) => {
-                self.refused(key, refused);
+                self.report_refused(key, refused);
                 None
             }
         }
     }
 
-    fn cycle(&mut self, key: &Key, cycle: &[String]) {
+    fn report_cycle(&mut self, key: &Key, cycle: &[String]) {
         let message = format!("These calls never end: {} -> {}.", cycle.join(" -> "), cycle[0]);
         self.fault(key, "call-cycle", message);
     }
 
-    fn refused(&mut self, key: &Key, refused: &Refused) {
+    fn report_refused(&mut self, key: &Key, refused: &Refused) {
         let own_name = self.loader.calling.last().cloned().unwrap_or_default();
         let mut cycles = refused.cycles.clone();
         cycles.retain(|_, cycle| cycle.contains(&own_name));
         if let Some(cycle) = cycles.values().next() {
-            self.cycle(key, cycle);
+            self.report_cycle(key, cycle);
             self.notes.cycles.append(&mut cycles);
         } else if let Some(first) = refused.faults.first() {
             let line = first.line.map(|line| format!(":{line}")).unwrap_or_default();
@@ -78,14 +78,14 @@ impl Reader<'_, '_> {
     }
 
     /// The callee works in the caller's tree, so what it writes counts here.
-    fn effects(&mut self, node: &Key, main: &Key, flow: &Flow) {
+    fn note_writers(&mut self, node: &Key, main: &Key, flow: &Flow) {
         let around = self.around.iter().flat_map(|it| [Some(&*it.id), it.branch.as_deref()]);
         let call = around.flatten().chain([&*node.at]).collect::<Vec<_>>().join("/");
         for site in sites(&flow.nodes) {
             let address = format!("{call}/{}", site.address);
             match &site.node.kind {
                 Kind::Commit { .. } => {
-                    self.commits(
+                    self.note_commit(
                         &Key { at: format!("{address}.commit"), ..main.clone() },
                         &address,
                     );

@@ -45,8 +45,8 @@ impl Reader<'_, '_> {
         self.refuse(key, "key-type", format!("`{}` must be {wanted}.", key.name))
     }
 
-    /// Refuses every other key. `what` names the mapping, to start a sentence.
-    pub(super) fn only(&mut self, owner: &Key, what: &str, known: &[&str]) {
+    /// `what` names the mapping, to start a sentence.
+    pub(super) fn refuse_other_keys(&mut self, owner: &Key, what: &str, known: &[&str]) {
         for entry in owner.value.entries().unwrap_or_default() {
             if !known.contains(&entry.key.as_str()) {
                 let keys = offer(&entry.key, "Its keys", known.iter().copied());

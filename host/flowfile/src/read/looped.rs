@@ -38,7 +38,7 @@ impl Reader<'_, '_> {
             }
         }
         self.inside(Block { has_ledger, ..Block::of(node) }, handed.fields(), |this| {
-            let body = this.body_of(node, "do");
+            let body = this.nodes_under(node, "do");
             let until = this.condition(main);
             let give_up = node.get("give-up").and_then(|key| this.condition(&key));
             let carry = sides.and_then(|sides| this.carry(&sides, first));
@@ -61,7 +61,7 @@ impl Reader<'_, '_> {
         self.rehearsing = true;
         let handed =
             self.inside(Block { has_ledger, ..Block::of(node) }, handed.fields(), |this| {
-                let previous = outputs::all_ended(&this.body_of(node, "do").outputs);
+                let previous = outputs::all_ended(&this.nodes_under(node, "do").outputs);
                 let carry = node.get("carry").map(|sides| {
                     let shared =
                         this.side(&sides, "next").and_then(|(_, it)| first?.shared_with(&it));
@@ -75,7 +75,7 @@ impl Reader<'_, '_> {
     }
 
     fn is_carry(&mut self, key: &Key) -> bool {
-        self.only(key, "`carry`", &["first", "next"]);
+        self.refuse_other_keys(key, "`carry`", &["first", "next"]);
         key.value
             .entries()
             .or_else(|| self.wrong(key, "`{ first: <address>, next: <address> }`"))

@@ -4,9 +4,11 @@ mod ask;
 mod blocks;
 mod call;
 mod keys;
+mod kind;
 mod looped;
 mod node;
 mod turn;
+mod workspace;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -70,7 +72,7 @@ pub fn flow(loader: &mut Loader, name: &str, file: &str, bytes: &[u8]) -> Outcom
         notes: Notes::default(),
     };
     let flow = reader.top(name, &Key::root(&document.front));
-    reader.body(&body);
+    reader.check_sections(&body);
     let Notes { mut faults, cycles, size, depth, .. } = reader.notes;
     faults.sort_by_key(|fault| fault.line.unwrap_or(u64::MAX));
     match flow {
@@ -115,7 +117,11 @@ impl Reader<'_, '_> {
     }
 
     fn top(&mut self, name: &str, top: &Key) -> Option<Flow> {
-        self.only(top, "A flow", &["name", "description", "input", "model", "timeout", "nodes"]);
+        self.refuse_other_keys(
+            top,
+            "A flow",
+            &["name", "description", "input", "model", "timeout", "nodes"],
+        );
         if let Some(key) = self.required(top, "name") {
             if self.text(&key).is_some_and(|written| written != name) {
                 let message = format!("The file is `{name}.md`, so `name` must be `{name}`.");
@@ -131,7 +137,7 @@ impl Reader<'_, '_> {
         let timeout = self.timeout(top);
         self.scope.bind("input", Binding::Plain(input.clone().unwrap_or_else(Schema::unknown)));
         self.scope.bind("diff", Binding::Plain(Shape::Text.into()));
-        let nodes = self.body_of(top, "nodes").nodes;
+        let nodes = self.nodes_under(top, "nodes").nodes;
         Some(Flow {
             name: name.into(),
             description: one_line(&description?),
@@ -143,7 +149,7 @@ impl Reader<'_, '_> {
         })
     }
 
-    fn body(&mut self, body: &Body) {
+    fn check_sections(&mut self, body: &Body) {
         if let Some(line) = body.preamble {
             let message =
                 "No agent is given this text. Put it under a `## <id>`, or in a YAML comment.";

@@ -14,7 +14,7 @@ impl Reader<'_, '_> {
             node.get("output").map(|key| self.schema(&key).unwrap_or_else(Schema::unknown));
         let memory = node.get("memory").and_then(|key| self.memory(&key));
         if let (Some((_, owner)), Some(output)) = (&memory, &output) {
-            self.share(node, owner, &names, output);
+            self.check_shared_output(node, owner, &names, output);
         }
         let verdict = node.get("verdict").and_then(|key| self.verdict(&key));
         let retry = node.get("retry").and_then(|key| self.count(&key, 0)).unwrap_or(0);
@@ -108,7 +108,7 @@ impl Reader<'_, '_> {
         Some((scope, owner))
     }
 
-    fn share(&mut self, node: &Key, owner: &str, agents: &[String], output: &Schema) {
+    fn check_shared_output(&mut self, node: &Key, owner: &str, agents: &[String], output: &Schema) {
         for agent in agents.iter().filter(|_| !output.is_unknown()) {
             let entry = self.notes.shared.entry((owner.into(), agent.clone()));
             let (first, theirs) = entry.or_insert_with(|| (node.at.clone(), output.clone()));

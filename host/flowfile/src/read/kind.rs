@@ -1,0 +1,68 @@
+//! Which kind a node is, and which keys go with that kind.
+
+use super::{Key, Reader};
+use crate::fault::{listing, nearest};
+
+/// Each key that gives a node its kind, with the keys that may stand beside it.
+const KINDS: [(&str, &[&str]); 12] = [
+    ("agent", &["reads", "output", "memory", "verdict", "retry", "timeout"]),
+    ("agent-from", &["among", "reads", "output", "memory", "verdict", "retry", "timeout"]),
+    ("choice", &["default"]),
+    ("parallel", &["copies", "fail-fast"]),
+    ("map", &["do", "concurrency", "copies", "fail-fast", "ledger"]),
+    ("map-from", &["do", "max", "concurrency", "copies", "fail-fast", "ledger"]),
+    ("loop", &["do", "max", "give-up", "carry", "ledger"]),
+    ("check", &["timeout"]),
+    ("commit", &[]),
+    ("ask", &["options", "confirm", "enough", "default", "reads", "timeout"]),
+    ("ask-from", &["options", "confirm", "enough", "default", "reads", "timeout"]),
+    ("flow", &["input"]),
+];
+
+impl Reader<'_, '_> {
+    /// The kind and the key that gives it. Refuses the keys that it does not take.
+    pub(super) fn kind<'y>(&mut self, node: &Key<'y>) -> Option<(&'static str, Key<'y>)> {
+        let found: Vec<_> = KINDS.iter().filter(|(name, _)| node.get(name).is_some()).collect();
+        let Some((name, _)) = found.first() else {
+            let kinds = KINDS.map(|(name, _)| name);
+            let mut hints = node.value.entries()?.iter().map(|entry| nearest(&entry.key, kinds));
+            let hint = hints.find(|hint| !hint.is_empty()).unwrap_or_default();
+            return self.refuse(node, "node-kind", format!("Add one of {}.{hint}", listing(kinds)));
+        };
+        let kind = name.trim_end_matches("-from");
+        let names = found.iter().map(|(name, _)| *name);
+        if names.clone().any(|name| name.trim_end_matches("-from") != kind) {
+            return self.refuse(node, "node-kind", format!("Keep only one of {}.", listing(names)));
+        }
+        if let [_, (twin, _)] = found[..] {
+            self.fault(&node.place_of(twin), "twin-keys", format!("Keep `{kind}` or `{twin}`."));
+        }
+        let mut known: Vec<&str> = ["id", "on-fail"].into_iter().chain(names).collect();
+        known.extend(found.iter().flat_map(|(_, keys)| keys.iter()));
+        if let Some((key, code, message)) = misplaced(node, kind, &known) {
+            self.fault(&key, code, message);
+            known.push(key.name);
+        }
+        self.refuse_other_keys(node, &format!("A node with `{name}`"), &known);
+        Some((kind, node.get(found.last()?.0)?))
+    }
+}
+
+/// A key that is wrong on this kind, and has a code of its own.
+fn misplaced<'y>(
+    node: &Key<'y>,
+    kind: &str,
+    known: &[&str],
+) -> Option<(Key<'y>, &'static str, &'static str)> {
+    let (name, code, message) = match kind {
+        "agent" => ("among", "among-without-from", "`among` goes only with `agent-from`."),
+        "check" => {
+            ("retry", "retry-refused", "A check runs once. Put it in a `loop` to repeat it.")
+        }
+        "commit" => ("retry", "retry-refused", "A commit is tried once. Only agents take `retry`."),
+        "ask" => ("retry", "retry-refused", "A question is put once. It can have a `default`."),
+        "flow" => ("retry", "retry-refused", "A call runs once. Put `retry` on the agents in it."),
+        _ => return None,
+    };
+    Some((node.get(name).filter(|_| !known.contains(&name))?, code, message))
+}

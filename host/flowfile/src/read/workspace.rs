@@ -1,0 +1,37 @@
+//! `check` and `commit`, which act on the workspace without an agent.
+
+use std::path::{Component, Path};
+use std::time::Duration;
+
+use super::{Key, Reader};
+use crate::schema::Shape;
+use crate::{Kind, Schema};
+
+const CHECK_TIME: Duration = Duration::from_mins(2);
+
+impl Reader<'_, '_> {
+    pub(super) fn check(&mut self, node: &Key, main: &Key) -> Option<Kind> {
+        let timeout = self.timeout(node).unwrap_or(CHECK_TIME);
+        let script = self.text(main)?;
+        let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !Path::new(&script).components().all(stays) {
+            return self.wrong(main, "a path from the top of the workspace, without `..`");
+        }
+        Some(Kind::Check { script, timeout })
+    }
+
+    pub(super) fn commit(&mut self, node: &Key, main: &Key) -> Option<Kind> {
+        self.note_commit(main, &node.at);
+        let fits = |it: &Schema| it.is_textual() && !matches!(it.shape(), Shape::Enum(_));
+        Some(Kind::Commit { message: self.address_of(main, "a text", fits)?.0 })
+    }
+
+    /// `address` is the commit's, and a fault in it is reported at `key`.
+    pub(super) fn note_commit(&mut self, key: &Key, address: &str) {
+        self.notes.writers.push(format!("the commit `{address}`"));
+        if let Some(block) = self.around.iter().find(|block| block.copies) {
+            let message = format!("This would commit in a copy. Commit after `{}`.", block.id);
+            self.fault(key, "commit-in-copies", message);
+        }
+    }
+}
