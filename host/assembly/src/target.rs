@@ -19,6 +19,8 @@ pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Fault> {
         return Err(Fault::new(Code::RequestInvalid, typed, sentence));
     }
     let reading = |assembly: &str, flow: Option<&str>| {
+        // Of `/main`, nothing is left before the slash, and an empty path would mean this folder.
+        let assembly = if assembly.is_empty() { "/" } else { assembly };
         let root = if is_path { assembly.into() } else { home.join("assemblies").join(assembly) };
         let folder = || Some(root.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
         let name = folder().filter(|_| is_path).unwrap_or_else(|| assembly.into());

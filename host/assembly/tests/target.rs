@@ -1,0 +1,21 @@
+//! This changes the current directory, so it has a process to itself.
+
+use lockgate_assembly::{Code, Invocation, Job, Purpose};
+
+#[test]
+fn an_absolute_target_never_means_the_current_directory() {
+    let here = tempfile::tempdir().unwrap();
+    std::fs::write(here.path().join("ASSEMBLY.md"), "---\n---\n").unwrap();
+    std::env::set_current_dir(&here).unwrap();
+    for target in ["/", "/main"] {
+        let invocation = Invocation {
+            target: target.into(),
+            request: None,
+            flags: Vec::new(),
+            workspace: None,
+            only_intelligence: None,
+        };
+        let faults = Job::check(invocation, here.path(), Purpose::Plan, &|_| Ok(())).err().unwrap();
+        assert_eq!((faults[0].code, &*faults[0].path), (Code::AssemblyUnknown, target));
+    }
+}
