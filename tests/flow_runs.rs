@@ -20,6 +20,15 @@ pub fn output(ran: &Ran) -> Value {
     serde_json::from_str(ran.ok()).unwrap()
 }
 
+/// Makes `server` the provider `mock`.
+fn add_provider(case: &Case, server: &Server) {
+    let url = &server.base_url;
+    case.file(
+        "home/lockgate.yaml",
+        format!("providers: {{ mock: {{ plugin: openai, base-url: '{url}' }} }}"),
+    );
+}
+
 #[test]
 fn a_typed_answer_picks_the_next_agent_and_each_turn_has_only_its_reads() {
     let case = case(
@@ -68,11 +77,7 @@ fn a_cut_off_reply_fails_provider_and_a_failure_can_be_read() {
         true => Answer::deltas(&[json!({ "content": "half" })], "length"),
         false => Answer::text("whole"),
     });
-    let url = &server.base_url;
-    case.file(
-        "home/lockgate.yaml",
-        format!("providers: {{ mock: {{ plugin: openai, base-url: '{url}' }} }}"),
-    );
+    add_provider(&case, &server);
     let ran = case.lockgate(&["flow", "run", FLOW, "go", "--model", "mock/some/model"]);
     assert_eq!((ran.ok(), &*ran.ending_of("a")), ("whole", "provider"));
     assert_has(ran.first_turn("b"), "\"ok\": false");
@@ -116,11 +121,7 @@ fn memory_keeps_one_conversation_for_its_scope() {
         &["a", "b", "c"],
     );
     let server = Server::answering(|_| Answer::text("said"));
-    let url = &server.base_url;
-    case.file(
-        "home/lockgate.yaml",
-        format!("providers: {{ mock: {{ plugin: openai, base-url: '{url}' }} }}"),
-    );
+    add_provider(&case, &server);
     case.lockgate(&["flow", "run", FLOW, "go", "--model", "mock/m"]).ok();
     let lengths =
         server.bodies().into_iter().map(|body| body["messages"].as_array().unwrap().len());

@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::*;
+use crate::view::frame;
 
 const PROJECT: [&str; 3] = ["--in", ".", "--project"];
 
@@ -36,16 +37,6 @@ fn flow(case: &Case, words: &[&str]) -> Ran {
 fn run(case: &Case, replies: Value) -> Ran {
     case.file("replies.json", replies.to_string());
     flow(case, &["run", "f", "go", "--script", "../replies.json"])
-}
-
-/// The frame that `run show` draws, without the figures at the right.
-fn frame(case: &Case) -> String {
-    let shown = case.lockgate(&["run", "show", "last"]);
-    let lines = shown.ok().split("\n\n").nth(1).unwrap().lines().map(|line| {
-        let text = line.trim_start();
-        format!("{}{}\n", &line[..line.len() - text.len()], text.split("   ").next().unwrap())
-    });
-    lines.collect()
 }
 
 const NESTED: &str = r#"nodes:

@@ -9,7 +9,7 @@ use crate::support::*;
 const WRITE: &str = "echo x > $OUTPUT";
 
 /// The frame that `run show` draws, without the figures at the right.
-fn frame(case: &Case) -> String {
+pub fn frame(case: &Case) -> String {
     let shown = case.lockgate(&["run", "show", "last"]);
     let lines = shown.ok().split("\n\n").nth(1).unwrap().lines().map(|line| {
         let text = line.trim_start();
