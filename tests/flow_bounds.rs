@@ -41,6 +41,28 @@ fn a_dry_run_spends_retries_touches_nothing_and_names_a_hole() {
     );
 }
 
+#[test]
+fn a_declined_question_ends_a_dry_run_whatever_on_fail_says() {
+    let case = Case::empty();
+    case.flow_file("f", "- { id: sure, ask: Go on?, confirm: true, on-fail: continue }", &[]);
+    let ran = dry_run(&case, json!({ "sure": { "fail": "stopped" } }));
+    let data = &ran.json()["data"];
+    assert_eq!((ran.code, &data["path"]), (1, &json!("sure")), "{}", ran.stderr);
+    assert_eq!(
+        data["error"],
+        json!({ "kind": "stopped", "message": "The question was declined." })
+    );
+}
+
+#[test]
+fn a_flow_that_only_the_project_has_names_the_flag_that_finds_it() {
+    let case = Case::empty();
+    case.file("repo/.pi/flows/theirs.md", "");
+    let said = |name| case.lockgate(&["flow", "check", name, "--in", "repo"]).stderr;
+    assert_has(said("theirs"), "--project");
+    assert!(!said("absent").contains("--project"));
+}
+
 /// Writes a random, valid flow, and replies for its agents.
 struct Random {
     case: Case,

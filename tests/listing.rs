@@ -38,6 +38,13 @@ fn history() -> (Case, [String; 4]) {
 }
 
 #[test]
+fn last_passes_over_a_folder_that_is_not_named_as_a_run() {
+    let (case, ids) = history();
+    case.file("home/runs/notes/todo.txt", "");
+    assert_eq!(data(&case, "run show last")["run"], ids[3]);
+}
+
+#[test]
 fn list_filters_counts_and_chooses_fields() {
     let (case, ids) = history();
     for (filter, wanted) in [

@@ -194,6 +194,14 @@ fn nothing_is_inherited_and_an_edit_is_never_passed_over() {
 }
 
 #[test]
+fn only_a_file_named_just_readme_may_be_edited() {
+    let (case, stage) = (Case::flow(), "flows/main/01-fix-README.md");
+    case.tree(&[(stage, "|Fix it.")]).start(json!([])).ended(2, "fault");
+    case.file("bot/README.md", "About it.").tree(&[(stage, "|Fix it well.")]);
+    assert_has(with_replies(&case, json!([]), &[]).stderr, "add --from 01-fix-README");
+}
+
+#[test]
 fn damaged_work_is_never_carried() {
     const OUTPUT: &str = "stages/02-s2/1/1/output.txt";
     for (problem, is_torn) in

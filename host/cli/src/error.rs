@@ -65,17 +65,16 @@ impl Error {
     }
 
     pub fn run_refused(faults: Vec<Fault>) -> Self {
-        let refusal = |Fault { code, path, line, sentence }: &Fault| json!({ "code": code, "path": path, "line": line, "message": sentence });
-        let refusals: Vec<Value> = faults.iter().take(MAX_REFUSALS).map(refusal).collect();
-        let details = json!({ "refusals": refusals, "omitted": faults.len() - refusals.len() });
-        Self { details: Some(details.into()), ..Self::request("run-refused", listed(&faults)) }
+        let refusals = faults.iter().take(MAX_REFUSALS).map(|Fault { code, path, line, sentence }| {
+            json!({ "code": code, "path": path, "line": line, "message": sentence })
+        });
+        let omitted = faults.len().saturating_sub(MAX_REFUSALS);
+        let details = json!({ "refusals": refusals.collect::<Value>(), "omitted": omitted });
+        Self::request("run-refused", listed(&faults)).with_details(details)
     }
 
     pub fn assembly_invalid(faults: Vec<Fault>) -> Self {
-        Self {
-            details: Some(json!({ "faults": faults }).into()),
-            ..Self::request("assembly-invalid", listed(&faults))
-        }
+        Self::request("assembly-invalid", listed(&faults)).with_details(json!({ "faults": faults }))
     }
 
     pub fn flow_invalid(faults: Vec<lockgate_flowfile::Fault>) -> Self {

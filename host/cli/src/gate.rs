@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use lockgate_assembly::Invocation;
 use lockgate_record::Cause;
-use lockgate_runtime::{GateTrial, Grants, Home, Judged, Limits};
+use lockgate_runtime::{GateTrial, Home, Judged};
 use serde_json::json;
 
 use crate::args::SLOT_HELP;
 use crate::error::Error;
-use crate::job_args::slot_flags;
+use crate::job_args::{Allowances, slot_flags};
 use crate::out::{self, Out};
 use crate::run::{Notices, block_on, stop_on_signals, words};
 
@@ -36,17 +36,14 @@ pub struct TryArgs {
     /// The time that it gets
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<String>,
-    #[arg(long = "slot:", hide = true)]
-    slots: Vec<String>,
     #[command(flatten)]
-    grants: Grants,
-    #[command(flatten)]
-    limits: Limits,
+    allowances: Allowances,
 }
 
 /// Returns the exit code.
 pub fn try_gate(args: TryArgs, home: Home, out: &Out) -> Result<u8, Error> {
-    let TryArgs { path, output, input, workspace, timeout, slots, grants, limits } = args;
+    let TryArgs { path, output, input, workspace, timeout, allowances } = args;
+    let Allowances { slots, grants, limits } = allowances;
     let timeout = timeout.map(|seconds| ("timeout".into(), Some(seconds)));
     let flags = slot_flags(timeout.into_iter().collect(), &slots).map_err(Error::run_refused)?;
     let invocation =

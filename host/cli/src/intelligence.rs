@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::args::SetArgs;
 use crate::error::Error;
 use crate::out::{self, Out};
-use crate::run::watching;
+use crate::run::{block_on, watching};
 
 pub fn set(args: SetArgs, home: &Home, out: &Out) -> Result<(), Error> {
     let SetArgs { name, provider, model, plugin, base_url, key_env, reasoning } = args;
@@ -60,9 +60,8 @@ fn cells(row: Listed) -> [String; 6] {
 }
 
 pub fn test(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
-    let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
     let Trial { answer, tokens, time } =
-        watching(out, |observer| runtime.block_on(try_intelligence(name, home, observer)))?;
+        watching(out, |observer| block_on(try_intelligence(name, home, observer)))?;
     let reply = answer.map_err(|words| Error::dependency("provider-failed", words))?;
     let data = json!({ "name": name, "reply": reply, "tokens": tokens, "milliseconds": time.as_millis() as u64 });
     out.answer(data, || {

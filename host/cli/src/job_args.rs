@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use lockgate_assembly::{Code, Fault, Invocation, OPTION_NAMES, RequestSource};
+use lockgate_runtime::{Grants, Limits};
 
 /// What to run, and on what.
 #[derive(Args)]
@@ -42,6 +43,18 @@ pub struct JobOptions {
     /// Filled by `name_slots`.
     #[arg(long = "slot:", hide = true)]
     slots: Vec<String>,
+}
+
+/// What a run that is thrown away may use.
+#[derive(Args)]
+pub struct Allowances {
+    /// Filled by `name_slots`.
+    #[arg(long = "slot:", hide = true)]
+    pub slots: Vec<String>,
+    #[command(flatten)]
+    pub grants: Grants,
+    #[command(flatten)]
+    pub limits: Limits,
 }
 
 impl JobArgs {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::{
-    BranchEnd, Denial, Ending, FanoutStart, Files, Grant, SubflowCall, ViewChange, VisitEnd,
-    VisitStart,
+    BranchEnd, Denial, Ending, FanoutStart, Files, Grant, SESSION_FILE, SubflowCall, ViewChange,
+    VisitEnd, VisitStart,
 };
 
 /// One line of the record.
@@ -71,6 +71,11 @@ impl Attempt {
     /// The folder that all of the stage's attempts share, relative to the run.
     pub fn stage_folder(&self) -> String {
         format!("stages/{}/{}", self.stage, self.repeat.unwrap_or(1))
+    }
+
+    /// The stage's conversation, relative to the run.
+    pub fn session_path(&self) -> String {
+        format!("{}/{SESSION_FILE}", self.stage_folder())
     }
 
     /// This attempt's own folder, relative to the run.

@@ -25,4 +25,10 @@ impl HostPaths {
         };
         serde_json::from_reader(std::io::BufReader::new(file)).context("its host.json is damaged")
     }
+
+    /// The directories that the run was given, each after the flag that gave it.
+    pub fn flags(self) -> impl Iterator<Item = (String, String)> {
+        let workspace = self.workspace.map(|path| ("in".into(), path));
+        workspace.into_iter().chain(self.slots).map(|(name, path)| (format!("--{name}"), path))
+    }
 }

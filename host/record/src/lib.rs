@@ -24,7 +24,8 @@ pub use host::HostPaths;
 pub use measure::{Usage, VisitSummary, Visits};
 pub use prune::{Pruner, Spared};
 pub use read::{
-    FindError, Run, RunState, find_run, live_runs, open_in, open_kept, run_ids, time_of_id,
+    FindError, Run, RunState, find_run, live_runs, open_content, open_in, open_kept, run_ids,
+    time_of_id,
 };
 pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
@@ -38,6 +39,8 @@ pub const RECORD_FILE: &str = "record.jsonl";
 pub const PLAN_FILE: &str = "plan.json";
 /// In a carried stage's folder: its events, from the run that did the work.
 pub const CARRIED_FILE: &str = "carried.jsonl";
+/// In a stage's folder: its conversation.
+pub const SESSION_FILE: &str = "session.jsonl";
 /// Where guests' files are while the run goes.
 pub const SCRATCH_FOLDER: &str = "scratch";
 

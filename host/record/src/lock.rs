@@ -31,11 +31,12 @@ impl Lock {
     }
 
     pub fn is_held(run: &Path) -> bool {
+        let path = run.with_extension("lock");
         // A stranger's run could have a FIFO here, and opening that would never return.
-        if !run.with_extension("lock").is_file() {
+        if !path.is_file() {
             return false;
         }
-        let file = File::open(run.with_extension("lock"));
+        let file = File::open(path);
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 }

@@ -12,7 +12,9 @@ use serde_json::Value;
 
 use crate::lock::Lock;
 use crate::seal::sha256_of;
-use crate::{Attempt, CARRIED_FILE, Entry, Kept, RECORD_FILE, RECORD_VERSION, Summary};
+use crate::{
+    Attempt, CARRIED_FILE, Entry, Kept, RECORD_FILE, RECORD_VERSION, Summary, content_path,
+};
 
 /// The longest chain of subflow calls.
 const MAX_GENERATIONS: u32 = 10;
@@ -61,15 +63,16 @@ impl Run {
         Self::read_family(folder, MAX_GENERATIONS)
     }
 
-    /// The child at `path`, if this run's record names one there or in a child of its own.
-    pub fn child(&self, path: &str) -> Option<Self> {
-        self.summary.children.iter().find_map(|child| {
-            let own = child.folder();
-            let rest =
-                path.strip_prefix(&own).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-            let child = Self::read(&self.folder_inside(&own)?);
-            if rest.is_empty() { Some(child) } else { child.child(&rest[1..]) }
-        })
+    /// The runs that a flow's run resumes, the latest first, as far back as `runs` still has them.
+    pub fn earlier_lives(&self, runs: &Path) -> Vec<Self> {
+        // A record can name any path, or go round in a circle.
+        let mut unread = HashSet::<String>::from_iter(run_ids(runs).unwrap_or_default());
+        unread.remove(&self.id);
+        let mut before = |run: &Self| {
+            let id = unread.take(run.summary.start.as_ref()?.continued_from.as_ref()?)?;
+            Some(Self::read(&runs.join(id))).filter(|run| run.summary.is_of_flow_file())
+        };
+        std::iter::successors(before(self), before).collect()
     }
 
     /// The folder at `path`, if it is there and no link or `..` leads to it.
@@ -168,10 +171,19 @@ pub fn open_in(run: &Path, path: &str) -> io::Result<fs::File> {
 
 /// Opens a file that the record names, once its bytes are seen to be the recorded ones.
 pub fn open_kept(run: &Path, kept: &Kept) -> anyhow::Result<fs::File> {
-    let missing = || format!("{} cannot be read", kept.path);
-    let mut file = open_in(run, &kept.path).with_context(missing)?;
-    let is_same = sha256_of(&mut file).with_context(missing)? == kept.sha256;
-    ensure!(is_same, "{} has changed since it was recorded", kept.path);
+    open_checked(run, &kept.path, &kept.sha256)
+}
+
+/// Opens the version of a workspace file that has this hash, once its bytes are seen to match.
+pub fn open_content(run: &Path, sha256: &str) -> anyhow::Result<fs::File> {
+    open_checked(run, &content_path(sha256), sha256)
+}
+
+fn open_checked(run: &Path, path: &str, sha256: &str) -> anyhow::Result<fs::File> {
+    let missing = || format!("{path} cannot be read");
+    let mut file = open_in(run, path).with_context(missing)?;
+    let is_same = sha256_of(&mut file).with_context(missing)? == sha256;
+    ensure!(is_same, "{path} has changed since it was recorded");
     file.rewind()?;
     Ok(file)
 }
@@ -235,7 +247,8 @@ pub fn find_run(runs: &Path, prefix: &str) -> Result<Run, FindError> {
     }
     let mut ids = run_ids(runs)?;
     match prefix {
-        "last" => ids.truncate(1),
+        // A folder with any other name may sort first, whatever its age.
+        "last" => ids = Vec::from_iter(ids.into_iter().find(|id| time_of_id(id).is_some())),
         _ => ids.retain(|id| id.starts_with(prefix)),
     }
     match ids.as_slice() {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::{
-    Attempt, Denial, Ending, Entry, Event, Grant, Kept, RunStart, StageOutput, SubflowCall, Time,
-    Usage, ViewChange, Visits,
+    Attempt, Denial, Ending, Entry, Event, Kept, RunStart, StageOutput, SubflowCall, Time, Usage,
+    ViewChange, Visits,
 };
 
 #[derive(Default)]
@@ -30,7 +30,6 @@ pub struct Summary {
     pub calls: Vec<(Attempt, SubflowCall)>,
     /// In the order they started, ended or not.
     pub children: Vec<ChildRun>,
-    pub grants: BTreeSet<Grant>,
     /// Whether a signal or a budget ended it.
     pub was_stopped: bool,
     positions: HashMap<String, usize>,
@@ -107,7 +106,6 @@ impl Summary {
                     item,
                 }));
             }
-            Event::Granted { grants } => self.grants.extend(grants.iter().cloned()),
             Event::Denied { denials, .. } => self.denials.extend(denials.iter().cloned()),
             _ => {}
         }
@@ -133,7 +131,6 @@ impl Summary {
             self.stages[position].tokens.add(tokens);
         }
         self.denials.extend(child.denials.iter().cloned());
-        self.grants.extend(child.grants.iter().cloned());
     }
 
     pub fn stage(&self, at: &Attempt) -> Option<&StageSummary> {

@@ -6,13 +6,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use lockgate_record::Run;
+use lockgate_record::{HostPaths, Run};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use crate::directories::real;
-
 use crate::plugins::PLUGINS_FOLDER;
 use crate::settings::SETTINGS_FILE;
 
@@ -65,6 +64,11 @@ impl Home {
     /// Whether `run` is one of this home's. Any other may be a stranger's.
     pub fn holds(&self, run: &Run) -> bool {
         run.folder.parent().is_some_and(|runs| real(runs) == real(&self.runs()))
+    }
+
+    /// Where `run` had its directories. A stranger's run does not get to name any of this machine's.
+    pub fn host_paths_of(&self, run: &Run) -> Option<HostPaths> {
+        HostPaths::of(&run.folder).ok()?.filter(|_| self.holds(run))
     }
 
     pub(crate) fn create(&self) -> anyhow::Result<()> {

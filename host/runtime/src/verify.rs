@@ -82,8 +82,10 @@ impl Verified {
         }
         for child in &run.summary.children {
             let path = format!("{prefix}{}", child.folder());
-            match run.child(&child.folder()) {
-                Some(child) => self.check_record(&child, &format!("{path}/"), found),
+            match run.folder_inside(&child.folder()) {
+                Some(real) => {
+                    self.check_record(&Run::read_alone(&real), &format!("{path}/"), found)
+                }
                 None => self.note(&path, "is missing"),
             }
         }

@@ -9,13 +9,12 @@ use super::plan;
 use crate::error::Error;
 use crate::job_args::JobArgs;
 use crate::out::{self, Out, indented, one_line};
-use crate::run::watching;
+use crate::run::{block_on, watching};
 
 pub fn audit(args: JobArgs, home: &Home, out: &Out) -> Result<(), Error> {
     let job = super::checked(args, Purpose::Plan, home)?;
-    let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
-    let audit = watching(out, |observer| runtime.block_on(Audit::of(&job, home, observer)))
-        .map_err(Error::home)?;
+    let audit =
+        watching(out, |observer| block_on(async { Ok(Audit::of(&job, home, observer).await?) }))?;
     let (worst, budget) = (Plan::of_assembly(&job).total(), &audit.budget);
     let slots = job.assembly.slots.iter();
     let slots = slots.map(|slot| json!({ "name": slot.name, "description": slot.description }));

@@ -7,7 +7,7 @@ mod run;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use lockgate_flowfile::Catalogue;
+use lockgate_flowfile::{Catalogue, Checked};
 use lockgate_runtime::Home;
 
 use crate::error::Error;
@@ -37,6 +37,23 @@ pub struct Places {
 impl Places {
     fn catalogue(&self, home: &Home) -> Catalogue {
         Catalogue::new(&home.root, self.workspace.as_deref().filter(|_| self.project))
+    }
+
+    fn check(&self, flow: &str, home: &Home) -> Result<Checked, Error> {
+        self.catalogue(home).check(flow).map_err(|mut faults| {
+            let project = self.workspace.as_deref().unwrap_or(".".as_ref());
+            let file = project.join(format!(".pi/flows/{flow}.md"));
+            if let [fault] = &mut faults[..]
+                && fault.code == "unknown-flow"
+                && fault.file == flow
+                && !self.project
+                && file.is_file()
+            {
+                fault.message +=
+                    "\nThe project has one of that name. To use it: --in DIR --project";
+            }
+            Error::flow_invalid(faults)
+        })
     }
 }
 

@@ -36,14 +36,11 @@ pub enum ReadCommand {
 }
 
 pub fn dispatch(command: ReadCommand, home: &Home, out: &Out) -> Result<(), Error> {
-    let checked = |flow: &str, places: Places| {
-        places.catalogue(home).check(flow).map_err(Error::flow_invalid)
-    };
     match command {
         ReadCommand::List(places) => list(places.catalogue(home).list(), out),
-        ReadCommand::Check { flow, places } => check(&checked(&flow, places)?, out),
+        ReadCommand::Check { flow, places } => check(&places.check(&flow, home)?, out),
         ReadCommand::Plan { flow, mermaid, places } => {
-            plan::plan(&checked(&flow, places)?, mermaid, out)
+            plan::plan(&places.check(&flow, home)?, mermaid, out)
         }
     }
 }

@@ -54,7 +54,7 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 /// Returns the run's exit code.
 pub fn run(args: RunArgs, home: Home, out: &Out) -> Result<u8, Error> {
     let RunArgs { flow, input, places, model, timeout, conduct: how } = args;
-    let checked = places.catalogue(&home).check(&flow).map_err(Error::flow_invalid)?;
+    let checked = places.check(&flow, &home)?;
     let input = match input {
         Some(word) => input_of(word)?,
         None if io::stdin().is_terminal() => {
@@ -71,7 +71,7 @@ pub fn run(args: RunArgs, home: Home, out: &Out) -> Result<u8, Error> {
 
 /// Returns 0 if the flow ends well, 1 if it fails, and 2 if the answers leave a visit out.
 pub fn dry_run(args: DryRunArgs, home: &Home, out: &Out) -> Result<u8, Error> {
-    let checked = args.places.catalogue(home).check(&args.flow).map_err(Error::flow_invalid)?;
+    let checked = args.places.check(&args.flow, home)?;
     let answers = Answers::check(&checked, &args.answers.to_string_lossy(), &read(&args.answers)?);
     let (answers, input) =
         (answers.map_err(Error::flow_invalid)?, args.input.map(input_of).transpose()?);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use lockgate_runtime::{Difference, Grants, Home, Limits, Replay, Replayed};
+use lockgate_runtime::{Difference, Home, Replay, Replayed};
 use serde_json::{Value, json};
 
 use super::{Notices, RUN_HELP, block_on, junit, read, stop_on_signals};
 use crate::error::Error;
-use crate::job_args::slot_flags;
+use crate::job_args::{Allowances, slot_flags};
 use crate::out::{self, Out, counted, indented, one_line};
 
 #[derive(Args)]
@@ -26,12 +26,8 @@ pub struct ReplayArgs {
     /// The directory that the run had a view of, as it was then
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
-    #[arg(long = "slot:", hide = true)]
-    slots: Vec<String>,
     #[command(flatten)]
-    grants: Grants,
-    #[command(flatten)]
-    limits: Limits,
+    allowances: Allowances,
 }
 
 /// How the replay of one run went.
@@ -44,7 +40,8 @@ pub(super) struct Case {
 
 /// Returns the worst of the runs' exit codes.
 pub fn replay(args: ReplayArgs, home: Home, out: &Out) -> Result<u8, Error> {
-    let ReplayArgs { runs, against, junit, workspace, slots, grants, limits } = args;
+    let ReplayArgs { runs, against, junit, workspace, allowances } = args;
+    let Allowances { slots, grants, limits } = allowances;
     let flags = slot_flags(Vec::new(), &slots).map_err(Error::run_refused)?;
     let replay = Replay { against, workspace, flags, home, grants, limits };
     let (mut cases, is_alone) = (Vec::new(), runs.len() == 1);

@@ -38,14 +38,7 @@ pub fn resume(args: ResumeArgs, home: Home, out: &Out) -> Result<u8, Error> {
 /// The command that resumes `run`, with the directories and the grants that it had.
 pub fn resume_command(run: &Run, home: &Home) -> Option<String> {
     // Such a failure is the flow's own decision, which a resume refuses to meet again.
-    let is_flow = run.summary.start.iter().any(|start| start.flow_file);
-    if is_flow
-        && run
-            .summary
-            .ending
-            .as_ref()
-            .is_some_and(|it| it.cause == lockgate_record::Cause::Rejected)
-    {
+    if run.summary.is_of_flow_file() && is_rejected(run) {
         return None;
     }
     // A run from elsewhere may be a stranger's, who does not get to suggest paths or grants.
@@ -68,25 +61,23 @@ pub fn resume_command(run: &Run, home: &Home) -> Option<String> {
 }
 
 fn flags_of(run: &Run) -> Vec<[String; 2]> {
-    let paths = HostPaths::of(&run.folder).ok().flatten().into_iter();
-    let paths = paths.flat_map(|paths| {
-        paths.workspace.map(|path| ("in".into(), path)).into_iter().chain(paths.slots)
-    });
+    let paths = HostPaths::of(&run.folder).ok().flatten().into_iter().flat_map(HostPaths::flags);
     let grants =
         run.summary.start.iter().flat_map(|start| &start.given).flat_map(|given| &given.grants);
     let grants = grants.map(|grant| [grant.flag.clone(), grant.value.clone()]);
-    paths.map(|(name, path)| [format!("--{name}"), path]).chain(grants).collect()
+    paths.map(Into::into).chain(grants).collect()
 }
 
 /// If a loop or a fan-out's list failed though every stage passed, the same stages would be carried
 /// to the same end. This is the root entry to do again instead.
 fn entry_to_redo(run: &Run) -> Option<&str> {
-    let Summary { start, ending, stages, calls, .. } = &run.summary;
+    let Summary { start, stages, calls, .. } = &run.summary;
     start.as_ref().filter(|start| !start.flow_file)?;
     let all_passed = stages.iter().all(|stage| stage.ending == Some(Ending::SUCCESS))
         && calls.iter().all(|(_, call)| call.via.is_none() || call.exit == Some(0));
-    let last = stages
-        .last()
-        .filter(|_| all_passed && ending.iter().any(|ending| ending.cause == Cause::Rejected))?;
-    last.at.stage.split('/').next()
+    stages.last().filter(|_| all_passed && is_rejected(run))?.at.stage.split('/').next()
+}
+
+fn is_rejected(run: &Run) -> bool {
+    run.summary.ending.as_ref().is_some_and(|ending| ending.cause == Cause::Rejected)
 }

@@ -71,6 +71,11 @@ pub fn stage_duration(stage: &StageSummary) -> String {
     duration(Some(stage.started_at), stage.ended_at)
 }
 
+/// The run's cause, or its state if it has no ending.
+pub fn cause_or_state(run: &Run) -> String {
+    run.summary.ending.as_ref().map_or(run.state.to_string(), |ending| ending.cause.to_string())
+}
+
 /// `cause: reason`, with any further lines of the reason set in.
 pub fn ending(ending: &Ending) -> String {
     match ending.reason.as_deref().map(str::trim_end) {

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use lockgate_record::{Kept, content_path, open_kept};
+use lockgate_record::open_content;
 use lockgate_sandbox::fs::{Journal, Mounts, Tree};
 use parking_lot::Mutex;
 
@@ -208,7 +208,7 @@ fn changed_input(stage: &PastStage, inputs: &[Artifact]) -> Option<String> {
 
 /// Notes what `stage` read, for the agent whose subflow it is in.
 fn tell(journal: &Journal, stage: &PastStage) {
-    for files in stage.files().into_iter() {
+    if let Some(files) = stage.files() {
         files.read.iter().for_each(|file| journal.note_hash(&file.path, &file.sha256));
         files.noticed.iter().for_each(|path| journal.note_noticed(path.clone()));
         files.looked.iter().for_each(|(path, found)| journal.note_look(path, || found.clone()));
@@ -221,8 +221,7 @@ pub(crate) fn restore(stage: &PastStage, mounts: &Mounts) -> Outcome<()> {
     for change in removed.chain(stage.changes().filter(|change| change.after.is_some())) {
         let restored = match change.content() {
             Some(sha256) => {
-                let kept = Kept { path: content_path(sha256), sha256: sha256.into(), bytes: 0 };
-                let content = open_kept(&stage.run_folder, &kept)
+                let content = open_content(&stage.run_folder, sha256)
                     .map_err(|error| Failure::fault(format!("{error:#}")))?;
                 mounts.restore_file(&change.path, content, change.mode)
             }

@@ -1,25 +1,20 @@
 //! Resuming and replaying the run of a flow file, from the run's own copy of its sources.
 
 use std::collections::HashSet;
-use std::iter::successors;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::{Code, Fault, Invocation};
 use lockgate_flowfile::{Catalogue, Checked, parse_duration};
-use lockgate_record::{HostPaths, Run, RunState, find_run};
+use lockgate_record::{Run, RunState};
 
 use super::past::Past;
 use super::resume::{damage_in, damage_to};
 use super::{request_of, start_of};
 use crate::flows::{FlowLaunch, PastVisits, SOURCES_FOLDER};
-use crate::git::Repository;
-use crate::home::Home;
 use crate::log::Observer;
 use crate::prepare::{Prepared, Start, StartError};
-
-const MAX_LIVES: usize = 100;
 
 pub(super) async fn resume(
     donor: &Run,
@@ -48,28 +43,19 @@ pub(super) async fn resume(
     });
     let mut visits = PastVisits::default();
     add_life(&mut visits, donor)?;
-    let older = successors(donor_of(donor, &start.home), |run| donor_of(run, &start.home));
-    // What a lost or damaged life did is done again.
-    let _ = older.take(MAX_LIVES).try_for_each(|run| add_life(&mut visits, &run));
+    if start.home.holds(donor) {
+        let older = donor.earlier_lives(&start.home.runs());
+        // What a lost or damaged life did is done again.
+        let _ = older.iter().try_for_each(|run| add_life(&mut visits, run));
+    }
     if let Some(words) = donor.summary.failed_at.as_ref().and_then(|at| visits.decided(&at.stage)) {
         return Err(StartError::Unfit(format!(
             "The flow itself decided its failure, and would again: {words}"
         )));
     }
-    if let Some((branch, repository)) =
-        visits.branch().zip(invocation.workspace.as_deref().and_then(Repository::open))
-    {
-        repository.check_tip(&branch).map_err(|error| {
-            StartError::Unfit(format!("The run cannot go on with its branch: {error:#}"))
-        })?;
-    }
     let mut launch = launch_of(donor, own_copy(donor)?, invocation.workspace)?;
     launch.timeout = timeout.transpose()?.or(launch.timeout);
-    let file = HostPaths::of(&donor.folder)
-        .ok()
-        .flatten()
-        .filter(|_| start.home.holds(donor))
-        .map(|paths| paths.assembly);
+    let file = start.home.host_paths_of(donor).map(|paths| paths.assembly);
     let name = &launch.checked.flow.name;
     let is_kept = |now: &[u8]| {
         launch.checked.sources.get(&format!("flows/{name}.md")).is_some_and(|kept| **kept == *now)
@@ -83,11 +69,6 @@ pub(super) async fn resume(
         launch.prepare_after(Some(visits), Some(&donor.folder), start, observer).await?;
     prepared.continued_from = Some(start_of(donor)?.0.run.clone());
     Ok(prepared)
-}
-
-fn donor_of(run: &Run, home: &Home) -> Option<Run> {
-    let id = run.summary.start.as_ref()?.continued_from.as_ref().filter(|_| home.holds(run))?;
-    find_run(&home.runs(), id).ok()
 }
 
 fn add_life(visits: &mut PastVisits, run: &Run) -> Result<(), StartError> {

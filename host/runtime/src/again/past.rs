@@ -13,6 +13,9 @@ use crate::prepare::StartError;
 /// The input that tells a resumed stage how the run failed, less its extension.
 pub(crate) const EVIDENCE: &str = "bot-resume-prior-failure";
 
+/// In place of the end of a stage that has none, so that it sorts last.
+const UNENDED: u64 = u64::MAX;
+
 pub(crate) struct Past {
     pub id: String,
     /// In the order they ended, and then those that did not.
@@ -48,13 +51,10 @@ impl Past {
         Self::read(root).map_err(|error| StartError::Damaged(format!("{error:#}")))
     }
 
-    /// The count of `stage_start` at the last stage's end.
+    /// The count of `stage_start` at the last start or end of a stage.
     pub fn last_order(&self) -> u64 {
-        self.stages
-            .iter()
-            .map(|stage| stage.order[1])
-            .rfind(|order| *order != u64::MAX)
-            .unwrap_or(0)
+        let orders = self.stages.iter().flat_map(|stage| stage.order);
+        orders.filter(|order| *order != UNENDED).max().unwrap_or(0)
     }
 
     fn read(root: &Run) -> anyhow::Result<Self> {
@@ -87,14 +87,14 @@ fn gather(
     for entry in &run.entries {
         let Some(at) = &entry.at else { continue };
         let (origin, order, entries) = match &entry.event {
-            Event::StageStart(start) => (&origin, [start.order, u64::MAX], vec![entry.clone()]),
+            Event::StageStart(start) => (&origin, [start.order, UNENDED], vec![entry.clone()]),
             Event::StageCarried { from, order, .. } => (from, *order, run.carried_entries(at)?),
             _ => {
                 let stage = positions
                     .get(&at.stage_folder())
                     .map(|&position: &usize| &mut stages[position]);
                 match stage {
-                    Some(stage) if stage.order[1] == u64::MAX => stage.add(entry),
+                    Some(stage) if stage.order[1] == UNENDED => stage.add(entry),
                     Some(_) => {}
                     None => children.extend(
                         child_in(entry).map(|child| (child.folder.clone(), (child, is_called))),

@@ -192,11 +192,18 @@ fn changed_file(
             .or_else(|| Some((stage, changed_look(stage, &mounts).filter(|_| has_no_view)?)))
     });
     Ok(differing.map(|(stage, path)| {
-        let reveal = mounts.journal.denials().0.into_iter().find(|denial| denial.target == path).and_then(|denial| denial.allow);
-        let advice = match reveal {
-            Some((flag, glob)) => format!("It is hidden now. Add {flag} {}", shlex::try_quote(&glob).unwrap_or_default()),
-            None if has_no_view && path.starts_with("/workspace") => "Give the run's directory again, with --in DIR.".into(),
-            None => "It differs now. Give the directory as it was before the run, with none of the run's changes.".into(),
+        let denial = mounts.journal.denials().0.into_iter().find(|denial| denial.target == path);
+        let advice = match denial.and_then(|denial| denial.allow) {
+            Some((flag, glob)) => {
+                let glob = shlex::try_quote(&glob).unwrap_or_default();
+                format!("It is hidden now. Add {flag} {glob}")
+            }
+            None if has_no_view && path.starts_with("/workspace") => {
+                "Give the run's directory again, with --in DIR.".into()
+            }
+            None => "It differs now. Give the directory as it was before the run, with none of \
+                     the run's changes."
+                .into(),
         };
         Fault::new(Code::PathMissing, path, format!("{} depended on it. {advice}", stage.name()))
     }))

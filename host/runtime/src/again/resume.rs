@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lockgate_assembly::{Code, Fault, Invocation, Job, Snapshot};
-use lockgate_record::{Cause, HostPaths, RECORD_FILE, Run, RunState, SEAL_FILE};
+use lockgate_record::{Cause, RECORD_FILE, Run, RunState, SEAL_FILE};
 use serde_json::json;
 
 use super::past::{Past, PastStage};
@@ -51,16 +51,13 @@ impl Resume {
             donor.is_torn.then(|| "The last line of its record is torn, and is left out.".into()),
         );
         if recorded.flow_file {
-            let no_from = Fault::new(
-                Code::RequestInvalid,
-                "--from",
-                "A flow file resumes from where it stopped.",
-            );
-            from.map_or(Ok(()), |_| Err(StartError::Refused(vec![no_from])))?;
-            return Ok((
-                flow::resume(&donor, invocation, start, observer, &mut notes).await?,
-                notes,
-            ));
+            if from.is_some() {
+                let sentence = "A flow file resumes from where it stopped.";
+                let fault = Fault::new(Code::RequestInvalid, "--from", sentence);
+                return Err(StartError::Refused(vec![fault]));
+            }
+            let prepared = flow::resume(&donor, invocation, start, observer, &mut notes).await?;
+            return Ok((prepared, notes));
         }
         let root = assembly_of(&donor, &start.home, &mut notes);
         let invocation = repeat_invocation(&donor, &root, invocation)?;
@@ -75,32 +72,7 @@ impl Resume {
         }
         let kept: BTreeSet<&str> =
             entries(&job).into_iter().filter(|entry| !afresh.contains(entry)).collect();
-        let mut writers: HashMap<String, u64> = HashMap::new();
-        for stage in past.stages.iter().filter(|stage| stage.succeeded()) {
-            for change in stage.changes() {
-                let first = writers.entry(stage.place_of(&change.path)).or_insert(u64::MAX);
-                *first = stage.order[0].min(*first);
-            }
-        }
-        let mut objections = Vec::new();
-        for stage in &past.stages {
-            let (entry, damage) = (stage.root_entry(), damage_to(stage, &problems));
-            objections.push(match damage {
-                _ if !kept.contains(entry) => Some("--from says so".into()),
-                // A run that ended was synced, so this is no power cut's doing.
-                Some(damage) if stage.succeeded() && donor.state == RunState::Ended => {
-                    return Err(StartError::Damaged(format!(
-                        "{damage}. To do that work again, add --from {entry}"
-                    )));
-                }
-                damage => damage.or_else(|| {
-                    Some(format!(
-                        "it saw {}, which a stage that did not finish had changed",
-                        dropped_sight(stage, &writers)?
-                    ))
-                }),
-            });
-        }
+        let objections = objections(&donor, &past, &kept, &problems)?;
         let (needs, workflow) = (Needs::of(&job), Workflow::Assembly(job.into()));
         let mut prepared =
             Prepared::fit(workflow, request, needs, start, Replier::Model, observer).await?;
@@ -115,14 +87,43 @@ impl Resume {
     }
 }
 
+/// For each stage, why it cannot be carried whatever the view holds. `kept` are the root entries
+/// before `--from`, and `problems` those of the donor's files.
+fn objections(
+    donor: &Run,
+    past: &Past,
+    kept: &BTreeSet<&str>,
+    problems: &BTreeMap<String, String>,
+) -> Result<Vec<Option<String>>, StartError> {
+    let mut writers: HashMap<String, u64> = HashMap::new();
+    for stage in past.stages.iter().filter(|stage| stage.succeeded()) {
+        for change in stage.changes() {
+            let first = writers.entry(stage.place_of(&change.path)).or_insert(u64::MAX);
+            *first = stage.order[0].min(*first);
+        }
+    }
+    let objection = |stage: &PastStage| {
+        let entry = stage.root_entry();
+        match damage_to(stage, problems) {
+            _ if !kept.contains(entry) => Ok(Some("--from says so".into())),
+            // A run that ended was synced, so this is no power cut's doing.
+            Some(damage) if stage.succeeded() && donor.state == RunState::Ended => {
+                let words = format!("{damage}. To do that work again, add --from {entry}");
+                Err(StartError::Damaged(words))
+            }
+            Some(damage) => Ok(Some(damage)),
+            None => Ok(dropped_sight(stage, &writers).map(|path| {
+                format!("it saw {path}, which a stage that did not finish had changed")
+            })),
+        }
+    };
+    past.stages.iter().map(objection).collect()
+}
+
 /// The assembly where it was, so that an edit to it is never passed over. If it is gone, or the run is from
 /// elsewhere, the run's copy.
 fn assembly_of(donor: &Run, home: &Home, notes: &mut Vec<String>) -> PathBuf {
-    let original = HostPaths::of(&donor.folder)
-        .ok()
-        .flatten()
-        .filter(|_| home.holds(donor))
-        .map(|paths| PathBuf::from(paths.assembly));
+    let original = home.host_paths_of(donor).map(|paths| PathBuf::from(paths.assembly));
     original.filter(|root| root.join("ASSEMBLY.md").is_file()).unwrap_or_else(|| {
         notes.push("Its assembly is not at hand, so the run's own copy is used.".into());
         donor.folder.join("assembly")
@@ -193,9 +194,9 @@ fn allow_edits(donor: &Run, job: &Job, afresh: &[&str]) -> Result<(), StartError
         let entry = number(Path::new(path).strip_prefix(flow).ok()?.iter().next()?.to_str()?)?;
         all.iter().position(|id| number(id) >= Some(entry)).or(all.len().checked_sub(1))
     };
-    let edited = job.assembly.snapshot.paths_unlike(&copy);
+    let is_inert = |path: &str| Path::new(path).ends_with("README.md") && !path.contains("skills/");
     let edited =
-        edited.into_iter().filter(|path| !path.ends_with("README.md") || path.contains("skills/"));
+        job.assembly.snapshot.paths_unlike(&copy).into_iter().filter(|path| !is_inert(path));
     let Some((position, path)) = edited.map(|path| (position_of(&path).unwrap_or(0), path)).min()
     else {
         return Ok(());
@@ -210,6 +211,7 @@ fn allow_edits(donor: &Run, job: &Job, afresh: &[&str]) -> Result<(), StartError
     Err(StartError::Refused(vec![Fault::new(Code::RequestInvalid, path, sentence)]))
 }
 
+/// How the donor failed, as JSON for the agent that takes up the work.
 fn evidence(donor: &Run) -> Option<Vec<u8>> {
     let ending = donor.summary.ending.as_ref().filter(|ending| ending.cause != Cause::Success)?;
     let at = donor.summary.failed_at.as_ref();

@@ -9,9 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::Context;
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use lockgate_record::{Version, ViewChange};
+use lockgate_record::{Version, ViewChange, sha256_of};
 use rustix::fs::{Access, AtFlags, accessat};
-use sha2::{Digest, Sha256};
 
 use super::{Changes, is_in_git_data};
 
@@ -223,13 +222,9 @@ impl Held {
             Ok(found) if found.is_dir() => Self::Folder,
             Ok(found) if found.is_symlink() => {
                 let target = folder.read_link_contents(name)?;
-                Self::Link(hex::encode(Sha256::digest(target.as_os_str().as_bytes())))
+                Self::Link(sha256_of(target.as_os_str().as_bytes())?)
             }
-            Ok(found) if found.is_file() => {
-                let mut hasher = Sha256::new();
-                io::copy(&mut folder.open(name)?, &mut hasher)?;
-                Self::File(hex::encode(hasher.finalize()))
-            }
+            Ok(found) if found.is_file() => Self::File(sha256_of(folder.open(name)?)?),
             Ok(_) => Self::Special,
         })
     }

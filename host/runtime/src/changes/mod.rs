@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use lockgate_record::{Event, HostPaths, Kept, Run, Version, ViewChange, content_path, open_kept};
+use lockgate_record::{Event, HostPaths, Run, Version, ViewChange, content_path, open_content};
 use lockgate_sandbox::fs::{self, Difference, Hashed, Tree};
 
 use crate::log::RunLog;
@@ -104,10 +104,8 @@ impl<'a> Changes<'a> {
         added.any(|line| line.contains('!') && !line.starts_with('#')) || old_rules.next().is_some()
     }
 
-    /// A kept file, once it is seen to be the recorded one.
     fn content(&self, sha256: &str) -> anyhow::Result<File> {
-        let kept = Kept { path: content_path(sha256), sha256: sha256.into(), bytes: 0 };
-        open_kept(&self.run.folder, &kept)
+        open_content(&self.run.folder, sha256)
     }
 }
 

@@ -14,7 +14,7 @@ use super::asking::or_fallback;
 use super::launch::input_of;
 use super::site::Site;
 use super::walk::Walker;
-use super::{Error, Visit, Work, Worked, World, attempt_at, is_retried};
+use super::{Error, Visit, Work, Worked, World, is_retried};
 use crate::failure::{Failure, Outcome};
 use crate::prepare::StartError;
 
@@ -38,42 +38,59 @@ pub struct DryRun {
     journal_bytes: usize,
 }
 
-struct Script(Mutex<(Answers, DryRun)>);
+struct Dry {
+    answers: Mutex<Answers>,
+    run: Mutex<DryRun>,
+}
 
 pub async fn dry_run(
     checked: &Checked,
     input: &[u8],
     answers: Answers,
 ) -> Result<DryRun, StartError> {
-    let (input, script) =
-        (input_of(checked, input)?, Script(Mutex::new((answers, DryRun::default()))));
-    let walked = Walker::new(checked, &script).root(Site::default(), input).await;
-    let (_, mut run) = script.0.into_inner();
+    let input = input_of(checked, input)?;
+    let world = Dry { answers: answers.into(), run: Mutex::default() };
+    let walked = Walker::new(checked, &world).root(Site::default(), input).await;
+    let mut run = world.run.into_inner();
     match walked {
         Ok(Ok(output)) => (run.ok, run.output) = (true, output),
-        Ok(Err(failed)) => {
-            (run.error, run.path) = (Some(failed.error.recorded()), Some(failed.path))
-        }
-        Err(_) if run.unscripted.is_some() => {}
-        Err(Failure { at: Some(at), ending, .. }) => {
-            let stopped = Error::new(
-                ErrorKind::Stopped,
-                ending.reason.unwrap_or_default().trim_start_matches("stopped: "),
-            );
-            (run.error, run.path) = (Some(stopped.recorded()), Some(at.stage));
-        }
+        Ok(Err(failed)) => run.fail_at(&failed.path, &failed.error),
+        Err(_) if run.unscripted.is_some() || run.error.is_some() => {}
         Err(failure) => return Err(StartError::Unfit(failure.ending.reason.unwrap_or_default())),
     }
     Ok(run)
 }
 
-impl Script {
+impl DryRun {
+    fn fail_at(&mut self, path: &str, error: &Error) {
+        (self.error, self.path) = (Some(error.recorded()), Some(path.into()));
+    }
+}
+
+impl Dry {
     fn answer(&self, Visit { path, address, .. }: &Visit) -> Outcome<Result<Value, ErrorKind>> {
-        let (answers, run) = &mut *self.0.lock();
-        answers.next(path, address).ok_or_else(|| {
-            run.unscripted.get_or_insert(path.to_string());
-            Failure { at: Some(attempt_at(path)), ..Failure::fault("The script has no answer.") }
+        self.answers.lock().next(path, address).ok_or_else(|| {
+            self.run.lock().unscripted.get_or_insert(path.to_string());
+            Failure::fault("The script has no answer.")
         })
+    }
+
+    fn outcome(&self, visit: &Visit, work: Work) -> Worked {
+        let mut answer = self.answer(visit)?;
+        match work {
+            Work::Ask { ask, .. } => return Ok(answer.or_else(|kind| or_fallback(ask, kind))),
+            Work::Agent(asking) => {
+                let mut attempts = 1;
+                while attempts <= asking.turn.retry
+                    && answer.as_ref().is_err_and(|kind| is_retried(*kind))
+                {
+                    (answer, attempts) = (self.answer(visit)?, attempts + 1);
+                }
+                self.run.lock().turns += u64::from(attempts);
+            }
+            Work::Check { .. } | Work::Commit { .. } => {}
+        }
+        Ok(answer.map_err(scripted))
     }
 }
 
@@ -81,9 +98,9 @@ fn scripted(kind: ErrorKind) -> Error {
     Error::new(kind, "The script says so.")
 }
 
-impl World for Script {
+impl World for Dry {
     fn record(&self, path: &str, event: Event) -> Outcome<()> {
-        let (run, mut entry) = (&mut self.0.lock().1, json!(event));
+        let (run, mut entry) = (&mut *self.run.lock(), json!(event));
         entry["path"] = path.into();
         run.journal_bytes += entry.to_string().len();
         if run.journal_bytes > MAX_JOURNAL_BYTES {
@@ -95,26 +112,17 @@ impl World for Script {
 
     fn work<'a>(&'a self, visit: Visit<'a>, work: Work<'a>) -> BoxFuture<'a, Worked> {
         Box::pin(async move {
-            let mut answer = self.answer(&visit)?;
-            match work {
-                Work::Ask { ask, .. } => return Ok(answer.or_else(|kind| or_fallback(ask, kind))),
-                Work::Agent(asking) => {
-                    let mut attempts = 1;
-                    while attempts <= asking.turn.retry
-                        && answer.as_ref().is_err_and(|kind| is_retried(*kind))
-                    {
-                        (answer, attempts) = (self.answer(&visit)?, attempts + 1);
-                    }
-                    self.0.lock().1.turns += u64::from(attempts);
+            Ok(self.outcome(&visit, work)?.inspect_err(|error| {
+                // This ends the walk at once, with a `Failure` that no longer has the error.
+                if error.kind == ErrorKind::Stopped {
+                    self.run.lock().fail_at(visit.path, error);
                 }
-                Work::Check { .. } | Work::Commit { .. } => {}
-            }
-            Ok(answer.map_err(scripted))
+            }))
         })
     }
 
     fn stand_in(&self, path: &str, address: &str) -> Option<Result<Value, Error>> {
-        Some(self.0.lock().0.next(path, address)?.map_err(scripted))
+        Some(self.answers.lock().next(path, address)?.map_err(scripted))
     }
 
     fn diff(&self, _: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>> {

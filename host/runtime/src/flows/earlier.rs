@@ -85,10 +85,8 @@ impl PastVisits {
         Some(Error::new(serde_json::from_value(json!(error.kind)).ok()?, &error.message))
     }
 
-    /// A number past that of every stage's start and end.
     pub(super) fn last_order(&self) -> u64 {
-        let stages = self.lives.iter().flat_map(|life| &life.stages);
-        stages.flat_map(|stage| stage.order).filter(|order| *order != u64::MAX).max().unwrap_or(0)
+        self.lives.iter().map(|life| life.last_order()).max().unwrap_or(0)
     }
 
     /// Why a resume would only fail in the same way, if the flow itself decided the failure at `path`.
@@ -100,7 +98,7 @@ impl PastVisits {
     }
 
     /// The run's branch, as its last commit left it.
-    pub fn branch(&self) -> Option<Branch> {
+    pub(super) fn branch(&self) -> Option<Branch> {
         let stages = self.lives.iter().flat_map(|life| &life.stages);
         let tips = stages.flat_map(|stage| {
             stage.events().filter_map(|event| match event {

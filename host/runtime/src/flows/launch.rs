@@ -1,32 +1,24 @@
 //! All that can refuse a flow's run, beyond the checks of the file itself.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use lockgate_assembly::{
-    Code, Config, Fault, Intelligence, MAX_REQUEST_BYTES, Program, ProgramKind, Request, Rung,
-    Setting, SourceFile,
-};
-use lockgate_flowfile::{Agent, Checked, Kind, Launch};
-use lockgate_record::{open_in, sha256_of};
-use lockgate_sandbox::fs::{Space, Tree};
+use lockgate_assembly::{Code, Fault, MAX_REQUEST_BYTES, Request};
+use lockgate_flowfile::{Checked, Launch};
+use lockgate_sandbox::fs::Space;
 use serde_json::Value;
 
+use super::checks::{self, Source};
 use super::earlier::PastVisits;
+use super::job::FlowJob;
 use crate::directories::Places;
 use crate::git::Repository;
-use crate::guests::MAX_WASM_BYTES;
 use crate::log::Observer;
 use crate::prepare::{Needs, Prepared, Replier, Start, StartError};
 use crate::settings::Settings;
 use crate::workflow::Workflow;
-
-/// In a run's directory.
-pub(crate) const SOURCES_FOLDER: &str = "sources";
 
 /// A flow to run, and what on.
 pub struct FlowLaunch {
@@ -38,18 +30,6 @@ pub struct FlowLaunch {
     pub model: Option<String>,
     /// The bound on every agent's turn.
     pub timeout: Option<Duration>,
-}
-
-pub(crate) struct FlowJob {
-    pub checked: Checked,
-    pub input: Value,
-    pub workspace: Option<PathBuf>,
-    repository: Option<Repository>,
-    pub model: Option<String>,
-    pub timeout: Option<Duration>,
-    /// As they were at launch, by their paths in the flow.
-    pub checks: BTreeMap<String, Program>,
-    pub earlier: Option<PastVisits>,
 }
 
 impl FlowLaunch {
@@ -79,19 +59,26 @@ impl FlowLaunch {
         let hidden = kept.filter(|_| is_replayed).map(Path::to_owned).into_iter().collect();
         let places = Places { workspace: workspace.clone(), hidden, ..Places::default() };
 
-        let scripts = checked.nodes().into_iter().filter_map(|(node, _)| match &node.kind {
-            Kind::Check { script, .. } => Some(script.clone()),
-            _ => None,
-        });
-        let view = places
-            .open(&start.home, &start.grants.revealed(&settings.grants).map_err(refused)?)
-            .map_err(refused)?;
-        let view = view.view(&Space::new(&start.home.cache, u64::MAX, Arc::default()));
-        let (mut room, repository) =
-            (MAX_WASM_BYTES, workspace.as_deref().and_then(Repository::open));
-        let checks: BTreeMap<_, _> = (BTreeSet::from_iter(scripts).into_iter())
-            .map(|script| (script.clone(), read_check(&script, &view, kept, &mut room)))
-            .collect();
+        let repository = workspace.as_deref().and_then(Repository::open);
+        let branch = earlier.as_ref().filter(|_| !is_replayed).and_then(PastVisits::branch);
+        if let Some((repository, branch)) = repository.as_ref().zip(branch) {
+            repository.check_tip(&branch).map_err(|error| {
+                StartError::Unfit(format!("The run cannot go on with its branch: {error:#}"))
+            })?;
+        }
+        let open_directories = || {
+            let revealed = start.grants.revealed(&settings.grants);
+            revealed.and_then(|revealed| places.open(&start.home, &revealed)).map_err(refused)
+        };
+        let scripts = checks::named_in(&checked);
+        let checks = match kept {
+            _ if scripts.is_empty() => BTreeMap::new(),
+            Some(run) => checks::read_all(scripts, Source::Run(run)),
+            None => {
+                let space = Space::new(&start.home.cache, u64::MAX, Arc::default());
+                checks::read_all(scripts, Source::View(&open_directories()?.view(&space)))
+            }
+        };
         let faults = checked.faults_at(&Launch {
             has_script: &|script| {
                 checks
@@ -104,6 +91,8 @@ impl FlowLaunch {
             somebody_there: is_replayed || observer.can_ask(),
         });
         if !faults.is_empty() {
+            // A wrong --in would explain them, so it is named instead.
+            open_directories()?;
             return Err(StartError::Flow(faults));
         }
         let checks =
@@ -170,109 +159,4 @@ pub(super) fn input_of(checked: &Checked, bytes: &[u8]) -> Result<Value, StartEr
     read().map_err(|sentence| {
         StartError::Refused(vec![Fault::new(Code::RequestInvalid, "input", sentence)])
     })
-}
-
-/// Where a run keeps a check. Its own path is likely to start with a dot, which copies of a run drop.
-fn kept_path(script: &str) -> String {
-    format!("checks/{}", sha256_of(script.as_bytes()).unwrap_or_default())
-}
-
-/// Reads through the view, so that a flow cannot have a secret file run and its lines printed.
-fn read_check(
-    script: &str,
-    view: &Tree,
-    kept: Option<&Path>,
-    room: &mut usize,
-) -> Result<Program, String> {
-    let name =
-        script.split('/').filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/");
-    let mut bytes = Vec::new();
-    let most = *room as u64 + 1;
-    let read = match kept {
-        Some(run) => open_in(run, &format!("{SOURCES_FOLDER}/{}", kept_path(script)))
-            .and_then(|file| file.take(most).read_to_end(&mut bytes)),
-        None => {
-            let missing = "It is not a file in the view of --in. If git ignores it, add --reveal.";
-            view.file(&name).ok_or(missing)?.reader().take(most).read_to_end(&mut bytes)
-        }
-    };
-    let left = room.checked_sub(read.map_err(|error| format!("It cannot be read: {error}."))?);
-    *room = left.unwrap_or(0);
-    left.ok_or("With it, the flow's checks pass the limit of 128 MiB.")?;
-    if bytes.starts_with("\u{FEFF}".as_bytes()) {
-        bytes.drain(..3);
-    }
-    let kind = match bytes.starts_with(b"\0asm") {
-        true => ProgramKind::Wasm,
-        false => ProgramKind::Script { interpreter: "bash".into(), options: Vec::new() },
-    };
-    let file = SourceFile { bytes: bytes.into(), executable: true };
-    Ok(Program { path: script.into(), name, sha256: file.sha256(), file, kind })
-}
-
-impl FlowJob {
-    /// What the run keeps, by its path in the run's sources.
-    pub fn sources(&self) -> impl Iterator<Item = (String, &[u8])> {
-        let checks =
-            self.checks.iter().map(|(script, program)| (kept_path(script), &*program.file.bytes));
-        self.checked.sources.iter().map(|(path, bytes)| (path.clone(), &**bytes)).chain(checks)
-    }
-
-    pub fn repository(&self) -> anyhow::Result<&Repository> {
-        self.repository.as_ref().context("the workspace is not in a git repository")
-    }
-
-    /// `of_flow` is the `model` of the nearest flow that has one.
-    pub fn intelligence(&self, of_flow: Option<&str>, agent: &Agent) -> Setting<String> {
-        let rungs = [
-            (self.model.as_deref(), Rung::Command),
-            (of_flow, Rung::Flow),
-            (agent.model.as_deref(), Rung::Stage),
-        ];
-        let (name, from) = rungs
-            .into_iter()
-            .find_map(|(name, from)| Some((name?, from)))
-            .unwrap_or(("default", Rung::Home));
-        Setting { value: name.into(), from }
-    }
-
-    /// Each model that an agent of the run can be on.
-    fn intelligences(
-        &self,
-        home: &Path,
-        settings: &Settings,
-    ) -> Result<BTreeMap<String, (Intelligence, Rung)>, Vec<Fault>> {
-        let (mut faults, mut wanted) = (Vec::new(), BTreeMap::new());
-        let config = Config::read(home, &mut faults);
-        for (node, flows) in self.checked.nodes() {
-            let Kind::Agent(turn) = &node.kind else { continue };
-            let named: Vec<_> = turn
-                .agent
-                .names()
-                .iter()
-                .filter_map(|name| self.checked.agents.get(name))
-                .collect();
-            let delegates =
-                named.iter().any(|agent| agent.tools.iter().any(|tool| tool == "subagent"));
-            let agents = if delegates { self.checked.agents.values().collect() } else { named };
-            let of_flow = flows.iter().rev().find_map(|flow| flow.model.as_deref());
-            wanted.extend(
-                agents
-                    .into_iter()
-                    .map(|agent| self.intelligence(of_flow, agent))
-                    .map(|set| (set.value, set.from)),
-            );
-        }
-        let rows = wanted.into_iter().filter_map(|(name, rung)| {
-            let of_provider = name.split_once('/').filter(|(provider, _)| settings.provider(provider).is_some());
-            let of_provider = of_provider.map(|(provider, model)| Intelligence { provider: Some(provider.into()), model: model.into(), reasoning: "medium" });
-            let row = config.intelligences.get(&name).cloned().or(of_provider);
-            let sentence = "It is neither an intelligence of the home's, nor PROVIDER/MODEL for a provider that you have. Give --model, or define it:\n\
-                lockgate intelligence set NAME --provider PROVIDER --model MODEL [--base-url URL]";
-            faults.extend(row.is_none().then(|| Fault::new(Code::IntelligenceUnresolved, &name, sentence)));
-            Some((name, (row?, rung)))
-        });
-        let rows = rows.collect();
-        if faults.is_empty() { Ok(rows) } else { Err(faults) }
-    }
 }

@@ -11,7 +11,7 @@ use lockgate_sandbox::fs::{File, Tree};
 use lockgate_sandbox::{Halt, Preopens};
 use serde_json::{Value, json};
 
-use super::launch::FlowJob;
+use super::job::FlowJob;
 use super::site::Site;
 use super::walk::Walker;
 use super::{Error, PastVisits, Visit, Work, Worked, World, as_text, asking, attempt_at};

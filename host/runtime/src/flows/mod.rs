@@ -3,9 +3,11 @@
 
 mod asking;
 mod blocks;
+mod checks;
 mod controls;
 mod dry;
 mod earlier;
+mod job;
 mod launch;
 mod leaves;
 mod ledger;
@@ -17,8 +19,8 @@ mod walk;
 
 pub use dry::{DryRun, dry_run};
 pub(crate) use earlier::PastVisits;
+pub(crate) use job::FlowJob;
 pub use launch::FlowLaunch;
-pub(crate) use launch::{FlowJob, SOURCES_FOLDER};
 pub(crate) use live::run;
 
 use std::sync::Arc;
@@ -33,6 +35,9 @@ use serde_json::Value;
 use crate::card::Card;
 use crate::failure::{Failure, Outcome};
 use site::{Conversation, Site};
+
+/// In a run's directory.
+pub(crate) const SOURCES_FOLDER: &str = "sources";
 
 /// Why a node failed. A flow can read this and go on, unlike a [`Failure`], which ends the run.
 #[derive(Clone)]

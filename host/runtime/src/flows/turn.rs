@@ -28,14 +28,6 @@ pub(super) struct Speaker<'a> {
 }
 
 impl Live {
-    fn intelligence(&self, agent: &Agent, site: &Site) -> Setting<String> {
-        self.job.intelligence(site.model, agent)
-    }
-
-    fn timeout(&self, own: Option<Duration>, site: &Site) -> Duration {
-        self.job.timeout.or(own).or(site.timeout).unwrap_or(DEFAULT_TURN_TIME)
-    }
-
     /// `keys` are those of a script that fit, the most specific first.
     pub(super) fn speaker<'a>(
         &self,
@@ -44,14 +36,15 @@ impl Live {
         timeout: Option<Duration>,
         keys: &[&str],
     ) -> Outcome<Speaker<'a>> {
-        let intelligence = self.intelligence(agent, site);
+        let intelligence = self.job.intelligence(site.model, agent);
         let model = self
             .shared
             .models
             .for_agent(&intelligence.value, || keys.iter().map(|key| key.to_string()).collect());
         let model = model
             .ok_or_else(|| Failure::fault(format!("The agent `{}` has no model.", agent.name)))?;
-        Ok(Speaker { agent, site, model, intelligence, timeout: self.timeout(timeout, site) })
+        let timeout = self.job.timeout.or(timeout).or(site.timeout).unwrap_or(DEFAULT_TURN_TIME);
+        Ok(Speaker { agent, site, model, intelligence, timeout })
     }
 
     /// Fits the station out for `agent`, and records its start.

@@ -33,7 +33,7 @@ pub(super) struct Failed {
 pub(super) type Visited = Outcome<Result<Option<Value>, Failed>>;
 
 /// How each node of a sequence ended, by its id and in order, unless one failed for good.
-pub(super) type Walked = Outcome<Result<Map<String, Value>, Failed>>;
+type Walked = Outcome<Result<Map<String, Value>, Failed>>;
 
 impl Failed {
     pub fn at(path: &str, error: Error) -> Self {
@@ -58,7 +58,7 @@ impl Failed {
     }
 }
 
-pub(super) fn last_output(ended: &Map<String, Value>) -> Option<Value> {
+fn last_output(ended: &Map<String, Value>) -> Option<Value> {
     ended.values().next_back()?.get("output").cloned()
 }
 

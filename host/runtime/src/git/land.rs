@@ -11,19 +11,19 @@ use crate::changes::patch::MAX_TEXT_BYTES;
 
 const FILE_AND_FOLDER: &str = "is a file on one side and a folder on the other";
 
-enum Stop {
+enum Unmerged {
     Conflict(String),
     Failed(FsError),
 }
 
-impl<E: Into<FsError>> From<E> for Stop {
+impl<E: Into<FsError>> From<E> for Unmerged {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
-fn conflict<T>(path: &str, what: &str) -> Result<T, Stop> {
-    Err(Stop::Conflict(format!("{path} {what}")))
+fn conflict<T>(path: &str, what: &str) -> Result<T, Unmerged> {
+    Err(Unmerged::Conflict(format!("{path} {what}")))
 }
 
 /// Brings what `copy` has changed since `start` into `view`, all of it or none. `start` and `copy` were
@@ -39,12 +39,12 @@ pub(crate) fn land(
             view.adopt(&draft);
             Ok(Ok(()))
         }
-        Err(Stop::Conflict(why)) => Ok(Err(why)),
-        Err(Stop::Failed(error)) => Err(error),
+        Err(Unmerged::Conflict(why)) => Ok(Err(why)),
+        Err(Unmerged::Failed(error)) => Err(error),
     }
 }
 
-fn merge(draft: &Tree, start: &Tree, copy: &Tree) -> Result<(), Stop> {
+fn merge(draft: &Tree, start: &Tree, copy: &Tree) -> Result<(), Unmerged> {
     let differences = start.differences()?.into_iter().chain(copy.differences()?);
     let paths: BTreeSet<String> = differences.map(|difference| difference.path).collect();
     let (mut files, mut folders) = (Vec::new(), Vec::new());
@@ -94,7 +94,7 @@ fn merge(draft: &Tree, start: &Tree, copy: &Tree) -> Result<(), Stop> {
     Ok(())
 }
 
-fn make_folders(draft: &Tree, path: &str) -> Result<(), Stop> {
+fn make_folders(draft: &Tree, path: &str) -> Result<(), Unmerged> {
     for folder in path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]) {
         match draft.entry(folder)? {
             None => draft.make_folder(folder)?,
@@ -106,7 +106,7 @@ fn make_folders(draft: &Tree, path: &str) -> Result<(), Stop> {
 }
 
 /// `sides` are the common start, ours and theirs.
-fn merge_text(path: &str, sides: [&File; 3]) -> Result<Vec<u8>, Stop> {
+fn merge_text(path: &str, sides: [&File; 3]) -> Result<Vec<u8>, Unmerged> {
     if sides.iter().any(|file| file.size() > MAX_TEXT_BYTES) {
         return conflict(path, "was changed on both sides, and is too large to merge");
     }

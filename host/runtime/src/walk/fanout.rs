@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lockgate_assembly::{Fanout, NodeId, Request};
-use lockgate_record::{Cause, Event, FanoutStart, PlannedItem, SubflowCall};
-use lockgate_sandbox::fs::File;
+use lockgate_record::{Cause, Event, FanoutStart, PlannedItem, SubflowCall, sha256_of};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -149,12 +148,11 @@ fn is_id(text: &str) -> bool {
 
 fn start_event(fanout: &Fanout, manifest: &Artifact, calls: &[ChildCall]) -> Outcome<FanoutStart> {
     let plan = calls.iter().map(|ChildCall { item, number, request, .. }| {
-        let request_sha256 = File::from_bytes(request.bytes.as_slice().into()).sha256()?;
         Ok(PlannedItem {
             item: item.clone(),
             call: *number,
             request_bytes: request.bytes.len() as u64,
-            request_sha256,
+            request_sha256: sha256_of(request.bytes.as_slice())?,
         })
     });
     Ok(FanoutStart {

@@ -1,4 +1,4 @@
-//! Walking a flow's graph.
+//! Walking an assembly's graph. Flow files have their own walker, in `flows`.
 //!
 //! What a container holds runs as a task of its own. So branches use every core, and nesting of any
 //! depth takes no stack.

@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::out::{self, Out, indented, one_line};
 
 /// How much of each capture is shown without `--raw`.
-const MAX_SHOWN_BYTES: u64 = 16 << 10;
+pub const MAX_SHOWN_BYTES: u64 = 16 << 10;
 
 #[derive(Args)]
 struct Attempts {

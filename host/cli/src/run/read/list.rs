@@ -88,13 +88,8 @@ fn row(Run { id, state, summary, .. }: &Run) -> Value {
 }
 
 /// A run on one line: its id, what ran, how it ended, its time and its tokens.
-pub fn cells(Run { id, state, summary, .. }: &Run) -> [String; 5] {
-    let target = summary.start.as_ref().map_or("-".into(), |start| match &start.flow {
-        Some(flow) => format!("{}/{flow}", start.assembly),
-        None => start.assembly.clone(),
-    });
-    let ending =
-        summary.ending.as_ref().map_or(state.to_string(), |ending| ending.cause.to_string());
+pub fn cells(run @ Run { id, summary, .. }: &Run) -> [String; 5] {
+    let target = summary.start.as_ref().map_or("-".into(), words::target);
     let time = words::duration(summary.started_at, summary.ended_at);
-    [id.clone(), target, ending, time, words::tokens(summary.tokens)]
+    [id.clone(), target, words::cause_or_state(run), time, words::tokens(summary.tokens)]
 }

@@ -8,7 +8,7 @@ mod prune;
 mod search;
 mod session;
 
-pub(super) use list::cells;
+pub(super) use checks::MAX_SHOWN_BYTES;
 
 use clap::{Args, Subcommand};
 use lockgate_record::{Attempt, Entry, Event, FindError, Run, RunState, find_run};

@@ -6,8 +6,8 @@ use lockgate_record::{Pruner, Run, Spared, run_ids, time_of_id};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
-use super::cells;
 use super::filter::{Filter, cutoff, started};
+use super::list::cells;
 use crate::error::Error;
 use crate::out::{self, Out, counted};
 

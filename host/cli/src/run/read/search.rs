@@ -4,12 +4,11 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use lockgate_record::{CARRIED_FILE, RECORD_FILE, open_in, run_ids};
+use lockgate_record::{CARRIED_FILE, RECORD_FILE, SESSION_FILE, open_in, run_ids};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use super::session::SESSION_FILE;
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::page::Paging;

@@ -11,8 +11,6 @@ use super::{STAGE_HELP, Which, is_named, offering, refuse_json};
 use crate::error::Error;
 use crate::out::{self, Out, indented, one_line};
 
-pub const SESSION_FILE: &str = "session.jsonl";
-
 #[derive(Args)]
 pub struct SessionArgs {
     #[command(flatten)]
@@ -46,7 +44,7 @@ pub fn session(args: &SessionArgs, home: &Home, out: &Out) -> Result<(), Error> 
         let message = format!("the conversation of {} cannot be read: {error}", at.identity());
         Error::integrity("session-invalid", message)
     };
-    let file = open_in(&run.folder, &path_of(at)).map_err(damaged)?;
+    let file = open_in(&run.folder, &at.session_path()).map_err(damaged)?;
     if args.raw {
         return out::print_exact(file);
     }
@@ -80,16 +78,13 @@ pub fn session(args: &SessionArgs, home: &Home, out: &Out) -> Result<(), Error> 
     Ok(())
 }
 
-fn path_of(at: &Attempt) -> String {
-    format!("{}/{SESSION_FILE}", at.stage_folder())
-}
-
 fn chosen<'a>(run: &'a Run, args: &SessionArgs) -> Result<&'a Attempt, Error> {
     let all = || run.summary.stages.iter().map(|stage| &stage.at);
     let named = || all().filter(|at| args.stage.as_ref().is_none_or(|name| is_named(at, name)));
     let repeats = || named().filter(|at| args.repeat.is_none_or(|n| n == at.repeat.unwrap_or(1)));
     let has_session = |at: &&Attempt| {
-        !open_in(&run.folder, &path_of(at)).is_err_and(|e| e.kind() == io::ErrorKind::NotFound)
+        !open_in(&run.folder, &at.session_path())
+            .is_err_and(|e| e.kind() == io::ErrorKind::NotFound)
     };
     let failed = run.summary.failed_at.as_ref().map(Attempt::identity);
     // Of equals, the last is the greatest.

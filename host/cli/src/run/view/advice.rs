@@ -7,10 +7,8 @@ use lockgate_runtime::Home;
 
 use super::trace::{Trace, Visit};
 use crate::out::{self, indented, one_line};
+use crate::run::read::MAX_SHOWN_BYTES;
 use crate::run::resume::resume_command;
-
-/// `run check` prints no more than this without `--raw`, which lets control characters through.
-const MAX_PLAIN_BYTES: u64 = 16 << 10;
 
 /// The check, hook or program whose answer ended a stage.
 struct Objector<'a> {
@@ -74,11 +72,9 @@ pub fn failure(run: &Run, trace: &Trace) -> Option<String> {
 
 pub fn next_commands(run: &Run, trace: &Trace, home: &Home) -> String {
     // A run that is not in the home goes by its directory.
-    let is_at_home = home.holds(run);
-    let name = if is_at_home { run.id.clone() } else { short(&run.folder) };
+    let name = if home.holds(run) { run.id.clone() } else { short(&run.folder) };
     let culprit = trace.culprit().and_then(|(trace, visit)| Some((trace, objector(trace, visit)?)));
-    // A stranger's run does not get to suggest which directories to share.
-    let host = HostPaths::of(&run.folder).ok().flatten().filter(|_| is_at_home);
+    let host = home.host_paths_of(run);
     let can_resume = run.state != RunState::Running && run.summary.output.is_none();
     let commands = [
         (
@@ -114,7 +110,8 @@ fn read_rest(run: &Run, name: &str, trace: &Trace, by: &Objector) -> Option<Stri
             .into_iter()
             .flat_map(|path| ["--child", path]),
     );
-    words.extend((size > MAX_PLAIN_BYTES).then_some("--raw"));
+    // Only where it is needed, since it lets control characters through.
+    words.extend((size > MAX_SHOWN_BYTES).then_some("--raw"));
     command(&words)
 }
 
@@ -129,10 +126,8 @@ fn try_gate(run: &Run, host: Option<HostPaths>, trace: &Trace, by: &Objector) ->
     let output = run.folder.join(&trace.path).join(&output.path);
     let mut words =
         vec!["lockgate".into(), "gate".into(), "try".into(), short(&gate), short(&output)];
-    if let Some(HostPaths { workspace, slots, .. }) = host {
-        let paths = workspace.map(|path| ("in".into(), path)).into_iter().chain(slots);
-        words.extend(paths.flat_map(|(flag, path)| [format!("--{flag}"), short(path.as_ref())]));
-    }
+    let flags = host.into_iter().flat_map(HostPaths::flags);
+    words.extend(flags.flat_map(|(flag, path)| [flag, short(path.as_ref())]));
     command(&words.iter().map(String::as_str).collect::<Vec<_>>())
 }
 

@@ -1,8 +1,8 @@
 //! What a flow's run has cost. Its lives are the runs that it resumes, and then itself.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use lockgate_record::{Cause, Run, Tokens, Usage, VisitSummary, run_ids};
+use lockgate_record::{Cause, Run, Tokens, Usage, VisitSummary};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
@@ -17,15 +17,8 @@ pub struct Lives<'a> {
 impl<'a> Lives<'a> {
     /// `None` unless `run` is a flow's.
     pub fn of(run: &'a Run, home: &Home) -> Option<Self> {
-        run.summary.is_of_flow_file().then_some(())?;
-        // A record can name any path, or go round in a circle.
-        let mut unread = HashSet::<String>::from_iter(run_ids(&home.runs()).unwrap_or_default());
-        unread.remove(&run.id);
-        let mut before = |run: &Run| {
-            let id = unread.take(run.summary.start.as_ref()?.continued_from.as_ref()?)?;
-            Some(Run::read(&home.runs().join(id))).filter(|run| run.summary.is_of_flow_file())
-        };
-        Some(Self { earlier: std::iter::successors(before(run), before).collect(), last: run })
+        let lives = || Self { earlier: run.earlier_lives(&home.runs()), last: run };
+        run.summary.is_of_flow_file().then(lives)
     }
 
     fn runs(&self) -> impl Iterator<Item = &Run> {

@@ -101,14 +101,11 @@ fn text(run: &Run, home: &Home) -> String {
 }
 
 fn facts(run: &Run, home: &Home) -> String {
-    let summary = &run.summary;
-    let ending =
-        summary.ending.as_ref().map_or(run.state.to_string(), |ending| ending.cause.to_string());
     let facts = [
         ("Run", Some(run.id.clone())),
-        ("Resumes", summary.start.as_ref().and_then(|start| start.continued_from.clone())),
+        ("Resumes", run.summary.start.as_ref().and_then(|start| start.continued_from.clone())),
         ("Lives", Lives::of(run, home).and_then(|lives| lives.in_words())),
-        ("Ending", Some(ending)),
+        ("Ending", Some(words::cause_or_state(run))),
         ("Files", Some(run.folder.display().to_string())),
     ];
     out::table(facts.into_iter().filter_map(|(label, fact)| Some([label.into(), fact?])))

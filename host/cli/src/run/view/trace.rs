@@ -3,12 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use lockgate_assembly::MAX_SUBFLOW_CALLS;
 use lockgate_record::{Attempt, Cause, ChildRun, Ending, Entry, Event, Run, Summary, Time};
 
 use crate::run::words;
-
-/// The longest chain of subflow calls.
-const MAX_GENERATIONS: u32 = 10;
 
 #[derive(Default)]
 pub struct Trace {
@@ -39,7 +37,7 @@ pub struct Visit {
     /// A fan-out's call numbers and names, started or not.
     pub items: Vec<(u32, String)>,
     /// The item whose failure is the fan-out's.
-    pub failed_item: Option<String>,
+    failed_item: Option<String>,
     /// Why it ran again, though the run that this one resumes had finished it.
     pub not_carried: Option<String>,
     /// What to say of a copy whose changes were left out of the view.
@@ -51,11 +49,11 @@ pub struct Visit {
 impl Trace {
     pub fn read(run: &Run) -> Self {
         let mut root = Self::default();
-        root.fill(run, MAX_GENERATIONS, &mut HashSet::new());
+        root.fill(run, MAX_SUBFLOW_CALLS, &mut HashSet::new());
         root
     }
 
-    fn fill(&mut self, run: &Run, generations: u32, seen: &mut HashSet<PathBuf>) {
+    fn fill(&mut self, run: &Run, generations: u64, seen: &mut HashSet<PathBuf>) {
         for entry in &run.entries {
             self.add(entry);
             let Some(at) = &entry.at else { continue };

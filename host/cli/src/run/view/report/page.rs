@@ -20,8 +20,7 @@ const MAX_DENIALS: usize = 1000;
 pub fn page(run: &Run) -> Markup {
     let (plan, trace) = (Plan::of_run(&run.folder).unwrap_or_default(), Trace::read(run));
     let outline = Outline::of_run(run, &plan, &trace);
-    let ending =
-        run.summary.ending.as_ref().map_or(run.state.to_string(), |end| end.cause.to_string());
+    let ending = words::cause_or_state(run);
     let sections = [
         ("Graph", graph::graph(&outline)),
         ("Timeline", charts::timeline(&outline)),

@@ -19,7 +19,7 @@ pub fn transcript(at: &Attempt, entries: &[Entry], reader: &mut Reader) -> Marku
         _ => None,
     });
     let Some(system) = system else { return html! {} };
-    let path = format!("{}/session.jsonl", at.stage_folder());
+    let path = at.session_path();
     let Some(file) = reader.open(&path) else { return reader.file(&path) };
     let mut lines = BufReader::new(file.take(MAX_READ_BYTES)).split(b'\n').map_while(Result::ok);
     let mut messages = Vec::new();
