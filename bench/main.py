@@ -6,7 +6,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import workloads
 from measure import Command, once, side_by_side, spelt
@@ -82,18 +85,26 @@ def first() -> None:
     within("The first run ever", ours.ms, "LangGraph", peer.ms, 4)
 
 
+@contextmanager
+def served(model: str) -> Iterator[IO[bytes]]:
+    """Makes `model`, on a server of its own, the default intelligence. Yields what that prints."""
+    command = [sys.executable, str(SOURCES / "model_server.py"), model]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout
+            url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
+            settings = ["--provider", "mock", "--model", model, "--base-url", url]
+            once([os.environ["LOCKGATE"], "intelligence", "set", "default", *settings])
+            yield server.stdout
+        finally:
+            server.kill()
+
+
 def crowd() -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    server = subprocess.Popen([sys.executable, SOURCES / "model_server.py"], stdout=subprocess.PIPE)
-    try:
-        assert server.stdout
-        url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-        settings = ["--provider", "mock", "--model", "m", "--base-url", url]
-        once([os.environ["LOCKGATE"], "intelligence", "set", "default", *settings])
+    with served("crowd"):
         [ours] = side_by_side([*workloads.crowd(), "--max-agents", "1056"], rounds=3)
-    finally:
-        server.kill()
     if len(list(max(Path("home/runs").iterdir()).rglob("session.jsonl"))) != 32 + 1024:
         raise SystemExit("not every agent ran")
     # A lead's two turns, with its helpers' two between them.
@@ -135,8 +146,18 @@ def growth() -> None:
         row(work, large, f"{less}: {small}", ratio, "≤ 10×, in memory too", is_met)
 
 
+def turns() -> None:
+    with served("talker") as sent:
+        costs = side_by_side(workloads.talk(200), workloads.talk(600), rounds=3)
+        megabytes = [int(sent.readline()) / 1e6 for _ in costs]
+    short, long = (cost.processor_ms / size for cost, size in zip(costs, megabytes, strict=True))
+    work = f"Each MB sent in 600 turns ({megabytes[1]:.0f} MB)"
+    within(work, long, f"in 200 ({megabytes[0]:.0f} MB)", short, 1)
+
+
 def main() -> None:
-    rows = {part.__name__: part for part in (gates, stages, first, crowd, view, grep, growth)}
+    parts = (gates, stages, first, crowd, view, grep, growth, turns)
+    rows = {part.__name__: part for part in parts}
     if unknown := set(sys.argv[1:]) - rows.keys():
         raise SystemExit(f"There is no row {unknown}. The rows are {', '.join(rows)}.")
     print("| Work | Lockgate | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")

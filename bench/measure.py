@@ -14,6 +14,7 @@ Command = Sequence[str | Path]
 class Cost(NamedTuple):
     ms: float
     peak_mib: float
+    processor_ms: float
 
     def __str__(self) -> str:
         return f"{spelt(self.ms)}, {self.peak_mib:.0f} MiB"
@@ -38,7 +39,7 @@ def once(command: Command) -> Cost:
         if status != 0:
             errors.seek(0)
             raise SystemExit(f"{words} failed:\n{errors.read().decode()}")
-    return Cost(ms, usage.ru_maxrss / 1024)
+    return Cost(ms, usage.ru_maxrss / 1024, (usage.ru_utime + usage.ru_stime) * 1000)
 
 
 def side_by_side(

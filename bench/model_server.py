@@ -1,17 +1,39 @@
-"""A Chat Completions server on the loopback that waits a second a turn. It prints its port."""
+"""A Chat Completions server on the loopback, for the model in its argument. It prints its port."""
 
 import asyncio
 import json
+import re
+import sys
+
+Call = tuple[str, object]
+# The size of each request of the talker's present conversation.
+received: list[int] = []
 
 
-def reply_to(body: bytes) -> bytes:
-    """An agent's first turn writes its output, and calls 32 helpers if it has any."""
+async def crowd(body: bytes) -> list[Call]:
+    """Waits a second. An agent's first turn writes its output, and calls 32 helpers if it can."""
     request = json.loads(body)
-    calls: list[tuple[str, object]] = []
+    calls: list[Call] = []
     if len(request["messages"]) == 2:
         calls.append(("write", {"path": "$OUTPUT", "content": "ok"}))
         if any(tool["function"]["name"] == "subflow" for tool in request["tools"]):
             calls.append(("subflow", {"calls": [{"flow": "leaf", "input": "go"}] * 32}))
+    await asyncio.sleep(1)
+    return calls
+
+
+async def talker(body: bytes) -> list[Call]:
+    """Writes 1,000 bytes in each turn but the last, after which it prints what it was sent."""
+    received.append(len(body))
+    wanted = re.search(rb"Take (\d+) turns", body)
+    if wanted and len(received) < int(wanted[1]):
+        return [("write", {"path": "$OUTPUT", "content": "word " * 200})]
+    print(sum(received), flush=True)
+    received.clear()
+    return []
+
+
+def stream_of(calls: list[Call]) -> bytes:
     tool_calls = [
         {"index": at, "id": f"c{at}", "function": {"name": name, "arguments": json.dumps(given)}}
         for at, (name, given) in enumerate(calls)
@@ -22,13 +44,13 @@ def reply_to(body: bytes) -> bytes:
 
 
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    model = {"crowd": crowd, "talker": talker}[sys.argv[1]]
     try:
         while head := (await reader.readuntil(b"\r\n\r\n")).lower():
             length = int(head.split(b"content-length:")[1].split(b"\r\n")[0])
-            reply = reply_to(await reader.readexactly(length))
-            await asyncio.sleep(1)
-            writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n")
-            writer.write(b"content-length: %d\r\n\r\n%b" % (len(reply), reply))
+            reply = stream_of(await model(await reader.readexactly(length)))
+            head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n"
+            writer.write(head + b"content-length: %d\r\n\r\n%b" % (len(reply), reply))
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()
 

@@ -82,6 +82,12 @@ def crowd() -> Command:
     return command
 
 
+def talk(turns: int) -> Command:
+    """One agent, whose instruction tells the server how many turns to take."""
+    put(f"talk-{turns}/flows/main/1-work.md", f"{EMPTY}Take {turns} turns.\n")
+    return assembly(f"talk-{turns}")
+
+
 def repository(name: str, files: int, content: str) -> str:
     """A git repository with 100 files to a folder."""
     for number in range(files):
