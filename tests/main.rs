@@ -33,6 +33,7 @@ mod listing;
 mod local_model;
 mod plan;
 mod plugins;
+mod pool;
 mod prompt;
 mod properties;
 mod provider;

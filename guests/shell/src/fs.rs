@@ -1,7 +1,7 @@
 //! bashkit's view of the files that the host mounted.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,6 +13,9 @@ use crate::fault;
 
 /// bashkit knows it in a redirection, but not as a command's argument.
 const NULL: &str = "/dev/null";
+
+/// A larger file is copied piece by piece.
+const PIECE_BYTES: u64 = 1 << 20;
 
 pub struct SlotFs {
     /// Set while `grep` runs. A secret file in its way would make it exit 2, and `if grep -r` would
@@ -90,7 +93,13 @@ impl FsBackend for SlotFs {
     }
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
-        self.write(to, &self.read(from).await?).await
+        // A file that is there already may be the source itself, by another name.
+        if metadata(to).is_ok() || !fs::metadata(from).is_ok_and(|found| found.len() > PIECE_BYTES)
+        {
+            return self.write(to, &self.read(from).await?).await;
+        }
+        let mut source = BufReader::with_capacity(PIECE_BYTES as usize, fs::File::open(from)?);
+        Ok(io::copy(&mut source, &mut fs::File::create(to)?).map(drop)?)
     }
 
     async fn symlink(&self, _target: &Path, _link: &Path) -> Result<()> {
