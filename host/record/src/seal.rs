@@ -21,6 +21,11 @@ pub type Seal = BTreeMap<String, String>;
 
 /// The seal of `run` as it is now. What is not a regular file has an empty hash.
 pub fn seal_of(run: &Path) -> io::Result<Seal> {
+    seal_knowing(run, Seal::new())
+}
+
+/// As [`seal_of`], but a file that is in `known` is not read.
+pub(crate) fn seal_knowing(run: &Path, mut known: Seal) -> io::Result<Seal> {
     let is_covered = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_apart = [SEAL_FILE, HostPaths::FILE, SCRATCH_FOLDER].contains(&&*name);
@@ -32,7 +37,9 @@ pub fn seal_of(run: &Path) -> io::Result<Seal> {
         let entry = entry?;
         let path = entry.path().strip_prefix(run).unwrap_or(entry.path()).to_string_lossy();
         if entry.file_type().is_file() {
-            seal.insert(path.into(), sha256_of(File::open(entry.path())?)?);
+            let read = || sha256_of(File::open(entry.path())?);
+            let sha256 = known.remove(&*path).map_or_else(read, Ok)?;
+            seal.insert(path.into(), sha256);
         } else if !entry.file_type().is_dir() {
             seal.insert(path.into(), String::new());
         }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::lock::Lock;
-use crate::seal::{SEAL_FILE, seal_of, seal_text, sha256_of};
+use crate::seal::{SEAL_FILE, Seal, seal_knowing, seal_text, sha256_of};
 use crate::{Attempt, Entry, Event, Kept, RECORD_FILE, RECORD_VERSION, Time};
 
 const SYNC_THREADS: usize = 8;
@@ -23,6 +23,8 @@ pub struct RunWriter {
     folder: PathBuf,
     /// After a failed write, its error: a line after a torn one would make the record unreadable.
     record: Mutex<Result<File, String>>,
+    /// The hash of each file that was written whole.
+    written: Mutex<Seal>,
     family: Arc<Family>,
     _lock: Option<Lock>,
 }
@@ -65,7 +67,7 @@ impl RunWriter {
     fn create_at(folder: PathBuf, family: Arc<Family>, lock: Option<Lock>) -> io::Result<Self> {
         DirBuilder::new().mode(0o700).create(&folder)?;
         let record = Ok(File::create_new(folder.join(RECORD_FILE))?).into();
-        let writer = Self { folder, record, family, _lock: lock };
+        let writer = Self { folder, record, written: Mutex::default(), family, _lock: lock };
         writer.sync_later(RECORD_FILE);
         Ok(writer)
     }
@@ -116,7 +118,8 @@ impl RunWriter {
         let record = || File::open(self.folder.join(RECORD_FILE));
         let entry = self.append_after(at, event, |line| {
             self.sync_during(|| {
-                let mut seal = seal_of(&self.folder)?;
+                let written = std::mem::take(&mut *self.written.lock());
+                let mut seal = seal_knowing(&self.folder, written)?;
                 seal.insert(RECORD_FILE.into(), sha256_of(record()?.chain(line))?);
                 self.write(SEAL_FILE, seal_text(&seal).as_bytes())
             })?;
@@ -148,18 +151,22 @@ impl RunWriter {
     }
 
     pub fn write(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
-        self.open(path, File::options().write(true).create(true).truncate(true))?
-            .write_all(self.counted(bytes))
+        self.write_whole(path, bytes).map(drop)
     }
 
-    /// Writes a file that later work builds on, and hashes it on the way.
-    pub fn keep(&self, path: &str, mut content: impl Read) -> io::Result<Kept> {
+    /// Writes a file that later work builds on.
+    pub fn keep(&self, path: &str, content: impl Read) -> io::Result<Kept> {
+        self.write_whole(path, content).inspect(|_| self.sync_later(path))
+    }
+
+    fn write_whole(&self, path: &str, mut content: impl Read) -> io::Result<Kept> {
         let file = self.open(path, File::options().write(true).create(true).truncate(true))?;
         let mut sink = Hashing { file, hasher: Sha256::new() };
         let bytes = io::copy(&mut content, &mut sink)?;
         self.family.bytes.fetch_add(bytes, Relaxed);
-        self.sync_later(path);
-        Ok(Kept { path: path.into(), sha256: hex::encode(sink.hasher.finalize()), bytes })
+        let sha256 = hex::encode(sink.hasher.finalize());
+        self.written.lock().insert(path.into(), sha256.clone());
+        Ok(Kept { path: path.into(), sha256, bytes })
     }
 
     pub fn has(&self, path: &str) -> bool {
@@ -167,6 +174,7 @@ impl RunWriter {
     }
 
     fn open(&self, path: &str, options: &fs::OpenOptions) -> io::Result<File> {
+        self.written.lock().remove(path);
         let path = self.folder.join(path);
         match options.open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
