@@ -74,7 +74,7 @@ impl Snapshot {
         let (mut snapshot, mut faults) = (Self::default(), Vec::new());
         let read = snapshot.read(root, |_| true, &mut faults);
         faults.extend(read.err());
-        for fault in &mut faults {
+        for fault in faults.iter_mut().filter(|fault| fault.code != Code::PathMissing) {
             if !FORMAT_ENTRIES.contains(&fault.path.split('/').next().unwrap_or_default()) {
                 let sentence = "An install copies the whole folder, up to 256 MiB and with no links. \
                                 Move this out, or use `lockgate assembly link`.";

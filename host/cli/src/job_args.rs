@@ -1,10 +1,11 @@
 //! The arguments that name a job, some of which only the assembly knows.
 
 use std::ffi::OsString;
+use std::io::{self, Read};
 use std::path::PathBuf;
 
 use clap::Args;
-use lockgate_assembly::{Code, Fault, Invocation, OPTION_NAMES, RequestSource};
+use lockgate_assembly::{Code, Fault, Invocation, MAX_REQUEST_BYTES, OPTION_NAMES, RequestSource};
 use lockgate_runtime::{Grants, Limits};
 
 /// What to run, and on what.
@@ -136,6 +137,12 @@ pub fn name_slots(words: Vec<OsString>, command: &clap::Command) -> Vec<OsString
         named.push(slot);
     }
     named.into_iter().chain(words).collect()
+}
+
+/// Reads one byte past the limit at most, which is enough to be refused.
+pub fn read_request(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 #[cfg(test)]

@@ -35,7 +35,6 @@ mod session;
 mod settings;
 mod stage;
 mod stop;
-mod trial;
 mod verify;
 mod walk;
 mod workflow;
@@ -51,12 +50,13 @@ pub use grants::Grants;
 pub use guests::unrunnable_programs;
 pub use helper::serve_as_helper;
 pub use home::Home;
-pub use intelligence::{IntelligenceChange, IntelligenceSet};
+pub use intelligence::{
+    IntelligenceChange, IntelligenceSet, Listed, Trial, list_intelligences, try_intelligence,
+};
 pub use library::{Held, Library, Origin, Updated};
-pub use log::{Child, Observer, Reach};
+pub use log::{Child, Observer, Reach, stage_name};
 pub use plugins::{Plugin, PluginKind, Plugins};
 pub use prepare::{Prepared, Start, StartError, check};
 pub use run::Finished;
 pub use stop::{Signal, Stop};
-pub use trial::{Listed, Trial, list_intelligences, try_intelligence};
 pub use verify::Verified;

@@ -68,6 +68,12 @@ pub struct Child {
     pub folder: String,
 }
 
+/// A stage as people are shown it: `worker[a] 01-answer#2`.
+pub fn stage_name(lineage: &[Child], at: &Attempt) -> String {
+    let within = lineage.iter().map(|child| format!("{}[{}] ", child.flow, child.item));
+    within.chain([at.identity()]).collect()
+}
+
 pub(crate) struct RunLog {
     pub lineage: Vec<Child>,
     pub writer: RunWriter,

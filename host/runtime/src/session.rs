@@ -47,17 +47,13 @@ fn part(part: &Part) -> Value {
 
 fn append(log: &StageLog, mut message: Value) -> io::Result<()> {
     message["retry"] = log.at.retry.into();
-    log.run.writer.append_to(&path_for(&log.at), &message)
-}
-
-fn path_for(at: &Attempt) -> String {
-    format!("{}/session.jsonl", at.stage_folder())
+    log.run.writer.append_to(&log.at.session_path(), &message)
 }
 
 /// The model's replies in a stored stage's conversation, each with its attempt.
 pub(crate) fn replies(run: &Path, at: &Attempt) -> io::Result<Vec<(u32, Reply)>> {
     let mut replies = Vec::new();
-    for line in BufReader::new(open_in(run, &path_for(at))?).lines() {
+    for line in BufReader::new(open_in(run, &at.session_path())?).lines() {
         let message: Value = serde_json::from_str(&line?)?;
         if let Some(parts) = message["parts"].as_array() {
             let finish = if message["cut_off"] == true { Finish::CutOff } else { Finish::Complete };

@@ -1,18 +1,18 @@
 //! `flow run` and `flow dry-run`.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use lockgate_assembly::MAX_REQUEST_BYTES;
 use lockgate_flowfile::{Answers, parse_duration};
 use lockgate_runtime::{DryRun, FlowLaunch, Home};
 use serde_json::{Value, json};
 
 use super::Places;
 use crate::error::Error;
+use crate::job_args::read_request;
 use crate::out::{self, Out, counted, one_line};
 use crate::run::{Conduct, block_on, conduct};
 
@@ -63,7 +63,7 @@ pub fn run(args: RunArgs, home: Home, out: &Out) -> Result<u8, Error> {
                 "There is no input. Give one as an argument, as @FILE, or on stdin.",
             ));
         }
-        None => bounded(io::stdin()).map_err(Error::io)?,
+        None => read_request(io::stdin()).map_err(Error::io)?,
     };
     let launch = FlowLaunch { checked, input, workspace: places.workspace, model, timeout };
     conduct(how, home, out, async |start, observer| launch.prepare(start, observer).await)
@@ -117,11 +117,5 @@ fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let unreadable = |error| {
         Error::request("path-missing", format!("{} cannot be read: {error}.", path.display()))
     };
-    File::open(path).and_then(bounded).map_err(unreadable)
-}
-
-/// One byte past the limit is enough to be refused.
-fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    source.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    File::open(path).and_then(read_request).map_err(unreadable)
 }

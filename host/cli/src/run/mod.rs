@@ -4,6 +4,7 @@ mod changes;
 mod junit;
 mod read;
 mod replay;
+mod result;
 mod resume;
 mod sealed;
 mod start;

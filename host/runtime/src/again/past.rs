@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
 use lockgate_record::{Attempt, Cause, Ending, Entry, Event, Files, Kept, Received, Run};
 
-use crate::log::Child;
+use crate::log::{Child, stage_name};
 use crate::prepare::StartError;
 
 /// The input that tells a resumed stage how the run failed, less its extension.
@@ -140,10 +140,8 @@ impl PastStage {
         key_of(&self.lineage) + &self.at.stage_folder()
     }
 
-    /// As people are shown it: `worker[a] 01-answer#2`.
     pub fn name(&self) -> String {
-        let within = self.lineage.iter().map(|child| format!("{}[{}] ", child.flow, child.item));
-        within.collect::<String>() + &self.at.identity()
+        stage_name(&self.lineage, &self.at)
     }
 
     /// The path of its run or child from the root run's directory, with a `/` after it if there is one.

@@ -1,71 +1,26 @@
-//! Listing the home's intelligences, and trying one with a real call.
+//! Trying an intelligence with a real call.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_assembly::{Code, Config, Fault};
+use lockgate_assembly::{Code, Fault};
 use lockgate_sandbox::plugin::{Content, Failure, Finish, Message, Reply, ToolSpec};
 use lockgate_sandbox::{Call, Entropy, Sandbox};
-use serde::Serialize;
 
+use super::read;
 use crate::excerpt::{REASON_BYTES, excerpt};
 use crate::home::Home;
 use crate::log::Observer;
 use crate::models;
-use crate::plugins::{PluginKind, Plugins};
 use crate::prepare::StartError;
-use crate::settings::Settings;
 
 const TRIAL_TIME: Duration = Duration::from_secs(300);
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Listed {
-    pub name: String,
-    pub model: String,
-    pub reasoning: &'static str,
-    pub provider: Option<String>,
-    /// This and the rest are absent if the home has no such provider.
-    pub plugin: Option<String>,
-    pub plugin_is_missing: bool,
-    pub base_url: Option<String>,
-    pub key_env: Option<String>,
-    pub key_is_set: Option<bool>,
-}
 
 pub struct Trial {
     /// The reply's text, or what went wrong.
     pub answer: Result<String, String>,
     pub tokens: Option<u64>,
     pub time: Duration,
-}
-
-pub fn list_intelligences(home: &Home) -> Result<Vec<Listed>, StartError> {
-    let (config, settings, plugins) = read(home)?;
-    let rows = config.intelligences.into_iter().map(|(name, row)| {
-        let provider_name = settings.provider_of(&row).cloned();
-        let provider = provider_name.as_ref().and_then(|name| settings.provider(name));
-        let key_env = provider.as_ref().and_then(|provider| provider.key_env.clone());
-        let (plugin, base_url) =
-            provider.map(|provider| (provider.plugin, provider.base_url)).unzip();
-        let key_is_set = key_env
-            .as_ref()
-            .map(|name| std::env::var(name).is_ok_and(|key| !key.trim().is_empty()));
-        Listed {
-            name,
-            model: row.model,
-            reasoning: row.reasoning,
-            provider: provider_name,
-            plugin_is_missing: plugin
-                .as_ref()
-                .is_some_and(|name| !plugins.has(name, PluginKind::Provider)),
-            plugin,
-            base_url,
-            key_env,
-            key_is_set,
-        }
-    });
-    Ok(rows.collect())
 }
 
 /// Asks for one reply, with no retry.
@@ -114,13 +69,4 @@ fn words_of(reply: Reply) -> Result<String, Failure> {
     Some(words.collect::<String>())
         .filter(|words| !words.trim().is_empty())
         .ok_or(Failure::Other(problem.into()))
-}
-
-fn read(home: &Home) -> Result<(Config, Settings, Plugins), StartError> {
-    let mut faults = Vec::new();
-    let config = Config::read(&home.root, &mut faults);
-    match Settings::read(home).map_err(|fault| faults.push(fault)) {
-        Ok(settings) if faults.is_empty() => Ok((config, settings, Plugins::of(home)?)),
-        _ => Err(StartError::Refused(faults)),
-    }
 }

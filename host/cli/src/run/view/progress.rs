@@ -3,8 +3,8 @@
 use std::sync::{Arc, mpsc};
 
 use console::Term;
-use lockgate_record::{Attempt, Entry, Event, StageSummary, Summary, VisitSummary};
-use lockgate_runtime::{Card, CardAnswer, Child, Observer, Reach};
+use lockgate_record::{Entry, Event, StageSummary, Summary, VisitSummary};
+use lockgate_runtime::{Card, CardAnswer, Child, Observer, Reach, stage_name};
 use parking_lot::Mutex;
 
 use super::live::Live;
@@ -159,7 +159,7 @@ pub(super) fn warning(lineage: &[Child], entry: &Entry) -> Option<String> {
         }
         _ => return None,
     };
-    Some(format!("{}: {words}", name(lineage, entry.at.as_ref()?)))
+    Some(format!("{}: {words}", stage_name(lineage, entry.at.as_ref()?)))
 }
 
 /// The line for an event that the frame would show.
@@ -177,7 +177,7 @@ fn news(lineage: &[Child], entry: &Entry, summary: &Summary) -> Option<String> {
         Event::StageEnd { ending, .. } => format!("{} ({})", ending.cause, figures(stage?)),
         _ => return None,
     };
-    Some(format!("{}: {words}", name(lineage, at)))
+    Some(format!("{}: {words}", stage_name(lineage, at)))
 }
 
 /// A container has a line only for what the lines of its contents do not tell.
@@ -200,9 +200,4 @@ fn figures(stage: &StageSummary) -> String {
         (stage.tokens.total > 0).then(|| format!("{} tokens", words::tokens(stage.tokens)));
     let facts = [words::stage_duration(stage)].into_iter().chain(attempts).chain(tokens);
     facts.collect::<Vec<_>>().join(", ")
-}
-
-fn name(lineage: &[Child], at: &Attempt) -> String {
-    let within = lineage.iter().map(|child| format!("{}[{}] ", child.flow, child.item));
-    within.chain([at.identity()]).collect()
 }

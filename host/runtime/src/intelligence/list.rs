@@ -1,0 +1,51 @@
+//! Each intelligence, with what it resolves to.
+
+use serde::Serialize;
+
+use super::read;
+use crate::home::Home;
+use crate::plugins::PluginKind;
+use crate::prepare::StartError;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    pub name: String,
+    pub model: String,
+    pub reasoning: &'static str,
+    pub provider: Option<String>,
+    /// This and the rest are absent if the home has no such provider.
+    pub plugin: Option<String>,
+    pub plugin_is_missing: bool,
+    pub base_url: Option<String>,
+    pub key_env: Option<String>,
+    pub key_is_set: Option<bool>,
+}
+
+pub fn list_intelligences(home: &Home) -> Result<Vec<Listed>, StartError> {
+    let (config, settings, plugins) = read(home)?;
+    let rows = config.intelligences.into_iter().map(|(name, row)| {
+        let provider_name = settings.provider_of(&row).cloned();
+        let provider = provider_name.as_ref().and_then(|name| settings.provider(name));
+        let key_env = provider.as_ref().and_then(|provider| provider.key_env.clone());
+        let (plugin, base_url) =
+            provider.map(|provider| (provider.plugin, provider.base_url)).unzip();
+        let key_is_set = key_env
+            .as_ref()
+            .map(|name| std::env::var(name).is_ok_and(|key| !key.trim().is_empty()));
+        Listed {
+            name,
+            model: row.model,
+            reasoning: row.reasoning,
+            provider: provider_name,
+            plugin_is_missing: plugin
+                .as_ref()
+                .is_some_and(|name| !plugins.has(name, PluginKind::Provider)),
+            plugin,
+            base_url,
+            key_env,
+            key_is_set,
+        }
+    });
+    Ok(rows.collect())
+}
