@@ -73,21 +73,7 @@ impl Prepared {
         stop: Stop,
         work: impl AsyncFnOnce(Arc<Shared>, Arc<RunLog>, Artifact) -> Outcome<Artifact>,
     ) -> Result<Finished, StartError> {
-        let Self {
-            workflow,
-            request,
-            guests,
-            models,
-            directories,
-            granted,
-            budget,
-            home,
-            correlation,
-            id_file,
-            observer,
-            earlier,
-            continued_from,
-        } = self;
+        let Self { workflow, models, directories, granted, budget, home, observer, .. } = self;
         home.create()?;
         let installation_id = home.installation_id()?;
         let cannot_start = || format!("no run can be made in {}", home.runs().display());
@@ -116,24 +102,24 @@ impl Prepared {
             let given = Some(Given { grants: granted.flags.clone(), ..workflow.given() });
             let shared = Shared {
                 workspace: workflow.workspace().map(Into::into),
-                guests,
+                guests: self.guests,
                 models,
                 view,
                 declared,
                 granted,
                 run_id: log.writer.id(),
-                earlier,
+                earlier: self.earlier,
                 hash: workflow.hash(),
                 workflow,
                 installation_id,
             };
             let start = |request| RunStart {
-                correlation,
-                continued_from,
+                correlation: self.correlation,
+                continued_from: self.continued_from,
                 given,
                 ..shared.start_event(shared.workflow.names().1, request)
             };
-            let request = log.open(start, request)?;
+            let request = log.open(start, self.request)?;
             Ok((shared.into(), request))
         };
         let (shared, request) = begin().with_context(cannot_start).inspect_err(|_| {
@@ -143,7 +129,7 @@ impl Prepared {
 
         let _deadline = stop_after(log.budget.deadline, log.stop.clone());
         let outcome = async {
-            id_file.iter().try_for_each(|path| write_id(path, &log.writer.id()))?;
+            self.id_file.iter().try_for_each(|path| write_id(path, &log.writer.id()))?;
             work(shared.clone(), log.clone(), request).await
         };
         // A stop that came during a `failure` hook changed no stage's ending, but it ends the run.

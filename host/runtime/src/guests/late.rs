@@ -10,6 +10,7 @@ use lockgate_sandbox::{Guest, Halt, Limit, Sandbox, World};
 use parking_lot::Mutex;
 
 use super::MAX_WASM_BYTES;
+use super::compiler::compile_limit;
 use crate::helper::{self, Unfinished};
 use crate::home::Home;
 use crate::log::RunLog;
@@ -87,9 +88,7 @@ impl LateGuests {
             Ok(Ok(Ok(guest))) if guest.implements(World::Command) => Ok(Ok(guest)),
             Ok(Ok(Ok(_))) => Ok(Err("it is not a WASI command".into())),
             Ok(Ok(Err(objection))) => Ok(Err(objection)),
-            Ok(Err(Unfinished::TimedOut)) => {
-                Err(Halt::Limit(super::compile_limit(budget.compile_time)))
-            }
+            Ok(Err(Unfinished::TimedOut)) => Err(Halt::Limit(compile_limit(budget.compile_time))),
             Ok(Err(unfinished)) => Ok(Err(format!("compiling it {unfinished}"))),
             Err(error) => Ok(Err(error.to_string())),
         }

@@ -47,7 +47,7 @@ impl Decisions {
         (0..self.marked.len()).filter(|&item| !self.marked[item]).collect()
     }
 
-    pub fn end_the_turn(&self) -> bool {
+    fn end_the_turn(&self) -> bool {
         self.ended.is_some() || self.answer.is_some() || self.selection.is_some()
     }
 }

@@ -1,8 +1,8 @@
 //! The filesystem that guests see.
 //!
 //! Every slot is a [`Tree`]: a table of changes in memory, over an optional host directory that is
-//! only ever read. What a guest writes goes into scratch files that the host names, so no name,
-//! link or mode that a guest chose reaches the host's disk.
+//! only ever read. What a guest writes goes into memory, or scratch files that the host names, so
+//! no name, link or mode that a guest chose reaches the host's disk.
 
 mod base;
 mod blob;

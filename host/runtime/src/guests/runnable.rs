@@ -1,0 +1,51 @@
+//! Which of a workflow's programs can run here, as far as can be told without compiling them.
+
+use std::collections::BTreeMap;
+
+use lockgate_assembly::{Code, Fault, Job, Program, ProgramKind, Stage};
+
+use crate::plugins::{PluginKind, Plugins};
+
+/// The programs that the format allows but that are of a kind that does not run here.
+pub fn unrunnable_programs(job: &Job, plugins: &Plugins) -> Vec<Fault> {
+    programs(job).filter_map(|program| unrunnable(program, plugins)).collect()
+}
+
+pub(crate) fn unrunnable(program: &Program, plugins: &Plugins) -> Option<Fault> {
+    Some(not_runnable(program, objection(program, plugins)?))
+}
+
+pub(crate) fn objection(program: &Program, plugins: &Plugins) -> Option<String> {
+    match &program.kind {
+        ProgramKind::Native => Some(
+            "It is a native program, and those do not run in the sandbox. \
+             Build it for wasm32-wasip2, or write it as a shell script."
+                .into(),
+        ),
+        ProgramKind::Script { interpreter, .. }
+            if !plugins.has(interpreter, PluginKind::Interpreter) =>
+        {
+            let advice = match interpreter.as_str() {
+                "python3" | "python" => "Build and add it:\nlockgate plugin install python3",
+                name if name.starts_with("python") => {
+                    "Name `python3` in the shebang, and add that:\nlockgate plugin install python3"
+                }
+                _ => {
+                    "Write it for sh or bash, build it as a .wasm file, or add one with `lockgate plugin add`."
+                }
+            };
+            Some(format!("The sandbox has no interpreter `{interpreter}`. {advice}"))
+        }
+        _ => None,
+    }
+}
+
+/// Each program that can run, once.
+pub(crate) fn programs(job: &Job) -> impl Iterator<Item = &Program> {
+    let programs = job.reachable().filter_map(|(node, _)| node.stage()).flat_map(Stage::programs);
+    programs.map(|program| (&program.path, program)).collect::<BTreeMap<_, _>>().into_values()
+}
+
+pub(super) fn not_runnable(program: &Program, sentence: String) -> Fault {
+    Fault::new(Code::NotRunnable, &program.path, sentence)
+}
