@@ -228,7 +228,7 @@ pub fn check(mut invocation: Invocation, home: &Home, purpose: Purpose) -> Resul
 async fn rehearse(script: &Script, guests: &Guests) -> anyhow::Result<()> {
     // A flow of programs has no agent to reply to.
     let Ok(provider) = guests.provider(Builtin::Scripted.name()) else { return Ok(()) };
-    for (place, options) in script.all() {
+    for (place, options) in script.structured() {
         let call = Call::bare(Entropy::fresh(), Duration::from_secs(60), Default::default());
         let request = plugin::Request { options, ..blank_request("scripted", "medium") };
         let answer = provider.turn(&call, &request, None, Arc::new(|_| {})).await.result;

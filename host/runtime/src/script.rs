@@ -48,11 +48,12 @@ impl Script {
         }
     }
 
-    /// Every reply as the provider's options, with its place in the file.
-    pub fn all(&self) -> Vec<(String, String)> {
+    /// Every reply that is not plain text, as the provider's options, with its place in the file.
+    pub fn structured(&self) -> Vec<(String, String)> {
         let numbered = |of: String, replies: Vec<Value>| {
             (1..)
                 .zip(replies)
+                .filter(|(_, reply)| !reply.is_string())
                 .map(move |(number, reply)| (format!("reply {number}{of}"), options(reply)))
         };
         match self {
