@@ -232,3 +232,12 @@ fn a_condition_pays_for_the_size_of_what_it_reads() {
     case.lockgate(&["flow", "run", FLOW, "short"]).ok();
     assert_eq!(case.lockgate(&["flow", "run", FLOW, "@long"]).ending_of("c"), "condition");
 }
+
+#[test]
+fn its_runs_are_listed_by_the_flows_name() {
+    let case = case("- { id: look, agent: scout, reads: [input] }", &["look"]);
+    case.run_flow(FLOW, json!({ "look": ["seen"] }), &[]).ok();
+    let matched = |flow| case.lockgate(&["run", "list", "-j", "--flow", flow]).json();
+    assert_eq!(matched("f")["summary"]["matched"], 1);
+    assert_eq!(matched("other")["summary"]["matched"], 0);
+}

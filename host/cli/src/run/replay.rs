@@ -17,7 +17,7 @@ use crate::out::{self, Out, counted, indented, one_line};
 pub struct ReplayArgs {
     #[arg(help = RUN_HELP, required = true, value_name = "RUN")]
     runs: Vec<String>,
-    /// Use this assembly in place of the run's own copy
+    /// Use this assembly or flow file in place of the run's own copy
     #[arg(long, value_name = "TARGET")]
     against: Option<String>,
     /// Write a JUnit report, with a case for each run

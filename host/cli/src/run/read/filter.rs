@@ -6,7 +6,7 @@ use clap::Args;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
-use lockgate_record::{Run, time_of_id};
+use lockgate_record::{Run, RunStart, time_of_id};
 
 use crate::error::Error;
 
@@ -92,7 +92,7 @@ impl Filter {
         let (start, (since, until)) = (run.summary.start.as_ref(), self.bounds());
         let is_in_time = started(run).is_some_and(|time| (since..=until).contains(&time));
         allows(&self.assembly, start.map(|start| start.assembly.clone()))
-            && allows(&self.flow, start.and_then(|start| start.flow.clone()))
+            && allows(&self.flow, start.and_then(flow_name))
             && allows(&self.state, Some(run.state.to_string()))
             && allows(&self.cause, run.summary.ending.as_ref().map(|end| end.cause.to_string()))
             && (is_in_time || self.since.or(self.until).is_none())
@@ -101,6 +101,11 @@ impl Filter {
     fn bounds(&self) -> (Timestamp, Timestamp) {
         (self.since.unwrap_or(Timestamp::MIN), self.until.unwrap_or(Timestamp::MAX))
     }
+}
+
+/// The record keeps a flow file's name where it keeps an assembly's.
+fn flow_name(start: &RunStart) -> Option<String> {
+    start.flow_file.then(|| start.assembly.clone()).or(start.flow.clone())
 }
 
 /// When the run started: by its record, or failing that by its id.
