@@ -1,9 +1,9 @@
 //! `seal.json`: the SHA-256 of every file of an ended run, its record and its children's included.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
@@ -21,11 +21,11 @@ pub type Seal = BTreeMap<String, String>;
 
 /// The seal of `run` as it is now. What is not a regular file has an empty hash.
 pub fn seal_of(run: &Path) -> io::Result<Seal> {
-    seal_knowing(run, Seal::new())
+    seal_knowing(run, HashMap::new())
 }
 
 /// As [`seal_of`], but a file that is in `known` is not read.
-pub(crate) fn seal_knowing(run: &Path, mut known: Seal) -> io::Result<Seal> {
+pub(crate) fn seal_knowing(run: &Path, mut known: HashMap<PathBuf, String>) -> io::Result<Seal> {
     let is_covered = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_apart = [SEAL_FILE, HostPaths::FILE, SCRATCH_FOLDER].contains(&&*name);
@@ -38,7 +38,7 @@ pub(crate) fn seal_knowing(run: &Path, mut known: Seal) -> io::Result<Seal> {
         let path = entry.path().strip_prefix(run).unwrap_or(entry.path()).to_string_lossy();
         if entry.file_type().is_file() {
             let read = || sha256_of(File::open(entry.path())?);
-            let sha256 = known.remove(&*path).map_or_else(read, Ok)?;
+            let sha256 = known.remove(entry.path()).map_or_else(read, Ok)?;
             seal.insert(path.into(), sha256);
         } else if !entry.file_type().is_dir() {
             seal.insert(path.into(), String::new());

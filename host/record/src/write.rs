@@ -1,6 +1,6 @@
 //! Writing a run. Everything reaches the kernel at once, and the disk when the run ends.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -14,7 +14,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::lock::Lock;
-use crate::seal::{SEAL_FILE, Seal, seal_knowing, seal_text, sha256_of};
+use crate::seal::{SEAL_FILE, seal_knowing, seal_text, sha256_of};
 use crate::{Attempt, Entry, Event, Kept, RECORD_FILE, RECORD_VERSION, Time};
 
 const SYNC_THREADS: usize = 8;
@@ -23,8 +23,6 @@ pub struct RunWriter {
     folder: PathBuf,
     /// After a failed write, its error: a line after a torn one would make the record unreadable.
     record: Mutex<Result<File, String>>,
-    /// The hash of each file that was written whole.
-    written: Mutex<Seal>,
     family: Arc<Family>,
     _lock: Option<Lock>,
 }
@@ -34,6 +32,8 @@ pub struct RunWriter {
 struct Family {
     /// Kept together, so that the disk is waited for once.
     to_sync: Mutex<BTreeSet<PathBuf>>,
+    /// The hash of each file that was written whole.
+    written: Mutex<HashMap<PathBuf, String>>,
     bytes: Arc<AtomicU64>,
     order: AtomicU64,
 }
@@ -67,7 +67,7 @@ impl RunWriter {
     fn create_at(folder: PathBuf, family: Arc<Family>, lock: Option<Lock>) -> io::Result<Self> {
         DirBuilder::new().mode(0o700).create(&folder)?;
         let record = Ok(File::create_new(folder.join(RECORD_FILE))?).into();
-        let writer = Self { folder, record, written: Mutex::default(), family, _lock: lock };
+        let writer = Self { folder, record, family, _lock: lock };
         writer.sync_later(RECORD_FILE);
         Ok(writer)
     }
@@ -118,7 +118,7 @@ impl RunWriter {
         let record = || File::open(self.folder.join(RECORD_FILE));
         let entry = self.append_after(at, event, |line| {
             self.sync_during(|| {
-                let written = std::mem::take(&mut *self.written.lock());
+                let written = std::mem::take(&mut *self.family.written.lock());
                 let mut seal = seal_knowing(&self.folder, written)?;
                 seal.insert(RECORD_FILE.into(), sha256_of(record()?.chain(line))?);
                 self.write(SEAL_FILE, seal_text(&seal).as_bytes())
@@ -165,7 +165,7 @@ impl RunWriter {
         let bytes = io::copy(&mut content, &mut sink)?;
         self.family.bytes.fetch_add(bytes, Relaxed);
         let sha256 = hex::encode(sink.hasher.finalize());
-        self.written.lock().insert(path.into(), sha256.clone());
+        self.family.written.lock().insert(self.folder.join(path), sha256.clone());
         Ok(Kept { path: path.into(), sha256, bytes })
     }
 
@@ -174,8 +174,8 @@ impl RunWriter {
     }
 
     fn open(&self, path: &str, options: &fs::OpenOptions) -> io::Result<File> {
-        self.written.lock().remove(path);
         let path = self.folder.join(path);
+        self.family.written.lock().remove(&path);
         match options.open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 fs::create_dir_all(path.parent().unwrap_or(&self.folder))?;
@@ -188,13 +188,18 @@ impl RunWriter {
     /// Puts the kept files and the records on the disk, the children's too, while `work` is done.
     fn sync_during(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let paths = Vec::from_iter(std::mem::take(&mut *self.family.to_sync.lock()));
+        let sync =
+            |share: &[PathBuf]| share.iter().try_for_each(|path| File::open(path)?.sync_all());
         // A filesystem serves syncs that wait together with one flush of the disk.
         std::thread::scope(|scope| {
-            let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1)).map(|share| {
-                let sync = || share.iter().try_for_each(|path| File::open(path)?.sync_all());
-                std::thread::Builder::new().spawn_scoped(scope, sync)
-            });
-            let threads = shares.collect::<io::Result<Vec<_>>>()?;
+            let mut threads = Vec::new();
+            for share in paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1)) {
+                match std::thread::Builder::new().spawn_scoped(scope, move || sync(share)) {
+                    Ok(thread) => threads.push(thread),
+                    // A limit on threads must not cost a finished run its ending.
+                    Err(_) => sync(share)?,
+                }
+            }
             work()?;
             threads.into_iter().try_for_each(|thread| {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
