@@ -60,12 +60,14 @@ fn more_guests_than_the_pool_has_places_run_at_once() {
 }
 
 #[test]
-fn a_process_with_too_little_address_space_for_the_pool_runs_without_it() {
-    let case = scribbling("");
-    let start = case.scripted("go", writes("x"), &[]);
+fn a_process_with_limited_mappings_keeps_them_for_its_guests() {
+    let case = Case::flow();
+    case.program("flows/main/1-work", "echo x > $OUTPUT");
+    // This much memory is outside the pool, which leaves no room for it in 133 GiB.
+    let start = case.scripted("go", json!([]), &["--max-memory", "5GiB"]);
     let mut limited = Command::new("sh");
-    limited.args(["-c", "ulimit -v 33554432 && exec \"$@\"", "sh"]);
+    limited.args(["-c", "ulimit -v $((133 << 20)) && exec \"$@\"", "sh"]);
     limited.arg(start.get_program()).args(start.get_args()).current_dir(case.path(""));
     limited.envs(start.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    assert_eq!(case.run(&mut limited).ok(), "x");
+    assert_eq!(case.run(&mut limited).ok(), "x\n");
 }

@@ -58,9 +58,10 @@ impl Sandbox {
         Ok(Self { linker: state::linker(&engine)?, pool: None, cache, linked: Mutex::default() })
     }
 
-    /// For many calls. Where the process may not reserve a pool's address space, it has none.
+    /// For many calls. Where the process cannot spare a pool's address space, it has none.
     pub fn with_pool(cache: &Path) -> anyhow::Result<Self> {
-        let engine = ticking_engine(config().allocation_strategy(pool::config())).ok();
+        let reserve = || ticking_engine(config().allocation_strategy(pool::config())).ok();
+        let engine = pool::is_affordable().then(reserve).flatten();
         let pool = engine.as_ref().map(state::linker).transpose()?.zip(Some(Places::default()));
         Ok(Self { pool, ..Self::new(cache)? })
     }

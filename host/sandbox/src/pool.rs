@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::InstancePre;
 use wasmtime::{Enabled, PoolingAllocationConfig};
@@ -18,6 +19,11 @@ const CORE_INSTANCES_EACH: u32 = 128;
 const MEMORY_BYTES_EACH: u64 = 4 << 30;
 /// This much of a used memory or table is wiped in place. The rest goes back to the kernel.
 const KEPT_BYTES: usize = 1 << 20;
+
+/// Under a limit on the process's mappings, a pool could take the room that a guest then needs.
+pub(crate) fn is_affordable() -> bool {
+    [Resource::As, Resource::Data].into_iter().all(|limit| getrlimit(limit).current.is_none())
+}
 
 pub(crate) fn config() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
