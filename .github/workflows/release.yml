@@ -22,11 +22,13 @@ jobs:
       - run: rustup update stable && rustup default stable
       - run: cargo build --locked --release
       - name: Try the binary
-        run: target/release/lockgate run replay examples/*/sample/run
+        run: |
+          test "$(target/release/lockgate --version)" = "lockgate ${GITHUB_REF_NAME#v}"
+          target/release/lockgate run replay examples/*/sample/run
       - name: Pack it
         run: |
           mkdir "$NAME"
-          cp -R target/release/lockgate README.md CHANGELOG.md LICENSE docs "$NAME"
+          cp -R target/release/lockgate ./*.md LICENSE docs examples "$NAME"
           .ci/notices > "$NAME/NOTICES.txt"
           tar -czf "$NAME.tar.gz" "$NAME"
       - uses: actions/upload-artifact@v4
