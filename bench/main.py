@@ -1,5 +1,6 @@
 """Prints Lockgate's costs beside its peers', as the rows of a Markdown table."""
 
+import json
 import os
 import resource
 import shutil
@@ -35,8 +36,8 @@ def confined(command: Command) -> Command:
     return ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", *command]
 
 
-def langgraph(runs: int, saver: str = "sqlite") -> Command:
-    return [sys.executable, SOURCES / "langgraph_chain.py", str(runs), saver]
+def langgraph(nodes: int = 20, runs: int = 1, saver: str = "sqlite") -> Command:
+    return [sys.executable, SOURCES / "langgraph_chain.py", str(nodes), str(runs), saver]
 
 
 def per_call(gate: tuple[str, bytes]) -> float:
@@ -58,13 +59,11 @@ def gates() -> None:
 
 def stages() -> None:
     ours = [chain(length, wasm_gate()) for length in (20, 220)]
-    theirs = [langgraph(runs, saver) for saver in ("sqlite", "memory") for runs in (1, 51)]
-    short, long, sqlite, sqlite_long, memory, memory_long = side_by_side(*ours, *theirs)
-    in_memory = spelt((memory_long.ms - memory.ms) / 1000)
-    peer = f"LangGraph ({in_memory} in memory) on SQLite"
-    faster(
-        "One more stage", (long.ms - short.ms) / 200, peer, (sqlite_long.ms - sqlite.ms) / 1000, 2
-    )
+    theirs = [langgraph(nodes, 50, saver) for saver in ("sqlite", "memory") for nodes in (1, 21)]
+    short, long, sqlite, *chains = side_by_side(*ours, langgraph(), *theirs)
+    on_disk, in_memory = ((chains[at + 1].ms - chains[at].ms) / 1000 for at in (0, 2))
+    peer = f"LangGraph ({spelt(in_memory)} in memory) on SQLite"
+    faster("One more stage", (long.ms - short.ms) / 200, peer, on_disk, 2)
     ratio = sqlite.ms / short.ms
     is_met = ratio >= 25 and short.peak_mib < sqlite.peak_mib
     row(
@@ -81,7 +80,7 @@ def first() -> None:
     def empty_cache() -> None:
         shutil.rmtree("cache", ignore_errors=True)
 
-    ours, peer = side_by_side(chain(20, shell_gate()), langgraph(1), rounds=3, before=empty_cache)
+    ours, peer = side_by_side(chain(20, shell_gate()), langgraph(), rounds=3, before=empty_cache)
     within("The first run ever", ours.ms, "LangGraph", peer.ms, 4)
 
 
@@ -105,8 +104,11 @@ def crowd() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with served("crowd"):
         [ours] = side_by_side([*workloads.crowd(), "--max-agents", "1056"], rounds=3)
-    if len(list(max(Path("home/runs").iterdir()).rglob("session.jsonl"))) != 32 + 1024:
-        raise SystemExit("not every agent ran")
+    # To its lead, a helper that fails is only a tool's result.
+    for run in sorted(Path("home/runs").iterdir())[-3:]:
+        ends = [record.read_text().splitlines()[-1] for record in run.rglob("record.jsonl")]
+        if [json.loads(end)["cause"] for end in ends] != ["success"] * (1 + 32 + 1024):
+            raise SystemExit("not every agent succeeded")
     # A lead's two turns, with its helpers' two between them.
     ratio = ours.ms / 4000
     is_met = ratio <= 1.5 and ours.peak_mib < 1024
@@ -121,7 +123,9 @@ def view() -> None:
 
 def grep() -> None:
     lines = "".join(f"line {number:04} of a text with nothing to find.\n" for number in range(2440))
-    put(f"{repository('texts', 1000, lines)}/found.txt", "needle\n")
+    repository("texts", 1000, lines)
+    for number in range(0, 1000, 10):
+        put(f"texts/d{number // 100}/f{number}.txt", f"{lines}needle\n")
     search = [*program("search", "grep -r needle . > $OUTPUT"), "--in", "texts"]
     # With its output on /dev/null, GNU grep would stop at the first match.
     native = ["sh", "-c", "exec grep -r --exclude-dir=.git needle texts > found"]
@@ -147,12 +151,14 @@ def growth() -> None:
 
 
 def turns() -> None:
+    lengths = (2, 202, 402, 602)
     with served("talker") as sent:
-        costs = side_by_side(workloads.talk(200), workloads.talk(600), rounds=3)
-        megabytes = [int(sent.readline()) / 1e6 for _ in costs]
-    short, long = (cost.processor_ms / size for cost, size in zip(costs, megabytes, strict=True))
-    work = f"Each MB sent in 600 turns ({megabytes[1]:.0f} MB)"
-    within(work, long, f"in 200 ({megabytes[0]:.0f} MB)", short, 1)
+        costs = side_by_side(*map(workloads.talk, lengths))
+        sizes = [int(sent.readline()) for _ in lengths]
+    early, late = ((costs[at + 1].processor_ms - costs[at].processor_ms) / 200 for at in (0, 2))
+    small, large = ((sizes[at + 1] - sizes[at]) / 200_000 for at in (0, 2))
+    work = f"The host's work for a turn of {large:.0f} kB"
+    within(work, late, f"of {small:.0f} kB", early, round(large / small, 2))
 
 
 def main() -> None:

@@ -11,12 +11,11 @@ received: list[int] = []
 
 
 async def crowd(body: bytes) -> list[Call]:
-    """Waits a second. An agent's first turn writes its output, and calls 32 helpers if it can."""
-    request = json.loads(body)
+    """Waits a second. An agent's first turn writes its output, and a lead's calls 32 helpers."""
     calls: list[Call] = []
-    if len(request["messages"]) == 2:
+    if len(json.loads(body)["messages"]) == 2:
         calls.append(("write", {"path": "$OUTPUT", "content": "ok"}))
-        if any(tool["function"]["name"] == "subflow" for tool in request["tools"]):
+        if b"Call your helpers" in body:
             calls.append(("subflow", {"calls": [{"flow": "leaf", "input": "go"}] * 32}))
     await asyncio.sleep(1)
     return calls

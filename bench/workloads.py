@@ -76,9 +76,9 @@ def crowd() -> Command:
     put("crowd/flows/main/2-each/FANOUT.md", f"---\n{keys}\n---\n")
     put("crowd/flows/main/3-end/STAGE.md", EMPTY)
     put("crowd/flows/main/3-end/stage.sh", "#!/bin/sh\necho ok > $OUTPUT\n")
-    for flow in ["subflows/lead", "subflows/lead/subflows/leaf"]:
-        put(f"crowd/{flow}/FLOW.md", "---\ndescription: A helper\n---\n")
-        put(f"crowd/{flow}/1-work.md", f"{EMPTY}Write.\n")
+    for flow, task in [("lead", "Call your helpers."), ("lead/subflows/leaf", "Write.")]:
+        put(f"crowd/subflows/{flow}/FLOW.md", "---\ndescription: A helper\n---\n")
+        put(f"crowd/subflows/{flow}/1-work.md", f"{EMPTY}{task}\n")
     return command
 
 
