@@ -17,8 +17,6 @@ const PLACES: u32 = 32;
 const TABLES_EACH: u32 = 3;
 const CORE_INSTANCES_EACH: u32 = 128;
 const MEMORY_BYTES_EACH: u64 = 4 << 30;
-/// This much of a used memory or table is wiped in place. The rest goes back to the kernel.
-const KEPT_BYTES: usize = 1 << 20;
 
 /// Under a limit on the process's mappings, a pool could take the room that a guest then needs.
 pub(crate) fn is_affordable() -> bool {
@@ -36,10 +34,17 @@ pub(crate) fn config() -> PoolingAllocationConfig {
     pool.max_tables_per_component(TABLES_EACH)
         .total_tables(PLACES * TABLES_EACH)
         .table_elements(MAX_TABLE_ELEMENTS);
-    pool.linear_memory_keep_resident(KEPT_BYTES)
-        .table_keep_resident(KEPT_BYTES)
-        .pagemap_scan(Enabled::Auto);
+    let kept = kept_bytes();
+    pool.linear_memory_keep_resident(kept).table_keep_resident(kept).pagemap_scan(Enabled::Auto);
     pool
+}
+
+/// This much of a used memory or table is wiped in place. The rest goes back to the kernel.
+///
+/// A long conversation takes several MiB in an adapter. But before Linux 6.7 the kernel cannot say
+/// which pages were used, so every call would wipe all of that.
+fn kept_bytes() -> usize {
+    if PoolingAllocationConfig::is_pagemap_scan_available() { 8 << 20 } else { 1 << 20 }
 }
 
 /// The free places of one pool.
