@@ -1,5 +1,7 @@
 //! The `plugin` commands, and what each kind of plugin does.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::json;
@@ -150,7 +152,7 @@ fn a_new_gate_is_the_example_with_all_of_the_sdk_and_the_interfaces() {
         assert!(written.remove(".gitignore").is_some() && written.contains_key("build.sh"));
         for (path, bytes) in written {
             let example = root.join("examples/gates").join(language).join(&path);
-            assert_eq!(std::fs::read(example).unwrap(), bytes, "{language}/{path}");
+            assert_eq!(fs::read(example).unwrap(), bytes, "{language}/{path}");
         }
     }
     for (copy, source) in [("rust/sdk/src", "guests/sdk/src"), ("rust/sdk/wit", "wit")] {
@@ -201,12 +203,17 @@ fn installing_python_says_what_is_missing() {
 }
 
 #[test]
-fn after_warm_a_run_compiles_nothing() {
+fn after_warm_a_run_leaves_the_cache_alone() {
     let case = Case::new();
     let cold = |mut command: std::process::Command| {
         case.run(command.env("XDG_CACHE_HOME", case.path("cache")))
     };
     assert_has(cold(case.command(&["plugin", "warm"])).stderr, "Compiling shell");
+    let folder = fs::read_dir(case.path("cache/lockgate")).unwrap().next().unwrap().unwrap().path();
+    let read_only = fs::Permissions::from_mode(0o40500);
+    fs::set_permissions(&folder, read_only.clone()).unwrap();
     let ran = cold(case.scripted("go", writes("ok"), &[]));
     assert_eq!((ran.ok(), ran.stderr.contains("Compiling")), ("ok", false));
+    assert_eq!(folder.metadata().unwrap().permissions(), read_only);
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).unwrap();
 }

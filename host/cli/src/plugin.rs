@@ -38,7 +38,7 @@ pub enum PluginCommand {
     },
     /// List the added and the built-in plugins
     List,
-    /// Compile every plugin into the cache now, so that no run has to
+    /// Compile the built-in and added plugins into the cache now, as for a CI image
     Warm,
     /// Take an added plugin out of the home
     Remove { name: String },

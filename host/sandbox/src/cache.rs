@@ -29,7 +29,10 @@ impl Cache {
         if found.mode() & 0o022 != 0 {
             return Err(io::Error::other("others can write to it, so delete it"));
         }
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        // Only if need be, since a warmed cache may be on a read-only filesystem.
+        if found.mode() & 0o077 != 0 {
+            fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        }
         Ok(Self { folder })
     }
 
