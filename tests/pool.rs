@@ -7,9 +7,10 @@ use serde_json::json;
 use crate::support::*;
 
 /// A gate that traps unless its memory is as new, and then scribbles on its data and its heap.
+/// The heap is larger than the part that the pool wipes in place.
 fn scribbler(more_fields: &str) -> Vec<u8> {
     let text = format!(
-        r#"(module (memory (export "memory") 64) {more_fields} (data (i32.const 0) "\07")
+        r#"(module (memory (export "memory") 160) {more_fields} (data (i32.const 0) "\07")
           (func $scribble (param $at i32) (param $new i32)
             (if (i32.ne (i32.load (local.get $at)) (local.get $new)) (then unreachable))
             (i32.store (local.get $at) (i32.const 42)))
@@ -18,7 +19,7 @@ fn scribbler(more_fields: &str) -> Vec<u8> {
             (loop $pages
               (local.set $at (i32.add (local.get $at) (i32.const 4096)))
               (call $scribble (local.get $at) (i32.const 0))
-              (br_if $pages (i32.lt_u (local.get $at) (i32.const 4000000))))))"#
+              (br_if $pages (i32.lt_u (local.get $at) (i32.const 10000000))))))"#
     );
     wat::parse_str(text).unwrap()
 }
@@ -63,7 +64,7 @@ fn more_guests_than_the_pool_has_places_run_at_once() {
 fn a_process_with_limited_mappings_keeps_them_for_its_guests() {
     let case = Case::flow();
     case.program("flows/main/1-work", "echo x > $OUTPUT");
-    // This much memory is outside the pool, which leaves no room for it in 133 GiB.
+    // A guest with this limit runs outside the pool. 133 GiB would hold the pool, but not both.
     let start = case.scripted("go", json!([]), &["--max-memory", "5GiB"]);
     let mut limited = Command::new("sh");
     limited.args(["-c", "ulimit -v $((133 << 20)) && exec \"$@\"", "sh"]);

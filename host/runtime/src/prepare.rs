@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use lockgate_assembly::{
     Code, Fault, Intelligence, Invocation, Job, Program, Purpose, Request, Rung,
 };
@@ -232,7 +232,8 @@ async fn rehearse(script: &Script, guests: &Guests) -> anyhow::Result<()> {
         let call = Call::bare(Entropy::fresh(), Duration::from_secs(60), Default::default());
         let request = plugin::Request { options, ..blank_request("scripted", "medium") };
         let answer = provider.turn(&call, &request, None, Arc::new(|_| {})).await.result;
-        if let Err(Failure::Other(words)) = answer.map_err(|halt| anyhow!("{place} {halt}"))? {
+        // A halt says nothing of the script, and the run reports it if it comes again.
+        if let Ok(Err(Failure::Other(words))) = answer {
             bail!("{place} must be a string or an array of blocks: {words}");
         }
     }

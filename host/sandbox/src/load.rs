@@ -58,7 +58,7 @@ impl Sandbox {
         Ok(Self { linker: state::linker(&engine)?, pool: None, cache, linked: Mutex::default() })
     }
 
-    /// For many calls. Where the process cannot spare a pool's address space, it has none.
+    /// For many calls. There is no pool if the process's address space is limited or too small.
     pub fn with_pool(cache: &Path) -> anyhow::Result<Self> {
         let reserve = || ticking_engine(config().allocation_strategy(pool::config())).ok();
         let engine = pool::is_affordable().then(reserve).flatten();
