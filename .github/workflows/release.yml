@@ -28,7 +28,7 @@ jobs:
       - name: Pack it
         run: |
           mkdir "$NAME"
-          cp -R target/release/lockgate ./*.md LICENSE docs examples "$NAME"
+          cp -R target/release/lockgate ./*.md LICENSE docs examples wit "$NAME"
           .ci/notices > "$NAME/NOTICES.txt"
           tar -czf "$NAME.tar.gz" "$NAME"
       - uses: actions/upload-artifact@v4

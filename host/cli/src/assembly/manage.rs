@@ -28,7 +28,7 @@ pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
     };
     out.answer(json!({ "path": folder.to_string_lossy() }), || {
         format!(
-            "Made {}. Try it, with scripted replies in place of a model:\n\n  \
+            "Made an assembly in {}\nTry it, with scripted replies in place of a model:\n\n  \
              lockgate run start {} 'What is a gate?' --script {}",
             folder.display(),
             quoted("main"),
