@@ -19,7 +19,8 @@ from workloads import SOURCES, chain, program, put, repository, shell_gate, wasm
 
 def row(work: str, ours: object, peer: object, ratio: float, target: str, is_met: bool) -> None:
     verdict = "met" if is_met else "**missed**"
-    print(f"| {work} | {ours} | {peer} | {ratio:.3g} | {target} | {verdict} |", flush=True)
+    sense = "faster" if "faster" in target else "as long"
+    print(f"| {work} | {ours} | {peer} | {ratio:.3g}× {sense} | {target} | {verdict} |", flush=True)
 
 
 def faster(work: str, ours: float, peer: str, theirs: float, times: float) -> None:
@@ -164,8 +165,8 @@ def turns() -> None:
 def main() -> None:
     parts = (gates, stages, first, crowd, view, grep, growth, turns)
     rows = {part.__name__: part for part in parts}
-    if unknown := set(sys.argv[1:]) - rows.keys():
-        raise SystemExit(f"There is no row {unknown}. The rows are {', '.join(rows)}.")
+    if unknown := [name for name in sys.argv[1:] if name not in rows]:
+        raise SystemExit(f"There is no row `{unknown[0]}`. The rows are {', '.join(rows)}.")
     print("| Work | Lockgate | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
