@@ -17,20 +17,21 @@ from measure import Command, once, side_by_side, spelt
 from workloads import SOURCES, chain, program, put, repository, shell_gate, wasm_gate
 
 
-def row(work: str, ours: object, peer: object, ratio: float, target: str, is_met: bool) -> None:
+def row(work: str, ours: object, peer: object, ratio: str, target: str, is_met: bool) -> None:
     verdict = "met" if is_met else "**missed**"
-    sense = "faster" if "faster" in target else "as long"
-    print(f"| {work} | {ours} | {peer} | {ratio:.3g}× {sense} | {target} | {verdict} |", flush=True)
+    print(f"| {work} | {ours} | {peer} | {ratio} | {target} | {verdict} |", flush=True)
 
 
 def faster(work: str, ours: float, peer: str, theirs: float, times: float) -> None:
     ratio = theirs / ours
-    row(work, spelt(ours), f"{peer}: {spelt(theirs)}", ratio, f"{times}× faster", ratio >= times)
+    found = f"{ratio:.3g}× faster"
+    row(work, spelt(ours), f"{peer}: {spelt(theirs)}", found, f"{times}× faster", ratio >= times)
 
 
 def within(work: str, ours: float, peer: str, theirs: float, times: float) -> None:
     ratio = ours / theirs
-    row(work, spelt(ours), f"{peer}: {spelt(theirs)}", ratio, f"≤ {times}×", ratio <= times)
+    found = f"{ratio:.3g}× as long"
+    row(work, spelt(ours), f"{peer}: {spelt(theirs)}", found, f"≤ {times}×", ratio <= times)
 
 
 def confined(command: Command) -> Command:
@@ -71,7 +72,7 @@ def stages() -> None:
         "A process of 20 stages",
         short,
         f"LangGraph: {sqlite}",
-        ratio,
+        f"{ratio:.3g}× faster",
         "25× faster, smaller",
         is_met,
     )
@@ -103,17 +104,19 @@ def served(model: str) -> Iterator[IO[bytes]]:
 def crowd() -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    rounds = 3
     with served("crowd"):
-        [ours] = side_by_side([*workloads.crowd(), "--max-agents", "1056"], rounds=3)
+        [ours] = side_by_side([*workloads.crowd(), "--max-agents", "1056"], rounds=rounds)
     # To its lead, a helper that fails is only a tool's result.
-    for run in sorted(Path("home/runs").iterdir())[-3:]:
+    for run in sorted(Path("home/runs").iterdir())[-rounds:]:
         ends = [record.read_text().splitlines()[-1] for record in run.rglob("record.jsonl")]
         if [json.loads(end)["cause"] for end in ends] != ["success"] * (1 + 32 + 1024):
             raise SystemExit("not every agent succeeded")
     # A lead's two turns, with its helpers' two between them.
     ratio = ours.ms / 4000
     is_met = ratio <= 1.5 and ours.peak_mib < 1024
-    row("1,024 agents at once", ours, "the server's waiting: 4 s", ratio, "≤ 1.5×, 1 GiB", is_met)
+    found = f"{ratio:.3g}× as long"
+    row("1,024 agents at once", ours, "the server's waiting: 4 s", found, "≤ 1.5×, 1 GiB", is_met)
 
 
 def view() -> None:
@@ -148,7 +151,8 @@ def growth() -> None:
         small, large = side_by_side(*commands, rounds=3)
         ratio = large.ms / small.ms
         is_met = max(ratio, large.peak_mib / small.peak_mib) <= 10
-        row(work, large, f"{less}: {small}", ratio, "≤ 10×, in memory too", is_met)
+        found = f"{ratio:.3g}× as long"
+        row(work, large, f"{less}: {small}", found, "≤ 10×, in memory too", is_met)
 
 
 def turns() -> None:
