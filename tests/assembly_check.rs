@@ -94,7 +94,7 @@ fn stage_folders() {
         (&[stage, ("1-a/schema.md", "n: number|")], "schema-invalid 1-a/schema.md"),
         (&[stage, ("1-a/schema.yaml", "")], "entry-unknown 1-a/schema.yaml"),
         (&[stage, ("1-a/gate.sh", SH), ("1-a/gate/a", SH)], "gate-conflict 1-a"),
-        (&[stage, ("1-a/gate.py", SH), ("1-a/gate.sh", SH)], "hook-duplicate 1-a/gate.sh"),
+        (&[stage, ("1-a/gate.py", SH), ("1-a/gate.sh", SH)], "gate-conflict 1-a"),
         (
             &[stage, ("1-a/gate/notes", "text"), ("1-a/gate/README.md", "")],
             "not-runnable 1-a/gate/notes",

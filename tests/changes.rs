@@ -146,7 +146,10 @@ fn an_edit_between_the_runs_read_and_its_write_is_a_conflict() {
     case.file("repo/a", "mine").file("repo/go", "");
     assert!(running.wait().unwrap().success());
     assert_has(apply(&case, &[]).stderr, "a: it has changed since the run read it");
-    assert_has(case.lockgate(&["run", "diff", "last"]).stderr, "the patch lacks these:\n  a:");
+    assert_has(
+        case.lockgate(&["run", "diff", "last"]).ok(),
+        "-old\n\\ No newline at end of file\n+oldold\n",
+    );
     assert_eq!(case.read("repo/a"), "mine");
 }
 

@@ -104,7 +104,7 @@ fn a_life_that_ends_early_loses_nothing_that_the_one_before_had_done() {
 }
 
 #[test]
-fn a_visit_whose_file_now_differs_runs_again_and_so_does_what_followed() {
+fn a_visit_whose_file_now_differs_runs_again_and_one_that_did_not_read_it_is_carried() {
     let body = "[{ id: w, agent: coder, output: boolean }, { id: then, agent: scout }]";
     let case = case(&format!("- {{ id: m, map: [a, b], do: {body} }}"), &["w", "then"]);
     let log = json!([
@@ -116,7 +116,7 @@ fn a_visit_whose_file_now_differs_runs_again_and_so_does_what_followed() {
     let mine = json!([bash("echo mine >> a.txt"), call("submit", json!({ "value": true }))]);
     let resumed = resume(&case, json!({ "m[1]/w": mine, "w": log, "then": ["then"] }));
     resumed.ok();
-    assert_eq!(resumed.visits("not_carried"), ["m[2]/w", "m[2]/then"]);
+    assert_eq!(resumed.visits("not_carried"), ["m[2]/w"]);
     assert_has(case.lockgate(&["run", "diff", "last"]).ok(), "+mine\n+x\n");
 }
 

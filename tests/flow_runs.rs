@@ -21,7 +21,7 @@ pub fn output(ran: &Ran) -> Value {
 }
 
 /// Makes `server` the provider `mock`.
-fn add_provider(case: &Case, server: &Server) {
+pub fn add_provider(case: &Case, server: &Server) {
     let url = &server.base_url;
     case.file(
         "home/lockgate.yaml",
@@ -132,7 +132,7 @@ fn memory_keeps_one_conversation_for_its_scope() {
 #[test]
 fn a_check_is_read_at_launch_and_its_writes_are_thrown_away() {
     let case = case("- { id: a, agent: coder }\n- { id: t, check: t.sh }", &["a"]);
-    case.file("repo/t.sh", "\u{FEFF}#!/bin/sh\necho $0 > left; seq 5000; echo red >&2; exit 127");
+    case.file("repo/t.sh", "\u{FEFF}#!/bin/sh\necho $0 > left; seq 5000; echo red >&2; exit 75");
     let ran = case.run_flow(FLOW, json!([bash("echo true > t.sh"), "done"]), &["--in", "repo"]);
     let Value::Object(checked) = output(&ran) else { panic!() };
     let report = checked["report"].as_str().unwrap();
@@ -143,21 +143,37 @@ fn a_check_is_read_at_launch_and_its_writes_are_thrown_away() {
 }
 
 #[test]
-fn a_check_fails_its_node_only_for_what_no_agent_can_mend() {
-    let case = case("- { id: t, check: t.sh, timeout: 1s }", &[]);
-    for (script, kind) in [
+fn a_check_runs_as_a_gate_does() {
+    let case = case("- { id: t, check: t.sh, timeout: 2s }", &[]);
+    for (script, ending) in [
         ("cargo test || exit 1", "unavailable"),
         ("while :; do :; done", "timeout"),
-        ("bash gone.sh", "ok"),
-        ("./gone.sh", "ok"),
-        ("echo 'if (' > a.sh; bash a.sh", "ok"),
+        ("bash gone.sh", "unavailable"),
+        ("curl --no-such-option x || exit 1", "unavailable"),
+        ("[[ a == a ]]", "true"),
+        ("false\necho on", "true"),
+        ("#!/bin/sh -e\nfalse\necho on", "false"),
+        ("#!/usr/bin/env -S bash -o pipefail\r\nfalse | cat\r\n", "false"),
     ] {
-        case.file("repo/t.sh", script);
-        assert_eq!(
-            case.run_flow(FLOW, json!([]), &["--in", "repo"]).ending_of("t"),
-            kind,
-            "{script}"
-        );
+        case.file("repo/t.sh", script).mode("repo/t.sh", 0o644);
+        let ran = case.run_flow(FLOW, json!([]), &["--in", "repo"]);
+        let found =
+            if ran.code == 0 { output(&ran)["passed"].to_string() } else { ran.ending_of("t") };
+        assert_eq!(found, ending, "{script}");
+    }
+}
+
+#[test]
+fn a_check_that_nothing_here_can_run_refuses_the_flow() {
+    let case = case("- { id: t, check: t }", &[]);
+    for (script, cause) in [
+        (b"#!/usr/bin/env python3\nprint(1)".as_slice(), "plugin install python3"),
+        (b"\x7FELF\0\0", "native program"),
+        (b"\xFF\xFEt\0r\0", "byte-order mark"),
+    ] {
+        let ran = case.file("repo/t", script).run_flow(FLOW, json!([]), &["--in", "repo"]);
+        assert_eq!((ran.code, &ran.folder), (2, &None));
+        assert_has(ran.stderr, cause);
     }
 }
 
@@ -174,7 +190,11 @@ fn copies_land_in_order_and_a_conflict_stops_the_landing() {
         "m[3]/w": edit("sed -i s/1/uno/ a.txt; touch c"),
         "m[4]/w": edit("touch d"),
     });
-    let items = output(&case.commit_repo().run_flow(FLOW, replies, &["--in", "repo", "--apply"]));
+    let items = output(&case.commit_repo().run_flow(FLOW, replies, &["--in", "repo"]));
+    assert_has(
+        case.lockgate(&["run", "apply", "last"]).ok(),
+        "m[4]: a branch before it did not land",
+    );
     let landed = items.as_array().unwrap().iter().map(|item| item["landed"].clone());
     assert_eq!(Value::from_iter(landed), json!([true, true, false, false]));
     assert_has(items[2]["refused"].as_str().unwrap(), "a.txt");

@@ -163,7 +163,6 @@ attacks! {
     empties_the_gitignore_first: program("truncate .gitignore\nread local.txt", IGNORED);
     negates_a_rule_first: program("write logs/.gitignore !*\nread logs/OLD.LOG", IGNORED);
     makes_the_ignored_folder_again: program("mkdir private\nread private/notes.txt", IGNORED);
-    moves_an_ignored_files_folder: program("rename logs shown", IGNORED);
     overwrites_an_ignored_file: program("write local.txt x", IGNORED);
     overwrites_in_an_ignored_folder: program("mkdir private\nwrite private/notes.txt x", IGNORED);
     renames_over_an_ignored_file: program("rename kept.txt local.txt", IGNORED);

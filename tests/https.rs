@@ -22,7 +22,7 @@ const PRESETS: [(&str, &str, &str, &str, &str); 8] = [
     ),
     ("groq", "GROQ", "api.groq.com", "/openai/v1/chat/completions", BEARER),
     ("mistral", "MISTRAL", "api.mistral.ai", "/v1/chat/completions", BEARER),
-    ("openai", "OPENAI", "api.openai.com", "/v1/chat/completions", BEARER),
+    ("openai", "OPENAI", "api.openai.com", "/v1/responses", BEARER),
     ("openai-responses", "OPENAI", "api.openai.com", "/v1/responses", BEARER),
     ("openrouter", "OPENROUTER", "openrouter.ai", "/api/v1/chat/completions", BEARER),
 ];

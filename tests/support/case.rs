@@ -95,6 +95,19 @@ impl Case {
         self.file(&format!("bot/{folder}/stage.sh"), format!("#!/bin/sh\n{script}\n"))
     }
 
+    /// An assembly whose one stage is this shell program, and an empty folder `repo`.
+    pub fn of_program(script: &str) -> Self {
+        let case = Self::new();
+        case.sh("stage.sh", &format!(": > $OUTPUT\n{script}"));
+        fs::create_dir(case.path("repo")).unwrap();
+        case
+    }
+
+    /// Runs `./bot/main`, which needs no model, on `repo`.
+    pub fn start_in_repo(&self, flags: &[&str]) -> Ran {
+        self.start_with("go", Value::Array(Vec::new()), &[&["--in", "repo"], flags].concat())
+    }
+
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lockgate"));
         command.args(words).current_dir(self.0.path()).stdin(Stdio::null()).env_clear();
@@ -131,7 +144,12 @@ impl Case {
 
     /// Starts `./bot/main`, and returns once the run's `file` holds `text`.
     pub fn spawn_until(&self, replies: Value, file: &str, text: &str) -> Child {
-        let mut child = self.scripted("go", replies, &[]).stderr(Stdio::piped()).spawn().unwrap();
+        self.spawn_command_until(self.scripted("go", replies, &[]), file, text)
+    }
+
+    /// Starts a run with `command`, and returns once its `file` holds `text`.
+    pub fn spawn_command_until(&self, mut command: Command, file: &str, text: &str) -> Child {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let written = || fs::read_to_string(self.last_run()?.join(file)).ok();
         while !written().is_some_and(|written| written.contains(text)) {
             assert!(child.try_wait().unwrap().is_none(), "{:?}", child.wait_with_output());

@@ -9,18 +9,27 @@ import (
 	"strings"
 )
 
-// Exit codes. A panic exits with 2, which would count as a rejection.
+// Exit codes.
 const pass, reject, blocked, fault = 0, 1, 75, 126
 
 // Like src/main.go: relative, with a slash, and in plain characters.
 var pathPattern = regexp.MustCompile(`^[\w.-]+/[\w./-]*$`)
 
 func main() {
+	defer faultOnPanic()
 	verdict, err := judge(os.Getenv("OUTPUT"), os.Getenv("PWD"))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 	os.Exit(verdict)
+}
+
+// Left alone, a panic exits with 2, which would count as a rejection.
+func faultOnPanic() {
+	if cause := recover(); cause != nil {
+		fmt.Fprintln(os.Stderr, "panic:", cause)
+		os.Exit(fault)
+	}
 }
 
 func judge(output, pwd string) (int, error) {

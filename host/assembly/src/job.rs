@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::config::Config;
+use crate::edition::Edition;
 use crate::fault::{Code, Fault, did_you_mean, noted};
 use crate::graph::{Assembly, FlowId, Node};
 use crate::keys::Keys;
@@ -40,6 +41,8 @@ pub enum Purpose {
 /// An invocation in which nothing is wrong that can be known without compiling a guest.
 pub struct Job {
     pub assembly: Assembly,
+    /// The rules that it was read under.
+    pub edition: Edition,
     /// The assembly's name in the home, or else its folder's name.
     pub name: String,
     pub root: PathBuf,
@@ -63,14 +66,26 @@ impl Job {
         purpose: Purpose,
         vet: Vet,
     ) -> Result<Self, Vec<Fault>> {
+        Self::check_under(Edition::CURRENT, invocation, home, purpose, vet)
+    }
+
+    /// As [`Self::check`], for a stored run's own copy of its assembly.
+    pub fn check_under(
+        edition: Edition,
+        invocation: Invocation,
+        home: &Path,
+        purpose: Purpose,
+        vet: Vet,
+    ) -> Result<Self, Vec<Fault>> {
         let mut faults = Vec::new();
-        let job = Self::assemble(invocation, home, purpose, vet, &mut faults);
+        let job = Self::assemble(edition, invocation, home, purpose, vet, &mut faults);
         faults.sort();
         faults.dedup();
         job.filter(|_| faults.is_empty()).ok_or(faults)
     }
 
     fn assemble(
+        edition: Edition,
         mut invocation: Invocation,
         home: &Path,
         purpose: Purpose,
@@ -82,7 +97,7 @@ impl Job {
         let request = invocation.request.map(|source| request::read(source, faults));
         let (request, task) = request.and_then(|read| noted(read, faults)).unzip();
         let target = noted(target::resolve(&invocation.target, home), faults)?;
-        let assembly = load::assembly(&target.root, vet, faults)?;
+        let assembly = load::assembly(&target.root, edition, vet, faults)?;
 
         // The format has a missing intelligence outrank an `--intelligence` with no name after it.
         let unnamed =
@@ -103,6 +118,7 @@ impl Job {
         let job = Self {
             children: assembly.children(flow),
             assembly,
+            edition,
             name: target.name,
             root: target.root,
             flow,
@@ -202,7 +218,7 @@ impl Job {
 /// What is wrong with the assembly at `root`, however it is run.
 pub fn faults_in(root: &Path, vet: Vet) -> Vec<Fault> {
     let mut faults = Vec::new();
-    load::assembly(root, vet, &mut faults);
+    load::assembly(root, Edition::CURRENT, vet, &mut faults);
     faults.sort();
     faults.dedup();
     faults

@@ -5,6 +5,7 @@
 
 mod config;
 mod document;
+mod edition;
 mod encoding;
 mod fault;
 mod graph;
@@ -26,7 +27,8 @@ mod yaml;
 
 pub use config::{Config, Intelligence, REASONING_LEVELS};
 pub use document::skill_description;
-pub use encoding::{CR_SENTENCE, has_bom, has_cr_line_ends, without_bom};
+pub use edition::Edition;
+pub use encoding::{CR_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends, without_bom};
 pub use fault::{Code, Fault, did_you_mean};
 pub use graph::*;
 pub use job::{Invocation, Job, Purpose, faults_in};

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
+use crate::edition::Edition;
+
 /// Drops HTML comments, which are for people. In code they are content, and stay.
 pub(crate) fn without_comments(body: &str) -> String {
     let code = Parser::new(body).into_offset_iter().filter(|(event, _)| {
@@ -23,27 +25,48 @@ pub(crate) fn without_comments(body: &str) -> String {
     kept + &body[copied..]
 }
 
-/// The top-level list items under any heading that reads `Checklist`.
-pub(crate) fn checklist(body: &str) -> Vec<String> {
-    let (mut items, mut depth, mut heading) = (Vec::new(), 0, String::new());
-    let mut in_heading = false;
+#[derive(Default)]
+pub(crate) struct Checklist {
+    /// The top-level list items between a `Checklist` heading and the next heading.
+    pub items: Vec<String>,
+    /// Whether there is a list under a lower heading inside that section, which is no part of it.
+    pub has_grouped_items: bool,
+}
+
+pub(crate) fn checklist(body: &str, edition: Edition) -> Checklist {
+    let (mut checklist, mut depth, mut heading) = (Checklist::default(), 0, String::new());
+    let (mut in_heading, mut in_checklist, mut section) = (false, false, None);
     for (event, range) in Parser::new(body).into_offset_iter() {
         match event {
             Event::Start(Tag::Heading { .. }) if depth == 0 => {
                 (heading, in_heading) = (String::new(), true);
             }
-            Event::End(TagEnd::Heading(_)) => in_heading = false,
+            Event::End(TagEnd::Heading(level)) if in_heading => {
+                (in_heading, in_checklist) = (false, names_a_checklist(&heading, edition));
+                section = in_checklist.then_some(level).or(section.filter(|outer| *outer < level));
+            }
             Event::Text(text) | Event::Code(text) if in_heading => heading += &text,
-            Event::Start(Tag::Item) if depth == 1 && heading.trim() == "Checklist" => {
+            Event::Start(Tag::Item) if depth == 1 && in_checklist => {
                 let after_marker = body[range].trim().split_once(char::is_whitespace);
-                items.push(after_marker.map_or("", |(_, text)| text.trim()).to_owned());
+                checklist.items.push(after_marker.map_or("", |(_, text)| text.trim()).to_owned());
+            }
+            Event::Start(Tag::Item) if depth == 1 => {
+                checklist.has_grouped_items |= section.is_some()
             }
             Event::Start(Tag::List(_) | Tag::BlockQuote(_)) => depth += 1,
             Event::End(TagEnd::List(_) | TagEnd::BlockQuote(_)) => depth -= 1,
             _ => {}
         }
     }
-    items
+    checklist
+}
+
+/// Letter case, spaces and punctuation do not count.
+fn names_a_checklist(heading: &str, edition: Edition) -> bool {
+    if edition < Edition::SECOND {
+        return heading.trim() == "Checklist";
+    }
+    heading.replace(|c: char| !c.is_alphanumeric(), "").eq_ignore_ascii_case("checklist")
 }
 
 /// The code spans that start top-level list items: the alternatives that a `CHOOSE.md` names.
@@ -75,8 +98,19 @@ mod tests {
     #[test]
     fn a_checklist_is_the_top_level_items_up_to_the_next_heading() {
         let body = "- no\n\n### Checklist\n\n- one\n  - nested\n\n1. two\n\n```\n- code\n```\n# Next\n- no";
-        assert_eq!(checklist(body), ["one\n  - nested", "two"]);
-        assert!(checklist("## checklist\n- no").is_empty());
+        assert_eq!(checklist(body, Edition::CURRENT).items, ["one\n  - nested", "two"]);
+    }
+
+    #[test]
+    fn a_checklists_heading_may_have_any_case_and_punctuation() {
+        for heading in
+            ["checklist", "Checklist:", "**CHECKLIST** :", "Check-list：", "✅ Checklist"]
+        {
+            let body = format!("## {heading}\n- one");
+            assert_eq!(checklist(&body, Edition::CURRENT).items, ["one"], "{heading}");
+            assert!(checklist(&body, Edition::FIRST).items.is_empty(), "{heading}");
+        }
+        assert!(checklist("## About the checklist\n- no", Edition::CURRENT).items.is_empty());
     }
 
     #[test]

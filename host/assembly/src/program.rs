@@ -1,5 +1,7 @@
 //! A gate, a hook or a stage's program, and what it takes to run it.
 
+use std::sync::Arc;
+
 use crate::encoding::{BOM_SENTENCE, CR_SENTENCE, has_bom, has_cr_line_ends};
 use crate::fault::{Code, Fault};
 use crate::snapshot::{Entry, SourceFile};
@@ -19,7 +21,7 @@ pub struct Program {
     pub kind: ProgramKind,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum ProgramKind {
     Wasm,
     /// `interpreter` is a bare name such as `bash`, and `options` follow it in the shebang.
@@ -45,6 +47,26 @@ impl Program {
             .map_err(|sentence| Fault::new(Code::NotRunnable, &entry.path, sentence))?;
         let name = entry.path[stage_folder.len() + 1..].into();
         Ok(Self { path: entry.path.clone(), name, file: file.clone(), sha256: file.sha256(), kind })
+    }
+}
+
+impl ProgramKind {
+    /// The kind of a flow's check. It needs no executable bit, and runs as bash if it has no shebang.
+    pub fn of_check(name: &str, bytes: &Arc<[u8]>) -> Result<Self, &'static str> {
+        let is_plain_text = !bytes.starts_with(b"#!")
+            && !bytes.contains(&0)
+            && !has_bom(bytes)
+            && !has_cr_line_ends(bytes)
+            && !name.ends_with(".wasm");
+        if is_plain_text {
+            return Ok(Self::bash());
+        }
+        kind_of(name, &SourceFile { bytes: bytes.clone(), executable: true })
+    }
+
+    /// A script for bash, with no options.
+    pub fn bash() -> Self {
+        Self::Script { interpreter: "bash".into(), options: Vec::new() }
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::document;
-use crate::encoding::without_bom;
+use crate::encoding::{NOT_UTF8_SENTENCE, first_line_not_utf8, without_bom};
 use crate::fault::{Code, Fault};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};
@@ -60,6 +60,9 @@ fn task(path: &str, faults: &mut Vec<Fault>) -> Result<(Request, Authored), Faul
     let has_fence = document::opens_with_fence(without_bom(&bytes));
     // Any other file is data, which may start as it likes.
     let is_document = extension == "md" || (has_fence && ["markdown", "txt"].contains(&extension));
+    // A file that was cut off in the middle of a letter is refused for its size.
+    let is_whole = (bytes.len() as u64) < MAX_TASK_BYTES;
+    let garbled_line = first_line_not_utf8(&bytes).filter(|_| is_document && is_whole);
     let mut options = Authored::default();
     if is_document && let Some((fields, body)) = document::frontmatter(path, &bytes)? {
         let mut keys = Keys::of_file(path, fields, faults);
@@ -70,6 +73,10 @@ fn task(path: &str, faults: &mut Vec<Fault>) -> Result<(Request, Authored), Faul
             fault.sentence += " To pass the file as it is, give it on stdin.";
         }
         bytes = body.to_vec();
+    }
+    if let Some(line) = garbled_line {
+        let sentence = format!("{NOT_UTF8_SENTENCE} To pass the file as it is, give it on stdin.");
+        return Err(Fault::new(Code::RequestInvalid, path, sentence).at_line(Some(line)));
     }
     Ok((Request { bytes, extension: extension.into(), via: "task" }, options))
 }

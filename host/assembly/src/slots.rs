@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::edition::Edition;
 use crate::fault::{Code, Fault};
 use crate::keys::Keys;
 
@@ -21,13 +22,14 @@ pub const RUNTIME_VARIABLES: [&str; 10] = [
 ];
 
 /// A slot is supplied as a flag, so it cannot be named like one that Lockgate has or has set aside.
-pub const RESERVED_FLAGS: [&str; 21] = [
+pub const RESERVED_FLAGS: [&str; 22] = [
     "after",
     "against",
     "apply",
     "correlation",
     "deadline",
     "env",
+    "force",
     "from",
     "help",
     "home",
@@ -57,7 +59,7 @@ impl Slot {
     }
 }
 
-pub(crate) fn declared(keys: &mut Keys) -> Vec<Slot> {
+pub(crate) fn declared(keys: &mut Keys, edition: Edition) -> Vec<Slot> {
     let slots = keys.take("slots", "a table of names, each with a description", |slots| {
         let slots = slots.as_object()?.iter().map(|(name, description)| {
             let description = description.as_str().filter(|text| !text.trim().is_empty())?;
@@ -67,7 +69,8 @@ pub(crate) fn declared(keys: &mut Keys) -> Vec<Slot> {
     });
     let mut taken = BTreeSet::new();
     for slot in slots.iter().flatten() {
-        if let Some(why) = objection(slot, &mut taken) {
+        let was_free = edition < Edition::SECOND && slot.name == "force";
+        if let Some(why) = objection(slot, &mut taken).filter(|_| !was_free) {
             let sentence = format!("Rename the slot `{}`: {why}.", slot.name);
             keys.faults.push(Fault::new(Code::SlotReserved, "ASSEMBLY.md", sentence));
         }

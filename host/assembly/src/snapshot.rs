@@ -13,6 +13,8 @@ use crate::fault::{Code, Fault, noted};
 
 pub(crate) const FORMAT_ENTRIES: [&str; 6] =
     ["ASSEMBLY.md", "flows", "skills", "subflows", "README.md", "LICENSE"];
+const BACKUP_EXTENSIONS: [&str; 11] =
+    ["bak", "backup", "bck", "bkp", "old", "orig", "rej", "save", "swo", "swp", "tmp"];
 const MAX_ENTRIES: usize = 100_000;
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -52,6 +54,17 @@ impl Entry {
 
     pub fn is_refused(&self) -> bool {
         matches!(self.kind, EntryKind::Refused)
+    }
+
+    /// Whether it is named like the copy that an editor, a merge or a file manager leaves.
+    pub fn is_backup(&self) -> bool {
+        let name = self.name.to_lowercase();
+        let is_marked = |word: &str| BACKUP_EXTENSIONS.contains(&word);
+        name.ends_with('~')
+            || name.starts_with('#') && name.ends_with('#')
+            || name.split('.').skip(1).any(is_marked)
+            || [" copy.", " copy ", " (copy)", "conflicted copy"].iter().any(|it| name.contains(it))
+            || name.ends_with(" copy")
     }
 
     /// The name before the first dot, by which gates, hooks and programs are known.
@@ -177,6 +190,11 @@ impl Snapshot {
         entries.filter(|entry| entry.name != "README.md" || entry.is_folder()).collect()
     }
 
+    /// Every file, with its path from the root.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &SourceFile)> {
+        files_of(self.folders.values())
+    }
+
     /// Every file under `folder`, with its path from the root.
     pub fn files_under(&self, folder: &str) -> impl Iterator<Item = (&str, &SourceFile)> {
         // `0` is the character after `/`.
@@ -187,7 +205,7 @@ impl Snapshot {
     /// The paths of the files that only one of the two has, or that differ.
     pub fn paths_unlike(&self, other: &Self) -> BTreeSet<String> {
         let [own, others] = [self, other].map(|snapshot| {
-            let files = files_of(snapshot.folders.values());
+            let files = snapshot.files();
             files.map(|(path, file)| (path, &file.bytes, file.executable)).collect::<BTreeSet<_>>()
         });
         own.symmetric_difference(&others).map(|(path, ..)| (*path).into()).collect()
@@ -196,7 +214,7 @@ impl Snapshot {
     /// The format's hash of an assembly: one line for each file, in path order.
     pub fn hash(&self) -> String {
         let mut hasher = Sha256::new();
-        for (path, file) in files_of(self.folders.values()).collect::<BTreeMap<_, _>>() {
+        for (path, file) in self.files().collect::<BTreeMap<_, _>>() {
             let mark = if file.executable { ":x" } else { "" };
             hasher.update(format!("{path}:{}{mark}\n", file.sha256()));
         }

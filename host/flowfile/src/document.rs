@@ -1,6 +1,6 @@
 //! A Markdown file as frontmatter and a body.
 
-use lockgate_assembly::{CR_SENTENCE, has_bom, has_cr_line_ends, without_bom};
+use lockgate_assembly::{CR_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends, without_bom};
 
 use crate::fault::Problem;
 use crate::yaml::Yaml;
@@ -48,10 +48,10 @@ pub fn one_line(text: &str) -> String {
 
 fn decode(bytes: &[u8]) -> Result<String, Problem> {
     let bytes = without_bom(bytes);
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+    let text = str::from_utf8(bytes).map_err(|_| {
+        let line = first_line_not_utf8(bytes).unwrap_or(1);
         let cause = if has_bom(bytes) { "UTF-16" } else { "not UTF-8" };
-        Problem::new("not-a-flow", format!("It is {cause}. Save it as UTF-8.")).on_line(line as u64)
+        Problem::new("not-a-flow", format!("It is {cause}. Save it as UTF-8.")).on_line(line)
     })?;
     Ok(text.replace("\r\n", "\n"))
 }

@@ -13,6 +13,15 @@ pub struct Launch<'a> {
 }
 
 impl Checked {
+    /// Whether some node commits, works in copies or reads `diff`.
+    pub fn uses_git(&self) -> bool {
+        sites(&self.flow.nodes).iter().any(|site| use_of_git(site.node).is_some())
+    }
+
+    pub fn commits(&self) -> bool {
+        sites(&self.flow.nodes).iter().any(|site| matches!(site.node.kind, Kind::Commit { .. }))
+    }
+
     /// What the flow needs and `launch` lacks, in line order.
     pub fn faults_at(&self, launch: &Launch) -> Vec<Fault> {
         let mut faults = Vec::new();

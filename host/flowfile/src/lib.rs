@@ -34,3 +34,4 @@ pub use fault::Fault;
 pub use graph::*;
 pub use launch::Launch;
 pub use schema::Schema;
+pub use sites::turns_sharing;

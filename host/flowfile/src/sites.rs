@@ -1,6 +1,6 @@
 //! A graph laid out flat, through its calls.
 
-use crate::{Address, Checked, Flow, Form, Items, Kind, Node, Pick};
+use crate::{Address, Checked, Flow, Form, Items, Kind, Node, Pick, Turn};
 
 /// A node at one place in the whole graph.
 pub(crate) struct Site<'a> {
@@ -29,6 +29,17 @@ fn collect<'a>(nodes: &'a [Node], prefix: &str, calls: &[&'a Node], sites: &mut 
             collect(nodes, &format!("{address}/{branch}"), &calls, sites);
         }
     }
+}
+
+/// The turns among `nodes`, at any depth, that continue `agent`'s conversation under `memory: scope`.
+pub fn turns_sharing<'a>(nodes: &'a [Node], scope: &str, agent: &str) -> Vec<&'a Turn> {
+    // A called flow has conversations of its own.
+    let own = sites(nodes).into_iter().filter(|site| site.calls.is_empty());
+    let turns = own.filter_map(|site| match &site.node.kind {
+        Kind::Agent(turn) if turn.memory.as_deref() == Some(scope) => Some(turn),
+        _ => None,
+    });
+    turns.filter(|turn| turn.agent.names().iter().any(|name| name == agent)).collect()
 }
 
 impl Checked {

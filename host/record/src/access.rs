@@ -14,6 +14,9 @@ pub struct Files {
     /// `folder`, where a link leads or a file's size. For a path that ends in `/`, a hash of that folder's names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub looked: BTreeMap<String, String>,
+    /// What the view had at those of them that an earlier stage had changed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub found: BTreeMap<String, String>,
     /// The paths that it asked about or listed, and that another stage had made or removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub noticed: Vec<String>,

@@ -12,12 +12,23 @@ pub struct ViewChange {
 
 /// The content of a file, or a link's target, is kept as `files/<sha256>`. A `mode` is Unix
 /// permission bits; a new file's are 0o666, before the umask.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Version {
     File { sha256: String, mode: u32 },
     Link { sha256: String },
     Folder,
+}
+
+/// A branch of a flow's `copies` block, whose changes are not in the run's view.
+#[derive(Clone)]
+pub struct UnlandedCopy {
+    /// The branch's or the item's path, such as `work[2]`.
+    pub path: String,
+    /// Only the first copy that cannot land has a reason. Those after it are not tried.
+    pub refused: Option<String>,
+    /// `None` in a record that does not have them.
+    pub changes: Option<Vec<ViewChange>>,
 }
 
 /// Where a run keeps a version of a workspace file.

@@ -242,6 +242,8 @@ pub enum Event {
     CopyLanded {
         landed: bool,
         refused: Option<String>,
+        /// What a copy that did not land had changed since it was opened, in path order.
+        changes: Option<Vec<ViewChange>>,
     },
     BranchOpened {
         branch: String,
@@ -276,6 +278,8 @@ pub enum Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunStart {
     pub runtime: String,
+    /// The edition of the rules that its workflow was read under. Without one it is the first.
+    pub edition: Option<u32>,
     pub run: String,
     /// Its name in the home, or else its folder's name.
     pub assembly: String,
@@ -331,6 +335,8 @@ pub struct StageStart {
     /// Counts the starts and ends of stages through a run, its children and the runs that it resumes.
     pub order: u64,
     pub received: Vec<Received>,
+    /// For a flow's agent or ask: the SHA-256 of each value that it was shown, by its address.
+    pub values: Option<BTreeMap<String, String>>,
     pub options: Vec<OptionValue>,
     /// Each slot's guest path, by its name in lower case.
     pub slots: serde_json::Map<String, Value>,

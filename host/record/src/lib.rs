@@ -17,15 +17,15 @@ mod write;
 
 pub use access::*;
 pub use cause::{Cause, Ending};
-pub use change::{Version, ViewChange, content_path};
+pub use change::{UnlandedCopy, Version, ViewChange, content_path};
 pub use child::*;
 pub use event::*;
 pub use host::HostPaths;
 pub use measure::{Usage, VisitSummary, Visits};
 pub use prune::{Pruner, Spared};
 pub use read::{
-    FindError, Run, RunState, find_run, live_runs, open_content, open_in, open_kept, run_ids,
-    time_of_id,
+    FindError, Run, RunState, find_run, live_runs, open_checked, open_content, open_in, open_kept,
+    run_ids, time_of_id,
 };
 pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
@@ -43,6 +43,8 @@ pub const CARRIED_FILE: &str = "carried.jsonl";
 pub const SESSION_FILE: &str = "session.jsonl";
 /// Where guests' files are while the run goes.
 pub const SCRATCH_FOLDER: &str = "scratch";
+/// The changes to the view so far, one on each line, for a run that is killed before it records them.
+pub const CHECKPOINT_FILE: &str = "scratch/changes.jsonl";
 
 /// What is said of `--unsafe-exec`, wherever it is named.
 pub const UNSAFE_EXEC_WARNING: &str = "It runs code that the agent wrote, with your own authority. The sandbox's promises do not cover it.";

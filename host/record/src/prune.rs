@@ -10,7 +10,9 @@ use serde::Serialize;
 
 use crate::lock::Lock;
 use crate::seal::sha256_of;
-use crate::{Event, HostPaths, RECORD_FILE, Run, RunState, Version, ViewChange, time_of_id};
+use crate::{
+    CHECKPOINT_FILE, Event, HostPaths, RECORD_FILE, Run, RunState, Version, ViewChange, time_of_id,
+};
 
 /// A run is renamed to this and its id before it is emptied.
 const LEAVING: &str = ".pruned-";
@@ -43,6 +45,8 @@ fn may_hold_changes(run: &Run) -> bool {
         Ok(None) | Err(_) => None,
     };
     match run.state {
+        _ if !run.summary.unlanded.is_empty() => true,
+        RunState::Crashed if run.folder.join(CHECKPOINT_FILE).exists() => true,
         RunState::Ended => {
             let open = |path| Dir::open_ambient_dir(path, cap_std::ambient_authority()).ok();
             let workspace = workspace.and_then(open);

@@ -179,7 +179,8 @@ pub fn open_content(run: &Path, sha256: &str) -> anyhow::Result<fs::File> {
     open_checked(run, &content_path(sha256), sha256)
 }
 
-fn open_checked(run: &Path, path: &str, sha256: &str) -> anyhow::Result<fs::File> {
+/// Opens the file at `path` under `run`, once its bytes are seen to have this hash.
+pub fn open_checked(run: &Path, path: &str, sha256: &str) -> anyhow::Result<fs::File> {
     let missing = || format!("{path} cannot be read");
     let mut file = open_in(run, path).with_context(missing)?;
     let is_same = sha256_of(&mut file).with_context(missing)? == sha256;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::{
-    Attempt, Denial, Ending, Entry, Event, Kept, RunStart, StageOutput, SubflowCall, Time, Usage,
-    ViewChange, Visits,
+    Attempt, Denial, Ending, Entry, Event, Kept, RunStart, StageOutput, SubflowCall, Time,
+    UnlandedCopy, Usage, ViewChange, Visits,
 };
 
 #[derive(Default)]
@@ -25,6 +25,8 @@ pub struct Summary {
     pub stages: Vec<StageSummary>,
     /// What it left in its view of the workspace.
     pub changes: Vec<ViewChange>,
+    /// The copies that did not land and had changed something, in the order they ended.
+    pub unlanded: Vec<UnlandedCopy>,
     pub denials: BTreeSet<Denial>,
     /// Each subflow call, with the attempt that made it.
     pub calls: Vec<(Attempt, SubflowCall)>,
@@ -94,6 +96,15 @@ impl Summary {
                 self.output = output.clone();
             }
             Event::Changes { changes } => self.changes = changes.clone(),
+            Event::CopyLanded { landed: false, refused, changes }
+                if changes.as_ref().is_none_or(|changes| !changes.is_empty()) =>
+            {
+                self.unlanded.extend(entry.at.as_ref().map(|at| UnlandedCopy {
+                    path: at.stage.clone(),
+                    refused: refused.clone(),
+                    changes: changes.clone(),
+                }));
+            }
             Event::SubflowCall(call) => {
                 self.calls.extend(entry.at.clone().map(|at| (at, call.clone())))
             }

@@ -159,6 +159,13 @@ impl RunWriter {
         self.write_whole(path, content).inspect(|_| self.sync_later(path))
     }
 
+    /// Keeps a file that was written at `from`, in the same run.
+    pub fn keep_moved(&self, from: &str, path: &str) -> io::Result<()> {
+        let to = self.folder.join(path);
+        fs::create_dir_all(to.parent().unwrap_or(&self.folder))?;
+        fs::rename(self.folder.join(from), to).inspect(|()| self.sync_later(path))
+    }
+
     fn write_whole(&self, path: &str, mut content: impl Read) -> io::Result<Kept> {
         let file = self.open(path, File::options().write(true).create(true).truncate(true))?;
         let mut sink = Hashing { file, hasher: Sha256::new() };

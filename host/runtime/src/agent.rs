@@ -25,6 +25,8 @@ use crate::session;
 const MAX_CUT_OFFS_IN_A_ROW: u32 = 5;
 /// About eight million tokens, which no model takes.
 const MAX_CONVERSATION_BYTES: usize = 32 << 20;
+/// No model takes fewer tokens, so a lower count is a wrong count and not a shortened prompt.
+const SMALLEST_WINDOW: u64 = 1000;
 const MAX_TRIES: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(120);
@@ -68,6 +70,7 @@ pub(crate) enum Source {
 #[derive(Clone, Default)]
 pub(crate) struct History {
     messages: Vec<Message>,
+    tools: Vec<ToolSpec>,
     bytes: usize,
     reasoning_bytes: usize,
 }
@@ -113,12 +116,18 @@ impl Agent {
     /// Goes on from an earlier conversation.
     pub fn remember(&mut self, history: History) {
         self.model.request.messages = history.messages;
+        self.model.request.tools = history.tools;
         (self.conversation_bytes, self.reasoning_bytes) = (history.bytes, history.reasoning_bytes);
     }
 
     pub fn into_history(self) -> History {
         let Self { model, conversation_bytes: bytes, reasoning_bytes, .. } = self;
-        History { messages: model.request.messages, bytes, reasoning_bytes }
+        History {
+            messages: model.request.messages,
+            tools: model.request.tools,
+            bytes,
+            reasoning_bytes,
+        }
     }
 
     /// The text of the reply that it stopped on.
@@ -141,8 +150,11 @@ impl Agent {
     ) -> Outcome<Stopped> {
         session::user(log, prompt)?;
         self.count_bytes(prompt.len())?;
+        // Some models refuse a conversation whose tools change, and every prompt cache would be lost.
+        if self.model.request.messages.is_empty() {
+            self.model.request.tools = tools.specs();
+        }
         self.model.request.messages.push(Message::User(prompt.into()));
-        self.model.request.tools = tools.specs();
         loop {
             let Reply { mut parts, finish, .. } = self.next_reply(log).await?;
             self.count_cut_offs(finish)?;
@@ -270,16 +282,23 @@ impl Agent {
         let usage = reply.usage.map(models::counts);
         let stop = if reply.finish == Finish::CutOff { "length" } else { stop }.into();
         let (provider, model) = (self.model.provider.clone(), self.model.request.model.clone());
-        session::assistant(log, &reply)?;
-        log.record(Event::Turn(Turn { provider, model, usage, stop }))?;
         let counted = usage.map(|usage| usage.total - usage.output.min(usage.total));
-        if let Some(counted_tokens) =
-            counted.filter(|&tokens| seems_shortened(countable_bytes, tokens))
-        {
+        let counted = counted.filter(|&tokens| seems_shortened(countable_bytes, tokens));
+        let window = counted.filter(|&tokens| tokens >= SMALLEST_WINDOW);
+        // A reply to part of the conversation is paid for, but never acted on.
+        if window.is_none() {
+            session::assistant(log, &reply)?;
+        }
+        log.record(Event::Turn(Turn { provider, model, usage, stop }))?;
+        if let Some(counted_tokens) = counted {
             log.record(Event::PromptShortened { sent_bytes, counted_tokens })?;
         }
         log.run.within_budget(log.run.budget.tokens.spend(usage.map_or(0, |usage| usage.total)))?;
-        Ok(reply)
+        let Some(tokens) = window else { return Ok(reply) };
+        Err(self.fault(plugin::Failure::ContextOverflow(format!(
+            "it counted {tokens} tokens in {sent_bytes} bytes, so it has dropped part of the \
+             conversation. Raise its context size."
+        ))))
     }
 
     fn count_bytes(&mut self, bytes: usize) -> Outcome<()> {

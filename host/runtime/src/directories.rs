@@ -1,13 +1,15 @@
 //! The user's directories that a run is given, and what of them it must not see.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::ensure;
 use lockgate_assembly::{Code, Fault, Job, Slot};
-use lockgate_sandbox::fs::{Base, File, FsError, Ignored, Revealed, Space, Tree};
+use lockgate_sandbox::fs::{
+    Base, File, FsError, ProviderKeys, Revealed, Secret, Sharing, Space, Tree,
+};
 
-use crate::changes::is_in_git_data;
+use crate::git::{Ignores, LetterCase, is_in_git_data};
 use crate::home::Home;
 use crate::plugins::PLUGINS_FOLDER;
 use crate::settings::SETTINGS_FILE;
@@ -47,7 +49,12 @@ impl Places {
         Self { workspace, slots, assembly: Some(job.root.clone()), hidden: Vec::new() }
     }
 
-    pub fn open(&self, home: &Home, revealed: &Revealed) -> Result<Directories, Fault> {
+    pub fn open(
+        &self,
+        home: &Home,
+        revealed: &Revealed,
+        keys: &ProviderKeys,
+    ) -> Result<Directories, Fault> {
         // The directory may be the assembly or the home itself, but nothing inside these.
         let of_assembly = self.assembly.iter().flat_map(|root| {
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| root.join(name))
@@ -59,24 +66,33 @@ impl Places {
         let whole =
             self.assembly.iter().chain(&self.hidden).chain([&home.root]).map(|path| real(path));
         let absent: Vec<PathBuf> = closed.iter().cloned().chain(whole).collect();
-        let folder = |path: &Path, ignored| match closed
-            .iter()
-            .any(|closed| real(path).starts_with(closed))
-        {
-            true => Err(io::Error::other("it is part of the assembly, the home or the cache")),
-            false if is_in_git_data(&real(path)) => Err(io::Error::other("it is git's own data")),
-            false => Base::open(path, &absent, revealed, ignored),
+        let folder = |path: &Path, is_workspace: bool| {
+            let root = path.canonicalize()?;
+            let is_ours = closed.iter().any(|closed| root.starts_with(closed));
+            ensure!(!is_ours, "it is part of the assembly, the home or the cache");
+            ensure!(!is_in_git_data(&root), "it is git's own data");
+            let sharing = match is_workspace {
+                true => Sharing::Workspace(Box::new(Ignores::new(&root, LetterCase::Any)?)),
+                false => Sharing::ReadOnly,
+            };
+            Ok(Base::open(&root, &absent, revealed, keys, sharing)?)
+        };
+        let single_file = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let file = File::from_host(path)?;
+            let secret = keys.scan(&name, file.reader(), |_| ())?;
+            ensure!(secret != Some(Secret::ProviderKey), Secret::ProviderKey.reason());
+            Ok(Supplied::File { name, file })
         };
 
         let workspace = self
             .workspace
             .as_deref()
-            .map(|path| folder(path, Ignored::Hidden).map_err(|error| unusable("in", path, error)));
+            .map(|path| folder(path, true).map_err(|error| unusable("in", path, error)));
         let slots = self.slots.iter().map(|(slot, path)| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let supplied = match path.is_dir() {
-                true => folder(path, Ignored::Shown).map(Supplied::Folder),
-                false => File::from_host(path).map(|file| Supplied::File { name, file }),
+                true => folder(path, false).map(Supplied::Folder),
+                false => single_file(path),
             };
             Ok((slot.clone(), supplied.map_err(|error| unusable(&slot.name, path, error))?))
         });
@@ -119,10 +135,10 @@ pub(crate) fn real(path: &Path) -> PathBuf {
     resolved.unwrap_or(path).components().collect()
 }
 
-fn unusable(flag: &str, path: &Path, error: io::Error) -> Fault {
+fn unusable(flag: &str, path: &Path, error: anyhow::Error) -> Fault {
     Fault::new(
         Code::PathMissing,
         path.to_string_lossy(),
-        format!("It cannot be shared: {error}. Give --{flag} another path."),
+        format!("It cannot be shared: {error:#}. Give --{flag} another path."),
     )
 }

@@ -34,6 +34,11 @@ pub struct Grants {
     #[arg(long)]
     #[serde(skip)]
     pub allow_commit: bool,
+    /// Whether a `commit` may take changes to files that other programs act on. Its flag belongs to
+    /// the commands that can commit.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub force: bool,
     /// Its flag belongs to the job.
     #[arg(skip)]
     pub(crate) only_intelligence: Option<String>,
@@ -45,6 +50,7 @@ pub(crate) struct Granted {
     pub env: Vec<(String, String)>,
     pub hosts: Arc<[AllowedHost]>,
     pub native: Native,
+    pub force: bool,
     /// Those of the command line, as the record keeps them.
     pub flags: Vec<Grant>,
     reveal: Vec<String>,
@@ -135,11 +141,13 @@ impl Granted {
             ("--allow-net", flags.allow_net),
             ("--unsafe-exec", native.lines()),
             ("--allow-commit", Vec::from_iter(flags.allow_commit.then(String::new))),
+            ("--force", Vec::from_iter(flags.force.then(String::new))),
         ];
+        let force = flags.force;
         let flags = given.into_iter().flat_map(|(flag, values)| {
             values.into_iter().map(move |value| Grant { flag: flag.into(), value })
         });
-        Ok(Self { revealed, env, hosts, native, flags: flags.collect(), reveal })
+        Ok(Self { revealed, env, hosts, native, force, flags: flags.collect(), reveal })
     }
 
     /// Whether this run has what an earlier one had.
@@ -184,6 +192,6 @@ fn variable(
 fn key_in<'a>(name: &str, value: &str, keys: &'a [String]) -> Option<&'a String> {
     keys.iter().find(|key| {
         let secret = std::env::var(key).unwrap_or_default();
-        *key == name || secret.trim().len() >= Key::SHORTEST_REAL && value.contains(secret.trim())
+        *key == name || !Key::is_placeholder_value(secret.trim()) && value.contains(secret.trim())
     })
 }

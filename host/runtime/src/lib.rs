@@ -43,7 +43,7 @@ pub use again::{Difference, Replay, Replayed, Resume};
 pub use audit::{Audit, IntelligenceNeed, ProgramNeeds};
 pub use budget::{Budget, Limits, Meter, Size, Time};
 pub use card::{Card, CardAnswer, CardForm};
-pub use changes::{ApplyError, Changes};
+pub use changes::{ApplyError, Changes, Unlanded};
 pub use flows::{DryRun, FlowLaunch, dry_run};
 pub use gate_trial::{GateTrial, Judged};
 pub use grants::Grants;

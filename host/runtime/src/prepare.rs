@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use lockgate_assembly::{
-    Code, Fault, Intelligence, Invocation, Job, Program, Purpose, Request, Rung,
+    Code, Edition, Fault, Intelligence, Invocation, Job, Program, Purpose, Request, Rung,
 };
+use lockgate_sandbox::fs::ProviderKeys;
 use lockgate_sandbox::plugin::{self, Failure};
 use lockgate_sandbox::{Builtin, Call, Entropy};
 
@@ -121,9 +122,11 @@ impl Start {
         &self,
         invocation: Invocation,
         replier: Replier,
+        edition: Edition,
     ) -> Result<(Job, Request), StartError> {
         let purpose = if self.needs_models(replier) { Purpose::Run } else { Purpose::ScriptedRun };
-        let mut job = check(invocation, &self.home, purpose).map_err(StartError::Refused)?;
+        let mut job =
+            check_under(edition, invocation, &self.home, purpose).map_err(StartError::Refused)?;
         let request = job.request.take().ok_or_else(|| {
             let sentence = "There is no request. Give one as an argument, as @FILE, or on stdin.";
             StartError::Refused(vec![Fault::new(Code::RequestInvalid, "request", sentence)])
@@ -139,7 +142,7 @@ impl Prepared {
         start: Start,
         observer: Arc<dyn Observer>,
     ) -> Result<Self, StartError> {
-        let (job, request) = start.job(invocation, Replier::Model)?;
+        let (job, request) = start.job(invocation, Replier::Model, Edition::CURRENT)?;
         let needs = Needs::of(&job);
         Self::fit(Workflow::Assembly(job.into()), request, needs, start, Replier::Model, observer)
             .await
@@ -164,8 +167,13 @@ impl Prepared {
         let plugins = Plugins::of(&home)?;
         let mut faults: Vec<Fault> =
             needs.programs.iter().filter_map(|program| unrunnable(program, &plugins)).collect();
+        let keys = settings.keys();
+        // A replay sends nothing and keeps nothing.
+        if replier == Replier::Model {
+            faults.extend(leaks(&workflow, &request, &keys));
+        }
         let directories =
-            needs.places.open(&home, &granted.revealed).map_err(|fault| faults.push(fault));
+            needs.places.open(&home, &granted.revealed, &keys).map_err(|fault| faults.push(fault));
         if let Some(path) = id_file.as_ref().filter(|path| !path.with_file_name(".").is_dir()) {
             let sentence = "Its folder does not exist. Make it, or give --id-file another path.";
             faults.push(Fault::new(Code::PathMissing, path.to_string_lossy(), sentence));
@@ -217,11 +225,28 @@ impl Prepared {
 }
 
 /// [`Job::check`], with what the home's `lockgate.yaml` says of the job.
-pub fn check(mut invocation: Invocation, home: &Home, purpose: Purpose) -> Result<Job, Vec<Fault>> {
+pub fn check(invocation: Invocation, home: &Home, purpose: Purpose) -> Result<Job, Vec<Fault>> {
+    check_under(Edition::CURRENT, invocation, home, purpose)
+}
+
+fn check_under(
+    edition: Edition,
+    mut invocation: Invocation,
+    home: &Home,
+    purpose: Purpose,
+) -> Result<Job, Vec<Fault>> {
     let settings = Settings::read(home).map_err(|fault| vec![fault])?;
     let only = &mut invocation.only_intelligence;
     *only = only.take().or(settings.grants.only_intelligence.clone());
-    Job::check(invocation, &home.root, purpose, &schema_vetter())
+    Job::check_under(edition, invocation, &home.root, purpose, &schema_vetter())
+}
+
+/// The files that would take a provider's key to a model and into the run's directory.
+fn leaks(workflow: &Workflow, request: &Request, keys: &ProviderKeys) -> Vec<Fault> {
+    let files = workflow.files().into_iter().chain([("request".into(), request.bytes.as_slice())]);
+    let sentence = "It holds a provider's key, which no guest can be given. Take the key out.";
+    let leaking = files.filter(|(_, bytes)| keys.are_in(bytes));
+    leaking.map(|(path, _)| Fault::new(Code::RequestInvalid, path, sentence)).collect()
 }
 
 /// Has the scripted provider read each reply, so that a bad one is found before the run.

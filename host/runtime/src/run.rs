@@ -14,6 +14,7 @@ use lockgate_sandbox::fs::{Space, Tree};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::again::{Donor, Earlier};
+use crate::changes::Checkpoint;
 use crate::directories::Declared;
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::grants::Granted;
@@ -34,6 +35,7 @@ pub(crate) struct Shared {
     pub models: Models,
     /// The copy-on-write view that `$PWD` is in.
     pub view: Arc<Tree>,
+    pub checkpoint: Checkpoint,
     pub declared: Arc<[Declared]>,
     pub granted: Granted,
     pub run_id: String,
@@ -105,6 +107,7 @@ impl Prepared {
                 guests: self.guests,
                 models,
                 view,
+                checkpoint: Checkpoint::new(log.writer.folder()),
                 declared,
                 granted,
                 run_id: log.writer.id(),
@@ -161,6 +164,7 @@ impl Shared {
     pub fn start_event(&self, flow: Option<String>, request: RequestFile) -> RunStart {
         RunStart {
             runtime: env!("CARGO_PKG_VERSION").into(),
+            edition: Some(self.workflow.edition().0),
             run: self.run_id.clone(),
             assembly: self.workflow.names().0,
             assembly_hash: self.hash.clone(),

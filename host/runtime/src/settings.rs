@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::num::NonZeroU32;
 
 use lockgate_assembly::{Code, Config, Fault, Intelligence, parse_yaml};
+use lockgate_sandbox::fs::ProviderKeys;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -28,7 +29,7 @@ const PRESETS: [(&str, &str, &str, Option<&str>); 10] = [
     ("llama.cpp", "openai", "http://127.0.0.1:8080/v1", None),
     ("mistral", "openai", "https://api.mistral.ai/v1", Some("MISTRAL_API_KEY")),
     ("ollama", "openai", "http://127.0.0.1:11434/v1", None),
-    ("openai", "openai", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
+    ("openai", "openai-responses", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
     ("openai-responses", "openai-responses", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
     ("openrouter", "openai", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY")),
 ];
@@ -56,6 +57,12 @@ pub(crate) struct Provider {
 }
 
 impl Provider {
+    pub fn preset(name: &str) -> Option<Self> {
+        let &(_, plugin, base_url, key) = PRESETS.iter().find(|preset| preset.0 == name)?;
+        let (plugin, base_url, key_env) = (plugin.into(), base_url.into(), key.map(Into::into));
+        Some(Self { plugin, base_url, key_env, ..Self::default() })
+    }
+
     pub fn key_header(&self) -> &str {
         self.key_header.as_deref().unwrap_or(match self.plugin.as_str() {
             "anthropic" => "x-api-key",
@@ -88,13 +95,14 @@ impl Settings {
         own.chain(PRESETS.iter().filter_map(|preset| preset.3.map(Into::into))).collect()
     }
 
+    /// The values of those variables.
+    pub fn keys(&self) -> ProviderKeys {
+        ProviderKeys::new(self.key_variables().iter().filter_map(|name| std::env::var(name).ok()))
+    }
+
     /// An entry replaces the preset of its name whole, so a preset's key never goes to another URL.
     pub fn provider(&self, name: &str) -> Option<Provider> {
-        self.providers.get(name).cloned().or_else(|| {
-            let &(_, plugin, base_url, key) = PRESETS.iter().find(|preset| preset.0 == name)?;
-            let (plugin, base_url, key_env) = (plugin.into(), base_url.into(), key.map(Into::into));
-            Some(Provider { plugin, base_url, key_env, ..Provider::default() })
-        })
+        self.providers.get(name).cloned().or_else(|| Provider::preset(name))
     }
 
     /// An intelligence need not name its provider if the home has just one.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use lockgate_assembly::Job;
+use lockgate_assembly::{Edition, Job};
 use lockgate_record::{Given, HostPaths, RunWriter, sha256_of};
 
 use crate::directories::real;
@@ -44,6 +44,24 @@ impl Workflow {
                 });
                 sha256_of(lines.collect::<String>().as_bytes()).unwrap_or_default()
             }
+        }
+    }
+
+    pub fn edition(&self) -> Edition {
+        match self {
+            Self::Assembly(job) => job.edition,
+            Self::Flow(job) => job.edition,
+        }
+    }
+
+    /// Each of its files, by the path that its author knows.
+    pub fn files(&self) -> Vec<(String, &[u8])> {
+        match self {
+            Self::Assembly(job) => {
+                let files = job.assembly.snapshot.files();
+                files.map(|(path, file)| (path.into(), &*file.bytes)).collect()
+            }
+            Self::Flow(job) => job.sources().collect(),
         }
     }
 

@@ -72,7 +72,7 @@ impl Endpoint {
 
     /// Takes the key out of `text` that was put together from many pieces of a response.
     pub fn redact(&self, text: &mut String) {
-        if let Some(key) = self.key.as_ref().filter(|key| !key.is_placeholder()) {
+        if let Some(key) = self.key.as_ref().filter(|key| !key.is_placeholder) {
             *text = String::from_utf8_lossy(&key.redact(text.as_bytes())).into_owned();
         }
     }
@@ -122,9 +122,9 @@ pub(crate) async fn send(
     let response = request.body(body.to_bytes()).send().await.map_err(in_words)?;
 
     let mut answer = http::Response::builder().status(response.status());
-    let key = key.filter(|key| !key.is_placeholder() || !response.status().is_success());
+    let key = key.filter(|key| !key.is_placeholder || !response.status().is_success());
     for (name, value) in response.headers().iter().filter(|(name, _)| *name != "content-length") {
-        let value = match key.as_ref().filter(|key| !key.is_placeholder()) {
+        let value = match key.as_ref().filter(|key| !key.is_placeholder) {
             Some(key) => {
                 HeaderValue::from_bytes(&key.redact(value.as_bytes())).map_err(in_words)?
             }

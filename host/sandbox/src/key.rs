@@ -10,7 +10,16 @@ pub struct Key {
     /// For each character of the key: itself, and how it may be escaped in a JSON string or a URL.
     spellings: Vec<Vec<String>>,
     marker: String,
+    /// Whether replacing it everywhere would garble a model's reply.
+    pub(crate) is_placeholder: bool,
 }
+
+/// A shorter value, such as `none`, is a placeholder.
+const SHORTEST_REAL: usize = 8;
+/// So is a value that has only these words, such as `sk-no-key-required`.
+const PLACEHOLDER_WORDS: &str = "any anything api apikey change changeme dummy empty fake here \
+    ignored key llama lm lmstudio local me needed no nokey none not notneeded ollama openai \
+    placeholder required sk studio token unused used value your 123 1234 abc123 12345678";
 
 /// How the start of some bytes compares with the key.
 enum Start {
@@ -22,8 +31,16 @@ enum Start {
 }
 
 impl Key {
-    /// Keys shorter than this are placeholders such as `none`, and are also ordinary words.
-    pub const SHORTEST_REAL: usize = 8;
+    /// Whether `value` only fills the place of a key, for a server that needs none.
+    pub fn is_placeholder_value(value: &str) -> bool {
+        let is_filler = |word: &str| {
+            word.chars().all(|c| c.eq_ignore_ascii_case(&'x'))
+                || PLACEHOLDER_WORDS
+                    .split_whitespace()
+                    .any(|known| known.eq_ignore_ascii_case(word))
+        };
+        value.len() < SHORTEST_REAL || value.split(['-', '_', ' ']).all(is_filler)
+    }
 
     /// A key sent in `header`, as a bearer token if that is `Authorization`. `name` stands in for it
     /// in responses.
@@ -48,12 +65,8 @@ impl Key {
         };
         let spellings = secret.chars().map(spell).collect();
         let marker = format!("[${name}]");
-        (!secret.is_empty()).then_some(Self { header, value, spellings, marker })
-    }
-
-    /// Whether replacing it everywhere would garble a model's reply.
-    pub(crate) fn is_placeholder(&self) -> bool {
-        self.spellings.len() < Self::SHORTEST_REAL
+        let is_placeholder = Self::is_placeholder_value(secret);
+        (!secret.is_empty()).then_some(Self { header, value, spellings, marker, is_placeholder })
     }
 
     pub(crate) fn redact(&self, bytes: &[u8]) -> Vec<u8> {

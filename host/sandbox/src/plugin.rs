@@ -88,7 +88,8 @@ pub type Offer = Vec<(&'static str, Option<String>)>;
 
 /// Checks and carries out a control guest's decisions.
 pub trait Decider: Send {
-    /// The names of the decisions that are on offer now.
+    /// The names of the decisions that are on offer. They are the same for a whole conversation, as
+    /// models require, so [`Self::decide`] refuses one that is not open yet or any more.
     fn granted(&self) -> Vec<&'static str>;
 
     /// The JSON Schema of a decision's arguments, where the workflow shapes them.

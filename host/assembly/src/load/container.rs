@@ -149,7 +149,7 @@ impl Loader<'_> {
     }
 
     fn check_no_checklist(&mut self, parts: &Parts, body: Option<&str>) {
-        if body.is_some_and(|body| !markdown::checklist(body).is_empty()) {
+        if body.is_some_and(|body| !markdown::checklist(body, self.edition).items.is_empty()) {
             let sentence = "A container has no checklist. Move it into a stage.";
             self.refuse(Code::ContainerCheck, &parts.sentinel.path, sentence);
         }

@@ -14,10 +14,13 @@ mod skills;
 mod stage;
 mod wiring;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::document::Document;
+use crate::edition::Edition;
+use crate::encoding::{NOT_UTF8_SENTENCE, first_line_not_utf8};
 use crate::fault::{Code, Fault, did_you_mean, noted};
 use crate::graph::{Assembly, Flow, Node, NodeId, Skills};
 use crate::keys::Keys;
@@ -26,16 +29,41 @@ use crate::schema::Vet;
 use crate::snapshot::{Entry, Snapshot};
 
 /// Reads the assembly at `root`. It is sound only if `faults` did not grow.
-pub(crate) fn assembly(root: &Path, vet: Vet, faults: &mut Vec<Fault>) -> Option<Assembly> {
+pub(crate) fn assembly(
+    root: &Path,
+    edition: Edition,
+    vet: Vet,
+    faults: &mut Vec<Fault>,
+) -> Option<Assembly> {
     let earlier = faults.len();
-    let assembly = root::read(root, vet, faults)?;
+    let assembly = root::read(root, edition, vet, faults)?;
     faults.extend(wiring::check(&assembly, &faults[earlier..]));
+    if edition >= Edition::SECOND {
+        faults.extend(garbled_files(&assembly.snapshot, &faults[earlier..]));
+    }
     Some(assembly)
+}
+
+/// The Markdown files that an agent would be given with letters lost, less those already `refused`.
+fn garbled_files(snapshot: &Snapshot, refused: &[Fault]) -> Vec<Fault> {
+    let refused: HashSet<&str> = refused.iter().map(|fault| fault.path.as_str()).collect();
+    let is_read = |path: &str| {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        name.ends_with(".md") && name != "README.md" && !refused.contains(path)
+    };
+    let faults = snapshot.files().filter(|(path, _)| is_read(path)).filter_map(|(path, file)| {
+        let line = first_line_not_utf8(&file.bytes)?;
+        let is_schema = path.ends_with("/schema.md");
+        let code = if is_schema { Code::SchemaInvalid } else { Code::FrontmatterInvalid };
+        Some(Fault::new(code, path, NOT_UTF8_SENTENCE).at_line(Some(line)))
+    });
+    faults.collect()
 }
 
 struct Loader<'a> {
     snapshot: &'a Snapshot,
     faults: &'a mut Vec<Fault>,
+    edition: Edition,
     vet: Vet<'a>,
     /// What every flow starts from, wherever it is placed.
     root: Scope,

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Loader, Scope, Sentinel};
+use crate::edition::Edition;
 use crate::fault::{Code, Fault, did_you_mean};
 use crate::graph::{Assembly, Flow, FlowId, Kind, Node, Stage};
 use crate::keys::Keys;
@@ -25,11 +26,16 @@ struct Manifest {
     folders: Vec<String>,
 }
 
-pub(super) fn read(root: &Path, vet: Vet, faults: &mut Vec<Fault>) -> Option<Assembly> {
+pub(super) fn read(
+    root: &Path,
+    edition: Edition,
+    vet: Vet,
+    faults: &mut Vec<Fault>,
+) -> Option<Assembly> {
     let snapshot = Snapshot::of_assembly(root, faults)?;
     let (flows, nodes) = Default::default();
     let mut loader =
-        Loader { snapshot: &snapshot, faults, vet, root: Scope::default(), flows, nodes };
+        Loader { snapshot: &snapshot, faults, edition, vet, root: Scope::default(), flows, nodes };
     let entries = snapshot.entries("");
     let entry = |name: &str| entries.iter().copied().find(|entry| entry.name == name);
 
@@ -39,8 +45,9 @@ pub(super) fn read(root: &Path, vet: Vet, faults: &mut Vec<Fault>) -> Option<Ass
             loader.refuse(Code::AssemblyIncomplete, name, sentence);
         }
     }
-    let read_manifest =
-        |entry| loader.sentinel(entry, Rung::Assembly, &Authored::default(), manifest);
+    let read_manifest = |entry| {
+        loader.sentinel(entry, Rung::Assembly, &Authored::default(), |keys| manifest(keys, edition))
+    };
     let Sentinel { options, body, own_keys: manifest } = entry(MANIFEST).map(read_manifest)?;
     if body.is_some() {
         loader.check_other_entries(root, &manifest);
@@ -67,14 +74,14 @@ pub(super) fn read(root: &Path, vet: Vet, faults: &mut Vec<Fault>) -> Option<Ass
     })
 }
 
-fn manifest(keys: &mut Keys) -> Manifest {
+fn manifest(keys: &mut Keys, edition: Edition) -> Manifest {
     let expected = "a list of top-level folder names, none of them the format's own or `gate`";
     let folders = keys.take("folders", expected, |names| {
         let name = |name: &Value| name.as_str().filter(|name| can_be_opaque(name)).map(Into::into);
         names.as_array()?.iter().map(name).collect()
     });
     Manifest {
-        slots: slots::declared(keys),
+        slots: slots::declared(keys, edition),
         tmp_max_bytes: keys.integer("tmp-max-bytes", 1..=MAX_SAFE_INTEGER),
         strict: keys.take("strict", "true or false", Value::as_bool),
         folders: folders.unwrap_or_default(),

@@ -4,6 +4,7 @@ use std::path::{Component, Path};
 
 use super::node::Parts;
 use super::{Loader, Sentinel};
+use crate::edition::Edition;
 use crate::fault::{Code, noted};
 use crate::graph::{Kind, Node, Stage};
 use crate::markdown;
@@ -44,6 +45,12 @@ impl Loader<'_> {
         }
 
         let instruction = body.clone().unwrap_or_default();
+        let checklist = markdown::checklist(&instruction, self.edition);
+        if checklist.items.is_empty() && checklist.has_grouped_items && self.is_strict() {
+            let sentence = "Its checklist has no item, since a checklist ends at the next heading. \
+                            Put the items right under the `Checklist` heading.";
+            self.refuse(Code::ValueInvalid, &sentinel.path, sentence);
+        }
         let mut only = |stem| self.only_program(folder, others, stem);
         let mut stage = Stage {
             before: only("before"),
@@ -52,7 +59,7 @@ impl Loader<'_> {
             program: only("stage"),
             gates: self.gates(folder, others),
             schema: self.schema(folder, others),
-            checklist: markdown::checklist(&instruction),
+            checklist: checklist.items,
             instruction,
             workdir,
             ..Stage::default()
@@ -122,14 +129,31 @@ impl Loader<'_> {
         let mut files = entries.iter().filter(|entry| entry.stem() == stem && !entry.is_folder());
         let first = files.next()?;
         for another in files {
-            let sentence = format!("{} is the stage's `{stem}` too. Keep one.", first.name);
-            self.refuse(Code::HookDuplicate, &another.path, sentence);
+            if stem == "gate" {
+                let sentence = format!(
+                    "It holds two gate files, {} and {}. Keep one, or move both into a gate/ folder.",
+                    first.name, another.name
+                );
+                self.refuse(Code::GateConflict, &folder.path, sentence);
+            } else {
+                let sentence = format!("{} is the stage's `{stem}` too. Keep one.", first.name);
+                self.refuse(Code::HookDuplicate, &another.path, sentence);
+            }
         }
         self.program(folder, first)
     }
 
     fn program(&mut self, folder: &Entry, entry: &Entry) -> Option<Program> {
+        if entry.is_backup() && self.is_strict() {
+            let sentence = "It is named like a backup, and would run. Remove it, or rename it";
+            self.refuse_entry(entry, sentence, &[]);
+            return None;
+        }
         noted(Program::read(entry, entry.file()?, &folder.path), self.faults)
+    }
+
+    fn is_strict(&self) -> bool {
+        self.edition >= Edition::SECOND
     }
 }
 

@@ -2,32 +2,40 @@
 
 use std::io::{self, BufWriter, Seek, Write};
 
-use lockgate_record::{Run, RunState, ViewChange};
-use lockgate_runtime::{ApplyError, Changes, Home};
+use lockgate_record::{Cause, Run, RunState, ViewChange};
+use lockgate_runtime::{ApplyError, Changes, Home, Unlanded};
 use serde_json::{Value, json};
 
 use super::{read, words};
 use crate::error::Error;
 use crate::out::{self, Out, one_line};
 
-pub fn diff(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
+/// Few enough to leave a run's result within its size.
+const MAX_UNLANDED_ROWS: usize = 50;
+
+pub fn diff(prefix: &str, copy: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
     let run = read::find(prefix, home)?;
     let changes = changes_of(&run)?;
-    let risky = changes.risky();
+    let shown = copy.map_or(Ok(&changes.all), |copy| changes_in_copy(&changes, copy))?;
+    let risky = changes.risky(shown);
     if out.json {
         let risky: Value =
             risky.iter().map(|(path, kind)| json!({ "path": path, "kind": kind })).collect();
-        let data = json!({ "run": run.id, "changes": changes.all, "needsForce": risky });
+        let mut data = json!({ "run": run.id, "changes": shown, "needsForce": risky });
+        add_unlanded(&mut data, &run, &changes.unlanded);
         return out::print_json(&out.document(data));
     }
-    if !changes.all.iter().any(ViewChange::is_of_file) {
+    if copy.is_none() {
+        words::unlanded(&run, &changes.unlanded).iter().for_each(|line| out::note(line));
+    }
+    if !shown.iter().any(ViewChange::is_of_file) {
         out::note("The run changed no file.");
         return Ok(());
     }
     let spool = || -> io::Result<_> {
         let mut file = tempfile::tempfile()?;
         let mut patch = BufWriter::new(&mut file);
-        let lacking = changes.write_patch(&mut patch)?;
+        let lacking = changes.write_patch(shown, &mut patch)?;
         patch.flush()?;
         drop(patch);
         file.rewind().map(|()| (file, lacking))
@@ -43,7 +51,7 @@ pub fn diff(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
     if lacking.is_empty() {
         return Ok(());
     }
-    let why = "it changed while the run was going, or the run's copy is damaged";
+    let why = "the run's copy of it is missing or damaged";
     let lacking: Vec<_> = lacking.into_iter().map(|path| (path, why)).collect();
     Err(Error::integrity(
         "content-missing",
@@ -51,18 +59,77 @@ pub fn diff(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
     ))
 }
 
+fn changes_in_copy<'a>(changes: &'a Changes, path: &str) -> Result<&'a Vec<ViewChange>, Error> {
+    let found = changes.unlanded.iter().find(|copy| copy.path == path);
+    found.map(|copy| &copy.changes).ok_or_else(|| {
+        let paths: Vec<_> = changes.unlanded.iter().map(|copy| one_line(&copy.path)).collect();
+        let message = match paths.as_slice() {
+            [] => "The run has no copy whose work did not land.".into(),
+            _ => format!("--copy takes one of those that did not land: {}.", paths.join(", ")),
+        };
+        Error::nothing_found("copy-missing", message)
+    })
+}
+
+/// Adds `notLanded` to a command's JSON, if there are such copies.
+pub(super) fn add_unlanded(data: &mut Value, run: &Run, copies: &[Unlanded]) {
+    let rows = copies.iter().take(MAX_UNLANDED_ROWS).map(|copy| {
+        let (reason, patch) = (copy.refused.as_deref().map(words::quote), words::copy_command(run, copy));
+        json!({ "branch": copy.path, "reason": reason, "changedPaths": copy.changes.len(), "patch": patch })
+    });
+    if !copies.is_empty() {
+        data["notLanded"] = rows.collect();
+        data["notLandedCount"] = copies.len().into();
+    }
+}
+
 pub fn apply(prefix: &str, force: bool, home: &Home, out: &Out) -> Result<(), Error> {
     let run = read::find(prefix, home)?;
-    let (paths, report) = apply_run(&run, force)?;
-    out.answer(json!({ "run": run.id, "applied": paths }), || report)
+    let changes = changes_of(&run)?;
+    let (paths, report) = apply_changes(&run, &changes, force, out)?;
+    let ending = words::cause_or_state(&run);
+    let mut data = json!({ "run": run.id, "applied": paths, "runEnding": ending });
+    add_unlanded(&mut data, &run, &changes.unlanded);
+    let mut lines = vec![report];
+    if run.summary.ending.as_ref().is_none_or(|ending| ending.cause != Cause::Success) {
+        lines.push(format!(
+            "The run failed ({ending}), so its work may be unfinished or unchecked."
+        ));
+    }
+    lines.extend(words::unlanded(&run, &changes.unlanded));
+    out.answer(data, || lines.join("\n"))
+}
+
+/// What `--apply` does for a run that succeeded. Returns the words for it.
+pub(super) fn apply_whole(run: &Run, force: bool, out: &Out) -> Result<String, Error> {
+    let changes = changes_of(run)?;
+    if changes.unlanded.is_empty() {
+        return Ok(apply_changes(run, &changes, force, out)?.1);
+    }
+    let message = format!(
+        "Nothing was applied, because the run's changes are not whole.\n{}\n\
+         To take those that did land: lockgate run apply {}",
+        words::unlanded(run, &changes.unlanded).join("\n"),
+        run.id
+    );
+    Err(Error::nothing_found("copy-not-landed", message))
 }
 
 /// Returns the paths that it changed, and the words for that.
-pub(super) fn apply_run(run: &Run, force: bool) -> Result<(Vec<String>, String), Error> {
-    let changes = changes_of(run)?;
-    let applied = changes.apply(force).map_err(|error| explain(error, &run.id))?;
+fn apply_changes(
+    run: &Run,
+    changes: &Changes,
+    force: bool,
+    out: &Out,
+) -> Result<(Vec<String>, String), Error> {
     let workspace = one_line(&changes.workspace.clone().unwrap_or_default().to_string_lossy());
-    let report = match (changes.all, applied.as_slice()) {
+    let on_wait = || {
+        if !out.json {
+            out::note(&format!("Waiting for another command that is using {workspace}."));
+        }
+    };
+    let applied = changes.apply(force, on_wait).map_err(|error| explain(error, &run.id))?;
+    let report = match (changes.all.as_slice(), applied.as_slice()) {
         ([], _) => "The run changed nothing.".into(),
         (_, []) => format!("{workspace} has the run's changes already."),
         _ => words::changed(&applied, &format!("in {workspace}")).join("\n"),
@@ -71,9 +138,9 @@ pub(super) fn apply_run(run: &Run, force: bool) -> Result<(Vec<String>, String),
 }
 
 fn changes_of(run: &Run) -> Result<Changes<'_>, Error> {
-    if run.state != RunState::Ended {
+    if !matches!(run.state, RunState::Ended | RunState::Crashed) {
         let message =
-            format!("A run's changes are gathered when it ends, and this one is {}.", run.state);
+            format!("A run's changes can be had once it is over, and this one is {}.", run.state);
         return Err(Error::nothing_found("run-not-ended", message));
     }
     let unusable = |error| format!("the run {} cannot be used: {error:#}", run.id);

@@ -53,6 +53,9 @@ pub enum RunCommand {
     Diff {
         #[arg(help = RUN_HELP)]
         run: String,
+        /// Print the work of this branch of a `copies` block, which did not land
+        #[arg(long, value_name = "BRANCH")]
+        copy: Option<String>,
     },
     /// Put a run's changes into the directory that it had a view of
     Apply {
@@ -75,7 +78,7 @@ pub fn dispatch(command: RunCommand, home: Home, out: &Out) -> Result<u8, Error>
         RunCommand::Verify { run } => sealed::verify(&run, &home, out),
         RunCommand::Export { run, folder } => sealed::export(&run, &folder, &home, out),
         RunCommand::View(command) => view::dispatch(command, &home, out),
-        RunCommand::Diff { run } => changes::diff(&run, &home, out),
+        RunCommand::Diff { run, copy } => changes::diff(&run, copy.as_deref(), &home, out),
         RunCommand::Apply { run, force } => changes::apply(&run, force, &home, out),
         RunCommand::Read(command) => read::dispatch(command, &home, out),
     }?;

@@ -4,11 +4,11 @@ use std::io::Read;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use lockgate_record::{Kept, Summary, open_kept};
-use lockgate_runtime::Finished;
+use lockgate_record::{Kept, Run, Summary, open_kept};
+use lockgate_runtime::{Changes, Finished};
 use serde_json::{Value, json};
 
-use super::words;
+use super::{changes, words};
 use crate::error::Error;
 use crate::out;
 
@@ -57,6 +57,12 @@ pub fn result(finished: &Finished) -> Result<Value, Error> {
         "correlation": start.and_then(|start| start.correlation.as_ref()),
     });
     data.as_object_mut().into_iter().for_each(|facts| facts.retain(|_, fact| !fact.is_null()));
+    if !summary.unlanded.is_empty() {
+        let run = Run::read_alone(&finished.folder);
+        let copies = Changes::of(&run).map(|changes| changes.unlanded);
+        let copies = copies.map_err(|error| Error::integrity("record-invalid", error))?;
+        changes::add_unlanded(&mut data, &run, &copies);
+    }
     let mut document = json!({ "schemaVersion": 1, "kind": "bot.run.result", "data": data });
     let Some(output) = summary.output.as_ref().filter(|_| ending.exit == 0) else {
         return Ok(document);

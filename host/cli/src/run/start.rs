@@ -43,6 +43,9 @@ pub struct Conduct {
     /// If the run succeeds, put its changes into the directory of --in
     #[arg(long, requires = "workspace")]
     apply: bool,
+    /// Let --apply and a flow's `commit` take changes to CI, editor, git-hook or agent configuration
+    #[arg(long)]
+    force: bool,
     /// Show nothing on stderr while it goes
     #[arg(long, short)]
     quiet: bool,
@@ -74,7 +77,8 @@ pub fn conduct(
     out: &Out,
     prepare: impl AsyncFnOnce(Start, Arc<dyn Observer>) -> Result<Prepared, StartError>,
 ) -> Result<u8, Error> {
-    let Conduct { script, id_file, correlation, apply, quiet, grants, limits } = conduct;
+    let Conduct { script, id_file, correlation, apply, force, quiet, mut grants, limits } = conduct;
+    grants.force = force;
     let start = Start { home: home.clone(), grants, limits, script, correlation, id_file };
     let finished = view::following(out, quiet, |observer| {
         block_on(async {
@@ -84,10 +88,10 @@ pub fn conduct(
         })
     })?;
     if out.json { out::print_json(&result(&finished)?) } else { report(&finished, &home) }?;
-    if !finished.summary.changes.is_empty() {
+    if !finished.summary.changes.is_empty() || !finished.summary.unlanded.is_empty() {
         let run = Run::read(&finished.folder);
         let report = match apply && finished.ending.exit == 0 {
-            true => changes::apply_run(&run, false)?.1,
+            true => changes::apply_whole(&run, force, out)?,
             false => words::left(&run).join("\n"),
         };
         if !out.json {

@@ -1,10 +1,10 @@
 //! How the parts of a run are put into words, the same way in every command.
 
 use lockgate_record::{
-    Denial, Ending, Run, RunStart, StageSummary, Summary, Time, Tokens, UNSAFE_EXEC_WARNING,
-    ViewChange, VisitEnd, VisitSummary,
+    Denial, Ending, Run, RunStart, RunState, StageSummary, Summary, Time, Tokens,
+    UNSAFE_EXEC_WARNING, ViewChange, VisitEnd, VisitSummary,
 };
-use lockgate_runtime::Changes;
+use lockgate_runtime::{Changes, Unlanded};
 
 use crate::out::{counted, indented, one_line};
 
@@ -130,16 +130,34 @@ pub fn changed(changes: &[&ViewChange], place: &str) -> Vec<String> {
     listed(format!("{count} changed {place}:"), lines)
 }
 
-/// What the run left in its view, and the commands for it, as lines.
+/// What the run left in its view and in its copies, and the commands for it, as lines.
 pub fn left(run: &Run) -> Vec<String> {
-    let mut lines = changed(&run.summary.changes.iter().collect::<Vec<_>>(), "in the run's view");
+    let is_over = matches!(run.state, RunState::Ended | RunState::Crashed);
+    let Some(changes) = is_over.then(|| Changes::of(run).ok()).flatten() else { return Vec::new() };
+    let mut lines = changed(&changes.all.iter().collect::<Vec<_>>(), "in the run's view");
     if !lines.is_empty() {
         lines.push(format!("To see the changes:  lockgate run diff {}", run.id));
-        if Changes::of(run).is_ok_and(|changes| changes.workspace.is_some()) {
+        if changes.workspace.is_some() {
             lines.push(format!("To take them:        lockgate run apply {}", run.id));
         }
     }
+    lines.extend(unlanded(run, &changes.unlanded));
     lines
+}
+
+/// Each copy whose work is not among the run's changes, with the command that prints it, as lines.
+pub fn unlanded(run: &Run, copies: &[Unlanded]) -> Vec<String> {
+    let heading = "The work of these branches did not land, and is not among the run's changes:";
+    let lines = copies.iter().flat_map(|copy| {
+        let why = copy.refused.as_deref().map_or("a branch before it did not land".into(), quote);
+        [format!("  {}: {why}", copy.path), format!("    To see it: {}", copy_command(run, copy))]
+    });
+    let lines = lines.map(|line| one_line(&line));
+    (!copies.is_empty()).then(|| heading.into()).into_iter().chain(lines).collect()
+}
+
+pub fn copy_command(run: &Run, copy: &Unlanded) -> String {
+    shlex::try_join(["lockgate", "run", "diff", &run.id, "--copy", &copy.path]).unwrap_or_default()
 }
 
 /// Those that a flag would allow come first.

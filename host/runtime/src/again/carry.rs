@@ -8,14 +8,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use lockgate_record::open_content;
-use lockgate_sandbox::fs::{Journal, Mounts, Tree};
+use lockgate_sandbox::fs::{Journal, Look, Mounts, Tree};
 use parking_lot::Mutex;
 
-use super::past::{EVIDENCE, Past, PastStage, key_of};
+use super::past::{Past, PastStage, key_of};
+use super::reuse::{changed_in_base, holds, invalidation};
 use crate::failure::{Failure, Outcome};
 use crate::log::{Child, RunLog};
 use crate::run::Shared;
-use crate::stage::{Artifact, lasting_mounts, spelt};
+use crate::stage::{Artifact, lasting_mounts, written};
 
 pub(crate) struct Donor {
     pub past: Past,
@@ -75,7 +76,7 @@ impl Donor {
                 })
             };
             let stands = self.objections[position].is_none()
-                && changed_look(stage, &untouched).is_none()
+                && changed_in_base(stage, &untouched).is_none()
                 && stage.premises().all(|(path, held)| {
                     is_from_the_run(path, held) || holds(&untouched, path, held)
                 });
@@ -85,7 +86,9 @@ impl Donor {
             log.check_not_stopped()?;
             let tmp =
                 ahead.tmps.entry(key_of(&stage.lineage)).or_insert_with(|| shared.new_tmp(log));
-            restore(stage, &lasting_mounts(&shared.view, &shared.declared, tmp, Arc::default()))?;
+            let mounts = lasting_mounts(&shared.view, &shared.declared, tmp, Arc::default());
+            restore(stage, &mounts)?;
+            shared.checkpoint.save(&shared.view, None, written(&mounts.journal))?;
             ahead.positions.insert(position);
         }
         Ok(())
@@ -112,67 +115,17 @@ impl Donor {
             return Ok(Err(None));
         }
         let quiet = Mounts { table: mounts.table.clone(), journal: Arc::default() };
-        let differs = |path: &str| format!("{path} is not as it was");
+        let inputs = inputs.iter().map(|input| (input.file_name(), input.kept.sha256.clone()));
         let objection = self.objections[position]
             .clone()
-            .or_else(|| changed_input(stage, inputs))
-            .or_else(|| {
-                let path = stage
-                    .premises()
-                    .find(|(path, held)| !holds(&quiet, path, *held))
-                    .map(|(path, _)| path);
-                let untouched = untouched(shared, log);
-                path.or_else(|| changed_look(stage, &untouched))
-                    .or_else(|| self.disturbed_look(stage, &quiet, &untouched))
-                    .map(differs)
-            });
+            .or_else(|| invalidation(stage, &inputs.collect(), &quiet));
         if objection.is_some() {
             return Ok(Err(objection));
         }
         tell(&mounts.journal, stage);
         restore(stage, mounts)?;
+        shared.checkpoint.save(&shared.view, None, written(&mounts.journal))?;
         Ok(Ok((stage, [log.writer.next_order(), log.writer.next_order()])))
-    }
-
-    /// A path that `stage` looked at, which this run's stages have left otherwise than the donor's had.
-    fn disturbed_look<'a>(
-        &self,
-        stage: &'a PastStage,
-        view: &Mounts,
-        untouched: &Mounts,
-    ) -> Option<&'a str> {
-        let mut looked = stage.files()?.looked.keys().peekable();
-        looked.peek()?;
-        let earlier = self.sealed().filter(|(_, other)| other.order[1] < stage.order[0]);
-        let left: HashMap<String, Option<&str>> = earlier
-            .flat_map(|(_, other)| {
-                other
-                    .changes()
-                    .map(|change| (other.place_of(&change.path), change.after.as_deref()))
-            })
-            .collect();
-        let is_disturbed =
-            |path: &&String| match (path.strip_suffix('/'), left.get(&stage.place_of(path))) {
-                (Some(folder), _) => {
-                    let (mut names, inside) = (untouched.names(folder), stage.place_of(path));
-                    for (place, held) in &left {
-                        let Some(name) =
-                            place.strip_prefix(&inside).filter(|name| !name.contains('/'))
-                        else {
-                            continue;
-                        };
-                        if held.is_some() {
-                            names.insert(name.into())
-                        } else {
-                            names.remove(name)
-                        };
-                    }
-                    names != view.names(folder)
-                }
-                (None, Some(held)) => !holds(view, path, *held),
-                (None, None) => view.outline(path) != untouched.outline(path),
-            };
-        looked.find(is_disturbed).map(String::as_str)
     }
 }
 
@@ -186,32 +139,15 @@ fn untouched(shared: &Shared, log: &RunLog) -> Mounts {
     )
 }
 
-pub(crate) fn holds(mounts: &Mounts, path: &str, held: Option<&str>) -> bool {
-    spelt(mounts.held(path)).as_deref() == held
-}
-
-/// A path that `stage` looked at, where the shared directory has something else now.
-pub(super) fn changed_look<'a>(stage: &'a PastStage, untouched: &Mounts) -> Option<&'a str> {
-    let mut looked = stage.files()?.looked.iter();
-    looked.find(|(path, found)| untouched.in_base(path) != **found).map(|(path, _)| path.as_str())
-}
-
-fn changed_input(stage: &PastStage, inputs: &[Artifact]) -> Option<String> {
-    let before = stage.received().iter().filter(|input| input.name != format!("{EVIDENCE}.json"));
-    let before: BTreeSet<_> =
-        before.map(|input| (input.name.clone(), &input.file.sha256)).collect();
-    let now: BTreeSet<_> =
-        inputs.iter().map(|input| (input.file_name(), &input.kept.sha256)).collect();
-    let (name, _) = before.symmetric_difference(&now).next()?;
-    Some(format!("its input {name} is not as it was"))
-}
-
 /// Notes what `stage` read, for the agent whose subflow it is in.
 fn tell(journal: &Journal, stage: &PastStage) {
     if let Some(files) = stage.files() {
         files.read.iter().for_each(|file| journal.note_hash(&file.path, &file.sha256));
         files.noticed.iter().for_each(|path| journal.note_noticed(path.clone()));
-        files.looked.iter().for_each(|(path, found)| journal.note_look(path, || found.clone()));
+        for (path, in_base) in &files.looked {
+            let in_view = files.found.get(path).cloned();
+            journal.add_look(path, Look { in_base: in_base.clone(), in_view });
+        }
     }
 }
 

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_assembly::{Code, Fault, Invocation};
+use lockgate_assembly::{Code, Edition, Fault, Invocation};
 use lockgate_flowfile::{Catalogue, Checked, parse_duration};
 use lockgate_record::{Run, RunState};
 
 use super::past::Past;
 use super::resume::{damage_in, damage_to};
-use super::{request_of, start_of};
+use super::{edition_of, request_of, start_of};
 use crate::flows::{FlowLaunch, PastVisits, SOURCES_FOLDER};
 use crate::log::Observer;
 use crate::prepare::{Prepared, Start, StartError};
@@ -65,8 +65,9 @@ pub(super) async fn resume(
             "{name}.md has changed since the run started. The run goes on with its own copy."
         ));
     }
-    let mut prepared =
-        launch.prepare_after(Some(visits), Some(&donor.folder), start, observer).await?;
+    let mut prepared = launch
+        .prepare_after(Some(visits), Some(&donor.folder), Edition::CURRENT, start, observer)
+        .await?;
     prepared.continued_from = Some(start_of(donor)?.0.run.clone());
     Ok(prepared)
 }
@@ -106,7 +107,10 @@ pub(super) async fn replay(
     };
     let (visits, kept) =
         (PastVisits::replaying(run, past.clone()), against.is_none().then_some(&*run.folder));
-    launch_of(run, checked, workspace)?.prepare_after(Some(visits), kept, start, observer).await
+    let edition = if against.is_some() { Edition::CURRENT } else { edition_of(start_of(run)?.0) };
+    launch_of(run, checked, workspace)?
+        .prepare_after(Some(visits), kept, edition, start, observer)
+        .await
 }
 
 fn own_copy(run: &Run) -> Result<Checked, StartError> {

@@ -6,19 +6,21 @@ mod flow;
 mod past;
 mod replay;
 mod resume;
+mod reuse;
 mod tape;
 
-pub(crate) use carry::{Donor, holds, restore};
+pub(crate) use carry::{Donor, restore};
 pub use compare::Difference;
 pub(crate) use past::{EVIDENCE, Past, PastStage};
 pub use replay::{Replay, Replayed};
 pub use resume::Resume;
+pub(crate) use reuse::{Inputs, invalidation};
 pub(crate) use tape::Tape;
 
 use std::io::Read;
 use std::path::Path;
 
-use lockgate_assembly::{Invocation, OPTION_NAMES, Request, RequestSource};
+use lockgate_assembly::{Edition, Invocation, OPTION_NAMES, Request, RequestSource};
 use lockgate_record::{Given, Run, RunStart, open_kept};
 
 use crate::prepare::StartError;
@@ -50,6 +52,11 @@ fn start_of(run: &Run) -> Result<(&RunStart, &Given), StartError> {
     }
     let is_child = || StartError::Unfit("That is a child run. Name the run that holds it.".into());
     Ok((start, start.given.as_ref().ok_or_else(is_child)?))
+}
+
+/// The rules that the run's own copy of its workflow is read under.
+fn edition_of(start: &RunStart) -> Edition {
+    start.edition.map_or(Edition::FIRST, Edition)
 }
 
 /// Fills in what `run` was asked to do, for the assembly at `root`. Flags that are there already win.

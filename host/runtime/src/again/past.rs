@@ -1,6 +1,6 @@
 //! A stored run's stages, its children's included, each with its events.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -164,6 +164,21 @@ impl PastStage {
             Some(Event::StageStart(start)) => &start.received,
             _ => &[],
         }
+    }
+
+    /// The hashes of a flow's values that it was shown, if the record has them.
+    pub fn values(&self) -> Option<&BTreeMap<String, String>> {
+        match self.events().next()? {
+            Event::StageStart(start) => start.values.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The hash of all that it was handed, less word of an earlier failure.
+    pub fn inputs(&self) -> BTreeMap<String, String> {
+        let files = self.received().iter().filter(|file| file.name != format!("{EVIDENCE}.json"));
+        let files = files.map(|input| (input.name.clone(), input.file.sha256.clone()));
+        files.chain(self.values().cloned().unwrap_or_default()).collect()
     }
 
     pub fn files(&self) -> Option<&Files> {

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use lockgate_assembly::{Code, Fault, Invocation};
+use lockgate_assembly::{Code, Edition, Fault, Invocation};
 use lockgate_record::{Event, Given, Grant, Run};
 use lockgate_sandbox::fs::{Space, Tree};
 use tempfile::TempDir;
 
-use super::carry::{changed_look, holds};
 use super::compare::{Difference, first_difference};
 use super::past::{Past, PastStage};
-use super::{Earlier, flow, repeat_invocation, start_of, verified};
+use super::reuse::{changed_in_base, holds};
+use super::{Earlier, edition_of, flow, repeat_invocation, start_of, verified};
 use crate::budget::Limits;
 use crate::grants::Grants;
 use crate::home::Home;
@@ -99,11 +99,12 @@ impl Replay {
             only_intelligence: None,
         };
         let mut invocation = repeat_invocation(run, &run.folder.join("assembly"), invocation)?;
+        let edition = if against.is_some() { Edition::CURRENT } else { edition_of(recorded) };
         if let Some(target) = against {
             invocation.target =
                 lockgate_assembly::with_flow(&target, recorded.flow.as_deref(), &start.home.root);
         }
-        let (mut job, request) = start.job(invocation, Replier::Record)?;
+        let (mut job, request) = start.job(invocation, Replier::Record, edition)?;
         job.config.defaults = lockgate_assembly::Authored::of_home(&given.home_options);
         // The view must lack what it lacked then, though the assembly is now read from elsewhere.
         let assembly = job
@@ -189,7 +190,7 @@ fn changed_file(
             .find(|(path, held)| !is_from_the_run(path) && !holds(&mounts, path, *held));
         // A name that a folder has gained need not matter. If it does, a verdict or an output will show it.
         path.map(|(path, _)| (stage, path))
-            .or_else(|| Some((stage, changed_look(stage, &mounts).filter(|_| has_no_view)?)))
+            .or_else(|| Some((stage, changed_in_base(stage, &mounts).filter(|_| has_no_view)?)))
     });
     Ok(differing.map(|(stage, path)| {
         let denial = mounts.journal.denials().0.into_iter().find(|denial| denial.target == path);

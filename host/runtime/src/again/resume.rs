@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lockgate_assembly::{Code, Fault, Invocation, Job, Snapshot};
+use lockgate_assembly::{Code, Edition, Fault, Invocation, Job, Snapshot};
 use lockgate_record::{Cause, RECORD_FILE, Run, RunState, SEAL_FILE};
 use serde_json::json;
 
 use super::past::{Past, PastStage};
-use super::{Donor, Earlier, flow, repeat_invocation, start_of, verified};
+use super::{Donor, Earlier, edition_of, flow, repeat_invocation, start_of, verified};
 use crate::excerpt::excerpt;
 use crate::home::Home;
 use crate::log::Observer;
@@ -59,12 +59,18 @@ impl Resume {
             let prepared = flow::resume(&donor, invocation, start, observer, &mut notes).await?;
             return Ok((prepared, notes));
         }
-        let root = assembly_of(&donor, &start.home, &mut notes);
+        let (root, edition) = match original_assembly(&donor, &start.home) {
+            Some(root) => (root, Edition::CURRENT),
+            None => {
+                notes.push("Its assembly is not at hand, so the run's own copy is used.".into());
+                (donor.folder.join("assembly"), edition_of(recorded))
+            }
+        };
         let invocation = repeat_invocation(&donor, &root, invocation)?;
         let problems = damage_in(&donor)?;
         let past = Past::of(&donor)?;
 
-        let (mut job, request) = start.job(invocation, Replier::Model)?;
+        let (mut job, request) = start.job(invocation, Replier::Model, edition)?;
         job.name = recorded.assembly.clone();
         let afresh = entries_from(&job, from.as_deref())?;
         if job.assembly.snapshot.hash() != recorded.assembly_hash {
@@ -120,14 +126,11 @@ fn objections(
     past.stages.iter().map(objection).collect()
 }
 
-/// The assembly where it was, so that an edit to it is never passed over. If it is gone, or the run is from
-/// elsewhere, the run's copy.
-fn assembly_of(donor: &Run, home: &Home, notes: &mut Vec<String>) -> PathBuf {
+/// The assembly where it was, so that an edit to it is never passed over. `None` if it is gone, or
+/// the run is from elsewhere.
+fn original_assembly(donor: &Run, home: &Home) -> Option<PathBuf> {
     let original = home.host_paths_of(donor).map(|paths| PathBuf::from(paths.assembly));
-    original.filter(|root| root.join("ASSEMBLY.md").is_file()).unwrap_or_else(|| {
-        notes.push("Its assembly is not at hand, so the run's own copy is used.".into());
-        donor.folder.join("assembly")
-    })
+    original.filter(|root| root.join("ASSEMBLY.md").is_file())
 }
 
 /// What is wrong with the donor's files. A record that cannot be trusted is an error.

@@ -8,11 +8,14 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Context;
 use cap_fs_ext::DirExt;
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 use lockgate_record::{Version, ViewChange, sha256_of};
 use rustix::fs::{Access, AtFlags, accessat};
 
-use super::{Changes, is_in_git_data};
+use super::Changes;
+use super::replace::{Replacement, can_keep_owner, give_to_folders_owner};
+use super::turn::Turn;
+use crate::git::is_in_git_data;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApplyError {
@@ -49,13 +52,19 @@ enum State {
 
 impl Changes<'_> {
     /// Returns the changes that were still to make. `force` lets [`Self::risky`] ones through.
-    pub fn apply(&self, force: bool) -> Result<Vec<&ViewChange>, ApplyError> {
+    /// Applies to one directory take turns, and `on_wait` is called if this one has to wait.
+    pub fn apply(
+        &self,
+        force: bool,
+        on_wait: impl FnOnce(),
+    ) -> Result<Vec<&ViewChange>, ApplyError> {
         if self.all.is_empty() {
             return Ok(Vec::new());
         }
+        let turn = Turn::take(self.workspace.as_ref().ok_or(ApplyError::NoWorkspace)?, on_wait);
         let root = self.open_workspace()?;
         let (mut to_do, mut conflicts) = (Vec::new(), Vec::new());
-        for change in self.all {
+        for change in &self.all {
             let state =
                 self.state(&root, change).context(format!("{} cannot be applied", change.path));
             match state.map_err(ApplyError::Unusable)? {
@@ -68,7 +77,7 @@ impl Changes<'_> {
             return Err(ApplyError::Conflicts(conflicts));
         }
         let is_to_do = |path: &str| to_do.binary_search_by_key(&path, |c| &c.path).is_ok();
-        let risky = if force { Vec::new() } else { self.risky() };
+        let risky = if force { Vec::new() } else { self.risky(&self.all) };
         let risky = risky.into_iter().filter(|(path, _)| is_to_do(path));
         let risky: Vec<_> = risky.map(|(path, kind)| (path.into(), kind)).collect();
         if !risky.is_empty() {
@@ -80,8 +89,12 @@ impl Changes<'_> {
         for change in to_do.iter().rev().filter(|change| starts_by_removing(change)) {
             remove(&root, change).map_err(|error| cut_short(change, error))?;
         }
+        // Two applies that cannot take turns must not write into one draft.
+        let own =
+            if turn.is_exclusive { String::new() } else { format!("-{}", uuid::Uuid::new_v4()) };
+        let draft = format!(".lockgate-{}{own}.tmp", self.run.id);
         for change in &to_do {
-            self.put(&root, change).map_err(|error| cut_short(change, error))?;
+            self.put(&root, change, &draft).map_err(|error| cut_short(change, error))?;
         }
         Ok(to_do)
     }
@@ -118,17 +131,35 @@ impl Changes<'_> {
                 _ => "it has changed since the run read it",
             }));
         }
-        if now == Held::Folder && after != Held::Nothing {
-            for entry in folder.read_dir(name)? {
-                let inside = format!("{}/{}", change.path, entry?.file_name().to_string_lossy());
-                if self.change_at(&inside).is_none() {
-                    return Ok(State::Conflict("it holds something that the run did not see"));
-                }
+        if now == Held::Folder {
+            let (holds_changes, holds_more) = self.contents(&folder, name, &change.path)?;
+            if holds_more && after != Held::Nothing {
+                return Ok(State::Conflict("it holds something that the run did not see"));
+            } else if holds_more && !holds_changes {
+                // A removed folder stays for what is left in it, such as files that git ignores.
+                return Ok(State::Done);
             }
+        } else if matches!((&now, &after), (Held::File(_), Held::File(_)))
+            && !can_keep_owner(&folder, name)?
+        {
+            return Ok(State::Conflict("it belongs to another user, and you cannot write to it"));
         }
         accessat(&folder, ".", Access::WRITE_OK, AtFlags::empty())
             .context("its folder cannot be written")?;
         self.check_content(change).map(|()| State::ToDo)
+    }
+
+    /// Whether the folder at `path` holds files that the run changed, and whether it holds any other entry.
+    fn contents(&self, holder: &Dir, name: &str, path: &str) -> io::Result<(bool, bool)> {
+        let (mut holds_changes, mut holds_more) = (false, false);
+        for entry in holder.read_dir(name)? {
+            let inside = format!("{path}/{}", entry?.file_name().to_string_lossy());
+            match self.change_at(&inside) {
+                Some(change) => holds_changes |= change.is_of_file(),
+                None => holds_more = true,
+            }
+        }
+        Ok((holds_changes, holds_more))
     }
 
     fn change_at(&self, path: &str) -> Option<&ViewChange> {
@@ -138,35 +169,21 @@ impl Changes<'_> {
     fn check_content(&self, change: &ViewChange) -> anyhow::Result<()> {
         match &change.after {
             Some(Version::Link { .. }) => anyhow::bail!("no run can make a link"),
-            Some(Version::File { sha256, .. }) => self.content(sha256).map(drop),
+            Some(Version::File { sha256, .. }) => self.content(&change.path, sha256).map(drop),
             Some(Version::Folder) | None => Ok(()),
         }
     }
 
-    /// A file is written beside its place and renamed, so it is never half there, and a hard link
-    /// to the old one keeps the old content.
-    fn put(&self, root: &Dir, change: &ViewChange) -> anyhow::Result<()> {
+    fn put(&self, root: &Dir, change: &ViewChange, draft: &str) -> anyhow::Result<()> {
         let Some(after) = &change.after else { return Ok(()) };
         let (folder, name) = place(root, &change.path)?.context("its folder has gone")?;
         let Version::File { sha256, mode } = after else {
-            return Ok(folder.create_dir(name)?);
+            folder.create_dir(name)?;
+            return Ok(give_to_folders_owner(folder.open(name)?, &folder)?);
         };
-        let draft = format!(".lockgate-{}.tmp", self.run.id);
-        // One is left only by an apply that was cut short.
-        let _ = folder.remove_file(&draft);
-        let mut options = OpenOptions::new();
-        options.write(true).create_new(true).mode(mode & 0o777);
-        let write = || {
-            let mut file = folder.open_with(&draft, &options)?;
-            if let Some(old) = folder.symlink_metadata(name).ok().filter(|old| old.is_file()) {
-                file.set_permissions(old.permissions())?;
-            }
-            io::copy(&mut self.content(sha256)?, &mut file)?;
-            file.sync_all()?;
-            ensure_unchanged(&folder, name, change)?;
-            Ok(folder.rename(&draft, &folder, name)?)
-        };
-        write().inspect_err(|_| _ = folder.remove_file(&draft))
+        let content = self.content(&change.path, sha256)?;
+        Replacement { folder: &folder, name, draft, mode: *mode, content }
+            .write(|| ensure_unchanged(&folder, name, change))
     }
 }
 

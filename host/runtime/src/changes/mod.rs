@@ -1,128 +1,153 @@
 //! What a run left in its view of the workspace: keeping it, showing it and applying it.
 
 mod apply;
-pub(crate) mod patch;
+mod checkpoint;
+mod keep;
+mod patch;
+mod recover;
+mod replace;
 mod risk;
+mod turn;
 
 pub use apply::ApplyError;
+pub(crate) use checkpoint::{Checkpoint, CopyOrigin};
+pub(crate) use keep::{Keeping, keep, keep_all};
+pub(crate) use risk::refuse_risky;
 
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use lockgate_record::{Event, HostPaths, Run, Version, ViewChange, content_path, open_content};
-use lockgate_sandbox::fs::{self, Difference, Hashed, Tree};
+use lockgate_record::{
+    Cause, HostPaths, Run, RunState, UnlandedCopy, Version, ViewChange, open_checked, open_content,
+};
 
-use crate::log::RunLog;
+use crate::git::{Checkout, is_git_name};
+use recover::Recovery;
 
-/// Records how `view` differs from the user's directory, with the content of both sides.
-/// No budget refuses this, so that a run that has spent one loses no work.
-pub(crate) fn keep(view: &Tree, log: &RunLog) -> io::Result<()> {
-    let keep_content = |Hashed { file, sha256 }: Hashed| -> io::Result<String> {
-        let path = content_path(&sha256);
-        // A file that the user has changed since the run read it is no longer to be had.
-        if !log.writer.has(&path) && file.sha256().is_ok_and(|now| now == sha256) {
-            log.writer.keep(&path, file.reader())?;
-        }
-        Ok(sha256)
-    };
-    let keep_version = |version| -> io::Result<Version> {
-        Ok(match version {
-            fs::Version::Folder => Version::Folder,
-            fs::Version::Link(target) => Version::Link { sha256: keep_content(target)? },
-            fs::Version::File { content, mode } => {
-                Version::File { sha256: keep_content(content)?, mode }
-            }
-        })
-    };
-    let mut changes = Vec::new();
-    for Difference { path, before, after } in view.differences()? {
-        let (before, after) = (before.map(keep_version), after.map(keep_version));
-        changes.push(ViewChange { path, before: before.transpose()?, after: after.transpose()? });
-    }
-    if changes.is_empty() { Ok(()) } else { log.record(None, Event::Changes { changes }) }
-}
+/// Why a copy that was still open did not land.
+pub(crate) const CUT_SHORT: &str = "the run ended before its block did";
 
-/// The changes of a run that has ended.
+/// The changes of a run that is over, whether it ended or crashed.
 pub struct Changes<'a> {
     /// In path order.
-    pub all: &'a [ViewChange],
+    pub all: Vec<ViewChange>,
+    /// The copies whose changes are not among those.
+    pub unlanded: Vec<Unlanded>,
     /// The directory that the run had a view of.
     pub workspace: Option<PathBuf>,
     run: &'a Run,
+    /// Further directories whose `files` may have a content.
+    child_runs: Vec<PathBuf>,
+}
+
+/// A branch of a flow's `copies` block whose work did not land.
+pub struct Unlanded {
+    /// The branch's or the item's path, such as `work[2]`.
+    pub path: String,
+    /// Only the first copy that cannot land has a reason. Those after it are not tried.
+    pub refused: Option<String>,
+    /// From the view as it was when the copy was made, in path order.
+    pub changes: Vec<ViewChange>,
 }
 
 impl<'a> Changes<'a> {
     /// A run can come from anywhere, so its paths are checked again.
     pub fn of(run: &'a Run) -> anyhow::Result<Self> {
-        let all = run.summary.changes.as_slice();
-        let is_name = |name: &str| !matches!(name, "" | "." | "..") && !is_git(name);
-        for ViewChange { path, .. } in all {
-            ensure!(
-                path.split('/').all(is_name),
-                "its record names {path}, which no run can change"
-            );
-        }
-        ensure!(all.is_sorted_by(|one, next| one.path < next.path), "its changes are out of order");
-        Ok(Self {
-            all,
-            workspace: HostPaths::of(&run.folder)?
-                .and_then(|paths| paths.workspace)
-                .map(Into::into),
+        let workspace = HostPaths::of(&run.folder)?.and_then(|paths| paths.workspace);
+        let mut changes = Self {
+            all: run.summary.changes.clone(),
+            unlanded: Vec::new(),
+            workspace: workspace.map(Into::into),
             run,
-        })
+            child_runs: Vec::new(),
+        };
+        changes.gather()?;
+        changes.unlanded.retain(|copy| !copy.changes.is_empty());
+        for list in changes.unlanded.iter().map(|copy| &copy.changes).chain([&changes.all]) {
+            check_paths(list)?;
+        }
+        Ok(changes)
     }
 
-    /// Each changed path that some other program would act on, and what kind of file it is.
-    pub fn risky(&self) -> Vec<(&'a str, &'static str)> {
-        let risks = risk::Risks::new(self.workspace.as_deref());
-        let files = self.all.iter().filter(|change| change.is_of_file());
-        let risk_of = |change: &ViewChange| {
-            risks.of(&change.path).or_else(|| self.may_unignore(change).then_some(risk::UNIGNORES))
+    /// Adds what the record's `changes` event does not give.
+    fn gather(&mut self) -> anyhow::Result<()> {
+        let (run, summary) = (self.run, &self.run.summary);
+        // A full disk is a fault, and can keep a run from recording its changes at its end.
+        let is_cut_short = self.all.is_empty()
+            && summary.ending.as_ref().is_none_or(|ending| ending.cause == Cause::Fault);
+        if !is_cut_short && summary.unlanded.iter().all(|copy| copy.changes.is_some()) {
+            let recorded =
+                summary.unlanded.iter().cloned().map(|UnlandedCopy { path, refused, changes }| {
+                    Unlanded { path, refused, changes: changes.unwrap_or_default() }
+                });
+            self.unlanded = recorded.collect();
+            return Ok(());
+        }
+        let recovery = Recovery::of(run)?;
+        self.child_runs = recovery.folders();
+        let has_crashed = run.state == RunState::Crashed;
+        let mut saved = if has_crashed { checkpoint::read(&run.folder)? } else { None };
+        let mut changes_of = |copy: Option<&str>| match &mut saved {
+            Some(views) => Ok(views.remove(&copy.map(Into::into)).unwrap_or_default()),
+            None => recovery.changes(copy),
         };
+        if is_cut_short {
+            self.all = changes_of(None)?;
+        }
+        for path in recovery.unlanded() {
+            let recorded = summary.unlanded.iter().find(|copy| copy.path == *path);
+            let refused = recorded.map_or(Some(CUT_SHORT.into()), |copy| copy.refused.clone());
+            let changes = recorded.and_then(|copy| copy.changes.clone());
+            let changes = changes.map_or_else(|| changes_of(Some(path)), Ok)?;
+            self.unlanded.push(Unlanded { path: path.clone(), refused, changes });
+        }
+        Ok(())
+    }
+
+    /// Each of `changes` that some other program would act on, and what kind of file it is.
+    pub fn risky<'b>(&self, changes: &'b [ViewChange]) -> Vec<(&'b str, &'static str)> {
+        let risks = risk::Risks::new(self.workspace.as_deref());
+        let risk_of = |ViewChange { path, before, after }: &ViewChange| {
+            let text = |version: &Option<Version>| match version {
+                Some(Version::File { sha256, .. }) => {
+                    io::read_to_string(self.content(path, sha256).ok()?).ok()
+                }
+                Some(Version::Link { .. }) => None,
+                Some(Version::Folder) | None => Some(String::new()),
+            };
+            risks.of_change(path, || text(before).zip(text(after)))
+        };
+        let files = changes.iter().filter(|change| change.is_of_file());
         files.filter_map(|change| Some((change.path.as_str(), risk_of(change)?))).collect()
     }
 
-    /// Whether it takes a rule out of a `.gitignore`, or puts in a negation.
-    fn may_unignore(&self, ViewChange { path, before, after }: &ViewChange) -> bool {
-        let name = path.rsplit('/').next().unwrap_or_default();
-        if !name.eq_ignore_ascii_case(".gitignore") {
-            return false;
-        }
-        let text = |version: &Option<Version>| match version {
-            Some(Version::File { sha256, .. }) => {
-                io::read_to_string(self.content(sha256).ok()?).ok()
-            }
-            Some(Version::Link { .. }) => None,
-            Some(Version::Folder) | None => Some(String::new()),
-        };
-        let (Some(old), Some(new)) = (text(before), text(after)) else { return true };
-        let mut old_rules =
-            old.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).peekable();
-        let mut added = new.lines().filter(|line| old_rules.next_if_eq(line).is_none());
-        added.any(|line| line.contains('!') && !line.starts_with('#')) || old_rules.next().is_some()
-    }
-
-    fn content(&self, sha256: &str) -> anyhow::Result<File> {
-        open_content(&self.run.folder, sha256)
+    /// The version of the file at `path` that has this hash.
+    fn content(&self, path: &str, sha256: &str) -> anyhow::Result<File> {
+        open_content(&self.run.folder, sha256).or_else(|missing| {
+            // A run that did not end has not gathered its files, nor copied all that it replaced.
+            let saved =
+                open_checked(&self.run.folder, &checkpoint::saved_path(sha256), sha256).ok();
+            let of_child = || self.child_runs.iter().find_map(|it| open_content(it, sha256).ok());
+            let workspace = self.workspace.as_ref().filter(|_| !self.child_runs.is_empty());
+            let of_user = || open_checked(workspace?, path, sha256).ok();
+            saved.or_else(of_child).or_else(of_user).ok_or(missing)
+        })
     }
 }
 
-/// HFS+ takes no notice of zero-width characters in a name.
-fn is_git(name: &str) -> bool {
-    let is_unseen = |c| matches!(c, '\u{200C}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{206A}'..='\u{206F}' | '\u{FEFF}');
-    name.replace(is_unseen, "").eq_ignore_ascii_case(".git")
+fn check_paths(changes: &[ViewChange]) -> anyhow::Result<()> {
+    let is_name = |name: &str| !matches!(name, "" | "." | "..") && !is_git_name(name);
+    for ViewChange { path, .. } in changes {
+        ensure!(path.split('/').all(is_name), "its record names {path}, which no run can change");
+    }
+    ensure!(changes.is_sorted_by(|one, next| one.path < next.path), "its changes are out of order");
+    Ok(())
 }
 
-pub(crate) fn is_in_git_data(path: &Path) -> bool {
-    path.iter().any(|name| is_git(&name.to_string_lossy()))
-}
-
-/// Empty if `folder` is the top of a repository, or in none.
+/// Empty if `folder` is the top of a repository, or in none that can be read.
 fn path_in_repository(folder: &Path) -> PathBuf {
-    fs::repository_of(folder)
-        .and_then(|top| folder.strip_prefix(top).ok())
-        .unwrap_or(Path::new(""))
-        .into()
+    let checkout = Checkout::around(folder).ok().flatten();
+    checkout.and_then(|it| Some(folder.strip_prefix(it.top).ok()?.into())).unwrap_or_default()
 }

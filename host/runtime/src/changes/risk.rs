@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
-use lockgate_sandbox::fs::{at_any_depth, git_path, repository_of};
+use lockgate_sandbox::fs::{Difference, Version, at_any_depth};
 use walkdir::{DirEntry, WalkDir};
 
 use super::path_in_repository;
 use crate::directories::real;
+use crate::git::Checkout;
 
-pub(super) const UNIGNORES: &str = "ignore rules, which also keep files from later runs";
+const UNKNOWN: &str = "git's data cannot be read, so this may be among its hooks";
+const UNIGNORES: &str = "ignore rules, which also keep files from later runs";
 const GIT: &str = "git or git-hook configuration";
 
 const KINDS: [(&str, &[&str]); 4] = [
@@ -74,9 +76,10 @@ impl Risks {
         let within = workspace.map(path_in_repository).unwrap_or_default();
         let mut risks = Self { within, by_name, by_place: Vec::new() };
         let Some(root) = workspace else { return risks };
-        let hooks = repository_of(root).map(|top| {
-            git_path(top, &["rev-parse", "--git-path", "hooks"]).unwrap_or(top.join(".git/hooks"))
-        });
+        let hooks = Checkout::around(root).and_then(|found| found.map(|it| it.hooks()).transpose());
+        let Ok(hooks) = hooks else {
+            return Self { by_place: vec![(UNKNOWN, "".into())], ..risks };
+        };
         let hooks = hooks.into_iter().flat_map(|hooks| links_under(&hooks).chain([hooks]));
         let links = links_under(root)
             .filter_map(|link| Some((risks.of(link.strip_prefix(root).ok()?.to_str()?)?, link)));
@@ -91,7 +94,21 @@ impl Risks {
         risks
     }
 
-    pub fn of(&self, path: &str) -> Option<&'static str> {
+    /// What kind of file a change to `path` is to. `texts` gives both sides, if they are text.
+    pub fn of_change(
+        &self,
+        path: &str,
+        texts: impl FnOnce() -> Option<(String, String)>,
+    ) -> Option<&'static str> {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        let may_unignore = || {
+            name.eq_ignore_ascii_case(".gitignore")
+                && texts().is_none_or(|(old, new)| loses_a_rule(&old, &new))
+        };
+        self.of(path).or_else(|| may_unignore().then_some(UNIGNORES))
+    }
+
+    fn of(&self, path: &str) -> Option<&'static str> {
         let lower = PathBuf::from(path.to_lowercase());
         let by_name = self.by_name.iter().find(|(_, names)| names.is_match(self.within.join(path)));
         let by_place = || self.by_place.iter().find(|(_, place)| lower.starts_with(place));
@@ -102,6 +119,34 @@ impl Risks {
             .or_else(|| by_place().map(|risk| risk.0))
             .or(is_head.then_some(GIT))
     }
+}
+
+/// Whether `new` lacks one of the ignore rules of `old`, or has a further negation.
+fn loses_a_rule(old: &str, new: &str) -> bool {
+    let mut old_rules =
+        old.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).peekable();
+    let mut added = new.lines().filter(|line| old_rules.next_if_eq(line).is_none());
+    added.any(|line| line.contains('!') && !line.starts_with('#')) || old_rules.next().is_some()
+}
+
+/// Fails, naming them, if some of the `changes` that a commit would take need `--force`.
+pub(crate) fn refuse_risky(workspace: Option<&Path>, changes: &[Difference]) -> anyhow::Result<()> {
+    let risks = Risks::new(workspace);
+    let text = |version: &Option<Version>| match version {
+        Some(Version::File { content, .. }) => std::io::read_to_string(content.file.reader()).ok(),
+        Some(Version::Link(_)) => None,
+        Some(Version::Folder) | None => Some(String::new()),
+    };
+    let lines = changes.iter().filter_map(|Difference { path, before, after }| {
+        Some(format!("\n{path}: {}", risks.of_change(path, || text(before).zip(text(after)))?))
+    });
+    let lines: String = lines.collect();
+    anyhow::ensure!(
+        lines.is_empty(),
+        "Nothing was committed, because other programs act on these. Read them with `run diff`, \
+         and then resume with --force:{lines}"
+    );
+    Ok(())
 }
 
 /// A package manager's links lead to ordinary source, so its folders are left out.

@@ -1,16 +1,15 @@
 //! `parallel` and `map`: branches that run together, and the landing of their copies.
 
-use std::sync::Arc;
-
 use futures::stream::{FuturesUnordered, StreamExt};
 use lockgate_flowfile::{Branch, ErrorKind, Items, Map, Node, Together};
 use lockgate_record::Event;
-use lockgate_sandbox::fs::Tree;
 use serde_json::{Value, json};
 
 use super::Error;
+use super::copies::Landing;
 use super::site::{Scope, Site};
-use super::walk::{Failed, Visited, Walker};
+use super::walk::{Failed, Visited, Walked, Walker};
+use crate::changes::CopyOrigin;
 use crate::failure::{Outcome, decisive};
 
 /// Each branch's entry in its block's output, unless the block failed.
@@ -26,7 +25,10 @@ impl<'a> Walker<'a> {
     ) -> Visited {
         let block = site.below(&node.id, "");
         let all = branches.iter().map(|branch| {
-            (block.below(&branch.name, "").within(&node.id, Scope::new(None)), &*branch.nodes)
+            (
+                block.below(&branch.name, "").within(&node.id, Scope::new(&branch.nodes, None)),
+                &*branch.nodes,
+            )
         });
         let joined = self.join(node, all.collect(), branches.len(), together, site).await?;
         let names = branches.iter().map(|branch| branch.name.clone());
@@ -53,7 +55,7 @@ impl<'a> Walker<'a> {
         self.world.record(&path, Event::MapItems { items: items.clone() })?;
         let all = (1..).zip(&items).map(|(number, item)| {
             let inside = site.below(&node.id, &format!("[{number}]"));
-            let scope = Scope::new(map.has_ledger.then_some(inside.own_path()));
+            let scope = Scope::new(&map.nodes, map.has_ledger.then_some(inside.own_path()));
             (inside.within(&node.id, scope).with("item", item.clone()), &*map.nodes)
         });
         let joined =
@@ -64,7 +66,7 @@ impl<'a> Walker<'a> {
         }))
     }
 
-    /// Runs the branches in order, `width` at once, and waits for them all.
+    /// Runs the branches, lands their copies, and gives the block's ending.
     async fn join(
         &self,
         node: &Node,
@@ -73,60 +75,25 @@ impl<'a> Walker<'a> {
         together: Together,
         site: &Site<'a>,
     ) -> Joined {
-        let cut = site.cut.child_token();
-        let start = site.view.as_ref().filter(|_| together.copies).map(|view| view.fork());
-        let (mut waiting, mut running, mut ended) =
-            (branches.into_iter().enumerate(), FuturesUnordered::new(), Vec::new());
-        loop {
-            while running.len() < width.max(1)
-                && let Some((position, (mut inside, nodes))) = waiting.next()
-            {
-                inside.cut = cut.clone();
-                inside.view = start.as_ref().map(|start| start.fork()).or(inside.view);
-                running.push(async move {
-                    let opened = together
-                        .copies
-                        .then(|| self.world.record(inside.own_path(), Event::CopyOpened));
-                    let walked = match opened {
-                        Some(Err(failure)) => Err(failure),
-                        _ => self.sequence(nodes, &mut inside).await,
-                    };
-                    (position, inside, walked)
-                });
-            }
-            let Some(branch) = running.next().await else { break };
-            if !matches!((&branch.2, together.fail_fast), (Ok(Ok(_)), _) | (Ok(Err(_)), false)) {
-                cut.cancel();
-            }
-            ended.push(branch);
-        }
-        ended.sort_by_key(|(position, ..)| *position);
-        if let Some((_, failure)) = decisive(ended.iter().map(|(.., walked)| walked)) {
+        let ended = self.run_branches(branches, width, together, site).await;
+        let mut landing = Landing::onto(site, self);
+        if let Some((_, failure)) = decisive(ended.iter().map(|(_, walked)| walked)) {
+            // The failure that ends the run says more than one to keep a copy.
+            let mut copies = ended.iter().filter(|_| together.copies);
+            let _ = copies.try_for_each(|(inside, _)| landing.abandon(inside));
             return Err(failure.clone());
         }
 
-        let (mut entries, mut failures, mut is_landing) = (Vec::new(), Vec::new(), true);
-        for (_, inside, walked) in ended {
+        let (mut entries, mut failures) = (Vec::new(), Vec::new());
+        for (inside, walked) in ended {
             let mut entry = match walked? {
                 Ok(ended) => ended.into_values().next_back().unwrap_or(json!({ "ok": true })),
                 Err(failed) => failures.push_mut(failed).value(),
             };
             if together.copies {
-                let trees = site
-                    .view
-                    .clone()
-                    .zip(start.clone())
-                    .zip(inside.view.clone())
-                    .filter(|_| is_landing);
-                let refused = match trees {
-                    Some(((view, start), copy)) => land(view, start, copy).await?,
-                    None => None,
-                };
-                is_landing &= refused.is_none();
-                entry["landed"] = is_landing.into();
+                let refused = landing.land(&inside).await?;
+                entry["landed"] = json!(!landing.is_blocked);
                 refused.iter().for_each(|why| entry["refused"] = json!(why));
-                self.world
-                    .record(inside.own_path(), Event::CopyLanded { landed: is_landing, refused })?;
             }
             entries.push(entry);
         }
@@ -136,9 +103,56 @@ impl<'a> Walker<'a> {
             _ => Ok(entries),
         })
     }
-}
 
-/// Returns the conflict, if there is one.
-async fn land(view: Arc<Tree>, start: Arc<Tree>, copy: Arc<Tree>) -> Outcome<Option<String>> {
-    Ok(tokio::task::spawn_blocking(move || crate::git::land(&view, &start, &copy)).await??.err())
+    /// Runs the branches in order, `width` at once, and returns how each went, in that order.
+    async fn run_branches(
+        &self,
+        branches: Vec<(Site<'a>, &'a [Node])>,
+        width: usize,
+        together: Together,
+        site: &Site<'a>,
+    ) -> Vec<(Site<'a>, Walked)> {
+        let cut = site.cut.child_token();
+        let start = site.view.as_ref().filter(|_| together.copies).map(|view| view.fork());
+        // A branch that an earlier run cut stays cut only if the failure that cut it stands, so it waits.
+        let earlier = self.world.earlier().filter(|it| site.is_settled && !it.is_replayed);
+        let (were_cut, others): (Vec<_>, Vec<_>) = (branches.into_iter().enumerate())
+            .partition(|(_, (inside, _))| earlier.is_some_and(|it| it.was_cut_under(&inside.path)));
+        let mut ended = Vec::new();
+        for (round, were_cut) in [(others, false), (were_cut, true)] {
+            let (mut waiting, mut running) = (round.into_iter(), FuturesUnordered::new());
+            let is_settled = site.is_settled && (!were_cut || cut.is_cancelled());
+            loop {
+                while running.len() < width.max(1)
+                    && let Some((position, (mut inside, nodes))) = waiting.next()
+                {
+                    (inside.cut, inside.is_settled) = (cut.clone(), is_settled);
+                    if let Some(start) = &start {
+                        let path = inside.own_path().into();
+                        inside.copy = Some(CopyOrigin { path, start: start.clone() }.into());
+                        inside.view = Some(start.fork());
+                    }
+                    running.push(async move {
+                        let walked = self.branch(nodes, &mut inside, together).await;
+                        (position, inside, walked)
+                    });
+                }
+                let Some(branch) = running.next().await else { break };
+                if !matches!((&branch.2, together.fail_fast), (Ok(Ok(_)), _) | (Ok(Err(_)), false))
+                {
+                    cut.cancel();
+                }
+                ended.push(branch);
+            }
+        }
+        ended.sort_by_key(|(position, ..)| *position);
+        ended.into_iter().map(|(_, inside, walked)| (inside, walked)).collect()
+    }
+
+    async fn branch(&self, nodes: &'a [Node], inside: &mut Site<'a>, together: Together) -> Walked {
+        if together.copies {
+            self.world.record(inside.own_path(), Event::CopyOpened)?;
+        }
+        self.sequence(nodes, inside).await
+    }
 }

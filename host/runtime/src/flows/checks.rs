@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 
-use lockgate_assembly::{Program, ProgramKind, SourceFile};
+use lockgate_assembly::{Edition, Program, ProgramKind, SourceFile};
 use lockgate_flowfile::{Checked, Kind};
 use lockgate_record::{open_in, sha256_of};
 use lockgate_sandbox::fs::Tree;
@@ -33,9 +33,13 @@ pub(super) fn named_in(checked: &Checked) -> BTreeSet<String> {
 pub(super) fn read_all(
     scripts: BTreeSet<String>,
     source: Source,
+    edition: Edition,
 ) -> BTreeMap<String, Result<Program, String>> {
     let mut room = MAX_WASM_BYTES;
-    scripts.into_iter().map(|script| (script.clone(), read(&script, source, &mut room))).collect()
+    scripts
+        .into_iter()
+        .map(|script| (script.clone(), read(&script, source, edition, &mut room)))
+        .collect()
 }
 
 /// Where a run keeps a check. Its own path is likely to start with a dot, which copies of a run drop.
@@ -43,7 +47,12 @@ pub(super) fn kept_path(script: &str) -> String {
     format!("checks/{}", sha256_of(script.as_bytes()).unwrap_or_default())
 }
 
-fn read(script: &str, source: Source, room: &mut usize) -> Result<Program, String> {
+fn read(
+    script: &str,
+    source: Source,
+    edition: Edition,
+    room: &mut usize,
+) -> Result<Program, String> {
     let name =
         script.split('/').filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/");
     let mut bytes = Vec::new();
@@ -62,10 +71,11 @@ fn read(script: &str, source: Source, room: &mut usize) -> Result<Program, Strin
     if bytes.starts_with("\u{FEFF}".as_bytes()) {
         bytes.drain(..3);
     }
-    let kind = match bytes.starts_with(b"\0asm") {
-        true => ProgramKind::Wasm,
-        false => ProgramKind::Script { interpreter: "bash".into(), options: Vec::new() },
-    };
     let file = SourceFile { bytes: bytes.into(), executable: true };
+    let kind = match edition {
+        Edition::FIRST if file.bytes.starts_with(b"\0asm") => ProgramKind::Wasm,
+        Edition::FIRST => ProgramKind::bash(),
+        _ => ProgramKind::of_check(&name, &file.bytes)?,
+    };
     Ok(Program { path: script.into(), name, sha256: file.sha256(), file, kind })
 }

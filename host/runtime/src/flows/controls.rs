@@ -83,8 +83,8 @@ impl Decider for Controls<'_> {
     fn granted(&self) -> Vec<&'static str> {
         let is_shallow = (self.station.log.run.lineage.len() as u64) < MAX_SUBFLOW_CALLS;
         let offers = [
-            ("submit", matches!(self.wanted, Wanted::Typed(_))),
-            ("verdict", matches!(self.wanted, Wanted::Verdict(_))),
+            ("submit", self.speaker.answer_tools.submit.is_some()),
+            ("verdict", self.speaker.answer_tools.verdict),
             (
                 "subagent",
                 is_shallow && self.speaker.agent.tools.iter().any(|tool| tool == "subagent"),
@@ -96,11 +96,11 @@ impl Decider for Controls<'_> {
     fn parameters(&self, decision: &str) -> Option<String> {
         let object = |properties: Value, required: &[&str]| json!({ "type": "object", "properties": properties, "required": required });
         let agents = &self.live.job.checked.agents;
-        let parameters = match (decision, self.wanted) {
-            ("submit", Wanted::Typed(schema)) if is_wrapped(schema) => {
+        let parameters = match (decision, &self.speaker.answer_tools.submit) {
+            ("submit", Some(schema)) if is_wrapped(schema) => {
                 object(json!({ "value": schema.json_schema() }), &["value"])
             }
-            ("submit", Wanted::Typed(schema)) => schema.json_schema(),
+            ("submit", Some(schema)) => schema.json_schema(),
             ("subagent", _) => {
                 let each: Vec<String> = agents
                     .values()
@@ -141,7 +141,15 @@ impl Decider for Controls<'_> {
                 self.accept(tool, if approved { "approve" } else { "reject" }, call)
             }
             (Decision::Subagent { agent, task }, _) if is_open => self.delegate(&agent, task).await,
-            _ => Err(format!("`{tool}` is not available now.")),
+            (_, wanted) => {
+                let advice = match wanted {
+                    _ if !is_open => "",
+                    Wanted::Text => " This time, give your answer as the text of your reply.",
+                    Wanted::Typed(_) => " This time, answer with `submit`.",
+                    Wanted::Verdict(_) => " This time, answer with `verdict`.",
+                };
+                Err(format!("`{tool}` is not available now.{advice}"))
+            }
         }
     }
 }

@@ -5,20 +5,22 @@ use std::io::read_to_string;
 use std::ops::Range;
 use std::sync::Arc;
 
+use lockgate_assembly::{Program, ProgramKind};
 use lockgate_flowfile::ErrorKind;
-use lockgate_record::{Change, Event, Run, VisitEnd, open_kept};
-use lockgate_sandbox::fs::Tree;
+use lockgate_record::{Event, Run, VisitEnd, open_kept};
+use lockgate_sandbox::fs::{Mounts, Tree};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::job::FlowJob;
 use super::ledger::Precedent;
+use super::live::Live;
 use super::{Error, Visit, Work, Worked, attempt_at};
-use crate::again::{Past, PastStage, holds, restore};
+use crate::again::{Inputs, Past, PastStage, invalidation, restore};
 use crate::failure::{Failure, Outcome};
 use crate::git::Branch;
 use crate::log::StageLog;
-use crate::run::Shared;
-use crate::stage::{copy_files, lasting_mounts};
+use crate::stage::{copy_files, lasting_mounts, written};
 
 #[derive(Default)]
 pub(crate) struct PastVisits {
@@ -32,9 +34,11 @@ pub(crate) struct PastVisits {
     taken: HashMap<String, HashSet<String>>,
     /// The paths of those whose files cannot be trusted.
     damaged: HashSet<String>,
-    /// In the order of stages, from a visit's first end to the start of its doing over.
-    /// What started in between may rest on an output that is gone.
-    stale: Mutex<Vec<Range<u64>>>,
+    /// By path, the stretches in the order of stages from a visit's end to the start of its doing over.
+    /// What started in one may have been shown an answer that is gone.
+    redone: Mutex<HashMap<String, Vec<Range<u64>>>>,
+    /// The paths of the branches and blocks that hold a visit which `fail-fast` cut, each with its `/`.
+    cut_under: HashSet<String>,
     carried: Mutex<HashSet<String>>,
 }
 
@@ -56,7 +60,10 @@ impl PastVisits {
                 }
                 Event::VisitEnd(end) => {
                     let ids = raised.remove(path).unwrap_or_default();
-                    self.endings.entry(path.into()).or_insert((end.clone(), ids));
+                    if !self.endings.contains_key(path) {
+                        self.endings.insert(path.into(), (end.clone(), ids));
+                        self.note_cut(path);
+                    }
                 }
                 _ => {}
             }
@@ -65,11 +72,25 @@ impl PastVisits {
             let Some(new) = self.stage(&old.at.stage) else { continue };
             damaged.remove(&old.at.stage);
             if old.succeeded() && new.order != old.order {
-                self.stale.lock().push(old.order[1]..new.order[0]);
+                self.note_redone(&old.at.stage, old.order[1]..new.order[0]);
             }
         }
         self.damaged.extend(damaged);
         self.lives.push(past);
+    }
+
+    fn note_cut(&mut self, path: &str) {
+        if self.error(path).is_some_and(|error| error.kind == ErrorKind::Cancelled) {
+            self.cut_under.extend(path.match_indices('/').map(|(end, _)| path[..=end].into()));
+        }
+    }
+
+    pub(super) fn was_cut_under(&self, branch: &str) -> bool {
+        self.cut_under.contains(branch)
+    }
+
+    fn note_redone(&self, path: &str, stretch: Range<u64>) {
+        self.redone.lock().entry(path.into()).or_default().push(stretch);
     }
 
     fn stage(&self, path: &str) -> Option<&PastStage> {
@@ -80,7 +101,7 @@ impl PastVisits {
         self.endings.get(path).map(|(end, _)| end)
     }
 
-    fn error(&self, path: &str) -> Option<Error> {
+    pub(super) fn error(&self, path: &str) -> Option<Error> {
         let error = self.ending(path)?.error.as_ref()?;
         Some(Error::new(serde_json::from_value(json!(error.kind)).ok()?, &error.message))
     }
@@ -133,8 +154,9 @@ impl PastVisits {
     pub(super) fn carry(
         &self,
         visit: &Visit,
+        work: &Work,
         view: &Arc<Tree>,
-        shared: &Shared,
+        live: &Live,
         log: &StageLog,
     ) -> Outcome<Option<Result<Value, Error>>> {
         let Some(stage) = self.stage(visit.path) else { return Ok(None) };
@@ -153,26 +175,15 @@ impl PastVisits {
         if !stands {
             return Ok(None);
         }
+        let shared = &live.shared;
         let mounts = lasting_mounts(view, &[], &shared.new_tmp(&log.run), Arc::default());
-        let is_intact = |change: &&Change| {
-            [&change.before, &change.after]
-                .iter()
-                .any(|held| holds(&mounts, &change.path, held.as_deref()))
-        };
-        let objection = if self.damaged.contains(visit.path) {
-            Some("its files are missing or altered".into())
-        } else if self.stale.lock().iter().any(|span| span.contains(&stage.order[0])) {
-            Some("a visit before it was done again".into())
-        } else {
-            let changed = stage.changes().find(|change| !is_intact(change));
-            changed.map(|change| format!("{} is not as it was", change.path))
-        };
-        if let Some(reason) = objection {
-            self.stale.lock().push(stage.order[1]..u64::MAX);
+        if let Some(reason) = self.objection(stage, visit, work, &mounts, &live.job) {
+            self.note_redone(visit.path, stage.order[1]..u64::MAX);
             log.record(Event::NotCarried { reason })?;
             return Ok(None);
         }
         restore(stage, &mounts)?;
+        shared.checkpoint.save(view, visit.site.copy.as_deref(), written(&mounts.journal))?;
         copy_files(stage, log)?;
         log.record(Event::StageCarried {
             from: stage.origin.clone(),
@@ -186,6 +197,52 @@ impl PastVisits {
         }))
     }
 
+    /// Why a visit that ended must be made again.
+    fn objection(
+        &self,
+        stage: &PastStage,
+        visit: &Visit,
+        work: &Work,
+        view: &Mounts,
+        job: &FlowJob,
+    ) -> Option<String> {
+        if self.damaged.contains(visit.path) {
+            return Some("its files are missing or altered".into());
+        }
+        // A commit is in the user's repository, work that was cut gave no answer to rely on, and a
+        // replay has compared the directory already.
+        let was_cut = self.error(visit.path).is_some_and(|error| is_cut(&error));
+        if self.is_replayed
+            || matches!(work, Work::Commit { .. })
+            || was_cut && stage.changes().next().is_none()
+        {
+            return None;
+        }
+        let is_after = |stretches: &Vec<Range<u64>>| {
+            stretches.iter().any(|stretch| stretch.contains(&stage.order[0]))
+        };
+        let redone = self.redone.lock();
+        let mut seen = visit.shown.visits.iter();
+        if let Some(path) = seen.find(|path| redone.get(*path).is_some_and(is_after)) {
+            return Some(format!("it went on from {path}, which was done again"));
+        }
+        if stage.values().is_some() {
+            return invalidation(stage, &visit.shown.hashes(), view);
+        }
+        // A visit of the first edition does not say what it was shown.
+        let values = &visit.shown.values;
+        if values.iter().any(|(address, _)| address == "diff")
+            || !values.is_empty() && redone.values().any(is_after)
+        {
+            return Some("its record does not say what it was shown".into());
+        } else if let Work::Check { script, .. } = work
+            && job.checks.get(*script).is_some_and(|check| may_be_misjudged(stage, check))
+        {
+            return Some("a check now obeys its shebang, and must be able to run".into());
+        }
+        invalidation(stage, &Inputs::new(), view)
+    }
+
     /// In a replay, the ending of work that is not done again.
     pub(super) fn repeat(&self, visit: &Visit, work: &Work) -> Option<Worked> {
         if !self.is_replayed || matches!(work, Work::Agent(_) | Work::Check { .. }) {
@@ -197,6 +254,18 @@ impl PastVisits {
             (None, None) => Err(Failure::fault("The record has no such visit.")),
         })
     }
+}
+
+/// The first edition ran every check as plain bash, and took any exit code for a verdict.
+fn may_be_misjudged(stage: &PastStage, check: &Program) -> bool {
+    let could_not_run = |event: &Event| matches!(event, Event::Check { exit: Some(126 | 127), .. });
+    let is_plain = match &check.kind {
+        ProgramKind::Script { interpreter, options } => {
+            matches!(interpreter.as_str(), "sh" | "bash") && options.is_empty()
+        }
+        ProgramKind::Wasm | ProgramKind::Native => true,
+    };
+    !is_plain || stage.events().any(could_not_run)
 }
 
 fn is_cut(error: &Error) -> bool {

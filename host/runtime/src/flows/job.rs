@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use lockgate_assembly::{Code, Config, Fault, Intelligence, Program, Rung, Setting};
+use lockgate_assembly::{Code, Config, Edition, Fault, Intelligence, Program, Rung, Setting};
 use lockgate_flowfile::{Agent, Checked, Kind};
 use serde_json::Value;
 
@@ -20,6 +20,8 @@ const UNRESOLVED: &str = "It is neither an intelligence of the home's, nor PROVI
 
 pub(crate) struct FlowJob {
     pub checked: Checked,
+    /// The rules that its checks run under.
+    pub edition: Edition,
     pub input: Value,
     pub workspace: Option<PathBuf>,
     pub(super) repository: Option<Repository>,

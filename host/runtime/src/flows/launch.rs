@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_assembly::{Code, Fault, MAX_REQUEST_BYTES, Request};
+use lockgate_assembly::{Code, Edition, Fault, MAX_REQUEST_BYTES, Request};
 use lockgate_flowfile::{Checked, Launch};
 use lockgate_sandbox::fs::Space;
 use serde_json::Value;
@@ -38,7 +38,7 @@ impl FlowLaunch {
         start: Start,
         observer: Arc<dyn Observer>,
     ) -> Result<Prepared, StartError> {
-        self.prepare_after(None, None, start, observer).await
+        self.prepare_after(None, None, Edition::CURRENT, start, observer).await
     }
 
     /// `kept` is a run whose copies of the checks are to be used.
@@ -46,6 +46,7 @@ impl FlowLaunch {
         self,
         earlier: Option<PastVisits>,
         kept: Option<&Path>,
+        edition: Edition,
         start: Start,
         observer: Arc<dyn Observer>,
     ) -> Result<Prepared, StartError> {
@@ -59,24 +60,28 @@ impl FlowLaunch {
         let hidden = kept.filter(|_| is_replayed).map(Path::to_owned).into_iter().collect();
         let places = Places { workspace: workspace.clone(), hidden, ..Places::default() };
 
-        let repository = workspace.as_deref().and_then(Repository::open);
+        let open_directories = || {
+            let revealed = start.grants.revealed(&settings.grants).map_err(refused)?;
+            places.open(&start.home, &revealed, &settings.keys()).map_err(refused)
+        };
+        let repository = match workspace.as_deref().filter(|_| checked.uses_git()) {
+            Some(folder) => open_repository(folder, checked.commits() && !is_replayed)
+                .or_else(|fault| open_directories().and(Err(refused(fault))))?,
+            None => None,
+        };
         let branch = earlier.as_ref().filter(|_| !is_replayed).and_then(PastVisits::branch);
         if let Some((repository, branch)) = repository.as_ref().zip(branch) {
             repository.check_tip(&branch).map_err(|error| {
                 StartError::Unfit(format!("The run cannot go on with its branch: {error:#}"))
             })?;
         }
-        let open_directories = || {
-            let revealed = start.grants.revealed(&settings.grants);
-            revealed.and_then(|revealed| places.open(&start.home, &revealed)).map_err(refused)
-        };
         let scripts = checks::named_in(&checked);
         let checks = match kept {
             _ if scripts.is_empty() => BTreeMap::new(),
-            Some(run) => checks::read_all(scripts, Source::Run(run)),
+            Some(run) => checks::read_all(scripts, Source::Run(run), edition),
             None => {
                 let space = Space::new(&start.home.cache, u64::MAX, Arc::default());
-                checks::read_all(scripts, Source::View(&open_directories()?.view(&space)))
+                checks::read_all(scripts, Source::View(&open_directories()?.view(&space)), edition)
             }
         };
         let faults = checked.faults_at(&Launch {
@@ -97,8 +102,17 @@ impl FlowLaunch {
         }
         let checks =
             checks.into_iter().filter_map(|(script, read)| Some((script, read.ok()?))).collect();
-        let job =
-            FlowJob { checked, input, workspace, repository, model, timeout, checks, earlier };
+        let job = FlowJob {
+            checked,
+            edition,
+            input,
+            workspace,
+            repository,
+            model,
+            timeout,
+            checks,
+            earlier,
+        };
         let needs = Needs {
             places,
             programs: job.checks.values().cloned().collect(),
@@ -122,6 +136,21 @@ impl FlowLaunch {
             false => Err(StartError::Refused(unknown)),
         }
     }
+}
+
+/// The repository that `folder` is in. A failure is found here, before any agent is paid.
+fn open_repository(folder: &Path, commits: bool) -> Result<Option<Repository>, Fault> {
+    let unusable = |error: anyhow::Error| {
+        let sentence = format!("Its git repository cannot be used: {error:#}");
+        Fault::new(Code::PathMissing, folder.to_string_lossy(), sentence)
+    };
+    let repository = Repository::open(folder).map_err(unusable)?;
+    repository
+        .iter()
+        .filter(|_| commits)
+        .try_for_each(Repository::check_commit)
+        .map_err(unusable)?;
+    Ok(repository)
 }
 
 fn unknown_tools(checked: &Checked) -> Vec<Fault> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::site::Site;
 use super::walk::Walker;
-use super::{Asking, Error, Visit, Work, Worked, as_text, attempt_at};
+use super::{Asking, Error, Shown, Visit, Work, Worked, as_text, attempt_at};
 use crate::card::{Card, CardForm};
 use crate::failure::Failure;
 
@@ -30,14 +30,17 @@ impl<'a> Walker<'a> {
         [path, address]: [&str; 2],
         end: &mut VisitEnd,
     ) -> Worked {
+        let mut shown = Shown::default();
         let work = match &node.kind {
             Kind::Agent(turn) => {
-                let asking = or_fail!(self.asking(turn, site, address).await?);
+                let asking = or_fail!(self.asking(turn, site, [path, address], &mut shown).await?);
                 end.agent = Some(asking.agent.name.clone());
                 Work::Agent(asking)
             }
             Kind::Check { script, timeout } => Work::Check { script, timeout: *timeout },
-            Kind::Ask(ask) => Work::Ask { ask, card: or_fail!(self.card(ask, site, path).await?) },
+            Kind::Ask(ask) => {
+                Work::Ask { ask, card: or_fail!(self.card(ask, site, path, &mut shown).await?) }
+            }
             Kind::Commit { message } => {
                 match as_text(&or_fail!(self.value(message, site).await?)) {
                     text if text.trim().is_empty() => {
@@ -55,7 +58,7 @@ impl<'a> Walker<'a> {
                 ));
             }
         };
-        let visit = Visit { site, path, address, continues: node.continues };
+        let visit = Visit { site, path, address, continues: node.continues, shown };
         let value = match self.world.work(visit, work).await? {
             Err(error) if error.kind == ErrorKind::Stopped => {
                 // A declined card ends the run, whatever `on-fail` says.
@@ -70,15 +73,25 @@ impl<'a> Walker<'a> {
         };
         let precedent = self.world.earlier().map(|earlier| earlier.precedent(&ledger.path, path));
         let (output, events) = ledger.rule(address, &value, precedent.unwrap_or_default());
+        ledger.verdicts.lock().push(path.into());
         end.approved = output["approved"].as_bool();
         events.into_iter().try_for_each(|event| self.world.record(path, event))?;
         Ok(Ok(output))
     }
 
-    async fn asking(&self, turn: &'a Turn, site: &Site<'a>, address: &str) -> Worked<Asking<'a>> {
+    async fn asking(
+        &self,
+        turn: &'a Turn,
+        site: &Site<'a>,
+        [path, address]: [&str; 2],
+        shown: &mut Shown,
+    ) -> Worked<Asking<'a>> {
         let name = match &turn.agent {
             Pick::Named(name) => name.clone(),
-            Pick::From { address, .. } => as_text(&or_fail!(self.value(address, site).await?)),
+            Pick::From { address, .. } => {
+                let picked = or_fail!(self.value(address, site).await?);
+                as_text(&shown.values.push_mut((address.to_string(), picked)).1)
+            }
         };
         let agent = self
             .checked
@@ -87,15 +100,17 @@ impl<'a> Walker<'a> {
             .ok_or_else(|| Failure::fault(format!("The flow has no agent `{name}`.")))?;
         let mut parts = vec![turn.prose.clone()];
         for (address, value) in or_fail!(self.reads(&turn.reads, site).await?) {
-            let shown = if value.is_string() {
+            let text = if value.is_string() {
                 as_text(&value)
             } else {
                 format!("```json\n{value:#}\n```")
             };
-            parts.push(format!("## {address}\n\n{shown}"));
+            parts.push(format!("## {address}\n\n{text}"));
+            shown.values.push((address, value));
         }
         let ledger = turn.verdict.as_ref().and_then(|id| site.scope(id)?.ledger.as_ref());
         if let Some(ledger) = ledger {
+            shown.visits.extend(ledger.verdicts.lock().iter().cloned());
             let open = ledger.open();
             let lines = open
                 .as_array()
@@ -110,19 +125,29 @@ impl<'a> Walker<'a> {
             parts.push("Only a call of `submit` counts as your answer.".into());
         }
         parts.push("Write in the language that the work above is in.".into());
+        let conversation =
+            turn.memory.as_ref().and_then(|id| Some(site.scope(id)?.conversation(id, &name)));
+        if let Some(conversation) = &conversation {
+            let mut visits = conversation.visits.lock();
+            shown.visits.extend(visits.iter().cloned());
+            visits.push(path.into());
+        }
         Ok(Ok(Asking {
             agent,
             turn,
             text: parts.join("\n\n"),
-            conversation: turn
-                .memory
-                .as_ref()
-                .and_then(|id| Some(site.scope(id)?.conversation(&name))),
+            conversation,
             closable: ledger.map(|ledger| ledger.closable_by(address)).unwrap_or_default(),
         }))
     }
 
-    async fn card(&self, ask: &Ask, site: &Site<'a>, path: &str) -> Worked<Card> {
+    async fn card(
+        &self,
+        ask: &Ask,
+        site: &Site<'a>,
+        path: &str,
+        shown: &mut Shown,
+    ) -> Worked<Card> {
         let options = |Question { question, header, options }, takes_text| {
             (
                 header,
@@ -133,7 +158,9 @@ impl<'a> Walker<'a> {
         let (header, question, form) = match &ask.form {
             Form::Options(question) => options(question.clone(), false),
             Form::From(address) => {
-                let question = serde_json::from_value(or_fail!(self.value(address, site).await?));
+                let value = or_fail!(self.value(address, site).await?);
+                shown.values.push((address.to_string(), value.clone()));
+                let question = serde_json::from_value(value);
                 options(
                     or_fail!(question.map_err(|error| Error::new(ErrorKind::Condition, error))),
                     true,
@@ -143,6 +170,7 @@ impl<'a> Walker<'a> {
             Form::Text(question) => (None, question.clone(), CardForm::Text),
         };
         let reads = or_fail!(self.reads(&ask.reads, site).await?);
+        shown.values.extend(reads.iter().cloned());
         let reads = reads.into_iter().map(|(address, value)| (address, as_text(&value))).collect();
         Ok(Ok(Card { visit: path.into(), header, question, form, reads }))
     }

@@ -10,6 +10,8 @@ pub(super) struct Ledger {
     /// That of the loop or the item that keeps it.
     pub path: String,
     obligations: Mutex<Vec<Obligation>>,
+    /// The paths of the visits that have ruled on it.
+    pub verdicts: Mutex<Vec<String>>,
 }
 
 struct Obligation {
@@ -32,7 +34,7 @@ pub(super) struct Precedent {
 
 impl Ledger {
     pub fn new(path: &str) -> Self {
-        Self { path: path.into(), obligations: Mutex::default() }
+        Self { path: path.into(), obligations: Mutex::default(), verdicts: Mutex::default() }
     }
 
     /// What `<id>.ledger` reads.
@@ -74,6 +76,8 @@ impl Ledger {
             });
             all.push(Obligation { id, text, by: node.into(), is_open: true });
         }
+        // By id, so that a resumed run reads them in the order that they were first raised in.
+        all.sort_by(|one, other| (one.id.len(), &one.id).cmp(&(other.id.len(), &other.id)));
         let is_clear = call["approved"] == true && all.iter().all(|one| !one.is_open);
         let mut output = json!({ "approved": approved.unwrap_or(is_clear) });
         if call["remarks"].is_string() {

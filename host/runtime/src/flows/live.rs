@@ -4,23 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use lockgate_assembly::ProgramKind;
+use lockgate_assembly::{Edition, ProgramKind};
 use lockgate_flowfile::ErrorKind;
-use lockgate_record::{Event, StageOutput};
-use lockgate_sandbox::fs::{File, Tree};
-use lockgate_sandbox::{Halt, Preopens};
+use lockgate_record::{Event, StageOutput, ViewChange};
+use lockgate_sandbox::fs::{Denial, Difference, File, Tree};
 use serde_json::{Value, json};
 
 use super::job::FlowJob;
 use super::site::Site;
 use super::walk::Walker;
 use super::{Error, PastVisits, Visit, Work, Worked, World, as_text, asking, attempt_at};
-use crate::excerpt::{REASON_BYTES, excerpt};
+use crate::changes::{self, Keeping};
 use crate::failure::{Failure, Outcome};
-use crate::git::Branch;
+use crate::git::{Branch, Committed, Proposal};
 use crate::log::{RunLog, StageLog};
 use crate::run::Shared;
-use crate::stage::{Artifact, Role, Slots, Station, WORKSPACE};
+use crate::stage::{Artifact, NoVerdict, Role, Slots, Station, WORKSPACE};
 
 const REPORT_BYTES: usize = 8000;
 
@@ -87,15 +86,6 @@ pub(super) fn close(station: Station, worked: Worked) -> Worked {
     }
 }
 
-/// Whether the shell's last words name a program that it does not have, which no agent can mend.
-/// A missing script of the project's is named by its path.
-fn lacks_a_program(printed: &[u8]) -> bool {
-    let printed = String::from_utf8_lossy(printed);
-    let said =
-        printed.lines().next_back().and_then(|line| line.split_once(": command not found. "));
-    said.is_some_and(|(name, _)| !name.contains('/'))
-}
-
 impl World for Live {
     fn record(&self, path: &str, event: Event) -> Outcome<()> {
         if let Event::VisitStart(_) = event {
@@ -110,7 +100,7 @@ impl World for Live {
             let view = visit.site.view.clone().unwrap_or(self.shared.view.clone());
             let earlier = self.job.earlier.as_ref();
             if let Some(carried) = earlier
-                .and_then(|earlier| earlier.carry(&visit, &view, &self.shared, &log).transpose())
+                .and_then(|earlier| earlier.carry(&visit, &work, &view, self, &log).transpose())
             {
                 return carried;
             }
@@ -118,19 +108,26 @@ impl World for Live {
                 if let Work::Agent(asking) = &work { asking.conversation.clone() } else { None };
             // Taken before a seat, so that a visit that waits for it keeps none.
             let mut history = match &conversation {
-                Some(conversation) => Some(conversation.lock().await),
+                Some(conversation) => Some(conversation.history.lock().await),
                 None => None,
             };
             let mut station = Station::open(&self.shared, log, |log| {
-                Ok(Slots::new(&self.shared, log, view, Arc::default()))
+                let mut slots = Slots::new(&self.shared, log, view, Arc::default());
+                slots.copy = visit.site.copy.clone();
+                Ok(slots)
             })
             .await?;
             let recorded = earlier.and_then(|earlier| earlier.repeat(&visit, &work));
+            let values = Some(visit.shown.hashes());
             match &work {
-                Work::Agent(asking) => {
-                    self.start_agent(&mut station, asking.agent, visit.site, asking.turn.timeout)?
-                }
-                _ => station.start(&[], Vec::new(), Vec::new())?,
+                Work::Agent(asking) => self.start_agent(
+                    &mut station,
+                    asking.agent,
+                    visit.site,
+                    asking.turn.timeout,
+                    values,
+                )?,
+                _ => station.start(&[], values, Vec::new(), Vec::new())?,
             }
             let working = async {
                 match (recorded, work) {
@@ -173,6 +170,32 @@ impl World for Live {
             Ok(diff.map_err(|error| Error::new(ErrorKind::Unavailable, error)))
         })
     }
+
+    fn land<'a>(
+        &'a self,
+        copy: &'a Site,
+        site: &'a Site,
+    ) -> BoxFuture<'a, Outcome<Option<String>>> {
+        let (shared, outer) = (self.shared.clone(), site.copy.clone());
+        let trees = site.view.clone().zip(copy.copy.clone()).zip(copy.view.clone());
+        let land = move || {
+            let Some(((view, origin), copy)) = trees else { return Ok(None) };
+            let conflict = crate::git::land(&view, &origin.start, &copy)?.err();
+            let changes = copy.differences_from(Some(&origin.start))?;
+            let paths = changes.into_iter().map(|change| change.path);
+            shared.checkpoint.save(&view, outer.as_deref(), paths)?;
+            Ok(conflict)
+        };
+        Box::pin(async { tokio::task::spawn_blocking(land).await? })
+    }
+
+    fn set_aside(&self, copy: &Site) -> Outcome<Vec<ViewChange>> {
+        let Some((view, origin)) = copy.view.as_ref().zip(copy.copy.as_ref()) else {
+            return Ok(Vec::new());
+        };
+        let differences = view.differences_from(Some(&origin.start))?;
+        Ok(changes::keep_all(differences, &self.log.writer, Keeping::WhileRunning)?)
+    }
 }
 
 impl Live {
@@ -182,66 +205,66 @@ impl Live {
             .checks
             .get(script)
             .ok_or_else(|| Failure::fault(format!("{script} was not read at launch.")))?;
-        let (call, path) = (
-            station.program_call(script, timeout, Role::Gate)?,
-            format!("{WORKSPACE}/{}", program.name),
-        );
-        let guests = &self.shared.guests;
-        let outcome = if let ProgramKind::Script { interpreter, .. } = &program.kind {
-            // The fork gets the script as it was at launch, in its own place, which it may look around from.
-            if let Err(error) = call.mount_table().restore_file(&path, &*program.file.bytes, None) {
-                return Ok(Err(Error::new(
-                    ErrorKind::Unavailable,
-                    format!("{script} cannot be put in place: {error}."),
-                )));
-            }
-            guests
-                .interpreter(interpreter)?
-                .run(&call, &[interpreter.clone(), path], Preopens::Root)
-                .await
-        } else {
-            guests.component(program)?.run(&call, &[path], Preopens::EachMount).await
-        };
-        station.slots.journal.absorb(&call.journal);
-        let capture = station.log.capture("checks/check", &outcome.printed)?;
-        let (file, sha256, exit) = (
-            Some(script.into()),
-            Some(program.sha256.clone()),
-            outcome.result.as_ref().ok().copied(),
-        );
+        let call = station.program_call(script, timeout, Role::Gate)?;
+        let path = format!("{WORKSPACE}/{}", program.name);
+        // The fork gets the script as it was at launch, in its own place, which it may look around from.
+        if let ProgramKind::Script { .. } = program.kind
+            && let Err(error) = call.mount_table().restore_file(&path, &*program.file.bytes, None)
+        {
+            let words = format!("{script} cannot be put in place: {error}.");
+            return Ok(Err(Error::new(ErrorKind::Unavailable, words)));
+        }
+        let ended = station.run_program(program, &call, &path).await?;
+        let capture = station.log.capture("checks/check", &ended.capture)?;
+        let (file, sha256, exit) =
+            (Some(script.into()), Some(program.sha256.clone()), ended.code());
         station.log.record(Event::Check { check: "check".into(), file, exit, capture, sha256 })?;
-        outcome.result.as_ref().err().map_or(Ok(()), |halt| self.log.outlive(halt))?;
-        let (kind, how) = match outcome.result {
-            Ok(127) if lacks_a_program(&outcome.printed) => {
-                (ErrorKind::Unavailable, "could not run".into())
+        let passed = match station.verdict(program, &ended, timeout)? {
+            Ok(code) => code == 0,
+            Err(NoVerdict::Broke(_)) if exit.is_some() && self.was_red(station) => false,
+            Err(NoVerdict::Broke(words)) => {
+                return Ok(Err(Error::new(ErrorKind::Unavailable, words)));
             }
-            Ok(code) => {
-                let report = &outcome.printed[outcome.printed.len().saturating_sub(REPORT_BYTES)..];
-                return Ok(Ok(
-                    json!({ "passed": code == 0, "report": String::from_utf8_lossy(report) }),
-                ));
+            Err(NoVerdict::TimedOut(words)) => {
+                return Ok(Err(Error::new(ErrorKind::Timeout, words)));
             }
-            Err(halt @ Halt::TimedOut) => {
-                (ErrorKind::Timeout, format!("{halt}: `timeout` is {} s", timeout.as_secs()))
-            }
-            Err(halt) => (ErrorKind::Unavailable, halt.to_string()),
         };
-        Ok(Err(Error::new(
-            kind,
-            format!("{script} {how}.\n{}", excerpt(&outcome.printed, REASON_BYTES / 2)).trim_end(),
-        )))
+        let report = &ended.capture[ended.capture.len().saturating_sub(REPORT_BYTES)..];
+        Ok(Ok(json!({ "passed": passed, "report": String::from_utf8_lossy(report) })))
+    }
+
+    /// Whether this replays a run of the first edition, which took a check that could not run for a red one.
+    fn was_red(&self, station: &Station) -> bool {
+        let has_no_error = |earlier: &PastVisits| earlier.error(&station.log.at.stage).is_none();
+        self.job.edition < Edition::SECOND && self.job.earlier.as_ref().is_some_and(has_no_error)
     }
 
     async fn commit(&self, station: &Station, message: String) -> Worked {
         let mut branch = self.branch.lock().await;
         let (job, view, before) = (self.job.clone(), station.slots.view.clone(), branch.clone());
+        let is_forced = self.shared.granted.force;
         let commit = move || {
-            job.repository()?.commit(&view, before.as_ref(), &as_text(&job.input), &message)
+            let vet = |taken: &[Difference]| match is_forced {
+                true => Ok(()),
+                false => changes::refuse_risky(job.workspace.as_deref(), taken),
+            };
+            let (title, branch) = (&as_text(&job.input), before.as_ref());
+            job.repository()?.commit(&Proposal {
+                view: &view,
+                branch,
+                title,
+                message: &message,
+                vet: &vet,
+            })
         };
-        let (after, committed) = match tokio::task::spawn_blocking(commit).await? {
-            Ok(made) => made,
-            Err(error) => return Ok(Err(Error::new(ErrorKind::Unavailable, error))),
-        };
+        let Committed { branch: after, is_new: committed, left_out } =
+            match tokio::task::spawn_blocking(commit).await? {
+                Ok(made) => made,
+                Err(error) => return Ok(Err(Error::new(ErrorKind::Unavailable, error))),
+            };
+        for (path, why) in left_out {
+            station.slots.journal.note_denial(Denial::new(&format!("{WORKSPACE}/{path}"), why));
+        }
         let Branch { name, tip } = after.clone();
         if branch.replace(after).is_none() {
             station.log.record(Event::BranchOpened { branch: name.clone() })?;

@@ -5,6 +5,8 @@ mod asking;
 mod blocks;
 mod checks;
 mod controls;
+mod conversation;
+mod copies;
 mod dry;
 mod earlier;
 mod job;
@@ -28,13 +30,16 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use lockgate_flowfile::{Agent, Ask, ErrorKind, Turn};
-use lockgate_record::{Attempt, Cause, Event, VisitEnd, VisitError};
+use lockgate_record::{Attempt, Cause, Event, ViewChange, VisitEnd, VisitError};
 use lockgate_sandbox::fs::Tree;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
+use crate::again::Inputs;
 use crate::card::Card;
 use crate::failure::{Failure, Outcome};
-use site::{Conversation, Site};
+use conversation::Conversation;
+use site::Site;
 
 /// In a run's directory.
 pub(crate) const SOURCES_FOLDER: &str = "sources";
@@ -62,7 +67,7 @@ struct Asking<'a> {
     turn: &'a Turn,
     text: String,
     /// Under `memory`.
-    conversation: Option<Conversation>,
+    conversation: Option<Arc<Conversation>>,
     /// The obligations that its verdict may close.
     closable: Vec<String>,
 }
@@ -74,6 +79,23 @@ struct Visit<'a> {
     address: &'a str,
     /// `on-fail: continue`.
     continues: bool,
+    shown: Shown,
+}
+
+/// What an agent or a person is shown, other than files and the flow's own text.
+#[derive(Default)]
+struct Shown {
+    /// By address.
+    values: Vec<(String, Value)>,
+    /// The paths of the earlier visits in its conversation, and of those that ruled on its ledger.
+    visits: Vec<String>,
+}
+
+impl Shown {
+    fn hashes(&self) -> Inputs {
+        let hash = |value: &Value| hex::encode(Sha256::digest(value.to_string()));
+        self.values.iter().map(|(address, value)| (address.clone(), hash(value))).collect()
+    }
 }
 
 trait World: Sync {
@@ -93,6 +115,20 @@ trait World: Sync {
     }
 
     fn diff(&self, view: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>>;
+
+    /// Brings the changes of `copy` into the view of `site`. Returns the conflict, if there is one.
+    fn land<'a>(
+        &'a self,
+        _copy: &'a Site,
+        _site: &'a Site,
+    ) -> BoxFuture<'a, Outcome<Option<String>>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// Keeps the changes of a copy that does not land, and returns them.
+    fn set_aside(&self, _copy: &Site) -> Outcome<Vec<ViewChange>> {
+        Ok(Vec::new())
+    }
 }
 
 impl Error {

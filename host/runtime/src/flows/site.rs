@@ -4,17 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_flowfile::{Bound, Flow};
+use lockgate_flowfile::{Bound, Flow, Node, turns_sharing};
 use lockgate_sandbox::fs::Tree;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::conversation::Conversation;
 use super::ledger::Ledger;
-use crate::agent::History;
-
-/// What an agent under `memory` has said and heard. One visit has it at a time.
-pub(super) type Conversation = Arc<tokio::sync::Mutex<History>>;
+use crate::changes::CopyOrigin;
 
 #[derive(Clone, Default)]
 pub(super) struct Site<'a> {
@@ -26,12 +24,14 @@ pub(super) struct Site<'a> {
     pub timeout: Option<Duration>,
     /// A dry run has none.
     pub view: Option<Arc<Tree>>,
+    /// Set when the view is a copy.
+    pub copy: Option<Arc<CopyOrigin>>,
     /// Cancelled by `fail-fast`.
     pub cut: CancellationToken,
     /// Whether an earlier run's work here all stands, failures too.
     pub is_settled: bool,
     names: Vec<(&'a str, Arc<Binding>)>,
-    scopes: Vec<(&'a str, Arc<Scope>)>,
+    scopes: Vec<(&'a str, Arc<Scope<'a>>)>,
 }
 
 enum Binding {
@@ -40,20 +40,23 @@ enum Binding {
 }
 
 /// What lasts as long as one visit to a block, or one of its branches.
-#[derive(Default)]
-pub(super) struct Scope {
+pub(super) struct Scope<'a> {
+    nodes: &'a [Node],
     pub ledger: Option<Ledger>,
     /// By agent.
-    conversations: Mutex<HashMap<String, Conversation>>,
+    conversations: Mutex<HashMap<String, Arc<Conversation>>>,
 }
 
-impl Scope {
-    pub fn new(ledger_path: Option<&str>) -> Arc<Self> {
-        Arc::new(Self { ledger: ledger_path.map(Ledger::new), ..Self::default() })
+impl<'a> Scope<'a> {
+    pub fn new(nodes: &'a [Node], ledger_path: Option<&str>) -> Arc<Self> {
+        let ledger = ledger_path.map(Ledger::new);
+        Arc::new(Self { nodes, ledger, conversations: Mutex::default() })
     }
 
-    pub fn conversation(&self, agent: &str) -> Conversation {
-        self.conversations.lock().entry(agent.into()).or_default().clone()
+    /// That of `agent`, for the nodes whose `memory` is `id`, which names this scope.
+    pub fn conversation(&self, id: &str, agent: &str) -> Arc<Conversation> {
+        let open = || Conversation::new(&turns_sharing(self.nodes, id, agent)).into();
+        self.conversations.lock().entry(agent.into()).or_insert_with(open).clone()
     }
 }
 
@@ -64,7 +67,7 @@ impl<'a> Site<'a> {
             model: flow.model.as_deref().or(self.model),
             timeout: flow.timeout.or(self.timeout),
             names: vec![("input", Binding::Plain(input).into())],
-            scopes: vec![("flow", Scope::new(None))],
+            scopes: vec![("flow", Scope::new(&flow.nodes, None))],
             ..self.clone()
         }
     }
@@ -81,7 +84,7 @@ impl<'a> Site<'a> {
         self.path.trim_end_matches('/')
     }
 
-    pub fn within(mut self, id: &'a str, scope: Arc<Scope>) -> Self {
+    pub fn within(mut self, id: &'a str, scope: Arc<Scope<'a>>) -> Self {
         self.scopes.push((id, scope));
         self.with(id, json!({}))
     }
@@ -96,7 +99,7 @@ impl<'a> Site<'a> {
         self.names.push((id, Binding::Node(ended).into()));
     }
 
-    pub fn scope(&self, id: &str) -> Option<&Scope> {
+    pub fn scope(&self, id: &str) -> Option<&Scope<'a>> {
         self.scopes.iter().rfind(|(name, _)| *name == id).map(|(_, scope)| &**scope)
     }
 

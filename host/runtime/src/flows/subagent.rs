@@ -70,10 +70,13 @@ impl Live {
     ) -> Worked {
         let journal = Journal::under(caller.slots.journal.clone(), is_shared_path).into();
         let stage = StageLog { run: log.clone(), at: attempt_at(&agent.name), tape: None };
-        let slots =
-            |log: &StageLog| Ok(Slots::new(&self.shared, log, caller.slots.view.clone(), journal));
+        let slots = |log: &StageLog| {
+            let mut slots = Slots::new(&self.shared, log, caller.slots.view.clone(), journal);
+            slots.copy = caller.slots.copy.clone();
+            Ok(slots)
+        };
         let station = station.insert(Station::open(&self.shared, stage, slots).await?);
-        self.start_agent(station, agent, site, None)?;
+        self.start_agent(station, agent, site, None, None)?;
         station.keep_prompt(&system(agent), task)?;
         let key = format!("{}/{}", caller.log.at.stage, agent.name);
         let speaker = self.speaker(agent, site, None, &[&key, &agent.name])?;

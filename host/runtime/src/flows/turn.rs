@@ -9,9 +9,11 @@ use lockgate_sandbox::fs::{Access, File};
 use serde_json::json;
 
 use super::controls::{Controls, Wanted};
+use super::conversation::AnswerTools;
 use super::live::Live;
 use super::site::Site;
 use super::{Asking, Error, Visit, Worked, is_retried};
+use crate::again::Inputs;
 use crate::agent::{History, Stopped};
 use crate::excerpt::{REASON_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
@@ -22,6 +24,7 @@ use crate::stage::{StageTools, Station, model_options, option};
 pub(super) struct Speaker<'a> {
     pub agent: &'a Agent,
     pub site: &'a Site<'a>,
+    pub answer_tools: AnswerTools,
     model: Model,
     intelligence: Setting<String>,
     timeout: Duration,
@@ -44,7 +47,14 @@ impl Live {
         let model = model
             .ok_or_else(|| Failure::fault(format!("The agent `{}` has no model.", agent.name)))?;
         let timeout = self.job.timeout.or(timeout).or(site.timeout).unwrap_or(DEFAULT_TURN_TIME);
-        Ok(Speaker { agent, site, model, intelligence, timeout })
+        Ok(Speaker {
+            agent,
+            site,
+            answer_tools: AnswerTools::default(),
+            model,
+            intelligence,
+            timeout,
+        })
     }
 
     /// Fits the station out for `agent`, and records its start.
@@ -54,6 +64,7 @@ impl Live {
         agent: &Agent,
         site: &Site,
         timeout: Option<Duration>,
+        values: Option<Inputs>,
     ) -> Outcome<()> {
         station.slots.view_access = if agent.writes() { Access::Write } else { Access::Read };
         for skill in &agent.skills {
@@ -75,7 +86,7 @@ impl Live {
             .skills
             .iter()
             .map(|skill| SkillSource { name: skill.name.clone(), source: "agent".into() });
-        station.start(&[], options, skills.collect())
+        station.start(&[], values, options, skills.collect())
     }
 
     /// Asks until an attempt succeeds or `retry` is spent. `kept` is the conversation under `memory`.
@@ -86,10 +97,14 @@ impl Live {
         asking: &Asking<'_>,
         kept: Option<&mut History>,
     ) -> Worked {
-        let Asking { agent, turn, text, closable, .. } = asking;
+        let Asking { agent, turn, text, closable, conversation } = asking;
         let id = visit.address.rsplit('/').next().unwrap_or_default();
-        let speaker =
+        let mut speaker =
             self.speaker(agent, visit.site, turn.timeout, &[visit.path, visit.address, id])?;
+        speaker.answer_tools = match conversation {
+            Some(conversation) => conversation.answer_tools.clone(),
+            None => AnswerTools::of(&[turn]),
+        };
         let wanted = match (&turn.verdict, &turn.output) {
             (Some(_), _) => Wanted::Verdict(closable),
             (None, Some(schema)) => Wanted::Typed(schema),

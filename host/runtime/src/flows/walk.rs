@@ -33,7 +33,7 @@ pub(super) struct Failed {
 pub(super) type Visited = Outcome<Result<Option<Value>, Failed>>;
 
 /// How each node of a sequence ended, by its id and in order, unless one failed for good.
-type Walked = Outcome<Result<Map<String, Value>, Failed>>;
+pub(super) type Walked = Outcome<Result<Map<String, Value>, Failed>>;
 
 impl Failed {
     pub fn at(path: &str, error: Error) -> Self {
@@ -172,7 +172,7 @@ impl<'a> Walker<'a> {
             break;
         }
         end.case = Some(taken.0.clone());
-        let mut inside = site.below(&node.id, "").within(&node.id, Scope::new(None));
+        let mut inside = site.below(&node.id, "").within(&node.id, Scope::new(taken.1, None));
         Ok(self.sequence(taken.1, &mut inside).await?.map_err(Failed::in_block).map(|ended| {
             let mut output = json!({ "case": taken.0 });
             last_output(&ended).into_iter().for_each(|last| output["output"] = last);
@@ -189,7 +189,7 @@ impl<'a> Walker<'a> {
     ) -> Visited {
         let path = format!("{}{}", site.path, node.id);
         let failed = |error| Ok(Err(Failed::at(&path, error)));
-        let scope = Scope::new(repeat.has_ledger.then_some(&path));
+        let scope = Scope::new(&repeat.nodes, repeat.has_ledger.then_some(&path));
         let (mut own, mut inside, mut iterations) = (json!({}), site.clone(), 0);
         let (stop, last) = loop {
             iterations += 1;

@@ -1,8 +1,9 @@
 //! The run's branch: naming it, opening it, and making sure that nobody else has moved it.
 
 use anyhow::{Context, bail, ensure};
-use git2::{Commit, Oid, Signature};
+use git2::{Commit, Oid};
 
+use super::config::{Config, Person};
 use super::{Branch, Repository};
 
 const MAX_SLUG_BYTES: usize = 40;
@@ -13,17 +14,22 @@ const OPENED_AS_ROOT: &str = "lockgate: opened with the first commit";
 impl Repository {
     /// Fails unless `branch` exists and its tip is the recorded one.
     pub fn check_tip(&self, branch: &Branch) -> anyhow::Result<()> {
-        branch.checked_tip(&self.git()?).map(drop)
+        branch.checked_tip(&self.checkout.open()?).map(drop)
     }
 }
 
 impl Branch {
-    /// Finds a free name, and makes nothing yet.
-    pub(super) fn named_after(git: &git2::Repository, title: &str) -> anyhow::Result<Self> {
+    pub(super) fn check_room(git: &git2::Repository) -> anyhow::Result<()> {
         ensure!(
             git.find_reference("refs/heads/lockgate").is_err(),
             "git cannot have a branch under lockgate/ beside your branch `lockgate`. Rename that one"
         );
+        Ok(())
+    }
+
+    /// Finds a free name, and makes nothing yet.
+    pub(super) fn named_after(git: &git2::Repository, title: &str) -> anyhow::Result<Self> {
+        Self::check_room(git)?;
         let stem = format!("lockgate/{}", slug(title));
         let mut branch = Self { name: stem.clone(), tip: String::new() };
         let mut count = 1;
@@ -47,18 +53,16 @@ impl Branch {
 
     /// In any of the repository's working trees.
     pub(super) fn is_checked_out(&self, git: &git2::Repository) -> anyhow::Result<bool> {
-        let main = git2::Repository::open(git.commondir())?;
-        let names = main.worktrees()?;
-        let linked = names.iter_bytes().filter_map(|name| {
-            let worktree = main.find_worktree(str::from_utf8(name).ok()?).ok()?;
-            git2::Repository::open_from_worktree(&worktree).ok()
-        });
+        let linked = std::fs::read_dir(git.commondir().join("worktrees")).into_iter().flatten();
+        let mut linked =
+            linked.filter_map(|data| git2::Repository::open_bare(data.ok()?.path()).ok());
+        let main = git2::Repository::open_bare(git.commondir())?;
         let reference = self.reference();
         let is_on_it = |git: &git2::Repository| {
             let head = git.find_reference("HEAD");
             head.is_ok_and(|head| head.symbolic_target_bytes() == Some(reference.as_bytes()))
         };
-        Ok(is_on_it(&main) || linked.into_iter().any(|git| is_on_it(&git)))
+        Ok(is_on_it(&main) || linked.any(|git| is_on_it(&git)))
     }
 
     pub(super) fn checked_tip<'a>(
@@ -111,16 +115,12 @@ impl Branch {
         let mut log = git.reflog(&self.reference())?;
         // The user may have turned reflogs off.
         if log.is_empty() {
-            log.append(at, &author(git)?, Some(why))?;
+            log.append(at, &Config::of(git)?.signature(Person::Committer)?, Some(why))?;
             log.write()?;
         }
         self.tip = at.to_string();
         Ok(())
     }
-}
-
-pub(super) fn author(git: &git2::Repository) -> Result<Signature<'static>, git2::Error> {
-    git.signature().or_else(|_| Signature::now("Lockgate", "lockgate@localhost"))
 }
 
 fn slug(title: &str) -> String {

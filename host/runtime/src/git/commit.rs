@@ -5,29 +5,42 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use git2::{AttrCheckFlags, Commit, IndexEntry, IndexTime, Oid};
+use git2::{AttrCheckFlags, IndexEntry, IndexTime, Oid};
 use lockgate_sandbox::fs::{Difference, Tree, Version};
 
-use super::branch::author;
-use super::{Branch, EXECUTABLE, FILE, LINK, Repository};
-use super::{files_of, is_ignored, is_in_submodule};
-use crate::changes::is_in_git_data;
+use super::config::{Config, Person};
+use super::{Branch, EXECUTABLE, FILE, LINK, Reading, Repository, find_commit, is_in_git_data};
+
+const SECRET: &str = "a commit never takes a secret file";
+const OVERLOOKED: &str = "git is told to overlook it, so a commit does not take it";
+
+/// A commit to make.
+pub(crate) struct Proposal<'a> {
+    pub view: &'a Tree,
+    /// Without one, `lockgate/<slug of title>` is opened at `HEAD`.
+    pub branch: Option<&'a Branch>,
+    pub title: &'a str,
+    pub message: &'a str,
+    /// Shown the changes that would be taken. Its error refuses them all.
+    pub vet: &'a dyn Fn(&[Difference]) -> anyhow::Result<()>,
+}
+
+pub(crate) struct Committed {
+    pub branch: Branch,
+    /// Whether there was anything new to commit.
+    pub is_new: bool,
+    /// The changed paths that it does not hold though git does not ignore them, each with the reason.
+    pub left_out: Vec<(String, &'static str)>,
+}
 
 impl Repository {
-    /// Commits the run's changes in `view`. Without a `branch`, it opens `lockgate/<slug of title>` at `HEAD`.
-    /// Returns the branch, and whether there was anything new to commit.
-    pub fn commit(
-        &self,
-        view: &Tree,
-        branch: Option<&Branch>,
-        title: &str,
-        message: &str,
-    ) -> anyhow::Result<(Branch, bool)> {
-        let git = self.git()?;
-        let (mut branch, base, parent) = match branch {
+    /// Commits the run's changes.
+    pub fn commit(&self, proposal: &Proposal) -> anyhow::Result<Committed> {
+        let git = self.checkout.open()?;
+        let (mut branch, base, parent) = match proposal.branch {
             None => {
-                let head = self.head(&git)?;
-                (Branch::named_after(&git, title)?, head.clone(), head)
+                let head = find_commit(&git, self.head)?;
+                (Branch::named_after(&git, proposal.title)?, head.clone(), head)
             }
             Some(branch) => {
                 let tip = branch.checked_tip(&git)?;
@@ -40,44 +53,69 @@ impl Repository {
             }
         };
         // Built on the base each time, so that a change which the run has undone goes away.
-        let tree = git.find_tree(self.write_tree(&git, base.as_ref(), view)?)?;
+        let mut reading = self.read(base.map(|base| base.id()))?;
+        let mut left_out = Vec::new();
+        let taken = self.changes_to_take(&reading, proposal.view, &mut left_out)?;
+        (proposal.vet)(&taken)?;
+        let tree = git.find_tree(self.write_tree(&mut reading, taken)?)?;
         if let Some(head) = parent.as_ref().filter(|_| branch.tip.is_empty()) {
             branch.open_at(&git, head.id())?;
         }
-        if parent.as_ref().map_or(tree.is_empty(), |parent| parent.tree_id() == tree.id()) {
-            return Ok((branch, false));
+        let is_new =
+            parent.as_ref().map_or(!tree.is_empty(), |parent| parent.tree_id() != tree.id());
+        if is_new {
+            let message = git2::message_prettify(proposal.message.replace('\0', ""), None)?;
+            let config = Config::of(&git)?;
+            let author = config.signature(Person::Author)?;
+            let committer = config.signature(Person::Committer)?;
+            let parents = Vec::from_iter(&parent);
+            branch
+                .advance(&git, git.commit(None, &author, &committer, &message, &tree, &parents)?)?;
         }
-        let message = git2::message_prettify(message.replace('\0', ""), None)?;
-        let (author, parents) = (author(&git)?, Vec::from_iter(&parent));
-        branch.advance(&git, git.commit(None, &author, &author, &message, &tree, &parents)?)?;
-        Ok((branch, true))
+        Ok(Committed { branch, is_new, left_out })
     }
 
-    fn write_tree(
+    fn changes_to_take(
         &self,
-        git: &git2::Repository,
-        base: Option<&Commit>,
+        reading: &Reading,
         view: &Tree,
-    ) -> anyhow::Result<Oid> {
-        let mut files = files_of(base)?;
-        let mut added = Vec::new();
-        for Difference { path: shown, before, after } in view.differences()? {
-            let is_file =
-                |version: &Option<Version>| !matches!(version, None | Some(Version::Folder));
-            if !is_file(&before) && !is_file(&after) {
+        left_out: &mut Vec<(String, &'static str)>,
+    ) -> anyhow::Result<Vec<Difference>> {
+        let mut taken = Vec::new();
+        for change in view.differences()?.into_iter().filter(Difference::is_of_file) {
+            let (shown, path) = (&change.path, self.within.join(&change.path));
+            ensure!(!may_be_git_data(shown), "{shown} could be taken for git's own data");
+            let is_committed = reading.committed.get_path(&path, 0).is_some();
+            let content = match &change.after {
+                Some(Version::File { content, .. }) => Some(&content.file),
+                _ => None,
+            };
+            if !is_committed && reading.ignores.ignores(shown, false)? {
                 continue;
             }
+            ensure!(!self.is_in_submodule(reading, shown)?, "{shown} is in a submodule");
+            let secret = content.map(|file| view.secret_in(shown, file.reader())).transpose()?;
+            if secret.flatten().is_some() {
+                left_out.push((change.path, SECRET));
+            } else if is_committed && reading.staged.get(&path).is_some_and(|it| it.is_overlooked) {
+                left_out.push((change.path, OVERLOOKED));
+            } else if is_committed || content.is_some() {
+                taken.push(change);
+            }
+        }
+        Ok(taken)
+    }
+
+    fn write_tree(&self, reading: &mut Reading, changes: Vec<Difference>) -> anyhow::Result<Oid> {
+        let Reading { git, committed: files, .. } = reading;
+        let mut added = Vec::new();
+        for Difference { path: shown, after, .. } in changes {
             let path = self.within.join(&shown);
-            ensure!(!may_be_git_data(&shown), "{shown} could be taken for git's own data");
-            ensure!(!is_in_submodule(&files, &path), "{shown} is in a submodule");
             let old_mode = files.get_path(&path, 0).map(|entry| entry.mode);
             let Some(Version::File { content, mode }) = after else {
                 files.remove_path(&path)?;
                 continue;
             };
-            if old_mode.is_none() && is_ignored(git, &path)? {
-                continue;
-            }
             if let Some(filter) = filter_of(git, &path)? {
                 bail!(
                     "{shown} would be stored without `{filter}`, which git would apply to it. \

@@ -2,61 +2,51 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
 
 use anyhow::Context;
-use git2::{AttrCheckFlags, AttrValue, Index, IndexEntry, IndexEntryExtendedFlag, IndexEntryFlag};
-use lockgate_sandbox::fs::{File, Node, Tree};
+use git2::{AttrCheckFlags, AttrValue, IndexEntry};
+use lockgate_sandbox::fs::{Difference, File, FsError, Node, Tree, Version};
 
-use super::{EXECUTABLE, LINK, Repository, files_of, is_ignored, is_in_submodule};
-use crate::changes::patch::{Blob, MAX_TEXT_BYTES, write_text};
+use super::config::Config;
+use super::patch::{Blob, MAX_TEXT_BYTES, write_text};
+use super::{EXECUTABLE, FILE, LINK, Reading, Repository};
 
 const MAX_BYTES: usize = 60_000;
 const CUT: &str = "[The diff is cut here: it is longer than 60,000 bytes.]\n";
 
+/// One diff, as it is written.
+struct Differ<'a> {
+    repository: &'a Repository,
+    reading: Reading,
+    view: &'a Tree,
+    diff: Vec<u8>,
+}
+
 impl Repository {
     /// `view` against `HEAD`, hidden files left out, cut at 60,000 bytes with a line that says so.
     pub fn diff(&self, view: &Tree) -> anyhow::Result<String> {
-        let git = self.git()?;
-        let committed = files_of(self.head(&git)?.as_ref())?;
-        let mut nodes: BTreeMap<String, Option<Node>> =
-            committed.iter().filter_map(|entry| Some((self.in_view(&entry)?, None))).collect();
-        let files =
-            view.walk("")?.into_iter().filter(|(_, node)| !matches!(node, Node::Folder { .. }));
-        nodes.extend(files.map(|(path, node)| (path, Some(node))));
+        let reading = self.read(self.head)?;
+        let mut paths = files_in(view)?;
+        paths.extend(reading.committed.iter().filter_map(|entry| self.in_view(&entry)));
+        let changes = view.differences()?.into_iter().filter(Difference::is_of_file);
+        let changes: BTreeMap<_, _> = changes.map(|change| (change.path.clone(), change)).collect();
+        paths.retain(|path| !changes.contains_key(path));
 
+        let mut differ = Differ { repository: self, reading, view, diff: Vec::new() };
         // The run's own changes go first, so that the user's cannot push them past the cut.
-        let changed: BTreeSet<_> = view.differences()?.into_iter().map(|one| one.path).collect();
-        let mut nodes = Vec::from_iter(nodes);
-        nodes.sort_by_key(|(path, _)| !changed.contains(path));
-
-        let staged = Staged::of(&git);
-        let mut diff = Vec::new();
-        for (shown, node) in nodes {
-            let path = self.within.join(&shown);
-            let old = committed.get_path(&path, 0);
-            let is_spared = !changed.contains(&shown)
-                && old
-                    .as_ref()
-                    .zip(staged.as_ref())
-                    .is_some_and(|(old, staged)| staged.vouches_for(&path, old, node.as_ref()));
-            if is_spared
-                || view.withholds(&shown)
-                || is_in_submodule(&committed, &path)
-                || old.is_none() && is_ignored(&git, &path)?
-            {
-                continue;
-            }
-            write_file(&mut diff, &git, &path, &shown, old, node)
+        for shown in changes.keys().chain(&paths) {
+            differ
+                .add(shown, changes.get(shown))
                 .with_context(|| format!("cannot compare {shown} with HEAD"))?;
-            if diff.len() > MAX_BYTES {
+            if differ.diff.len() > MAX_BYTES {
                 break;
             }
         }
-        Ok(cut(String::from_utf8(diff)?))
+        Ok(cut(String::from_utf8(differ.diff)?))
     }
 
     fn in_view(&self, entry: &IndexEntry) -> Option<String> {
@@ -65,108 +55,163 @@ impl Repository {
     }
 }
 
-/// The user's index, which spares reading the files that have not been touched.
-struct Staged {
-    index: Index,
-    written: SystemTime,
+/// The paths of the view's files and links. As git does, it passes over a folder that it cannot read.
+fn files_in(view: &Tree) -> Result<BTreeSet<String>, FsError> {
+    let (mut files, mut folders) = (BTreeSet::new(), vec![String::new()]);
+    while let Some(folder) = folders.pop() {
+        for (name, node) in unless_forbidden(view.list(&folder))?.unwrap_or_default() {
+            let path = if folder.is_empty() { name } else { format!("{folder}/{name}") };
+            match node {
+                Node::Folder { .. } => folders.push(path),
+                Node::File(_) | Node::Link(_) => _ = files.insert(path),
+            }
+        }
+    }
+    Ok(files)
 }
 
-impl Staged {
-    fn of(git: &git2::Repository) -> Option<Self> {
-        let written = git.path().join("index").metadata().ok()?.modified().ok()?;
-        Some(Self { index: git.index().ok()?, written })
+/// `None` if the system does not let this user read it.
+fn unless_forbidden<T>(read: Result<T, FsError>) -> Result<Option<T>, FsError> {
+    match read {
+        Err(FsError::Io(error)) if error.kind() == ErrorKind::PermissionDenied => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+impl Differ<'_> {
+    /// Adds the path `shown`, if it differs. `change` is what the run did to it.
+    fn add(&mut self, shown: &str, change: Option<&Difference>) -> anyhow::Result<()> {
+        let path = self.repository.within.join(shown);
+        let committed = self.reading.committed.get_path(&path, 0);
+        let Some(node) = unless_forbidden(self.view.entry(shown))? else { return Ok(()) };
+        let is_untouched = |old| change.is_none() && self.is_untouched(&path, old, node.as_ref());
+        if committed.as_ref().is_some_and(is_untouched)
+            || self.view.withholds(shown)
+            || committed.is_none() && self.reading.ignores.ignores(shown, false)?
+        {
+            return Ok(());
+        }
+        if let Some(Node::File(file)) = &node {
+            match self.view.admit_to(shown, file) {
+                Err(FsError::Secret { .. }) => return Ok(()),
+                Err(FsError::Io(error))
+                    if error.kind() == ErrorKind::PermissionDenied && committed.is_none() =>
+                {
+                    return Ok(());
+                }
+                admitted => _ = admitted?,
+            }
+        }
+        let old = if self.repository.is_in_submodule(&self.reading, shown)? {
+            // `HEAD` does not have it, so only the run's own change can be shown.
+            let Some(change) = change else { return Ok(()) };
+            match &change.before {
+                Some(Version::File { content, .. }) => {
+                    Some(self.file_blob(&path, &content.file, None)?)
+                }
+                _ => None,
+            }
+        } else {
+            committed.map(|entry| self.committed_blob(&entry)).transpose()?
+        };
+        // A key that was committed, and has been taken out since, would show on the old side.
+        let old_text = old.as_ref().and_then(|blob| blob.text.as_deref()).unwrap_or_default();
+        match self.view.secret_in(shown, old_text.as_bytes())? {
+            Some(secret) if !self.view.reveals(shown, secret) => Ok(()),
+            _ => self.write_file(&path, shown, old, node),
+        }
     }
 
-    /// Whether the user's `node` is known to be as it was committed.
-    fn vouches_for(&self, path: &Path, old: &IndexEntry, node: Option<&Node>) -> bool {
-        let Some(entry) = self.index.get_path(path, 0).filter(|entry| entry.id == old.id) else {
-            return false;
-        };
-        // A sparse checkout has deleted nothing, and local settings that git is told to overlook are private.
-        if IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
-            || IndexEntryFlag::from_bits_truncate(entry.flags).is_valid()
-        {
-            return true;
-        }
-        match node {
-            Some(Node::File(file)) => {
-                let seconds = Duration::from_secs(entry.mtime.seconds().cast_unsigned().into());
-                let nanoseconds = Duration::from_nanos(entry.mtime.nanoseconds().into());
-                let noted = SystemTime::UNIX_EPOCH + seconds + nanoseconds;
-                // A file as new as the index may have changed again within the same tick.
-                file.modified_on_host() == Some(noted)
-                    && noted < self.written
-                    && file.size() as u32 == entry.file_size
+    /// Whether the user's `node` is known, without reading it, to count as it was committed.
+    fn is_untouched(&self, path: &Path, old: &IndexEntry, node: Option<&Node>) -> bool {
+        let index = &self.reading.staged;
+        match (index.get(path), node) {
+            // A sparse checkout has deleted nothing, and local settings that git overlooks are private.
+            (Some(staged), _) if staged.is_overlooked => true,
+            (Some(staged), Some(Node::File(file))) if staged.id == old.id => {
+                let is_known = |modified| index.vouches_for(staged, modified, file.size());
+                file.modified_on_host().is_some_and(is_known)
+                    && self.mode_of(file, Some(spelt(old.mode))) == spelt(old.mode)
             }
             _ => false,
         }
     }
-}
 
-fn write_file(
-    diff: &mut Vec<u8>,
-    git: &git2::Repository,
-    path: &Path,
-    shown: &str,
-    old: Option<IndexEntry>,
-    node: Option<Node>,
-) -> anyhow::Result<()> {
-    let is_link = |blob: &Blob| blob.mode == spelt(LINK);
-    let mut old = old.map(|entry| committed_blob(git, &entry)).transpose()?;
-    // Guests are never shown a host path, and an absolute link is one.
-    let is_absolute = |blob: &mut Blob| {
-        is_link(blob) && blob.text.as_ref().is_none_or(|target| target.starts_with('/'))
-    };
-    let was_absolute = old.take_if(is_absolute).is_some();
-    let new = match node {
-        Some(Node::Link(Some(target))) if !was_absolute => Some(text_blob(spelt(LINK), &target)?),
-        Some(Node::Link(_)) => return Ok(()),
-        Some(Node::File(file)) => Some(file_blob(git, path, &file, old.as_ref())?),
-        Some(Node::Folder { .. }) | None => None,
-    };
-    let pairs = match (old, new) {
-        (Some(old), Some(new)) if is_link(&old) != is_link(&new) => {
-            vec![(Some(old), None), (None, Some(new))]
+    fn write_file(
+        &mut self,
+        path: &Path,
+        shown: &str,
+        mut old: Option<Blob>,
+        node: Option<Node>,
+    ) -> anyhow::Result<()> {
+        let is_link = |blob: &Blob| blob.mode == spelt(LINK);
+        // Guests are never shown a host path, and an absolute link is one.
+        let is_absolute = |blob: &mut Blob| {
+            is_link(blob) && blob.text.as_ref().is_none_or(|target| target.starts_with('/'))
+        };
+        let was_absolute = old.take_if(is_absolute).is_some();
+        let new = match node {
+            Some(Node::Link(Some(target))) if !was_absolute => {
+                Some(self.text_blob(spelt(LINK), &target)?)
+            }
+            Some(Node::Link(_)) => return Ok(()),
+            Some(Node::File(file)) => Some(self.file_blob(path, &file, old.as_ref())?),
+            Some(Node::Folder { .. }) | None => None,
+        };
+        let pairs = match (old, new) {
+            (Some(old), Some(new)) if is_link(&old) != is_link(&new) => {
+                vec![(Some(old), None), (None, Some(new))]
+            }
+            (Some(old), Some(new)) if (&old.id, old.mode) == (&new.id, new.mode) => return Ok(()),
+            pair => vec![pair],
+        };
+        for (old, new) in pairs {
+            if !write_text(&mut self.diff, shown, old, new)? {
+                writeln!(self.diff, "Binary files differ")?;
+            }
         }
-        (Some(old), Some(new)) if old.id == new.id => return Ok(()),
-        pair => vec![pair],
-    };
-    for (old, new) in pairs {
-        if !write_text(diff, shown, old, new)? {
-            writeln!(diff, "Binary files differ")?;
+        Ok(())
+    }
+
+    fn committed_blob(&self, entry: &IndexEntry) -> anyhow::Result<Blob> {
+        let git = &self.reading.git;
+        let (size, mode) = (git.odb()?.read_header(entry.id)?.0 as u64, spelt(entry.mode));
+        if size > MAX_TEXT_BYTES {
+            return Ok(Blob { mode, id: entry.id.to_string(), text: None });
+        }
+        Ok(Blob::read(git.object_format(), mode, size, git.find_blob(entry.id)?.content())?)
+    }
+
+    /// `file` with the line endings that git would store.
+    fn file_blob(&self, path: &Path, file: &Arc<File>, old: Option<&Blob>) -> anyhow::Result<Blob> {
+        let git = &self.reading.git;
+        let mode = self.mode_of(file, old.map(|old| old.mode));
+        let blob = Blob::read(git.object_format(), mode, file.size(), file.reader())?;
+        let has_crlf = |blob: &Blob| blob.text.as_ref().is_some_and(|text| text.contains("\r\n"));
+        match &blob.text {
+            Some(text)
+                if has_crlf(&blob) && !old.is_some_and(has_crlf) && stores_lf(git, path)? =>
+            {
+                self.text_blob(mode, &text.replace("\r\n", "\n"))
+            }
+            _ => Ok(blob),
         }
     }
-    Ok(())
-}
 
-fn committed_blob(git: &git2::Repository, entry: &IndexEntry) -> anyhow::Result<Blob> {
-    let (size, mode) = (git.odb()?.read_header(entry.id)?.0 as u64, spelt(entry.mode));
-    if size > MAX_TEXT_BYTES {
-        return Ok(Blob { mode, id: entry.id.to_string(), text: None });
+    /// The mode that git would store for `file`, which was committed with the mode `old`.
+    fn mode_of(&self, file: &File, old: Option<&'static str>) -> &'static str {
+        let own = spelt(if file.is_executable() { EXECUTABLE } else { FILE });
+        let Some(old) = old.filter(|old| *old != own && *old != spelt(LINK)) else { return own };
+        let trusts_disk =
+            Config::of(&self.reading.git).ok().and_then(|it| it.flag("core.fileMode"));
+        // A file that a guest wrote keeps the mode of the one that it replaced.
+        if file.modified_on_host().is_some() && trusts_disk != Some(false) { own } else { old }
     }
-    Ok(Blob::read(mode, size, git.find_blob(entry.id)?.content())?)
-}
 
-/// `file` with the line endings that git would store.
-fn file_blob(
-    git: &git2::Repository,
-    path: &Path,
-    file: &File,
-    old: Option<&Blob>,
-) -> anyhow::Result<Blob> {
-    let mode = if file.is_executable() { spelt(EXECUTABLE) } else { spelt(super::FILE) };
-    let blob = Blob::read(mode, file.size(), file.reader())?;
-    let has_crlf = |blob: &Blob| blob.text.as_ref().is_some_and(|text| text.contains("\r\n"));
-    match &blob.text {
-        Some(text) if has_crlf(&blob) && !old.is_some_and(has_crlf) && stores_lf(git, path)? => {
-            text_blob(mode, &text.replace("\r\n", "\n"))
-        }
-        _ => Ok(blob),
+    fn text_blob(&self, mode: &'static str, text: &str) -> anyhow::Result<Blob> {
+        let format = self.reading.git.object_format();
+        Ok(Blob::read(format, mode, text.len() as u64, text.as_bytes())?)
     }
-}
-
-fn text_blob(mode: &'static str, text: &str) -> anyhow::Result<Blob> {
-    Ok(Blob::read(mode, text.len() as u64, text.as_bytes())?)
 }
 
 fn stores_lf(git: &git2::Repository, path: &Path) -> anyhow::Result<bool> {

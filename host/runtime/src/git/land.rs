@@ -7,7 +7,7 @@ use std::sync::Arc;
 use git2::MergeFileInput;
 use lockgate_sandbox::fs::{File, FsError, Node, Tree};
 
-use crate::changes::patch::MAX_TEXT_BYTES;
+use super::patch::MAX_TEXT_BYTES;
 
 const FILE_AND_FOLDER: &str = "is a file on one side and a folder on the other";
 

@@ -1,18 +1,27 @@
-//! What flow files ask of git, done through a library, so that no hook or filter runs.
+//! All that the host asks of a user's repository, and the one thing that it writes there: a branch.
 
 mod branch;
+mod checkout;
 mod commit;
+mod config;
 mod diff;
+mod ignores;
+mod index;
 mod land;
+pub(crate) mod patch;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use checkout::Checkout;
+pub(crate) use commit::{Committed, Proposal};
+pub(crate) use ignores::{Ignores, LetterCase};
 pub(crate) use land::land;
 
 use std::path::{Path, PathBuf};
 
-use git2::{Commit, ErrorCode, Index, Oid};
-use lockgate_sandbox::fs::repository_of;
+use git2::{Commit, ErrorCode, Oid};
+
+use config::{Config, Person};
 
 const FILE: u32 = 0o100_644;
 const EXECUTABLE: u32 = 0o100_755;
@@ -21,8 +30,7 @@ const SUBMODULE: u32 = 0o160_000;
 
 /// The repository that the workspace is in. Its methods block.
 pub(crate) struct Repository {
-    /// The library's handle cannot be shared between threads, so each method opens its own.
-    top: PathBuf,
+    pub checkout: Checkout,
     /// The workspace's path from the top.
     within: PathBuf,
     /// `HEAD` when it was opened. A commit on a later one would undo the user's work in between.
@@ -37,63 +45,84 @@ pub(crate) struct Branch {
     pub tip: String,
 }
 
+/// What one diff or one commit reads of the repository.
+struct Reading {
+    git: git2::Repository,
+    /// The files of the commit that the work starts from.
+    committed: git2::Index,
+    staged: index::Index,
+    ignores: Ignores,
+}
+
 impl Repository {
-    /// A folder that its repository ignores whole is in none.
-    pub fn open(workspace: &Path) -> Option<Self> {
-        let workspace = workspace.canonicalize().ok()?;
-        let top = repository_of(&workspace)?;
-        let within = workspace.strip_prefix(top).ok()?;
-        let git =
-            git2::Repository::open(top).ok().filter(|git| !git.is_bare() && owns(top, git))?;
+    /// `None` if `workspace` is in no repository, as is a folder that its repository ignores whole.
+    /// It reads all that a diff will, so that a repository which cannot be read costs no model's work.
+    pub fn open(workspace: &Path) -> anyhow::Result<Option<Self>> {
+        let workspace = workspace.canonicalize()?;
+        let Some(checkout) = Checkout::around(&workspace)? else { return Ok(None) };
+        let git = checkout.open()?;
+        if !checkout.owns(&git) {
+            return Ok(None);
+        }
         let head = match git.head() {
             Err(error) if error.code() == ErrorCode::UnbornBranch => None,
-            head => Some(head.ok()?.peel_to_commit().ok()?.id()),
+            head => Some(head?.peel_to_commit()?.id()),
         };
-        let folder = within.join("");
-        let is_left_out = top != workspace
-            && git.is_path_ignored(&folder).ok()?
-            && git.index().ok()?.find_prefix(&folder).is_err();
-        (!is_left_out).then(|| Self { top: top.into(), within: within.into(), head })
+        let within = workspace.strip_prefix(&checkout.top)?.into();
+        let repository = Self { checkout, within, head };
+        let is_left_out = repository.read(head)?.ignores.is_left_out;
+        Ok((!is_left_out).then_some(repository))
     }
 
-    fn git(&self) -> Result<git2::Repository, git2::Error> {
-        git2::Repository::open(&self.top)
+    /// Fails if a commit is sure to.
+    pub fn check_commit(&self) -> anyhow::Result<()> {
+        let top = self.checkout.top.to_string_lossy();
+        anyhow::ensure!(
+            self.checkout.may_be_written()?,
+            "it belongs to another user. To commit to it all the same:\n\
+             git config --global --add safe.directory {}",
+            shlex::try_quote(&top)?
+        );
+        let git = self.checkout.open()?;
+        let config = Config::of(&git)?;
+        config.signature(Person::Author).and(config.signature(Person::Committer))?;
+        Branch::check_room(&git)
     }
 
-    /// `None` before the first commit.
-    fn head<'a>(&self, git: &'a git2::Repository) -> Result<Option<Commit<'a>>, git2::Error> {
-        self.head.map(|id| git.find_commit(id)).transpose()
+    fn read(&self, start: Option<Oid>) -> anyhow::Result<Reading> {
+        let git = self.checkout.open()?;
+        let mut committed = git2::Index::new_ext(git.object_format())?;
+        if let Some(commit) = find_commit(&git, start)? {
+            committed.read_tree(&commit.tree()?)?;
+        }
+        // The library looks for attributes in an index, and cannot read a split or a sparse one.
+        git.set_index(&mut committed)?;
+        let ignores = Ignores::new(&self.checkout.top.join(&self.within), LetterCase::AsWritten)?;
+        Ok(Reading { staged: index::Index::read(&git)?, git, committed, ignores })
+    }
+
+    /// Whether the workspace's path `shown` belongs to a submodule or to another repository inside.
+    fn is_in_submodule(&self, reading: &Reading, shown: &str) -> anyhow::Result<bool> {
+        let path = self.within.join(shown);
+        let mut holders = path.ancestors().filter(|path| *path != Path::new(""));
+        let is_submodule =
+            |path| reading.committed.get_path(path, 0).is_some_and(|it| it.mode == SUBMODULE);
+        let innermost = reading.ignores.repository_of(shown)?;
+        Ok(holders.any(is_submodule) || innermost.is_some_and(|top| top != self.checkout.top))
     }
 }
 
-/// Whether git's data is in `top`, or points back to it as a worktree's and a submodule's do.
-/// Otherwise a `.git` file in a stranger's folder could name any repository of the user's.
-fn owns(top: &Path, git: &git2::Repository) -> bool {
-    let real = |path: &Path| git.path().join(path).canonicalize().unwrap_or_default();
-    let (own, common) = (real(git.path()), real(git.commondir()));
-    let worktree = std::fs::read_to_string(own.join("gitdir"))
-        .is_ok_and(|path| real(path.trim_end().as_ref()).parent() == Some(top));
-    let submodule = (git.config().and_then(|config| config.get_path("core.worktree")))
-        .is_ok_and(|path| real(&path) == top);
-    common.starts_with(top) || own.starts_with(&common) && (worktree || submodule)
+/// `None` before the first commit.
+fn find_commit(git: &git2::Repository, id: Option<Oid>) -> Result<Option<Commit<'_>>, git2::Error> {
+    id.map(|id| git.find_commit(id)).transpose()
 }
 
-/// The files of `commit`, in an index that is only in memory.
-fn files_of(commit: Option<&Commit>) -> Result<Index, git2::Error> {
-    let mut files = Index::new()?;
-    if let Some(commit) = commit {
-        files.read_tree(&commit.tree()?)?;
-    }
-    Ok(files)
+/// Whether `name` is that of git's own data. HFS+ takes no notice of zero-width characters in a name.
+pub(crate) fn is_git_name(name: &str) -> bool {
+    let is_unseen = |c| matches!(c, '\u{200C}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{206A}'..='\u{206F}' | '\u{FEFF}');
+    name.replace(is_unseen, "").eq_ignore_ascii_case(".git")
 }
 
-fn is_in_submodule(files: &Index, path: &Path) -> bool {
-    let mut holders = path.ancestors().filter(|path| *path != Path::new(""));
-    holders.any(|path| files.get_path(path, 0).is_some_and(|entry| entry.mode == SUBMODULE))
-}
-
-/// Whether `git add` would pass over `path`, were it new.
-fn is_ignored(git: &git2::Repository, path: &Path) -> Result<bool, git2::Error> {
-    let is_staged = || git.index().is_ok_and(|index| index.get_path(path, 0).is_some());
-    Ok(git.is_path_ignored(path)? && !is_staged())
+pub(crate) fn is_in_git_data(path: &Path) -> bool {
+    path.iter().any(|name| is_git_name(&name.to_string_lossy()))
 }

@@ -48,8 +48,7 @@ impl IntelligenceChange {
         let settings = Settings::read(home).map_err(in_words)?;
         let known = settings.provider(&self.provider);
         let (base_url, key_env) = self.binding(known.as_ref())?;
-        let plugin = self.plugin.as_ref().or(known.as_ref().map(|known| &known.plugin));
-        let plugin = plugin.map_or("openai", String::as_str).to_owned();
+        let plugin = self.plugin(known.as_ref()).to_owned();
         ensure!(
             Plugins::of(home)?.has(&plugin, PluginKind::Provider),
             "there is no provider plugin `{plugin}`; see `lockgate plugin list`"
@@ -94,6 +93,17 @@ impl IntelligenceChange {
             written.with_context(|| format!("{} cannot be written", path.display()))?;
         }
         Ok(IntelligenceSet { reasoning, key_env, also_changed: others.into_keys().collect() })
+    }
+
+    /// The provider's plugin, after the change.
+    fn plugin<'a>(&'a self, known: Option<&'a Provider>) -> &'a str {
+        // OpenAI's own service needs Responses, but few of the servers that stand in for it have that.
+        let is_openais_own = |known: &&Provider| {
+            let preset = Provider::preset("openai").filter(|_| self.provider == "openai");
+            preset.is_some_and(|it| (&it.plugin, &it.base_url) == (&known.plugin, &known.base_url))
+        };
+        let kept = known.filter(|known| self.base_url.is_none() || !is_openais_own(known));
+        self.plugin.as_ref().or(kept.map(|known| &known.plugin)).map_or("openai", String::as_str)
     }
 
     /// The provider's base URL and key variable, after the change.

@@ -4,7 +4,6 @@ use std::io::ErrorKind;
 use std::path::{Component, Path};
 
 use lockgate_assembly::{Code, Snapshot};
-use lockgate_sandbox::fs::git_in;
 
 use super::{Refusable, refusal, trouble};
 
@@ -100,8 +99,13 @@ impl Source {
     }
 
     fn git(&self, folder: &Path, words: &[&str]) -> Refusable<()> {
-        let mut git = git_in(folder);
-        git.args(["-c", "core.hooksPath=/dev/null"]).args(words);
+        let mut git = std::process::Command::new("git");
+        git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).args(words);
+        git.current_dir(folder).stdin(std::process::Stdio::null());
+        // Inside a git hook, these would aim it at the caller's own repository.
+        for name in ["DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY"] {
+            git.env_remove(format!("GIT_{name}"));
+        }
         // `ext::` and other remote helpers would run a program that the source names.
         git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh");
         let words = match git.output() {

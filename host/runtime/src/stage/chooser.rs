@@ -6,7 +6,7 @@ use lockgate_assembly::{Branch, NodeId};
 use lockgate_record::Event;
 
 use super::checks::{self, Complaint};
-use super::decisions::{Asked, Decisions};
+use super::decisions::Decisions;
 use super::slots::Artifact;
 use super::visit::Visit;
 use crate::failure::Outcome;
@@ -32,7 +32,7 @@ pub(crate) async fn choose<'a>(
 async fn ask<'a>(visit: &mut Visit<'_>, alternatives: &'a [Branch]) -> Outcome<&'a Branch> {
     let names: Vec<String> = alternatives.iter().map(|branch| branch.name.clone()).collect();
     let (mut agent, mut message) = visit.start_agent()?;
-    let mut decisions = Decisions::new(Asked::ToSelect(names.clone()), 0);
+    let mut decisions = Decisions::for_chooser(names.clone());
     loop {
         visit.ask(&mut agent, &message, &mut decisions).await?;
         let selection = decisions.selection.take();

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_assembly::{LocalContext, Node, Options, Skill, skill_description};
+use lockgate_assembly::{
+    Edition, LocalContext, Node, Options, Skill, first_line_not_utf8, skill_description,
+};
 use lockgate_sandbox::fs::{self, File};
 
 use super::slots::{Slots, WORKSPACE};
@@ -38,7 +40,7 @@ impl Surroundings {
         match options.local_context.value {
             LocalContext::Ignore => {}
             LocalContext::Announce => surroundings.announce(slots)?,
-            LocalContext::Use => surroundings.admit(slots)?,
+            LocalContext::Use => surroundings.admit(slots, flow.job.edition)?,
         }
         Ok(surroundings)
     }
@@ -55,9 +57,16 @@ impl Surroundings {
         Ok(())
     }
 
-    fn admit(&mut self, slots: &Slots) -> Outcome<()> {
-        if let Some(bytes) = DOCUMENTS.iter().find_map(|name| read(slots, name).transpose()) {
-            let text = String::from_utf8_lossy(&bytes?).replace("\r\n", "\n");
+    fn admit(&mut self, slots: &Slots, edition: Edition) -> Outcome<()> {
+        let document =
+            DOCUMENTS.iter().find_map(|name| Some((name, read(slots, name).transpose()?)));
+        if let Some((name, bytes)) = document {
+            let bytes = bytes?;
+            if let Some(line) = first_line_not_utf8(&bytes).filter(|_| edition >= Edition::SECOND) {
+                let words = format!("Line {line} of $PWD/{name} is not UTF-8. Save it as UTF-8.");
+                return Err(Failure::fault(words));
+            }
+            let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
             self.workspace.push(text.trim_start_matches('\u{FEFF}').trim().into());
         }
         for (name, skill) in workspace_skills(slots)? {
@@ -70,7 +79,7 @@ impl Surroundings {
                 if let Some(file) =
                     slots.view.file(&path).filter(|_| !matches!(node, fs::Node::Folder { .. }))
                 {
-                    slots.journal.note_read(format!("{WORKSPACE}/{path}"), &file)?;
+                    slots.journal.note_read(&format!("{WORKSPACE}/{path}"), &file)?;
                     slots.skills.add(&format!("{name}/{inside}"), &file)?;
                 }
             }
@@ -104,7 +113,7 @@ fn read(slots: &Slots, relative: &str) -> Outcome<Option<Vec<u8>>> {
             "$PWD/{relative} passes local-context's limit of 1 MiB."
         )));
     }
-    slots.journal.note_read(format!("{WORKSPACE}/{path}"), &file)?;
+    slots.journal.note_read(&format!("{WORKSPACE}/{path}"), &file)?;
     Ok(Some(file.read_all()?))
 }
 

@@ -9,7 +9,10 @@ use super::visit::Visit;
 use crate::excerpt::{FEEDBACK_BYTES, excerpt};
 use crate::failure::{Failure, Outcome};
 
-/// What the agent is being asked for, which decides the tools that it is offered.
+const NO_QUESTION_YET: &str = "`continue` is not available now: there is no question yet. \
+    Finish the work, and reply without calling a tool.";
+
+/// What the agent is being asked for, which decides the decisions that are open.
 #[derive(PartialEq)]
 pub(super) enum Asked {
     ForOutput,
@@ -26,6 +29,8 @@ pub(crate) struct LoopAnswer {
 /// What an agent has decided so far.
 pub(super) struct Decisions {
     pub asked: Asked,
+    /// Whether a loop's question is to follow the work.
+    has_question: bool,
     /// For each checklist item, whether it is marked.
     marked: Vec<bool>,
     calls_made: u32,
@@ -37,9 +42,20 @@ pub(super) struct Decisions {
 }
 
 impl Decisions {
-    pub fn new(asked: Asked, checklist_items: usize) -> Self {
-        let marked = vec![false; checklist_items];
-        Self { asked, marked, calls_made: 0, answer: None, selection: None, ended: None }
+    pub fn for_stage(checklist_items: usize, has_question: bool) -> Self {
+        Self {
+            asked: Asked::ForOutput,
+            has_question,
+            marked: vec![false; checklist_items],
+            calls_made: 0,
+            answer: None,
+            selection: None,
+            ended: None,
+        }
+    }
+
+    pub fn for_chooser(alternatives: Vec<String>) -> Self {
+        Self { asked: Asked::ToSelect(alternatives), ..Self::for_stage(0, false) }
     }
 
     /// The positions, from 0, of the items that are not marked.
@@ -65,14 +81,14 @@ impl Controller for Controls<'_> {
 
 impl Decider for Controls<'_> {
     fn granted(&self) -> Vec<&'static str> {
-        let Decisions { asked, marked, .. } = &self.decisions;
+        let Decisions { asked, has_question, marked, .. } = &self.decisions;
         let is_chooser = matches!(asked, Asked::ToSelect(_));
         let offers = [
-            ("mark", *asked == Asked::ForOutput && !marked.is_empty()),
+            ("mark", !marked.is_empty()),
             ("refuse", true),
             ("fault", true),
             ("clean-temp", !is_chooser),
-            ("continue", *asked == Asked::LoopQuestion),
+            ("continue", *has_question),
             ("select", is_chooser),
             ("subflow", !self.visit.helpers.is_empty()),
         ];
@@ -84,7 +100,14 @@ impl Decider for Controls<'_> {
         if !self.granted().contains(&tool) || self.decisions.end_the_turn() {
             return Err(format!("`{tool}` is not available now."));
         }
+        let is_asking = self.decisions.asked == Asked::LoopQuestion;
         let decided = match decision {
+            Decision::Mark { .. } if is_asking => {
+                return Err("`mark` is not available now: the checklist has been accepted.".into());
+            }
+            Decision::Continue { .. } if !is_asking => {
+                return Err(NO_QUESTION_YET.into());
+            }
             Decision::Mark { item, state, evidence, reason } => {
                 self.mark(item, state, evidence, reason)?
             }

@@ -10,6 +10,7 @@ mod launch;
 mod native;
 mod programs;
 mod prompt;
+mod runner;
 mod slots;
 mod station;
 mod subflows;
@@ -19,7 +20,8 @@ mod visit;
 pub(crate) use carried::copy_files;
 pub(crate) use chooser::choose;
 pub(crate) use decisions::LoopAnswer;
-pub(crate) use slots::{Artifact, Role, Slots, WORKSPACE, is_shared_path, lasting_mounts};
+pub(crate) use runner::NoVerdict;
+pub(crate) use slots::{Artifact, Role, Slots, WORKSPACE, is_shared_path, lasting_mounts, written};
 pub(crate) use station::{Station, model_options, option, spelt};
 pub(crate) use tools::{Controller, StageTools};
 
@@ -122,7 +124,7 @@ async fn converse(
     question: Option<&str>,
 ) -> Outcome<Sealed> {
     let (mut agent, mut message) = visit.start_agent()?;
-    let mut decisions = Decisions::new(Asked::ForOutput, stage.checklist.len());
+    let mut decisions = Decisions::for_stage(stage.checklist.len(), question.is_some());
     let mut was_warned = false;
     let output = loop {
         visit.ask(&mut agent, &message, &mut decisions).await?;

@@ -8,6 +8,7 @@ use lockgate_record::Kept;
 use lockgate_sandbox::fs::{Access, File, Journal, Mount, Mounts, Tree};
 use lockgate_sandbox::{Call, Entropy};
 
+use crate::changes::CopyOrigin;
 use crate::directories::Declared;
 use crate::failure::{Failure, Outcome};
 use crate::log::StageLog;
@@ -52,6 +53,8 @@ pub(crate) struct Slots {
     /// Only with a subflow in scope.
     pub subflows: Option<Arc<Tree>>,
     pub view: Arc<Tree>,
+    /// Set when the view is a flow's copy.
+    pub copy: Option<Arc<CopyOrigin>>,
     pub view_access: Access,
     /// `$PWD`, as a path inside the view.
     pub workdir: String,
@@ -73,6 +76,7 @@ impl Slots {
             skills: Tree::empty(&log.run.space),
             subflows: None,
             view,
+            copy: None,
             view_access: Access::Write,
             workdir: String::new(),
             journal,
@@ -183,9 +187,8 @@ impl Slots {
         let others = [("TMPDIR".into(), "/tmp".into()), ("BOT_RUN_ID".into(), self.run_id.clone())];
         call.env = self.variables().chain(others).collect();
         call.cwd = self.pwd();
-        if role != Role::Gate {
-            call.journal = self.journal.clone();
-        }
+        call.journal =
+            if role == Role::Gate { Journal::for_verdict().into() } else { self.journal.clone() };
         call
     }
 }
@@ -205,6 +208,12 @@ fn shared_mounts(
 /// Whether a guest path is in one of those.
 pub(crate) fn is_shared_path(path: &str) -> bool {
     path.starts_with(WORKSPACE) || path.starts_with("/slots/")
+}
+
+/// The paths inside the view that `journal` has seen written since this was last asked.
+pub(crate) fn written(journal: &Journal) -> impl Iterator<Item = String> + use<> {
+    let paths = journal.take_unsaved().into_iter();
+    paths.filter_map(|path| Some(path.strip_prefix(WORKSPACE)?.strip_prefix('/')?.into()))
 }
 
 /// The mounts whose files can outlast a stage.

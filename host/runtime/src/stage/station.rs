@@ -9,20 +9,22 @@ use lockgate_record::{
     StageStart, content_path,
 };
 use lockgate_sandbox::Call;
-use lockgate_sandbox::fs::{self, Held};
+use lockgate_sandbox::fs::{self, Held, Look};
 use lockgate_sandbox::programs::Launcher;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::launch::StageLauncher;
-use super::slots::{Artifact, Role, Slots};
-use crate::again::{Earlier, Tape};
+use super::slots::{Artifact, Role, Slots, WORKSPACE, written};
+use crate::again::{Earlier, Inputs, Tape};
 use crate::agent::{Agent, Source};
 use crate::failure::{Outcome, ending_of};
 use crate::log::StageLog;
 use crate::models::Model;
 use crate::run::Shared;
+
+const MAX_SAVED_AFTER_A_CALL: u64 = 1 << 20;
 
 pub(crate) struct Station {
     pub shared: Arc<Shared>,
@@ -53,6 +55,7 @@ impl Station {
     pub fn start(
         &self,
         inputs: &[Artifact],
+        values: Option<Inputs>,
         options: Vec<OptionValue>,
         skills: Vec<SkillSource>,
     ) -> Outcome<()> {
@@ -62,6 +65,7 @@ impl Station {
         Ok(self.log.record(Event::StageStart(StageStart {
             order: self.log.run.writer.next_order(),
             received: inputs.iter().map(received).collect(),
+            values,
             options,
             slots: slots.collect(),
             skills,
@@ -129,6 +133,19 @@ impl Station {
         Ok(self.log.record(Event::Check { check, file: None, exit, capture, sha256: None })?)
     }
 
+    /// Saves what a tool call wrote to the view, so that it outlasts a crash. A large file waits for
+    /// the stage's end, since an agent may change it a little at a time.
+    pub fn save_progress(&self) -> Outcome<()> {
+        let Slots { view, copy, journal, .. } = &self.slots;
+        let is_small = |path: &String| match view.entry(path) {
+            Ok(Some(fs::Node::File(file))) => file.size() <= MAX_SAVED_AFTER_A_CALL,
+            _ => true,
+        };
+        let (small, large): (Vec<_>, Vec<_>) = written(journal).partition(is_small);
+        journal.leave_unsaved(large.iter().map(|path| format!("{WORKSPACE}/{path}")));
+        Ok(self.shared.checkpoint.save(view, copy.as_deref(), small)?)
+    }
+
     /// Records what the stage touched and how it ended. Its `$TMP` goes with it.
     pub fn end<T>(self, outcome: Outcome<T>, output: Option<StageOutput>) -> Outcome<T> {
         let recorded = self.record_access();
@@ -164,6 +181,8 @@ impl Station {
                 mode: write.mode,
             });
         }
+        let (view, copy) = (&self.slots.view, self.slots.copy.as_deref());
+        let saved = self.shared.checkpoint.save(view, copy, written(journal));
         let read: Vec<_> =
             journal.reads().into_iter().map(|(path, sha256)| Hashed { path, sha256 }).collect();
         let (mut looked, noticed) = (journal.looks(), journal.noticed());
@@ -172,7 +191,11 @@ impl Station {
                 && changed.binary_search_by(|change| change.path.cmp(path)).is_err()
         });
         if !read.is_empty() || !noticed.is_empty() || !changed.is_empty() || !looked.is_empty() {
-            self.log.record(Event::Files(Files { read, changed, looked, noticed }))?;
+            let in_view =
+                |(path, look): (&String, &Look)| Some((path.clone(), look.in_view.clone()?));
+            let found = looked.iter().filter_map(in_view).collect();
+            let looked = looked.into_iter().map(|(path, look)| (path, look.in_base)).collect();
+            self.log.record(Event::Files(Files { read, changed, looked, found, noticed }))?;
         }
         let grants =
             journal.grants().into_iter().map(|(flag, value)| Grant { flag: flag.into(), value });
@@ -184,7 +207,7 @@ impl Station {
             let denials = denials.into_iter().map(worded).collect();
             self.log.record(Event::Denied { denials, left_out })?;
         }
-        kept
+        kept.and(saved.map_err(Into::into))
     }
 }
 

@@ -108,6 +108,7 @@ impl<C: Controller> Toolbox for StageTools<'_, C> {
         let arguments = Value::Object(arguments);
         let outcome =
             guest.call_tool(&call, name, &arguments.to_string(), &mut self.controls).await;
+        station.save_progress()?;
         let text = match outcome.result {
             Ok(Ok(text) | Err(text)) if text.len() > MAX_RESULT_BYTES => {
                 Err("The tool passed the limit of 1 MiB on its result.".into())

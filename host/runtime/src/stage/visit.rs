@@ -75,7 +75,7 @@ impl<'a> Visit<'a> {
         let skills = self.surroundings.skills.iter();
         let skills = skills
             .map(|(name, skill)| SkillSource { name: name.clone(), source: skill.source.into() });
-        self.start(inputs, of_model.chain(of_stage).collect(), skills.collect())
+        self.start(inputs, None, of_model.chain(of_stage).collect(), skills.collect())
     }
 
     /// The length of the agent's clock, and of each gate's and hook's.

@@ -1,37 +1,41 @@
 //! A user's directory, read through a handle and never written.
 
-use std::collections::HashMap;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
-use parking_lot::Mutex;
 
 use super::changes::Node;
-use super::file::{File, SECRET};
-use super::ignores::Ignores;
+use super::file::File;
+use super::readings::Readings;
 use super::screen::{Revealed, Screen};
+use super::secret_content::{ProviderKeys, Secret};
+use super::space::Space;
 use super::version::{Hashed, Version};
 use super::{FsError, FsResult, join, split};
-
-const IGNORED: &str = "git ignores it";
 
 pub struct Base {
     handle: Arc<Dir>,
     root: PathBuf,
     screen: Screen,
-    ignores: Option<Ignores>,
-    /// Each file's SHA-256 when the run first read it.
-    first_seen: Mutex<HashMap<String, String>>,
+    sharing: Sharing,
+    readings: Readings,
 }
 
-/// What becomes of the files that git ignores.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Ignored {
-    Hidden,
-    Shown,
+/// What a directory is shared as.
+pub enum Sharing {
+    /// Guests can change their view of it, and do not see what the rules ignore.
+    Workspace(Box<dyn IgnoreRules>),
+    /// Guests only read it, ignored files included.
+    ReadOnly,
+}
+
+/// Which paths of a directory its version control ignores.
+pub trait IgnoreRules: Send + Sync {
+    /// Whether `path`, or a folder that holds it, is ignored.
+    fn covers(&self, path: &str, is_folder: bool) -> io::Result<bool>;
 }
 
 impl Base {
@@ -40,7 +44,8 @@ impl Base {
         root: &Path,
         absent: &[PathBuf],
         revealed: &Revealed,
-        ignored: Ignored,
+        keys: &ProviderKeys,
+        sharing: Sharing,
     ) -> io::Result<Arc<Self>> {
         let root = root.canonicalize()?;
         let handle = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority())?);
@@ -48,8 +53,8 @@ impl Base {
             .iter()
             .filter_map(|path| Some(path.strip_prefix(&root).ok()?.to_str()?.to_owned()));
         let screen = Screen::new(&root, absent, revealed.clone());
-        let ignores = (ignored == Ignored::Hidden).then(|| Ignores::new(&root)).transpose()?;
-        Ok(Arc::new(Self { handle, screen, ignores, root, first_seen: Mutex::default() }))
+        let readings = Readings::new(keys.clone(), matches!(sharing, Sharing::Workspace(_)));
+        Ok(Arc::new(Self { handle, root, screen, sharing, readings }))
     }
 
     /// What is at `path`, whose folder is known to be a real one. Devices and FIFOs are nothing.
@@ -72,7 +77,7 @@ impl Base {
     }
 
     fn is_ignored(&self, path: &str, is_folder: bool) -> io::Result<bool> {
-        let Some(ignores) = &self.ignores else { return Ok(false) };
+        let Sharing::Workspace(ignores) = &self.sharing else { return Ok(false) };
         Ok(ignores.covers(path, is_folder)? && !self.screen.revealed.shows(path, is_folder))
     }
 
@@ -84,12 +89,32 @@ impl Base {
             || self.is_ignored(path, false).unwrap_or(true)
     }
 
-    pub(super) fn note_seen(&self, path: &str, sha256: String) {
-        self.first_seen.lock().entry(path.into()).or_insert(sha256);
+    /// Admits a guest to `file`, which is at `path`. Returns its SHA-256 if it is still the user's own.
+    pub(super) fn admit(&self, path: &str, file: &File, space: &Space) -> FsResult<Option<String>> {
+        let Some(stamp) = file.stamp() else { return Ok(None) };
+        let reading = self.readings.of(path, file, stamp, space)?;
+        match reading.secret.filter(|secret| !self.is_revealed(path, *secret)) {
+            Some(secret) => Err(secret.at(path)),
+            None => Ok(Some(reading.sha256)),
+        }
+    }
+
+    pub(super) fn is_revealed(&self, path: &str, secret: Secret) -> bool {
+        secret != Secret::ProviderKey && self.screen.revealed.opens(path)
+    }
+
+    /// What makes a file at `path` with this content a secret, whether or not it is revealed.
+    pub(super) fn secret_in(
+        &self,
+        path: &str,
+        content: impl io::Read,
+    ) -> io::Result<Option<Secret>> {
+        let by_name = self.screen.has_secret_name(path).then_some(Secret::WellKnownName);
+        Ok(self.readings.keys.scan(path, content, |_| ())?.max(by_name))
     }
 
     /// `node`, which is at `path` and is about to be changed, as the run first saw it.
-    pub(super) fn original(&self, path: &str, node: Node) -> io::Result<Version> {
+    pub(super) fn original(&self, path: &str, node: Node, space: &Space) -> io::Result<Version> {
         Ok(match node {
             Node::Folder { .. } => Version::Folder,
             Node::Link(_) => {
@@ -97,9 +122,9 @@ impl Base {
                 Version::Link(Hashed::now(File::from_bytes(target.as_os_str().as_bytes().into()))?)
             }
             Node::File(file) => {
-                let seen = self.first_seen.lock().get(path).cloned();
-                let sha256 = seen.map_or_else(|| file.sha256(), Ok)?;
-                Version::File { mode: file.mode(), content: Hashed { file, sha256 } }
+                let stamp = file.stamp().ok_or(io::ErrorKind::PermissionDenied)?;
+                let content = self.readings.first(path, &file, stamp, space)?;
+                Version::File { mode: file.mode(), content }
             }
         })
     }
@@ -129,29 +154,30 @@ impl Base {
         match holders.find_map(|path| self.screen.absence(path).filter(|_| !path.is_empty())) {
             Some(why) => Some(FsError::Denied(why)),
             None => (self.is_ignored(path, found.is_dir()).unwrap_or(true))
-                .then(|| FsError::Withheld { path: path.into(), why: IGNORED }),
+                .then(|| FsError::Ignored { path: path.into() }),
         }
     }
 
     pub(super) fn ignored_folder(&self, path: &str) -> Option<PathBuf> {
         // Some tools make a folder ignore itself, with a `*` inside it.
         let is_withheld =
-            |path: &str| matches!(self.why_hidden(path), Some(FsError::Withheld { .. }));
+            |path: &str| matches!(self.why_hidden(path), Some(FsError::Ignored { .. }));
         let is_ignored = is_withheld(path) || is_withheld(&join(path, ".gitignore"));
         Some(self.root.join(path)).filter(|real| is_ignored && real.is_dir())
     }
 
-    /// Refuses to remove or move a folder that only looks empty.
+    /// Refuses to remove or move a folder that holds a protected path. Ignored files are no
+    /// obstacle: they stay where they are on the disk.
     pub(super) fn allow_removal(&self, folder: &str) -> FsResult<()> {
-        match self.names(folder)?.iter().find_map(|name| self.why_hidden(&join(folder, name))) {
-            None => Ok(()),
-            Some(FsError::Withheld { path, .. }) => {
-                Err(FsError::Withheld { path, why: "it holds something that git ignores" })
-            }
-            Some(_) => {
-                Err(FsError::Denied("it holds git's data, the assembly, the home or the cache"))
-            }
+        let is_protected = |name: &String| {
+            matches!(self.why_hidden(&join(folder, name)), Some(FsError::Denied(_)))
+        };
+        if self.names(folder)?.iter().any(is_protected) {
+            return Err(FsError::Denied(
+                "it holds git's data, the assembly, the home or the cache",
+            ));
         }
+        Ok(())
     }
 
     /// Refuses a change to a protected path. An ignored folder can be made again, to hold new files.
@@ -159,7 +185,7 @@ impl Base {
         if let Some(why) = self.screen.absence(path) {
             return Err(FsError::Denied(why));
         } else if !is_folder && self.screen.is_secret(path) {
-            return Err(FsError::Withheld { path: path.into(), why: SECRET });
+            return Err(Secret::WellKnownName.at(path));
         }
         let is_same_folder =
             is_folder && self.handle.symlink_metadata(path).is_ok_and(|m| m.is_dir());

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::base::Base;
 use super::file::File;
+use super::secret_content::Secret;
 use super::space::{Charge, Space};
-use super::version::{Difference, Version};
+use super::version::Version;
 use super::{FsError, FsResult, join, split};
 use crate::{Ends, Limit};
 
@@ -156,6 +157,10 @@ impl Changes {
         entries.filter_map(Result::transpose).collect()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     /// Whether the run has made `path` come or go.
     pub fn has_come_or_gone(&self, path: &str) -> bool {
         self.entry(path).is_some_and(|entry| entry.now.is_some() != entry.was.version.is_some())
@@ -204,37 +209,67 @@ impl Changes {
             let limit = Limit::count("changed files in one slot", MAX_ENTRIES as u64);
             return Err(limit.ending(Ends::Stage).into());
         }
-        let replaced = self.base.as_ref().zip(self.in_base(&at.path, at.over_base)?);
-        let version = replaced.map(|(base, node)| base.original(&at.path, node)).transpose()?;
-        let bytes =
-            ENTRY_BYTES + 4 * at.path.len() as u64 + version.as_ref().map_or(0, Version::size);
-        let _charge = self.space.overhead(bytes)?;
+        let replaced = self.in_base(&at.path, at.over_base)?;
+        let replaced_bytes = if let Some(Node::File(file)) = &replaced { file.size() } else { 0 };
+        let _charge =
+            self.space.overhead(ENTRY_BYTES + 4 * at.path.len() as u64 + replaced_bytes)?;
+        let original = |(base, node): (&Arc<Base>, _)| base.original(&at.path, node, &self.space);
+        let version = self.base.as_ref().zip(replaced).map(original).transpose()?;
         self.count += 1;
         Ok(Original { version, _charge })
     }
 
-    /// Each path that holds something else than in the base, in path order.
-    pub fn differences(&self) -> io::Result<Vec<Difference>> {
-        let mut differences = Vec::new();
-        for (folder, entries) in &self.entries {
-            for (name, Entry { now, was }) in entries {
-                let before = was.version.clone();
-                let after = match (now, &before) {
-                    (Some(Node::Folder { .. }), Some(Version::Folder)) | (None, None) => continue,
-                    (Some(Node::File(file)), _) if file.is_on_host() => continue,
-                    (Some(Node::File(file)), _) => match Version::replacing(before.as_ref(), file)?
-                    {
-                        None => continue,
-                        after => after,
-                    },
-                    (Some(_), _) => Some(Version::Folder),
-                    (None, _) => None,
-                };
-                differences.push(Difference { path: join(folder, name), before, after });
-            }
-        }
-        differences.sort_unstable_by(|one, other| one.path.cmp(&other.path));
-        Ok(differences)
+    /// Admits a guest to `file`, which is at `path`. Returns its SHA-256 if it is the user's own.
+    pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<String>> {
+        admit_to(self.base.as_deref(), path, file, &self.space)
+    }
+
+    /// The paths that the run has touched, in no order.
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        let entries = self.entries.iter();
+        entries.flat_map(|(folder, names)| names.keys().map(move |name| join(folder, name)))
+    }
+
+    /// What the base had at `path`, and a snapshot of what is there now, if the run has touched it.
+    pub fn sides(&self, path: &str) -> Option<Sides> {
+        let Entry { now, was } = self.entry(path)?;
+        let now = match now {
+            Some(Node::File(file)) => Some(Node::File(file.snapshot())),
+            other => other.clone(),
+        };
+        Some(Sides { in_base: was.version.clone(), now })
+    }
+}
+
+/// As [`Changes::admit_to`], for a caller that must not hold the tree's lock while a file is read.
+pub(super) fn admit_to(
+    base: Option<&Base>,
+    path: &str,
+    file: &File,
+    space: &Space,
+) -> FsResult<Option<String>> {
+    if file.is_secret() {
+        return Err(Secret::WellKnownName.at(path));
+    }
+    base.map_or(Ok(None), |base| base.admit(path, file, space))
+}
+
+/// A path that the run has touched.
+pub(super) struct Sides {
+    pub in_base: Option<Version>,
+    now: Option<Node>,
+}
+
+impl Sides {
+    /// What the path holds now.
+    pub fn version(&self) -> io::Result<Option<Version>> {
+        Ok(match &self.now {
+            // It was opened for writing, and nothing was written.
+            Some(Node::File(file)) if file.is_on_host() => self.in_base.clone(),
+            Some(Node::File(file)) => Some(Version::replacing(self.in_base.as_ref(), file)?),
+            Some(_) => Some(Version::Folder),
+            None => None,
+        })
     }
 }
 

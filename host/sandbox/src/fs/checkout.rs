@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::changes::Node;
 use super::mounts::Mounts;
-use super::{FsResult, join};
+use super::{FsError, FsResult, join};
 
 /// Where git ignores one of these, the copy links to the real one.
 const DEPENDENCY_FOLDERS: [&str; 3] = ["target", ".venv", "node_modules"];
@@ -25,14 +25,17 @@ impl Mounts {
             let linked: Vec<(&str, PathBuf)> =
                 DEPENDENCY_FOLDERS.into_iter().filter_map(real).collect();
             linked.iter().try_for_each(|(name, real)| symlink(real, copy.join(name)))?;
-            for (name, node) in mount.tree.list(&folder)? {
+            for (name, node) in self.list(&join(at, &folder))? {
                 let (path, copy) = (join(&folder, &name), copy.join(&name));
                 match node {
                     _ if cancel.is_cancelled() => return Err(ErrorKind::Interrupted.into()),
                     _ if linked.iter().any(|(linked, _)| *linked == name) => {}
                     Node::Folder { .. } => folders.push((path, copy)),
-                    Node::File(file) if !file.is_secret() => {
-                        self.read(&join(at, &path), &file)?;
+                    Node::File(file) => {
+                        match self.read(&join(at, &path), &file) {
+                            Err(FsError::Secret { .. }) => continue,
+                            read => read?,
+                        }
                         let mut options = fs::File::options();
                         let mode = mount.tree.original_mode(&path).unwrap_or(file.mode());
                         options.write(true).create_new(true).mode(mode);
@@ -41,7 +44,7 @@ impl Mounts {
                     Node::Link(Some(target)) if mount.tree.find(&path, true).is_ok() => {
                         symlink(target, copy)?
                     }
-                    Node::File(_) | Node::Link(_) => {}
+                    Node::Link(_) => {}
                 }
             }
         }

@@ -1,12 +1,14 @@
 //! What the host asks of a tree, and does to it, to compare it with another or merge one into it.
 //! No link is followed here.
 
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::FsResult;
 use super::changes::Node;
 use super::file::File;
+use super::secret_content::Secret;
 use super::tree::{Tree, Witness, is_folder};
 
 const UNSEEN: Witness = &|_, _| Ok(());
@@ -25,6 +27,16 @@ impl Tree {
     /// Whether a user's file at `path` would be kept from guests, whether or not there is one.
     pub fn withholds(&self, path: &str) -> bool {
         self.base().is_some_and(|base| base.withholds(path))
+    }
+
+    /// What would make a user's file at `path` with this content a secret, whether or not it is revealed.
+    pub fn secret_in(&self, path: &str, content: impl Read) -> io::Result<Option<Secret>> {
+        self.base().map_or(Ok(None), |base| base.secret_in(path, content))
+    }
+
+    /// Whether the operator has opened that `secret` at `path`.
+    pub fn reveals(&self, path: &str, secret: Secret) -> bool {
+        self.base().is_some_and(|base| base.is_revealed(path, secret))
     }
 
     /// Puts a snapshot of `file` at `path`, over any file or link.

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::blob::Blob;
+use super::secret_content::Secret;
 use super::space::Space;
 use super::{FsError, FsResult};
 
@@ -25,6 +26,8 @@ struct Content {
     modified: SystemTime,
     /// Guests cannot see or set it, but it moves with the file.
     mode: u32,
+    /// Shared with the snapshots that have the same bytes.
+    sha256: Arc<OnceLock<String>>,
 }
 
 #[derive(Clone)]
@@ -33,6 +36,12 @@ enum Source {
     Host {
         folder: Arc<Dir>,
         path: PathBuf,
+        stamp: Stamp,
+    },
+    /// A stretch of a host file that is never written again.
+    Part {
+        whole: Arc<std::fs::File>,
+        start: u64,
     },
     Written(Arc<Blob>),
     /// Listed, but never opened.
@@ -40,7 +49,15 @@ enum Source {
 }
 
 pub(super) const NEW_FILE_MODE: u32 = 0o666;
-pub(super) const SECRET: &str = "it is a well-known secret file";
+const SECRET: &str = Secret::WellKnownName.reason();
+
+/// Tells one version of a user's file from another, without reading it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamp {
+    inode: u64,
+    len: u64,
+    changed: (i64, i64),
+}
 
 impl File {
     pub fn from_bytes(bytes: Arc<[u8]>) -> Arc<Self> {
@@ -64,9 +81,16 @@ impl File {
 
     pub(super) fn under(folder: &Arc<Dir>, path: PathBuf, found: &Metadata) -> Arc<Self> {
         let modified = found.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std());
-        let file = Self::new(found.len(), Source::Host { folder: folder.clone(), path }, modified);
+        let changed = (found.ctime(), found.ctime_nsec());
+        let stamp = Stamp { inode: found.ino(), len: found.len(), changed };
+        let source = Source::Host { folder: folder.clone(), path, stamp };
+        let file = Self::new(found.len(), source, modified);
         file.0.lock().mode = found.mode() & 0o777;
         file
+    }
+
+    pub(super) fn part_of(whole: Arc<std::fs::File>, start: u64, len: u64) -> Arc<Self> {
+        Self::new(len, Source::Part { whole, start }, SystemTime::UNIX_EPOCH)
     }
 
     pub(super) fn secret() -> Arc<Self> {
@@ -74,7 +98,9 @@ impl File {
     }
 
     fn new(len: u64, source: Source, modified: SystemTime) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Content { source, len, modified, mode: NEW_FILE_MODE })))
+        let content =
+            Content { source, len, modified, mode: NEW_FILE_MODE, sha256: Arc::default() };
+        Arc::new(Self(Mutex::new(content)))
     }
 
     /// A file with this one's present content. Later writes to either do not show in the other.
@@ -96,9 +122,17 @@ impl File {
     }
 
     pub fn sha256(&self) -> io::Result<String> {
+        let content = self.0.lock().clone();
+        // The user can change a file of theirs at any time.
+        let is_settled = !matches!(content.source, Source::Host { .. });
+        if let Some(known) = content.sha256.get().filter(|_| is_settled) {
+            return Ok(known.clone());
+        }
         let mut hasher = Sha256::new();
-        io::copy(&mut self.reader(), &mut hasher)?;
-        Ok(hex::encode(hasher.finalize()))
+        io::copy(&mut content.reader(), &mut hasher)?;
+        let sha256 = hex::encode(hasher.finalize());
+        content.sha256.get_or_init(|| sha256.clone());
+        Ok(sha256)
     }
 
     pub(super) fn is_secret(&self) -> bool {
@@ -115,7 +149,12 @@ impl File {
 
     /// Whether its content is still that of a user's file.
     pub(super) fn is_on_host(&self) -> bool {
-        matches!(self.0.lock().source, Source::Host { .. })
+        self.stamp().is_some()
+    }
+
+    /// Only a user's file has one.
+    pub(super) fn stamp(&self) -> Option<Stamp> {
+        if let Source::Host { stamp, .. } = self.0.lock().source { Some(stamp) } else { None }
     }
 
     /// Copies a user's file into scratch, so that the user's later edits do not show in it.
@@ -160,6 +199,7 @@ impl File {
             return content.change(len, space, |blob| blob.set_len(len));
         }
         (content.source, content.len) = (Source::Memory([].into()), 0);
+        content.sha256 = Arc::default();
         Ok(())
     }
 }
@@ -179,7 +219,8 @@ impl Content {
                 Ok(())
             }
             Source::Written(blob) => blob.fill(offset, bytes),
-            Source::Host { folder, path } => {
+            Source::Part { whole, start } => whole.read_exact_at(bytes, start + offset),
+            Source::Host { folder, path, .. } => {
                 // The user may have put a link or a FIFO here since the file was looked up.
                 let mut options = OpenOptions::new();
                 options.read(true).follow(FollowSymlinks::No).nonblock(true);
@@ -195,6 +236,7 @@ impl Content {
         space: &Arc<Space>,
         change: impl FnOnce(&mut Blob) -> io::Result<()>,
     ) -> FsResult<()> {
+        self.sha256 = Arc::default();
         if let Source::Written(blob) = &mut self.source
             && let Some(blob) = Arc::get_mut(blob)
         {

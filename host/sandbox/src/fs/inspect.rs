@@ -1,12 +1,11 @@
 //! What the host asks of a mount table, and does to it, to carry a stage's work into another run.
 
-use std::collections::BTreeSet;
 use std::io::{ErrorKind, Read};
 
 use sha2::{Digest, Sha256};
 
-use super::changes::Node;
-use super::journal::Held;
+use super::changes::{Found, Node};
+use super::journal::{Held, Look};
 use super::mounts::{Mounts, absolute};
 use super::tree::Tree;
 use super::{FsError, FsResult, join};
@@ -31,21 +30,26 @@ impl Mounts {
         }
     }
 
-    /// What is at `path`, as far as can be told without reading it.
-    pub fn outline(&self, path: &str) -> String {
-        outline(self.plain_node(path).as_ref())
+    /// What a stage that asked about `path` now would be recorded to have found.
+    pub fn look(&self, path: &str) -> Look {
+        match (self.mount_of(path), path.ends_with('/')) {
+            (Some((mount, inner)), true) => mount.tree.look_into(inner.trim_end_matches('/')),
+            (Some((mount, inner)), false) => mount.tree.look(inner, None),
+            (None, _) => Look::default(),
+        }
     }
 
-    /// The names in the folder at `path`, if it is one.
-    pub fn names(&self, path: &str) -> BTreeSet<String> {
-        self.list(path).unwrap_or_default().into_iter().map(|(name, _)| name).collect()
-    }
-
-    /// What the shared directory has at `path`, whatever the run has changed. See `Tree::in_base`.
-    pub fn in_base(&self, path: &str) -> String {
+    /// Whether the run has made or removed `path`.
+    pub fn has_come_or_gone(&self, path: &str) -> bool {
         self.mount_of(path)
-            .map(|(mount, inner)| mount.tree.in_base(inner, path.ends_with('/')))
-            .unwrap_or_default()
+            .is_some_and(|(mount, inner)| mount.tree.changes.lock().has_come_or_gone(inner))
+    }
+
+    /// The paths in `folder` that the run has made or removed.
+    pub fn come_or_gone_in(&self, folder: &str) -> Vec<String> {
+        let Some((mount, inner)) = self.mount_of(folder) else { return Vec::new() };
+        let paths = mount.tree.changes.lock().come_or_gone_in(inner);
+        paths.iter().map(|path| join(&mount.at, path)).collect()
     }
 
     fn plain_node(&self, path: &str) -> Option<Node> {
@@ -100,22 +104,37 @@ impl Mounts {
 }
 
 impl Tree {
-    /// The outline of what `path` leads to in the base, or with `as_listing`, a hash of the names there.
-    pub(super) fn in_base(&self, path: &str, as_listing: bool) -> String {
-        let (base, path) = (self.unchanged(), path.trim_end_matches('/'));
-        if !as_listing {
-            return match base.find(path, true) {
-                Ok(found) if found.path != path => format!("a link to {}", found.path),
-                found => outline(found.ok().and_then(|found| found.node).as_ref()),
-            };
+    /// What is at `path`. `found` is that path's entry, if the caller has it.
+    pub(super) fn look(&self, path: &str, found: Option<&Found>) -> Look {
+        // Most files are as the base has them, which saves looking twice.
+        if let Some(Found { node: node @ Some(Node::File(file)), path: resolved, .. }) = found
+            && resolved == path
+            && file.is_on_host()
+        {
+            return Look { in_base: outline(node.as_ref()), in_view: None };
         }
-        let entries =
-            base.list(path).unwrap_or_default().into_iter().map(|(name, node)| match node {
-                Node::File(file) => format!("{name}/{}\0", file.size().min(1)),
-                Node::Folder { .. } => format!("{name}/\0"),
-                Node::Link(target) => format!("{name}//{}\0", target.unwrap_or_default()),
-            });
-        hex::encode(Sha256::digest(String::from_iter(entries)))
+        let in_base = self.unchanged().outline_at(path);
+        let is_changed = !self.changes.lock().is_empty();
+        let in_view = is_changed.then(|| self.outline_at(path)).filter(|found| *found != in_base);
+        Look { in_base, in_view }
+    }
+
+    fn outline_at(&self, path: &str) -> String {
+        match self.find(path, true) {
+            Ok(found) if found.path != path => format!("a link to {}", found.path),
+            found => outline(found.ok().and_then(|found| found.node).as_ref()),
+        }
+    }
+
+    /// A hash of the names that the base has in the folder at `path`.
+    pub(super) fn look_into(&self, path: &str) -> Look {
+        let entries = self.unchanged().list(path).unwrap_or_default();
+        let entries = entries.into_iter().map(|(name, node)| match node {
+            Node::File(file) => format!("{name}/{}\0", file.size().min(1)),
+            Node::Folder { .. } => format!("{name}/\0"),
+            Node::Link(target) => format!("{name}//{}\0", target.unwrap_or_default()),
+        });
+        Look { in_base: hex::encode(Sha256::digest(String::from_iter(entries))), in_view: None }
     }
 }
 

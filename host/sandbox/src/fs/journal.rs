@@ -21,6 +21,17 @@ const MAX_PATH_BYTES_IN_ALL: usize = 32 << 20;
 pub struct Journal {
     entries: Mutex<Entries>,
     caller: Option<Caller>,
+    /// Whether the sizes of the files in a listed folder count as read.
+    counts_sizes: bool,
+}
+
+/// What a stage found at a path that it asked about and did not read.
+#[derive(Clone, Default, PartialEq)]
+pub struct Look {
+    /// What the shared directory itself has there.
+    pub in_base: String,
+    /// What the view has, if earlier work has made that differ.
+    pub in_view: Option<String>,
 }
 
 /// The journal of the stage whose subflow this one is in.
@@ -34,7 +45,9 @@ struct Caller {
 struct Entries {
     reads: BTreeMap<String, String>,
     writes: BTreeMap<String, Touched>,
-    looks: BTreeMap<String, String>,
+    /// The paths that were written since `take_unsaved`.
+    unsaved: BTreeSet<String>,
+    looks: BTreeMap<String, Look>,
     look_bytes: usize,
     noticed: BTreeSet<String>,
     grants: BTreeSet<(&'static str, String)>,
@@ -53,7 +66,7 @@ pub struct Denial {
 
 impl Denial {
     /// One that no grant lifts.
-    pub(crate) fn new(target: &str, why: &'static str) -> Self {
+    pub fn new(target: &str, why: &'static str) -> Self {
         Self { target: target.into(), why, allow: None }
     }
 }
@@ -90,22 +103,27 @@ impl Journal {
         Self { caller: Some(Caller { journal: caller, shares }), ..Self::default() }
     }
 
+    /// The journal of a gate or a check. A verdict may rest on any size that it was shown, whereas
+    /// an agent that ran `ls` should not be paid again for each edit in that folder.
+    pub fn for_verdict() -> Self {
+        Self { counts_sizes: true, ..Self::default() }
+    }
+
     fn caller_for(&self, path: &str) -> Option<&Self> {
         self.caller.as_ref().filter(|caller| (caller.shares)(path)).map(|caller| &*caller.journal)
     }
 
-    /// What the base had at each path that was asked about, less what the other entries imply.
+    /// What was found at each path that was asked about, less what the other entries imply.
     /// A path that ends in `/` is a folder that was listed.
-    pub fn looks(&self) -> BTreeMap<String, String> {
+    pub fn looks(&self) -> BTreeMap<String, Look> {
         let Entries { reads, looks, .. } = &*self.entries.lock();
         let is_implied = |path: &String| {
             let inside = format!("{path}/");
-            let leads_on = looks
-                .range(inside.clone()..)
-                .next()
-                .is_some_and(|(next, found)| next.starts_with(&inside) && found != "nothing");
+            let leads_on = looks.range(inside.clone()..).next().is_some_and(|(next, found)| {
+                next.starts_with(&inside) && found.in_base != "nothing"
+            });
             reads.contains_key(path)
-                || leads_on && looks.get(path).is_some_and(|found| found == "folder")
+                || leads_on && looks.get(path).is_some_and(|found| found.in_base == "folder")
         };
         looks
             .iter()
@@ -114,30 +132,46 @@ impl Journal {
             .collect()
     }
 
-    /// Notes that `path` was asked about. `found` is called only the first time.
-    pub fn note_look(&self, path: &str, found: impl FnOnce() -> String) {
+    /// Notes that `path` was asked about. `look` is called only the first time.
+    pub(super) fn note_look(&self, path: &str, look: impl FnOnce() -> Look) {
         let entries = self.entries.lock();
         // A listing stands for its entries, which the shell asks about one by one.
         let is_listed = !path.ends_with('/')
             && path.rfind('/').is_some_and(|end| entries.looks.contains_key(&path[..=end]));
-        if is_listed || entries.looks.contains_key(path) {
+        if is_listed && !self.counts_sizes || entries.looks.contains_key(path) {
             return;
         }
         drop(entries);
-        self.add_look(path, found());
+        self.add_look(path, look());
     }
 
-    fn add_look(&self, path: &str, found: String) {
-        self.caller_for(path)
-            .into_iter()
-            .for_each(|caller| caller.note_look(path, || found.clone()));
+    /// Notes what was found at `path`, unless it was asked about before.
+    pub fn add_look(&self, path: &str, mut look: Look) {
+        self.caller_for(path).into_iter().for_each(|caller| caller.add_look(path, look.clone()));
         let mut entries = self.entries.lock();
-        entries.look_bytes += path.len() + found.len();
-        match entries.look_bytes {
-            ..=MAX_PATH_BYTES_IN_ALL => entries.looks.insert(path.into(), found),
+        if entries.looks.contains_key(path) {
+            return;
+        }
+        // What the stage itself wrote is no part of what it read.
+        look.in_view.take_if(|_| entries.writes.contains_key(path));
+        entries.look_bytes += path.len() + look.in_base.len();
+        if entries.look_bytes <= MAX_PATH_BYTES_IN_ALL {
+            entries.looks.insert(path.into(), look);
+        } else {
             // No directory matches this, so the stage is never taken to be unaffected by one.
-            _ => entries.looks.insert("/".into(), "too many paths to list".into()),
-        };
+            let in_base = "too many paths to list".into();
+            entries.looks.insert("/".into(), Look { in_base, in_view: None });
+        }
+    }
+
+    /// The paths that were written since this was last called.
+    pub fn take_unsaved(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.entries.lock().unsaved)
+    }
+
+    /// Has the next `take_unsaved` give these again.
+    pub fn leave_unsaved(&self, paths: impl Iterator<Item = String>) {
+        self.entries.lock().unsaved.extend(paths);
     }
 
     /// The paths that another stage had made come or go, and that this one was seen to meet.
@@ -214,7 +248,7 @@ impl Journal {
     /// Takes in what a guest read and was denied on a fork whose writes are thrown away.
     pub fn absorb(&self, fork: &Journal) {
         fork.reads().iter().for_each(|(path, sha256)| self.note_hash(path, sha256));
-        fork.looks().into_iter().for_each(|(path, found)| self.note_look(&path, || found));
+        fork.looks().into_iter().for_each(|(path, look)| self.add_look(&path, look));
         fork.noticed().into_iter().for_each(|path| self.note_noticed(path));
         fork.grants().into_iter().for_each(|(flag, value)| self.note_grant(flag, value));
         let (denials, left_out) = fork.denials();
@@ -222,16 +256,15 @@ impl Journal {
         self.entries.lock().denials_left_out += left_out;
     }
 
-    /// Returns the file's SHA-256, if the stage has not met it before.
-    pub fn note_read(&self, path: String, file: &File) -> io::Result<Option<String>> {
+    /// Notes a read of `file`, unless the stage has met it before.
+    pub fn note_read(&self, path: &str, file: &File) -> io::Result<()> {
         let entries = self.entries.lock();
-        if entries.reads.contains_key(&path) || entries.writes.contains_key(&path) {
-            return Ok(None);
+        if entries.reads.contains_key(path) || entries.writes.contains_key(path) {
+            return Ok(());
         }
         drop(entries);
-        let sha256 = file.sha256()?;
-        self.note_hash(&path, &sha256);
-        Ok(Some(sha256))
+        self.note_hash(path, &file.sha256()?);
+        Ok(())
     }
 
     /// Notes a read of a file whose SHA-256 is known.
@@ -251,6 +284,7 @@ impl Journal {
         before: Option<&Node>,
     ) -> FsResult<()> {
         let mut entries = self.entries.lock();
+        entries.unsaved.insert(path.clone());
         if entries.writes.contains_key(&path) {
             return Ok(());
         }
@@ -275,7 +309,7 @@ impl Journal {
         self.entries.lock().denials.retain(|denial| denial.target != path);
     }
 
-    pub(crate) fn note_denial(&self, denial: Denial) {
+    pub fn note_denial(&self, denial: Denial) {
         let mut entries = self.entries.lock();
         if entries.denials.len() < MAX_DENIALS {
             entries.denials.insert(denial);

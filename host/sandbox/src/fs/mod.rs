@@ -8,28 +8,31 @@ mod base;
 mod blob;
 mod changes;
 mod checkout;
+mod compare;
 mod descriptor;
 mod editing;
 mod file;
-mod git;
-mod ignores;
 mod inspect;
 mod journal;
 mod mounts;
+mod readings;
 mod screen;
+mod secret_content;
+mod secret_names;
 mod space;
 mod streams;
 mod tree;
 mod version;
 mod wasi;
 
-pub use base::{Base, Ignored};
+pub use base::{Base, IgnoreRules, Sharing};
 pub use changes::Node;
 pub use file::File;
-pub use git::{git_in, git_path, repository_of};
-pub use journal::{Denial, Held, Journal, Write};
+pub use journal::{Denial, Held, Journal, Look, Write};
 pub use mounts::{Access, Mount, Mounts};
-pub use screen::{Revealed, at_any_depth};
+pub use screen::Revealed;
+pub use secret_content::{ProviderKeys, Secret};
+pub use secret_names::at_any_depth;
 pub use space::{Charge, Space};
 pub use tree::Tree;
 pub use version::{Difference, Hashed, Version};
@@ -41,6 +44,8 @@ use std::io;
 
 use crate::Limit;
 
+const IGNORED: &str = "git ignores it";
+
 #[derive(Debug, thiserror::Error)]
 pub enum FsError {
     #[error(transparent)]
@@ -48,9 +53,11 @@ pub enum FsError {
     /// A rule of the sandbox said no. The text names the rule, for the record.
     #[error("{0}")]
     Denied(&'static str),
-    /// As `Denied`, for a path of a shared directory that the operator can reveal.
-    #[error("{why}")]
-    Withheld { path: String, why: &'static str },
+    /// A path of a shared directory that git ignores.
+    #[error("{IGNORED}")]
+    Ignored { path: String },
+    #[error("{}", secret.reason())]
+    Secret { path: String, secret: Secret },
     #[error(transparent)]
     Limit(#[from] Limit),
 }

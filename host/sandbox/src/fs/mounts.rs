@@ -5,11 +5,12 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use super::changes::Node;
-use super::file::{File, SECRET};
+use super::file::File;
 use super::journal::{Denial, Journal};
+use super::secret_content::Secret;
 use super::space::Space;
 use super::tree::{Tree, is_folder};
-use super::{FsError, FsResult, join};
+use super::{FsError, FsResult, IGNORED, join};
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_NAME_BYTES: usize = 255;
@@ -83,10 +84,14 @@ impl Mounts {
         };
         let found = mount.tree.find(inner, follow);
         if mount.journaled && !inner.is_empty() {
-            self.journal.note_look(path, || mount.tree.in_base(inner, false));
-            let inner = found.as_ref().map_or(inner, |found| &found.path);
-            if mount.tree.changes.lock().has_come_or_gone(inner) {
-                self.journal.note_noticed(join(&mount.at, inner));
+            let resolved = found.as_ref().map_or(inner, |found| &found.path);
+            self.journal.note_look(path, || mount.tree.look(inner, found.as_ref().ok()));
+            if resolved != inner {
+                let target = join(&mount.at, resolved);
+                self.journal.note_look(&target, || mount.tree.look(resolved, found.as_ref().ok()));
+            }
+            if mount.tree.changes.lock().has_come_or_gone(resolved) {
+                self.journal.note_noticed(join(&mount.at, resolved));
             }
         }
         let found = found?;
@@ -96,9 +101,9 @@ impl Mounts {
     pub(super) fn list(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
         if let Some((mount, inner)) = self.mount_of(path) {
             if mount.journaled {
-                self.journal.note_look(&format!("{path}/"), || mount.tree.in_base(inner, true));
-                let changed = mount.tree.changes.lock().come_or_gone_in(inner);
-                changed.iter().for_each(|path| self.journal.note_noticed(join(&mount.at, path)));
+                self.journal.note_look(&format!("{path}/"), || mount.tree.look_into(inner));
+                let changed = self.come_or_gone_in(path);
+                changed.into_iter().for_each(|path| self.journal.note_noticed(path));
             }
             return mount.tree.list(inner);
         }
@@ -123,13 +128,18 @@ impl Mounts {
 
     /// Records the failure of a call on `path`, if a rule of the sandbox is behind it.
     pub(super) fn note_failure(&self, path: &str, error: &FsError) {
+        let revealable = |inner: &str, why| {
+            let glob = globset::escape(inner).replace('\\', "\\\\");
+            let allow = Some(("--reveal", glob));
+            self.journal.note_denial(Denial { allow, ..Denial::new(path, why) });
+        };
         match error {
             FsError::Denied(why) => self.journal.note_denial(Denial::new(path, why)),
-            FsError::Withheld { path: inner, why } => {
-                let glob = globset::escape(inner).replace('\\', "\\\\");
-                let allow = Some(("--reveal", glob));
-                self.journal.note_denial(Denial { allow, ..Denial::new(path, why) });
+            FsError::Secret { secret: secret @ Secret::ProviderKey, .. } => {
+                self.journal.note_denial(Denial::new(path, secret.reason()))
             }
+            FsError::Secret { path: inner, secret } => revealable(inner, secret.reason()),
+            FsError::Ignored { path: inner } => revealable(inner, IGNORED),
             FsError::Io(error) if error.kind() == ErrorKind::NotFound => {
                 let why =
                     self.mount_of(path).and_then(|(mount, inner)| mount.tree.why_hidden(inner));
@@ -142,14 +152,10 @@ impl Mounts {
     /// Admits a read of `file`, which [`Self::node`] found at `path`.
     pub(super) fn read(&self, path: &str, file: &File) -> FsResult<()> {
         let (mount, inner) = self.mount_of(path).ok_or(ErrorKind::NotFound)?;
-        if file.is_secret() {
-            return Err(FsError::Withheld { path: inner.into(), why: SECRET });
-        }
-        if mount.journaled
-            && let Some(sha256) = self.journal.note_read(path.into(), file)?
-            && file.is_on_host()
-        {
-            mount.tree.note_seen(inner, sha256);
+        match mount.tree.admit_to(inner, file)? {
+            _ if !mount.journaled => {}
+            Some(sha256) => self.journal.note_hash(path, &sha256),
+            None => self.journal.note_read(path, file)?,
         }
         Ok(())
     }

@@ -1,34 +1,11 @@
 //! Which paths of a user's directory a guest may not have, by their names.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 
-const SECRETS: &[&str] = &[
-    "{,#}.env*",
-    "*.env",
-    ".dev.vars",
-    "*.{pem,key,p8,p12,pfx,jks,keystore,ppk,kdbx,tfstate}{,~,.bak,.backup,.old,.orig}",
-    "id_{rsa,dsa,ecdsa,ed25519}{,~,_*,-*,.*}",
-    ".{netrc,npmrc,pypirc,pgpass,git-credentials,vault-token,dockercfg,s3cfg,boto,htpasswd}",
-    ".{ssh,gnupg,aws,azure,kube,oci}/**",
-    ".docker/config.json",
-    ".config/{gcloud,gh}/**",
-    ".{cargo,gem}/credentials{,.toml}",
-    ".yarnrc.yml",
-    "{,.}composer/auth.json",
-    ".m2/settings.xml",
-    ".{pi/agent,codex}/auth.json",
-    "{,.,application_default_}credentials{.json,.tfrc.json}",
-    "{service-account,service_account,client_secret}*.json",
-    "kubeconfig",
-];
-const NOT_SECRETS: &[&str] =
-    &[".env*.{example,sample,template,dist}", "{example,sample,template}.env", "*.pub"];
-
-static SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(SECRETS));
-static NOT_SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(NOT_SECRETS));
+use super::secret_content::is_source_name;
+use super::secret_names::is_secret_name;
 
 /// The rules go by name, in any letter case, whether or not the path exists.
 pub(super) struct Screen {
@@ -59,9 +36,13 @@ impl Screen {
 
     /// Whether a file at `path` is listed but can be neither read nor written.
     pub fn is_secret(&self, path: &str) -> bool {
-        SECRET_PATHS.is_match(self.root.join(path))
-            && !NOT_SECRET_PATHS.is_match(path)
-            && !self.revealed.paths.is_match(path)
+        self.has_secret_name(path) && !self.revealed.opens(path)
+    }
+
+    pub fn has_secret_name(&self, path: &str) -> bool {
+        // A program such as `id_rsa_test.go` is source, but `.env.js` holds settings.
+        let is_source = is_source_name(path) && !super::split(path).1.starts_with('.');
+        is_secret_name(&self.root.join(path)) && !is_source
     }
 }
 
@@ -91,6 +72,11 @@ impl Revealed {
         Ok(Self { paths: paths.build()?, ways: ways.build()? })
     }
 
+    /// Whether the secret file at `path` is opened.
+    pub(super) fn opens(&self, path: &str) -> bool {
+        self.paths.is_match(path)
+    }
+
     /// Whether `path` is shown even if git ignores it. Opening a folder opens no secret file in it.
     pub(super) fn shows(&self, path: &str, is_folder: bool) -> bool {
         let mut holders = Path::new(path).ancestors().filter(|path| *path != Path::new(""));
@@ -100,19 +86,4 @@ impl Revealed {
 
 fn glob(pattern: &str) -> Result<Glob, globset::Error> {
     GlobBuilder::new(pattern).literal_separator(true).build()
-}
-
-/// Matches paths that end as one of `patterns` does, in any letter case.
-///
-/// # Panics
-/// On a pattern that is not a glob, so they must be constants.
-pub fn at_any_depth(patterns: &[&'static str]) -> GlobSet {
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        let pattern = format!("**/{pattern}");
-        let mut glob = GlobBuilder::new(&pattern);
-        glob.case_insensitive(true).literal_separator(true).empty_alternates(true);
-        set.add(glob.build().expect("the patterns are valid"));
-    }
-    set.build().expect("the patterns are valid")
 }

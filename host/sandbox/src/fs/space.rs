@@ -15,7 +15,7 @@ pub struct Space {
     pub(super) folder: PathBuf,
     /// One permit for each small file that may be held in memory instead.
     pub(super) in_memory: Arc<Semaphore>,
-    limit: u64,
+    pub(super) limit: u64,
     /// What is said when it is passed.
     passed: Limit,
     used: Arc<AtomicU64>,

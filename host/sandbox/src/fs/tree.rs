@@ -6,10 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::base::Base;
-use super::changes::{Changes, Found, Node};
-use super::file::{File, SECRET};
+use super::changes::{Changes, Found, Node, admit_to};
+use super::file::File;
 use super::space::Space;
-use super::version::Difference;
 use super::{FsError, FsResult, join};
 
 /// A folder tree. Paths in it are relative, and its root is the empty path.
@@ -71,10 +70,16 @@ impl Tree {
 
     /// The readable file at `path`, if there is one.
     pub fn file(&self, path: &str) -> Option<Arc<File>> {
-        match self.find(path, true).ok()?.node? {
-            Node::File(file) if !file.is_secret() => Some(file),
+        let Found { path, node, .. } = self.find(path, true).ok()?;
+        match node? {
+            Node::File(file) if self.admit_to(&path, &file).is_ok() => Some(file),
             _ => None,
         }
+    }
+
+    /// Fails if `file`, which is at `path`, is a secret. Returns its SHA-256 if it is the user's own.
+    pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<String>> {
+        admit_to(self.base().as_deref(), path, file, &self.space)
     }
 
     pub fn is_folder(&self, path: &str) -> bool {
@@ -101,11 +106,6 @@ impl Tree {
         Ok(all)
     }
 
-    /// Each path that holds something else than in the base, in path order.
-    pub fn differences(&self) -> std::io::Result<Vec<Difference>> {
-        self.changes.lock().differences()
-    }
-
     pub(super) fn why_hidden(&self, path: &str) -> Option<FsError> {
         self.changes.lock().why_hidden(path)
     }
@@ -121,11 +121,6 @@ impl Tree {
             Node::File(file) => Some(file.mode()),
             _ => None,
         }
-    }
-
-    /// Notes the hash that the base's file at `path` had when a guest read it.
-    pub(super) fn note_seen(&self, path: &str, sha256: String) {
-        self.changes.lock().base.iter().for_each(|base| base.note_seen(path, sha256.clone()));
     }
 
     pub(super) fn find(&self, path: &str, follow_last: bool) -> FsResult<Found> {
@@ -162,7 +157,7 @@ impl Tree {
             Some(_) => self.allow_removal(&changes, &at, is_folder(node))?,
             None => {}
         }
-        self.allow(&changes, &at.path, node)?;
+        self.allow_at(&changes, &at.path, node)?;
         witness(&at.path, at.node.as_ref())?;
         match node {
             Node::File(file) => changes.put_file(&at, file.clone()),
@@ -172,7 +167,7 @@ impl Tree {
 
     /// Says whether [`Self::put`] could be allowed, for a `path` that has no links in it.
     pub(super) fn allow_put(&self, path: &str, node: &Node) -> FsResult<()> {
-        self.allow(&self.changes.lock(), path, node)
+        self.allow_at(&self.changes.lock(), path, node)
     }
 
     /// Says whether `node` could be moved away from `path`, which has no links in it.
@@ -198,13 +193,18 @@ impl Tree {
         changes.remove(&at)
     }
 
+    /// Says whether `node`, which is at `path`, can be changed.
     fn allow(&self, changes: &Changes, path: &str, node: &Node) -> FsResult<()> {
-        match node {
-            Node::Link(_) => return Err(FsError::Denied(NO_LINKS)),
-            Node::File(file) if file.is_secret() => {
-                return Err(FsError::Withheld { path: path.into(), why: SECRET });
-            }
-            _ => {}
+        if let Node::File(file) = node {
+            changes.admit_to(path, file)?;
+        }
+        self.allow_at(changes, path, node)
+    }
+
+    /// Says whether `path` can come to hold `node`.
+    fn allow_at(&self, changes: &Changes, path: &str, node: &Node) -> FsResult<()> {
+        if let Node::Link(_) = node {
+            return Err(FsError::Denied(NO_LINKS));
         }
         if self.only.as_ref().is_some_and(|only| only != path || is_folder(node)) {
             return Err(FsError::Denied("$OUTPUT's folder takes that one file"));

@@ -30,29 +30,52 @@ pub struct Difference {
 }
 
 impl Hashed {
+    /// False for a large file of the user's that the user has changed since the run read it.
+    pub fn is_at_hand(&self) -> bool {
+        !self.file.is_on_host() || self.file.sha256().is_ok_and(|now| now == self.sha256)
+    }
+
     pub(super) fn now(file: Arc<File>) -> io::Result<Self> {
         Ok(Self { sha256: file.sha256()?, file })
     }
 }
 
 impl Version {
-    pub(super) fn size(&self) -> u64 {
-        match self {
-            Self::Folder => 0,
-            Self::Link(content) | Self::File { content, .. } => content.file.size(),
-        }
+    /// The file that took the place of `before`.
+    pub(super) fn replacing(before: Option<&Self>, file: &Arc<File>) -> io::Result<Self> {
+        // WASI has no modes, so a guest that writes a copy and renames it cannot keep one.
+        let mode = if let Some(Self::File { mode, .. }) = before { *mode } else { file.mode() };
+        Ok(Self::File { content: Hashed::now(file.clone())?, mode })
     }
 
-    /// The file that took the place of `before`, unless it is the same.
-    pub(super) fn replacing(before: Option<&Self>, file: &File) -> io::Result<Option<Self>> {
-        let (content, mut mode) = (Hashed::now(file.snapshot())?, file.mode());
-        if let Some(Self::File { content: old, mode: old_mode }) = before {
-            if old.sha256 == content.sha256 {
-                return Ok(None);
+    pub(super) fn has_content_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Folder, Self::Folder) => true,
+            (Self::Link(one), Self::Link(other))
+            | (Self::File { content: one, .. }, Self::File { content: other, .. }) => {
+                one.sha256 == other.sha256
             }
-            // WASI has no modes, so a guest that writes a copy and renames it cannot keep one.
-            mode = *old_mode;
+            _ => false,
         }
-        Ok(Some(Self::File { content, mode }))
+    }
+}
+
+impl Difference {
+    /// `None` if the two are the same.
+    pub(super) fn between(
+        path: &str,
+        before: Option<Version>,
+        after: Option<Version>,
+    ) -> Option<Self> {
+        let is_same = match (&before, &after) {
+            (Some(before), Some(after)) => before.has_content_of(after),
+            (before, after) => before.is_none() && after.is_none(),
+        };
+        (!is_same).then(|| Self { path: path.into(), before, after })
+    }
+
+    /// Whether there is more to it than a folder that comes or goes.
+    pub fn is_of_file(&self) -> bool {
+        self.before.iter().chain(&self.after).any(|side| !matches!(side, Version::Folder))
     }
 }

@@ -19,7 +19,7 @@ use super::descriptor::{Open, identity, kind, stat};
 use super::mounts::{READ_ONLY, absolute};
 use super::streams::{FileReader, MAX_CHUNK_BYTES};
 use super::tree::NO_LINKS;
-use super::{FsError, FsResult};
+use super::{FsError, FsResult, Secret};
 use crate::Limit;
 use crate::state::State;
 
@@ -75,7 +75,13 @@ impl State {
         match error {
             FsError::Limit(limit) => p2::FsError::trap(limit),
             FsError::Denied(READ_ONLY) => ErrorCode::ReadOnly.into(),
-            FsError::Denied(_) | FsError::Withheld { .. } => ErrorCode::Access.into(),
+            // A listing cannot show that such a file is secret, so a search tells by this code.
+            FsError::Secret { secret: Secret::PrivateKey | Secret::ProviderKey, .. } => {
+                ErrorCode::NotPermitted.into()
+            }
+            FsError::Denied(_) | FsError::Ignored { .. } | FsError::Secret { .. } => {
+                ErrorCode::Access.into()
+            }
             FsError::Io(error) => match code_for(&error) {
                 Some(code) => code.into(),
                 // The host's own trouble, such as a full disk, must not become a verdict.

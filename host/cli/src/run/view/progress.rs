@@ -169,7 +169,7 @@ fn news(lineage: &[Child], entry: &Entry, summary: &Summary) -> Option<String> {
     let words = match &entry.event {
         Event::SentBack { check, reason } => format!("sent back by {check}: {}", quote(reason)),
         Event::Chose { chose, reason, .. } => format!("chose {chose}: {}", quote(reason)),
-        Event::CopyLanded { landed: false, refused } => words::not_landed(refused.as_deref()),
+        Event::CopyLanded { landed: false, refused, .. } => words::not_landed(refused.as_deref()),
         Event::VisitEnd(_) => visit_ending(visit?, stage)?,
         // The visit's ending follows, and is the true one.
         _ if visit.is_some() => return None,

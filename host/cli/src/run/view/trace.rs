@@ -146,7 +146,7 @@ impl Visit {
             Event::UnsafeExec { command, .. } => self.activity = command.join(" "),
             Event::ChildStart { .. } => self.activity = "calling subflows".into(),
             Event::NotCarried { reason } => self.not_carried = Some(reason.clone()),
-            Event::CopyLanded { landed: false, refused } => {
+            Event::CopyLanded { landed: false, refused, .. } => {
                 self.not_landed = Some(words::not_landed(refused.as_deref()));
             }
             Event::LoopDone { ended_by, reason, .. } => {

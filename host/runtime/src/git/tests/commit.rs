@@ -27,10 +27,10 @@ fn only_the_runs_changes_are_committed_and_no_program_runs() {
     view.discard("gone").unwrap();
     assert!(repository.diff(&view).unwrap().contains("+one\n"));
     put(&view, "notes.enc", "6\n");
-    let refusal = repository.commit(&view, None, "Fix it!", "m").err().unwrap().to_string();
+    let refusal = repository.commit_as(&view, None, "Fix it!", "m").err().unwrap().to_string();
     assert!(refusal.starts_with("notes.enc would be stored without `filter=mark`"));
     view.discard("notes.enc").unwrap();
-    let (branch, committed) = repository.commit(&view, None, "Fix it!", "Fix\0 it").unwrap();
+    let (branch, committed) = repository.commit_as(&view, None, "Fix it!", "Fix\0 it").unwrap();
 
     assert!(committed && !mark.exists());
     assert_eq!(fs::read(project.top.join(".git/index")).unwrap(), index);
@@ -50,19 +50,19 @@ fn a_later_commit_holds_the_view_as_it_is_then_wherever_head_has_gone() {
     let project = Project::new(&[("app/a", "1\n"), ("other", "2\n")]);
     project.git("config core.logAllRefUpdates false");
     let (repository, view) = project.open("app");
-    let (branch, committed) = repository.commit(&view, None, "x", "none").unwrap();
+    let (branch, committed) = repository.commit_as(&view, None, "x", "none").unwrap();
     assert!(!committed);
     assert_eq!(project.git("rev-parse lockgate/x"), project.git("rev-parse HEAD"));
     put(&view, "a", "one\n");
     put(&view, "b", "two\n");
-    let (branch, _) = repository.commit(&view, Some(&branch), "x", "first").unwrap();
+    let (branch, _) = repository.commit_as(&view, Some(&branch), "x", "first").unwrap();
     project.write("other", "moved on\n");
     project.commit_all();
     put(&view, "a", "1\n");
-    let (branch, _) = repository.commit(&view, Some(&branch), "x", "second").unwrap();
+    let (branch, _) = repository.commit_as(&view, Some(&branch), "x", "second").unwrap();
     assert_eq!(project.git("diff --name-status main~ lockgate/x"), "A\tapp/b\n");
     assert_eq!(project.git("log --format=%s lockgate/x"), "second\nfirst\nwork\n");
-    assert!(!repository.commit(&view, Some(&branch), "x", "third").unwrap().1);
+    assert!(!repository.commit_as(&view, Some(&branch), "x", "third").unwrap().1);
 }
 
 #[test]
@@ -70,8 +70,9 @@ fn a_branch_that_is_checked_out_moved_or_gone_is_refused() {
     let project = Project::new(&[("a", "1\n")]);
     let (repository, view) = project.open("");
     put(&view, "b", "2\n");
-    let (branch, _) = repository.commit(&view, None, "x", "first").unwrap();
-    let refusal = || repository.commit(&view, Some(&branch), "x", "m").err().unwrap().to_string();
+    let (branch, _) = repository.commit_as(&view, None, "x", "first").unwrap();
+    let refusal =
+        || repository.commit_as(&view, Some(&branch), "x", "m").err().unwrap().to_string();
     project.git("worktree add -q ../linked lockgate/x");
     assert!(refusal().contains("checked out"));
     project.git("worktree remove ../linked");
@@ -91,7 +92,7 @@ fn any_title_gives_a_free_and_valid_name() {
     project.git("branch lockgate/run-2/taken");
     let (repository, view) = project.open("");
     let names = ["", "?!", "../A b.lock\n@{", &"long ".repeat(99)]
-        .map(|title| repository.commit(&view, None, title, "m").unwrap().0.name);
+        .map(|title| repository.commit_as(&view, None, title, "m").unwrap().0.name);
     assert_eq!(names[..3], ["lockgate/run", "lockgate/run-3", "lockgate/a-b-lock"]);
     assert_eq!(names[3], format!("lockgate/{}", ["long"; 8].join("-")));
 }
@@ -101,13 +102,13 @@ fn the_first_commit_of_a_repository_has_no_parent() {
     let project = Project::new(&[]);
     project.git("config user.name ");
     let (repository, view) = project.open("");
-    let (branch, committed) = repository.commit(&view, None, "x", "none").unwrap();
+    let (branch, committed) = repository.commit_as(&view, None, "x", "none").unwrap();
     assert!(!committed);
     put(&view, "a", "1\n");
-    let (branch, _) = repository.commit(&view, Some(&branch), "x", "first").unwrap();
+    let (branch, _) = repository.commit_as(&view, Some(&branch), "x", "first").unwrap();
     view.discard("a").unwrap();
     put(&view, "b", "2\n");
-    repository.commit(&view, Some(&branch), "x", "second").unwrap();
+    repository.commit_as(&view, Some(&branch), "x", "second").unwrap();
     assert_eq!(project.git("log --format=%an:%s lockgate/x"), "Lockgate:second\nLockgate:first\n");
     assert_eq!(project.git("ls-tree --name-only lockgate/x"), "b\n");
 }
@@ -120,7 +121,7 @@ fn files_and_folders_trade_places_and_line_endings_are_gits() {
     let (repository, view) = project.open("");
     ["a", "b/c", "b"].iter().for_each(|path| view.discard(path).unwrap());
     ["a/x", "b", "d/y"].iter().for_each(|path| put(&view, path, "new\r\n"));
-    repository.commit(&view, None, "x", "m").unwrap();
+    repository.commit_as(&view, None, "x", "m").unwrap();
     assert_eq!(project.git("ls-tree -r --name-only lockgate/x"), "a/x\nb\nd.x\nd/y\n");
     assert_eq!(project.git("cat-file blob lockgate/x:b"), "new\n");
     project.git("fsck --strict");
@@ -135,7 +136,7 @@ fn gits_own_names_and_submodules_are_refused() {
     for path in ["GIT~1/config", "x/.git./config", ".g\u{200C}it/config", "x\\.git", "module/a"] {
         let (repository, view) = project.open("");
         put(&view, path, "x\n");
-        let refusal = repository.commit(&view, None, "x", "m").err().unwrap().to_string();
+        let refusal = repository.commit_as(&view, None, "x", "m").err().unwrap().to_string();
         assert!(refusal.starts_with(path), "{refusal}");
     }
     assert_eq!(project.git("branch --list lockgate/*"), "");
@@ -148,7 +149,7 @@ fn a_commit_that_the_user_makes_meanwhile_is_not_undone() {
     put(&view, "a", "1\nthe run's\n");
     project.write("a", "the user's\n1\n");
     project.commit_all();
-    let (branch, _) = repository.commit(&view, None, "Добавить флаг", "m").unwrap();
+    let (branch, _) = repository.commit_as(&view, None, "Добавить флаг", "m").unwrap();
     assert_eq!(branch.name, "lockgate/добавить-флаг");
     assert_eq!(project.git(&format!("rev-parse {}^", branch.tip)), start);
 }

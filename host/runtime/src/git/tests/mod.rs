@@ -9,10 +9,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lockgate_sandbox::fs::{Base, File, Ignored, Revealed, Space, Tree, git_in};
+use lockgate_sandbox::fs::{Base, File, Revealed, Sharing, Space, Tree};
 use tempfile::TempDir;
 
-use super::Repository;
+use super::{Branch, Ignores, LetterCase, Proposal, Repository};
 
 struct Project {
     top: PathBuf,
@@ -36,7 +36,8 @@ impl Project {
     }
 
     fn git(&self, words: &str) -> String {
-        let mut git = git_in(&self.top);
+        let mut git = std::process::Command::new("git");
+        git.current_dir(&self.top).env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE");
         let done =
             git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(words.split(' ')).output().unwrap();
         assert!(done.status.success(), "git {words}: {}", String::from_utf8_lossy(&done.stderr));
@@ -61,9 +62,25 @@ impl Project {
     /// A view of `folder`, in which `home` stands for Lockgate's own.
     fn open(&self, folder: &str) -> (Repository, Arc<Tree>) {
         let (root, absent) = (self.top.join(folder), [self.top.join("home")]);
-        let base = Base::open(&root, &absent, &Revealed::default(), Ignored::Hidden).unwrap();
+        let sharing = Sharing::Workspace(Box::new(Ignores::new(&root, LetterCase::Any).unwrap()));
+        let base =
+            Base::open(&root, &absent, &Revealed::default(), &Default::default(), sharing).unwrap();
         let space = Space::new(self.scratch.path(), 1 << 30, Arc::default());
-        (Repository::open(&root).unwrap(), Tree::over(base, &space))
+        (Repository::open(&root).unwrap().unwrap(), Tree::over(base, &space))
+    }
+}
+
+impl Repository {
+    /// Commits with no change refused. Returns the branch, and whether anything was new.
+    fn commit_as(
+        &self,
+        view: &Tree,
+        branch: Option<&Branch>,
+        title: &str,
+        message: &str,
+    ) -> anyhow::Result<(Branch, bool)> {
+        let made = self.commit(&Proposal { view, branch, title, message, vet: &|_| Ok(()) })?;
+        Ok((made.branch, made.is_new))
     }
 }
 
@@ -75,8 +92,8 @@ fn put(view: &Tree, path: &str, text: &str) {
 fn a_folder_that_is_ignored_whole_is_in_no_repository() {
     let project = Project::new(&[(".gitignore", "out/\n"), ("src/a", "a\n")]);
     project.write("out/b", "b\n");
-    assert!(Repository::open(&project.top.join("out")).is_none());
-    assert!(Repository::open(&project.top.join("src")).is_some());
+    assert!(Repository::open(&project.top.join("out")).unwrap().is_none());
+    assert!(Repository::open(&project.top.join("src")).unwrap().is_some());
 }
 
 #[test]
@@ -84,6 +101,6 @@ fn a_git_file_counts_only_if_the_repository_points_back() {
     let project = Project::new(&[("a", "a\n")]);
     project.write("unpacked/.git", "gitdir: ../.git\n");
     project.git("worktree add -q linked");
-    assert!(Repository::open(&project.top.join("unpacked")).is_none());
-    assert!(Repository::open(&project.top.join("linked")).is_some());
+    assert!(Repository::open(&project.top.join("unpacked")).unwrap().is_none());
+    assert!(Repository::open(&project.top.join("linked")).unwrap().is_some());
 }

@@ -11,6 +11,7 @@ import (
 const blocked, fault = 75, 126
 
 func main() {
+	defer faultOnPanic()
 	input := os.Getenv("INPUT")
 	entries, err := os.ReadDir(input)
 	check(err)
@@ -25,6 +26,14 @@ func main() {
 		os.Exit(blocked)
 	}
 	check(os.WriteFile(os.Getenv("OUTPUT"), fmt.Appendf(nil, "words: %d\n", words), 0o644))
+}
+
+// Left alone, a panic exits with 2, which would count as a rejection.
+func faultOnPanic() {
+	if cause := recover(); cause != nil {
+		fmt.Fprintln(os.Stderr, "panic:", cause)
+		os.Exit(fault)
+	}
 }
 
 func check(err error) {

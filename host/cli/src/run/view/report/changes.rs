@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::excerpt::Text;
 use crate::out::counted;
+use crate::run::words;
 
 const MAX_FILE_BYTES: usize = 64 << 10;
 const MAX_BYTES: usize = 2 << 20;
@@ -14,7 +15,7 @@ const MAX_FILES: usize = 500;
 const MAX_OPEN: usize = 10;
 
 pub fn changes(run: &Run) -> Markup {
-    if run.state != RunState::Ended {
+    if !matches!(run.state, RunState::Ended | RunState::Crashed) {
         return html! { p.quiet { "A run's changes are gathered when it ends." } };
     }
     let mut changes = match Changes::of(run) {
@@ -25,15 +26,15 @@ pub fn changes(run: &Run) -> Markup {
     };
     // Otherwise the patch would name the folders above the workspace.
     changes.workspace = None;
-    let risky = changes.risky();
+    let risky = changes.risky(&changes.all);
     let files: Vec<&ViewChange> = changes.all.iter().filter(|change| change.is_of_file()).collect();
     let (mut shown, mut bytes) = (Vec::new(), 0);
     for &change in files.iter().take(MAX_FILES) {
         if bytes > MAX_BYTES {
             break;
         }
-        changes.all = std::slice::from_ref(change);
-        let (diff, risk) = (diff(&changes), risky.iter().find(|(path, _)| *path == change.path));
+        let (diff, risk) =
+            (diff(&changes, change), risky.iter().find(|(path, _)| *path == change.path));
         bytes += diff.0.len();
         shown.push(html! {
             details.stage open[files.len() <= MAX_OPEN] {
@@ -50,18 +51,18 @@ pub fn changes(run: &Run) -> Markup {
     html! {
         @if files.is_empty() { p.quiet { "The run changed no file." } }
         @for file in shown { (file) }
+        @for line in words::unlanded(run, &changes.unlanded) { p.cut { (Text(&line)) } }
         @if left_out > 0 { p.cut { "Left out: " (counted(left_out, "more file")) ". " (SEE_ALL) } }
     }
 }
 
 const SEE_ALL: &str = "`lockgate run diff` prints it all.";
 
-/// Of the one file in `changes`.
-fn diff(changes: &Changes) -> Markup {
+fn diff(changes: &Changes, change: &ViewChange) -> Markup {
     // Writing fails when this is full, which ends the work too.
     let mut buffer = vec![0; MAX_FILE_BYTES];
     let mut room = buffer.as_mut_slice();
-    let written = changes.write_patch(&mut room);
+    let written = changes.write_patch(std::slice::from_ref(change), &mut room);
     let length = MAX_FILE_BYTES - room.len();
     let patch = String::from_utf8_lossy(&buffer[..length]);
     let is_header = |line: &&str| !line.starts_with("@@") && *line != "GIT binary patch";

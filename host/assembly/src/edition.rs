@@ -1,0 +1,15 @@
+//! The rules that a workflow is read under.
+
+/// A run records the edition that it ran under. Its own copy of the workflow is read under that
+/// one for good, so that a stricter rule never stops a stored run from replaying.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edition(pub u32);
+
+impl Edition {
+    /// That of a run which records none.
+    pub const FIRST: Self = Self(1);
+    /// A checklist's heading has any case, backups and Markdown that is not UTF-8 are refused, and a
+    /// flow's check runs as a gate does.
+    pub const SECOND: Self = Self(2);
+    pub const CURRENT: Self = Self::SECOND;
+}

@@ -1,0 +1,88 @@
+//! Giving one of the user's files new content, with its owner and its mode as they were.
+
+use std::fs::File;
+use std::io::{self, Seek};
+use std::os::unix::fs::fchown;
+
+use anyhow::Context;
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use rustix::fs::{Access, AtFlags, accessat};
+use rustix::process::geteuid;
+
+/// A file to write in `folder`.
+pub(super) struct Replacement<'a> {
+    pub folder: &'a Dir,
+    pub name: &'a str,
+    /// The name that it has until it is whole.
+    pub draft: &'a str,
+    /// For a file that is new.
+    pub mode: u32,
+    pub content: File,
+}
+
+impl Replacement<'_> {
+    /// The file is written beside its place and renamed, so it is never half there, and a hard link
+    /// to the old one keeps the old content. `last_look` can still refuse, just before that.
+    pub fn write(mut self, last_look: impl Fn() -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let Self { folder, name, draft, mode, .. } = self;
+        // One is left only by an apply that was cut short.
+        let _ = folder.remove_file(draft);
+        let old = folder.symlink_metadata(name).ok().filter(Metadata::is_file);
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(mode & 0o777);
+        let mut file = folder.open_with(draft, &options)?;
+        let mut write = || {
+            match &old {
+                Some(old) if give_to_owner_of(&file, old).is_err() => {
+                    last_look()?;
+                    return self.overwrite().context("it belongs to another user");
+                }
+                Some(old) => file.set_permissions(old.permissions())?,
+                None => give_to_folders_owner(&file, folder)?,
+            }
+            io::copy(&mut self.content, &mut file)?;
+            file.sync_all()?;
+            last_look()?;
+            Ok(folder.rename(draft, folder, name)?)
+        };
+        let written = write();
+        // It is still there only if it was not used.
+        let _ = folder.remove_file(draft);
+        written
+    }
+
+    /// Only root can give a file away, so anybody else keeps its owner by writing into it.
+    fn overwrite(&mut self) -> io::Result<()> {
+        let mut options = OpenOptions::new();
+        options.write(true).follow(FollowSymlinks::No);
+        let mut file = self.folder.open_with(self.name, &options)?;
+        io::copy(&mut self.content, &mut file)?;
+        file.set_len(self.content.stream_position()?)?;
+        file.sync_all()
+    }
+}
+
+/// Whether the file `name` can get new content and still be its owner's.
+pub(super) fn can_keep_owner(folder: &Dir, name: &str) -> io::Result<bool> {
+    let (owner, user) = (folder.symlink_metadata(name)?.uid(), geteuid());
+    let is_writable = || accessat(folder, name, Access::WRITE_OK, AtFlags::EACCESS).is_ok();
+    Ok(user.is_root() || owner == user.as_raw() || is_writable())
+}
+
+/// What root makes in a user's folder, as from a container, should be that user's.
+pub(super) fn give_to_folders_owner(made: impl std::os::fd::AsFd, folder: &Dir) -> io::Result<()> {
+    if geteuid().is_root() {
+        // Some filesystems have no owners, and a new file has none to keep.
+        let _ = give_to_owner_of(made, &folder.dir_metadata()?);
+    }
+    Ok(())
+}
+
+fn give_to_owner_of(made: impl std::os::fd::AsFd, other: &Metadata) -> io::Result<()> {
+    let own = rustix::fs::fstat(&made)?;
+    if (own.st_uid, own.st_gid) == (other.uid(), other.gid()) {
+        return Ok(());
+    }
+    fchown(made, Some(other.uid()), Some(other.gid()))
+}

@@ -1,0 +1,39 @@
+//! A conversation that the nodes under one `memory` share.
+
+use lockgate_flowfile::{Schema, Turn};
+use parking_lot::Mutex;
+
+use crate::agent::History;
+
+pub(super) struct Conversation {
+    /// What the agent has said and heard. One visit has it at a time.
+    pub history: tokio::sync::Mutex<History>,
+    pub answer_tools: AnswerTools,
+    /// The paths of the visits that have had it, in order.
+    pub visits: Mutex<Vec<String>>,
+}
+
+/// The tools that an agent can answer with. They are fixed for a conversation, as models require,
+/// so it has those of every turn that may continue it.
+#[derive(Clone, Default)]
+pub(super) struct AnswerTools {
+    /// The type that `submit` takes. The flow's check has made sure that the turns agree on it.
+    pub submit: Option<Schema>,
+    pub verdict: bool,
+}
+
+impl Conversation {
+    pub fn new(turns: &[&Turn]) -> Self {
+        let (history, visits) = Default::default();
+        Self { history, answer_tools: AnswerTools::of(turns), visits }
+    }
+}
+
+impl AnswerTools {
+    pub fn of(turns: &[&Turn]) -> Self {
+        Self {
+            submit: turns.iter().find_map(|turn| turn.output.clone()),
+            verdict: turns.iter().any(|turn| turn.verdict.is_some()),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! How a tree differs from its base, or from the tree that it was forked from.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use super::tree::Tree;
+use super::version::Difference;
+
+impl Tree {
+    /// Each path that holds something else than in the base, in path order.
+    pub fn differences(&self) -> io::Result<Vec<Difference>> {
+        self.differences_from(None)
+    }
+
+    /// As [`Self::differences`], but from `start` if there is one. That is a tree over the same base.
+    pub fn differences_from(&self, start: Option<&Self>) -> io::Result<Vec<Difference>> {
+        let mut paths = BTreeSet::new();
+        [self].into_iter().chain(start).for_each(|tree| paths.extend(tree.changes.lock().paths()));
+        paths.iter().filter_map(|path| self.difference_at(path, start).transpose()).collect()
+    }
+
+    /// The entry of [`Self::differences_from`] for one path.
+    pub fn difference_at(
+        &self,
+        path: &str,
+        start: Option<&Self>,
+    ) -> io::Result<Option<Difference>> {
+        let own = self.changes.lock().sides(path);
+        let started = start.and_then(|start| start.changes.lock().sides(path));
+        let Some(in_base) = own.as_ref().or(started.as_ref()).map(|sides| &sides.in_base) else {
+            return Ok(None);
+        };
+        let [before, after] = [&started, &own].map(|sides| match sides {
+            Some(sides) => sides.version(),
+            None => Ok(in_base.clone()),
+        });
+        Ok(Difference::between(path, before?, after?))
+    }
+}

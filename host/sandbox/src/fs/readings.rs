@@ -1,0 +1,121 @@
+//! What a run has found in the user's files that it has read.
+
+use std::collections::HashMap;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::{fs, io};
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use super::file::{File, Stamp};
+use super::secret_content::{ProviderKeys, Secret};
+use super::space::Space;
+use super::version::Hashed;
+
+/// A larger file is copied only when the run changes it.
+const MAX_COPIED_WHEN_READ: u64 = 16 << 20;
+
+pub(super) struct Readings {
+    pub keys: ProviderKeys,
+    /// Absent for a directory that no guest can change.
+    copies: Option<Copies>,
+    by_path: Mutex<HashMap<String, History>>,
+}
+
+/// What one version of a file held.
+#[derive(Clone)]
+pub(super) struct Reading {
+    pub sha256: String,
+    pub secret: Option<Secret>,
+    stamp: Stamp,
+}
+
+struct History {
+    /// The file as the run first saw it, which is the old side of the run's diff.
+    first: Hashed,
+    latest: Reading,
+}
+
+/// The content of files as the run first saw them, one after another in a file with no name.
+/// The user may edit a file while the run goes, and the diff must be whole all the same.
+#[derive(Default)]
+struct Copies {
+    file: OnceLock<Option<Arc<fs::File>>>,
+    end: AtomicU64,
+}
+
+impl Readings {
+    pub fn new(keys: ProviderKeys, keeps_copies: bool) -> Self {
+        Self { keys, copies: keeps_copies.then(Copies::default), by_path: Mutex::default() }
+    }
+
+    /// Reads the user's `file`, unless it is unchanged since it was last read.
+    pub fn of(&self, path: &str, file: &File, stamp: Stamp, space: &Space) -> io::Result<Reading> {
+        let latest = self.by_path.lock().get(path).map(|history| history.latest.clone());
+        let is_first = latest.is_none();
+        if let Some(reading) = latest.filter(|reading| reading.stamp == stamp) {
+            return Ok(reading);
+        }
+        let has_room = |copies: &&Copies| {
+            file.size() <= MAX_COPIED_WHEN_READ && copies.end.load(Relaxed) < space.limit
+        };
+        let copies = self.copies.as_ref().filter(|_| is_first).filter(has_room);
+        let (reading, copy) = self.read(path, file, stamp, copies, &space.folder)?;
+        let first =
+            Hashed { file: copy.unwrap_or(file.snapshot()), sha256: reading.sha256.clone() };
+        let mut by_path = self.by_path.lock();
+        let history = History { first, latest: reading.clone() };
+        by_path.entry(path.into()).or_insert(history).latest = reading.clone();
+        Ok(reading)
+    }
+
+    /// The user's `file`, which is about to be changed, as the run first saw it.
+    pub fn first(
+        &self,
+        path: &str,
+        file: &File,
+        stamp: Stamp,
+        space: &Space,
+    ) -> io::Result<Hashed> {
+        self.of(path, file, stamp, space)?;
+        let first = self.by_path.lock().get(path).map(|history| history.first.clone());
+        let first = first.ok_or(io::ErrorKind::NotFound)?;
+        if !first.file.is_on_host() {
+            return Ok(first);
+        }
+        let (now, copy) = self.read(path, file, stamp, self.copies.as_ref(), &space.folder)?;
+        let copy = copy.filter(|_| now.sha256 == first.sha256);
+        Ok(Hashed { file: copy.unwrap_or(first.file), sha256: first.sha256 })
+    }
+
+    /// Also returns the copy that it made in `copies`. A full disk costs only that copy.
+    fn read(
+        &self,
+        path: &str,
+        file: &File,
+        stamp: Stamp,
+        copies: Option<&Copies>,
+        scratch: &Path,
+    ) -> io::Result<(Reading, Option<Arc<File>>)> {
+        let mut place = copies.and_then(|copies| copies.reserve(file.size(), scratch));
+        let (mut hasher, mut written) = (Sha256::new(), 0);
+        let secret = self.keys.scan(path, file.reader(), |piece| {
+            hasher.update(piece);
+            place.take_if(|(copies, start)| copies.write_all_at(piece, *start + written).is_err());
+            written += piece.len() as u64;
+        })?;
+        let copy = place.map(|(copies, start)| File::part_of(copies, start, written));
+        Ok((Reading { sha256: hex::encode(hasher.finalize()), secret, stamp }, copy))
+    }
+}
+
+impl Copies {
+    /// The file to write `bytes` to, and where in it.
+    fn reserve(&self, bytes: u64, scratch: &Path) -> Option<(Arc<fs::File>, u64)> {
+        let file = self.file.get_or_init(|| tempfile::tempfile_in(scratch).ok().map(Arc::new));
+        Some((file.clone()?, self.end.fetch_add(bytes, Relaxed)))
+    }
+}

@@ -1,0 +1,159 @@
+//! The files that are secret by what they hold: a private key, or a provider's key.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use memchr::memmem;
+use regex::bytes::Regex;
+
+use super::FsError;
+use crate::Key;
+
+const PIECE_BYTES: u64 = 4 << 20;
+/// Pieces overlap by more than the length of any key, so that none is missed at a boundary.
+const OVERLAP_BYTES: usize = 64 << 10;
+
+const SOURCE_EXTENSIONS: &str = "c cc cjs clj cpp cs cxx dart erl ex exs go groovy h hpp hs java \
+    jl js jsx kt kts lua m mjs ml mm php pl pm py pyi r rb rs scala svelte swift ts tsx vue wasm zig";
+
+/// Each of the patterns below has one of these in it, and they are much faster to look for.
+const HINTS: [&str; 5] =
+    ["PRIVATE KEY", "PuTTY-User-Key", "AGE-SECRET-KEY-", "LS0tLS1CRUdJTi", "\"kty\""];
+
+/// A marker alone, as in a parser or a manual, is no key: the key's own characters must follow it.
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    let patterns = [
+        // PEM, OpenSSH, SSH2 and PGP, as they are or quoted in JSON, YAML or XML.
+        r#"BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)? ?-----?(?:[\s"',>#+]|\\+[rn]|&#x?[0-9A-Da-d]+;|[A-Z][A-Za-z-]+: [^\n]*)*(?:[A-Za-z0-9+]|\\?/){40}[A-Za-z0-9+/=\\\s"',>#&;]*-----? ?END "#,
+        r"PuTTY-User-Key-File-\d: (?s:.)*Private-Lines: \d+\s+[A-Za-z0-9+/]{40}",
+        r"AGE-SECRET-KEY-1[0-9A-Z]{58}",
+        // A PEM key in base64 once more, as Kubernetes keeps it: plain, RSA, EC and OpenSSH.
+        r"LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJVkFU|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZB)[A-Za-z0-9+/]{100}",
+        // A JSON Web Key, whose private part is `d`.
+        r#""kty"[^{}]*"d"\s*:\s*"[\w-]{40}|"d"\s*:\s*"[\w-]{40}[^{}]*"kty""#,
+    ];
+    Regex::new(&format!("(?-u){}", patterns.join("|"))).expect("the patterns are valid")
+});
+
+/// The kinds of secret, the one that no grant opens last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Secret {
+    WellKnownName,
+    PrivateKey,
+    ProviderKey,
+}
+
+impl Secret {
+    pub const fn reason(self) -> &'static str {
+        match self {
+            Self::WellKnownName => "it is a well-known secret file",
+            Self::PrivateKey => "it holds a private key",
+            Self::ProviderKey => "it holds a provider's key, which no guest can be given",
+        }
+    }
+
+    pub(super) fn at(self, path: &str) -> FsError {
+        FsError::Secret { path: path.into(), secret: self }
+    }
+}
+
+/// The values of the operator's provider keys. It has no `Debug`, so that they cannot be logged.
+#[derive(Clone, Default)]
+pub struct ProviderKeys(Arc<[String]>);
+
+impl ProviderKeys {
+    /// Placeholders are left out, since ordinary files hold those too.
+    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
+        let trimmed = values.into_iter().map(|value| value.trim().to_owned());
+        Self(trimmed.filter(|value| !Key::is_placeholder_value(value)).collect())
+    }
+
+    pub fn are_in(&self, bytes: &[u8]) -> bool {
+        self.0.iter().any(|key| memmem::find(bytes, key.as_bytes()).is_some())
+    }
+
+    /// Reads the file `path` from `content`, gives each piece to `sink` once, and says what secret it holds.
+    pub fn scan(
+        &self,
+        path: &str,
+        mut content: impl Read,
+        mut sink: impl FnMut(&[u8]),
+    ) -> io::Result<Option<Secret>> {
+        let (mut window, mut found, mut kind) = (Vec::new(), None, None);
+        loop {
+            let overlap = window.len();
+            let count = content.by_ref().take(PIECE_BYTES).read_to_end(&mut window)?;
+            sink(&window[overlap..]);
+            let kind = *kind.get_or_insert_with(|| Kind::of(path, &window));
+            found = found.max(self.secret_in(&window, kind));
+            if (count as u64) < PIECE_BYTES {
+                return Ok(found);
+            }
+            window.drain(..window.len() - OVERLAP_BYTES);
+        }
+    }
+
+    fn secret_in(&self, bytes: &[u8], kind: Kind) -> Option<Secret> {
+        let text: Cow<[u8]> = match kind {
+            Kind::Utf16 => bytes.iter().copied().filter(|byte| *byte != 0).collect(),
+            _ => bytes.into(),
+        };
+        let has_hint = || HINTS.iter().any(|hint| memmem::find(&text, hint.as_bytes()).is_some());
+        let is_private = || match kind {
+            Kind::DerKey => true,
+            Kind::Source => false,
+            Kind::Utf16 | Kind::Other => has_hint() && PRIVATE_KEY.is_match(&text),
+        };
+        if self.are_in(&text) {
+            Some(Secret::ProviderKey)
+        } else {
+            is_private().then_some(Secret::PrivateKey)
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    /// Code, which may hold a key for its tests and must stay readable.
+    Source,
+    /// A private key in its binary form.
+    DerKey,
+    Utf16,
+    Other,
+}
+
+impl Kind {
+    fn of(path: &str, start: &[u8]) -> Self {
+        let is_bare_key = start.trim_ascii_start().starts_with(b"-----BEGIN ");
+        if is_der_key(start) {
+            Self::DerKey
+        } else if start.starts_with(b"\xFF\xFE") || start.starts_with(b"\xFE\xFF") {
+            Self::Utf16
+        } else if (is_source_name(path) || start.starts_with(b"#!")) && !is_bare_key {
+            Self::Source
+        } else {
+            Self::Other
+        }
+    }
+}
+
+pub(super) fn is_source_name(path: &str) -> bool {
+    let extension = Path::new(path).extension().unwrap_or_default();
+    SOURCE_EXTENSIONS.split_whitespace().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// Whether `bytes` are one ASN.1 sequence that starts as PKCS #1, PKCS #8, SEC 1 or PKCS #12 does.
+fn is_der_key(bytes: &[u8]) -> bool {
+    let (length, fields) = match bytes {
+        [0x30, 0x82, high, low, fields @ ..] => (u16::from_be_bytes([*high, *low]), fields),
+        [0x30, 0x81, length, fields @ ..] | [0x30, length @ ..=0x7F, fields @ ..] => {
+            (u16::from(*length), fields)
+        }
+        _ => return false,
+    };
+    let has_version =
+        matches!(fields, [2, 1, 0, 0x02 | 0x30, ..] | [2, 1, 1, 0x04, ..] | [2, 1, 3, 0x30, ..]);
+    has_version && usize::from(length) == fields.len()
+}
