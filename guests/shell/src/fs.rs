@@ -14,6 +14,9 @@ use crate::fault;
 /// bashkit knows it in a redirection, but not as a command's argument.
 const NULL: &str = "/dev/null";
 
+/// WASI's `EPERM`, which the host gives for a file that is secret by its content.
+const WITHHELD: i32 = 63;
+
 /// A larger file is copied piece by piece.
 const PIECE_BYTES: u64 = 1 << 20;
 
@@ -21,6 +24,8 @@ pub struct SlotFs {
     /// Set while `grep` runs. A secret file in its way would make it exit 2, and `if grep -r` would
     /// read that as no match, so such files are left out of the listings that it sees.
     pub is_searching: Arc<AtomicBool>,
+    /// Set once that search has listed a folder. A file that is secret by its content is passed over then.
+    pub has_listed: Arc<AtomicBool>,
 }
 
 #[async_trait]
@@ -29,7 +34,14 @@ impl FsBackend for SlotFs {
         if path == "/dev/urandom" || path == "/dev/random" {
             fault::unsupported("shell", &format!("there is no {}; use $RANDOM", path.display()));
         }
-        Ok(if path == NULL { Vec::new() } else { fs::read(path)? })
+        match if path == NULL { Ok(Vec::new()) } else { fs::read(path) } {
+            Err(error)
+                if error.raw_os_error() == Some(WITHHELD) && self.has_listed.load(Relaxed) =>
+            {
+                Ok(Vec::new())
+            }
+            read => Ok(read?),
+        }
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {
@@ -74,6 +86,7 @@ impl FsBackend for SlotFs {
         });
         let mut entries = entries.collect::<Result<Vec<DirEntry>>>()?;
         if self.is_searching.load(Relaxed) {
+            self.has_listed.store(true, Relaxed);
             // The host lists a secret file as empty, so only empty files need trying.
             entries.retain(|DirEntry { name, metadata }| {
                 metadata.size > 0

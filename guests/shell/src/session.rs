@@ -31,11 +31,16 @@ pub fn builder(caller: Caller) -> BashBuilder {
         stop(CANNOT_RUN, panic.payload_as_str().unwrap_or("The shell failed."))
     }));
     let is_searching = Arc::new(AtomicBool::new(false));
+    let has_listed = Arc::new(AtomicBool::new(false));
     let mut builder = Bash::builder()
-        .fs(Arc::new(PosixFs::new(SlotFs { is_searching: is_searching.clone() })))
+        .fs(Arc::new(PosixFs::new(SlotFs {
+            is_searching: is_searching.clone(),
+            has_listed: has_listed.clone(),
+        })))
         .before_tool(Box::new(move |tool| {
             is_searching
                 .store(["grep", "egrep", "fgrep", "rg"].contains(&tool.name.as_str()), Relaxed);
+            has_listed.store(false, Relaxed);
             HookAction::Continue(tool)
         }))
         .on_error(Box::new(move |error| {
