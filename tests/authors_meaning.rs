@@ -14,17 +14,22 @@ fn a_checklist_is_enforced_however_its_heading_is_typed() {
 }
 
 #[test]
-fn a_checklist_whose_items_are_all_under_further_headings_is_refused() {
-    let case = Case::new();
-    case.stage("", "Work.\n\n## Checklist\n\n### Sums\n\n- Add it up");
-    let ran = case.start(writes("x"));
-    assert_has(ran.refused("value-invalid", "flows/main/01-work/STAGE.md"), "has no item");
+fn a_checklist_with_items_that_would_not_count_is_refused() {
+    for items in
+        ["### Sums\n\n- Add it up", "- Read it\n\n### Sums\n\n- Add it up", "[ ] Add it up"]
+    {
+        let ran =
+            Case::new().stage("", &format!("Work.\n\n## Checklist\n\n{items}")).start(writes("x"));
+        assert_has(ran.refused("value-invalid", "flows/main/01-work/STAGE.md"), "would not count");
+    }
 }
 
 #[test]
 fn a_backup_is_refused_by_name_and_never_run() {
     let in_folder = ["a.sh~", "#a.sh#", "a.sh.bak", "a.sh.orig", "a.sh.~2~", "a copy.sh", "a.OLD"];
-    let names = in_folder.map(|name| format!("gate/{name}"));
+    let of_tools = ["a_BACKUP_12.sh", "a.sh___jb_old___", "a (1).sh", "a.sh-e", "a.sh.1"];
+    let names: Vec<_> =
+        in_folder.iter().chain(&of_tools).map(|name| format!("gate/{name}")).collect();
     for name in names.iter().map(String::as_str).chain(["before.sh~", "success.sh.bak"]) {
         let case = Case::new();
         case.sh("gate/a.sh", "true").sh(name, "true");

@@ -1,6 +1,7 @@
 //! The sandbox's shell against bash's recorded answers, and those against the real bash.
 //!
 //! Each `TOPIC.cases` holds scripts under `### name` lines, and `TOPIC.answers` what bash made of them.
+//! `faults.cases` holds scripts that the shell must refuse to answer.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,17 +12,16 @@ use serde_json::json;
 use crate::support::*;
 
 /// The scripts that the shell refuses to answer.
-const FAULTS: [&str; 2] = ["Latin-1 in sort", "a silent patch"];
-/// The scripts that it answers differently. `docs/shell.md` lists each difference.
-const DIFFERENT: [&str; 3] =
-    ["Latin-1 in a variable", "a number's spelling", "two counts of a redirected file"];
+const FAULTS: [&str; 1] = ["Latin-1 in a variable"];
+/// The scripts that jq 1.7 answers otherwise than the recorded jq 1.6.
+const DIFFERENT: [&str; 1] = ["a number's spelling"];
 
 fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/bash_answers").join(name)
 }
 
 /// A file's names and texts.
-fn sections(file: &str) -> Vec<(String, String)> {
+pub fn sections(file: &str) -> Vec<(String, String)> {
     let text = format!("\n{}", fs::read_to_string(path(file)).unwrap());
     let sections = text.split("\n### ").skip(1).map(|section| section.split_once('\n').unwrap());
     sections.map(|(name, text)| (name.into(), text.trim_end().into())).collect()
@@ -46,23 +46,45 @@ fn answer(stdout: &[u8], code: i64) -> String {
     format!("{}exit {code}", lines.collect::<String>())
 }
 
+/// What the sandbox's shell makes of `script`, or else the reason for its fault.
+pub fn our_answer(script: &str) -> Result<String, String> {
+    let ran = case_of(script).start_with("go", json!([]), &["--in", "files"]);
+    let printed = ran.folder.as_ref().unwrap().join("stages/01-work/1/1/program.txt");
+    match ran.column("program", "exit")[0].as_i64() {
+        None | Some(126 | 127) => Err(ran.stderr.clone()),
+        Some(code) => Ok(answer(&fs::read(printed).unwrap_or_default(), code)),
+    }
+}
+
+/// What this machine's bash makes of `script`.
+pub fn real_answer(script: &str) -> String {
+    let case = case_of(script);
+    let ran = Command::new("bash")
+        .arg(case.path(&format!("{STAGE}/stage")))
+        .current_dir(case.path("files"))
+        .env_clear()
+        .envs([("PATH", "/usr/bin:/bin"), ("LC_ALL", "C.UTF-8")])
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
+    answer(&ran.stdout, ran.status.code().unwrap().into())
+}
+
 fn compare(topic: &str) {
     let recorded = sections(&format!("{topic}.answers"));
     let scripts = sections(&format!("{topic}.cases"));
     assert!(scripts.iter().map(|case| &case.0).eq(recorded.iter().map(|answer| &answer.0)));
     let mut wrong = String::new();
     for ((name, script), (_, wanted)) in scripts.iter().zip(recorded) {
-        let ran = case_of(script).start_with("go", json!([]), &["--in", "files"]);
-        let printed = ran.folder.as_ref().unwrap().join("stages/01-work/1/1/program.txt");
-        let code = ran.column("program", "exit")[0].as_i64().unwrap_or(-1);
-        let ours = answer(&fs::read(printed).unwrap_or_default(), code);
-        let is_as_known = match name.as_str() {
-            name if FAULTS.contains(&name) => code == 126,
-            name if DIFFERENT.contains(&name) => ours != wanted,
-            _ => ours == wanted,
+        let ours = our_answer(script);
+        let is_as_known = match &ours {
+            Err(_) => FAULTS.contains(&name.as_str()),
+            Ok(ours) if DIFFERENT.contains(&name.as_str()) => *ours != wanted,
+            Ok(ours) => *ours == wanted,
         };
         if !is_as_known {
-            wrong += &format!("### {name}\nbash:\n{wanted}\nours:\n{ours}\n{}\n", ran.stderr);
+            let (Ok(ours) | Err(ours)) = ours;
+            wrong += &format!("### {name}\nbash:\n{wanted}\nours:\n{ours}\n");
         }
     }
     assert!(wrong.is_empty(), "{wrong}");
@@ -75,7 +97,14 @@ macro_rules! topics {
     };
 }
 
-topics!(awk bytes grep jq language large sed text);
+topics!(awk bytes files find grep interpreter jq language large patch sed text utilities);
+
+#[test]
+fn what_the_shell_lacks_is_a_fault() {
+    let mut answered = sections("faults.cases");
+    answered.retain(|(_, script)| our_answer(&format!("{{ {script}\n}} || true")).is_ok());
+    assert!(answered.is_empty(), "{answered:#?}");
+}
 
 #[test]
 fn the_recorded_answers_are_those_of_the_real_tools() {
@@ -85,17 +114,7 @@ fn the_recorded_answers_are_those_of_the_real_tools() {
     for topic in TOPICS {
         let mut answers = String::new();
         for (name, script) in sections(&format!("{topic}.cases")) {
-            let case = case_of(&script);
-            let ran = Command::new("bash")
-                .arg(case.path(&format!("{STAGE}/stage")))
-                .current_dir(case.path("files"))
-                .env_clear()
-                .envs([("PATH", "/usr/bin:/bin"), ("LC_ALL", "C.UTF-8")])
-                .stdin(Stdio::null())
-                .output()
-                .unwrap();
-            let code = ran.status.code().unwrap().into();
-            answers += &format!("### {name}\n{}\n", answer(&ran.stdout, code));
+            answers += &format!("### {name}\n{}\n", real_answer(&script));
         }
         let file = path(&format!("{topic}.answers"));
         if mode == "record" {

@@ -201,3 +201,16 @@ fn a_typed_gate_rejects_passes_and_faults() {
     assert!(ran.said("user")[1].ends_with("\n\nthe request"));
     assert_has(case.start(writes("nonsense")).ended(2, "fault"), "no verdict for nonsense");
 }
+
+#[test]
+fn a_module_whose_heap_is_all_of_its_memory_does_not_write_over_the_adapter() {
+    let module = r#"(module
+        (import "wasi_snapshot_preview1" "args_sizes_get" (func $sizes (param i32 i32) (result i32)))
+        (memory (export "memory") 1)
+        (func $sbrk (result i32) (return (i32.shl (memory.size) (i32.const 16))))
+        (func (export "_start")
+            (drop (call $sizes (i32.const 0) (i32.const 4)))
+            (memory.fill (i32.const 0) (i32.const 255) (call $sbrk))
+            (drop (call $sizes (i32.const 0) (i32.const 4)))))"#;
+    Case::new().in_stage("gate.wasm", wat::parse_str(module).unwrap()).start(writes("out")).ok();
+}

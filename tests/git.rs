@@ -69,6 +69,36 @@ fn gits_variables_name_the_excludes_file_too() {
 }
 
 #[test]
+fn settings_that_are_included_on_a_condition_count_when_it_holds() {
+    let case = Case::of_program(LISTS);
+    case.file("repo/a", "").commit_repo().file("repo/private", "").file("ignore", "private\n");
+    case.git_says(&["remote", "add", "origin", "https://git.example/team/repo"]);
+    case.file("work", format!("[core]\nexcludesFile = {}\n", case.path("ignore").display()));
+    for (condition, holds) in [
+        ("hasconfig:remote.*.url:https://git.example/**", true),
+        ("hasconfig:remote.*.url:https://other.example/**", false),
+        ("gitdir:repo/", true),
+        ("gitdir:elsewhere/", false),
+        ("onbranch:main", true),
+    ] {
+        case.file("config", format!("[includeIf \"{condition}\"]\npath = work\n"));
+        let mut command = case.scripted("go", json!([]), &["--in", "repo"]);
+        let ran = case.run(command.env("GIT_CONFIG_GLOBAL", case.path("config")));
+        assert_eq!(ran.ok().contains("private"), !holds, "{condition}");
+    }
+}
+
+#[test]
+fn a_commit_takes_neither_side_of_a_secret_files_move_and_takes_a_new_mode() {
+    let case = case(WORK, &["a", "r"]);
+    case.file("repo/old.pem", "key").commit_repo();
+    let flags = [&COMMIT[..], &["--reveal", "*.pem"]].concat();
+    case.run_flow(FLOW, replies("mv old.pem new.pem; chmod +x a.txt"), &flags).ok();
+    let changes = case.git_says(&["diff", "--summary", "main", "lockgate/go"]);
+    assert_eq!(changes.trim(), "mode change 100644 => 100755 a.txt");
+}
+
+#[test]
 fn a_repository_that_cannot_be_read_refuses_the_run() {
     let breaks: [&dyn Fn(&Case); 3] = [
         &|case| fs::remove_dir_all(case.path("repo")).unwrap(),

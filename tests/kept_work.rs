@@ -107,3 +107,23 @@ fn the_copies_of_a_run_that_is_stopped_or_killed_can_be_printed() {
         assert_has(diff(&case, &["--copy", "m[1]"]), "+one\n");
     }
 }
+
+#[test]
+fn a_large_file_that_a_killed_run_had_moved_is_not_lost() {
+    let (case, content) = (Case::new(), "x".repeat(2 << 20));
+    case.file("repo/old", &content);
+    let command =
+        case.scripted("go", json!([bash("mv old new"), bash(FOREVER)]), &["--in", "repo"]);
+    let running = case.spawn_command_until(command, "stages/01-work/1/session.jsonl", "while :");
+    case.signalled(running, "KILL");
+    case.lockgate(&["run", "apply", "last"]).ok();
+    assert!(case.read("repo/new") == content);
+}
+
+#[test]
+fn one_copys_change_of_mode_lands_with_anothers_edit() {
+    let (case, replies) = copies(["chmod +x a.txt", "sed -i s/1/one/ a.txt", "true"]);
+    case.run_flow(FLOW, replies, &["--in", "repo"]).ok();
+    assert_has(diff(&case, &[]), "new mode 100755");
+    assert_has(diff(&case, &[]), "+one");
+}

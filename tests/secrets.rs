@@ -24,12 +24,14 @@ fn files_of_credentials_are_withheld_and_source_is_not() {
     let secret = "prod.auto.tfvars terraform.tfstate.17.backup .streamlit/secrets.toml config/secrets.yml \
         serviceAccountKey.json x-firebase-adminsdk-1.json credentials.csv me_accessKeys.csv .my.cnf \
         .vault_pass .terraformrc .dev.vars.live kubeconfig.yaml _netrc .npmrc.bak #.env# .secrets.json.swp \
-        secrets/db_password.txt .env.js";
+        secrets/db_password.txt .env.js kaggle.json .gitcookies api_key.txt .netrc.1";
     let open = [
+        ".env.d.ts",
         ".env.example",
         "chart/templates/secrets.yaml",
         "credentials.go",
         "id_rsa.pub",
+        "id_rsa_gen.sh",
         "id_rsa_test.go",
         "secrets.example.yml",
         "secrets.py",
@@ -38,6 +40,7 @@ fn files_of_credentials_are_withheld_and_source_is_not() {
     ];
     let case = Case::new();
     secret.split(' ').chain(open).for_each(|name| _ = case.file(&format!("repo/{name}"), "x"));
+    case.file("repo/credentials (1).json", "x").file("repo/credentials copy.json", "x");
     assert_eq!(readable(&case, &[], ""), open);
 }
 
@@ -51,6 +54,10 @@ fn a_private_key_is_withheld_whatever_its_file_is_called() {
         1,
     );
     let der = [[0x30, 0x2E, 2, 1, 0, 0x30].as_slice(), &[7; 42]].concat();
+    let scheme = [0x30, 0x0B, 6, 9, 0x2A, 0x86, 0x48, 0x86, 0xF7, 0x0D, 1, 5, 13];
+    let encrypted_der = [[0x30, 0x2E].as_slice(), &scheme, &[7; 33]].concat();
+    let wrapped: Vec<_> =
+        BASE64_STANDARD.encode(&key).as_bytes().chunks(76).map(Vec::from).collect();
     let utf16 = [0xFEFF].into_iter().chain(key.encode_utf16()).flat_map(u16::to_le_bytes);
     let case = Case::new();
     case.file("repo/deploy", pem("OPENSSH PRIVATE KEY").replace('\n', "\r\n"))
@@ -63,6 +70,8 @@ fn a_private_key_is_withheld_whatever_its_file_is_called() {
         .file("repo/identity.txt", format!("AGE-SECRET-KEY-1{}", "Q".repeat(58)))
         .file("repo/web.json", json!({ "kty": "OKP", "d": "a".repeat(43) }).to_string())
         .file("repo/raw.bin", der)
+        .file("repo/locked.bin", encrypted_der)
+        .file("repo/wrapped.b64", wrapped.join(&b'\n'))
         .file("repo/windows.txt", Vec::from_iter(utf16))
         .file("repo/misnamed.py", &key);
     case.file("repo/ca.crt", pem("CERTIFICATE") + &pem("PUBLIC KEY"))
@@ -126,4 +135,25 @@ fn a_request_a_slot_or_a_workflow_that_holds_a_providers_key_is_refused() {
     assert_has(start("go", "keyed").refused("path-missing", "keyed"), "a provider's key");
     case.stage("", Server::KEY);
     start("go", "plain").refused("request-invalid", "flows/main/01-work/STAGE.md");
+}
+
+#[test]
+fn a_search_passes_over_secret_files_while_other_commands_run() {
+    let case = Case::of_program(
+        "set -o pipefail; grep -r line . | while read -r l; do basename \"$l\"; done | wc -l > $OUTPUT",
+    );
+    case.file("repo/a", format!("{}\n", "line ".repeat(200)).repeat(300));
+    case.file("repo/z/.env", "line").file("repo/z/deploy", pem("PRIVATE KEY"));
+    assert_eq!(case.start_in_repo(&[]).ok(), "300\n");
+}
+
+#[test]
+fn instructions_that_are_withheld_are_not_left_out_in_silence() {
+    let case = Case::new();
+    case.file("repo/AGENTS.md", pem("PRIVATE KEY"));
+    let ran = case.start_with("go", writes("x"), &["--in", "repo", "--local-context", "use"]);
+    assert_has(
+        ran.ended(2, "fault"),
+        "AGENTS.md cannot go into the prompt: it holds a private key",
+    );
 }

@@ -44,7 +44,6 @@ fn a_limit_that_stays_is_a_fault_wherever_stderr_goes() {
     for (script, words) in [
         ("printf %2000000s x", "limit"),
         ("awk 'BEGIN { system(\"true\"); printf \"%2000000s\", 1 }'", "limit"),
-        ("printf '[%.0s' {1..110} > f; printf ']%.0s' {1..110} >> f; jq . f", "limit"),
         ("cat /dev/zero", "/dev/zero"),
         ("f() { f; }; f", "300"),
     ] {
@@ -55,26 +54,24 @@ fn a_limit_that_stays_is_a_fault_wherever_stderr_goes() {
 #[test]
 fn what_the_shell_cannot_do_is_a_fault_wherever_stderr_goes() {
     for (script, words) in [
-        ("tail -z $1", "tail"),
-        ("ls -S", "ls"),
-        ("cp -t $TMP $1", "cp"),
+        ("ls -i", "ls"),
+        ("cp -l $1 $TMP", "cp"),
         ("diff -y $1 $1", "diff"),
         ("echo 'sqrt(2)' | bc", "bc"),
         ("grep -P '(a(?1))' $1", "grep"),
-        ("jq -n 'INDEX(1; .)'", "INDEX"),
+        ("jq -n 'absent(1)'", "absent"),
         ("awk '{ print |& \"cat\" }' $1", "awk"),
         ("gawk '{' $1", "awk"),
         ("sed 'e date' $1", "sed"),
-        ("date -d 'Jan 5 2024'", "date"),
         ("head -c 8 /dev/urandom", "urandom"),
         ("unzip -t $1", "unzip: command not found"),
         ("eval 'if'", "syntax error"),
         ("bash -c 'if'", "syntax error"),
-        ("printf 'true\\nif' > s; ./s", "syntax error"),
+        ("printf 'true\\nif' > s; chmod +x s; ./s", "syntax error"),
     ] {
         assert_has(hidden(script).ended(2, "fault"), words);
     }
-    let ran = Case::new().start(json!([bash("ls -S; echo went on > $OUTPUT"), "done"]));
+    let ran = Case::new().start(json!([bash("ls -i; echo went on > $OUTPUT"), "done"]));
     assert_eq!(ran.ok(), "went on\n");
 }
 
@@ -89,7 +86,12 @@ fn a_scripts_own_words_are_not_taken_for_the_shells() {
 
 #[test]
 fn text_that_is_not_utf8_is_never_changed_in_silence() {
-    for command in ["sort", "uniq", "awk 1", "gawk 1", "cut -f1", "sed p", "rev", "paste", "nl"] {
+    for command in ["sort", "uniq", "cut -f1", "sed -n p", "paste"] {
+        let script =
+            format!("printf 'caf\\351\\n' > f; {command} f | cmp - f && {command} < f | cmp - f");
+        Case::new().sh("gate", &script).start(writes("x")).ok();
+    }
+    for command in ["awk 1", "gawk 1", "rev"] {
         for input in ["f", "< f"] {
             let ran = hidden(&format!("printf 'caf\\351\\n' > f; {command} {input}"));
             assert_has(ran.ended(2, "fault"), "not UTF-8");
@@ -149,7 +151,10 @@ fn a_missing_or_foreign_program_named_by_its_path_is_a_fault_too() {
         ("awk 'BEGIN { system(\"pytest\") }'", "pytest"),
         ("bash lint.sh", "lint.sh"),
         (". ./lib.sh", "lib.sh"),
-        ("printf '#!/usr/bin/env ruby\\ntrue' > lint; ./lint", "ruby: command not found"),
+        (
+            "printf '#!/usr/bin/env ruby\\ntrue' > lint; chmod +x lint; ./lint",
+            "ruby: command not found",
+        ),
         ("printf '\\177ELF\\0' > lint; PATH=.:$PATH lint", "lint: command not found"),
     ] {
         assert_has(hidden(script).ended(2, "fault"), words);
@@ -272,4 +277,45 @@ fn functions_nest_deeply_and_then_name_their_limit() {
     };
     assert_eq!(nested(290).ok(), "x\n");
     assert_has(nested(100_000).ended(2, "fault"), "300");
+}
+
+#[test]
+fn any_guest_has_dev_null_and_what_its_caller_substitutes() {
+    let case = with_probe();
+    case.sh("stage", "for p in probe ./probe.wasm; do echo in | $p <(echo sub); done > $OUTPUT");
+    let request = "write /dev/null x\nread /dev/null\nread /dev/stdin\nread /dev/fd/63";
+    let ran = case.start_with(request, json!([]), &["--in", "repo"]);
+    for wanted in ["null x: ok", "null: ok \"\"", "stdin: ok \"in\\n\"", "63: ok \"sub\\n\""] {
+        assert_eq!(ran.ok().matches(wanted).count(), 2, "{wanted} in {}", ran.ok());
+    }
+    assert!(ran.events("denied").is_empty());
+}
+
+#[test]
+fn a_command_that_replaces_a_file_does_not_write_through_a_link() {
+    let case = Case::of_program(
+        "sed -i s/a/aa/ a edited; install d/f installed; cp -r d folder/inside; cp a dangling
+        printf -- '--- x/folder/f\\n+++ /dev/null\\n@@ -1 +0,0 @@\\n-f\\n' | patch -p1
+        { cat a edited installed; find . -type l | sort; ls d; } > $OUTPUT",
+    );
+    case.file("repo/a", "a\n").file("repo/d/f", "f\n").file("repo/d/g", "");
+    case.link("repo/edited", "a").link("repo/installed", "a");
+    case.link("repo/folder", "d").link("repo/dangling", "missing");
+    assert_eq!(case.start_in_repo(&[]).ok(), "aa\naaa\nf\n./dangling\n./folder\ng\n");
+}
+
+#[test]
+fn a_file_that_a_command_cannot_take_is_no_verdict() {
+    for script in ["tar cf $TMP/all .", "mv d e"] {
+        let case = Case::of_program(&format!("{script} || true"));
+        case.file("repo/.env", "").file("repo/d/f", "").link("repo/d/link", "f");
+        case.start_in_repo(&[]).ended(2, "fault");
+    }
+}
+
+#[test]
+fn a_folder_named_dev_is_still_the_workspaces() {
+    let case = with_probe();
+    case.file("repo/dev/notes", "mine").sh("stage", "./probe.wasm > $OUTPUT");
+    assert_has(case.start_with("read dev/notes", json!([]), &["--in", "repo"]).ok(), "ok \"mine\"");
 }

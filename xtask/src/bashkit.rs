@@ -1,28 +1,30 @@
-//! The copy of bashkit that the shell is built with: the published source, and our patch.
+//! The copy of bashkit that the shell is built with: the published source, and our patches.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use walkdir::WalkDir;
 
 const CRATE: &str = "bashkit-0.20.2";
-const PATCH: &str = "guests/shell/bashkit.patch";
+const PATCHES: &str = "guests/shell/patches";
 
-/// Makes the copy in `folder`, unless the one there has today's patch, and returns its path.
-pub fn patched(registries: &[String], folder: &Path) -> Result<PathBuf> {
+/// Makes the copy in `folder`, unless the one there has today's patches, and returns its path.
+pub fn patched(folder: &Path) -> Result<PathBuf> {
     let (copy, applied) = (folder.join(CRATE), folder.join("applied.patch"));
-    let patch = fs::read(PATCH)?;
-    if fs::read(&applied).is_ok_and(|applied| applied == patch) {
+    let mut patches = Vec::new();
+    for entry in WalkDir::new(std::path::absolute(PATCHES)?).min_depth(1).sort_by_file_name() {
+        patches.push(entry?.into_path());
+    }
+    let series = patches.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?.concat();
+    if fs::read(&applied).is_ok_and(|applied| applied == series) {
         return Ok(copy);
     }
     if folder.exists() {
         fs::remove_dir_all(folder)?;
     }
-    let mut sources = registries.iter().map(|registry| Path::new(registry).join(CRATE));
-    let source =
-        sources.find(|source| source.exists()).context(format!("{CRATE} is not fetched"))?;
+    let source = crate::registry::source_of(CRATE)?;
     for entry in WalkDir::new(&source) {
         let from = entry?.into_path();
         let to = copy.join(from.strip_prefix(&source)?);
@@ -34,12 +36,12 @@ pub fn patched(registries: &[String], folder: &Path) -> Result<PathBuf> {
     crate::run(
         Command::new("git")
             .current_dir(&copy)
-            // Inside a repository, git would look for the patch's paths from that one's root.
+            // Inside a repository, git would look for the patches' paths from that one's root.
             .env("GIT_CEILING_DIRECTORIES", folder)
             .env_remove("GIT_DIR")
-            .args(["apply", "--unidiff-zero"])
-            .arg(std::path::absolute(PATCH)?),
+            .arg("apply")
+            .args(patches),
     )?;
-    fs::write(applied, patch)?;
+    fs::write(applied, series)?;
     Ok(copy)
 }

@@ -1,22 +1,30 @@
 //! `cargo xtask build-guests` rebuilds the committed components whose sources have changed.
 //! `cargo xtask check-guests` fails if there are any.
+//! `cargo xtask lint-guests` runs clippy on the guests, and on bashkit as it is patched.
 
 mod bashkit;
+mod jq;
+mod registry;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-/// Each guest's crate under `guests/`, and where its component is committed.
-const GUESTS: [(&str, &str); 13] = [
+/// Each guest's folder under `guests/`, and where its component is committed. After a `:` comes the
+/// name of one of a crate's several programs.
+const GUESTS: [(&str, &str); 17] = [
     ("anthropic", "host/sandbox/builtins/anthropic.wasm.zst"),
     ("control", "host/sandbox/builtins/control.wasm.zst"),
+    ("coreutils:dates", "host/sandbox/builtins/dates.wasm.zst"),
+    ("coreutils:digests", "host/sandbox/builtins/digests.wasm.zst"),
+    ("coreutils:utilities", "host/sandbox/builtins/utilities.wasm.zst"),
     ("files", "host/sandbox/builtins/files.wasm.zst"),
     ("gemini", "host/sandbox/builtins/gemini.wasm.zst"),
+    ("jq", "host/sandbox/builtins/jq.wasm.zst"),
     ("openai-responses", "host/sandbox/builtins/openai-responses.wasm.zst"),
     ("openai", "host/sandbox/builtins/openai.wasm.zst"),
     ("scripted", "host/sandbox/builtins/scripted.wasm.zst"),
@@ -30,6 +38,7 @@ const GUESTS: [(&str, &str); 13] = [
 const SHARED_SOURCES: [&str; 4] = ["wit", "guests/sdk", "guests/Cargo.toml", "guests/Cargo.lock"];
 /// One line for each guest: its name, the hash of its sources, the hash of its component.
 const STAMPS: &str = "host/sandbox/builtins/stamps.txt";
+const SOURCE_EXTENSIONS: [&str; 7] = ["c", "h", "lock", "patch", "rs", "toml", "wit"];
 const TARGET: &str = "wasm32-wasip2";
 
 fn main() -> Result<()> {
@@ -42,7 +51,8 @@ fn main() -> Result<()> {
             println!("{} committed guests match their sources", GUESTS.len());
             Ok(())
         }
-        _ => bail!("usage: cargo xtask build-guests | check-guests"),
+        Some("lint-guests") => lint(),
+        _ => bail!("usage: cargo xtask build-guests | check-guests | lint-guests"),
     }
 }
 
@@ -58,15 +68,13 @@ fn stale() -> Result<Vec<(&'static str, &'static str)>> {
 }
 
 fn stamp(name: &str, committed: &str) -> Result<String> {
-    let own = format!("guests/{name}");
+    let (folder, name) = name.split_once(':').unwrap_or((name, name));
+    let own = format!("guests/{folder}");
     let mut sources = Sha256::new();
     for root in SHARED_SOURCES.into_iter().chain([own.as_str()]) {
         for entry in WalkDir::new(root).sort_by_file_name() {
             let path = entry?.into_path();
-            if path
-                .extension()
-                .is_some_and(|e| ["rs", "wit", "toml", "lock", "patch"].iter().any(|x| e == *x))
-            {
+            if path.extension().is_some_and(|e| SOURCE_EXTENSIONS.iter().any(|x| e == *x)) {
                 sources.update(path.to_string_lossy().as_bytes());
                 sources.update(Sha256::digest(fs::read(path)?));
             }
@@ -76,13 +84,43 @@ fn stamp(name: &str, committed: &str) -> Result<String> {
     Ok(format!("{name} {} {}\n", hex::encode(sources.finalize()), hex::encode(component)))
 }
 
-fn build_stale() -> Result<()> {
-    // This also brings the lock file up to date, which the stamps cover.
-    run(Command::new("cargo").current_dir("guests").arg("fetch"))?;
+/// Fetches the guests' dependencies, and returns the folder to build in.
+fn prepare() -> Result<PathBuf> {
+    // This also unpacks each crate, and brings the lock file up to date, which the stamps cover.
+    let mut cargo = Command::new("cargo");
+    run(cargo
+        .current_dir("guests")
+        .args(["metadata", "--format-version=1"])
+        .stdout(Stdio::null()))?;
     let target_dir = env::var_os("CARGO_TARGET_DIR").map_or("target".into(), PathBuf::from);
-    let target_dir = std::path::absolute(target_dir)?;
+    Ok(std::path::absolute(target_dir)?)
+}
+
+/// A cargo command for the guests, which takes bashkit from the patched copy.
+fn cargo(command: &str, target_dir: &Path) -> Result<Command> {
+    let copy = bashkit::patched(&target_dir.join("patched"))?;
+    let mut cargo = Command::new("cargo");
+    // Unlike `[patch]`, `paths` leaves the lock file alone.
+    cargo.args([command, "--target", TARGET, "--config", &format!("paths=[{copy:?}]")]);
+    cargo.current_dir("guests").env("CARGO_TARGET_DIR", target_dir);
+    Ok(cargo)
+}
+
+fn lint() -> Result<()> {
+    // `cargo clippy` would pass over bashkit, which is no member of the workspace.
+    run(cargo("check", &prepare()?)?
+        .args(["--locked", "--workspace", "--all-targets"])
+        .env("RUSTC_WRAPPER", "clippy-driver")
+        .env("RUSTFLAGS", "-Dwarnings"))
+}
+
+fn build_stale() -> Result<()> {
+    let target_dir = prepare()?;
     for (name, committed) in stale()? {
-        let component = build(name, &target_dir)?;
+        let component = match name {
+            "jq" => jq::build(&target_dir.join("jq"))?,
+            _ => build(name, &target_dir)?,
+        };
         let bytes = match committed.ends_with(".zst") {
             true => zstd::encode_all(component.as_slice(), 19)?,
             false => component,
@@ -94,26 +132,25 @@ fn build_stale() -> Result<()> {
 }
 
 fn build(name: &str, target_dir: &Path) -> Result<Vec<u8>> {
-    let package = name.rsplit('/').next().unwrap_or(name);
+    let (folder, program) = name.split_once(':').unzip();
+    let folder = folder.unwrap_or(name);
+    let package = folder.rsplit('/').next().unwrap_or(folder);
     // The builder's paths must stay out of the components' panic messages.
-    let mut registries = registries()?;
-    let mut cargo = Command::new("cargo");
+    let mut registries = registry::folders()?;
     if name == "shell" {
-        let patched = target_dir.join("patched");
-        let copy = bashkit::patched(&registries, &patched)?;
-        // Unlike `[patch]`, this leaves the lock file alone.
-        cargo.arg("--config").arg(format!("paths=[{copy:?}]"));
-        registries.push(patched.display().to_string());
+        registries.push(target_dir.join("patched").display().to_string());
     }
     let flags = registries.iter().map(|path| format!("--remap-path-prefix={path}=/crates"));
     let flags = flags.chain(["-Ctarget-feature=+simd128".into()]);
-    run(cargo
-        .current_dir("guests")
-        .args(["build", "--release", "--target", TARGET, "--package", package])
-        .env("CARGO_TARGET_DIR", target_dir)
+    run(cargo("build", target_dir)?
+        .args(["--release", "--package", package])
         .env("CARGO_ENCODED_RUSTFLAGS", flags.collect::<Vec<_>>().join("\x1f")))?;
-    let is_library = Path::new("guests").join(name).join("src/lib.rs").exists();
-    let file = if is_library { package.replace('-', "_") } else { package.into() };
+    let is_library = Path::new("guests").join(folder).join("src/lib.rs").exists();
+    let file = match program {
+        Some(program) => program.into(),
+        None if is_library => package.replace('-', "_"),
+        None => package.to_owned(),
+    };
     let mut component = fs::read(target_dir.join(TARGET).join("release").join(file + ".wasm"))?;
     // The flags do not reach a standard library that was built from source on this machine.
     for path in &registries {
@@ -122,17 +159,6 @@ fn build(name: &str, target_dir: &Path) -> Result<Vec<u8>> {
         }
     }
     Ok(component)
-}
-
-/// The folders that cargo unpacks dependencies into.
-fn registries() -> Result<Vec<String>> {
-    let cargo_home = PathBuf::from(env::var_os("CARGO_HOME").context("run this through cargo")?);
-    let folders = WalkDir::new(cargo_home.join("registry/src")).min_depth(1).max_depth(1);
-    folders
-        .sort_by_file_name()
-        .into_iter()
-        .map(|folder| Ok(folder?.path().display().to_string()))
-        .collect()
 }
 
 fn run(command: &mut Command) -> Result<()> {

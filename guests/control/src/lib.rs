@@ -137,7 +137,7 @@ fn tool_for(decision: &str) -> Option<ToolSpec> {
         "clean-temp" => spec("clean-temp", "Delete everything in $TMP.", json!({}), &[]),
         "continue" => spec(
             "continue",
-            "Answer the question: `continue` to go round again, or `stop`.",
+            "Only when you are asked whether to go round again: answer `continue` or `stop`.",
             json!({
                 "answer": { "type": "string", "enum": ["continue", "stop"] },
                 "reason": { "type": "string" },

@@ -68,6 +68,28 @@ pub mod programs {
     pub use lockgate::plugin::programs::*;
 }
 
+/// Files' permission bits.
+pub mod modes {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package lockgate:moder; world moding { import lockgate:plugin/modes@0.1.0; }",
+        world: "lockgate:moder/moding",
+        generate_all,
+    });
+    pub use lockgate::plugin::modes::*;
+}
+
+/// Ending as a fault, when no true answer can be given.
+pub mod gaps {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package lockgate:stopper; world stopping { import lockgate:plugin/gaps@0.1.0; }",
+        world: "lockgate:stopper/stopping",
+        generate_all,
+    });
+    pub use lockgate::plugin::gaps::*;
+}
+
 /// Ends the guest with `code`. `std::process::exit` would turn every failing code into 1.
 pub fn exit(code: u8) -> ! {
     // A failed flush has nobody left to tell.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bashkit::analysis::{analyze, is_command_wrapper};
 
 use crate::fault::CANNOT_RUN;
-use crate::session::{self, Caller};
+use crate::session;
 
 /// A command's words. `None` is one that is worked out as the script runs.
 type Words<'a> = [Option<&'a str>];
@@ -23,7 +23,7 @@ pub fn list_foreign_commands(script: &str) -> u8 {
         eprintln!("{error}");
         return CANNOT_RUN;
     }
-    let own = session::builder(Caller::Script).build().builtin_names();
+    let own = session::builder().build().builtin_names();
     names.defined.extend(own.into_iter().filter(|name| name != "curl"));
     names.called.difference(&names.defined).for_each(|name| println!("{name}"));
     0

@@ -1,32 +1,35 @@
 //! bashkit's view of the files that the host mounted.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use bashkit::{DirEntry, FileType, FsBackend, Metadata, Result, async_trait};
+use bashkit::{
+    DirEntry, FileType, FsBackend, Metadata, Result, Withheld, async_trait, creation_mask,
+};
+use lockgate_sdk::modes::{self, Failure, Kind, Status};
 
 use crate::fault;
 
-/// bashkit knows it in a redirection, but not as a command's argument.
-const NULL: &str = "/dev/null";
-
-/// WASI's `EPERM`, which the host gives for a file that is secret by its content.
-const WITHHELD: i32 = 63;
+/// WASI's `EACCES` and `EPERM`.
+const DENIED: i32 = 2;
+const SECRET_BY_CONTENT: i32 = 63;
 
 /// A larger file is copied piece by piece.
 const PIECE_BYTES: u64 = 1 << 20;
 
-pub struct SlotFs {
-    /// Set while `grep` runs. A secret file in its way would make it exit 2, and `if grep -r` would
-    /// read that as no match, so such files are left out of the listings that it sees.
-    pub is_searching: Arc<AtomicBool>,
-    /// Set once that search has listed a folder. A file that is secret by its content is passed over then.
-    pub has_listed: Arc<AtomicBool>,
+pub const TEMPORARY: &str = "/tmp";
+
+thread_local! {
+    /// The host keeps no folder's mode. One in `$TMP` never reaches the user's disk, so the shell
+    /// can let a script set it, and remember it.
+    static FOLDER_MODES: RefCell<BTreeMap<PathBuf, u32>> = RefCell::default();
 }
+
+pub struct SlotFs;
 
 #[async_trait]
 impl FsBackend for SlotFs {
@@ -34,37 +37,31 @@ impl FsBackend for SlotFs {
         if path == "/dev/urandom" || path == "/dev/random" {
             fault::unsupported("shell", &format!("there is no {}; use $RANDOM", path.display()));
         }
-        match if path == NULL { Ok(Vec::new()) } else { fs::read(path) } {
-            Err(error)
-                if error.raw_os_error() == Some(WITHHELD) && self.has_listed.load(Relaxed) =>
-            {
-                Ok(Vec::new())
-            }
-            read => Ok(read?),
-        }
+        Ok(fs::read(named(path)?).map_err(|error| match error.raw_os_error() {
+            // A secret file in its way would make `grep -r` exit 2, which `if` reads as no match.
+            Some(SECRET_BY_CONTENT) => Withheld.into(),
+            // The host lists a file that is secret by its name as empty.
+            Some(DENIED) if metadata(path).is_ok_and(|found| found.size == 0) => Withheld.into(),
+            _ => error,
+        })?)
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {
-        // `sed -i` tries a file beside its target first. Refused here, that is no denial to record.
-        if path.starts_with("/output") && path.to_string_lossy().contains("/.bashkit-") {
-            return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
-        }
-        if path == NULL { Ok(()) } else { Ok(fs::write(path, content)?) }
+        Ok(masked(path, || fs::write(path, content))?)
     }
 
     async fn append(&self, path: &Path, content: &[u8]) -> Result<()> {
-        if path == NULL {
-            return Ok(());
-        }
-        Ok(fs::File::options().append(true).create(true).open(path)?.write_all(content)?)
+        let open = || fs::File::options().append(true).create(true).open(path);
+        Ok(masked(path, || open()?.write_all(content))?)
     }
 
     async fn mkdir(&self, path: &Path, recursive: bool) -> Result<()> {
-        Ok(fs::DirBuilder::new().recursive(recursive).create(path)?)
+        FOLDER_MODES.with_borrow_mut(|modes| modes.remove(path));
+        Ok(fs::DirBuilder::new().recursive(recursive).create(named(path)?)?)
     }
 
     async fn remove(&self, path: &Path, recursive: bool) -> Result<()> {
-        Ok(match fs::symlink_metadata(path)?.is_dir() {
+        Ok(match metadata(path)?.file_type.is_dir() {
             true if recursive => fs::remove_dir_all(path),
             true => fs::remove_dir(path),
             false => fs::remove_file(path),
@@ -79,22 +76,10 @@ impl FsBackend for SlotFs {
         if path == "/dev" {
             return Ok(Vec::new());
         }
-        let entries = fs::read_dir(path)?.map(|entry| {
-            let entry = entry?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            Ok(DirEntry { name, metadata: metadata(&entry.path())? })
-        });
-        let mut entries = entries.collect::<Result<Vec<DirEntry>>>()?;
-        if self.is_searching.load(Relaxed) {
-            self.has_listed.store(true, Relaxed);
-            // The host lists a secret file as empty, so only empty files need trying.
-            entries.retain(|DirEntry { name, metadata }| {
-                metadata.size > 0
-                    || !metadata.file_type.is_file()
-                    || fs::File::open(path.join(name)).is_ok()
-            });
-        }
-        Ok(entries)
+        let entries = modes::entries_of(&named(path)?.to_string_lossy()).map_err(error_of)?;
+        let entry =
+            |(name, status)| DirEntry { metadata: described(&path.join(&name), status), name };
+        Ok(entries.into_iter().map(entry).collect())
     }
 
     async fn exists(&self, path: &Path) -> Result<bool> {
@@ -102,7 +87,7 @@ impl FsBackend for SlotFs {
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        Ok(fs::rename(from, to)?)
+        Ok(fs::rename(named(from)?, named(to)?)?)
     }
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
@@ -116,16 +101,19 @@ impl FsBackend for SlotFs {
     }
 
     async fn symlink(&self, _target: &Path, _link: &Path) -> Result<()> {
-        Err(io::Error::new(io::ErrorKind::PermissionDenied, "links cannot be made here").into())
+        Err(io::Error::other(fault::refusal("shell", "no link can be made")).into())
     }
 
     async fn read_link(&self, path: &Path) -> Result<PathBuf> {
         Ok(fs::read_link(path)?)
     }
 
-    /// WASI has no modes, so there is nothing to change.
-    async fn chmod(&self, path: &Path, _mode: u32) -> Result<()> {
-        Ok(fs::metadata(path).map(drop)?)
+    async fn chmod(&self, path: &Path, mode: u32) -> Result<()> {
+        if path.starts_with(TEMPORARY) && metadata(path)?.file_type.is_dir() {
+            FOLDER_MODES.with_borrow_mut(|modes| modes.insert(path.into(), mode));
+            return Ok(());
+        }
+        Ok(modes::set_mode(&named(path)?.to_string_lossy(), mode as u16).map_err(error_of)?)
     }
 
     async fn set_modified_time(&self, path: &Path, time: SystemTime) -> Result<()> {
@@ -133,18 +121,54 @@ impl FsBackend for SlotFs {
     }
 }
 
+/// Writes to `path`. If that makes the file, it lacks the bits of the script's umask.
+fn masked(path: &Path, write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let name = named(path)?.to_string_lossy();
+    let mask = creation_mask().filter(|_| metadata(path).is_err());
+    write()?;
+    let Some(mask) = mask else { return Ok(()) };
+    // In the place of a user's file, it may already be closed to some.
+    let mode = metadata(path)?.mode & !mask | 0o600;
+    modes::set_mode(&name, mode as u16).map_err(error_of)
+}
+
+/// WASI's libc would take an empty path for the root.
+fn named(path: &Path) -> io::Result<&Path> {
+    if path.as_os_str().is_empty() { Err(io::ErrorKind::NotFound.into()) } else { Ok(path) }
+}
+
 fn metadata(path: &Path) -> io::Result<Metadata> {
-    if Path::new(NULL).starts_with(path) && path != "/" {
-        let file_type = if path == NULL { FileType::File } else { FileType::Directory };
-        return Ok(Metadata { file_type, ..Metadata::default() });
+    if path == "/dev" {
+        return Ok(Metadata { file_type: FileType::Directory, mode: 0o755, ..Metadata::default() });
     }
-    let found = fs::symlink_metadata(path)?;
-    let file_type = match found.file_type() {
-        kind if kind.is_dir() => FileType::Directory,
-        kind if kind.is_symlink() => FileType::Symlink,
-        _ => FileType::File,
+    Ok(described(path, modes::status_of(&named(path)?.to_string_lossy(), false).map_err(error_of)?))
+}
+
+fn described(path: &Path, found: Status) -> Metadata {
+    let file_type = match found.kind {
+        Kind::File => FileType::File,
+        Kind::Folder => FileType::Directory,
+        Kind::Link => FileType::Symlink,
     };
-    let modified = found.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-    // Everything is executable, so that a skill's scripts and the agent's own can be run.
-    Ok(Metadata { file_type, size: found.len(), mode: 0o755, modified, created: modified })
+    let modified = SystemTime::UNIX_EPOCH + Duration::from_nanos(found.modified);
+    let chosen = FOLDER_MODES.with_borrow(|modes| modes.get(path).copied());
+    let mode = chosen.filter(|_| file_type.is_dir()).unwrap_or(found.mode.into());
+    // As on most disks, a folder takes one block.
+    let size = if file_type.is_dir() { 4096 } else { found.size };
+    Metadata { file_type, size, mode, modified, created: modified }
+}
+
+fn error_of(failure: Failure) -> io::Error {
+    let (kind, words) = match failure {
+        Failure::Missing => (io::ErrorKind::NotFound, "No such file or directory"),
+        Failure::NotAFolder => (io::ErrorKind::NotADirectory, "Not a directory"),
+        Failure::InvalidPath => (io::ErrorKind::InvalidFilename, "File name too long"),
+        Failure::Denied => (io::ErrorKind::PermissionDenied, "Permission denied"),
+        Failure::ModeRefused => {
+            let why = "a folder outside $TMP keeps the mode 755, nothing gets a set-id bit, and a file of the \
+                user's is neither opened to more users nor closed to its owner";
+            return io::Error::other(fault::refusal("chmod", why));
+        }
+    };
+    io::Error::new(kind, words)
 }

@@ -1,16 +1,14 @@
 //! The shell: the agent's `bash` tool, and the interpreter for `sh` and `bash` scripts.
 
 mod audit;
-mod bc;
-mod complaints;
-mod curl;
-mod diff;
+mod commands;
 mod fault;
 mod fs;
 mod programs;
 mod script;
 mod session;
 mod tool;
+mod utilities;
 
 struct Shell;
 lockgate_sdk::tool::export!(Shell);

@@ -1,6 +1,7 @@
-//! Commands that are not the shell's own: interpreters, `.wasm` files, granted native commands,
-//! and those that are missing.
+//! Commands that the host runs: utilities, interpreters, `.wasm` files and granted native commands.
+//! Those that are missing are here too.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -11,49 +12,81 @@ use bashkit::{
 };
 use lockgate_sdk::programs::{self, Command, Finished};
 
-use crate::fault::{CANNOT_RUN, NOT_FOUND, stop};
-use crate::session::Caller;
+use crate::fault::{CANNOT_RUN, NOT_FOUND, is_script, refusal, stop};
+use crate::utilities::{self, StdinUse, Utility};
+
+/// Well under what one call can hand the host.
+const PIECE_BYTES: usize = 8 << 20;
+
+/// Bash's reserved words, and what scripts try in case they are run by zsh or dash.
+const NO_PROGRAMS: &str = "case do done elif else esac fi for function if in select then until while \
+    autoload chdir emulate setopt unsetopt zmodload zstyle";
 
 /// Gives the shell what the host lets this guest run.
-pub fn add(mut builder: BashBuilder, caller: Caller) -> BashBuilder {
+pub fn add(mut builder: BashBuilder) -> BashBuilder {
     let (interpreters, native) = (programs::interpreters(), programs::native_commands());
     // So that `command -v cargo` succeeds when `cargo test` is granted.
     for name in native.iter().filter_map(|words| words.first()).filter(|name| !name.contains('/')) {
         if !interpreters.contains(name) && !own_commands().contains(name) {
-            builder = builder.builtin(name, Box::new(Missing { name: name.clone(), caller }));
+            builder = builder.builtin(name, Box::new(Missing(name.clone())));
         }
     }
-    for name in interpreters {
-        builder = builder.builtin(name.clone(), Box::new(Program { name, caller }));
+    for utility in utilities::ALL.iter().filter(|utility| !utility.is_ever_built_in()) {
+        builder = builder.builtin(utility.name, Box::new(Program::Utility(utility)));
     }
-    builder.command_resolver(Arc::new(Resolver { native, caller }))
+    for name in interpreters {
+        builder = builder.builtin(name.clone(), Box::new(Program::Other(name)));
+    }
+    builder.command_resolver(Arc::new(Resolver { native }))
 }
 
 fn own_commands() -> Vec<String> {
-    Bash::builder().build().builtin_names()
+    crate::commands::add(Bash::builder()).build().builtin_names()
 }
 
 struct Resolver {
     native: Vec<Vec<String>>,
-    caller: Caller,
 }
 
 impl CommandResolver for Resolver {
     /// The patched bashkit asks about each command line, as words that each follow a NUL; then
     /// about a program's absolute path, or a name that it found nowhere.
     fn resolve(&self, question: &str) -> Option<Arc<dyn Builtin>> {
-        let caller = self.caller;
         if let Some(line) = question.strip_prefix('\0') {
-            let words = self.native.iter().find(|words| line.split('\0').eq(words.iter()))?;
-            return Some(Arc::new(Program { name: words[0].clone(), caller }));
+            return Some(Arc::new(self.program_for(line)?));
         }
         let name = question.to_string();
         match start_of(Path::new(question)) {
-            Some(start) if start.starts_with(b"\0asm") => Some(Arc::new(Program { name, caller })),
+            Some(start) if start.starts_with(b"\0asm") => Some(Arc::new(Program::Other(name))),
             Some(start) if !start.contains(&0) => None,
-            _ => Some(Arc::new(Missing { name, caller })),
+            None if !may_be_installed(question) => None,
+            _ => Some(Arc::new(Missing(name))),
         }
     }
+}
+
+impl Resolver {
+    fn program_for(&self, line: &str) -> Option<Program> {
+        if let Some(words) = self.native.iter().find(|words| line.split('\0').eq(words.iter())) {
+            return Some(Program::Other(words[0].clone()));
+        }
+        let mut words = line.split('\0');
+        let utility = utilities::named(words.next()?).filter(|it| it.is_ever_built_in())?;
+        let is_built_in = utility.is_built_in_for(&words.collect::<Vec<_>>());
+        (!is_built_in).then_some(Program::Utility(utility))
+    }
+}
+
+/// A word such as `42` or `a=b` is missing on every machine, so bash's own answer holds for it.
+fn may_be_installed(name: &str) -> bool {
+    if NO_PROGRAMS.split(' ').any(|word| word == name) {
+        return false;
+    }
+    let is_plain = |c: char| c.is_alphanumeric() || "+-._".contains(c);
+    name.contains('/')
+        || name.chars().all(is_plain)
+            && name.contains(char::is_alphabetic)
+            && !name.starts_with('-')
 }
 
 /// Enough of a file to tell a script from a binary.
@@ -64,49 +97,110 @@ fn start_of(path: &Path) -> Option<Vec<u8>> {
 }
 
 /// A command that the host runs.
-struct Program {
-    name: String,
-    caller: Caller,
+enum Program {
+    Utility(&'static Utility),
+    Other(String),
+}
+
+impl Program {
+    fn name(&self) -> &str {
+        match self {
+            Self::Utility(utility) => utility.name,
+            Self::Other(name) => name,
+        }
+    }
+
+    fn stdin_use(&self, arguments: &[String]) -> StdinUse {
+        match self {
+            Self::Utility(utility) => utility.stdin_use(arguments),
+            Self::Other(_) => StdinUse::Unknown,
+        }
+    }
+
+    /// Hands the host its stdin, and each `<(...)` or other descriptor that its arguments name.
+    async fn add_inputs(&self, context: &BuiltinContext<'_>) {
+        if self.stdin_use(context.args) != StdinUse::None {
+            add_input("/dev/stdin", context.stdin.map_or(&[], |stdin| stdin.as_bytes()));
+        }
+        let mut descriptors: Vec<u16> = (context.args.iter())
+            .filter_map(|word| word.rsplit_once("/dev/fd/")?.1.parse().ok())
+            .filter(|number| *number > 2)
+            .collect();
+        descriptors.sort_unstable();
+        descriptors.dedup();
+        for path in descriptors.iter().map(|number| format!("/dev/fd/{number}")) {
+            if let Ok(bytes) = context.fs.read_file(Path::new(&path)).await {
+                add_input(&path, &bytes);
+            }
+        }
+    }
+}
+
+/// What a real shell would have been given, and would pass on.
+fn add_usual_variables(env: &mut HashMap<String, String>, variables: &HashMap<String, String>) {
+    env.entry("LANG".into()).or_insert("C.UTF-8".into());
+    for name in ["HOME", "PATH", "USER"] {
+        if let Some(value) = variables.get(name) {
+            env.entry(name.into()).or_insert(value.clone());
+        }
+    }
+}
+
+fn add_input(path: &str, bytes: &[u8]) {
+    if bytes.is_empty() {
+        programs::add_input(path, bytes);
+    }
+    bytes.chunks(PIECE_BYTES).for_each(|piece| programs::add_input(path, piece));
 }
 
 #[async_trait]
 impl Builtin for Program {
     async fn execute(&self, context: BuiltinContext<'_>) -> bashkit::Result<ExecResult> {
+        if let Self::Utility(utility) = self
+            && let Some(lack) = utility.lack(context.args)
+        {
+            return Ok(ExecResult::err(refusal(utility.name, lack) + "\n", 2));
+        }
         let cwd = context.cwd.to_string_lossy().into_owned();
         let mut env = context.env.clone();
         env.insert("PWD".into(), cwd.clone());
+        if let Self::Utility(_) = self {
+            add_usual_variables(&mut env, context.variables);
+        }
         let mut env: Vec<(String, String)> = env.into_iter().collect();
         env.sort();
-        let words = [&self.name].into_iter().chain(context.args).cloned().collect();
-        // A copy: the host cannot say how much was read, and a loop must keep its input.
-        let stdin = context.stdin.map(|stdin| stdin.as_bytes().to_vec()).unwrap_or_default();
+        let name = self.name();
+        let program = if let Self::Utility(utility) = self { Some(utility.program) } else { None };
+        let words = program.into_iter().chain([name]).map(String::from);
+        let words = words.chain(context.args.iter().cloned()).collect();
+        self.add_inputs(&context).await;
         let Finished { code, stdout, stderr } =
-            match programs::run(&Command { words, env, cwd, stdin }) {
+            match programs::run(&Command { words, env, cwd, stdin: Vec::new() }) {
                 Ok(finished) => finished,
-                Err(why) => {
-                    return Ok(fail(self.caller, CANNOT_RUN, format!("{}: {why}", self.name)));
-                }
+                Err(why) => return Ok(fail(CANNOT_RUN, format!("{name}: {why}"))),
             };
-        if self.caller == Caller::Script && matches!(code, CANNOT_RUN | NOT_FOUND) {
+        if is_script() && matches!(code, CANNOT_RUN | NOT_FOUND) {
             let printed = String::from_utf8_lossy(&stderr);
-            stop(code, &format!("{printed}{} exited {code}.", self.name));
+            stop(code, &format!("{printed}{name} exited {code}."));
         }
         let (stdout, stderr) = (stdout.into(), stderr.into());
         Ok(ExecResult { stdout, stderr, exit_code: code.into(), ..ExecResult::default() })
     }
+
+    fn uses_up_stdin(&self, arguments: &[String]) -> bool {
+        self.stdin_use(arguments) == StdinUse::All
+    }
 }
 
-struct Missing {
-    name: String,
-    caller: Caller,
-}
+struct Missing(String);
 
 #[async_trait]
 impl Builtin for Missing {
     async fn execute(&self, _: BuiltinContext<'_>) -> bashkit::Result<ExecResult> {
+        let Self(name) = self;
         let granted = programs::native_commands();
         let granted: Vec<String> = granted.iter().map(|words| words.join(" ")).collect();
-        let advice = match self.name.rsplit('/').next() {
+        let advice = match name.rsplit('/').next() {
             Some("python" | "python3") if programs::interpreters().contains(&"python3".into()) => {
                 "Call `python3`.".into()
             }
@@ -116,14 +210,14 @@ impl Builtin for Missing {
             _ if granted.is_empty() => "The sandbox's shell runs no native program.".into(),
             _ => format!("The only native commands granted are `{}`.", granted.join("`, `")),
         };
-        Ok(fail(self.caller, NOT_FOUND, format!("{}: command not found. {advice}", self.name)))
+        Ok(fail(NOT_FOUND, format!("{name}: command not found. {advice}")))
     }
 }
 
 /// A script ends here. Otherwise `if ! pytest` would turn a check that never ran into a verdict.
-fn fail(caller: Caller, code: u8, why: String) -> ExecResult {
-    match caller {
-        Caller::Script => stop(code, &why),
-        Caller::Agent => ExecResult::err(why + "\n", code.into()),
+fn fail(code: u8, why: String) -> ExecResult {
+    if is_script() {
+        stop(code, &why);
     }
+    ExecResult::err(why + "\n", code.into())
 }

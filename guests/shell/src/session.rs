@@ -2,62 +2,29 @@
 
 use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use bashkit::hooks::HookAction;
 use bashkit::{
     Bash, BashBuilder, Error, ExecOptions, ExecutionLimits, MemoryLimits, PosixFs, SessionLimits,
 };
+use lockgate_sdk::gaps::Gap;
 
-use crate::bc::Bc;
-use crate::curl::Curl;
-use crate::diff::Diff;
-use crate::fault::{CANNOT_RUN, stop};
+use crate::fault::give_up;
 use crate::fs::SlotFs;
-use crate::{complaints, programs};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Caller {
-    /// A gate, a hook or a program stage, whose exit code is a verdict.
-    Script,
-    /// The `bash` tool.
-    Agent,
-}
+use crate::{commands, programs};
 
 /// A shell whose limits are the host's. bashkit's own would give wrong answers.
-pub fn builder(caller: Caller) -> BashBuilder {
-    std::panic::set_hook(Box::new(|panic| {
-        stop(CANNOT_RUN, panic.payload_as_str().unwrap_or("The shell failed."))
-    }));
-    let is_searching = Arc::new(AtomicBool::new(false));
-    let has_listed = Arc::new(AtomicBool::new(false));
+pub fn builder() -> BashBuilder {
     let mut builder = Bash::builder()
-        .fs(Arc::new(PosixFs::new(SlotFs {
-            is_searching: is_searching.clone(),
-            has_listed: has_listed.clone(),
-        })))
-        .before_tool(Box::new(move |tool| {
-            is_searching
-                .store(["grep", "egrep", "fgrep", "rg"].contains(&tool.name.as_str()), Relaxed);
-            has_listed.store(false, Relaxed);
-            HookAction::Continue(tool)
-        }))
-        .on_error(Box::new(move |error| {
-            complaints::judge(&error.message, caller);
-            HookAction::Continue(error)
-        }))
+        .fs(Arc::new(PosixFs::new(SlotFs)))
         .cwd(std::env::var("PWD").unwrap_or_else(|_| "/".into()))
         .limits(lifted_limits())
         .session_limits(SessionLimits::unlimited())
-        .memory_limits(MemoryLimits::unlimited())
-        .command("curl", Curl)
-        .builtin("bc", Box::new(Bc))
-        .builtin("diff", Box::new(Diff));
+        .memory_limits(MemoryLimits::unlimited());
     for (name, value) in std::env::vars() {
         builder = builder.env(name, value);
     }
-    programs::add(builder, caller)
+    programs::add(commands::add(builder))
 }
 
 fn lifted_limits() -> ExecutionLimits {
@@ -108,12 +75,11 @@ pub fn run(
     match runtime.block_on(bash.exec_with_options(script, options)) {
         // As in bash, only the low byte counts.
         Ok(result) => result.exit_code as u8,
-        Err(error) => {
+        Err(error @ (Error::Io(_) | Error::CommandFailure(_) | Error::LineAbort(_))) => {
             print(format!("bash: {error}\n").as_bytes());
-            match error {
-                Error::Io(_) | Error::CommandFailure(_) | Error::LineAbort(_) => 1,
-                _ => CANNOT_RUN,
-            }
+            1
         }
+        Err(error @ Error::ResourceLimit(_)) => give_up(Gap::Limit, &format!("bash: {error}")),
+        Err(error) => give_up(Gap::Unsupported, &format!("bash: {error}")),
     }
 }

@@ -9,9 +9,8 @@ use lockgate_sdk::tools::{MAX_BYTES, MAX_LINES, parse, spec};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Shell;
-use crate::fault::{CANNOT_RUN, NOT_FOUND};
-use crate::session::{self, Caller};
+use crate::fault::{self, CANNOT_RUN, Caller, NOT_FOUND};
+use crate::{Shell, session};
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -28,11 +27,12 @@ impl Guest for Shell {
     }
 
     fn call(_name: String, arguments: String) -> Result<String, String> {
+        fault::watch(Caller::Agent);
         let Arguments { command } = parse(&arguments)?;
         let printed = Arc::new(Mutex::new(Vec::new()));
         let sink = printed.clone();
         // An interpreter may trust the agent's own folders, as a gate's must not.
-        let builder = session::builder(Caller::Agent).env("LOCKGATE_AGENT", "1");
+        let builder = session::builder().env("LOCKGATE_AGENT", "1");
         let code = session::run(builder, &command, ExecOptions::new(), move |bytes| {
             sink.lock().expect("there is one thread").extend_from_slice(bytes);
         });

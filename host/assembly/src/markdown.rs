@@ -29,8 +29,9 @@ pub(crate) fn without_comments(body: &str) -> String {
 pub(crate) struct Checklist {
     /// The top-level list items between a `Checklist` heading and the next heading.
     pub items: Vec<String>,
-    /// Whether there is a list under a lower heading inside that section, which is no part of it.
-    pub has_grouped_items: bool,
+    /// Whether that section has what looks like an item and is none: a list under a lower heading,
+    /// or a box with no list marker.
+    pub has_stray_items: bool,
 }
 
 pub(crate) fn checklist(body: &str, edition: Edition) -> Checklist {
@@ -50,8 +51,10 @@ pub(crate) fn checklist(body: &str, edition: Edition) -> Checklist {
                 let after_marker = body[range].trim().split_once(char::is_whitespace);
                 checklist.items.push(after_marker.map_or("", |(_, text)| text.trim()).to_owned());
             }
-            Event::Start(Tag::Item) if depth == 1 => {
-                checklist.has_grouped_items |= section.is_some()
+            Event::Start(Tag::Item) if depth == 1 => checklist.has_stray_items |= section.is_some(),
+            Event::Start(Tag::Paragraph) if depth == 0 && section.is_some() => {
+                let starts_with = |mark| body[range.clone()].starts_with(mark);
+                checklist.has_stray_items |= ["[ ]", "☐", "•"].into_iter().any(starts_with);
             }
             Event::Start(Tag::List(_) | Tag::BlockQuote(_)) => depth += 1,
             Event::End(TagEnd::List(_) | TagEnd::BlockQuote(_)) => depth -= 1,
@@ -61,12 +64,13 @@ pub(crate) fn checklist(body: &str, edition: Edition) -> Checklist {
     checklist
 }
 
-/// Letter case, spaces and punctuation do not count.
+/// Letter case, spaces, punctuation, numbers and a remark in brackets do not count.
 fn names_a_checklist(heading: &str, edition: Edition) -> bool {
     if edition < Edition::SECOND {
         return heading.trim() == "Checklist";
     }
-    heading.replace(|c: char| !c.is_alphanumeric(), "").eq_ignore_ascii_case("checklist")
+    let title = heading.split_once('(').map_or(heading, |(title, _)| title);
+    title.replace(|c: char| !c.is_alphabetic(), "").eq_ignore_ascii_case("checklist")
 }
 
 /// The code spans that start top-level list items: the alternatives that a `CHOOSE.md` names.
@@ -103,9 +107,14 @@ mod tests {
 
     #[test]
     fn a_checklists_heading_may_have_any_case_and_punctuation() {
-        for heading in
-            ["checklist", "Checklist:", "**CHECKLIST** :", "Check-list：", "✅ Checklist"]
-        {
+        for heading in [
+            "checklist",
+            "Checklist:",
+            "**CHECKLIST** :",
+            "Check-list：",
+            "✅ Checklist",
+            "3. Checklist (required)",
+        ] {
             let body = format!("## {heading}\n- one");
             assert_eq!(checklist(&body, Edition::CURRENT).items, ["one"], "{heading}");
             assert!(checklist(&body, Edition::FIRST).items.is_empty(), "{heading}");

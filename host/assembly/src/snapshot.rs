@@ -60,9 +60,21 @@ impl Entry {
     pub fn is_backup(&self) -> bool {
         let name = self.name.to_lowercase();
         let is_marked = |word: &str| BACKUP_EXTENSIONS.contains(&word);
+        // As in `gate.sh.1`, `gate.sh_bak` and `gate.sh-e`.
+        let goes_on = |ending| {
+            let rest = name.rsplit_once(ending).map_or("", |(_, rest)| rest);
+            rest.starts_with(['.', '_', '-']) && !rest.ends_with(".wasm")
+        };
+        let has_number_after = |mark| {
+            name.split_once(mark).is_some_and(|(_, rest)| rest.starts_with(char::is_numeric))
+        };
         name.ends_with('~')
             || name.starts_with('#') && name.ends_with('#')
             || name.split('.').skip(1).any(is_marked)
+            || [".sh", ".py", ".js", ".wasm"].into_iter().any(goes_on)
+            || [" (", "_backup_", "_base_", "_local_", "_remote_", ".sync-conflict-"]
+                .into_iter()
+                .any(has_number_after)
             || [" copy.", " copy ", " (copy)", "conflicted copy"].iter().any(|it| name.contains(it))
             || name.ends_with(" copy")
     }

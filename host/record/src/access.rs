@@ -35,7 +35,7 @@ pub struct Change {
     pub path: String,
     pub before: Option<String>,
     pub after: Option<String>,
-    /// The permission bits of a file of the user's that was moved here.
+    /// The file's permission bits, unless they are those of the file that was there, or of a new file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<u32>,
 }

@@ -98,7 +98,7 @@ impl Plugins {
     pub fn warm(&self, home: &Home, observer: &dyn Observer) -> anyhow::Result<()> {
         let sandbox = Sandbox::new(&home.cache)?;
         let builtins = Builtin::PROVIDERS.into_iter().chain(Builtin::TOOLS);
-        for builtin in builtins.chain([Builtin::Scripted]) {
+        for builtin in builtins.chain(Builtin::PROGRAMS).chain([Builtin::Scripted]) {
             sandbox.builtin(builtin, || observer.compiling(builtin.name()))?;
         }
         self.installed.keys().try_for_each(|name| self.load(name, &sandbox, observer).map(drop))

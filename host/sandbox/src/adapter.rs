@@ -10,8 +10,11 @@ use wasm_encoder::{EntityType, ImportSection, RawSection};
 use wasmparser::{ImportSectionReader, Parser, Payload, TypeRef, Validator};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
-use crate::go_heap;
 use crate::load::LoadError;
+use crate::{go_heap, libc_heap};
+
+/// Part of the key of an adapted module in the compile cache. Raise it when [`adapt`] changes.
+pub(crate) const VERSION: u8 = 2;
 
 const EXIT_INTERFACE: &str = "wasi:cli/exit@0.2.12";
 const EXIT_WIT: &str = "
@@ -26,7 +29,10 @@ pub(crate) fn to_component(module: &[u8]) -> Result<Vec<u8>, LoadError> {
 }
 
 fn adapt(module: &[u8]) -> anyhow::Result<Vec<u8>> {
-    let roomier = go_heap::make_room(module)?;
+    let roomier = match go_heap::make_room(module)? {
+        Some(roomier) => Some(roomier),
+        None => libc_heap::make_room(module)?,
+    };
     let module = roomier.as_deref().unwrap_or(module);
     let mut rebuilt = wasm_encoder::Module::new();
     for payload in Parser::new(0).parse_all(module) {

@@ -6,12 +6,16 @@ const STAMPS: &str = include_str!("../builtins/stamps.txt");
 pub enum Builtin {
     Anthropic,
     Control,
+    Dates,
+    Digests,
     Files,
     Gemini,
+    Jq,
     OpenAi,
     Responses,
     Scripted,
     Shell,
+    Utilities,
 }
 
 impl Builtin {
@@ -19,6 +23,14 @@ impl Builtin {
     pub const PROVIDERS: [Self; 4] = [Self::Anthropic, Self::Gemini, Self::OpenAi, Self::Responses];
     /// The agent's tools.
     pub const TOOLS: [Self; 3] = [Self::Files, Self::Shell, Self::Control];
+    /// The programs that the shell runs. Each is compiled only when a script first needs it.
+    pub const PROGRAMS: [Self; 4] = [Self::Dates, Self::Digests, Self::Jq, Self::Utilities];
+
+    /// The program that a guest asks for as `lockgate:NAME`.
+    pub fn program(word: &str) -> Option<Self> {
+        let name = word.strip_prefix("lockgate:")?;
+        Self::PROGRAMS.into_iter().find(|program| program.name() == name)
+    }
 
     /// The shell goes by the names that a shebang has for it, too.
     pub fn named(name: &str) -> Option<Self> {
@@ -31,12 +43,16 @@ impl Builtin {
         match self {
             Self::Anthropic => "anthropic",
             Self::Control => "control",
+            Self::Dates => "dates",
+            Self::Digests => "digests",
             Self::Files => "files",
             Self::Gemini => "gemini",
+            Self::Jq => "jq",
             Self::OpenAi => "openai",
             Self::Responses => "openai-responses",
             Self::Scripted => "scripted",
             Self::Shell => "shell",
+            Self::Utilities => "utilities",
         }
     }
 
@@ -45,16 +61,20 @@ impl Builtin {
         STAMPS.lines().find(|line| line.split(' ').next() == Some(self.name())).unwrap_or(STAMPS)
     }
 
-    pub(crate) fn component(self) -> std::io::Result<Vec<u8>> {
+    pub(crate) fn wasm(self) -> std::io::Result<Vec<u8>> {
         let compressed: &[u8] = match self {
             Self::Anthropic => include_bytes!("../builtins/anthropic.wasm.zst"),
             Self::Control => include_bytes!("../builtins/control.wasm.zst"),
+            Self::Dates => include_bytes!("../builtins/dates.wasm.zst"),
+            Self::Digests => include_bytes!("../builtins/digests.wasm.zst"),
             Self::Files => include_bytes!("../builtins/files.wasm.zst"),
             Self::Gemini => include_bytes!("../builtins/gemini.wasm.zst"),
             Self::Responses => include_bytes!("../builtins/openai-responses.wasm.zst"),
+            Self::Jq => include_bytes!("../builtins/jq.wasm.zst"),
             Self::OpenAi => include_bytes!("../builtins/openai.wasm.zst"),
             Self::Scripted => include_bytes!("../builtins/scripted.wasm.zst"),
             Self::Shell => include_bytes!("../builtins/shell.wasm.zst"),
+            Self::Utilities => include_bytes!("../builtins/utilities.wasm.zst"),
         };
         zstd::decode_all(compressed)
     }

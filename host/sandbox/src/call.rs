@@ -103,6 +103,12 @@ pub enum Halt {
     Cancelled,
     #[error("passed {0}")]
     Limit(Limit),
+    /// It has printed what that was.
+    #[error("needed something that the sandbox does not have")]
+    Unsupported,
+    /// It has printed which.
+    #[error("passed a limit of its interpreter")]
+    OwnLimit,
     #[error("exited with code {0}")]
     Exited(u8),
     #[error("crashed: {0}")]

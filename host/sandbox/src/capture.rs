@@ -11,21 +11,32 @@ use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, St
 use crate::limits::{Limit, MAX_PRINTED_BYTES};
 use crate::state::State;
 
-#[derive(Clone, Default)]
-pub(crate) struct Capture(Arc<Mutex<Vec<u8>>>);
+#[derive(Clone)]
+pub(crate) struct Capture {
+    printed: Arc<Mutex<Vec<u8>>>,
+    most: usize,
+}
+
+impl Default for Capture {
+    fn default() -> Self {
+        Self::of_up_to(MAX_PRINTED_BYTES)
+    }
+}
 
 impl Capture {
+    pub fn of_up_to(most: usize) -> Self {
+        Self { printed: Arc::default(), most }
+    }
+
     pub fn take(&self) -> Vec<u8> {
-        std::mem::take(&mut self.0.lock())
+        std::mem::take(&mut self.printed.lock())
     }
 
     pub fn add(&self, bytes: &[u8]) -> Result<(), Limit> {
-        let mut printed = self.0.lock();
-        let room = MAX_PRINTED_BYTES - printed.len();
+        let mut printed = self.printed.lock();
+        let room = self.most - printed.len();
         printed.extend_from_slice(&bytes[..bytes.len().min(room)]);
-        (bytes.len() <= room)
-            .then_some(())
-            .ok_or_else(|| Limit::bytes("output", MAX_PRINTED_BYTES as u64))
+        (bytes.len() <= room).then_some(()).ok_or_else(|| Limit::bytes("output", self.most as u64))
     }
 }
 

@@ -29,6 +29,10 @@ impl Clock {
         SystemTime::UNIX_EPOCH + self.since_epoch()
     }
 
+    pub fn start(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + self.start
+    }
+
     pub fn unix_ms(&self) -> u64 {
         self.since_epoch().as_millis() as u64
     }

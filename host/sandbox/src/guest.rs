@@ -17,7 +17,7 @@ use crate::plugin::{
     Decider, Decision, Failure, OnStreamed, Reply, Request, Ruling, ToolSpec, Verdict,
 };
 use crate::pool::Pooled;
-use crate::programs::{Finished, Launched};
+use crate::programs::{Finished, Inputs, Launched};
 use crate::state::State;
 
 /// What a guest is for.
@@ -64,12 +64,12 @@ impl Guest {
         &self,
         call: &Call,
         arguments: &[String],
-        stdin: Vec<u8>,
+        inputs: Inputs,
         preopens: Preopens,
     ) -> Launched {
-        let stdout = Capture::default();
+        let stdout = Capture::of_up_to(call.memory.piped_bytes() as usize);
         let state =
-            State::with_streams(call, arguments, stdin, [stdout.clone(), Capture::default()]);
+            State::with_streams(call, arguments, inputs, [stdout.clone(), Capture::default()]);
         let mut ended = self.run_command(call, state, preopens).await;
         let finished = |code| {
             Ok(Finished { code, stdout: stdout.take(), stderr: std::mem::take(&mut ended.printed) })

@@ -64,6 +64,11 @@ impl Memory {
     pub fn new(each: u64, all: u64) -> Arc<Self> {
         Arc::new(Self { each, all, used: 0.into() })
     }
+
+    /// The most that can go into a program or come out of it. Its caller has to hold all of that.
+    pub(crate) fn piped_bytes(&self) -> u64 {
+        self.each / 2
+    }
 }
 
 /// Caps the sum of a guest's memories and of its tables; wasmtime's own limiter caps each alone.

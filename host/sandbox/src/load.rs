@@ -77,28 +77,29 @@ impl Sandbox {
         if let Some(version) = foreign_version(wasm) {
             return Err(LoadError::Version(version));
         }
-        self.compile_keyed(&Sha256::digest(wasm), || match wasmparser::Parser::is_core_wasm(wasm) {
-            true => adapter::to_component(wasm),
-            false => Ok(wasm.to_vec()),
-        })
+        self.compile_keyed(&key_of_file(wasm), || as_component(wasm))
     }
 
     /// The guest, if some process has compiled `wasm` with [`Self::compile`].
     pub fn compiled(&self, wasm: &[u8]) -> Option<Result<Guest, LoadError>> {
-        self.cached(&Sha256::digest(wasm))
+        self.cached(&key_of_file(wasm))
     }
 
     /// Loads a guest that ships with Lockgate. This blocks, for seconds if it has to compile, which
     /// it says by calling `on_compile` first.
     pub fn builtin(&self, builtin: Builtin, on_compile: impl FnOnce()) -> Result<Guest, LoadError> {
-        // The prefix keeps a workflow's file that holds a stamp's text from naming its entry.
-        let key = [b"builtin".as_slice(), &Sha256::digest(builtin.stamp())].concat();
+        let key = key_of(builtin);
         self.cached(&key).unwrap_or_else(|| {
             on_compile();
             self.compile_keyed(&key, || {
-                builtin.component().map_err(|error| LoadError::Invalid(error.into()))
+                as_component(&builtin.wasm().map_err(|error| LoadError::Invalid(error.into()))?)
             })
         })
+    }
+
+    /// The built-in, if this process has loaded it. This never blocks.
+    pub fn loaded(&self, builtin: Builtin) -> Option<Guest> {
+        self.linked.lock().get(&key_of(builtin)).cloned()
     }
 
     fn cached(&self, key: &[u8]) -> Option<Result<Guest, LoadError>> {
@@ -152,6 +153,23 @@ impl Sandbox {
         let pre = linker.instantiate_pre(&self.cache.get(linker.engine(), name)?).ok()?;
         Some(Pooled { pre, places: places.clone() })
     }
+}
+
+fn key_of_file(wasm: &[u8]) -> Vec<u8> {
+    let version = wasmparser::Parser::is_core_wasm(wasm).then_some(adapter::VERSION);
+    Sha256::digest(wasm).into_iter().chain(version).collect()
+}
+
+/// The prefix keeps a workflow's file that holds a stamp's text from naming its entry.
+fn key_of(builtin: Builtin) -> Vec<u8> {
+    [b"builtin".as_slice(), &Sha256::digest(builtin.stamp())].concat()
+}
+
+fn as_component(wasm: &[u8]) -> Result<Vec<u8>, LoadError> {
+    if wasmparser::Parser::is_core_wasm(wasm) {
+        return adapter::to_component(wasm);
+    }
+    Ok(wasm.to_vec())
 }
 
 fn config() -> Config {

@@ -1,14 +1,23 @@
 //! The host's side of the `programs` interface: one guest runs another, or a native command.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha20Rng};
 
+use crate::Limit;
 use crate::call::{Call, Entropy, Halt, Outcome};
+use crate::fs::{STDIN, is_input_path};
 use crate::plugin::bindings::lockgate::plugin::programs;
 use crate::state::State;
 
+pub use crate::fs::Inputs;
 pub use programs::{Command, Finished};
+
+/// The stdin among `inputs`.
+pub fn stdin_of(inputs: &Inputs) -> &[u8] {
+    inputs.get(STDIN).map_or(&[], |bytes| bytes)
+}
 
 /// The inner error says why the command could not be started. A halt ends the caller too.
 pub type Launched = Outcome<Result<Finished, String>>;
@@ -21,7 +30,7 @@ pub trait Launcher: Send + Sync {
     fn native_commands(&self) -> Vec<Vec<String>>;
 
     /// `call` is the caller's own, with the command's environment and working directory.
-    async fn launch(&self, call: Call, words: Vec<String>, stdin: Vec<u8>) -> Launched;
+    async fn launch(&self, call: Call, words: Vec<String>, inputs: Inputs) -> Launched;
 }
 
 /// What a guest's children inherit.
@@ -29,6 +38,9 @@ pub(crate) struct Parent {
     launcher: Arc<dyn Launcher>,
     call: Call,
     seeds: ChaCha20Rng,
+    /// For the next child, by path.
+    inputs: HashMap<String, Vec<u8>>,
+    input_bytes: u64,
 }
 
 impl Parent {
@@ -37,7 +49,23 @@ impl Parent {
         // The guest's own random numbers are stream 0.
         seeds.set_stream(1);
         let launcher = call.launcher.clone()?;
-        Some(Self { launcher, call: Call { launcher: None, ..call.clone() }, seeds })
+        let call = Call { launcher: None, ..call.clone() };
+        Some(Self { launcher, call, seeds, inputs: HashMap::new(), input_bytes: 0 })
+    }
+
+    fn add_input(&mut self, path: String, bytes: &[u8]) -> Result<(), Limit> {
+        self.input_bytes += (path.len() + bytes.len()) as u64;
+        if self.input_bytes > self.call.memory.piped_bytes() {
+            let what = "what a program is handed, which is half of --max-memory";
+            return Err(Limit::bytes(what, self.call.memory.piped_bytes()));
+        }
+        self.inputs.entry(path).or_default().extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn take_inputs(&mut self) -> Inputs {
+        self.input_bytes = 0;
+        self.inputs.drain().map(|(path, bytes)| (path, bytes.into())).collect()
     }
 }
 
@@ -50,17 +78,25 @@ impl programs::Host for State {
         Ok(self.parent.iter().flat_map(|parent| parent.launcher.native_commands()).collect())
     }
 
+    async fn add_input(&mut self, path: String, bytes: Vec<u8>) -> wasmtime::Result<()> {
+        wasmtime::ensure!(is_input_path(&path), "it gave an input a path that none can have");
+        Ok(self.parent.iter_mut().try_for_each(|parent| parent.add_input(path.clone(), &bytes))?)
+    }
+
     async fn run(&mut self, command: Command) -> wasmtime::Result<Result<Finished, String>> {
-        let Some(Parent { launcher, call, seeds }) = &mut self.parent else {
+        let Some(parent) = &mut self.parent else {
             return Ok(Err("this guest cannot run programs".into()));
         };
         let Command { words, env, cwd, stdin } = command;
+        parent.add_input(STDIN.into(), &stdin)?;
+        let inputs = parent.take_inputs();
+        let Parent { launcher, call, seeds, .. } = parent;
         let Ok(cwd) = crate::fs::absolute("/", &cwd) else {
             return Ok(Err("its working directory is not a valid path".into()));
         };
         let entropy = Entropy { clock_ms: self.clock.unix_ms(), seed: seeds.random() };
         let child = Call { env, cwd, entropy, ..call.clone() };
-        let Outcome { result, printed, .. } = launcher.launch(child, words, stdin).await;
+        let Outcome { result, printed, .. } = launcher.launch(child, words, inputs).await;
         result.or_else(|halt: Halt| {
             self.stderr.add(&printed)?;
             Err(halt.into())

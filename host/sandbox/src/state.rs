@@ -1,5 +1,6 @@
 //! Everything that one instance can reach, and the host functions that reach it.
 
+use bytes::Bytes;
 use rand::SeedableRng;
 use rand::rngs::ChaCha20Rng;
 use wasmtime::Engine;
@@ -13,7 +14,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use crate::call::Call;
 use crate::capture::{self, Capture};
 use crate::clock::{self, Clock};
-use crate::fs::{self, Denial, Mounts};
+use crate::fs::{self, Denial, Inputs, Mounts};
 use crate::limits::{Limiter, MAX_HANDLES};
 use crate::net::{MAX_HEADER_BYTES, Network};
 use crate::plugin::{self, Imports};
@@ -27,6 +28,7 @@ pub(crate) struct State {
     /// The entries of the listings that it holds open.
     pub listed: usize,
     pub clock: Clock,
+    pub inputs: Inputs,
     pub stdout: Capture,
     /// The same as `stdout`, so that their order is kept, unless the guest is in a pipe.
     pub stderr: Capture,
@@ -41,19 +43,20 @@ pub(crate) struct State {
 impl State {
     pub fn new(call: &Call, arguments: &[String]) -> Self {
         let printed = Capture::default();
-        Self::with_streams(call, arguments, Vec::new(), [printed.clone(), printed])
+        Self::with_streams(call, arguments, Inputs::new(), [printed.clone(), printed])
     }
 
     pub fn with_streams(
         call: &Call,
         arguments: &[String],
-        stdin: Vec<u8>,
+        inputs: Inputs,
         [stdout, stderr]: [Capture; 2],
     ) -> Self {
         let mut random = ChaCha20Rng::from_seed(call.entropy.seed);
+        let stdin = inputs.get(fs::STDIN).cloned().unwrap_or_default();
         let wasi = WasiCtx::builder()
             .args(arguments)
-            .stdin(MemoryInputPipe::new(stdin))
+            .stdin(MemoryInputPipe::new(Bytes::from_owner(stdin)))
             .envs(&call.env)
             .initial_cwd(&call.cwd)
             .insecure_random_seed(rand::RngExt::random(&mut random))
@@ -74,6 +77,7 @@ impl State {
             preopens: vec![("/".into(), "/".into())],
             listed: 0,
             clock: Clock::starting_at(call.entropy.clock_ms),
+            inputs,
             stdout,
             stderr,
             parent: Parent::of(call),
@@ -86,8 +90,9 @@ impl State {
     }
 
     pub fn preopen_each_mount(&mut self, cwd: &str) {
-        let mounts = self.mounts.table.iter().map(|mount| (mount.at.clone(), mount.at.clone()));
-        self.preopens = [(".".into(), cwd.into())].into_iter().chain(mounts).collect();
+        let paths = self.mounts.table.iter().map(|mount| mount.at.as_str()).chain([fs::DEVICES]);
+        let named = paths.map(|path| (path.into(), path.into()));
+        self.preopens = [(".".into(), cwd.into())].into_iter().chain(named).collect();
     }
 
     /// The sockets' state, in which everything is refused, for a call that is about to be.

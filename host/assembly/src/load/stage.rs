@@ -46,9 +46,10 @@ impl Loader<'_> {
 
         let instruction = body.clone().unwrap_or_default();
         let checklist = markdown::checklist(&instruction, self.edition);
-        if checklist.items.is_empty() && checklist.has_grouped_items && self.is_strict() {
-            let sentence = "Its checklist has no item, since a checklist ends at the next heading. \
-                            Put the items right under the `Checklist` heading.";
+        if checklist.has_stray_items && self.is_strict() {
+            let sentence = "Some of its checklist would not count, since a checklist is the list \
+                            that ends at the next heading. Put each item right under the \
+                            `Checklist` heading, after a `-`.";
             self.refuse(Code::ValueInvalid, &sentinel.path, sentence);
         }
         let mut only = |stem| self.only_program(folder, others, stem);

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Seek, Write};
 
-use lockgate_record::{Cause, Run, RunState, ViewChange};
+use lockgate_record::{Cause, Run, RunState, Version, ViewChange};
 use lockgate_runtime::{ApplyError, Changes, Home, Unlanded};
 use serde_json::{Value, json};
 
@@ -48,6 +48,10 @@ pub fn diff(prefix: &str, copy: Option<&str>, home: &Home, out: &Out) -> Result<
             listed(&risky)
         ));
     }
+    let unshown: Vec<_> = shown.iter().filter_map(unshown_mode).collect();
+    if !unshown.is_empty() {
+        out::note(&format!("A patch cannot show these changes of mode:\n{}", unshown.join("\n")));
+    }
     if lacking.is_empty() {
         return Ok(());
     }
@@ -57,6 +61,17 @@ pub fn diff(prefix: &str, copy: Option<&str>, home: &Home, out: &Out) -> Result<
         "content-missing",
         format!("the patch lacks these:\n{}", listed(&lacking)),
     ))
+}
+
+/// A line about a change to a file's mode that is more than git's one executable bit says.
+fn unshown_mode(ViewChange { path, before, after }: &ViewChange) -> Option<String> {
+    let (Some(Version::File { mode: was, .. }), Some(Version::File { mode, .. })) = (before, after)
+    else {
+        return None;
+    };
+    let changed = was ^ mode;
+    let is_shown = changed == 0 || changed & 0o100 != 0 && changed & !0o111 == 0;
+    (!is_shown).then(|| format!("  {}: {was:o} becomes {mode:o}", one_line(path)))
 }
 
 fn changes_in_copy<'a>(changes: &'a Changes, path: &str) -> Result<&'a Vec<ViewChange>, Error> {

@@ -35,6 +35,8 @@ pub(crate) struct PastStage {
     /// When it started and ended, in the count of `stage_start`.
     pub order: [u64; 2],
     pub entries: Vec<Entry>,
+    /// Whether its record says which of the files that it asked about were executable.
+    pub saw_modes: bool,
 }
 
 /// Names a child run, or with a stage's folder after it a stage, in the same way in every run of a flow.
@@ -83,6 +85,7 @@ fn gather(
 ) -> anyhow::Result<()> {
     ensure!(lineage.len() as u64 <= MAX_SUBFLOW_CALLS, "its children nest too deeply");
     let origin = run.summary.start.as_ref().map(|start| start.run.clone()).unwrap_or_default();
+    let saw_modes = run.summary.start.as_ref().is_some_and(|start| start.edition.is_some());
     let (mut positions, mut children) = (HashMap::new(), HashMap::new());
     for entry in &run.entries {
         let Some(at) = &entry.at else { continue };
@@ -106,7 +109,16 @@ fn gather(
         positions.insert(at.stage_folder(), stages.len());
         let (run_folder, lineage, at, origin) =
             (run.folder.clone(), lineage.to_vec(), at.clone(), origin.clone());
-        stages.push(PastStage { run_folder, lineage, at, origin, is_called, order, entries });
+        stages.push(PastStage {
+            run_folder,
+            lineage,
+            at,
+            origin,
+            is_called,
+            order,
+            entries,
+            saw_modes,
+        });
     }
     let called =
         positions.values().flat_map(|&position| &stages[position].entries).filter_map(child_in);

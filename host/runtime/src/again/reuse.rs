@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use lockgate_record::Files;
-use lockgate_sandbox::fs::Mounts;
+use lockgate_sandbox::fs::{Look, Mounts};
 
 use super::past::PastStage;
 use crate::stage::spelt;
@@ -21,7 +21,7 @@ pub(crate) fn invalidation(stage: &PastStage, inputs: &Inputs, view: &Mounts) ->
     let files = stage.files()?;
     let changed_file = stage.premises().find(|(path, held)| !holds(view, path, *held));
     let path = (changed_file.map(|(path, _)| path.to_owned()))
-        .or_else(|| changed_look(files, view))
+        .or_else(|| changed_look(stage, files, view))
         .or_else(|| changed_presence(stage, files, view))?;
     Some(format!("{path} is not as it was"))
 }
@@ -30,16 +30,24 @@ pub(super) fn holds(view: &Mounts, path: &str, held: Option<&str>) -> bool {
     spelt(view.held(path)).as_deref() == held
 }
 
+/// What is at `path` now, in the terms of `stage`'s record.
+fn look_as(stage: &PastStage, view: &Mounts, path: &str) -> Look {
+    let look = view.look(path);
+    if stage.saw_modes { look } else { look.without_mode() }
+}
+
 /// A path that `stage` asked about, where the shared directory itself has something else now.
 pub(super) fn changed_in_base<'a>(stage: &'a PastStage, view: &Mounts) -> Option<&'a str> {
     let mut looked = stage.files()?.looked.iter();
-    looked.find(|(path, in_base)| view.look(path).in_base != **in_base).map(|(path, _)| &**path)
+    looked
+        .find(|(path, in_base)| look_as(stage, view, path).in_base != **in_base)
+        .map(|(path, _)| &**path)
 }
 
 /// A path that was asked about, and that the directory or earlier work has left otherwise.
-fn changed_look(files: &Files, view: &Mounts) -> Option<String> {
+fn changed_look(stage: &PastStage, files: &Files, view: &Mounts) -> Option<String> {
     let has_changed = |(path, in_base): &(&String, &String)| {
-        let (now, found) = (view.look(path), files.found.get(*path));
+        let (now, found) = (look_as(stage, view, path), files.found.get(*path));
         // A record with no `found` says only that the path had come or gone, which is judged apart.
         let is_unknown = found.is_none() && files.noticed.binary_search(path).is_ok();
         now.in_base != **in_base || !is_unknown && now.in_view.as_ref() != found

@@ -8,12 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Context;
 use cap_fs_ext::DirExt;
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt};
 use lockgate_record::{Version, ViewChange, sha256_of};
 use rustix::fs::{Access, AtFlags, accessat};
 
 use super::Changes;
-use super::replace::{Replacement, can_keep_owner, give_to_folders_owner};
+use super::replace::{ModeChange, Replacement, can_keep_owner, give_to_folders_owner, is_ours};
 use super::turn::Turn;
 use crate::git::is_in_git_data;
 
@@ -34,7 +34,7 @@ pub enum ApplyError {
     CutShort(anyhow::Error),
 }
 
-/// What a path holds, as far as a conflict goes. Modes are the user's own to change.
+/// What a path holds, as far as a conflict goes. The user may change a mode without causing one.
 #[derive(PartialEq)]
 enum Held {
     Nothing,
@@ -123,9 +123,9 @@ impl Changes<'_> {
         };
         let now = Held::at(&folder, name)?;
         let is_half_done = now == Held::Nothing && starts_by_removing(change);
-        if now == after {
+        if now == after && has_new_mode(&folder, name, change)? {
             return Ok(State::Done);
-        } else if now != before && !is_half_done {
+        } else if now != before && now != after && !is_half_done {
             return Ok(State::Conflict(match before {
                 Held::Nothing => "something that the run did not see is there",
                 _ => "it has changed since the run read it",
@@ -139,10 +139,16 @@ impl Changes<'_> {
                 // A removed folder stays for what is left in it, such as files that git ignores.
                 return Ok(State::Done);
             }
-        } else if matches!((&now, &after), (Held::File(_), Held::File(_)))
-            && !can_keep_owner(&folder, name)?
-        {
-            return Ok(State::Conflict("it belongs to another user, and you cannot write to it"));
+        } else if matches!((&now, &after), (Held::File(_), Held::File(_))) {
+            if !can_keep_owner(&folder, name)? {
+                return Ok(State::Conflict(
+                    "it belongs to another user, and you cannot write to it",
+                ));
+            } else if !has_new_mode(&folder, name, change)? && !is_ours(&folder, name)? {
+                return Ok(State::Conflict(
+                    "it belongs to another user, so you cannot set its mode",
+                ));
+            }
         }
         accessat(&folder, ".", Access::WRITE_OK, AtFlags::empty())
             .context("its folder cannot be written")?;
@@ -182,9 +188,17 @@ impl Changes<'_> {
             return Ok(give_to_folders_owner(folder.open(name)?, &folder)?);
         };
         let content = self.content(&change.path, sha256)?;
-        Replacement { folder: &folder, name, draft, mode: *mode, content }
+        let mode_change = ModeChange::of(change);
+        Replacement { folder: &folder, name, draft, mode: *mode, mode_change, content }
             .write(|| ensure_unchanged(&folder, name, change))
     }
+}
+
+/// Whether the file `name` already has the bits that `change` sets, and lacks those that it clears.
+fn has_new_mode(folder: &Dir, name: &str, change: &ViewChange) -> io::Result<bool> {
+    let Some(change) = ModeChange::of(change) else { return Ok(true) };
+    let mode = folder.symlink_metadata(name)?.mode();
+    Ok(change.applied_to(mode) == mode)
 }
 
 /// A file takes another's place in one step, but a folder cannot.
@@ -211,7 +225,7 @@ fn remove(root: &Dir, change: &ViewChange) -> anyhow::Result<()> {
 fn ensure_unchanged(folder: &Dir, name: &str, change: &ViewChange) -> anyhow::Result<()> {
     let now = Held::at(folder, name)?;
     anyhow::ensure!(
-        now == Held::Nothing || now == Held::from(&change.before),
+        [Held::Nothing, Held::from(&change.before), Held::from(&change.after)].contains(&now),
         "it has just changed"
     );
     Ok(())

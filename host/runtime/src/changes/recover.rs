@@ -5,12 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use lockgate_record::{Event, Run, Version, ViewChange};
+use lockgate_sandbox::fs::NEW_FILE_MODE;
 
 use crate::again::{Past, PastStage};
 use crate::stage::WORKSPACE;
-
-/// A stage's event has a file's mode only if the file was moved.
-const PLAIN_MODE: u32 = 0o666;
 
 pub(super) struct Recovery {
     past: Past,
@@ -77,11 +75,12 @@ impl Recovery {
     }
 }
 
+/// A stage's event does not have the mode of a file that it changed in place.
 fn version(held: &Option<String>) -> Option<Version> {
     Some(match held.as_deref()? {
         "folder" => Version::Folder,
         // Its target is not recorded.
         "link" => Version::Link { sha256: String::new() },
-        sha256 => Version::File { sha256: sha256.into(), mode: PLAIN_MODE },
+        sha256 => Version::File { sha256: sha256.into(), mode: NEW_FILE_MODE },
     })
 }

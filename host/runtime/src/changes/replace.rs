@@ -1,4 +1,4 @@
-//! Giving one of the user's files new content, with its owner and its mode as they were.
+//! Giving one of the user's files new content, with its owner as it was.
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -6,7 +6,10 @@ use std::os::unix::fs::fchown;
 
 use anyhow::Context;
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
-use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{
+    Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt,
+};
+use lockgate_record::{Version, ViewChange};
 use rustix::fs::{Access, AtFlags, accessat};
 use rustix::process::geteuid;
 
@@ -18,19 +21,48 @@ pub(super) struct Replacement<'a> {
     pub draft: &'a str,
     /// For a file that is new.
     pub mode: u32,
+    /// For a file that is there.
+    pub mode_change: Option<ModeChange>,
     pub content: File,
+}
+
+/// What a run did to the mode of a file that was there. The user's own changes to other bits stay.
+#[derive(Clone, Copy)]
+pub(super) struct ModeChange {
+    set: u32,
+    cleared: u32,
+}
+
+impl ModeChange {
+    pub fn of(change: &ViewChange) -> Option<Self> {
+        match (&change.before, &change.after) {
+            (Some(Version::File { mode: was, .. }), Some(Version::File { mode, .. })) => {
+                // Whatever a record says, no run lets more users read or write a file.
+                let (set, cleared) = (mode & !was & 0o711, was & !mode & 0o177);
+                (set | cleared != 0).then_some(Self { set, cleared })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn applied_to(self, mode: u32) -> u32 {
+        let changed = mode & !self.cleared | self.set;
+        // A set-id bit does nothing until its file can be run.
+        if changed & !mode == 0 { changed } else { changed & !0o6000 }
+    }
 }
 
 impl Replacement<'_> {
     /// The file is written beside its place and renamed, so it is never half there, and a hard link
     /// to the old one keeps the old content. `last_look` can still refuse, just before that.
     pub fn write(mut self, last_look: impl Fn() -> anyhow::Result<()>) -> anyhow::Result<()> {
-        let Self { folder, name, draft, mode, .. } = self;
+        let Self { folder, name, draft, mode, mode_change, .. } = self;
         // One is left only by an apply that was cut short.
         let _ = folder.remove_file(draft);
         let old = folder.symlink_metadata(name).ok().filter(Metadata::is_file);
         let mut options = OpenOptions::new();
-        options.write(true).create_new(true).mode(mode & 0o777);
+        // A file that its owner could not read would be in conflict when the run is applied again.
+        options.write(true).create_new(true).mode(mode & 0o777 | 0o400);
         let mut file = folder.open_with(draft, &options)?;
         let mut write = || {
             match &old {
@@ -38,7 +70,10 @@ impl Replacement<'_> {
                     last_look()?;
                     return self.overwrite().context("it belongs to another user");
                 }
-                Some(old) => file.set_permissions(old.permissions())?,
+                Some(old) => {
+                    let mode = mode_change.map_or(old.mode(), |it| it.applied_to(old.mode()));
+                    file.set_permissions(Permissions::from_mode(mode))?
+                }
                 None => give_to_folders_owner(&file, folder)?,
             }
             io::copy(&mut self.content, &mut file)?;
@@ -59,15 +94,23 @@ impl Replacement<'_> {
         let mut file = self.folder.open_with(self.name, &options)?;
         io::copy(&mut self.content, &mut file)?;
         file.set_len(self.content.stream_position()?)?;
+        if let Some(change) = self.mode_change {
+            let mode = Permissions::from_mode(change.applied_to(file.metadata()?.mode()));
+            file.set_permissions(mode)?;
+        }
         file.sync_all()
     }
 }
 
 /// Whether the file `name` can get new content and still be its owner's.
 pub(super) fn can_keep_owner(folder: &Dir, name: &str) -> io::Result<bool> {
-    let (owner, user) = (folder.symlink_metadata(name)?.uid(), geteuid());
     let is_writable = || accessat(folder, name, Access::WRITE_OK, AtFlags::EACCESS).is_ok();
-    Ok(user.is_root() || owner == user.as_raw() || is_writable())
+    Ok(is_ours(folder, name)? || is_writable())
+}
+
+/// Whether this process may do with the file `name` all that its owner may.
+pub(super) fn is_ours(folder: &Dir, name: &str) -> io::Result<bool> {
+    Ok(geteuid().is_root() || folder.symlink_metadata(name)?.uid() == geteuid().as_raw())
 }
 
 /// What root makes in a user's folder, as from a container, should be that user's.

@@ -61,6 +61,9 @@ fn read(
         Source::Run(run) => open_in(run, &format!("{SOURCES_FOLDER}/{}", kept_path(script)))
             .and_then(|file| file.take(most).read_to_end(&mut bytes)),
         Source::View(view) => {
+            if let Some(secret) = view.secret_at(&name) {
+                return Err(format!("It is withheld from guests: {}.", secret.reason()));
+            }
             let missing = "It is not a file in the view of --in. If git ignores it, add --reveal.";
             view.file(&name).ok_or(missing)?.reader().take(most).read_to_end(&mut bytes)
         }

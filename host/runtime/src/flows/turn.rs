@@ -69,10 +69,10 @@ impl Live {
         station.slots.view_access = if agent.writes() { Access::Write } else { Access::Read };
         for skill in &agent.skills {
             for (path, bytes) in &skill.files {
-                station
-                    .slots
-                    .skills
-                    .add(&format!("{}/{path}", skill.name), &File::from_bytes(bytes.clone()))?;
+                station.slots.skills.add(
+                    &format!("{}/{path}", skill.name),
+                    &File::of_skill(bytes.clone(), false),
+                )?;
             }
         }
         let Speaker { model, intelligence, timeout, .. } =

@@ -1,5 +1,6 @@
 //! The run's changes as a commit. Only objects and the run's own branch are written.
 
+use std::collections::HashSet;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -81,7 +82,7 @@ impl Repository {
         view: &Tree,
         left_out: &mut Vec<(String, &'static str)>,
     ) -> anyhow::Result<Vec<Difference>> {
-        let mut taken = Vec::new();
+        let (mut taken, mut secrets) = (Vec::new(), HashSet::new());
         for change in view.differences()?.into_iter().filter(Difference::is_of_file) {
             let (shown, path) = (&change.path, self.within.join(&change.path));
             ensure!(!may_be_git_data(shown), "{shown} could be taken for git's own data");
@@ -96,6 +97,7 @@ impl Repository {
             ensure!(!self.is_in_submodule(reading, shown)?, "{shown} is in a submodule");
             let secret = content.map(|file| view.secret_in(shown, file.reader())).transpose()?;
             if secret.flatten().is_some() {
+                secrets.extend(sha256_of(&change.after).cloned());
                 left_out.push((change.path, SECRET));
             } else if is_committed && reading.staged.get(&path).is_some_and(|it| it.is_overlooked) {
                 left_out.push((change.path, OVERLOOKED));
@@ -103,13 +105,19 @@ impl Repository {
                 taken.push(change);
             }
         }
+        // A file that was moved must not be left out at its new path and deleted at its old one.
+        let was_moved = |change: &mut Difference| {
+            change.after.is_none()
+                && sha256_of(&change.before).is_some_and(|it| secrets.contains(it))
+        };
+        left_out.extend(taken.extract_if(.., was_moved).map(|change| (change.path, SECRET)));
         Ok(taken)
     }
 
     fn write_tree(&self, reading: &mut Reading, changes: Vec<Difference>) -> anyhow::Result<Oid> {
         let Reading { git, committed: files, .. } = reading;
         let mut added = Vec::new();
-        for Difference { path: shown, after, .. } in changes {
+        for Difference { path: shown, before, after } in changes {
             let path = self.within.join(&shown);
             let old_mode = files.get_path(&path, 0).map(|entry| entry.mode);
             let Some(Version::File { content, mode }) = after else {
@@ -122,9 +130,10 @@ impl Repository {
                      Take the changes with `run apply`, and commit them yourself"
                 );
             }
-            // Git's mode is the true one, where the disk keeps none.
-            let on_disk = if mode & 0o100 == 0 { FILE } else { EXECUTABLE };
-            let mode = old_mode.filter(|mode| *mode != LINK).unwrap_or(on_disk);
+            // Unless the run changed it, git's mode is the true one: some disks keep none.
+            let is_changed = matches!(before, Some(Version::File { mode: was, .. }) if (was ^ mode) & 0o100 != 0);
+            let in_view = if mode & 0o100 == 0 { FILE } else { EXECUTABLE };
+            let mode = old_mode.filter(|mode| *mode != LINK && !is_changed).unwrap_or(in_view);
             // Given the path, the library converts line endings as git would. It starts no program.
             let mut blob = git.blob_writer(Some(&path))?;
             io::copy(&mut content.file.reader(), &mut blob)?;
@@ -151,6 +160,10 @@ fn filter_of(git: &git2::Repository, path: &Path) -> Result<Option<String>, git2
         name.starts_with(char::is_alphanumeric) && !name.eq_ignore_ascii_case("utf-8")
     });
     Ok(filter.or(encoding.map(|name| format!("working-tree-encoding={name}"))))
+}
+
+fn sha256_of(version: &Option<Version>) -> Option<&String> {
+    if let Some(Version::File { content, .. }) = version { Some(&content.sha256) } else { None }
 }
 
 fn entry(path: &Path, id: Oid, mode: u32) -> IndexEntry {

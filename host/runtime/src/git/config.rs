@@ -1,14 +1,19 @@
 //! Git's settings, with those that the environment gives, and who git would say makes a commit.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
-use git2::{ConfigLevel, ErrorCode, Signature, Time};
+use git2::{ConfigLevel, Signature, Time};
+
+use super::includes::{in_home, included_file};
 
 const NO_FILE: &str = "/dev/null";
 
-pub(super) struct Config(git2::Config);
+pub(super) struct Config<'a> {
+    git: &'a git2::Repository,
+    settings: git2::Config,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Person {
@@ -16,9 +21,9 @@ pub(super) enum Person {
     Committer,
 }
 
-impl Config {
-    pub fn of(git: &git2::Repository) -> Result<Self, git2::Error> {
-        git.config().map(Self)
+impl<'a> Config<'a> {
+    pub fn of(git: &'a git2::Repository) -> Result<Self, git2::Error> {
+        Ok(Self { git, settings: git.config()? })
     }
 
     /// Puts the files that git's variables name in the place of the user's and the system's.
@@ -35,26 +40,30 @@ impl Config {
     }
 
     pub fn text(&self, name: &str) -> Result<Option<String>, git2::Error> {
-        match (from_environment(name).pop(), self.0.get_string(name)) {
-            (Some(value), _) | (None, Ok(value)) => Ok(Some(value)),
-            (None, Err(error)) if error.code() == ErrorCode::NotFound => Ok(None),
-            (None, Err(error)) => Err(error),
-        }
+        let mut value = None;
+        self.settings.entries(None)?.for_each(|entry| {
+            if entry.name_bytes().eq_ignore_ascii_case(name.as_bytes()) && entry.has_value() {
+                value = Some(String::from_utf8_lossy(entry.value_bytes()).into());
+            } else if let Some(file) = included_file(self.git, entry) {
+                let included = git2::Config::open(&file).and_then(|it| it.get_string(name));
+                value = included.ok().or(value.take());
+            }
+        })?;
+        Ok(from_environment(name).pop().or(value))
     }
 
     pub fn flag(&self, name: &str) -> Option<bool> {
-        self.0.get_bool(name).ok()
+        self.settings.get_bool(name).ok()
     }
 
     pub fn path(&self, name: &str) -> Result<Option<PathBuf>, git2::Error> {
-        let in_home = |text: &str| Some(env::home_dir()?.join(text.strip_prefix("~/")?));
-        Ok(self.text(name)?.map(|text| in_home(&text).unwrap_or(Path::new(&text).into())))
+        Ok(self.text(name)?.as_deref().map(in_home))
     }
 
     /// Each value of `name` that does not come from the repository itself.
     pub fn operators_values(&self, name: &str) -> Result<Vec<String>, git2::Error> {
         let mut values = from_environment(name);
-        self.0.multivar(name, None)?.for_each(|entry| {
+        self.settings.multivar(name, None)?.for_each(|entry| {
             use ConfigLevel::{Global, System, XDG};
             if matches!(entry.level(), System | XDG | Global) && entry.has_value() {
                 values.push(String::from_utf8_lossy(entry.value_bytes()).into());

@@ -202,6 +202,9 @@ impl Differ<'_> {
     fn mode_of(&self, file: &File, old: Option<&'static str>) -> &'static str {
         let own = spelt(if file.is_executable() { EXECUTABLE } else { FILE });
         let Some(old) = old.filter(|old| *old != own && *old != spelt(LINK)) else { return own };
+        if file.has_changed_executable_bit() {
+            return own;
+        }
         let trusts_disk =
             Config::of(&self.reading.git).ok().and_then(|it| it.flag("core.fileMode"));
         // A file that a guest wrote keeps the mode of the one that it replaced.

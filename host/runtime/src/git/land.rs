@@ -47,7 +47,7 @@ pub(crate) fn land(
 fn merge(draft: &Tree, start: &Tree, copy: &Tree) -> Result<(), Unmerged> {
     let differences = start.differences()?.into_iter().chain(copy.differences()?);
     let paths: BTreeSet<String> = differences.map(|difference| difference.path).collect();
-    let (mut files, mut folders) = (Vec::new(), Vec::new());
+    let (mut files, mut folders, mut modes) = (Vec::new(), Vec::new(), Vec::new());
     // Removals come first and deepest first, to make room for what takes their place.
     for path in paths.iter().rev() {
         let (was, ours, theirs) = (start.entry(path)?, draft.entry(path)?, copy.entry(path)?);
@@ -61,6 +61,9 @@ fn merge(draft: &Tree, start: &Tree, copy: &Tree) -> Result<(), Unmerged> {
         }
         let [was, ours, theirs] =
             [was, ours, theirs].map(|node| if is_folder(&node) { None } else { node });
+        if let Some(mode) = merged_mode([&was, &ours, &theirs]) {
+            modes.push((path, mode));
+        }
         if same(&was, &theirs)? || same(&ours, &theirs)? {
             continue;
         }
@@ -91,7 +94,19 @@ fn merge(draft: &Tree, start: &Tree, copy: &Tree) -> Result<(), Unmerged> {
         }
         draft.set_file(path, &file)?;
     }
-    Ok(())
+    Ok(modes.into_iter().try_for_each(|(path, mode)| draft.set_mode(path, mode))?)
+}
+
+/// The mode with each side's changes, if either made any. `sides` are the common start, ours and theirs.
+fn merged_mode(sides: [&Option<Node>; 3]) -> Option<u32> {
+    let mode = |node: &Option<Node>| match node {
+        Some(Node::File(file)) => Some(file.permissions()),
+        _ => None,
+    };
+    let [was, ours, theirs] = sides.map(mode);
+    let (was, ours, theirs) = (was?, ours?, theirs?);
+    let changed = (was ^ ours) | (was ^ theirs);
+    (changed != 0).then_some(was ^ changed)
 }
 
 fn make_folders(draft: &Tree, path: &str) -> Result<(), Unmerged> {

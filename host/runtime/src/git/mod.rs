@@ -6,6 +6,7 @@ mod commit;
 mod config;
 mod diff;
 mod ignores;
+mod includes;
 mod index;
 mod land;
 pub(crate) mod patch;

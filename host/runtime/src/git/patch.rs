@@ -66,6 +66,17 @@ pub(crate) fn write_text(
         (Some(old), None) => {
             (format!("deleted file mode {}\nindex {ids}", old.mode), &*a, "/dev/null")
         }
+        (Some(old), Some(new)) if old.id == new.id => {
+            // Git has no way to show a change to any bit but the executable one.
+            if old.mode != new.mode {
+                writeln!(
+                    patch,
+                    "diff --git {a} {b}\nold mode {}\nnew mode {}",
+                    old.mode, new.mode
+                )?;
+            }
+            return Ok(true);
+        }
         (Some(old), Some(new)) if old.mode != new.mode => {
             (format!("old mode {}\nnew mode {}\nindex {ids}", old.mode, new.mode), &*a, &*b)
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use lockgate_sandbox::fs::File;
-use lockgate_sandbox::{Guest, Halt, Limit, Sandbox, World};
+use lockgate_sandbox::{Builtin, Guest, Halt, Limit, Sandbox, World};
 use parking_lot::Mutex;
 
 use super::MAX_WASM_BYTES;
@@ -35,6 +35,19 @@ impl LateGuests {
     /// The name and SHA-256 of a plugin of the operator's.
     pub(super) fn pin(&self, name: &str) -> Option<(String, String)> {
         Some((name.into(), self.plugins.installed.get(name)?.sha256.clone()))
+    }
+
+    pub async fn builtin(
+        self: Arc<Self>,
+        program: Builtin,
+        log: Arc<RunLog>,
+    ) -> Result<Guest, String> {
+        if let Some(guest) = self.sandbox.loaded(program) {
+            return Ok(guest);
+        }
+        let load = move || self.sandbox.builtin(program, || log.observer.compiling(program.name()));
+        let loaded = tokio::task::spawn_blocking(load).await.map_err(|error| error.to_string())?;
+        loaded.map_err(|error| error.to_string())
     }
 
     pub async fn interpreter(

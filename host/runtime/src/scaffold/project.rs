@@ -35,7 +35,8 @@ pub enum Language {
 }
 
 const WIT: Files = embed!("templates":
-    "wit/control.wit", "wit/gate.wit", "wit/programs.wit", "wit/provider.wit", "wit/tool.wit"
+    "wit/control.wit", "wit/gaps.wit", "wit/gate.wit", "wit/modes.wit", "wit/programs.wit",
+    "wit/provider.wit", "wit/tool.wit"
 );
 // Cargo would leave a folder that holds a `Cargo.toml` out of this crate's package.
 const SDK: Files = embed!("templates/gate/rust":

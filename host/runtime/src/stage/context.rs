@@ -28,9 +28,10 @@ impl Surroundings {
         for (name, skill) in node.skills.iter() {
             for (path, file) in flow.job.assembly.snapshot.files_under(&skill.path) {
                 let inside = &path[skill.path.len()..];
-                slots
-                    .skills
-                    .add(&format!("{name}{inside}"), &File::from_bytes(file.bytes.clone()))?;
+                slots.skills.add(
+                    &format!("{name}{inside}"),
+                    &File::of_skill(file.bytes.clone(), file.executable),
+                )?;
             }
         }
         let mut surroundings = Self { skills: (*node.skills).clone(), workspace: Vec::new() };
@@ -107,6 +108,10 @@ fn workspace_skills(slots: &Slots) -> Outcome<BTreeMap<String, Skill>> {
 /// Reads through the view, so that its rules hold for the prompt as they do for a tool.
 fn read(slots: &Slots, relative: &str) -> Outcome<Option<Vec<u8>>> {
     let path = in_view(slots, relative);
+    if let Some(secret) = slots.view.secret_at(&path) {
+        let why = secret.reason();
+        return Err(Failure::fault(format!("$PWD/{relative} cannot go into the prompt: {why}.")));
+    }
     let Some(file) = slots.view.file(&path) else { return Ok(None) };
     if file.size() > MAX_DOCUMENT_BYTES {
         return Err(Failure::fault(format!(

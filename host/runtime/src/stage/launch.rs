@@ -1,11 +1,12 @@
-//! What a stage's guests can start: the operator's interpreters, `.wasm` files, and native commands.
+//! What a stage's guests can start: the shell's programs, the operator's interpreters,
+//! `.wasm` files, and native commands.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_record::{Event, UNSAFE_EXEC_WARNING};
-use lockgate_sandbox::programs::{Finished, Launched, Launcher};
-use lockgate_sandbox::{Call, Guest, Halt, Outcome, Preopens};
+use lockgate_sandbox::programs::{Finished, Inputs, Launched, Launcher, stdin_of};
+use lockgate_sandbox::{Builtin, Call, Guest, Halt, Outcome, Preopens};
 
 use super::native;
 use super::slots::Role;
@@ -30,13 +31,15 @@ impl Launcher for StageLauncher {
         granted.filter(|_| self.role != Role::Worker).cloned().collect()
     }
 
-    async fn launch(&self, call: Call, words: Vec<String>, stdin: Vec<u8>) -> Launched {
+    async fn launch(&self, call: Call, words: Vec<String>, inputs: Inputs) -> Launched {
         if self.native_commands().contains(&words) {
-            return without_guest(self.run_native(call, &words, &stdin).await);
+            return without_guest(self.run_native(call, &words, stdin_of(&inputs)).await);
         }
         let name = words.first().map_or("", String::as_str);
+        // After one of the shell's programs comes the name that it is to run under.
+        let arguments = &words[usize::from(Builtin::program(name).is_some())..];
         match self.find(&call, name).await {
-            Ok(Ok((guest, preopens))) => guest.pipe(&call, &words, stdin, preopens).await,
+            Ok(Ok((guest, preopens))) => guest.pipe(&call, arguments, inputs, preopens).await,
             Ok(Err(objection)) => without_guest(Ok(Err(objection))),
             Err(halt) => without_guest(Err(halt)),
         }
@@ -50,7 +53,9 @@ impl StageLauncher {
         name: &str,
     ) -> Result<Result<(Guest, Preopens), String>, Halt> {
         let (late, log) = (self.shared.guests.late.clone(), self.log.run.clone());
-        if !name.contains('/') {
+        if let Some(program) = Builtin::program(name) {
+            return Ok(late.builtin(program, log).await.map(|guest| (guest, Preopens::Root)));
+        } else if !name.contains('/') {
             return Ok(late.interpreter(name, log).await.map(|guest| (guest, Preopens::Root)));
         }
         Ok(match call.file(name) {

@@ -16,15 +16,13 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::launch::StageLauncher;
-use super::slots::{Artifact, Role, Slots, WORKSPACE, written};
+use super::slots::{Artifact, Role, Slots, written};
 use crate::again::{Earlier, Inputs, Tape};
 use crate::agent::{Agent, Source};
 use crate::failure::{Outcome, ending_of};
 use crate::log::StageLog;
 use crate::models::Model;
 use crate::run::Shared;
-
-const MAX_SAVED_AFTER_A_CALL: u64 = 1 << 20;
 
 pub(crate) struct Station {
     pub shared: Arc<Shared>,
@@ -133,17 +131,10 @@ impl Station {
         Ok(self.log.record(Event::Check { check, file: None, exit, capture, sha256: None })?)
     }
 
-    /// Saves what a tool call wrote to the view, so that it outlasts a crash. A large file waits for
-    /// the stage's end, since an agent may change it a little at a time.
+    /// Saves what a tool call wrote to the view, so that it outlasts a crash.
     pub fn save_progress(&self) -> Outcome<()> {
         let Slots { view, copy, journal, .. } = &self.slots;
-        let is_small = |path: &String| match view.entry(path) {
-            Ok(Some(fs::Node::File(file))) => file.size() <= MAX_SAVED_AFTER_A_CALL,
-            _ => true,
-        };
-        let (small, large): (Vec<_>, Vec<_>) = written(journal).partition(is_small);
-        journal.leave_unsaved(large.iter().map(|path| format!("{WORKSPACE}/{path}")));
-        Ok(self.shared.checkpoint.save(view, copy.as_deref(), small)?)
+        Ok(self.shared.checkpoint.save(view, copy.as_deref(), written(journal))?)
     }
 
     /// Records what the stage touched and how it ended. Its `$TMP` goes with it.

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt};
 
 use super::changes::Node;
 use super::file::File;
@@ -68,7 +68,10 @@ impl Base {
         };
         Ok(match found.file_type() {
             kind if self.is_ignored(path, kind.is_dir())? => None,
-            kind if kind.is_dir() => Some(Node::Folder { over_base: true }),
+            kind if kind.is_dir() => {
+                let modified = found.modified().ok().map(|time| time.into_std());
+                Some(Node::Folder { over_base: true, modified })
+            }
             kind if !kind.is_file() && !kind.is_symlink() => None,
             _ if self.screen.is_secret(path) => Some(Node::File(File::secret())),
             kind if kind.is_symlink() => Some(Node::Link(self.link_target(path)?)),
@@ -124,7 +127,7 @@ impl Base {
             Node::File(file) => {
                 let stamp = file.stamp().ok_or(io::ErrorKind::PermissionDenied)?;
                 let content = self.readings.first(path, &file, stamp, space)?;
-                Version::File { mode: file.mode(), content }
+                Version::File { mode: file.mode().bits(), content }
             }
         })
     }
@@ -156,6 +159,12 @@ impl Base {
             None => (self.is_ignored(path, found.is_dir()).unwrap_or(true))
                 .then(|| FsError::Ignored { path: path.into() }),
         }
+    }
+
+    /// The permission bits of the classes of users that cannot enter the folder at `path`.
+    pub(super) fn shut_out_of(&self, path: &str) -> io::Result<u32> {
+        let mode = self.handle.symlink_metadata(path)?.mode();
+        Ok([0o070, 0o007].into_iter().filter(|class| mode & class & 0o011 == 0).sum())
     }
 
     pub(super) fn ignored_folder(&self, path: &str) -> Option<PathBuf> {

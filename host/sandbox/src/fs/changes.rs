@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::base::Base;
 use super::file::File;
@@ -24,9 +25,15 @@ pub enum Node {
     /// `over_base` says that the base has a real folder at the same path.
     Folder {
         over_base: bool,
+        /// When the base's folder last changed, unless the run has made the folder anew.
+        modified: Option<SystemTime>,
     },
     /// A link of the base. The target is absent when it would show a host path.
     Link(Option<String>),
+}
+
+impl Node {
+    pub(super) const NEW_FOLDER: Self = Self::Folder { over_base: false, modified: None };
 }
 
 /// Where a path leads, once its links are followed.
@@ -89,13 +96,13 @@ impl Changes {
 
     /// Walks up to the first missing name, and returns the names left too, in reverse.
     fn approach(&self, path: &str, follow_last: bool) -> FsResult<(Found, Vec<String>)> {
-        let root = Some(Node::Folder { over_base: self.base.is_some() });
+        let root = Some(Node::Folder { over_base: self.base.is_some(), modified: None });
         let mut found = Found { path: String::new(), node: root, over_base: false };
         let mut above = Vec::new();
         let mut ahead: Vec<String> = names_in_reverse(path).collect();
         let mut hops = 0;
         while let Some(name) = ahead.pop_if(|_| found.node.is_some()) {
-            let Some(Node::Folder { over_base }) = found.node else {
+            let Some(Node::Folder { over_base, .. }) = found.node else {
                 return Err(ErrorKind::NotADirectory.into());
             };
             if name == ".." {
@@ -142,7 +149,7 @@ impl Changes {
     /// The folder's entries, by name.
     pub fn list(&self, folder: &Found) -> FsResult<Vec<(String, Node)>> {
         let over_base = match folder.node {
-            Some(Node::Folder { over_base }) => over_base,
+            Some(Node::Folder { over_base, .. }) => over_base,
             Some(_) => return Err(ErrorKind::NotADirectory.into()),
             None => return Err(ErrorKind::NotFound.into()),
         };
@@ -173,13 +180,19 @@ impl Changes {
     }
 
     pub fn put_file(&mut self, at: &Found, file: Arc<File>) -> FsResult<()> {
-        self.put(at, Some(Node::File(file)))
+        let is_there = matches!(&at.node, Some(Node::File(there)) if Arc::ptr_eq(there, &file));
+        self.put(at, Some(Node::File(file.clone())))?;
+        let replaced = self.entry(&at.path).and_then(|entry| entry.was.version.as_ref());
+        if let Some(Version::File { mode, .. }) = replaced.filter(|_| !is_there) {
+            file.set_mode(file.mode().in_place_of(*mode));
+        }
+        Ok(())
     }
 
     pub fn put_folder(&mut self, at: &Found) -> FsResult<()> {
         // A folder is only removed once it is empty, so the base's entries stay hidden.
         let over_base = matches!(self.in_base(&at.path, at.over_base)?, Some(Node::Folder { .. }));
-        self.put(at, Some(Node::Folder { over_base }))
+        self.put(at, Some(Node::Folder { over_base, modified: None }))
     }
 
     pub fn remove(&mut self, at: &Found) -> FsResult<()> {
@@ -266,7 +279,7 @@ impl Sides {
         Ok(match &self.now {
             // It was opened for writing, and nothing was written.
             Some(Node::File(file)) if file.is_on_host() => self.in_base.clone(),
-            Some(Node::File(file)) => Some(Version::replacing(self.in_base.as_ref(), file)?),
+            Some(Node::File(file)) => Some(Version::of(file)?),
             Some(_) => Some(Version::Folder),
             None => None,
         })

@@ -37,7 +37,8 @@ impl Mounts {
                             read => read?,
                         }
                         let mut options = fs::File::options();
-                        let mode = mount.tree.original_mode(&path).unwrap_or(file.mode());
+                        // Whatever its mode, the command must be able to read it, as a guest can.
+                        let mode = file.mode().bits() | 0o400;
                         options.write(true).create_new(true).mode(mode);
                         io::copy(&mut file.reader(), &mut options.open(copy)?)?;
                     }

@@ -11,6 +11,7 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 };
 
 use super::changes::Node;
+use super::devices::Device;
 use super::file::File;
 use super::mounts::{Mounts, READ_ONLY};
 use super::streams::FileWriter;
@@ -23,13 +24,23 @@ pub(super) struct Open {
     pub path: String,
     pub node: Node,
     pub flags: DescriptorFlags,
+    pub device: Option<Device>,
     writer: Option<FileWriter>,
 }
 
 impl Open {
     pub fn folder(path: &str) -> Self {
         let flags = DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY;
-        Self { path: path.into(), node: Node::Folder { over_base: false }, flags, writer: None }
+        Self::of(path, Node::NEW_FOLDER, flags)
+    }
+
+    pub fn device(path: &str, device: Device, flags: DescriptorFlags) -> Self {
+        let node = Node::File(device.content());
+        Self { device: Some(device), ..Self::of(path, node, flags) }
+    }
+
+    fn of(path: &str, node: Node, flags: DescriptorFlags) -> Self {
+        Self { path: path.into(), node, flags, device: None, writer: None }
     }
 
     pub fn new(
@@ -60,7 +71,7 @@ impl Open {
         if let Some(file) = existing.as_ref().filter(|_| !truncates) {
             mounts.read(&path, file)?;
             if !writes {
-                return Ok(Self { path, node: Node::File(file.clone()), flags, writer: None });
+                return Ok(Self::of(&path, Node::File(file.clone()), flags));
             }
         }
         let (file, space) = mounts.write(&path)?;
@@ -68,7 +79,7 @@ impl Open {
         if truncates || existing.is_none() {
             writer.resize(0)?;
         }
-        Ok(Self { path, node: Node::File(file), flags, writer: Some(writer) })
+        Ok(Self { writer: Some(writer), ..Self::of(&path, Node::File(file), flags) })
     }
 
     pub fn file(&self) -> FsResult<&Arc<File>> {
@@ -93,20 +104,28 @@ pub(super) fn kind(node: &Node) -> DescriptorType {
     }
 }
 
-pub(super) fn stat(node: &Node) -> DescriptorStat {
-    let (size, modified) = match node {
-        Node::File(file) => (file.size(), file.modified()),
-        _ => (0, SystemTime::UNIX_EPOCH),
+/// A node's size, and when it was last changed and read. A new folder is as new as the call.
+pub(super) fn size_and_times(node: &Node, clock: &Clock) -> (u64, SystemTime, SystemTime) {
+    match node {
+        Node::File(file) => (file.size(), file.modified(), file.accessed()),
+        Node::Folder { modified: Some(time), .. } => (0, *time, *time),
+        Node::Folder { .. } | Node::Link(_) => (0, clock.start(), clock.start()),
+    }
+}
+
+pub(super) fn stat(node: &Node, clock: &Clock) -> DescriptorStat {
+    let (size, modified, accessed) = size_and_times(node, clock);
+    let datetime = |time: SystemTime| {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Some(Datetime { seconds: since.as_secs(), nanoseconds: since.subsec_nanos() })
     };
-    let since = modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    let time = Some(Datetime { seconds: since.as_secs(), nanoseconds: since.subsec_nanos() });
     DescriptorStat {
         type_: kind(node),
         link_count: 1,
         size,
-        data_access_timestamp: time,
-        data_modification_timestamp: time,
-        status_change_timestamp: time,
+        data_access_timestamp: datetime(accessed),
+        data_modification_timestamp: datetime(modified),
+        status_change_timestamp: datetime(modified),
     }
 }
 

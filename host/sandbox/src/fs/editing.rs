@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use super::FsResult;
 use super::changes::Node;
 use super::file::File;
+use super::mode::Mode;
 use super::secret_content::Secret;
 use super::tree::{Tree, Witness, is_folder};
 
@@ -44,8 +45,15 @@ impl Tree {
         self.put(path, &Node::File(file.snapshot()), true, UNSEEN)
     }
 
+    pub fn set_mode(&self, path: &str, bits: u32) -> FsResult<()> {
+        let file = self.own_file(path, UNSEEN)?;
+        file.detach(&self.space)?;
+        file.set_mode(file.mode().set_to(bits));
+        Ok(())
+    }
+
     pub fn make_folder(&self, path: &str) -> FsResult<()> {
-        self.put(path, &Node::Folder { over_base: false }, false, UNSEEN)
+        self.put(path, &Node::NEW_FOLDER, false, UNSEEN)
     }
 
     /// Removes the file, the link or the empty folder at `path`, if there is one.
@@ -74,7 +82,17 @@ impl File {
         self.is_on_host().then(|| self.modified())
     }
 
+    /// Whether the run has made this file of the user's executable, or no longer so.
+    pub fn has_changed_executable_bit(&self) -> bool {
+        matches!(self.mode(), Mode::Users { was, now } if (was ^ now) & 0o100 != 0)
+    }
+
+    /// Its mode, as guests see it.
+    pub fn permissions(&self) -> u32 {
+        self.mode().shown()
+    }
+
     pub fn is_executable(&self) -> bool {
-        self.mode() & 0o100 != 0
+        self.permissions() & 0o100 != 0
     }
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::blob::Blob;
+use super::mode::Mode;
 use super::secret_content::Secret;
 use super::space::Space;
 use super::{FsError, FsResult};
@@ -24,8 +25,9 @@ struct Content {
     source: Source,
     len: u64,
     modified: SystemTime,
-    /// Guests cannot see or set it, but it moves with the file.
-    mode: u32,
+    /// Only a guest sets it. Until then it is the time of the last change.
+    accessed: Option<SystemTime>,
+    mode: Mode,
     /// Shared with the snapshots that have the same bytes.
     sha256: Arc<OnceLock<String>>,
 }
@@ -48,7 +50,6 @@ enum Source {
     Secret,
 }
 
-pub(super) const NEW_FILE_MODE: u32 = 0o666;
 const SECRET: &str = Secret::WellKnownName.reason();
 
 /// Tells one version of a user's file from another, without reading it.
@@ -62,6 +63,17 @@ pub(super) struct Stamp {
 impl File {
     pub fn from_bytes(bytes: Arc<[u8]>) -> Arc<Self> {
         Self::new(bytes.len() as u64, Source::Memory(bytes), SystemTime::UNIX_EPOCH)
+    }
+
+    /// A file of a skill. It can be run if it starts as a program does, since a copy of a folder
+    /// often loses its modes.
+    pub fn of_skill(bytes: Arc<[u8]>, is_executable: bool) -> Arc<Self> {
+        let is_program = is_executable || bytes.starts_with(b"#!") || bytes.starts_with(b"\0asm");
+        let file = Self::from_bytes(bytes);
+        if is_program {
+            file.set_mode(Mode::Chosen(0o755));
+        }
+        file
     }
 
     /// The host's file at `path`, which is only ever read.
@@ -85,7 +97,7 @@ impl File {
         let stamp = Stamp { inode: found.ino(), len: found.len(), changed };
         let source = Source::Host { folder: folder.clone(), path, stamp };
         let file = Self::new(found.len(), source, modified);
-        file.0.lock().mode = found.mode() & 0o777;
+        file.set_mode(Mode::of_user(found.mode()));
         file
     }
 
@@ -98,8 +110,8 @@ impl File {
     }
 
     fn new(len: u64, source: Source, modified: SystemTime) -> Arc<Self> {
-        let content =
-            Content { source, len, modified, mode: NEW_FILE_MODE, sha256: Arc::default() };
+        let sha256 = Arc::default();
+        let content = Content { source, len, modified, accessed: None, mode: Mode::Unset, sha256 };
         Arc::new(Self(Mutex::new(content)))
     }
 
@@ -139,12 +151,12 @@ impl File {
         matches!(self.0.lock().source, Source::Secret)
     }
 
-    pub(super) fn mode(&self) -> u32 {
+    pub(super) fn mode(&self) -> Mode {
         self.0.lock().mode
     }
 
-    pub(super) fn set_mode(&self, mode: u32) {
-        self.0.lock().mode = mode & 0o777;
+    pub(super) fn set_mode(&self, mode: Mode) {
+        self.0.lock().mode = mode;
     }
 
     /// Whether its content is still that of a user's file.
@@ -168,6 +180,15 @@ impl File {
 
     pub(super) fn set_modified(&self, time: SystemTime) {
         self.0.lock().modified = time;
+    }
+
+    pub(super) fn accessed(&self) -> SystemTime {
+        let content = self.0.lock();
+        content.accessed.unwrap_or(content.modified)
+    }
+
+    pub(super) fn set_accessed(&self, time: SystemTime) {
+        self.0.lock().accessed = Some(time);
     }
 
     pub(super) fn read_at(&self, offset: u64, most: usize) -> io::Result<Vec<u8>> {

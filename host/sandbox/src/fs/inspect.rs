@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use sha2::{Digest, Sha256};
 
 use super::changes::{Found, Node};
-use super::journal::{Held, Look};
+use super::journal::{EXECUTABLE, Held, Look};
 use super::mounts::{Mounts, absolute};
 use super::tree::Tree;
 use super::{FsError, FsResult, join};
@@ -74,7 +74,7 @@ impl Mounts {
         while let count @ 1.. = content.read(&mut buffer)? {
             file.write(None, &buffer[..count], &space)?;
         }
-        mode.into_iter().for_each(|mode| file.set_mode(mode));
+        mode.into_iter().for_each(|mode| file.set_mode(file.mode().set_to(mode)));
         Ok(())
     }
 
@@ -143,6 +143,9 @@ fn outline(node: Option<&Node>) -> String {
         None => "nothing".into(),
         Some(Node::Folder { .. }) => "folder".into(),
         Some(Node::Link(_)) => "link".into(),
+        Some(Node::File(file)) if file.is_executable() => {
+            format!("{} bytes{EXECUTABLE}", file.size())
+        }
         Some(Node::File(file)) => format!("{} bytes", file.size()),
     }
 }

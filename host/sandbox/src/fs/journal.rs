@@ -8,13 +8,16 @@ use parking_lot::Mutex;
 
 use super::FsResult;
 use super::changes::Node;
-use super::file::{File, NEW_FILE_MODE};
+use super::file::File;
+use super::mode::NEW_FILE_MODE;
 use super::tree::Tree;
 use crate::Limit;
 
 const MAX_DENIALS: usize = 1_000;
 const MAX_WRITES: usize = 400_000;
 const MAX_PATH_BYTES_IN_ALL: usize = 32 << 20;
+/// How a [`Look`] at an executable file ends.
+pub(super) const EXECUTABLE: &str = ", executable";
 
 /// Paths in the journal are guest paths, with links resolved.
 #[derive(Default)]
@@ -22,7 +25,7 @@ pub struct Journal {
     entries: Mutex<Entries>,
     caller: Option<Caller>,
     /// Whether the sizes of the files in a listed folder count as read.
-    counts_sizes: bool,
+    pub(super) counts_sizes: bool,
 }
 
 /// What a stage found at a path that it asked about and did not read.
@@ -32,6 +35,18 @@ pub struct Look {
     pub in_base: String,
     /// What the view has, if earlier work has made that differ.
     pub in_view: Option<String>,
+}
+
+impl Look {
+    /// As it was spelt in the records of a Lockgate whose guests saw no modes.
+    pub fn without_mode(self) -> Self {
+        let plain = |found: String| found.trim_end_matches(EXECUTABLE).to_owned();
+        Self { in_base: plain(self.in_base), in_view: self.in_view.map(plain) }
+    }
+
+    fn is_executable(&self) -> bool {
+        self.in_view.as_ref().unwrap_or(&self.in_base).ends_with(EXECUTABLE)
+    }
 }
 
 /// The journal of the stage whose subflow this one is in.
@@ -75,6 +90,7 @@ struct Touched {
     tree: Arc<Tree>,
     inner_path: String,
     before: Held,
+    mode_before: u32,
 }
 
 /// What a path holds.
@@ -93,7 +109,7 @@ pub struct Write {
     pub after: Held,
     /// The content, when `after` is a file.
     pub file: Option<Arc<File>>,
-    /// Its permission bits, if it is a file of the user's that was moved here.
+    /// Its permission bits, unless they are those of the file that was there, or of a new file.
     pub mode: Option<u32>,
 }
 
@@ -122,7 +138,7 @@ impl Journal {
             let leads_on = looks.range(inside.clone()..).next().is_some_and(|(next, found)| {
                 next.starts_with(&inside) && found.in_base != "nothing"
             });
-            reads.contains_key(path)
+            reads.contains_key(path) && !looks.get(path).is_some_and(Look::is_executable)
                 || leads_on && looks.get(path).is_some_and(|found| found.in_base == "folder")
         };
         looks
@@ -169,11 +185,6 @@ impl Journal {
         std::mem::take(&mut self.entries.lock().unsaved)
     }
 
-    /// Has the next `take_unsaved` give these again.
-    pub fn leave_unsaved(&self, paths: impl Iterator<Item = String>) {
-        self.entries.lock().unsaved.extend(paths);
-    }
-
     /// The paths that another stage had made come or go, and that this one was seen to meet.
     pub fn noticed(&self) -> Vec<String> {
         let Entries { reads, noticed, .. } = &*self.entries.lock();
@@ -206,7 +217,7 @@ impl Journal {
         // Taken out first: a tree's lock always comes before the journal's.
         let touched = std::mem::take(&mut self.entries.lock().writes);
         let mut writes = Vec::new();
-        for (path, Touched { tree, inner_path, before }) in touched {
+        for (path, Touched { tree, inner_path, before, mode_before }) in touched {
             let found = tree.find(&inner_path, false).ok();
             let node = found.filter(|found| found.path == inner_path).and_then(|found| found.node);
             let file = match &node {
@@ -214,10 +225,9 @@ impl Journal {
                 _ => None,
             };
             let after = Held::of(file.clone().map(Node::File).or(node).as_ref())?;
-            if after != before {
-                let is_moved =
-                    |mode: &u32| *mode != NEW_FILE_MODE && !matches!(before, Held::File { .. });
-                let mode = file.as_ref().map(|file| file.mode()).filter(is_moved);
+            let mode =
+                file.as_ref().map(|file| file.mode().bits()).filter(|now| *now != mode_before);
+            if after != before || mode.is_some() {
                 writes.push(Write { path, before, after, file, mode });
             } else if let Held::File { sha256 } = before {
                 // It left no difference only because the file held just that.
@@ -300,7 +310,10 @@ impl Journal {
             return Err(Limit::bytes(what, MAX_PATH_BYTES_IN_ALL as u64).into());
         }
         let (tree, inner_path) = (tree.clone(), inner_path.into());
-        entries.writes.insert(path, Touched { tree, inner_path, before: Held::of(before)? });
+        let mode_before =
+            if let Some(Node::File(file)) = before { file.mode().bits() } else { NEW_FILE_MODE };
+        let before = Held::of(before)?;
+        entries.writes.insert(path, Touched { tree, inner_path, before, mode_before });
         Ok(())
     }
 

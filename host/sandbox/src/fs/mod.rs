@@ -10,10 +10,13 @@ mod changes;
 mod checkout;
 mod compare;
 mod descriptor;
+mod devices;
 mod editing;
 mod file;
 mod inspect;
 mod journal;
+mod mode;
+mod modes;
 mod mounts;
 mod readings;
 mod screen;
@@ -27,8 +30,10 @@ mod wasi;
 
 pub use base::{Base, IgnoreRules, Sharing};
 pub use changes::Node;
+pub use devices::Inputs;
 pub use file::File;
 pub use journal::{Denial, Held, Journal, Look, Write};
+pub use mode::NEW_FILE_MODE;
 pub use mounts::{Access, Mount, Mounts};
 pub use screen::Revealed;
 pub use secret_content::{ProviderKeys, Secret};
@@ -37,6 +42,7 @@ pub use space::{Charge, Space};
 pub use tree::Tree;
 pub use version::{Difference, Hashed, Version};
 
+pub(crate) use devices::{DEVICES, STDIN, is_input_path};
 pub(crate) use mounts::absolute;
 pub(crate) use wasi::add_to_linker;
 

@@ -80,7 +80,7 @@ impl Mounts {
     pub(super) fn node(&self, path: &str, follow: bool) -> FsResult<(String, Node)> {
         let Some((mount, inner)) = self.mount_of(path) else {
             self.list(path)?;
-            return Ok((path.into(), Node::Folder { over_base: false }));
+            return Ok((path.into(), Node::NEW_FOLDER));
         };
         let found = mount.tree.find(inner, follow);
         if mount.journaled && !inner.is_empty() {
@@ -113,7 +113,7 @@ impl Mounts {
         if names.is_empty() && path != "/" {
             return Err(ErrorKind::NotFound.into());
         }
-        Ok(names.into_iter().map(|name| (name.into(), Node::Folder { over_base: false })).collect())
+        Ok(names.into_iter().map(|name| (name.into(), Node::NEW_FOLDER)).collect())
     }
 
     /// The file at `path`, for the host to read with the guest's own rights.
@@ -172,7 +172,7 @@ impl Mounts {
             return Err(ErrorKind::AlreadyExists.into());
         }
         let (mount, inner) = self.writable(path)?;
-        mount.tree.put(inner, &Node::Folder { over_base: false }, false, &self.witness(mount))?;
+        mount.tree.put(inner, &Node::NEW_FOLDER, false, &self.witness(mount))?;
         // `mkdir -p` looks first, and it needs no grant to make an ignored folder again.
         self.journal.forget_denial(path);
         Ok(())
@@ -206,10 +206,13 @@ impl Mounts {
             source.tree.allow_move(&join(from, rest), node)?;
             target.tree.allow_put(&join(to, rest), node)?;
         }
-        for (rest, node) in &moved {
+        let shut_out = source.tree.shut_out(from, &moved)?;
+        for ((rest, node), shut_out) in moved.iter().zip(shut_out) {
             if let Node::File(file) = node {
                 self.read(&join(&source.at, &join(from, rest)), file)?;
                 file.detach(&target.tree.space)?;
+                // A folder's mode does not move with it, so its files must shut those users out.
+                file.set_mode(file.mode().without(shut_out));
             }
             target.tree.put(&join(to, rest), node, true, &self.witness(target))?;
         }

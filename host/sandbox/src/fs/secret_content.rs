@@ -15,8 +15,9 @@ const PIECE_BYTES: u64 = 4 << 20;
 /// Pieces overlap by more than the length of any key, so that none is missed at a boundary.
 const OVERLAP_BYTES: usize = 64 << 10;
 
-const SOURCE_EXTENSIONS: &str = "c cc cjs clj cpp cs cxx dart erl ex exs go groovy h hpp hs java \
-    jl js jsx kt kts lua m mjs ml mm php pl pm py pyi r rb rs scala svelte swift ts tsx vue wasm zig";
+const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cxx dart erl ex exs fs go groovy h hpp \
+    hs java jl js jsx kt kts lua m mjs ml mm nim php pl pm ps1 py pyi r rb rs scala sh sql svelte \
+    swift tf ts tsx vb vue wasm zig zsh";
 
 /// Each of the patterns below has one of these in it, and they are much faster to look for.
 const HINTS: [&str; 5] =
@@ -29,8 +30,8 @@ static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
         r#"BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)? ?-----?(?:[\s"',>#+]|\\+[rn]|&#x?[0-9A-Da-d]+;|[A-Z][A-Za-z-]+: [^\n]*)*(?:[A-Za-z0-9+]|\\?/){40}[A-Za-z0-9+/=\\\s"',>#&;]*-----? ?END "#,
         r"PuTTY-User-Key-File-\d: (?s:.)*Private-Lines: \d+\s+[A-Za-z0-9+/]{40}",
         r"AGE-SECRET-KEY-1[0-9A-Z]{58}",
-        // A PEM key in base64 once more, as Kubernetes keeps it: plain, RSA, EC and OpenSSH.
-        r"LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJVkFU|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZB)[A-Za-z0-9+/]{100}",
+        // A PEM key in base64 once more, as Kubernetes keeps it: plain, encrypted, RSA, EC and OpenSSH.
+        r"LS0tLS1CRUdJTi(?:BQUklWQVRF|BFTkNSWVBURUQg|BSU0EgUFJJVkFU|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZB)(?:[A-Za-z0-9+/]\s*){100}",
         // A JSON Web Key, whose private part is `d`.
         r#""kty"[^{}]*"d"\s*:\s*"[\w-]{40}|"d"\s*:\s*"[\w-]{40}[^{}]*"kty""#,
     ];
@@ -155,5 +156,8 @@ fn is_der_key(bytes: &[u8]) -> bool {
     };
     let has_version =
         matches!(fields, [2, 1, 0, 0x02 | 0x30, ..] | [2, 1, 1, 0x04, ..] | [2, 1, 3, 0x30, ..]);
-    has_version && usize::from(length) == fields.len()
+    // An encrypted PKCS #8 key starts with its scheme instead, which is one of PKCS #5 or PKCS #12.
+    let is_encrypted =
+        matches!(fields, [0x30, _, 6, _, 0x2A, 0x86, 0x48, 0x86, 0xF7, 0x0D, 1, 5 | 12, ..]);
+    (has_version || is_encrypted) && usize::from(length) == fields.len()
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use regex::Regex;
 
 const SECRETS: &[&str] = &[
     // Variables.
@@ -11,6 +12,7 @@ const SECRETS: &[&str] = &[
     "*.env",
     ".dev.vars{,.*}",
     "local.settings.json",
+    ".Renviron",
     // Keys and their stores.
     "*.{pem,key,p8,p12,pfx,jks,keystore,ppk,kdbx,keytab}",
     "id_{rsa,dsa,ecdsa,ed25519}{,_*,-*,.*}",
@@ -25,12 +27,16 @@ const SECRETS: &[&str] = &[
     "secrets/*{password,passwd,token,key,secret}{,.txt}",
     "{,.}credentials",
     "{,.,*_,*-}credentials.{json,csv,yml,yaml,toml,ini,txt,tfrc.json}",
+    "{,.}{api_key,api-key,apikey,password,passwords,secret_key,access_token}.txt",
+    ".{token,api_key,password,secret_key}",
     "{,.}vault{_,-,}pass{,word}{,.txt}",
     // Logins of command-line tools.
     "{.,_}netrc",
     ".{npmrc,pypirc,git-credentials,vault-token,htpasswd,htdigest,authinfo,smbcredentials}",
     ".{pgpass,pg_service.conf,my.cnf,mylogin.cnf,msmtprc,fetchmailrc,sentryclirc}",
+    ".{gitcookies,cvspass,passwd-s3fs,dockerconfigjson,erlang.cookie}",
     "{pgpass,rclone}.conf",
+    "{htpasswd,kaggle.json}",
     ".{cargo,gem}/credentials{,.toml}",
     ".yarnrc.yml",
     "{,.}composer/auth.json",
@@ -42,7 +48,7 @@ const SECRETS: &[&str] = &[
     ".{aws,azure,kube,oci}/**",
     ".{dockercfg,s3cfg,boto,databrickscfg}",
     ".docker/config.json",
-    ".config/{gcloud,gh,hub,doctl,op,sops/age}{,/**}",
+    ".config/{gcloud,gh,github-copilot,hub,doctl,op,sops/age}{,/**}",
     "{service-account,service_account,serviceAccount,client_secret}*.json",
     "*firebase-adminsdk*.json",
     "{,*_}accessKeys.csv",
@@ -59,12 +65,17 @@ const NOT_SECRETS: &[&str] = &[
     "{,*.}{example,sample,template}.{env,tfvars}",
     "{,.}secrets.{example,sample,template,dist}.*",
     "*.pub",
+    ".env*.d.ts",
     // A Helm chart's templates and a CI workflow only refer to secrets.
     "{templates,workflows}/**/*secret{,s}.{yml,yaml}",
 ];
 
-/// What editors, merges and people add to a name when they keep an older copy.
-const BACKUP_ENDINGS: [&str; 8] = ["~", "#", ".bak", ".backup", ".old", ".orig", ".save", ".swp"];
+/// What editors, merges, browsers and people add to a name when they keep another copy.
+static MARK_OF_A_COPY: LazyLock<Regex> = LazyLock::new(|| {
+    let at_the_end = r"(?:[~#]|\.(?:bak|backup|old|orig|save|swp|[0-9]+))$";
+    let pattern = format!(r"(?-u){at_the_end}| \([0-9]+\)|(?: -)? [Cc]opy(?: [0-9]+)?");
+    Regex::new(&pattern).expect("the pattern is valid")
+});
 
 static SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(SECRETS));
 static NOT_SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(NOT_SECRETS));
@@ -73,12 +84,11 @@ static NOT_SECRET_PATHS: LazyLock<GlobSet> = LazyLock::new(|| at_any_depth(NOT_S
 pub(super) fn is_secret_name(path: &Path) -> bool {
     let is_listed = |path: &Path| SECRET_PATHS.is_match(path) && !NOT_SECRET_PATHS.is_match(path);
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let original = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending));
+    let original = MARK_OF_A_COPY.replace_all(&name, "");
     // Emacs puts a `#` before the name too, and Vim a dot.
-    let is_backup_of_one = original.is_some_and(|original| {
-        let bare = original.strip_prefix(['#', '.']).unwrap_or(original);
-        is_listed(&path.with_file_name(original)) || is_listed(&path.with_file_name(bare))
-    });
+    let bare = original.strip_prefix(['#', '.']).unwrap_or(&original);
+    let is_backup_of_one = original != name
+        && (is_listed(&path.with_file_name(&*original)) || is_listed(&path.with_file_name(bare)));
     is_listed(path) || is_backup_of_one
 }
 

@@ -1,5 +1,6 @@
 //! The content of one slot.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
@@ -8,8 +9,9 @@ use parking_lot::Mutex;
 use super::base::Base;
 use super::changes::{Changes, Found, Node, admit_to};
 use super::file::File;
+use super::secret_content::Secret;
 use super::space::Space;
-use super::{FsError, FsResult, join};
+use super::{FsError, FsResult, join, split};
 
 /// A folder tree. Paths in it are relative, and its root is the empty path.
 pub struct Tree {
@@ -77,6 +79,18 @@ impl Tree {
         }
     }
 
+    /// Why the file at `path` is kept from guests, if it is a secret.
+    pub fn secret_at(&self, path: &str) -> Option<Secret> {
+        let Found { path, node: Some(Node::File(file)), .. } = self.find(path, true).ok()? else {
+            return None;
+        };
+        if let Err(FsError::Secret { secret, .. }) = self.admit_to(&path, &file) {
+            Some(secret)
+        } else {
+            None
+        }
+    }
+
     /// Fails if `file`, which is at `path`, is a secret. Returns its SHA-256 if it is the user's own.
     pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<String>> {
         admit_to(self.base().as_deref(), path, file, &self.space)
@@ -113,14 +127,6 @@ impl Tree {
     /// Where the folder at `path` is on the host, if it is hidden only because git ignores it.
     pub(super) fn ignored_folder(&self, path: &str) -> Option<std::path::PathBuf> {
         self.base()?.ignored_folder(path)
-    }
-
-    /// The mode of the base's file at `path`, which a file that takes its place keeps.
-    pub(super) fn original_mode(&self, path: &str) -> Option<u32> {
-        match self.changes.lock().base.as_ref()?.node(path).ok()?? {
-            Node::File(file) => Some(file.mode()),
-            _ => None,
-        }
     }
 
     pub(super) fn find(&self, path: &str, follow_last: bool) -> FsResult<Found> {
@@ -177,9 +183,24 @@ impl Tree {
             .and_then(|()| self.allow_leaving(&changes, path, Some(node)))
     }
 
+    /// For each of `entries`, the permission bits of the users that its folders keep out. The
+    /// entries are `top` and what is under it, relative to it, each folder before its own.
+    pub(super) fn shut_out(&self, top: &str, entries: &[(String, Node)]) -> FsResult<Vec<u32>> {
+        let (base, mut by_folder, mut all) = (self.base(), HashMap::new(), Vec::new());
+        for (path, node) in entries {
+            let mut bits = by_folder.get(split(path).0).copied().unwrap_or(0);
+            if let (Some(base), Node::Folder { over_base: true, .. }) = (&base, node) {
+                bits |= base.shut_out_of(&join(top, path))?;
+            }
+            by_folder.insert(path.as_str(), bits);
+            all.push(bits);
+        }
+        Ok(all)
+    }
+
     fn allow_leaving(&self, changes: &Changes, path: &str, node: Option<&Node>) -> FsResult<()> {
         match (&changes.base, node) {
-            (Some(base), Some(Node::Folder { over_base: true })) => base.allow_removal(path),
+            (Some(base), Some(Node::Folder { over_base: true, .. })) => base.allow_removal(path),
             _ => Ok(()),
         }
     }

@@ -41,19 +41,16 @@ impl Hashed {
 }
 
 impl Version {
-    /// The file that took the place of `before`.
-    pub(super) fn replacing(before: Option<&Self>, file: &Arc<File>) -> io::Result<Self> {
-        // WASI has no modes, so a guest that writes a copy and renames it cannot keep one.
-        let mode = if let Some(Self::File { mode, .. }) = before { *mode } else { file.mode() };
-        Ok(Self::File { content: Hashed::now(file.clone())?, mode })
+    pub(super) fn of(file: &Arc<File>) -> io::Result<Self> {
+        Ok(Self::File { content: Hashed::now(file.clone())?, mode: file.mode().bits() })
     }
 
-    pub(super) fn has_content_of(&self, other: &Self) -> bool {
+    fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Folder, Self::Folder) => true,
-            (Self::Link(one), Self::Link(other))
-            | (Self::File { content: one, .. }, Self::File { content: other, .. }) => {
-                one.sha256 == other.sha256
+            (Self::Link(one), Self::Link(other)) => one.sha256 == other.sha256,
+            (Self::File { content, mode }, Self::File { content: other, mode: others }) => {
+                content.sha256 == other.sha256 && mode == others
             }
             _ => false,
         }
@@ -68,7 +65,7 @@ impl Difference {
         after: Option<Version>,
     ) -> Option<Self> {
         let is_same = match (&before, &after) {
-            (Some(before), Some(after)) => before.has_content_of(after),
+            (Some(before), Some(after)) => before.is_same_as(after),
             (before, after) => before.is_none() && after.is_none(),
         };
         (!is_same).then(|| Self { path: path.into(), before, after })

@@ -12,7 +12,9 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
     self, Advice, Descriptor, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntry,
     DirectoryEntryStream, ErrorCode, MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
 };
-use wasmtime_wasi::p2::{self, DynInputStream, DynOutputStream, FsResult as WasiResult};
+use wasmtime_wasi::p2::{
+    self, DynInputStream, DynOutputStream, FsResult as WasiResult, StreamError,
+};
 
 use super::changes::{LINK_LEAVES, Node};
 use super::descriptor::{Open, identity, kind, stat};
@@ -66,7 +68,12 @@ impl State {
         path: &str,
         act: impl FnOnce(&str) -> FsResult<T>,
     ) -> WasiResult<T> {
-        let path = self.on_handle(folder, |folder| absolute(&folder.path, path))?;
+        // As on Linux, `notes.txt/` names no file.
+        let must_be_folder = path.ends_with('/') || path.ends_with("/.");
+        let path = self.on_handle(folder, |folder| self.meant_by(absolute(&folder.path, path)?))?;
+        if must_be_folder && matches!(self.mounts.node(&path, true), Ok((_, Node::File(_)))) {
+            return Err(ErrorCode::NotDirectory.into());
+        }
         act(&path).map_err(|error| self.to_wasi(&path, error))
     }
 
@@ -90,18 +97,46 @@ impl State {
         }
     }
 
-    fn touch(&self, path: &str, modified: NewTimestamp) -> FsResult<()> {
-        let time = match modified {
-            NewTimestamp::NoChange => return Ok(()),
-            NewTimestamp::Now => Some(self.clock.time()),
-            NewTimestamp::Timestamp(time) => {
-                SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(time.seconds))
-            }
-        };
-        if let Node::File(_) = self.mounts.node(path, true)?.1 {
-            self.mounts.write(path)?.0.set_modified(time.ok_or(ErrorKind::InvalidInput)?);
+    /// As [`Mounts::node`](super::Mounts), with the guest's devices too.
+    pub(super) fn node(&self, path: &str, follow: bool) -> FsResult<(String, Node)> {
+        match self.device(path) {
+            Some(device) => Ok((path.into(), Node::File(device.content()))),
+            None => self.mounts.node(path, follow),
+        }
+    }
+
+    /// A stream that writes at `offset`, or one that appends.
+    fn output(&self, file: &Handle, offset: Option<u64>) -> WasiResult<DynOutputStream> {
+        self.on_handle(file, |open| match &open.device {
+            Some(device) => self.stream_to(device),
+            None => Ok(Box::new(open.writer(offset)?)),
+        })
+    }
+
+    fn touch(&self, path: &str, accessed: NewTimestamp, modified: NewTimestamp) -> FsResult<()> {
+        let (accessed, modified) = (self.time_of(accessed)?, self.time_of(modified)?);
+        if accessed.or(modified).is_some()
+            && self.device(path).is_none()
+            && let Node::File(_) = self.mounts.node(path, true)?.1
+        {
+            let (file, _) = self.mounts.write(path)?;
+            file.set_accessed(accessed.unwrap_or(file.accessed()));
+            file.set_modified(modified.unwrap_or(file.modified()));
         }
         Ok(())
+    }
+
+    fn time_of(&self, time: NewTimestamp) -> FsResult<Option<SystemTime>> {
+        match time {
+            NewTimestamp::NoChange => Ok(None),
+            NewTimestamp::Now => Ok(Some(self.clock.time())),
+            NewTimestamp::Timestamp(time) => {
+                let fraction = Duration::from_nanos(time.nanoseconds.into());
+                let since = Duration::from_secs(time.seconds).checked_add(fraction);
+                let time = since.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since));
+                Ok(Some(time.ok_or(ErrorKind::InvalidInput)?))
+            }
+        }
     }
 }
 
@@ -164,9 +199,17 @@ impl types::HostDescriptor for State {
         how: OpenFlags,
         flags: DescriptorFlags,
     ) -> WasiResult<Handle> {
-        let open = self.on_path(&folder, &path, |path| match self.mounts.node(path, false) {
-            Ok((_, Node::Link(_))) if !follows(path_flags) => Ok(None),
-            _ => Open::new(&self.mounts, &self.clock, path, how, flags).map(Some),
+        if path.ends_with('/') && how.contains(OpenFlags::CREATE) {
+            return Err(ErrorCode::IsDirectory.into());
+        }
+        let open = self.on_path(&folder, &path, |path| {
+            if let Some(device) = self.device(path) {
+                return Ok(Some(Open::device(path, device, flags)));
+            }
+            match self.mounts.node(path, false) {
+                Ok((_, Node::Link(_))) if !follows(path_flags) => Ok(None),
+                _ => Open::new(&self.mounts, &self.clock, path, how, flags).map(Some),
+            }
         })?;
         Ok(retype(self.table.push(open.ok_or(ErrorCode::Loop)?)?))
     }
@@ -189,13 +232,11 @@ impl types::HostDescriptor for State {
         file: Handle,
         offset: u64,
     ) -> WasiResult<Resource<DynOutputStream>> {
-        let writer = self.on_handle(&file, |open| open.writer(Some(offset)))?;
-        Ok(self.table.push(Box::new(writer) as DynOutputStream)?)
+        Ok(self.table.push(self.output(&file, Some(offset))?)?)
     }
 
     fn append_via_stream(&mut self, file: Handle) -> WasiResult<Resource<DynOutputStream>> {
-        let writer = self.on_handle(&file, |open| open.writer(None))?;
-        Ok(self.table.push(Box::new(writer) as DynOutputStream)?)
+        Ok(self.table.push(self.output(&file, None)?)?)
     }
 
     async fn read(
@@ -212,12 +253,19 @@ impl types::HostDescriptor for State {
     }
 
     async fn write(&mut self, file: Handle, bytes: Vec<u8>, offset: u64) -> WasiResult<u64> {
-        self.on_handle(&file, |open| open.writer(Some(offset))?.put(&bytes))?;
-        Ok(bytes.len() as u64)
+        let count = bytes.len() as u64;
+        match self.output(&file, Some(offset))?.write(bytes.into()) {
+            Ok(()) => Ok(count),
+            Err(StreamError::Trap(error)) => Err(p2::FsError::trap(error)),
+            Err(_) => Err(ErrorCode::Io.into()),
+        }
     }
 
     async fn set_size(&mut self, file: Handle, size: u64) -> WasiResult<()> {
-        self.on_handle(&file, |open| open.writer(None)?.resize(size))
+        self.on_handle(&file, |open| match open.device {
+            Some(_) => Ok(()),
+            None => open.writer(None)?.resize(size),
+        })
     }
 
     async fn read_directory(
@@ -262,7 +310,7 @@ impl types::HostDescriptor for State {
     }
 
     async fn stat(&mut self, handle: Handle) -> WasiResult<DescriptorStat> {
-        Ok(stat(&self.opened(&handle)?.node))
+        Ok(stat(&self.opened(&handle)?.node, &self.clock))
     }
 
     async fn stat_at(
@@ -271,7 +319,9 @@ impl types::HostDescriptor for State {
         flags: PathFlags,
         path: String,
     ) -> WasiResult<DescriptorStat> {
-        self.on_path(&folder, &path, |path| Ok(stat(&self.mounts.node(path, follows(flags))?.1)))
+        self.on_path(&folder, &path, |path| {
+            Ok(stat(&self.node(path, follows(flags))?.1, &self.clock))
+        })
     }
 
     async fn get_type(&mut self, handle: Handle) -> WasiResult<DescriptorType> {
@@ -296,18 +346,16 @@ impl types::HostDescriptor for State {
         flags: PathFlags,
         path: String,
     ) -> WasiResult<MetadataHashValue> {
-        self.on_path(&folder, &path, |path| {
-            Ok(identity(&self.mounts.node(path, follows(flags))?.0))
-        })
+        self.on_path(&folder, &path, |path| Ok(identity(&self.node(path, follows(flags))?.0)))
     }
 
     async fn set_times(
         &mut self,
         handle: Handle,
-        _accessed: NewTimestamp,
+        accessed: NewTimestamp,
         modified: NewTimestamp,
     ) -> WasiResult<()> {
-        self.on_handle(&handle, |open| self.touch(&open.path, modified))
+        self.on_handle(&handle, |open| self.touch(&open.path, accessed, modified))
     }
 
     async fn set_times_at(
@@ -315,14 +363,14 @@ impl types::HostDescriptor for State {
         folder: Handle,
         _flags: PathFlags,
         path: String,
-        _accessed: NewTimestamp,
+        accessed: NewTimestamp,
         modified: NewTimestamp,
     ) -> WasiResult<()> {
-        self.on_path(&folder, &path, |path| self.touch(path, modified))
+        self.on_path(&folder, &path, |path| self.touch(path, accessed, modified))
     }
 
     async fn readlink_at(&mut self, folder: Handle, path: String) -> WasiResult<String> {
-        self.on_path(&folder, &path, |path| match self.mounts.node(path, false)?.1 {
+        self.on_path(&folder, &path, |path| match self.node(path, false)?.1 {
             Node::Link(target) => match self.mounts.node(path, true) {
                 Err(denied @ FsError::Denied(_)) => Err(denied),
                 _ => target.ok_or(FsError::Denied(LINK_LEAVES)),

@@ -1,0 +1,95 @@
+//! The host's side of the `modes` interface, on the mount table.
+
+use std::io::ErrorKind;
+use std::time::SystemTime;
+
+use super::changes::Node;
+use super::descriptor::size_and_times;
+use super::mode::FOLDER_MODE;
+use super::mounts::{Mounts, absolute};
+use super::{FsError, FsResult};
+use crate::clock::Clock;
+use crate::plugin::bindings::lockgate::plugin::modes::{self, Failure, Kind, Status};
+use crate::state::State;
+
+type Answer<T> = wasmtime::Result<Result<T, Failure>>;
+
+impl modes::Host for State {
+    fn status_of(&mut self, path: String, follow: bool) -> Answer<Status> {
+        self.answer(&path, |path| Ok(status(&self.node(path, follow)?.1, &self.clock)))
+    }
+
+    fn entries_of(&mut self, path: String) -> Answer<Vec<(String, Status)>> {
+        self.answer(&path, |path| {
+            let (folder, _) = self.node(path, true)?;
+            let entries = self.mounts.list(&folder)?;
+            for (name, _) in entries.iter().filter(|_| self.mounts.journal.counts_sizes) {
+                // This notes what it finds.
+                self.mounts.node(&absolute(&folder, name)?, false)?;
+            }
+            Ok(entries.into_iter().map(|(name, node)| (name, status(&node, &self.clock))).collect())
+        })
+    }
+
+    fn set_mode(&mut self, path: String, mode: u16) -> Answer<()> {
+        let is_set = self.answer(&path, |path| self.mounts.set_mode(path, mode.into()))?;
+        Ok(is_set.and_then(|is_set| is_set.then_some(()).ok_or(Failure::ModeRefused)))
+    }
+}
+
+impl State {
+    fn answer<T>(&self, path: &str, act: impl FnOnce(&str) -> FsResult<T>) -> Answer<T> {
+        let Ok(path) = absolute("/", path) else { return Ok(Err(Failure::InvalidPath)) };
+        match act(&path).inspect_err(|error| self.mounts.note_failure(&path, error)) {
+            Ok(answer) => Ok(Ok(answer)),
+            Err(FsError::Limit(limit)) => Err(limit.into()),
+            Err(FsError::Io(error)) => match error.kind() {
+                ErrorKind::NotFound => Ok(Err(Failure::Missing)),
+                ErrorKind::NotADirectory => Ok(Err(Failure::NotAFolder)),
+                ErrorKind::PermissionDenied => Ok(Err(Failure::Denied)),
+                ErrorKind::InvalidInput | ErrorKind::InvalidFilename => {
+                    Ok(Err(Failure::InvalidPath))
+                }
+                // The host's own trouble must not become a verdict.
+                _ => Err(error.into()),
+            },
+            Err(FsError::Denied(_) | FsError::Ignored { .. } | FsError::Secret { .. }) => {
+                Ok(Err(Failure::Denied))
+            }
+        }
+    }
+}
+
+impl Mounts {
+    /// Returns false if no guest may give `path` that mode.
+    fn set_mode(&self, path: &str, bits: u32) -> FsResult<bool> {
+        let (path, Node::File(file)) = self.node(path, true)? else {
+            return Ok(bits == FOLDER_MODE);
+        };
+        if bits == file.mode().shown() {
+            return Ok(true);
+        }
+        let Some(mode) = file.mode().changed_to(bits) else { return Ok(false) };
+        // The record keeps the content of each changed file, so that must stay as it is now.
+        self.read(&path, &file)?;
+        let (file, space) = self.write(&path)?;
+        file.detach(&space)?;
+        file.set_mode(mode);
+        Ok(true)
+    }
+}
+
+fn status(node: &Node, clock: &Clock) -> Status {
+    let nanoseconds = |time: SystemTime| {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        since.as_nanos().try_into().unwrap_or(u64::MAX)
+    };
+    let (kind, mode) = match node {
+        Node::Folder { .. } => (Kind::Folder, FOLDER_MODE),
+        Node::Link(_) => (Kind::Link, 0o777),
+        Node::File(file) => (Kind::File, file.mode().shown()),
+    };
+    let (size, modified, accessed) = size_and_times(node, clock);
+    let [modified, accessed] = [modified, accessed].map(nanoseconds);
+    Status { kind, size, mode: mode as u16, modified, accessed }
+}

@@ -1,0 +1,16 @@
+//! The host's side of the `gaps` interface: a guest says that it cannot give a true answer.
+
+use crate::call::Halt;
+use crate::plugin::bindings::lockgate::plugin::gaps::{self, Gap};
+use crate::state::State;
+
+impl gaps::Host for State {
+    fn stop(&mut self, gap: Gap, why: String) -> wasmtime::Result<()> {
+        // As printed text, the guest's words are capped, recorded and shown like all its others.
+        self.stderr.add(format!("{}\n", why.trim_end()).as_bytes())?;
+        Err(match gap {
+            Gap::Unsupported => Halt::Unsupported.into(),
+            Gap::Limit => Halt::OwnLimit.into(),
+        })
+    }
+}
