@@ -244,6 +244,33 @@ fn a_program_that_cannot_do_its_work_is_a_fault_for_a_gate_and_a_code_for_the_ag
 }
 
 #[test]
+fn a_program_uses_up_its_input_and_is_seen_to_use_a_held_file() {
+    let case = with_probe();
+    case.sh("stage", "seq 3 | while read -r n; do echo $n; probe > /dev/null; done > $OUTPUT");
+    assert_eq!(case.start_with("read /dev/stdin", json!([]), &[]).ok(), "1\n");
+    assert_eq!(case.start_with("read /dev/null", json!([]), &[]).ok(), "1\n2\n3\n");
+    let ran = case.start_with("read /output/work.txt", json!([]), &[]);
+    assert_has(ran.ended(2, "fault"), "redirected to that file");
+}
+
+#[test]
+fn timeout_stops_a_program() {
+    let case = with_probe();
+    let script = "timeout 0.1 probe; echo $? > $OUTPUT";
+    assert_eq!(case.start_with("spin", json!([bash(script), "done"]), &[]).ok(), "124\n");
+    case.sh("stage", script);
+    assert_has(case.start_with("sleep 60", json!([]), &[]).ended(2, "fault"), "`timeout`");
+}
+
+#[test]
+fn gzip_leaves_a_link_alone_and_rg_keeps_the_order_of_its_operands() {
+    let case = Case::new();
+    case.file("repo/a/f", "x\n").file("repo/b/f", "x\n").link("repo/link", "a/f");
+    case.sh("stage", "{ gzip link 2> /dev/null; echo $? *; rg -l --sort path x b a; } > $OUTPUT");
+    assert_eq!(case.start_in_repo(&[]).ok(), "1 a b link\nb/f\na/f\n");
+}
+
+#[test]
 fn the_tools_description_names_the_added_interpreters() {
     let server = Server::new([Answer::write("x"), Answer::text("done")]);
     server.start(&with_probe(), "go").ok();

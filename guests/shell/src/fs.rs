@@ -21,11 +21,13 @@ const SECRET_BY_CONTENT: i32 = 63;
 /// A larger file is copied piece by piece.
 const PIECE_BYTES: u64 = 1 << 20;
 
-pub const TEMPORARY: &str = "/tmp";
+const FOLDER_MODE: u32 = 0o755;
+const TEMPORARY: &str = "/tmp";
+const WORKSPACE: &str = "/workspace";
 
 thread_local! {
     /// The host keeps no folder's mode. One in `$TMP` never reaches the user's disk, so the shell
-    /// can let a script set it, and remember it.
+    /// can let a script set it, and remember it. Elsewhere it remembers only what a umask took away.
     static FOLDER_MODES: RefCell<BTreeMap<PathBuf, u32>> = RefCell::default();
 }
 
@@ -56,8 +58,12 @@ impl FsBackend for SlotFs {
     }
 
     async fn mkdir(&self, path: &Path, recursive: bool) -> Result<()> {
-        FOLDER_MODES.with_borrow_mut(|modes| modes.remove(path));
-        Ok(fs::DirBuilder::new().recursive(recursive).create(named(path)?)?)
+        let is_missing = |folder: &&Path| metadata(folder).is_err();
+        let new: Vec<&Path> = path.ancestors().take_while(is_missing).collect();
+        fs::DirBuilder::new().recursive(recursive).create(named(path)?)?;
+        let mode = 0o777 & !umask();
+        FOLDER_MODES.with_borrow_mut(|modes| modes.extend(new.iter().map(|&it| (it.into(), mode))));
+        Ok(())
     }
 
     async fn remove(&self, path: &Path, recursive: bool) -> Result<()> {
@@ -87,7 +93,14 @@ impl FsBackend for SlotFs {
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        Ok(fs::rename(named(from)?, named(to)?)?)
+        fs::rename(named(from)?, named(to)?).inspect_err(|error| note_refusal(to, error))?;
+        FOLDER_MODES.with_borrow_mut(|modes| {
+            let inside = modes.range(from.to_owned()..).map_while(|(folder, mode)| {
+                Some((to.join(folder.strip_prefix(from).ok()?), *mode))
+            });
+            modes.extend(Vec::from_iter(inside));
+        });
+        Ok(())
     }
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
@@ -97,7 +110,7 @@ impl FsBackend for SlotFs {
             return self.write(to, &self.read(from).await?).await;
         }
         let mut source = BufReader::with_capacity(PIECE_BYTES as usize, fs::File::open(from)?);
-        Ok(io::copy(&mut source, &mut fs::File::create(to)?).map(drop)?)
+        Ok(masked(to, || io::copy(&mut source, &mut fs::File::create(to)?).map(drop))?)
     }
 
     async fn symlink(&self, _target: &Path, _link: &Path) -> Result<()> {
@@ -109,7 +122,10 @@ impl FsBackend for SlotFs {
     }
 
     async fn chmod(&self, path: &Path, mode: u32) -> Result<()> {
-        if path.starts_with(TEMPORARY) && metadata(path)?.file_type.is_dir() {
+        let is_allowed = |found: &Metadata| {
+            path.starts_with(TEMPORARY) || [found.mode, FOLDER_MODE].contains(&mode)
+        };
+        if metadata(path).is_ok_and(|found| found.file_type.is_dir() && is_allowed(&found)) {
             FOLDER_MODES.with_borrow_mut(|modes| modes.insert(path.into(), mode));
             return Ok(());
         }
@@ -125,11 +141,29 @@ impl FsBackend for SlotFs {
 fn masked(path: &Path, write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let name = named(path)?.to_string_lossy();
     let mask = creation_mask().filter(|_| metadata(path).is_err());
-    write()?;
+    write().inspect_err(|error| note_refusal(path, error))?;
     let Some(mask) = mask else { return Ok(()) };
     // In the place of a user's file, it may already be closed to some.
     let mode = metadata(path)?.mode & !mask | 0o600;
     modes::set_mode(&name, mode as u16).map_err(error_of)
+}
+
+/// The umask of the command that is running.
+pub fn umask() -> u32 {
+    creation_mask().unwrap_or(0o022)
+}
+
+fn note_refusal(path: &Path, error: &io::Error) {
+    if error.raw_os_error() == Some(DENIED) {
+        report_refused(path);
+    }
+}
+
+/// Outside the sandbox, a new file's name is never why it cannot be made.
+pub fn report_refused(path: &Path) {
+    if path.starts_with(WORKSPACE) && metadata(path).is_err() {
+        fault::refusal("shell", &format!("a rule forbids making {}", path.display()));
+    }
 }
 
 /// WASI's libc would take an empty path for the root.

@@ -8,15 +8,27 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bashkit::{
-    Bash, BashBuilder, Builtin, BuiltinContext, CommandResolver, ExecResult, async_trait,
+    Bash, BashBuilder, Builtin, BuiltinContext, BuiltinSideEffect, CommandResolver, ExecResult,
+    async_trait, gap, held,
 };
 use lockgate_sdk::programs::{self, Command, Finished};
 
 use crate::fault::{CANNOT_RUN, NOT_FOUND, is_script, refusal, stop};
-use crate::utilities::{self, StdinUse, Utility};
+use crate::fs::report_refused;
+use crate::utilities::{self, Utility};
 
 /// Well under what one call can hand the host.
 const PIECE_BYTES: usize = 8 << 20;
+
+/// Where the host says what the last program left of its stdin, which files it used, and which it
+/// was not allowed to make.
+const UNREAD: &str = "/dev/unread";
+const USED: &str = "/dev/used";
+const REFUSED: &str = "/dev/refused";
+
+/// The host's word for a command with a time limit, and the exit code if that is passed.
+const TIMEOUT: &str = "lockgate:timeout";
+const TIMED_OUT: u8 = 124;
 
 /// Bash's reserved words, and what scripts try in case they are run by zsh or dash.
 const NO_PROGRAMS: &str = "case do done elif else esac fi for function if in select then until while \
@@ -110,16 +122,16 @@ impl Program {
         }
     }
 
-    fn stdin_use(&self, arguments: &[String]) -> StdinUse {
+    fn may_read_stdin(&self, arguments: &[String]) -> bool {
         match self {
-            Self::Utility(utility) => utility.stdin_use(arguments),
-            Self::Other(_) => StdinUse::Unknown,
+            Self::Utility(utility) => utility.may_read_stdin(arguments),
+            Self::Other(_) => true,
         }
     }
 
     /// Hands the host its stdin, and each `<(...)` or other descriptor that its arguments name.
     async fn add_inputs(&self, context: &BuiltinContext<'_>) {
-        if self.stdin_use(context.args) != StdinUse::None {
+        if self.may_read_stdin(context.args) {
             add_input("/dev/stdin", context.stdin.map_or(&[], |stdin| stdin.as_bytes()));
         }
         let mut descriptors: Vec<u16> = (context.args.iter())
@@ -172,9 +184,11 @@ impl Builtin for Program {
         let name = self.name();
         let program = if let Self::Utility(utility) = self { Some(utility.program) } else { None };
         let words = program.into_iter().chain([name]).map(String::from);
-        let words = words.chain(context.args.iter().cloned()).collect();
+        let time_left = context.time_left();
+        let limit = time_left.map(|left| [TIMEOUT.into(), left.as_millis().to_string()]);
+        let words = limit.into_iter().flatten().chain(words).chain(context.args.to_vec()).collect();
         self.add_inputs(&context).await;
-        let Finished { code, stdout, stderr } =
+        let Finished { code, mut stdout, stderr } =
             match programs::run(&Command { words, env, cwd, stdin: Vec::new() }) {
                 Ok(finished) => finished,
                 Err(why) => return Ok(fail(CANNOT_RUN, format!("{name}: {why}"))),
@@ -183,12 +197,41 @@ impl Builtin for Program {
             let printed = String::from_utf8_lossy(&stderr);
             stop(code, &format!("{printed}{name} exited {code}."));
         }
-        let (stdout, stderr) = (stdout.into(), stderr.into());
-        Ok(ExecResult { stdout, stderr, exit_code: code.into(), ..ExecResult::default() })
+        if time_left.is_some() && code == TIMED_OUT {
+            // Its output is lost, and it might have been in time outside the sandbox.
+            gap::unsupported(format!("{name} ran out of the time that `timeout` gave it."));
+        }
+        note_used_files();
+        if let Self::Utility(utility) = self {
+            stdout = utility.mended(context.args, stdout);
+            if code != 0 {
+                report_refused(Path::new(&std::fs::read_to_string(REFUSED).unwrap_or_default()));
+            }
+        }
+        let side_effects = stdin_read().filter(|_| self.may_read_stdin(context.args));
+        Ok(ExecResult {
+            stdout: stdout.into(),
+            stderr: stderr.into(),
+            exit_code: code.into(),
+            side_effects: side_effects.into_iter().collect(),
+            ..ExecResult::default()
+        })
     }
+}
 
-    fn uses_up_stdin(&self, arguments: &[String]) -> bool {
-        self.stdin_use(arguments) == StdinUse::All
+/// How much the last program read of its stdin, if any.
+fn stdin_read() -> Option<BuiltinSideEffect> {
+    match lockgate_sdk::modes::status_of(UNREAD, false) {
+        Ok(unread) => (unread.size == 0).then_some(BuiltinSideEffect::ReadAllInput),
+        Err(_) => Some(BuiltinSideEffect::ReadSomeInput),
+    }
+}
+
+/// The last program may have used a file that lacks the output of the group around it.
+fn note_used_files() {
+    if held::is_any_behind() {
+        let used = std::fs::read_to_string(USED).unwrap_or_default();
+        used.split_terminator('\0').for_each(|path| held::note_look(Path::new(path)));
     }
 }
 

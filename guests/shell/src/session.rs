@@ -75,7 +75,8 @@ pub fn run(
     match runtime.block_on(bash.exec_with_options(script, options)) {
         // As in bash, only the low byte counts.
         Ok(result) => result.exit_code as u8,
-        Err(error @ (Error::Io(_) | Error::CommandFailure(_) | Error::LineAbort(_))) => {
+        // bash ends the script here too.
+        Err(error @ Error::LineAbort(_)) => {
             print(format!("bash: {error}\n").as_bytes());
             1
         }

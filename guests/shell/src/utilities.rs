@@ -12,90 +12,66 @@ const UTILITIES: &str = "lockgate:utilities";
 pub struct Utility {
     pub name: &'static str,
     pub program: &'static str,
-    input: Input,
-    /// The short options that take a value.
+    /// Whether it reads stdin without being given a name for it.
+    is_filter: bool,
+    /// The short options that take a value, where its command line has to be read.
     valued: &'static str,
     /// The short options that bashkit's own command may be given, if it is used at all.
     built_in: Option<&'static str>,
 }
 
-#[derive(Clone, Copy)]
-enum Input {
-    /// It reads stdin only if it is named.
-    Named,
-    /// It reads stdin unless it has operands.
-    Filter,
-    Always,
-    Jq,
+const fn program(name: &'static str, program: &'static str) -> Utility {
+    Utility { name, program, is_filter: false, valued: "", built_in: None }
 }
 
-/// What a command line does with the stdin that it is given.
-#[derive(Clone, Copy, PartialEq)]
-pub enum StdinUse {
-    None,
-    /// It gets a copy, and leaves a loop its lines.
-    Unknown,
-    All,
+const fn filter(name: &'static str) -> Utility {
+    Utility { is_filter: true, ..program(name, UTILITIES) }
 }
 
-const fn program(
-    name: &'static str,
-    program: &'static str,
-    input: Input,
-    valued: &'static str,
-) -> Utility {
-    Utility { name, program, input, valued, built_in: None }
+const fn digest(name: &'static str) -> Utility {
+    Utility { program: DIGESTS, ..filter(name) }
 }
 
-const fn filter(name: &'static str, valued: &'static str) -> Utility {
-    program(name, UTILITIES, Input::Filter, valued)
-}
-
-const fn digest(name: &'static str, valued: &'static str) -> Utility {
-    program(name, DIGESTS, Input::Filter, valued)
-}
-
-pub static ALL: [Utility; 40] = [
-    program("jq", JQ, Input::Jq, ""),
-    program("date", DATES, Input::Named, "dfrs"),
-    program("touch", DATES, Input::Named, "drt").built_in_for(""),
-    digest("b2sum", "l"),
-    digest("base32", "w"),
-    digest("base64", "w").built_in_for("dw"),
-    digest("basenc", "w"),
-    digest("cksum", "al"),
-    digest("md5sum", "").built_in_for(""),
-    digest("sha1sum", "").built_in_for(""),
-    digest("sha224sum", ""),
-    digest("sha256sum", "").built_in_for(""),
-    digest("sha384sum", ""),
-    digest("sha512sum", ""),
-    digest("sum", ""),
-    program("basename", UTILITIES, Input::Named, "s").built_in_for(""),
-    program("dirname", UTILITIES, Input::Named, "").built_in_for(""),
-    program("expr", UTILITIES, Input::Named, ""),
-    program("tr", UTILITIES, Input::Always, "").built_in_for("cds"),
-    program("truncate", UTILITIES, Input::Named, "rs"),
-    filter("cat", "").built_in_for(""),
-    filter("cut", "bcdf").built_in_for("bcdfs"),
-    filter("expand", "t"),
-    filter("factor", ""),
-    filter("fmt", "gpw"),
-    filter("fold", "w"),
-    filter("head", "cn").built_in_for("cn0123456789"),
-    filter("join", "12aejotv"),
-    filter("numfmt", "d"),
-    filter("od", "AjNSt"),
-    filter("paste", "d"),
-    filter("pr", "hlNowW"),
-    filter("shuf", "ino"),
-    filter("sort", "koStT").built_in_for("cCfgknrtu"),
-    filter("split", "abClnt"),
-    filter("tail", "cns").built_in_for("cn0123456789"),
-    filter("tsort", ""),
-    filter("unexpand", "t"),
-    filter("uniq", "fsw").built_in_for("cdu"),
-    filter("wc", "").built_in_for("clw"),
+pub static ALL: [Utility; 39] = [
+    Utility { program: JQ, ..filter("jq") },
+    program("date", DATES),
+    program("touch", DATES).built_in_for("").valued("drt"),
+    digest("b2sum"),
+    digest("base32"),
+    digest("base64").built_in_for("dw").valued("w"),
+    digest("basenc"),
+    digest("cksum"),
+    digest("md5sum").built_in_for(""),
+    digest("sha1sum").built_in_for(""),
+    digest("sha224sum"),
+    digest("sha256sum").built_in_for(""),
+    digest("sha384sum"),
+    digest("sha512sum"),
+    digest("sum"),
+    program("basename", UTILITIES).built_in_for(""),
+    program("dirname", UTILITIES).built_in_for(""),
+    program("expr", UTILITIES),
+    program("truncate", UTILITIES),
+    filter("cat").built_in_for(""),
+    filter("cut").built_in_for("bcdfs").valued("bcdf"),
+    filter("expand"),
+    filter("factor"),
+    filter("fold"),
+    filter("head").built_in_for("cn0123456789").valued("cn"),
+    filter("join"),
+    filter("numfmt"),
+    filter("od"),
+    filter("paste"),
+    filter("pr"),
+    filter("shuf").valued("ino"),
+    filter("sort").built_in_for("cCfgknrtu").valued("koStT"),
+    filter("split"),
+    filter("tail").built_in_for("cn0123456789").valued("cns"),
+    filter("tr").built_in_for("cds"),
+    filter("tsort"),
+    filter("unexpand"),
+    filter("uniq").built_in_for("cdu").valued("fsw"),
+    filter("wc").built_in_for("clw"),
 ];
 
 pub fn named(name: &str) -> Option<&'static Utility> {
@@ -114,6 +90,10 @@ struct Line<'a> {
 impl Utility {
     const fn built_in_for(self, options: &'static str) -> Self {
         Self { built_in: Some(options), ..self }
+    }
+
+    const fn valued(self, valued: &'static str) -> Self {
+        Self { valued, ..self }
     }
 
     pub fn is_ever_built_in(&self) -> bool {
@@ -158,24 +138,34 @@ impl Utility {
         })
     }
 
-    pub fn stdin_use(&self, arguments: &[String]) -> StdinUse {
-        let names_stdin =
-            |word: &str| matches!(word.rsplit('=').next(), Some("/dev/stdin" | "/dev/fd/0"));
-        let line = self.read(arguments);
-        match self.input {
-            _ if arguments.iter().any(|word| names_stdin(word)) => StdinUse::All,
-            Input::Always => StdinUse::All,
-            Input::Jq => stdin_use_of_jq(arguments),
-            Input::Filter if line.operands.contains(&"-") => StdinUse::All,
-            // With these options, `shuf` makes up its own lines.
-            Input::Filter if self.name == "shuf" && line.short.contains(['e', 'i']) => {
-                StdinUse::None
+    /// If not, a loop's input need not be copied for it.
+    pub fn may_read_stdin(&self, arguments: &[String]) -> bool {
+        let names_stdin = |word: &String| word.ends_with('-') || word.contains("/dev/");
+        self.is_filter || arguments.iter().any(names_stdin)
+    }
+
+    /// What it printed, as coreutils 9.1 would have: a checked file's name is not in quotes.
+    pub fn mended(&self, arguments: &[String], stdout: Vec<u8>) -> Vec<u8> {
+        let checks =
+            || self.read(arguments).short.contains('c') || arguments.contains(&"--check".into());
+        if self.program != DIGESTS || !checks() {
+            return stdout;
+        }
+        let text = String::from_utf8_lossy(&stdout);
+        text.split_inclusive('\n').map(|line| self.unquoted(line)).collect::<String>().into()
+    }
+
+    fn unquoted(&self, line: &str) -> String {
+        let (name, verdict) = line.rsplit_once(": ").unwrap_or_default();
+        if !name.starts_with(['\'', '"']) {
+            return line.into();
+        }
+        match name.strip_prefix('\'').and_then(|name| name.strip_suffix('\'')) {
+            Some(name) if !name.contains(['\'', '\\']) => format!("{name}: {verdict}"),
+            _ => {
+                crate::fault::refusal(self.name, "it cannot print the name of that file");
+                line.into()
             }
-            Input::Filter if line.operands.is_empty() => StdinUse::All,
-            // What looks like an operand may be a long option's value.
-            Input::Filter if line.has_long => StdinUse::Unknown,
-            Input::Named if arguments.iter().any(|word| word.ends_with('-')) => StdinUse::Unknown,
-            Input::Filter | Input::Named => StdinUse::None,
         }
     }
 
@@ -203,32 +193,5 @@ impl Utility {
             }
         }
         line
-    }
-}
-
-fn stdin_use_of_jq(arguments: &[String]) -> StdinUse {
-    let (mut operands, mut has_no_input, mut takes_files) = (Vec::new(), false, true);
-    let mut words = arguments.iter().map(String::as_str);
-    while let Some(word) = words.next() {
-        match word {
-            "--arg" | "--argjson" | "--rawfile" | "--slurpfile" => _ = words.nth(1),
-            "--indent" | "-L" => _ = words.next(),
-            "--args" | "--jsonargs" => takes_files = false,
-            "--null-input" => has_no_input = true,
-            _ if word.starts_with("--") => {}
-            _ if word.strip_prefix('-').is_some_and(|it| it.starts_with(char::is_alphabetic)) => {
-                has_no_input |= word.contains('n');
-            }
-            _ if takes_files || operands.is_empty() => operands.push(word),
-            _ => {}
-        }
-    }
-    match operands[..] {
-        [_, ref files @ ..] if files.contains(&"-") => StdinUse::All,
-        [_, _, ..] => StdinUse::None,
-        [program] if program.contains("inputs") => StdinUse::All,
-        // Its program may still ask for one `input`.
-        _ if has_no_input => StdinUse::Unknown,
-        _ => StdinUse::All,
     }
 }

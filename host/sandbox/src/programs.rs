@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha20Rng};
 
@@ -13,6 +14,11 @@ use crate::state::State;
 
 pub use crate::fs::Inputs;
 pub use programs::{Command, Finished};
+
+/// As a command's first word, this and a number of milliseconds limit the time of the rest.
+const TIMEOUT: &str = "lockgate:timeout";
+/// The exit code of a command that passed that limit.
+const TIMED_OUT: u8 = 124;
 
 /// The stdin among `inputs`.
 pub fn stdin_of(inputs: &Inputs) -> &[u8] {
@@ -65,7 +71,16 @@ impl Parent {
 
     fn take_inputs(&mut self) -> Inputs {
         self.input_bytes = 0;
-        self.inputs.drain().map(|(path, bytes)| (path, bytes.into())).collect()
+        Inputs::for_program(self.inputs.drain().map(|(path, bytes)| (path, bytes.into())).collect())
+    }
+}
+
+fn split_limit(words: Vec<String>) -> (Option<Duration>, Vec<String>) {
+    match &words[..] {
+        [first, limit, rest @ ..] if first == TIMEOUT => {
+            (limit.parse().ok().map(Duration::from_millis), rest.to_vec())
+        }
+        _ => (None, words),
     }
 }
 
@@ -95,8 +110,15 @@ impl programs::Host for State {
             return Ok(Err("its working directory is not a valid path".into()));
         };
         let entropy = Entropy { clock_ms: self.clock.unix_ms(), seed: seeds.random() };
-        let child = Call { env, cwd, entropy, ..call.clone() };
-        let Outcome { result, printed, .. } = launcher.launch(child, words, inputs).await;
+        let (limit, words) = split_limit(words);
+        let limit = limit.filter(|limit| *limit < call.timeout);
+        let timeout = limit.unwrap_or(call.timeout);
+        let child = Call { env, cwd, entropy, timeout, ..call.clone() };
+        let Outcome { result, printed, .. } = launcher.launch(child, words, inputs.clone()).await;
+        self.inputs.add_report(&inputs);
+        if limit.is_some() && matches!(result, Err(Halt::TimedOut)) {
+            return Ok(Ok(Finished { code: TIMED_OUT, stdout: Vec::new(), stderr: printed }));
+        }
         result.or_else(|halt: Halt| {
             self.stderr.add(&printed)?;
             Err(halt.into())

@@ -8,7 +8,6 @@ coreutils::commands! {
     "expand" => uu_expand,
     "expr" => uu_expr,
     "factor" => uu_factor,
-    "fmt" => uu_fmt,
     "fold" => uu_fold,
     "head" => uu_head,
     "join" => uu_join,

@@ -4,6 +4,7 @@ use clap::Parser;
 
 use super::invocation::{Command, Invocation, join};
 use super::mode;
+use crate::fs::umask;
 
 #[derive(Parser)]
 pub struct Chmod {
@@ -59,7 +60,7 @@ impl Chmod {
     fn change(&self, call: &mut Invocation, written: &str, name: &str) {
         let Some(found) = call.check("access", name, call.stat(name)) else { return };
         let (old, is_folder) = (found.mode, found.file_type.is_dir());
-        let new = mode::changed(written, old, is_folder, call.umask()).unwrap_or(old);
+        let new = mode::changed(written, old, is_folder, umask()).unwrap_or(old);
         if call.check("change the mode of", name, call.chmod(name, new)).is_some() {
             let [was, now] = [old, new].map(|bits| format!("{bits:04o} ({})", mode::letters(bits)));
             if new != old && (self.verbose || self.changes) {

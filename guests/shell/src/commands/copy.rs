@@ -9,6 +9,7 @@ use super::invocation::{Command, Invocation, holders, join, last_name, wait};
 use super::mkdir::make_with_holders;
 use super::mode;
 use super::realpath::real_path;
+use crate::fs::umask;
 
 /// What the commands' operands and options say of where each source goes.
 #[derive(Args)]
@@ -166,7 +167,9 @@ impl Cp {
             return call.fail(format!("not writing through dangling symlink '{to}'"));
         }
         match &there {
-            Some(_) if source.file_type.is_dir() => return self.copy_entries(call, from, to),
+            Some(_) if source.file_type.is_dir() => {
+                return self.copy_entries(call, from, &source, to);
+            }
             Some(there) if !self.replacing.allows(call, &source, to, there) => return,
             _ if self.places.verbose => call.say(format!("'{from}' -> '{to}'")),
             _ => {}
@@ -178,7 +181,7 @@ impl Cp {
         };
         let is_copied = call.check(&format!("copy '{from}' to"), to, copied).is_some();
         if is_copied && source.file_type.is_dir() {
-            self.copy_entries(call, from, to);
+            self.copy_entries(call, from, &source, to);
         }
     }
 
@@ -188,9 +191,12 @@ impl Cp {
             || self.preserve.iter().any(|it| it == what || it == "all")
     }
 
-    fn copy_entries(&self, call: &mut Invocation, from: &str, to: &str) {
+    fn copy_entries(&self, call: &mut Invocation, from: &str, source: &Metadata, to: &str) {
         for (name, _) in call.check("access", from, call.entries(from)).unwrap_or_default() {
             self.copy(call, &join(from, &name), &join(to, &name));
+        }
+        if self.preserves("timestamps") {
+            call.check("preserve the time of", to, keep_time(call, to, source));
         }
     }
 
@@ -213,8 +219,8 @@ impl Cp {
             return call.chmod(to, source.mode);
         }
         // A new file in the place of one of the user's has that one's mode, and keeps it.
-        let is_plain = is_new && [0o644, 0o644 & !call.umask()].contains(&call.stat(to)?.mode);
-        if is_plain { call.chmod(to, source.mode & !call.umask()) } else { Ok(()) }
+        let is_plain = is_new && [0o644, 0o644 & !umask()].contains(&call.stat(to)?.mode);
+        if is_plain { call.chmod(to, source.mode & !umask()) } else { Ok(()) }
     }
 }
 

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
+use std::time::SystemTime;
 
 use bashkit::{Builtin, BuiltinContext, ExecResult, Metadata, async_trait};
 use clap::Parser;
@@ -113,11 +114,6 @@ impl<'a> Invocation<'a> {
         self.context.stdin.map_or(&[], |stdin| stdin.as_bytes())
     }
 
-    pub fn umask(&self) -> u32 {
-        let mask = self.context.variables.get("_UMASK");
-        mask.and_then(|mask| u32::from_str_radix(mask, 8).ok()).unwrap_or(0o022)
-    }
-
     /// An empty name names no file, and nor does `file/` or `missing/..`.
     pub fn path(&self, name: &str) -> io::Result<PathBuf> {
         if name.is_empty() {
@@ -191,6 +187,11 @@ impl<'a> Invocation<'a> {
 
     pub fn chmod(&self, name: &str, mode: u32) -> io::Result<()> {
         wait(self.context.fs.chmod(&self.path(name)?, mode))
+    }
+
+    pub fn touch_holder(&self, name: &str) -> io::Result<()> {
+        let path = self.path(name)?;
+        wait(self.context.fs.set_modified_time(path.parent().unwrap_or(&path), SystemTime::now()))
     }
 
     pub fn link_target(&self, name: &str) -> io::Result<String> {

@@ -4,7 +4,7 @@ use clap::Parser;
 
 use super::invocation::{Command, Invocation, holders};
 use super::mode;
-use crate::fs::TEMPORARY;
+use crate::fs::umask;
 
 #[derive(Parser)]
 pub struct Mkdir {
@@ -22,20 +22,16 @@ impl Command for Mkdir {
     const NAME: &str = "mkdir";
 
     fn run(&self, call: &mut Invocation) {
-        let bits =
-            self.mode.as_ref().map(|written| mode::changed(written, 0o777, true, call.umask()));
+        let bits = self.mode.as_ref().map(|written| mode::changed(written, 0o777, true, umask()));
         if bits == Some(None) {
             return call.fail("invalid mode");
         }
         for folder in &self.folders {
-            // Elsewhere a folder has no mode of its own, and the umask closes the files in it.
-            let is_temporary = call.context.cwd.join(folder).starts_with(TEMPORARY);
-            let masked = is_temporary.then(|| 0o777 & !call.umask());
             let is_made = match self.parents {
                 true => !call.is_folder(folder) && make_with_holders(call, folder, self.verbose),
                 false => make(call, folder, self.verbose),
             };
-            if let Some(bits) = bits.flatten().or(masked).filter(|_| is_made) {
+            if let Some(bits) = bits.flatten().filter(|_| is_made) {
                 call.check("change the mode of", folder, call.chmod(folder, bits));
             }
         }

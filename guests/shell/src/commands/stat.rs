@@ -98,7 +98,7 @@ fn field(call: &Invocation, letter: char, name: &str, found: &Metadata) -> Optio
             FileType::Directory => "directory".into(),
             FileType::Symlink => "symbolic link".into(),
             FileType::Fifo => "fifo".into(),
-            FileType::File if found.size == 0 => "regular empty file".into(),
+            FileType::File if size(call, name, found) == 0 => "regular empty file".into(),
             FileType::File => "regular file".into(),
         },
         'g' | 'u' => OWNER_ID.into(),
@@ -123,7 +123,10 @@ pub fn size(call: &Invocation, name: &str, found: &Metadata) -> u64 {
     match found.file_type {
         FileType::Directory => BLOCK_BYTES,
         FileType::Symlink => call.link_target(name).map_or(0, |target| target.len() as u64),
-        FileType::File | FileType::Fifo => found.size,
+        FileType::File | FileType::Fifo => {
+            bashkit::held::note_look(&call.context.cwd.join(name));
+            found.size
+        }
     }
 }
 

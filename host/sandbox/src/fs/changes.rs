@@ -25,7 +25,7 @@ pub enum Node {
     /// `over_base` says that the base has a real folder at the same path.
     Folder {
         over_base: bool,
-        /// When the base's folder last changed, unless the run has made the folder anew.
+        /// When it last changed, unless the host has made it.
         modified: Option<SystemTime>,
     },
     /// A link of the base. The target is absent when it would show a host path.
@@ -50,6 +50,8 @@ pub(super) struct Changes {
     /// By folder, then by name.
     entries: HashMap<String, BTreeMap<String, Entry>>,
     count: usize,
+    /// The times that guests have given folders, by path. They are no changes to apply.
+    folder_times: HashMap<String, SystemTime>,
 }
 
 #[derive(Clone)]
@@ -67,7 +69,8 @@ struct Original {
 
 impl Changes {
     pub fn new(base: Option<Arc<Base>>, space: &Arc<Space>) -> Self {
-        Self { base, space: space.clone(), entries: HashMap::new(), count: 0 }
+        let (entries, folder_times) = Default::default();
+        Self { base, space: space.clone(), entries, count: 0, folder_times }
     }
 
     /// A copy that shares content until either side writes.
@@ -78,12 +81,21 @@ impl Changes {
                 *file = file.snapshot();
             }
         }
-        Self { entries, count: self.count, ..Self::new(self.base.clone(), &self.space) }
+        let folder_times = self.folder_times.clone();
+        Self {
+            entries,
+            count: self.count,
+            folder_times,
+            ..Self::new(self.base.clone(), &self.space)
+        }
     }
 
     /// Walks `path` a name at a time. Only its last name may be missing, or be left as a link.
     pub fn find(&self, path: &str, follow_last: bool) -> FsResult<Found> {
-        let (found, ahead) = self.approach(path, follow_last)?;
+        let (mut found, ahead) = self.approach(path, follow_last)?;
+        if found.path.is_empty() {
+            found.node = self.timed("", self.in_base(".", true)?.or(found.node));
+        }
         if ahead.is_empty() { Ok(found) } else { Err(ErrorKind::NotFound.into()) }
     }
 
@@ -136,7 +148,21 @@ impl Changes {
             Some(changed) => changed.now.clone(),
             None => self.in_base(&path, over_base)?,
         };
-        Ok(Found { path, node, over_base })
+        Ok(Found { node: self.timed(&path, node), path, over_base })
+    }
+
+    fn timed(&self, path: &str, mut node: Option<Node>) -> Option<Node> {
+        if let Some(Node::Folder { modified, .. }) = &mut node {
+            *modified = self.folder_times.get(path).copied().or(*modified);
+        }
+        node
+    }
+
+    pub fn set_folder_time(&mut self, path: &str, time: Option<SystemTime>) {
+        match time {
+            Some(time) => self.folder_times.insert(path.into(), time),
+            None => self.folder_times.remove(path),
+        };
     }
 
     fn in_base(&self, path: &str, over_base: bool) -> FsResult<Option<Node>> {
@@ -196,6 +222,7 @@ impl Changes {
     }
 
     pub fn remove(&mut self, at: &Found) -> FsResult<()> {
+        self.folder_times.remove(&at.path);
         if self.entry(&at.path).is_none_or(|entry| entry.was.version.is_some()) {
             return self.put(at, None);
         }

@@ -75,6 +75,9 @@ impl Open {
             }
         }
         let (file, space) = mounts.write(&path)?;
+        if existing.is_none() {
+            mounts.touch_holder(&path, clock)?;
+        }
         let writer = FileWriter { file: file.clone(), offset: None, space, clock: clock.clone() };
         if truncates || existing.is_none() {
             writer.resize(0)?;
@@ -104,7 +107,8 @@ pub(super) fn kind(node: &Node) -> DescriptorType {
     }
 }
 
-/// A node's size, and when it was last changed and read. A new folder is as new as the call.
+/// A node's size, and when it was last changed and read.
+/// A folder that the host made is as new as the call.
 pub(super) fn size_and_times(node: &Node, clock: &Clock) -> (u64, SystemTime, SystemTime) {
     match node {
         Node::File(file) => (file.size(), file.modified(), file.accessed()),

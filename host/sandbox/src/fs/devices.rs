@@ -1,16 +1,24 @@
 //! The files under `/dev`, which belong to one guest and to no slot.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmtime_wasi::p2::DynOutputStream;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use wasmtime::component::Resource;
+use wasmtime_wasi::cli::WasiCliView;
+use wasmtime_wasi::p2::bindings::cli::stdin;
 use wasmtime_wasi::p2::pipe::SinkOutputStream;
+use wasmtime_wasi::p2::{
+    DynInputStream, DynOutputStream, InputStream, Pollable, StreamError, StreamResult,
+};
 
-use super::FsResult;
+use super::changes::Node;
 use super::file::File;
-use super::mounts::absolute;
+use super::mounts::{READ_ONLY, absolute};
+use super::{FsError, FsResult};
 use crate::state::State;
 
 /// A guest that has a preopen for each slot needs one for this too.
@@ -20,8 +28,114 @@ const NULL: &str = "/dev/null";
 const STDOUT: &str = "/dev/stdout";
 const STDERR: &str = "/dev/stderr";
 
-/// What a command is handed to read, by path: its stdin, and each `/dev/fd/N`.
-pub type Inputs = HashMap<String, Arc<[u8]>>;
+/// After a guest has run a program, this holds what the program left of its stdin: all or nothing.
+/// It is missing if the program stopped part of the way, since how far depends on its buffers.
+const UNREAD: &str = "/dev/unread";
+/// Likewise, the path of each file that the program opened or asked about, each before a NUL.
+const USED: &str = "/dev/used";
+/// Likewise, the path of the last file that a rule kept the program from making.
+const REFUSED: &str = "/dev/refused";
+
+/// What a command is handed to read, and what it does with that.
+#[derive(Clone, Default)]
+pub struct Inputs {
+    /// By path: its stdin, and each `/dev/fd/N`.
+    files: HashMap<String, Arc<[u8]>>,
+    /// Only a program that a guest runs has one. Clones share it.
+    usage: Option<Arc<Mutex<Usage>>>,
+}
+
+#[derive(Default)]
+struct Usage {
+    has_read: bool,
+    has_reached_end: bool,
+    files: BTreeSet<String>,
+    refused: String,
+}
+
+impl Inputs {
+    pub(crate) fn new() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn for_program(files: HashMap<String, Arc<[u8]>>) -> Self {
+        Self { files, usage: Some(Arc::default()) }
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Option<&Arc<[u8]>> {
+        self.files.get(path)
+    }
+
+    /// Tells this guest what the program that had the inputs `of` did.
+    pub(crate) fn add_report(&mut self, of: &Self) {
+        let Some(usage) = of.usage.as_ref().map(|usage| usage.lock()) else { return };
+        let used: String = usage.files.iter().flat_map(|path| [path, "\0"]).collect();
+        self.files.insert(USED.into(), used.as_bytes().into());
+        self.files.insert(REFUSED.into(), usage.refused.as_bytes().into());
+        if usage.has_reached_end {
+            self.files.insert(UNREAD.into(), Arc::default());
+        } else if usage.has_read {
+            self.files.remove(UNREAD);
+        } else {
+            self.files.insert(UNREAD.into(), of.get(STDIN).cloned().unwrap_or_default());
+        }
+    }
+
+    pub(super) fn note_use(&self, path: &str, node: &Node) {
+        if let (Some(usage), Node::File(_)) = (&self.usage, node) {
+            usage.lock().files.insert(path.into());
+        }
+    }
+
+    pub(super) fn note_refusal(&self, path: &str, error: &FsError) {
+        let is_by_rule = match error {
+            FsError::Denied(READ_ONLY) => false,
+            FsError::Denied(_) | FsError::Ignored { .. } | FsError::Secret { .. } => true,
+            FsError::Io(_) | FsError::Limit(_) => false,
+        };
+        if let Some(usage) = self.usage.as_ref().filter(|_| is_by_rule) {
+            usage.lock().refused = path.into();
+        }
+    }
+
+    /// A program that opens its stdin by name reads all of it.
+    pub(super) fn note_device(&self, path: &str) {
+        if let Some(usage) = self.usage.as_ref().filter(|_| matches!(path, STDIN | "/dev/fd/0")) {
+            usage.lock().has_reached_end = true;
+        }
+    }
+}
+
+struct WatchedStdin {
+    stream: DynInputStream,
+    usage: Arc<Mutex<Usage>>,
+}
+
+#[async_trait::async_trait]
+impl Pollable for WatchedStdin {
+    async fn ready(&mut self) {
+        self.stream.ready().await;
+    }
+}
+
+impl InputStream for WatchedStdin {
+    fn read(&mut self, size: usize) -> StreamResult<Bytes> {
+        let read = self.stream.read(size);
+        let mut usage = self.usage.lock();
+        usage.has_read |= read.as_ref().is_ok_and(|bytes| !bytes.is_empty());
+        usage.has_reached_end |= matches!(read, Err(StreamError::Closed));
+        read
+    }
+}
+
+impl stdin::Host for State {
+    fn get_stdin(&mut self) -> wasmtime::Result<Resource<DynInputStream>> {
+        let handle = self.cli().get_stdin()?;
+        let Some(usage) = self.inputs.usage.clone() else { return Ok(handle) };
+        let stream = self.table.delete(handle)?;
+        Ok(self.table.push(Box::new(WatchedStdin { stream, usage }) as DynInputStream)?)
+    }
+}
 
 #[derive(Clone)]
 pub(super) enum Device {

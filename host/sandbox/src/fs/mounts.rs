@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::changes::Node;
 use super::file::File;
@@ -10,7 +11,8 @@ use super::journal::{Denial, Journal};
 use super::secret_content::Secret;
 use super::space::Space;
 use super::tree::{Tree, is_folder};
-use super::{FsError, FsResult, IGNORED, join};
+use super::{FsError, FsResult, IGNORED, join, split};
+use crate::clock::Clock;
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_NAME_BYTES: usize = 255;
@@ -178,6 +180,19 @@ impl Mounts {
         Ok(())
     }
 
+    pub(super) fn set_folder_time(&self, path: &str, time: SystemTime) -> FsResult<()> {
+        let (mount, inner) = self.writable(path)?;
+        let mut changes = mount.tree.changes.lock();
+        let folder = changes.find(inner, true)?;
+        changes.set_folder_time(&folder.path, Some(time));
+        Ok(())
+    }
+
+    /// Notes in the time of the folder that holds `path` that the name has come or gone.
+    pub(super) fn touch_holder(&self, path: &str, clock: &Clock) -> FsResult<()> {
+        self.set_folder_time(split(path).0, clock.time())
+    }
+
     pub(super) fn remove(&self, path: &str, folder: bool) -> FsResult<()> {
         self.node(path, false)?;
         let (mount, inner) = self.writable(path)?;
@@ -220,6 +235,17 @@ impl Mounts {
             source.tree.remove(&join(from, rest), is_folder(node), &self.witness(source))?;
         }
         Ok(())
+    }
+
+    /// Whether a rule keeps what is at `path` from moving anywhere.
+    pub(super) fn is_pinned(&self, path: &str) -> bool {
+        let Ok((Mount { tree, .. }, top)) = self.writable(path) else { return false };
+        let Some(node) = tree.find(top, false).ok().and_then(|found| found.node) else {
+            return false;
+        };
+        let below = if is_folder(&node) { tree.walk(top).unwrap_or_default() } else { Vec::new() };
+        let mut all = [(String::new(), node)].into_iter().chain(below);
+        all.any(|(rest, node)| tree.allow_move(&join(top, &rest), &node).is_err())
     }
 
     fn witness(&self, mount: &Mount) -> impl Fn(&str, Option<&Node>) -> FsResult<()> {

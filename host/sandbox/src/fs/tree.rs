@@ -168,7 +168,11 @@ impl Tree {
         match node {
             Node::File(file) => changes.put_file(&at, file.clone()),
             _ => changes.put_folder(&at),
+        }?;
+        if let Node::Folder { modified, .. } = node {
+            changes.set_folder_time(&at.path, *modified);
         }
+        Ok(())
     }
 
     /// Says whether [`Self::put`] could be allowed, for a `path` that has no links in it.

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::time::{Duration, SystemTime};
 
 use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime_wasi::p2::bindings::cli::stdin;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
     self, Advice, Descriptor, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntry,
@@ -37,6 +38,7 @@ struct Listing {
 
 pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     types::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
+    stdin::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
     preopens::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
 }
 
@@ -113,15 +115,22 @@ impl State {
         })
     }
 
+    fn remove(&self, path: &str, folder: bool) -> FsResult<()> {
+        self.mounts.remove(path, folder)?;
+        self.mounts.touch_holder(path, &self.clock)
+    }
+
     fn touch(&self, path: &str, accessed: NewTimestamp, modified: NewTimestamp) -> FsResult<()> {
         let (accessed, modified) = (self.time_of(accessed)?, self.time_of(modified)?);
-        if accessed.or(modified).is_some()
-            && self.device(path).is_none()
-            && let Node::File(_) = self.mounts.node(path, true)?.1
-        {
+        if accessed.or(modified).is_none() || self.device(path).is_some() {
+            return Ok(());
+        }
+        if let Node::File(_) = self.mounts.node(path, true)?.1 {
             let (file, _) = self.mounts.write(path)?;
             file.set_accessed(accessed.unwrap_or(file.accessed()));
             file.set_modified(modified.unwrap_or(file.modified()));
+        } else if let Some(modified) = modified {
+            self.mounts.set_folder_time(path, modified)?;
         }
         Ok(())
     }
@@ -204,14 +213,22 @@ impl types::HostDescriptor for State {
         }
         let open = self.on_path(&folder, &path, |path| {
             if let Some(device) = self.device(path) {
+                self.inputs.note_device(path);
                 return Ok(Some(Open::device(path, device, flags)));
             }
             match self.mounts.node(path, false) {
                 Ok((_, Node::Link(_))) if !follows(path_flags) => Ok(None),
                 _ => Open::new(&self.mounts, &self.clock, path, how, flags).map(Some),
             }
+            .inspect_err(|error| {
+                if how.contains(OpenFlags::CREATE) {
+                    self.inputs.note_refusal(path, error);
+                }
+            })
         })?;
-        Ok(retype(self.table.push(open.ok_or(ErrorCode::Loop)?)?))
+        let open = open.ok_or(ErrorCode::Loop)?;
+        self.inputs.note_use(&open.path, &open.node);
+        Ok(retype(self.table.push(open)?))
     }
 
     fn drop(&mut self, handle: Handle) -> wasmtime::Result<()> {
@@ -285,15 +302,19 @@ impl types::HostDescriptor for State {
     }
 
     async fn create_directory_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {
-        self.on_path(&folder, &path, |path| self.mounts.make_folder(path))
+        self.on_path(&folder, &path, |path| {
+            self.mounts.make_folder(path)?;
+            self.mounts.set_folder_time(path, self.clock.time())?;
+            self.mounts.touch_holder(path, &self.clock)
+        })
     }
 
     async fn remove_directory_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {
-        self.on_path(&folder, &path, |path| self.mounts.remove(path, true))
+        self.on_path(&folder, &path, |path| self.remove(path, true))
     }
 
     async fn unlink_file_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {
-        self.on_path(&folder, &path, |path| self.mounts.remove(path, false))
+        self.on_path(&folder, &path, |path| self.remove(path, false))
     }
 
     async fn rename_at(
@@ -305,8 +326,18 @@ impl types::HostDescriptor for State {
     ) -> WasiResult<()> {
         let from = self.on_path(&folder, &from, |path| Ok(path.to_owned()))?;
         let to = self.on_path(&to_folder, &to, |path| Ok(path.to_owned()))?;
-        let moved = self.mounts.rename(&from, &to);
-        moved.map_err(|error| self.to_wasi(&format!("{from} -> {to}"), error))
+        let touch = |path| self.mounts.touch_holder(path, &self.clock);
+        let moved = self.mounts.rename(&from, &to).and_then(|()| touch(&from).and(touch(&to)));
+        moved.map_err(|error| {
+            let error = self.to_wasi(&format!("{from} -> {to}"), error);
+            // So that a guest can tell what may not move from a name that may not be made.
+            let is_denied = error.downcast_ref() == Some(&ErrorCode::Access);
+            if is_denied && self.mounts.is_pinned(&from) {
+                ErrorCode::NotPermitted.into()
+            } else {
+                error
+            }
+        })
     }
 
     async fn stat(&mut self, handle: Handle) -> WasiResult<DescriptorStat> {
@@ -320,7 +351,9 @@ impl types::HostDescriptor for State {
         path: String,
     ) -> WasiResult<DescriptorStat> {
         self.on_path(&folder, &path, |path| {
-            Ok(stat(&self.node(path, follows(flags))?.1, &self.clock))
+            let (path, node) = self.node(path, follows(flags))?;
+            self.inputs.note_use(&path, &node);
+            Ok(stat(&node, &self.clock))
         })
     }
 

@@ -323,6 +323,10 @@ impl Patch {
             make_with_holders(call, holder, false);
         }
         call.write(&target, &outcome.new)?;
+        if is_in_place {
+            // GNU patch puts a new file in the old one's place.
+            call.touch_holder(&target)?;
+        }
         let mode = old_mode.unwrap_or(0o644);
         match patch.modes[1] {
             Some(gits) if gits & 0o100 != 0 => call.chmod(&target, mode | (mode & 0o444) >> 2)?,
