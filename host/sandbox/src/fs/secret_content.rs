@@ -19,9 +19,11 @@ const SOURCE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cxx dart erl ex exs fs
     hs java jl js jsx kt kts lua m mjs ml mm nim php pl pm ps1 py pyi r rb rs scala sh sql svelte \
     swift tf ts tsx vb vue wasm zig zsh";
 
-/// Each of the patterns below has one of these in it, and they are much faster to look for.
-const HINTS: [&str; 5] =
-    ["PRIVATE KEY", "PuTTY-User-Key", "AGE-SECRET-KEY-", "LS0tLS1CRUdJTi", "\"kty\""];
+/// Each of the patterns below has one of these texts in it, and they are much faster to look for.
+static HINT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"PRIVATE KEY|PuTTY-User-Key|AGE-SECRET-KEY-|LS0tLS1CRUdJTi|"kty""#)
+        .expect("the pattern is valid")
+});
 
 /// A marker alone, as in a parser or a manual, is no key: the key's own characters must follow it.
 static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
@@ -101,11 +103,10 @@ impl ProviderKeys {
             Kind::Utf16 => bytes.iter().copied().filter(|byte| *byte != 0).collect(),
             _ => bytes.into(),
         };
-        let has_hint = || HINTS.iter().any(|hint| memmem::find(&text, hint.as_bytes()).is_some());
         let is_private = || match kind {
             Kind::DerKey => true,
             Kind::Source => false,
-            Kind::Utf16 | Kind::Other => has_hint() && PRIVATE_KEY.is_match(&text),
+            Kind::Utf16 | Kind::Other => HINT.is_match(&text) && PRIVATE_KEY.is_match(&text),
         };
         if self.are_in(&text) {
             Some(Secret::ProviderKey)
