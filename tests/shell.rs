@@ -254,6 +254,13 @@ fn a_program_uses_up_its_input_and_is_seen_to_use_a_held_file() {
 }
 
 #[test]
+fn the_shell_s_clock_moves_on_while_a_program_sleeps() {
+    let case = with_probe();
+    case.sh("stage", "start=$(date +%s); probe; echo $(($(date +%s) - start >= 1)) > $OUTPUT");
+    assert_eq!(case.start_with("sleep 1", json!([]), &[]).ok(), "1\n");
+}
+
+#[test]
 fn timeout_stops_a_program() {
     let case = with_probe();
     let script = "timeout 0.1 probe; echo $? > $OUTPUT";

@@ -148,3 +148,14 @@ fn cargo_tests_the_agents_code_and_the_users_next_build_is_still_their_own() {
     assert_has(&ran.said("user")[1], "1 failed");
     assert_has(users_own(), "1 failed");
 }
+
+#[test]
+fn a_native_command_uses_up_a_shared_input_only_if_it_reads_it() {
+    for (script, lines) in [("cat > /dev/null", "1\n"), ("true", "1\n2\n3\n")] {
+        let case = Case::new();
+        case.file("repo/t.sh", format!("#!/bin/sh\n{script}"));
+        case.sh("gate", "seq 3 | while read -r n; do echo $n; ./t.sh; done");
+        let ran = start(&case, writes("out"), "./t.sh", &[]);
+        assert_eq!(ran.read("stages/01-work/1/1/checks/gate.txt"), lines);
+    }
+}

@@ -37,6 +37,11 @@ impl Clock {
         self.since_epoch().as_millis() as u64
     }
 
+    /// Moves on by the time that has passed on the clock of a program that this guest waited for.
+    pub fn add_time_of(&self, program: &Self) {
+        self.elapsed_nanos.fetch_add(program.elapsed_nanos.load(Relaxed), Relaxed);
+    }
+
     fn since_epoch(&self) -> Duration {
         self.start + Duration::from_nanos(self.read())
     }

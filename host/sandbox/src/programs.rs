@@ -116,6 +116,9 @@ impl programs::Host for State {
         let child = Call { env, cwd, entropy, timeout, ..call.clone() };
         let Outcome { result, printed, .. } = launcher.launch(child, words, inputs.clone()).await;
         self.inputs.add_report(&inputs);
+        if let Some(clock) = inputs.programs_clock() {
+            self.clock.add_time_of(&clock);
+        }
         if limit.is_some() && matches!(result, Err(Halt::TimedOut)) {
             return Ok(Ok(Finished { code: TIMED_OUT, stdout: Vec::new(), stderr: printed }));
         }

@@ -71,12 +71,14 @@ impl State {
         table.set_max_capacity(MAX_HANDLES);
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(MAX_HEADER_BYTES);
+        let clock = Clock::starting_at(call.entropy.clock_ms);
+        inputs.note_clock(&clock);
         Self {
             table,
             mounts: call.mount_table(),
             preopens: vec![("/".into(), "/".into())],
             listed: 0,
-            clock: Clock::starting_at(call.entropy.clock_ms),
+            clock,
             inputs,
             stdout,
             stderr,

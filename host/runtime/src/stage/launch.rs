@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_record::{Event, UNSAFE_EXEC_WARNING};
-use lockgate_sandbox::programs::{Finished, Inputs, Launched, Launcher, stdin_of};
+use lockgate_sandbox::programs::{Finished, Inputs, Launched, Launcher};
 use lockgate_sandbox::{Builtin, Call, Guest, Halt, Outcome, Preopens};
 
 use super::native;
@@ -33,7 +33,7 @@ impl Launcher for StageLauncher {
 
     async fn launch(&self, call: Call, words: Vec<String>, inputs: Inputs) -> Launched {
         if self.native_commands().contains(&words) {
-            return without_guest(self.run_native(call, &words, stdin_of(&inputs)).await);
+            return without_guest(self.run_native(call, &words, &inputs).await);
         }
         let name = words.first().map_or("", String::as_str);
         // After one of the shell's programs comes the name that it is to run under.
@@ -68,13 +68,13 @@ impl StageLauncher {
         &self,
         call: Call,
         words: &[String],
-        stdin: &[u8],
+        inputs: &Inputs,
     ) -> Result<Result<Finished, String>, Halt> {
         call.journal.note_grant("--unsafe-exec", command_line(words));
         let warning = UNSAFE_EXEC_WARNING.into();
         let run = async {
             self.log.record(Event::UnsafeExec { command: words.to_vec(), warning })?;
-            native::run(&self.shared, call, words, stdin).await
+            native::run(&self.shared, call, words, inputs).await
         };
         match run.await {
             Ok(finished) => Ok(Ok(finished.map_err(Halt::Limit)?)),

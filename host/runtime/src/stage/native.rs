@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
+use std::io::Seek;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::Context;
-use lockgate_sandbox::programs::Finished;
+use lockgate_sandbox::programs::{Finished, Inputs, stdin_of};
 use lockgate_sandbox::{Call, Limit, MAX_PRINTED_BYTES};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
@@ -24,7 +25,7 @@ pub(super) async fn run(
     shared: &Shared,
     call: Call,
     words: &[String],
-    stdin: &[u8],
+    inputs: &Inputs,
 ) -> anyhow::Result<Result<Finished, Limit>> {
     let (program, arguments) = words.split_first().context("it has no program")?;
     let cwd = Path::new(&call.cwd).strip_prefix(WORKSPACE).map(Path::to_owned);
@@ -38,7 +39,8 @@ pub(super) async fn run(
     let (workspace, cwd) = (at("workspace"), at("workspace").join(cwd));
     // Files and not pipes, which a process that it leaves behind would hold open.
     let printed = [File::create_new(at("stdout"))?, File::create_new(at("stderr"))?];
-    fs::write(at("stdin"), stdin)?;
+    fs::write(at("stdin"), stdin_of(inputs))?;
+    let mut stdin = File::open(at("stdin"))?;
     let python =
         shared.workspace.as_ref().map(|original| python_hook(&at("python"), original, &workspace));
     let output = fs::read_dir(at("output")).ok().and_then(|mut files| files.next()?.ok());
@@ -53,7 +55,7 @@ pub(super) async fn run(
             .envs([("PWD", cwd.clone()), ("INPUT", at("input"))])
             .envs(output.map(|file| ("OUTPUT", file.path())))
             .current_dir(&cwd)
-            .stdin(File::open(at("stdin"))?)
+            .stdin(stdin.try_clone()?)
             .stdout(printed[0].try_clone()?)
             .stderr(printed[1].try_clone()?)
             .process_group(0)
@@ -69,6 +71,7 @@ pub(super) async fn run(
         tokio::time::sleep(POLL).await;
     };
     drop(group);
+    inputs.note_stdin_read(stdin.stream_position()?);
     let code = status.code().unwrap_or(128 + status.signal().unwrap_or_default()) as u8;
     Ok(Ok(Finished { code, stdout: fs::read(at("stdout"))?, stderr: fs::read(at("stderr"))? }))
 }

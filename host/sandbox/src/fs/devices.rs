@@ -19,6 +19,7 @@ use super::changes::Node;
 use super::file::File;
 use super::mounts::{READ_ONLY, absolute};
 use super::{FsError, FsResult};
+use crate::clock::Clock;
 use crate::state::State;
 
 /// A guest that has a preopen for each slot needs one for this too.
@@ -51,6 +52,7 @@ struct Usage {
     has_reached_end: bool,
     files: BTreeSet<String>,
     refused: String,
+    clock: Option<Clock>,
 }
 
 impl Inputs {
@@ -79,6 +81,25 @@ impl Inputs {
         } else {
             self.files.insert(UNREAD.into(), of.get(STDIN).cloned().unwrap_or_default());
         }
+    }
+
+    /// Notes how many bytes of its stdin a program that is no guest has read.
+    pub fn note_stdin_read(&self, bytes: u64) {
+        if let Some(mut usage) = self.usage.as_ref().map(|usage| usage.lock()) {
+            usage.has_read = bytes > 0;
+            usage.has_reached_end = self.get(STDIN).is_none_or(|all| bytes >= all.len() as u64);
+        }
+    }
+
+    /// Notes the program's clock, so that its caller's can move on by as much.
+    pub(crate) fn note_clock(&self, clock: &Clock) {
+        if let Some(usage) = &self.usage {
+            usage.lock().clock = Some(clock.clone());
+        }
+    }
+
+    pub(crate) fn programs_clock(&self) -> Option<Clock> {
+        self.usage.as_ref()?.lock().clock.clone()
     }
 
     pub(super) fn note_use(&self, path: &str, node: &Node) {
