@@ -1,7 +1,6 @@
 //! Seeded random graphs. A failure names its seed.
 
 use lockgate_assembly::{Invocation, Job, Purpose};
-use lockgate_runtime::plan::Plan;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -322,7 +321,7 @@ fn a_mutated_assembly_is_refused_or_accepted_and_nothing_panics() {
                 Ok(job) => {
                     assert!(
                         !job.rows(0..job.row_count()).is_empty()
-                            && Plan::of_assembly(&job).total().stage_runs > 0,
+                            && lockgate_runtime::assembly_plan(&job).total().stage_runs > 0,
                         "seed {seed}"
                     );
                     accepted += 1;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use lockgate_source::{Code, Fault, noted};
 use serde_json::Value;
 
-use crate::fault::{Code, Fault, noted};
 use crate::keys::{Field, Keys};
 use crate::options::{Authored, Rung};
 use crate::snapshot::unreadable;

@@ -1,7 +1,7 @@
 //! A Markdown file as fenced YAML frontmatter and a body.
 
-use crate::encoding::{BOM_SENTENCE, CR_SENTENCE, has_bom, has_cr_line_ends};
-use crate::fault::{Code, Fault};
+use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Fault, has_bom, has_cr_line_ends};
+
 use crate::keys::{Field, Fields};
 use crate::{markdown, yaml};
 

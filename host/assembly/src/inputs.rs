@@ -91,7 +91,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn sequence(&mut self, steps: &[NodeId], input: Arrivals) -> Arrivals {
-        steps.iter().fold(input, |input, &id| crate::with_stack(|| self.node(id, input)))
+        steps.iter().fold(input, |input, &id| lockgate_source::with_stack(|| self.node(id, input)))
     }
 
     fn node(&mut self, id: NodeId, mut input: Arrivals) -> Arrivals {

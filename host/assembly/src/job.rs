@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use lockgate_source::{Code, Fault, did_you_mean, noted};
+
 use crate::config::Config;
 use crate::edition::Edition;
-use crate::fault::{Code, Fault, did_you_mean, noted};
 use crate::graph::{Assembly, FlowId, Node};
 use crate::keys::Keys;
 use crate::options::{Authored, Options, Rung, Setting};

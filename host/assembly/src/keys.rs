@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use lockgate_source::{Code, Fault, did_you_mean};
 use serde_json::Value;
-
-use crate::fault::{Code, Fault, did_you_mean};
 
 const MODEL_KEYS: [&str; 5] = ["model", "provider", "reasoning", "profile", "tier"];
 

@@ -6,8 +6,6 @@
 mod config;
 mod document;
 mod edition;
-mod encoding;
-mod fault;
 mod graph;
 mod inputs;
 mod job;
@@ -28,8 +26,6 @@ mod yaml;
 pub use config::{Config, Intelligence, REASONING_LEVELS};
 pub use document::skill_description;
 pub use edition::Edition;
-pub use encoding::{CR_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends, without_bom};
-pub use fault::{Code, Fault, did_you_mean};
 pub use graph::*;
 pub use job::{Invocation, Job, Purpose, faults_in};
 pub use options::{Authored, LocalContext, OPTION_NAMES, Options, Rung, Setting};
@@ -40,9 +36,3 @@ pub use schema::{Schema, Vet, check_frontmatter, check_json, vet_json};
 pub use slots::{RESERVED_FLAGS, RUNTIME_VARIABLES, Slot};
 pub use snapshot::{Snapshot, SourceFile};
 pub use target::with_flow;
-pub use yaml::parse_yaml;
-
-/// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.
-pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(512 << 10, 4 << 20, level)
-}

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::encoding::{BOM_SENTENCE, CR_SENTENCE, has_bom, has_cr_line_ends};
-use crate::fault::{Code, Fault};
+use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Fault, has_bom, has_cr_line_ends};
+
 use crate::snapshot::{Entry, SourceFile};
 
 /// ELF, and the Mach-O and PE families.

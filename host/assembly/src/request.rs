@@ -3,9 +3,9 @@
 use std::io::Read;
 use std::path::Path;
 
+use lockgate_source::{Code, Fault, NOT_UTF8_SENTENCE, first_line_not_utf8, without_bom};
+
 use crate::document;
-use crate::encoding::{NOT_UTF8_SENTENCE, first_line_not_utf8, without_bom};
-use crate::fault::{Code, Fault};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};
 use crate::snapshot::unreadable;

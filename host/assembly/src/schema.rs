@@ -1,9 +1,8 @@
 //! `schema.json` and `schema.md`: reading them, and holding an output to them.
 
+use lockgate_source::{BOM_SENTENCE, Code, Fault, has_bom};
 use serde_json::Value;
 
-use crate::encoding::{BOM_SENTENCE, has_bom};
-use crate::fault::{Code, Fault};
 use crate::keys::Fields;
 use crate::{document, markdown};
 

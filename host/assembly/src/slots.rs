@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use lockgate_source::{Code, Fault};
+
 use crate::edition::Edition;
-use crate::fault::{Code, Fault};
 use crate::keys::Keys;
 
 /// The variables that Lockgate sets for guests.

@@ -7,9 +7,8 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
+use lockgate_source::{Code, Fault, noted};
 use sha2::{Digest, Sha256};
-
-use crate::fault::{Code, Fault, noted};
 
 pub(crate) const FORMAT_ENTRIES: [&str; 6] =
     ["ASSEMBLY.md", "flows", "skills", "subflows", "README.md", "LICENSE"];

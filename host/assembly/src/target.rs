@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::fault::{Code, Fault};
+use lockgate_source::{Code, Fault};
 
 pub(crate) struct Target {
     pub root: PathBuf,

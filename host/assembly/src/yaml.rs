@@ -1,17 +1,13 @@
-//! YAML, read within limits.
+//! The top-level keys of a file's YAML, each with its line.
 
 use std::collections::BTreeMap;
 
+use lockgate_source::{BOM_SENTENCE, Code, Fault, has_bom, parse_yaml};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use crate::encoding::{BOM_SENTENCE, has_bom};
-use crate::fault::{Code, Fault};
 use crate::keys::{Field, Fields};
-
-const MAX_YAML_BYTES: usize = 1 << 20;
-const MAX_YAML_NODES: usize = 100_000;
 
 /// The top-level keys of YAML that starts after `lines_before` lines of its file.
 pub(crate) fn fields(path: &str, yaml: &[u8], lines_before: u64) -> Result<Fields, Fault> {
@@ -22,46 +18,4 @@ pub(crate) fn fields(path: &str, yaml: &[u8], lines_before: u64) -> Result<Field
         value: value.value,
     };
     Ok(parsed.into_iter().flatten().map(|(key, value)| (key, field(value))).collect())
-}
-
-/// Parses YAML 1.2 within the limits that hold for every file that Lockgate reads.
-pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Fault> {
-    let invalid = |sentence: String| Fault::new(Code::FrontmatterInvalid, path, sentence);
-    if yaml.len() > MAX_YAML_BYTES {
-        let sentence = "Its YAML passes the limit of 1 MiB. Move long text to the body.";
-        return Err(Fault::new(Code::LimitExceeded, path, sentence));
-    }
-    if has_bom(yaml) {
-        return Err(invalid(BOM_SENTENCE.into()));
-    }
-    let yaml = str::from_utf8(yaml).map_err(|error| {
-        let line = yaml[..error.valid_up_to()].split(|byte| *byte == b'\n').count() as u64;
-        invalid("Its YAML is not UTF-8. Save it as UTF-8.".into()).at_line(Some(line))
-    })?;
-    let options = serde_saphyr::options! {
-        strict_booleans: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_nodes: MAX_YAML_NODES,
-            max_total_scalar_bytes: 4 * MAX_YAML_BYTES,
-        },
-    };
-    serde_saphyr::from_str_with_options(yaml, options).map_err(|error| {
-        let words = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        // The parser counts lines from the fence, so its own position would mislead.
-        let words = words.split(" at line ").next().unwrap_or_default();
-        let fault = match is_limit(&error) {
-            true => Fault::new(Code::LimitExceeded, path, format!("{words}. Use fewer aliases.")),
-            false => invalid(format!("Fix its YAML: {words}.")),
-        };
-        fault.at_line(error.location().map(|at| at.line()))
-    })
-}
-
-fn is_limit(error: &serde_saphyr::Error) -> bool {
-    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
-    match error {
-        AliasError { error, .. } => is_limit(error),
-        _ => matches!(error, Budget { .. } | AliasReplayLimitExceeded { .. }),
-    }
 }

@@ -1,6 +1,7 @@
 //! This changes the current directory, so it has a process to itself.
 
-use lockgate_assembly::{Code, Invocation, Job, Purpose};
+use lockgate_assembly::{Invocation, Job, Purpose};
+use lockgate_source::Code;
 
 #[test]
 fn an_absolute_target_never_means_the_current_directory() {

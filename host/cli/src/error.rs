@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::io::Write;
 
 use clap::error::ErrorKind;
-use lockgate_assembly::Fault;
 use lockgate_runtime::StartError;
+use lockgate_source::Fault;
 use serde_json::{Value, json};
 
 use crate::out::{self, Out};

@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 
 use clap::Args;
-use lockgate_assembly::{Code, Fault, Invocation, MAX_REQUEST_BYTES, OPTION_NAMES, RequestSource};
+use lockgate_assembly::{Invocation, MAX_REQUEST_BYTES, OPTION_NAMES, RequestSource};
 use lockgate_runtime::{Grants, Limits};
+use lockgate_source::{Code, Fault};
 
 /// What to run, and on what.
 #[derive(Args)]

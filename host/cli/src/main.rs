@@ -15,12 +15,14 @@ mod out;
 mod page;
 mod plugin;
 mod run;
+mod scaffold;
 
 use std::process::ExitCode;
 
+use lockgate_runtime::Home;
+
 use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun};
 use error::Error;
-use lockgate_runtime::Home;
 use out::Out;
 
 /// Compiling and instantiating guests is mostly small allocations.

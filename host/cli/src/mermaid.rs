@@ -1,6 +1,8 @@
 //! A plan as a Mermaid flowchart. Each container is a box around what it holds.
 
-use lockgate_runtime::plan::{Line, Plan, PlanNode, Shape};
+use lockgate_record::{Plan, PlanNode, Shape};
+
+use crate::run::Line;
 
 pub fn draw(plan: &Plan) -> String {
     let lines = plan.lines();

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::scaffold::{Language, Project, ProjectKind, build_python};
 use clap::Subcommand;
-use lockgate_runtime::scaffold::{Language, Project, ProjectKind, build_python};
 use lockgate_runtime::{Home, Plugin, PluginKind, Plugins, list_intelligences};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! A Markdown file as frontmatter and a body.
 
-use lockgate_assembly::{CR_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends, without_bom};
+use lockgate_source::{CR_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends, without_bom};
 
 use crate::fault::Problem;
 use crate::yaml::Yaml;

@@ -45,7 +45,7 @@ impl Problem {
 /// ` Did you mean …?`, or nothing.
 pub(crate) fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     // Comparing takes the square of the length.
-    if typed.len() > 200 { String::new() } else { lockgate_assembly::did_you_mean(typed, names) }
+    if typed.len() > 200 { String::new() } else { lockgate_source::did_you_mean(typed, names) }
 }
 
 /// The first few of `names`, each in backticks.

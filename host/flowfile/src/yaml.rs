@@ -1,6 +1,6 @@
 //! YAML as a tree that knows the line of every key and item.
 
-use lockgate_assembly::{Code, parse_yaml};
+use lockgate_source::{Code, parse_yaml};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
@@ -23,7 +23,7 @@ pub struct Entry {
 
 impl Yaml {
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
-        let parsed = lockgate_assembly::with_stack(|| parse_yaml::<Option<Self>>("", bytes));
+        let parsed = lockgate_source::with_stack(|| parse_yaml::<Option<Self>>("", bytes));
         parsed.map(|yaml| yaml.unwrap_or(Self::Scalar(Value::Null))).map_err(|fault| Problem {
             code: if fault.code == Code::LimitExceeded { limits::CODE } else { "yaml-syntax" },
             message: fault.sentence,
@@ -110,7 +110,7 @@ impl<'de> Visitor<'de> for Builder {
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Yaml, A::Error> {
         let mut items = Vec::new();
         let mut next = || access.next_element::<Spanned<Yaml>>();
-        while let Some(item) = lockgate_assembly::with_stack(&mut next)? {
+        while let Some(item) = lockgate_source::with_stack(&mut next)? {
             items.push((item.referenced.line(), item.value));
         }
         Ok(Yaml::List(items))
@@ -119,7 +119,7 @@ impl<'de> Visitor<'de> for Builder {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Yaml, A::Error> {
         let mut entries = Vec::new();
         while let Some(key) = access.next_key::<Spanned<String>>()? {
-            let value = lockgate_assembly::with_stack(|| access.next_value())?;
+            let value = lockgate_source::with_stack(|| access.next_value())?;
             entries.push(Entry { line: key.referenced.line(), key: key.value, value });
         }
         Ok(Yaml::Map(entries))

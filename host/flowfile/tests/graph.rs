@@ -3,7 +3,8 @@
 mod common;
 
 use common::World;
-use lockgate_flowfile::{Bound, Found, Kind, Pick, parse_duration};
+use lockgate_flowfile::{Bound, Found, Kind, Pick};
+use lockgate_source::parse_duration;
 use serde_json::json;
 
 const ROUTE: &str = "---

@@ -5,13 +5,18 @@ mod cause;
 mod change;
 mod child;
 mod event;
+mod excerpt;
+mod history;
 mod host;
+mod lineage;
 mod lock;
 mod measure;
+mod plan;
 mod prune;
 mod read;
 mod seal;
 mod summary;
+mod verify;
 mod visit;
 mod write;
 
@@ -20,8 +25,12 @@ pub use cause::{Cause, Ending};
 pub use change::{UnlandedCopy, Version, ViewChange, content_path};
 pub use child::*;
 pub use event::*;
+pub use excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
+pub use history::{EVIDENCE, Past, PastStage, key_of};
 pub use host::HostPaths;
+pub use lineage::{Child, stage_name};
 pub use measure::{Usage, VisitSummary, Visits};
+pub use plan::{Bound, Plan, PlanNode, Shape};
 pub use prune::{Pruner, Spared};
 pub use read::{
     FindError, Run, RunState, find_run, live_runs, open_checked, open_content, open_in, open_kept,
@@ -29,6 +38,7 @@ pub use read::{
 };
 pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
+pub use verify::{Verified, hashes_in};
 pub use visit::*;
 pub use write::RunWriter;
 
@@ -48,3 +58,5 @@ pub const CHECKPOINT_FILE: &str = "scratch/changes.jsonl";
 
 /// What is said of `--unsafe-exec`, wherever it is named.
 pub const UNSAFE_EXEC_WARNING: &str = "It runs code that the agent wrote, with your own authority. The sandbox's promises do not cover it.";
+/// The guest path of the view, which is how the record names the files in it.
+pub const WORKSPACE: &str = "/workspace";

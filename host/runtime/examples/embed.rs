@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use lockgate_assembly::{Invocation, RequestSource};
-use lockgate_record::{Entry, Event, Summary, open_kept};
-use lockgate_runtime::{Child, Home, Observer, Prepared, Start, StartError, Stop, serve_as_helper};
+use lockgate_record::{Child, Entry, Event, Summary, open_kept};
+use lockgate_runtime::{Home, Observer, Prepared, Start, StartError, Stop, serve_as_helper};
 
 struct Progress;
 

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::ensure;
-use lockgate_assembly::{Code, Fault, Job, Slot};
+use lockgate_assembly::{Job, Slot};
 use lockgate_sandbox::fs::{
     Base, File, FsError, ProviderKeys, Revealed, Secret, Sharing, Space, Tree,
 };
+use lockgate_source::{Code, Fault};
+use lockgate_workspace::{Ignores, LetterCase, is_in_git_data, real};
 
-use crate::git::{Ignores, LetterCase, is_in_git_data};
 use crate::home::Home;
 use crate::plugins::PLUGINS_FOLDER;
 use crate::settings::SETTINGS_FILE;
@@ -124,15 +125,6 @@ impl Directories {
         });
         declared.collect()
     }
-}
-
-/// `path` with its links resolved, though its end may not exist yet.
-pub(crate) fn real(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    let resolved = path
-        .ancestors()
-        .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
-    resolved.unwrap_or(path).components().collect()
 }
 
 fn unusable(flag: &str, path: &Path, error: anyhow::Error) -> Fault {

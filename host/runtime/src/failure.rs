@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use lockgate_record::{Attempt, Cause, Ending};
+use lockgate_record::{Attempt, Cause, Ending, REASON_BYTES, excerpt};
 use lockgate_sandbox::fs::FsError;
 
-use crate::excerpt::{REASON_BYTES, excerpt};
 use crate::stop::{Reason, Stop};
 
 pub(crate) type Outcome<T> = Result<T, Failure>;

@@ -5,21 +5,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
-use lockgate_assembly::{Code, Fault, FlowId, Invocation, Job, NodeId, Program, Purpose, Request};
+use lockgate_assembly::{FlowId, Invocation, Job, NodeId, Program, Purpose, Request};
 use lockgate_record::{Ending, Summary};
 use lockgate_sandbox::fs::File;
+use lockgate_source::{Code, Fault};
+use lockgate_workspace::real;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+use crate::assembly::{FlowRun, stage};
 use crate::budget::Limits;
-use crate::directories::real;
 use crate::grants::Grants;
 use crate::home::Home;
 use crate::log::Observer;
 use crate::prepare::{Needs, Prepared, Replier, Start, StartError, check};
-use crate::stage;
 use crate::stop::Stop;
-use crate::walk::FlowRun;
 use crate::workflow::Workflow;
 
 pub struct GateTrial {

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lockgate_assembly::{Code, Fault, RUNTIME_VARIABLES, Slot};
+use lockgate_assembly::{RUNTIME_VARIABLES, Slot};
 use lockgate_record::Grant;
 use lockgate_sandbox::fs::Revealed;
 use lockgate_sandbox::{AllowedHost, Key};
+use lockgate_source::{Code, Fault};
 use serde::Deserialize;
 
 /// The flags, which are also the keys of `grants` in `lockgate.yaml`.

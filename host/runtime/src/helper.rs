@@ -12,11 +12,10 @@ use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use lockgate_record::excerpt;
 use lockgate_sandbox::{Guest, LoadError, Sandbox};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::sync::CancellationToken;
-
-use crate::excerpt::excerpt;
 
 const TASK_VARIABLE: &str = "LOCKGATE_HELPER";
 const MAX_MEMORY_BYTES: u64 = 4 << 30;

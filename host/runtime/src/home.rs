@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use lockgate_record::{HostPaths, Run};
+use lockgate_workspace::real;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use crate::directories::real;
 use crate::plugins::PLUGINS_FOLDER;
 use crate::settings::SETTINGS_FILE;
 

@@ -5,58 +5,53 @@
 //!
 //! A program that uses it must call [`serve_as_helper`] first in its `main`.
 
-mod again;
 mod agent;
+mod assembly;
 mod audit;
 mod budget;
-mod card;
-mod changes;
 mod directories;
-mod excerpt;
+mod exec;
 mod failure;
-mod flows;
+mod flow;
 mod gate_trial;
-mod git;
 mod grants;
 mod guests;
 mod helper;
+mod history;
 mod home;
 mod intelligence;
+mod intelligence_trial;
 mod library;
 mod log;
 mod models;
-pub mod plan;
 mod plugins;
 mod prepare;
+mod replay;
+mod resume;
 mod run;
-pub mod scaffold;
-mod script;
-mod session;
 mod settings;
-mod stage;
 mod stop;
-mod verify;
-mod walk;
+mod tools;
+mod user_prompt;
 mod workflow;
 
-pub use again::{Difference, Replay, Replayed, Resume};
+pub use assembly::assembly_plan;
 pub use audit::{Audit, IntelligenceNeed, ProgramNeeds};
 pub use budget::{Budget, Limits, Meter, Size, Time};
-pub use card::{Card, CardAnswer, CardForm};
-pub use changes::{ApplyError, Changes, Unlanded};
-pub use flows::{DryRun, FlowLaunch, dry_run};
+pub use flow::{DryRun, dry_run, flow_plan, short_time};
 pub use gate_trial::{GateTrial, Judged};
 pub use grants::Grants;
 pub use guests::unrunnable_programs;
 pub use helper::serve_as_helper;
 pub use home::Home;
-pub use intelligence::{
-    IntelligenceChange, IntelligenceSet, Listed, Trial, list_intelligences, try_intelligence,
-};
+pub use intelligence::{IntelligenceChange, IntelligenceSet, Listed, list_intelligences};
+pub use intelligence_trial::{Trial, try_intelligence};
 pub use library::{Held, Library, Origin, Updated};
-pub use log::{Child, Observer, Reach, stage_name};
+pub use log::{Observer, Reach};
 pub use plugins::{Plugin, PluginKind, Plugins};
-pub use prepare::{Prepared, Start, StartError, check};
+pub use prepare::{FlowLaunch, Prepared, Start, StartError, check};
+pub use replay::{Difference, Replay, Replayed};
+pub use resume::Resume;
 pub use run::Finished;
 pub use stop::{Signal, Stop};
-pub use verify::Verified;
+pub use user_prompt::{Card, CardAnswer, CardForm};

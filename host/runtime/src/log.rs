@@ -1,23 +1,25 @@
 //! Writing to the record, and telling whoever is watching.
 
+use lockgate_record::Child;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::Request;
-use lockgate_record::{Attempt, Entry, Event, Kept, RequestFile, RunStart, RunWriter, Summary};
+use lockgate_record::{
+    Attempt, Entry, Event, Kept, Plan, RequestFile, RunStart, RunWriter, Summary,
+};
 use lockgate_sandbox::fs::{File, Space};
 use lockgate_sandbox::{Call, Ends, Entropy, Halt, Limit};
 use parking_lot::Mutex;
 
-use crate::again::Tape;
 use crate::budget::Budget;
-use crate::card::{Card, CardAnswer};
+use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome, ending_of};
-use crate::plan::Plan;
-use crate::stage::Artifact;
+use crate::history::Tape;
 use crate::stop::{Reason, Stop};
+use crate::user_prompt::{Card, CardAnswer};
 
 /// Follows a run as it goes. Calls come from any thread, and must be quick.
 pub trait Observer: Send + Sync {
@@ -56,22 +58,6 @@ pub struct Reach {
     pub providers: BTreeMap<String, String>,
     /// The native command lines that its gates and hooks may run.
     pub unsafe_exec: Vec<String>,
-}
-
-/// One step down from a run to a child of it.
-#[derive(Clone)]
-pub struct Child {
-    pub flow: String,
-    /// The fan-out's item, or else the number of the subflow call.
-    pub item: String,
-    /// Its run directory, relative to its parent's.
-    pub folder: String,
-}
-
-/// A stage as people are shown it: `worker[a] 01-answer#2`.
-pub fn stage_name(lineage: &[Child], at: &Attempt) -> String {
-    let within = lineage.iter().map(|child| format!("{}[{}] ", child.flow, child.item));
-    within.chain([at.identity()]).collect()
 }
 
 pub(crate) struct RunLog {

@@ -6,27 +6,27 @@ use std::time::Duration;
 
 use anyhow::Context;
 use lockgate_record::{
-    Cause, Ending, GIT_FILES, Given, PLAN_FILE, RequestFile, RunStart, RunWriter, SCRATCH_FOLDER,
-    Summary,
+    Cause, Ending, Event, GIT_FILES, Given, PLAN_FILE, RequestFile, RunStart, RunWriter,
+    SCRATCH_FOLDER, Summary,
 };
 use lockgate_sandbox::Limit;
 use lockgate_sandbox::fs::{Space, Tree};
+use lockgate_workspace::{Checkpoint, Keeping, keep_all};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::again::{Donor, Earlier};
-use crate::changes::Checkpoint;
+use crate::assembly::FlowRun;
 use crate::directories::Declared;
+use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome, ending_of};
+use crate::flow;
 use crate::grants::Granted;
 use crate::guests::Guests;
+use crate::history::{Donor, Earlier};
 use crate::log::{Reach, RunLog};
 use crate::models::Models;
 use crate::prepare::{Prepared, StartError};
-use crate::stage::Artifact;
 use crate::stop::{Reason, Stop};
-use crate::walk::FlowRun;
 use crate::workflow::Workflow;
-use crate::{changes, flows};
 
 /// What all of a run's stages share.
 pub(crate) struct Shared {
@@ -64,7 +64,7 @@ impl Prepared {
                 shared.donor().map_or(Ok(()), |donor| donor.carry_ahead(&shared, &log))?;
                 FlowRun::root(job, shared, log).walk(request).await
             }
-            Workflow::Flow(job) => flows::run(job, shared, log).await,
+            Workflow::Flow(job) => flow::run(job, shared, log).await,
         };
         self.run_with(stop, walk).await
     }
@@ -140,7 +140,7 @@ impl Prepared {
             true => Err(failure),
             false => log.check_not_stopped().and(Err(failure)),
         });
-        let outcome = changes::keep(&shared.view, &log).map_err(Failure::from).and(outcome);
+        let outcome = keep_changes(&shared.view, &log).map_err(Failure::from).and(outcome);
         // Whatever cannot be deleted now goes with the run's folder.
         let _ = std::fs::remove_dir_all(&scratch);
         let outcome = close(&log, outcome);
@@ -202,4 +202,10 @@ fn close(log: &RunLog, outcome: Outcome<Artifact>) -> Outcome<Artifact> {
         (Err(error), _) => Err(error.into()),
         (Ok(()), outcome) => outcome,
     }
+}
+
+/// Records how `view` differs from the user's directory.
+fn keep_changes(view: &Tree, log: &RunLog) -> std::io::Result<()> {
+    let changes = keep_all(view.differences()?, &log.writer, Keeping::AtTheEnd)?;
+    if changes.is_empty() { Ok(()) } else { log.record(None, Event::Changes { changes }) }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroU32;
 
-use lockgate_assembly::{Code, Config, Fault, Intelligence, parse_yaml};
+use lockgate_assembly::{Config, Intelligence};
 use lockgate_sandbox::fs::ProviderKeys;
+use lockgate_source::{Code, Fault, parse_yaml};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

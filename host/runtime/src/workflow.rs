@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lockgate_assembly::{Edition, Job};
-use lockgate_record::{Given, HostPaths, RunWriter, sha256_of};
+use lockgate_record::{Given, HostPaths, Plan, RunWriter, sha256_of};
+use lockgate_workspace::real;
 
-use crate::directories::real;
-use crate::flows::{FlowJob, SOURCES_FOLDER};
-use crate::plan::Plan;
+use crate::assembly::assembly_plan;
+use crate::flow::{FlowJob, SOURCES_FOLDER, flow_plan};
 
 /// That of a flow file, which has no way to set it.
 const TMP_MAX_BYTES: u64 = 1 << 30;
@@ -22,8 +22,8 @@ pub(crate) enum Workflow {
 impl Workflow {
     pub fn plan(&self) -> Plan {
         match self {
-            Self::Assembly(job) => Plan::of_assembly(job),
-            Self::Flow(job) => Plan::of_flow(&job.checked),
+            Self::Assembly(job) => assembly_plan(job),
+            Self::Flow(job) => flow_plan(&job.checked),
         }
     }
 

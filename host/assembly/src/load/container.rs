@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use lockgate_source::{Code, did_you_mean};
+
 use super::node::{Parts, can_be_node, name_of, split_number};
 use super::sentinel::{OF_NODES, Typed};
 use super::stage::{HOOKS, SCHEMAS};
 use super::{Loader, Scope, Sentinel, without};
-use crate::fault::{Code, did_you_mean};
 use crate::graph::{Branch, Kind, Node, NodeId};
 use crate::keys::Keys;
 use crate::markdown;

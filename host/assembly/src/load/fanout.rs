@@ -1,9 +1,10 @@
 //! `FANOUT`, and what must stand around it.
 
+use lockgate_source::{Code, Fault};
+
 use super::Loader;
 use super::container::MAX_WIDTH;
 use super::node::Parts;
-use crate::fault::{Code, Fault};
 use crate::graph::{Fanout, Kind, NodeId};
 use crate::keys::Keys;
 

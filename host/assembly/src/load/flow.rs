@@ -18,7 +18,10 @@ impl Loader<'_> {
         let is_entry_point = holder.path == "flows";
         let folders = self.folders_in(holder, "flow").into_iter();
         let read = |folder: &Entry| {
-            Some((folder.name.clone(), crate::with_stack(|| self.flow(folder, is_entry_point))?))
+            Some((
+                folder.name.clone(),
+                lockgate_source::with_stack(|| self.flow(folder, is_entry_point))?,
+            ))
         };
         folders.filter_map(read).collect()
     }

@@ -18,10 +18,10 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use lockgate_source::{Code, Fault, NOT_UTF8_SENTENCE, did_you_mean, first_line_not_utf8, noted};
+
 use crate::document::Document;
 use crate::edition::Edition;
-use crate::encoding::{NOT_UTF8_SENTENCE, first_line_not_utf8};
-use crate::fault::{Code, Fault, did_you_mean, noted};
 use crate::graph::{Assembly, Flow, Node, NodeId, Skills};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};

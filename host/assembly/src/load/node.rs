@@ -33,7 +33,7 @@ impl Loader<'_> {
             kind: Kind::Stage(Box::default()),
         };
         let parts = Parts { entry, sentinel, others, scope };
-        node.kind = crate::with_stack(|| match sentinel.name.as_str() {
+        node.kind = lockgate_source::with_stack(|| match sentinel.name.as_str() {
             "LOOP.md" => self.looped(&mut node, &parts),
             "CHOOSE.md" => self.choice(&mut node, &parts),
             "PARALLEL.md" => self.parallel(&mut node, &parts),

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use lockgate_source::{Code, Fault, did_you_mean};
 use serde_json::Value;
 
 use super::{Loader, Scope, Sentinel};
 use crate::edition::Edition;
-use crate::fault::{Code, Fault, did_you_mean};
 use crate::graph::{Assembly, Flow, FlowId, Kind, Node, Stage};
 use crate::keys::Keys;
 use crate::options::{Authored, Rung};

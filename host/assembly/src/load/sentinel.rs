@@ -1,7 +1,8 @@
 //! Telling what a folder is from the capitalised file in it.
 
+use lockgate_source::{Code, did_you_mean};
+
 use super::Loader;
-use crate::fault::{Code, did_you_mean};
 use crate::snapshot::Entry;
 
 pub(super) const OF_FLOWS: [&str; 2] = ["FLOW.md", "DESCEND.md"];

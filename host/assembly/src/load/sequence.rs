@@ -1,9 +1,10 @@
 //! Numbered entries that run in order.
 
+use lockgate_source::Code;
+
 use super::node::{can_be_node, name_of, split_number};
 use super::sentinel::{OF_NODES, Typed};
 use super::{Loader, Scope};
-use crate::fault::Code;
 use crate::graph::NodeId;
 use crate::snapshot::Entry;
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use lockgate_source::{Code, noted};
+
 use super::Loader;
 use crate::document::skill_description;
-use crate::fault::{Code, noted};
 use crate::graph::{Skill, Skills};
 use crate::snapshot::Entry;
 

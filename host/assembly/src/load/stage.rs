@@ -2,10 +2,11 @@
 
 use std::path::{Component, Path};
 
+use lockgate_source::{Code, noted};
+
 use super::node::Parts;
 use super::{Loader, Sentinel};
 use crate::edition::Edition;
-use crate::fault::{Code, noted};
 use crate::graph::{Kind, Node, Stage};
 use crate::markdown;
 use crate::options::Rung;

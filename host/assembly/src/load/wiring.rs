@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::fault::{Code, Fault, did_you_mean};
+use lockgate_source::{Code, Fault, did_you_mean};
+
 use crate::graph::{Assembly, FlowId, Kind};
 use crate::inputs::Inputs;
 use crate::reach::Depth;

@@ -1,8 +1,8 @@
 //! `assembly audit`.
 
 use lockgate_assembly::{Job, Purpose};
-use lockgate_runtime::plan::{Bound, Plan};
-use lockgate_runtime::{Audit, Home, ProgramNeeds};
+use lockgate_record::{Bound, Plan};
+use lockgate_runtime::{Audit, Home, ProgramNeeds, assembly_plan};
 use serde_json::{Value, json};
 
 use super::plan;
@@ -15,7 +15,7 @@ pub fn audit(args: JobArgs, home: &Home, out: &Out) -> Result<(), Error> {
     let job = super::checked(args, Purpose::Plan, home)?;
     let audit =
         watching(out, |observer| block_on(async { Ok(Audit::of(&job, home, observer).await?) }))?;
-    let (worst, budget) = (Plan::of_assembly(&job).total(), &audit.budget);
+    let (worst, budget) = (assembly_plan(&job).total(), &audit.budget);
     let slots = job.assembly.slots.iter();
     let slots = slots.map(|slot| json!({ "name": slot.name, "description": slot.description }));
     let data = json!({

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use lockgate_assembly::{Code, Fault, Snapshot};
-use lockgate_runtime::{Held, Home, Library, Origin, Updated, scaffold};
+use lockgate_assembly::Snapshot;
+use lockgate_runtime::{Held, Home, Library, Origin, Updated};
+use lockgate_source::{Code, Fault};
 use serde_json::{Value, json};
 
 use crate::error::Error;
 use crate::listing::Listing;
 use crate::out::{self, Out};
+use crate::scaffold;
 
 const FIELDS: [&str; 7] = ["name", "kind", "source", "updated", "target", "broken", "hash"];
 

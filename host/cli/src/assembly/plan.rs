@@ -1,17 +1,18 @@
 //! `assembly plan`.
 
 use lockgate_assembly::Purpose;
-use lockgate_runtime::Home;
-use lockgate_runtime::plan::{Bound, Line, Plan};
+use lockgate_record::{Bound, Plan};
+use lockgate_runtime::{Home, assembly_plan};
 use serde_json::{Value, json};
 
 use crate::error::Error;
 use crate::job_args::JobArgs;
 use crate::mermaid;
 use crate::out::{self, Out};
+use crate::run::Line;
 
 pub fn plan(args: JobArgs, as_mermaid: bool, home: &Home, out: &Out) -> Result<(), Error> {
-    let plan = Plan::of_assembly(&super::checked(args, Purpose::Plan, home)?);
+    let plan = assembly_plan(&super::checked(args, Purpose::Plan, home)?);
     let lines = plan.lines();
     let nodes = lines.iter().map(|Line { depth, node, bound, .. }| {
         json!({ "name": node.name, "depth": depth, "note": node.note, "worstCase": bound })

@@ -1,15 +1,17 @@
 //! `flow plan`, and a bound in a flow's terms.
 
 use lockgate_flowfile::Checked;
-use lockgate_runtime::plan::{Bound, Line, Plan, Shape, short_time};
+use lockgate_record::{Bound, Plan, Shape};
+use lockgate_runtime::{flow_plan, short_time};
 use serde_json::{Value, json};
 
 use crate::error::Error;
 use crate::mermaid;
 use crate::out::{Out, counted, one_line};
+use crate::run::Line;
 
 pub fn plan(checked: &Checked, as_mermaid: bool, out: &Out) -> Result<(), Error> {
-    let plan = Plan::of_flow(checked);
+    let plan = flow_plan(checked);
     let lines = plan.lines();
     let paths = paths(&lines);
     let rows = lines.iter().zip(&paths).skip(1).map(|(Line { depth, node, bound, .. }, path)| {

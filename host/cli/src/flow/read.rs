@@ -2,8 +2,8 @@
 
 use clap::Subcommand;
 use lockgate_flowfile::{Checked, Listed};
-use lockgate_runtime::Home;
-use lockgate_runtime::plan::Plan;
+use lockgate_record::Plan;
+use lockgate_runtime::{Home, flow_plan};
 use serde_json::{Value, json};
 
 use super::{Places, plan};
@@ -46,7 +46,7 @@ pub fn dispatch(command: ReadCommand, home: &Home, out: &Out) -> Result<(), Erro
 }
 
 fn check(checked: &Checked, out: &Out) -> Result<(), Error> {
-    let (flow, total) = (&checked.flow, Plan::of_flow(checked).total());
+    let (flow, total) = (&checked.flow, flow_plan(checked).total());
     let agents =
         checked.agents.values().map(|agent| json!({ "name": agent.name, "file": agent.file }));
     let data = json!({
@@ -67,7 +67,7 @@ fn list(flows: Vec<Listed>, out: &Out) -> Result<(), Error> {
             json!({ "name": name, "place": place, "file": file, "valid": checked.is_ok() });
         let (bound, body) = match checked {
             Ok(checked) => {
-                let total = Plan::of_flow(&checked).total();
+                let total = flow_plan(&checked).total();
                 row["description"] = checked.flow.description.as_str().into();
                 row["total"] = plan::bound_json(total);
                 (plan::bound_words(total).join(" · "), one_line(&checked.flow.description))

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use lockgate_flowfile::{Answers, parse_duration};
+use lockgate_flowfile::Answers;
 use lockgate_runtime::{DryRun, FlowLaunch, Home};
+use lockgate_source::parse_duration;
 use serde_json::{Value, json};
 
 use super::Places;

@@ -3,7 +3,9 @@
 use std::io::{self, BufWriter, Seek, Write};
 
 use lockgate_record::{Cause, Run, RunState, Version, ViewChange};
-use lockgate_runtime::{ApplyError, Changes, Home, Unlanded};
+use lockgate_runtime::Home;
+use lockgate_workspace::Changes;
+use lockgate_workspace::{ApplyError, Unlanded};
 use serde_json::{Value, json};
 
 use super::{read, words};

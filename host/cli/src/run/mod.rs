@@ -12,7 +12,7 @@ mod view;
 pub mod words;
 
 pub use start::{Conduct, block_on, conduct, stop_on_signals};
-pub use view::{Notices, watching};
+pub use view::{Line, Notices, watching};
 
 use std::path::PathBuf;
 

@@ -5,7 +5,8 @@ use std::io::Read;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lockgate_record::{Kept, Run, Summary, open_kept};
-use lockgate_runtime::{Changes, Finished};
+use lockgate_runtime::Finished;
+use lockgate_workspace::Changes;
 use serde_json::{Value, json};
 
 use super::{changes, words};

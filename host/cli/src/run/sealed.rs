@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use lockgate_record::{Run, SEAL_FILE, open_in, sha256_of};
-use lockgate_runtime::{Home, Verified};
+use lockgate_record::{Run, SEAL_FILE, Verified, open_in, sha256_of};
+use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
 use super::read;

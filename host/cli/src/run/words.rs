@@ -4,7 +4,8 @@ use lockgate_record::{
     Denial, Ending, Run, RunStart, RunState, StageSummary, Summary, Time, Tokens,
     UNSAFE_EXEC_WARNING, ViewChange, VisitEnd, VisitSummary,
 };
-use lockgate_runtime::{Changes, Unlanded};
+use lockgate_workspace::Changes;
+use lockgate_workspace::Unlanded;
 
 use crate::out::{counted, indented, one_line};
 

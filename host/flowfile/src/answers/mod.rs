@@ -5,7 +5,7 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use lockgate_assembly::without_bom;
+use lockgate_source::without_bom;
 use serde_json::Value;
 
 use crate::fault::Problem;

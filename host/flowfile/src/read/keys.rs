@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use lockgate_source::parse_duration;
+
 use super::Reader;
 use crate::fault::offer;
 use crate::yaml::{Entry, Yaml};
-use crate::{Address, Condition, Schema, limits, parse_duration};
+use crate::{Address, Condition, Schema, limits};
 
 /// A value, with where a fault in it is reported.
 #[derive(Clone)]

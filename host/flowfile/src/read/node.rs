@@ -48,7 +48,7 @@ impl Reader<'_, '_> {
             if !self.has_room(&item, 1, 0) {
                 break;
             }
-            let (kind, output) = lockgate_assembly::with_stack(|| self.node(&item));
+            let (kind, output) = lockgate_source::with_stack(|| self.node(&item));
             let continues = self.continues(&item);
             self.scope.bind(&item.at, Binding::Node(output.clone()));
             sequence.outputs.push((item.at.clone(), output.clone()));

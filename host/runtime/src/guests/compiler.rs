@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use lockgate_assembly::{Code, Fault, Program};
+use lockgate_assembly::Program;
 use lockgate_sandbox::{Guest, Limit, Sandbox, World};
+use lockgate_source::{Code, Fault};
 
 use super::MAX_WASM_BYTES;
 use super::runnable::not_runnable;

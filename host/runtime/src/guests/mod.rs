@@ -1,7 +1,7 @@
 //! Every guest that a run can reach, compiled before the run exists.
 
 mod compiler;
-mod late;
+mod lazy;
 mod runnable;
 
 pub use runnable::unrunnable_programs;
@@ -22,7 +22,7 @@ use crate::log::Observer;
 use crate::plugins::Plugins;
 use crate::prepare::StartError;
 use compiler::{Compiler, can_be};
-use late::LateGuests;
+use lazy::LateGuests;
 
 pub(crate) const MAX_WASM_BYTES: usize = 128 << 20;
 

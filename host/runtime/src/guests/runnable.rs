@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_assembly::{Code, Fault, Job, Program, ProgramKind, Stage};
+use lockgate_assembly::{Job, Program, ProgramKind, Stage};
+use lockgate_source::{Code, Fault};
 
 use crate::plugins::{PluginKind, Plugins};
 

@@ -2,11 +2,9 @@
 
 mod list;
 mod set;
-mod trial;
 
 pub use list::{Listed, list_intelligences};
 pub use set::{IntelligenceChange, IntelligenceSet};
-pub use trial::{Trial, try_intelligence};
 
 use lockgate_assembly::Config;
 
@@ -15,7 +13,7 @@ use crate::plugins::Plugins;
 use crate::prepare::StartError;
 use crate::settings::Settings;
 
-fn read(home: &Home) -> Result<(Config, Settings, Plugins), StartError> {
+pub(crate) fn read(home: &Home) -> Result<(Config, Settings, Plugins), StartError> {
     let mut faults = Vec::new();
     let config = Config::read(&home.root, &mut faults);
     match Settings::read(home).map_err(|fault| faults.push(fault)) {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use lockgate_assembly::{Config, Fault, parse_yaml};
+use lockgate_assembly::Config;
 use lockgate_sandbox::Endpoint;
+use lockgate_source::{Fault, parse_yaml};
 use serde_json::{Value, json};
 use yaml_edit::YamlFile;
 

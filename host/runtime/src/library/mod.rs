@@ -2,12 +2,12 @@
 
 mod source;
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use lockgate_assembly::{Code, Fault, Snapshot};
+use lockgate_assembly::Snapshot;
 use lockgate_record::{HostPaths, Time, live_runs};
+use lockgate_source::{Code, Fault};
 use tempfile::TempDir;
 
 use crate::helper::schema_vetter;

@@ -3,7 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Component, Path};
 
-use lockgate_assembly::{Code, Snapshot};
+use lockgate_assembly::Snapshot;
+use lockgate_source::Code;
 
 use super::{Refusable, refusal, trouble};
 

@@ -1,14 +1,14 @@
 //! The live view: the plan on a terminal, drawn again in place as the run fills it in.
 
 use std::io::Write;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use console::Term;
-use lockgate_record::{Attempt, Entry, Summary, Time};
-use lockgate_runtime::plan::Plan;
-use lockgate_runtime::{Card, CardAnswer, Child, Observer, Reach};
+use lockgate_record::{Attempt, Child, Entry, Plan, Summary, Time};
+use lockgate_runtime::{Card, CardAnswer, Observer, Reach};
 use parking_lot::Mutex;
 
 use super::fit::fitted;

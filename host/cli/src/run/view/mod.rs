@@ -12,6 +12,7 @@ mod report;
 mod show;
 mod trace;
 
+pub use frame::Line;
 pub use progress::{Notices, following, watching};
 
 use std::path::PathBuf;

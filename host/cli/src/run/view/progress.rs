@@ -3,8 +3,8 @@
 use std::sync::{Arc, mpsc};
 
 use console::Term;
-use lockgate_record::{Entry, Event, StageSummary, Summary, VisitSummary};
-use lockgate_runtime::{Card, CardAnswer, Child, Observer, Reach, stage_name};
+use lockgate_record::{Child, Entry, Event, StageSummary, Summary, VisitSummary, stage_name};
+use lockgate_runtime::{Card, CardAnswer, Observer, Reach};
 use parking_lot::Mutex;
 
 use super::live::Live;

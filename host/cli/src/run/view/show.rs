@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use console::Term;
-use lockgate_record::{Attempt, Run, StageSummary, SubflowCall};
+use lockgate_record::{Attempt, Plan, Run, StageSummary, SubflowCall};
 use lockgate_runtime::Home;
-use lockgate_runtime::plan::Plan;
 use serde_json::{Value, json};
 
 use super::frame::{self, Open};

@@ -6,8 +6,9 @@ mod unroll;
 
 use std::ops::Range;
 
-use lockgate_record::{Ending, Run, RunState, StageSummary, Time, Tokens, VisitSummary};
-use lockgate_runtime::plan::{Plan, PlanNode};
+use lockgate_record::{
+    Ending, Plan, PlanNode, Run, RunState, StageSummary, Time, Tokens, VisitSummary,
+};
 
 use super::trace::{Trace, Visit};
 use crate::out::counted;

@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use lockgate_record::Attempt;
-use lockgate_runtime::plan::{Plan, PlanNode, Shape};
+use lockgate_record::{Attempt, Plan, PlanNode, Shape};
 
 /// A visit's path names a folder of the run, so no real one is longer.
 const MAX_PATH_BYTES: usize = 4096;

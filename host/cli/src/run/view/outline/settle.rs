@@ -1,7 +1,6 @@
 //! Working out each row's state, cost and note, from its own events and the rows inside it.
 
-use lockgate_record::{Cause, Time};
-use lockgate_runtime::plan::Shape;
+use lockgate_record::{Cause, Shape, Time};
 
 use super::State::{self, *};
 use super::{Kind, Row, children};

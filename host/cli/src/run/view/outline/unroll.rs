@@ -3,8 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use lockgate_record::ChildRun;
-use lockgate_runtime::plan::{Plan, PlanNode, Shape};
+use lockgate_record::{ChildRun, Plan, PlanNode, Shape};
 
 use super::place::{Place, numbered};
 use super::{Kind, Outline, Row, State};

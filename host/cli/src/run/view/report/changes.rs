@@ -1,7 +1,7 @@
 //! What the run left in its view of the workspace, as a diff.
 
 use lockgate_record::{Run, RunState, ViewChange};
-use lockgate_runtime::Changes;
+use lockgate_workspace::Changes;
 use maud::{Markup, html};
 
 use super::excerpt::Text;

@@ -2,8 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use lockgate_record::{Denial, Event, Run};
-use lockgate_runtime::plan::Plan;
+use lockgate_record::{Denial, Event, Plan, Run};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 

@@ -1,0 +1,44 @@
+//! Building the Python interpreter, which is too large to ship in the binary.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, ensure};
+use lockgate_record::{REASON_BYTES, excerpt};
+
+use super::project::{PYTHON_PIN, PYTHON_WORLD};
+use super::{Files, embed, write};
+
+const SOURCES: Files = embed!("python":
+    "ending.py", "interpreter.py", "launch.py", "library.py", "options.py", "processes.py", "search.py"
+);
+
+/// Builds the interpreter in the empty `folder` with the user's `python3`, and returns its path.
+pub fn build_python(folder: &Path, on_step: impl Fn(&str)) -> anyhow::Result<PathBuf> {
+    let folder = &std::path::absolute(folder)?;
+    write(folder, &[SOURCES, PYTHON_PIN, PYTHON_WORLD].concat())?;
+    let venv = folder.join(".venv");
+    let run = |program: &Path, words: &[&str]| {
+        let mut command = Command::new(program);
+        // Without VIRTUAL_ENV, componentize-py would look among the user's own packages.
+        command.args(words).current_dir(folder).env("VIRTUAL_ENV", &venv).stdin(Stdio::null());
+        let ran = command.output().with_context(|| format!("{program:?} cannot be started"))?;
+        let printed = excerpt(&[ran.stdout, ran.stderr].concat(), REASON_BYTES);
+        ensure!(ran.status.success(), "{}\n{}", ran.status, printed.trim_end());
+        Ok(())
+    };
+    let python3 = Path::new("python3");
+    let is_recent = "import sys; sys.exit(sys.version if sys.version_info < (3, 10) else 0)";
+    run(python3, &["-c", is_recent])
+        .context("the build needs Python 3.10 or later, as `python3` on the PATH")?;
+    on_step(&format!("Fetching {} with pip", PYTHON_PIN[0].1.trim()));
+    run(python3, &["-m", "venv", ".venv"])
+        .context("python3 cannot make a venv; on Debian and Ubuntu, install python3-venv")?;
+    let install = ["install", "--quiet", "--only-binary=:all:", "--requirement=requirements.txt"];
+    run(&venv.join("bin/pip"), &install)
+        .context("pip cannot install componentize-py; check the network and pip's settings")?;
+    on_step("Building the interpreter");
+    let build = ["--wit-path=command.wit", "componentize", "interpreter", "--output=python3.wasm"];
+    run(&venv.join("bin/componentize-py"), &build).context("componentize-py failed")?;
+    Ok(folder.join("python3.wasm"))
+}

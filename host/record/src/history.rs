@@ -1,0 +1,242 @@
+//! A stored run's stages, its children's included, each with its events.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use lockgate_assembly::MAX_SUBFLOW_CALLS;
+
+use crate::access::Files;
+use crate::cause::{Cause, Ending};
+use crate::event::{Attempt, Entry, Event, Kept, Received};
+use crate::lineage::{Child, stage_name};
+use crate::read::Run;
+
+/// The input that tells a resumed stage how the run failed, less its extension.
+pub const EVIDENCE: &str = "bot-resume-prior-failure";
+
+/// In place of the end of a stage that has none, so that it sorts last.
+const UNENDED: u64 = u64::MAX;
+
+pub struct Past {
+    pub id: String,
+    /// In the order they ended, and then those that did not.
+    pub stages: Vec<PastStage>,
+    positions: HashMap<String, usize>,
+}
+
+pub struct PastStage {
+    /// The directory of the run or the child that it is in.
+    pub run_folder: PathBuf,
+    pub lineage: Vec<Child>,
+    pub at: Attempt,
+    /// The root run that did its work.
+    pub origin: String,
+    /// Whether some agent's subflow call led to it. That agent's `files` then include its own.
+    pub is_called: bool,
+    /// When it started and ended, in the count of `stage_start`.
+    pub order: [u64; 2],
+    pub entries: Vec<Entry>,
+    /// Whether its record says which of the files that it asked about were executable.
+    pub saw_modes: bool,
+}
+
+/// Names a child run, or with a stage's folder after it a stage, in the same way in every run of a flow.
+/// A fan-out's item goes by its id, since its number moves when the list does.
+pub fn key_of(lineage: &[Child]) -> String {
+    let step = |Child { flow, item, folder }: &Child| {
+        format!("{}/{flow}[{item}]/", folder.rsplit_once('/').unwrap_or_default().0)
+    };
+    lineage.iter().map(step).collect()
+}
+
+impl Past {
+    /// The count of `stage_start` at the last start or end of a stage.
+    pub fn last_order(&self) -> u64 {
+        let orders = self.stages.iter().flat_map(|stage| stage.order);
+        orders.filter(|order| *order != UNENDED).max().unwrap_or(0)
+    }
+
+    pub fn of(root: &Run) -> anyhow::Result<Self> {
+        let id = root.summary.start.as_ref().context("it never started")?.run.clone();
+        let mut stages = Vec::new();
+        gather(root, &[], false, &mut stages)?;
+        stages.sort_by_key(|stage| stage.order[1]);
+        let positions = stages.iter().enumerate().map(|(position, stage)| (stage.key(), position));
+        Ok(Self { id, positions: positions.collect(), stages })
+    }
+
+    pub fn position(&self, lineage: &[Child], at: &Attempt) -> Option<usize> {
+        self.positions.get(&(key_of(lineage) + &at.stage_folder())).copied()
+    }
+
+    pub fn stage(&self, lineage: &[Child], at: &Attempt) -> Option<&PastStage> {
+        self.stages.get(self.position(lineage, at)?)
+    }
+}
+
+fn gather(
+    run: &Run,
+    lineage: &[Child],
+    is_called: bool,
+    stages: &mut Vec<PastStage>,
+) -> anyhow::Result<()> {
+    ensure!(lineage.len() as u64 <= MAX_SUBFLOW_CALLS, "its children nest too deeply");
+    let origin = run.summary.start.as_ref().map(|start| start.run.clone()).unwrap_or_default();
+    let saw_modes = run.summary.start.as_ref().is_some_and(|start| start.edition.is_some());
+    let (mut positions, mut children) = (HashMap::new(), HashMap::new());
+    for entry in &run.entries {
+        let Some(at) = &entry.at else { continue };
+        let (origin, order, entries) = match &entry.event {
+            Event::StageStart(start) => (&origin, [start.order, UNENDED], vec![entry.clone()]),
+            Event::StageCarried { from, order, .. } => (from, *order, run.carried_entries(at)?),
+            _ => {
+                let stage = positions
+                    .get(&at.stage_folder())
+                    .map(|&position: &usize| &mut stages[position]);
+                match stage {
+                    Some(stage) if stage.order[1] == UNENDED => stage.add(entry),
+                    Some(_) => {}
+                    None => children.extend(
+                        child_in(entry).map(|child| (child.folder.clone(), (child, is_called))),
+                    ),
+                }
+                continue;
+            }
+        };
+        positions.insert(at.stage_folder(), stages.len());
+        let (run_folder, lineage, at, origin) =
+            (run.folder.clone(), lineage.to_vec(), at.clone(), origin.clone());
+        stages.push(PastStage {
+            run_folder,
+            lineage,
+            at,
+            origin,
+            is_called,
+            order,
+            entries,
+            saw_modes,
+        });
+    }
+    let called =
+        positions.values().flat_map(|&position| &stages[position].entries).filter_map(child_in);
+    children.extend(called.map(|child| (child.folder.clone(), (child, true))));
+    for (folder, (child, is_called)) in children {
+        // A child that is lost has nothing to carry, and `run verify` names it.
+        let Some(folder) = run.folder_inside(&folder) else { continue };
+        gather(&Run::read_alone(&folder), &[lineage, &[child]].concat(), is_called, stages)?;
+    }
+    Ok(())
+}
+
+fn child_in(entry: &Entry) -> Option<Child> {
+    let Event::ChildStart { call, flow, item } = &entry.event else { return None };
+    Some(Child {
+        flow: flow.clone(),
+        item: item.clone(),
+        folder: entry.at.as_ref()?.child_folder(*call),
+    })
+}
+
+impl PastStage {
+    fn add(&mut self, entry: &Entry) {
+        if let Event::StageEnd { order, .. } = entry.event {
+            self.order[1] = order;
+        }
+        self.entries.push(entry.clone());
+    }
+
+    fn key(&self) -> String {
+        key_of(&self.lineage) + &self.at.stage_folder()
+    }
+
+    pub fn name(&self) -> String {
+        stage_name(&self.lineage, &self.at)
+    }
+
+    /// The path of its run or child from the root run's directory, with a `/` after it if there is one.
+    pub fn prefix(&self) -> String {
+        self.lineage.iter().map(|child| format!("{}/", child.folder)).collect()
+    }
+
+    /// The root flow's entry that it is, or is inside.
+    pub fn root_entry(&self) -> &str {
+        let path = self.lineage.first().map(|child| child.folder.trim_start_matches("stages/"));
+        path.unwrap_or(&self.at.stage).split('/').next().unwrap_or_default()
+    }
+
+    pub fn events(&self) -> impl DoubleEndedIterator<Item = &Event> {
+        self.entries.iter().map(|entry| &entry.event)
+    }
+
+    pub fn received(&self) -> &[Received] {
+        match self.events().next() {
+            Some(Event::StageStart(start)) => &start.received,
+            _ => &[],
+        }
+    }
+
+    /// The hashes of a flow's values that it was shown, if the record has them.
+    pub fn values(&self) -> Option<&BTreeMap<String, String>> {
+        match self.events().next()? {
+            Event::StageStart(start) => start.values.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The hash of all that it was handed, less word of an earlier failure.
+    pub fn inputs(&self) -> BTreeMap<String, String> {
+        let files = self.received().iter().filter(|file| file.name != format!("{EVIDENCE}.json"));
+        let files = files.map(|input| (input.name.clone(), input.file.sha256.clone()));
+        files.chain(self.values().cloned().unwrap_or_default()).collect()
+    }
+
+    pub fn files(&self) -> Option<&Files> {
+        self.events()
+            .rev()
+            .find_map(|event| if let Event::Files(files) = event { Some(files) } else { None })
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        if let Some(Event::StageEnd { ending, .. }) = self.events().next_back() {
+            Some(ending)
+        } else {
+            None
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.ending().is_some_and(|ending| ending.cause == Cause::Success)
+    }
+
+    /// Its last output, sealed or not.
+    pub fn output(&self) -> Option<&Kept> {
+        match self.events().next_back()? {
+            Event::StageEnd { output, .. } => output.as_ref().map(|output| &output.output),
+            _ => None,
+        }
+    }
+
+    /// Each path that it read or changed and what that held first, less its own copy of its inputs.
+    pub fn premises(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let files = self.files().into_iter();
+        let premises = files.flat_map(|Files { read, changed, .. }| {
+            let read = read.iter().map(|file| (file.path.as_str(), Some(file.sha256.as_str())));
+            read.chain(
+                changed.iter().map(|change| (change.path.as_str(), change.before.as_deref())),
+            )
+        });
+        premises.filter(|(path, _)| !path.starts_with("/input/"))
+    }
+
+    /// What it left changed for other stages to find.
+    pub fn changes(&self) -> impl DoubleEndedIterator<Item = &crate::Change> {
+        let changes = self.files().into_iter().flat_map(|files| &files.changed);
+        changes.filter(|change| !change.path.starts_with("/input/"))
+    }
+
+    /// Tells one child's `$TMP` from another's.
+    pub fn place_of(&self, path: &str) -> String {
+        if path.starts_with("/tmp") { key_of(&self.lineage) + path } else { path.into() }
+    }
+}

@@ -1,0 +1,103 @@
+//! Child runs, for an agent's subflow calls and for a fan-out's items.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use lockgate_assembly::{FlowId, Request};
+use lockgate_record::{CallInput, Child, Kept, SubflowCall};
+use tokio_util::sync::CancellationToken;
+
+use super::{FlowRun, Inherited, pool};
+use crate::exec::Artifact;
+use crate::failure::{Failure, Outcome, ending_of};
+use crate::log::StageLog;
+
+pub(crate) struct ChildCall {
+    pub flow: FlowId,
+    pub number: u32,
+    /// What a script's key calls it.
+    pub item: String,
+    pub request: Request,
+}
+
+pub(crate) struct ChildEnd {
+    /// For the parent's record.
+    pub event: SubflowCall,
+    /// The output's path is relative to the parent.
+    pub outcome: Outcome<Artifact>,
+}
+
+/// Runs the calls, `width` at once. A failure stops no sibling.
+/// Returns how each ended, in order, and the most that ran at once.
+pub(crate) async fn run_children(
+    parent: &Arc<FlowRun>,
+    caller: &StageLog,
+    inherited: &Inherited,
+    calls: Vec<ChildCall>,
+    width: usize,
+) -> Outcome<(Vec<ChildEnd>, usize)> {
+    // Each child has a record of its own, so none has to wait for another to start.
+    let started = CancellationToken::new();
+    started.cancel();
+    let jobs = calls.into_iter().map(|call| {
+        (started.clone(), run(parent.clone(), caller.clone(), inherited.clone(), call))
+    });
+    pool::run(width, jobs.collect(), |_| false).await
+}
+
+fn run(
+    parent: Arc<FlowRun>,
+    caller: StageLog,
+    inherited: Inherited,
+    call: ChildCall,
+) -> BoxFuture<'static, ChildEnd> {
+    Box::pin(async move {
+        let ChildCall { flow, number, item, request } = call;
+        let (shared, folder) = (&parent.shared, caller.at.child_folder(number));
+        let (name, depth) =
+            (&parent.job.assembly[flow].name, parent.depth.below(parent.flow_id, flow));
+        let from_parent = |kept: Kept| Kept { path: format!("{folder}/{}", kept.path), ..kept };
+        let mut event = SubflowCall {
+            call: number,
+            flow: name.clone(),
+            depth: depth.calls.max(depth.own),
+            ..SubflowCall::default()
+        };
+
+        let life = async {
+            parent.log.check_not_stopped()?;
+            let child = Child { flow: name.clone(), item, folder: folder.clone() };
+            let log = Arc::new(caller.begin_child(number, child)?);
+            let request = log
+                .open(|request| shared.start_event(parent.job.flow_name(flow), request), request)?;
+            let Kept { path, sha256, bytes } = from_parent(request.kept.clone());
+            event.input = Some(CallInput { text: None, path: Some(path), sha256, bytes });
+            (event.started, event.child) = (true, Some(folder.clone()));
+
+            let outcome = FlowRun::new(
+                parent.job.clone(),
+                shared.clone(),
+                log.clone(),
+                flow,
+                depth,
+                inherited,
+            )
+            .walk(request)
+            .await;
+            let closed = log.close(&outcome);
+            parent.log.summary.lock().add_child(&caller.at, &log.summary.lock());
+            closed?;
+            let ending = ending_of(&outcome);
+            (event.exit, event.cause) = (Some(ending.exit), Some(ending.cause));
+            outcome
+        };
+        let outcome = match life.await {
+            Ok(output) => Ok(Artifact { kept: from_parent(output.kept), ..output }),
+            // The stage that failed is the child's, and means nothing in the parent's record.
+            Err(failure) => Err(Failure { at: None, ..failure }),
+        };
+        event.reason = ending_of(&outcome).reason;
+        event.output = outcome.as_ref().ok().map(|output| output.kept.clone());
+        ChildEnd { event, outcome }
+    })
+}

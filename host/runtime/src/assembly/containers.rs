@@ -1,0 +1,109 @@
+//! `LOOP`, `PARALLEL`, and the branches that `CHOOSE` has too.
+
+use std::sync::Arc;
+
+use lockgate_assembly::{Branch, NodeId};
+use lockgate_record::{BranchEnd, Cause, Event};
+
+use super::stage::{self, LoopAnswer, Sealed};
+use super::{FlowRun, Place, only, pool};
+use crate::exec::Artifact;
+use crate::failure::{Failure, Outcome, decisive, ending_of};
+use crate::log::StageLog;
+
+/// Runs a loop, and returns the output of its last repeat.
+pub(super) async fn repeat(
+    run: &Arc<FlowRun>,
+    log: &StageLog,
+    limit: u64,
+    question: Option<&str>,
+    steps: &[NodeId],
+    place: &Place,
+    inputs: Vec<Artifact>,
+) -> Outcome<Artifact> {
+    let (mut repeats, mut previous) = (0, None);
+    let (ended_by, reason, outcome) = loop {
+        repeats += 1;
+        let place = Place { repeat: Some(repeats), ..place.clone() };
+        let inputs = inputs.iter().cloned().chain(previous).collect();
+        match once(run, question, steps, place, inputs).await {
+            Err(failure) if failure.is_stop => return Err(failure),
+            Err(failure) => {
+                break (
+                    failure.ending.cause.to_string(),
+                    failure.ending.reason.clone(),
+                    Err(failure),
+                );
+            }
+            Ok((output, Some(LoopAnswer { again: false, reason }))) => {
+                break ("stop".into(), Some(reason), Ok(output));
+            }
+            Ok((output, _)) if u64::from(repeats) < limit => previous = Some(output),
+            Ok((output, None)) => break ("limit".into(), None, Ok(output)),
+            Ok((_, Some(LoopAnswer { reason, .. }))) => {
+                let words = format!(
+                    "The loop reached `repeat: {limit}` with its agent asking for more: {reason}"
+                );
+                break ("limit".into(), Some(reason), Err(Failure::new(Cause::Rejected, words)));
+            }
+        }
+    };
+    log.record(Event::LoopDone { repeats, ended_by, reason })?;
+    outcome
+}
+
+/// One repeat. The question goes to its last stage.
+async fn once(
+    run: &Arc<FlowRun>,
+    question: Option<&str>,
+    steps: &[NodeId],
+    place: Place,
+    inputs: Vec<Artifact>,
+) -> Outcome<Sealed> {
+    let tail =
+        steps.split_last().and_then(|(&id, earlier)| Some((id, run.node(id).stage()?, earlier)));
+    let (id, last, earlier) =
+        tail.ok_or_else(|| Failure::fault("The loop does not end in a stage."))?;
+    let inputs = run.sequence(earlier, place.clone(), inputs).await?;
+    stage::run(run, id, last, &place, &inputs, question).await
+}
+
+/// Runs a branch or an alternative, and returns its output under its name.
+pub(super) fn branch(
+    run: &Arc<FlowRun>,
+    branch: &Branch,
+    place: Place,
+    inputs: Vec<Artifact>,
+) -> impl Future<Output = Outcome<Artifact>> + Send + use<> {
+    let (running, name) = (run.sequence(&branch.steps, place, inputs), branch.name.clone());
+    async move { Ok(only(running.await?)?.named(&name)) }
+}
+
+pub(super) async fn parallel(
+    run: &Arc<FlowRun>,
+    log: &StageLog,
+    width: u64,
+    branches: &[Branch],
+    place: &Place,
+    inputs: Vec<Artifact>,
+) -> Outcome<Vec<Artifact>> {
+    let jobs = branches.iter().enumerate().map(|(position, each)| {
+        // When the first branch has started, so has a branch that this container is the start of.
+        let started = if position == 0 && !place.started.is_cancelled() {
+            place.started.clone()
+        } else {
+            Default::default()
+        };
+        (started.clone(), branch(run, each, Place { started, ..place.clone() }, inputs.clone()))
+    });
+    let (outcomes, concurrent) = pool::run(width as usize, jobs.collect(), Result::is_err).await?;
+    let ends = branches.iter().enumerate().map(|(position, branch)| {
+        let ending = outcomes.get(position).map(ending_of);
+        BranchEnd { branch: branch.name.clone(), started: ending.is_some(), ending }
+    });
+    log.record(Event::ParallelDone { width, concurrent, branches: ends.collect() })?;
+    match decisive(outcomes.iter()) {
+        Some((_, failure)) => Err(failure.clone()),
+        None => outcomes.into_iter().collect(),
+    }
+}

@@ -1,0 +1,192 @@
+//! Walking an assembly's graph. Flow files have their own walker, in `flows`.
+//!
+//! What a container holds runs as a task of its own. So branches use every core, and nesting of any
+//! depth takes no stack.
+
+mod children;
+mod containers;
+mod fanout;
+mod plan;
+mod pool;
+pub(crate) mod stage;
+
+pub(crate) use children::{ChildCall, run_children};
+pub use plan::assembly_plan;
+pub(crate) use stage::copy_files;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use lockgate_assembly::{Depth, Flow, FlowId, Job, Kind, Node, NodeId};
+use lockgate_record::Attempt;
+use lockgate_sandbox::fs::{Journal, Tree};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::exec::Artifact;
+use crate::failure::{Failure, Outcome};
+use crate::log::{RunLog, StageLog};
+use crate::run::Shared;
+
+/// One run of one flow: the root run, or a child.
+pub(crate) struct FlowRun {
+    pub job: Arc<Job>,
+    pub shared: Arc<Shared>,
+    pub log: Arc<RunLog>,
+    pub flow_id: FlowId,
+    pub depth: Depth,
+    pub inherited: Inherited,
+    /// The `$TMP` that its stages share, under `tmp: flow`.
+    tmp: Option<Arc<Tree>>,
+}
+
+/// What a child takes from its caller.
+#[derive(Clone, Default)]
+pub(crate) struct Inherited {
+    /// The `$PWD` of a stage that names none, as a path inside the view.
+    pub workdir: String,
+    /// That of the nearest agent whose subflow call led here.
+    pub journal: Option<Arc<Journal>>,
+}
+
+/// Where the walk is.
+#[derive(Clone, Default)]
+pub(crate) struct Place {
+    /// The flow's root step that it is at or inside, from 1.
+    pub step: usize,
+    pub repeat: Option<u32>,
+    /// Cancelled once a stage here has started, which lets the next branch start.
+    pub started: CancellationToken,
+}
+
+impl FlowRun {
+    pub fn root(job: Arc<Job>, shared: Arc<Shared>, log: Arc<RunLog>) -> Arc<Self> {
+        let flow_id = job.flow;
+        Self::new(job, shared, log, flow_id, Depth::ROOT, Inherited::default())
+    }
+
+    /// This run, as if it were of another flow.
+    pub fn for_flow(&self, flow_id: FlowId) -> Arc<Self> {
+        Self::new(
+            self.job.clone(),
+            self.shared.clone(),
+            self.log.clone(),
+            flow_id,
+            self.depth,
+            Inherited::default(),
+        )
+    }
+
+    fn new(
+        job: Arc<Job>,
+        shared: Arc<Shared>,
+        log: Arc<RunLog>,
+        flow_id: FlowId,
+        depth: Depth,
+        inherited: Inherited,
+    ) -> Arc<Self> {
+        let carried = || shared.donor()?.tmp(&log.lineage);
+        let shares_tmp = job.assembly[flow_id].shares_tmp;
+        let tmp = shares_tmp.then(|| carried().unwrap_or_else(|| shared.new_tmp(&log)));
+        Arc::new(Self { job, shared, log, flow_id, depth, inherited, tmp })
+    }
+
+    /// The journal for one stage.
+    pub fn journal(&self) -> Arc<Journal> {
+        let under = |caller| Journal::under(caller, crate::exec::is_shared_path);
+        self.inherited.journal.clone().map(under).unwrap_or_default().into()
+    }
+
+    pub fn flow(&self) -> &Flow {
+        &self.job.assembly[self.flow_id]
+    }
+
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.job.assembly[id]
+    }
+
+    /// The record, for the first attempt of a node.
+    pub fn log_at(&self, id: NodeId, place: &Place) -> StageLog {
+        let at = Attempt { stage: self.node(id).id.clone(), repeat: place.repeat, retry: 1 };
+        StageLog { run: self.log.clone(), at, tape: None }
+    }
+
+    /// The `$TMP` for one stage.
+    pub fn tmp(&self) -> Arc<Tree> {
+        self.tmp.clone().unwrap_or_else(|| self.shared.new_tmp(&self.log))
+    }
+
+    /// Runs the flow, and returns its last stage's output.
+    pub async fn walk(self: Arc<Self>, request: Artifact) -> Outcome<Artifact> {
+        let mut passed = vec![request];
+        for (step, &id) in (1..).zip(&self.flow().steps) {
+            passed = self.visit(id, &Place { step, ..Place::default() }, passed).await?;
+        }
+        only(passed)
+    }
+
+    /// Runs one node, and returns the files that it passes on.
+    async fn visit(
+        self: &Arc<Self>,
+        id: NodeId,
+        place: &Place,
+        inputs: Vec<Artifact>,
+    ) -> Outcome<Vec<Artifact>> {
+        self.log.check_not_stopped()?;
+        let log = self.log_at(id, place);
+        let passed = match &self.node(id).kind {
+            Kind::Stage(stage) => stage::run(self, id, stage, place, &inputs, None)
+                .await
+                .map(|(output, _)| vec![output]),
+            Kind::Loop { repeat, question, steps } => {
+                let last = containers::repeat(
+                    self,
+                    &log,
+                    *repeat,
+                    question.as_deref(),
+                    steps,
+                    place,
+                    inputs,
+                )
+                .await;
+                last.map(|output| vec![output.named(&self.node(id).name)])
+            }
+            Kind::Choose { alternatives, .. } => {
+                let branch = stage::choose(self, id, alternatives, place, &inputs).await?;
+                containers::branch(self, branch, place.clone(), inputs)
+                    .await
+                    .map(|output| vec![output])
+            }
+            Kind::Parallel { width, branches } => {
+                containers::parallel(self, &log, *width, branches, place, inputs).await
+            }
+            Kind::Fanout(fanout) => fanout::run(self, id, &log, fanout, only(inputs)?).await,
+        };
+        passed.map_err(|failure| log.located(failure))
+    }
+
+    /// Runs `steps` in order, as a task of their own.
+    fn sequence(
+        self: &Arc<Self>,
+        steps: &[NodeId],
+        place: Place,
+        mut passed: Vec<Artifact>,
+    ) -> BoxFuture<'static, Outcome<Vec<Artifact>>> {
+        let (run, steps) = (self.clone(), steps.to_vec());
+        Box::pin(async move {
+            let task = tokio::spawn(async move {
+                for id in steps {
+                    passed = run.visit(id, &place, passed).await?;
+                }
+                Ok(passed)
+            });
+            AbortOnDropHandle::new(task).await?
+        })
+    }
+}
+
+/// The one file that a stage, a loop or a choice passes on.
+fn only(mut passed: Vec<Artifact>) -> Outcome<Artifact> {
+    let output = passed.pop().filter(|_| passed.is_empty());
+    output.ok_or_else(|| Failure::fault("One output was expected. This is a bug in Lockgate."))
+}

@@ -1,0 +1,55 @@
+//! The agent of a `CHOOSE`.
+
+use std::sync::Arc;
+
+use lockgate_assembly::{Branch, NodeId};
+use lockgate_record::Event;
+
+use super::checks::{self, Complaint};
+use super::decisions::Decisions;
+use super::visit::Visit;
+use crate::assembly::{FlowRun, Place};
+use crate::exec::Artifact;
+use crate::failure::Outcome;
+
+/// Asks until the agent names one of `alternatives`, or its retries are spent.
+pub(crate) async fn choose<'a>(
+    flow: &Arc<FlowRun>,
+    id: NodeId,
+    alternatives: &'a [Branch],
+    place: &Place,
+    inputs: &[Artifact],
+) -> Outcome<&'a Branch> {
+    let chose = super::reuse::take(flow, id, place, inputs)?.and_then(|carried| carried.chose);
+    if let Some(branch) = alternatives.iter().find(|branch| Some(&branch.name) == chose.as_ref()) {
+        return Ok(branch);
+    }
+    let mut visit = Visit::begin(flow, id, place, inputs).await?;
+    let outcome = ask(&mut visit, alternatives).await;
+    visit.end(outcome, None)
+}
+
+async fn ask<'a>(visit: &mut Visit<'_>, alternatives: &'a [Branch]) -> Outcome<&'a Branch> {
+    let names: Vec<String> = alternatives.iter().map(|branch| branch.name.clone()).collect();
+    let (mut agent, mut message) = visit.start_agent()?;
+    let mut decisions = Decisions::for_chooser(names.clone());
+    loop {
+        visit.ask(&mut agent, &message, &mut decisions).await?;
+        let selection = decisions.selection.take();
+        let chosen =
+            selection.as_ref().and_then(|(name, _)| alternatives.iter().find(|b| b.name == *name));
+        let problem = match (selection, chosen) {
+            (Some((chose, reason)), Some(branch)) => {
+                checks::record_pass(visit, "select")?;
+                let declined = names.into_iter().filter(|name| *name != chose).collect();
+                visit.log.record(Event::Chose { chose, declined, reason })?;
+                return Ok(branch);
+            }
+            (Some((name, _)), None) => format!("`{name}` is not an alternative."),
+            (None, _) => "Nothing was selected.".into(),
+        };
+        let text = format!("{problem} The alternatives are: {}.", names.join(", "));
+        message = Complaint::record(visit, "select", text, "Call `select` with one name.")?
+            .send_back(visit)?;
+    }
+}

@@ -1,0 +1,127 @@
+//! What an agent is told exists: its skills, and whatever of the workspace `local-context` admits.
+
+use std::collections::BTreeMap;
+
+use lockgate_assembly::{Edition, LocalContext, Node, Options, Skill, skill_description};
+use lockgate_record::WORKSPACE;
+use lockgate_sandbox::fs::{self, File};
+use lockgate_source::first_line_not_utf8;
+
+use crate::assembly::FlowRun;
+use crate::exec::Slots;
+use crate::failure::{Failure, Outcome};
+
+const DOCUMENTS: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+const SKILL_FOLDERS: [&str; 2] = ["skills", ".claude/skills"];
+const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
+
+pub(super) struct Surroundings {
+    /// Those under `$SKILLS`.
+    pub skills: BTreeMap<String, Skill>,
+    /// What the prompt says of the workspace.
+    pub workspace: Vec<String>,
+}
+
+impl Surroundings {
+    /// Fills `$SKILLS`, the narrowest scope winning.
+    pub fn gather(flow: &FlowRun, node: &Node, options: &Options, slots: &Slots) -> Outcome<Self> {
+        for (name, skill) in node.skills.iter() {
+            for (path, file) in flow.job.assembly.snapshot.files_under(&skill.path) {
+                let inside = &path[skill.path.len()..];
+                slots.skills.add(
+                    &format!("{name}{inside}"),
+                    &File::of_skill(file.bytes.clone(), file.executable),
+                )?;
+            }
+        }
+        let mut surroundings = Self { skills: (*node.skills).clone(), workspace: Vec::new() };
+        if flow.job.workspace.is_none() {
+            surroundings.workspace.push("No directory was shared, so `$PWD` started empty.".into());
+        }
+        match options.local_context.value {
+            LocalContext::Ignore => {}
+            LocalContext::Announce => surroundings.announce(slots)?,
+            LocalContext::Use => surroundings.admit(slots, flow.job.edition)?,
+        }
+        Ok(surroundings)
+    }
+
+    fn announce(&mut self, slots: &Slots) -> Outcome<()> {
+        let document =
+            DOCUMENTS.iter().find(|name| slots.view.file(&in_view(slots, name)).is_some());
+        self.workspace
+            .extend(document.map(|name| format!("- `$PWD/{name}`: the workspace's own notes")));
+        for (name, Skill { description, path, .. }) in workspace_skills(slots)? {
+            self.workspace
+                .push(format!("- `$PWD/{path}/SKILL.md`, the skill {name}: {description}"));
+        }
+        Ok(())
+    }
+
+    fn admit(&mut self, slots: &Slots, edition: Edition) -> Outcome<()> {
+        let document =
+            DOCUMENTS.iter().find_map(|name| Some((name, read(slots, name).transpose()?)));
+        if let Some((name, bytes)) = document {
+            let bytes = bytes?;
+            if let Some(line) = first_line_not_utf8(&bytes).filter(|_| edition >= Edition::SECOND) {
+                let words = format!("Line {line} of $PWD/{name} is not UTF-8. Save it as UTF-8.");
+                return Err(Failure::fault(words));
+            }
+            let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+            self.workspace.push(text.trim_start_matches('\u{FEFF}').trim().into());
+        }
+        for (name, skill) in workspace_skills(slots)? {
+            if self.skills.contains_key(&name) {
+                continue;
+            }
+            let folder = in_view(slots, &skill.path);
+            for (inside, node) in slots.view.walk(&folder)? {
+                let path = format!("{folder}/{inside}");
+                if let Some(file) =
+                    slots.view.file(&path).filter(|_| !matches!(node, fs::Node::Folder { .. }))
+                {
+                    slots.journal.note_read(&format!("{WORKSPACE}/{path}"), &file)?;
+                    slots.skills.add(&format!("{name}/{inside}"), &file)?;
+                }
+            }
+            self.skills.insert(name, skill);
+        }
+        Ok(())
+    }
+}
+
+/// The skills in `$PWD`, with paths relative to it. A folder without a described `SKILL.md` is none.
+fn workspace_skills(slots: &Slots) -> Outcome<BTreeMap<String, Skill>> {
+    let mut skills = BTreeMap::new();
+    for folder in SKILL_FOLDERS {
+        for (name, _) in slots.view.list(&in_view(slots, folder)).unwrap_or_default() {
+            let path = format!("{folder}/{name}");
+            let Some(bytes) = read(slots, &format!("{path}/SKILL.md"))? else { continue };
+            if let Ok(description) = skill_description(&path, &bytes) {
+                skills.entry(name).or_insert(Skill { description, path, source: "workspace" });
+            }
+        }
+    }
+    Ok(skills)
+}
+
+/// Reads through the view, so that its rules hold for the prompt as they do for a tool.
+fn read(slots: &Slots, relative: &str) -> Outcome<Option<Vec<u8>>> {
+    let path = in_view(slots, relative);
+    if let Some(secret) = slots.view.secret_at(&path) {
+        let why = secret.reason();
+        return Err(Failure::fault(format!("$PWD/{relative} cannot go into the prompt: {why}.")));
+    }
+    let Some(file) = slots.view.file(&path) else { return Ok(None) };
+    if file.size() > MAX_DOCUMENT_BYTES {
+        return Err(Failure::fault(format!(
+            "$PWD/{relative} passes local-context's limit of 1 MiB."
+        )));
+    }
+    slots.journal.note_read(&format!("{WORKSPACE}/{path}"), &file)?;
+    Ok(Some(file.read_all()?))
+}
+
+fn in_view(slots: &Slots, relative: &str) -> String {
+    format!("{}/{relative}", slots.workdir).trim_start_matches('/').into()
+}

@@ -1,0 +1,129 @@
+//! A visit to a node of an assembly that is given slots: its start, and its agent.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::time::Duration;
+
+use lockgate_assembly::{Flows, Node, NodeId, Options};
+use lockgate_record::{SkillSource, StageOutput};
+use serde_json::json;
+
+use super::decisions::{Controls, Decisions};
+use super::surroundings::Surroundings;
+use super::{prompt, reuse};
+use crate::agent::{Agent, Stopped};
+use crate::assembly::{FlowRun, Place};
+use crate::exec::{Artifact, Slots, Station, model_options, option};
+use crate::failure::{Failure, Outcome};
+use crate::log::StageLog;
+use crate::models::{Model, Speaker};
+use crate::tools::StageTools;
+
+const CARRY_ON: &str = "Your reply was cut off by the output limit. Carry on, in smaller steps.";
+
+pub(super) struct Visit<'a> {
+    pub flow: &'a Arc<FlowRun>,
+    pub node: &'a Node,
+    /// The flow's root step that the node is, or is inside, from 1.
+    pub step: usize,
+    pub options: Options,
+    pub surroundings: Surroundings,
+    /// The subflows that its agent can call.
+    pub helpers: Flows,
+    model: Option<Model>,
+    station: Station,
+}
+
+impl<'a> Visit<'a> {
+    pub async fn begin(
+        flow: &'a Arc<FlowRun>,
+        id: NodeId,
+        place: &Place,
+        inputs: &[Artifact],
+    ) -> Outcome<Self> {
+        let (job, node) = (&flow.job, flow.node(id));
+        let options = job.options(node, flow.depth.calls == 0);
+        let mut helpers = job.assembly.scope(flow.flow_id, id, flow.depth);
+        helpers.retain(|_, _| node.has_agent());
+        let inputs = &[inputs, reuse::evidence(flow, id, place)?.as_slice()].concat();
+        let slots = |log: &StageLog| Slots::bind(flow, log, node, inputs, !helpers.is_empty());
+        let station = Station::open(&flow.shared, flow.log_at(id, place), slots).await?;
+        let surroundings = Surroundings::gather(flow, node, &options, &station.slots);
+        let surroundings = surroundings.map_err(|failure| station.log.located(failure))?;
+        let lineage = &flow.log.lineage;
+        let speaker =
+            Speaker { flow: &flow.flow().name, stage: &node.id, repeat: place.repeat, lineage };
+        let model = flow.shared.models.for_agent(&options.intelligence.value, || speaker.keys());
+        let model = model.filter(|_| node.has_agent());
+        let visit =
+            Self { flow, node, step: place.step, options, surroundings, helpers, model, station };
+        visit.record_start(inputs)?;
+        place.started.cancel();
+        Ok(visit)
+    }
+
+    fn record_start(&self, inputs: &[Artifact]) -> Outcome<()> {
+        let Options { intelligence, timeout, retries, local_context } = &self.options;
+        let of_model = self.model.iter().flat_map(|model| model_options(model, intelligence));
+        let of_stage = [
+            option("timeout", json!(timeout.value), timeout.from),
+            option("retries", json!(retries.value), retries.from),
+            option("local-context", json!(local_context.value), local_context.from),
+        ];
+        let skills = self.surroundings.skills.iter();
+        let skills = skills
+            .map(|(name, skill)| SkillSource { name: name.clone(), source: skill.source.into() });
+        self.start(inputs, None, of_model.chain(of_stage).collect(), skills.collect())
+    }
+
+    /// The length of the agent's clock, and of each gate's and hook's.
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(self.options.timeout.value)
+    }
+
+    /// A fresh agent, and the first thing to say to it.
+    pub fn start_agent(&mut self) -> Outcome<(Agent, String)> {
+        let model = self.model.take().ok_or_else(|| Failure::fault("The stage has no model."))?;
+        let (system, first_turn) = (prompt::system(self), prompt::first_turn(self)?);
+        self.keep_prompt(&system, &first_turn)?;
+        Ok((
+            self.agent(model, self.options.intelligence.clone(), system, self.timeout())?,
+            first_turn,
+        ))
+    }
+
+    /// Says `message` to the agent, and returns when it has stopped of its own accord.
+    pub async fn ask(
+        &self,
+        agent: &mut Agent,
+        message: &str,
+        decisions: &mut Decisions,
+    ) -> Outcome<()> {
+        let mut tools =
+            StageTools::new(self, Controls { visit: self, decisions }, self.timeout(), None)
+                .await?;
+        let mut message = message;
+        while agent.ask(&self.log, message, &mut tools).await? == Stopped::CutOff {
+            message = CARRY_ON;
+        }
+        decisions.ended.take().map_or(Ok(()), Err)
+    }
+
+    pub fn end<T>(self, outcome: Outcome<T>, output: Option<StageOutput>) -> Outcome<T> {
+        self.station.end(outcome, output)
+    }
+}
+
+impl Deref for Visit<'_> {
+    type Target = Station;
+
+    fn deref(&self) -> &Station {
+        &self.station
+    }
+}
+
+impl DerefMut for Visit<'_> {
+    fn deref_mut(&mut self) -> &mut Station {
+        &mut self.station
+    }
+}

@@ -1,0 +1,140 @@
+//! `--unsafe-exec`: a native command, on a throwaway copy of the view. Nothing here confines it.
+
+use std::ffi::OsString;
+use std::fs::{self, File, TryLockError};
+use std::io::Seek;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::Context;
+use lockgate_sandbox::programs::{Finished, Inputs, stdin_of};
+use lockgate_record::WORKSPACE;
+use lockgate_sandbox::{Call, Limit, MAX_PRINTED_BYTES};
+use lockgate_workspace::real;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
+
+use crate::run::Shared;
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// Dropping the future kills the command, and deletes the copy.
+pub(crate) async fn run(
+    shared: &Shared,
+    call: Call,
+    words: &[String],
+    inputs: &Inputs,
+) -> anyhow::Result<Result<Finished, Limit>> {
+    let (program, arguments) = words.split_first().context("it has no program")?;
+    let cwd = Path::new(&call.cwd).strip_prefix(WORKSPACE).map(Path::to_owned);
+    let cwd = cwd.ok().context("a native command runs only inside the workspace")?;
+    let _turn = match &shared.workspace {
+        Some(workspace) => Some(take_turn(workspace).await?),
+        None => None,
+    };
+    let copy = check_out(call).await.context("the view cannot be copied")?;
+    let at = |name: &str| copy.path().join(name);
+    let (workspace, cwd) = (at("workspace"), at("workspace").join(cwd));
+    // Files and not pipes, which a process that it leaves behind would hold open.
+    let printed = [File::create_new(at("stdout"))?, File::create_new(at("stderr"))?];
+    fs::write(at("stdin"), stdin_of(inputs))?;
+    let mut stdin = File::open(at("stdin"))?;
+    let python =
+        shared.workspace.as_ref().map(|original| python_hook(&at("python"), original, &workspace));
+    let output = fs::read_dir(at("output")).ok().and_then(|mut files| files.next()?.ok());
+    let child =
+        Command::new(if program.contains('/') { cwd.join(program) } else { program.into() })
+            .args(arguments)
+            .env_clear()
+            .envs(shared.granted.native.env.iter().cloned())
+            .envs(shared.granted.env.iter().cloned())
+            .envs(cargo_target(&workspace, &cwd).map(|target| ("CARGO_TARGET_DIR", target)))
+            .envs(python.transpose()?.into_iter().flatten())
+            .envs([("PWD", cwd.clone()), ("INPUT", at("input"))])
+            .envs(output.map(|file| ("OUTPUT", file.path())))
+            .current_dir(&cwd)
+            .stdin(stdin.try_clone()?)
+            .stdout(printed[0].try_clone()?)
+            .stderr(printed[1].try_clone()?)
+            .process_group(0)
+            .spawn();
+    let mut group = Group(child.context("it cannot be started")?);
+    let status = loop {
+        let status = group.0.try_wait()?;
+        if printed[0].metadata()?.len() + printed[1].metadata()?.len() > MAX_PRINTED_BYTES as u64 {
+            return Ok(Err(Limit::bytes("output", MAX_PRINTED_BYTES as u64)));
+        } else if let Some(status) = status {
+            break status;
+        }
+        tokio::time::sleep(POLL).await;
+    };
+    drop(group);
+    inputs.note_stdin_read(stdin.stream_position()?);
+    let code = status.code().unwrap_or(128 + status.signal().unwrap_or_default()) as u8;
+    Ok(Ok(Finished { code, stdout: fs::read(at("stdout"))?, stderr: fs::read(at("stderr"))? }))
+}
+
+/// Copies of one directory share its dependency folders, so two builds at once, even of two runs,
+/// could each test the other's code.
+async fn take_turn(workspace: &Path) -> std::io::Result<File> {
+    let folder = File::open(workspace)?;
+    // On a filesystem with no locks there is nothing to wait for.
+    while let Err(TryLockError::WouldBlock) = folder.try_lock() {
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(folder)
+}
+
+async fn check_out(call: Call) -> anyhow::Result<TempDir> {
+    let abandoned = call.cancel.child_token();
+    let _on_drop = abandoned.clone().drop_guard();
+    let copy = move || {
+        let folder = TempDir::with_prefix("lockgate-")?;
+        for mount in &call.mounts {
+            if [WORKSPACE, "/input", "/output"].contains(&mount.at.as_str()) {
+                call.check_out(&mount.at, &folder.path().join(&mount.at[1..]), &abandoned)?;
+            }
+        }
+        Ok(folder)
+    };
+    tokio::task::spawn_blocking(copy).await?
+}
+
+/// Cargo goes by times, so in a shared folder the user's next build would take this one's for its own.
+fn cargo_target(workspace: &Path, cwd: &Path) -> Option<PathBuf> {
+    let above = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
+    let linked = above.map(|folder| folder.join("target")).find(|target| target.is_symlink());
+    let target = std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from).or(linked)?;
+    // Without its link resolved the path would differ each time, and Cargo would build afresh.
+    Some(real(&target).join("lockgate"))
+}
+
+/// Puts `sitecustomize.py` in the new `folder`, and returns the variables that make Python run it.
+fn python_hook(
+    folder: &Path,
+    original: &Path,
+    copy: &Path,
+) -> anyhow::Result<[(&'static str, OsString); 3]> {
+    fs::create_dir(folder)?;
+    fs::write(folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
+    let own = std::env::var_os("PYTHONPATH");
+    let path = [folder.to_owned()].into_iter().chain(own.iter().flat_map(std::env::split_paths));
+    Ok([
+        ("PYTHONPATH", std::env::join_paths(path)?),
+        ("LOCKGATE_REAL", real(original).into()),
+        ("LOCKGATE_COPY", copy.into()),
+    ])
+}
+
+/// A process group, killed when dropped.
+struct Group(Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // These fail only if there is nothing left to kill or to wait for.
+        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}

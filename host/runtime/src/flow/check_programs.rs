@@ -1,0 +1,84 @@
+//! Reading the programs of a flow's `check` nodes, once, before any agent can change them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::Path;
+
+use lockgate_assembly::{Edition, Program, ProgramKind, SourceFile};
+use lockgate_flowfile::{Checked, Kind};
+use lockgate_record::{open_in, sha256_of};
+use lockgate_sandbox::fs::Tree;
+
+use super::SOURCES_FOLDER;
+use crate::guests::MAX_WASM_BYTES;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    /// Not the directory itself, so that a flow cannot have a secret file run and its lines printed.
+    View(&'a Tree),
+    /// The directory of an earlier run, which has copies.
+    Run(&'a Path),
+}
+
+/// The checks' paths, as the flow has them.
+pub(crate) fn named_in(checked: &Checked) -> BTreeSet<String> {
+    let scripts = checked.nodes().into_iter().filter_map(|(node, _)| match &node.kind {
+        Kind::Check { script, .. } => Some(script.clone()),
+        _ => None,
+    });
+    scripts.collect()
+}
+
+/// Each program, or why it cannot be had.
+pub(crate) fn read_all(
+    scripts: BTreeSet<String>,
+    source: Source,
+    edition: Edition,
+) -> BTreeMap<String, Result<Program, String>> {
+    let mut room = MAX_WASM_BYTES;
+    scripts
+        .into_iter()
+        .map(|script| (script.clone(), read(&script, source, edition, &mut room)))
+        .collect()
+}
+
+/// Where a run keeps a check. Its own path is likely to start with a dot, which copies of a run drop.
+pub(crate) fn kept_path(script: &str) -> String {
+    format!("checks/{}", sha256_of(script.as_bytes()).unwrap_or_default())
+}
+
+fn read(
+    script: &str,
+    source: Source,
+    edition: Edition,
+    room: &mut usize,
+) -> Result<Program, String> {
+    let name =
+        script.split('/').filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/");
+    let mut bytes = Vec::new();
+    let most = *room as u64 + 1;
+    let read = match source {
+        Source::Run(run) => open_in(run, &format!("{SOURCES_FOLDER}/{}", kept_path(script)))
+            .and_then(|file| file.take(most).read_to_end(&mut bytes)),
+        Source::View(view) => {
+            if let Some(secret) = view.secret_at(&name) {
+                return Err(format!("It is withheld from guests: {}.", secret.reason()));
+            }
+            let missing = "It is not a file in the view of --in. If git ignores it, add --reveal.";
+            view.file(&name).ok_or(missing)?.reader().take(most).read_to_end(&mut bytes)
+        }
+    };
+    let left = room.checked_sub(read.map_err(|error| format!("It cannot be read: {error}."))?);
+    *room = left.unwrap_or(0);
+    left.ok_or("With it, the flow's checks pass the limit of 128 MiB.")?;
+    if bytes.starts_with("\u{FEFF}".as_bytes()) {
+        bytes.drain(..3);
+    }
+    let file = SourceFile { bytes: bytes.into(), executable: true };
+    let kind = match edition {
+        Edition::FIRST if file.bytes.starts_with(b"\0asm") => ProgramKind::Wasm,
+        Edition::FIRST => ProgramKind::bash(),
+        _ => ProgramKind::of_check(&name, &file.bytes)?,
+    };
+    Ok(Program { path: script.into(), name, sha256: file.sha256(), file, kind })
+}

@@ -1,0 +1,106 @@
+//! A flow that has been launched: all that its run reads, and which model each agent is on.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use lockgate_assembly::{Config, Edition, Intelligence, Program, Rung, Setting};
+use lockgate_flowfile::{Agent, Checked, Kind};
+use lockgate_source::{Code, Fault};
+use lockgate_workspace::Repository;
+use serde_json::Value;
+
+use super::check_programs::kept_path;
+use super::reuse::PastVisits;
+use crate::settings::Settings;
+
+const UNRESOLVED: &str = "It is neither an intelligence of the home's, nor PROVIDER/MODEL for a \
+    provider that you have. Give --model, or define it:\n\
+    lockgate intelligence set NAME --provider PROVIDER --model MODEL [--base-url URL]";
+
+pub(crate) struct FlowJob {
+    pub checked: Checked,
+    /// The rules that its checks run under.
+    pub edition: Edition,
+    pub input: Value,
+    pub workspace: Option<PathBuf>,
+    pub(crate) repository: Option<Repository>,
+    pub model: Option<String>,
+    pub timeout: Option<Duration>,
+    /// As they were at launch, by their paths in the flow.
+    pub checks: BTreeMap<String, Program>,
+    pub earlier: Option<PastVisits>,
+}
+
+impl FlowJob {
+    /// What the run keeps, by its path in the run's sources.
+    pub fn sources(&self) -> impl Iterator<Item = (String, &[u8])> {
+        let checks =
+            self.checks.iter().map(|(script, program)| (kept_path(script), &*program.file.bytes));
+        self.checked.sources.iter().map(|(path, bytes)| (path.clone(), &**bytes)).chain(checks)
+    }
+
+    pub fn repository(&self) -> anyhow::Result<&Repository> {
+        self.repository.as_ref().context("the workspace is not in a git repository")
+    }
+
+    /// `of_flow` is the `model` of the nearest flow that has one.
+    pub fn intelligence(&self, of_flow: Option<&str>, agent: &Agent) -> Setting<String> {
+        let rungs = [
+            (self.model.as_deref(), Rung::Command),
+            (of_flow, Rung::Flow),
+            (agent.model.as_deref(), Rung::Stage),
+        ];
+        let (name, from) = rungs
+            .into_iter()
+            .find_map(|(name, from)| Some((name?, from)))
+            .unwrap_or(("default", Rung::Home));
+        Setting { value: name.into(), from }
+    }
+
+    /// Each model that an agent of the run can be on.
+    pub(crate) fn intelligences(
+        &self,
+        home: &Path,
+        settings: &Settings,
+    ) -> Result<BTreeMap<String, (Intelligence, Rung)>, Vec<Fault>> {
+        let (mut faults, mut wanted) = (Vec::new(), BTreeMap::new());
+        let config = Config::read(home, &mut faults);
+        for (node, flows) in self.checked.nodes() {
+            let Kind::Agent(turn) = &node.kind else { continue };
+            let named: Vec<_> = turn
+                .agent
+                .names()
+                .iter()
+                .filter_map(|name| self.checked.agents.get(name))
+                .collect();
+            let delegates =
+                named.iter().any(|agent| agent.tools.iter().any(|tool| tool == "subagent"));
+            let agents = if delegates { self.checked.agents.values().collect() } else { named };
+            let of_flow = flows.iter().rev().find_map(|flow| flow.model.as_deref());
+            wanted.extend(
+                agents
+                    .into_iter()
+                    .map(|agent| self.intelligence(of_flow, agent))
+                    .map(|set| (set.value, set.from)),
+            );
+        }
+        let mut rows = BTreeMap::new();
+        for (name, rung) in wanted {
+            match config.intelligences.get(&name).cloned().or_else(|| at_provider(&name, settings))
+            {
+                Some(row) => _ = rows.insert(name, (row, rung)),
+                None => faults.push(Fault::new(Code::IntelligenceUnresolved, name, UNRESOLVED)),
+            }
+        }
+        if faults.is_empty() { Ok(rows) } else { Err(faults) }
+    }
+}
+
+/// What a name of the form `PROVIDER/MODEL` stands for.
+fn at_provider(name: &str, settings: &Settings) -> Option<Intelligence> {
+    let (provider, model) = name.split_once('/')?;
+    settings.provider(provider)?;
+    Some(Intelligence { provider: Some(provider.into()), model: model.into(), reasoning: "medium" })
+}

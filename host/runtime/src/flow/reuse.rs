@@ -1,0 +1,288 @@
+//! What a flow's run takes from the run that it replays, or from the lives that it resumes.
+
+use std::collections::{HashMap, HashSet};
+use std::io::read_to_string;
+use std::ops::Range;
+use std::sync::Arc;
+
+use lockgate_assembly::{Program, ProgramKind};
+use lockgate_flowfile::ErrorKind;
+use lockgate_record::{Event, Past, PastStage, Run, VisitEnd, open_kept};
+use lockgate_sandbox::fs::{Mounts, Tree};
+use lockgate_workspace::Branch;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::job::FlowJob;
+use super::ledger::Precedent;
+use super::sandboxed::Live;
+use super::{Error, Visit, Work, Worked, attempt_at};
+use crate::assembly::copy_files;
+use crate::exec::{lasting_mounts, written};
+use crate::failure::{Failure, Outcome};
+use crate::history::{Inputs, invalidation, restore};
+use crate::log::StageLog;
+
+#[derive(Default)]
+pub(crate) struct PastVisits {
+    /// The newest first. A life that was cut short may not have reached all that it could carry.
+    lives: Vec<Arc<Past>>,
+    /// A replay does all the work again, but for what only a person or git could.
+    pub is_replayed: bool,
+    /// By path, each visit's last ending and the ids of the obligations that it raised.
+    endings: HashMap<String, (VisitEnd, Vec<String>)>,
+    /// The ids that each ledger has given out.
+    taken: HashMap<String, HashSet<String>>,
+    /// The paths of those whose files cannot be trusted.
+    damaged: HashSet<String>,
+    /// By path, the stretches in the order of stages from a visit's end to the start of its doing over.
+    /// What started in one may have been shown an answer that is gone.
+    redone: Mutex<HashMap<String, Vec<Range<u64>>>>,
+    /// The paths of the branches and blocks that hold a visit which `fail-fast` cut, each with its `/`.
+    cut_under: HashSet<String>,
+    carried: Mutex<HashSet<String>>,
+}
+
+impl PastVisits {
+    pub fn replaying(run: &Run, past: Arc<Past>) -> Self {
+        let mut visits = Self { is_replayed: true, ..Self::default() };
+        visits.add_older(run, past, HashSet::new());
+        visits
+    }
+
+    pub fn add_older(&mut self, run: &Run, past: Arc<Past>, mut damaged: HashSet<String>) {
+        let mut raised: HashMap<&str, Vec<String>> = HashMap::new();
+        for entry in &run.entries {
+            let Some(path) = entry.at.as_ref().map(|at| &*at.stage) else { continue };
+            match &entry.event {
+                Event::ObligationRaised { ledger, id, .. } => {
+                    self.taken.entry(ledger.clone()).or_default().insert(id.clone());
+                    raised.entry(path).or_default().push(id.clone());
+                }
+                Event::VisitEnd(end) => {
+                    let ids = raised.remove(path).unwrap_or_default();
+                    if !self.endings.contains_key(path) {
+                        self.endings.insert(path.into(), (end.clone(), ids));
+                        self.note_cut(path);
+                    }
+                }
+                _ => {}
+            }
+        }
+        for old in past.stages.iter().filter(|stage| stage.lineage.is_empty()) {
+            let Some(new) = self.stage(&old.at.stage) else { continue };
+            damaged.remove(&old.at.stage);
+            if old.succeeded() && new.order != old.order {
+                self.note_redone(&old.at.stage, old.order[1]..new.order[0]);
+            }
+        }
+        self.damaged.extend(damaged);
+        self.lives.push(past);
+    }
+
+    fn note_cut(&mut self, path: &str) {
+        if self.error(path).is_some_and(|error| error.kind == ErrorKind::Cancelled) {
+            self.cut_under.extend(path.match_indices('/').map(|(end, _)| path[..=end].into()));
+        }
+    }
+
+    pub(crate) fn was_cut_under(&self, branch: &str) -> bool {
+        self.cut_under.contains(branch)
+    }
+
+    fn note_redone(&self, path: &str, stretch: Range<u64>) {
+        self.redone.lock().entry(path.into()).or_default().push(stretch);
+    }
+
+    fn stage(&self, path: &str) -> Option<&PastStage> {
+        self.lives.iter().find_map(|life| life.stage(&[], &attempt_at(path)))
+    }
+
+    fn ending(&self, path: &str) -> Option<&VisitEnd> {
+        self.endings.get(path).map(|(end, _)| end)
+    }
+
+    pub(crate) fn error(&self, path: &str) -> Option<Error> {
+        let error = self.ending(path)?.error.as_ref()?;
+        Some(Error::new(serde_json::from_value(json!(error.kind)).ok()?, &error.message))
+    }
+
+    pub(crate) fn last_order(&self) -> u64 {
+        self.lives.iter().map(|life| life.last_order()).max().unwrap_or(0)
+    }
+
+    /// Why a resume would only fail in the same way, if the flow itself decided the failure at `path`.
+    pub fn decided(&self, path: &str) -> Option<String> {
+        use ErrorKind::{Condition, EmptyMessage, TooMany, Unconverged};
+        let Error { kind, message } = self.error(path)?;
+        matches!(kind, Condition | EmptyMessage | TooMany | Unconverged)
+            .then(|| format!("{path}: {kind}: {message}"))
+    }
+
+    /// The run's branch, as its last commit left it.
+    pub(crate) fn branch(&self) -> Option<Branch> {
+        let stages = self.lives.iter().flat_map(|life| &life.stages);
+        let tips = stages.flat_map(|stage| {
+            stage.events().filter_map(|event| match event {
+                Event::BranchTip { branch, tip } => Some((stage.order[1], branch, tip)),
+                _ => None,
+            })
+        });
+        tips.max().map(|(_, name, tip)| Branch { name: name.clone(), tip: tip.clone() })
+    }
+
+    pub(crate) fn is_settled(&self, path: &str, continues: bool) -> bool {
+        let is_absorbed = || continues && self.error(path).is_some_and(|error| !is_cut(&error));
+        self.is_replayed || self.ending(path).is_some_and(|end| end.ok) || is_absorbed()
+    }
+
+    pub(crate) fn was_skipped(&self, path: &str) -> bool {
+        self.ending(path).is_some_and(|end| end.skipped == Some(true))
+    }
+
+    /// Verdicts that ran together entered a ledger in an order that only the record knows.
+    pub(crate) fn precedent(&self, ledger: &str, path: &str) -> Precedent {
+        let stands = self.is_replayed || self.carried.lock().contains(path);
+        let own = self.endings.get(path).filter(|_| stands);
+        Precedent {
+            ids: own.map(|(_, ids)| ids.clone()).unwrap_or_default(),
+            approved: own.and_then(|(end, _)| end.approved),
+            taken: self.taken.get(ledger).cloned().unwrap_or_default(),
+        }
+    }
+
+    /// How the visit ended, if that stands. Its files and its writes are then brought over.
+    pub(crate) fn carry(
+        &self,
+        visit: &Visit,
+        work: &Work,
+        view: &Arc<Tree>,
+        live: &Live,
+        log: &StageLog,
+    ) -> Outcome<Option<Result<Value, Error>>> {
+        let Some(stage) = self.stage(visit.path) else { return Ok(None) };
+        let error = self.error(visit.path).filter(|_| !stage.succeeded());
+        let stands = match &error {
+            // How far it had got when it was cut is a matter of timing.
+            _ if self.is_replayed => {
+                error.as_ref().is_some_and(|it| it.kind == ErrorKind::Cancelled)
+            }
+            Some(error) => {
+                stage.ending().is_some()
+                    && (visit.site.is_settled || visit.continues && !is_cut(error))
+            }
+            None => stage.succeeded(),
+        };
+        if !stands {
+            return Ok(None);
+        }
+        let shared = &live.shared;
+        let mounts = lasting_mounts(view, &[], &shared.new_tmp(&log.run), Arc::default());
+        if let Some(reason) = self.objection(stage, visit, work, &mounts, &live.job) {
+            self.note_redone(visit.path, stage.order[1]..u64::MAX);
+            log.record(Event::NotCarried { reason })?;
+            return Ok(None);
+        }
+        restore(stage, &mounts)?;
+        shared.checkpoint.save(view, visit.site.copy.as_deref(), written(&mounts.journal))?;
+        copy_files(stage, log)?;
+        log.record(Event::StageCarried {
+            from: stage.origin.clone(),
+            output: stage.output().cloned(),
+            order: stage.order,
+        })?;
+        self.carried.lock().insert(visit.path.into());
+        Ok(Some(match error {
+            Some(error) => Err(error),
+            None => Ok(output_of(stage)?),
+        }))
+    }
+
+    /// Why a visit that ended must be made again.
+    fn objection(
+        &self,
+        stage: &PastStage,
+        visit: &Visit,
+        work: &Work,
+        view: &Mounts,
+        job: &FlowJob,
+    ) -> Option<String> {
+        if self.damaged.contains(visit.path) {
+            return Some("its files are missing or altered".into());
+        }
+        // A commit is in the user's repository, work that was cut gave no answer to rely on, and a
+        // replay has compared the directory already.
+        let was_cut = self.error(visit.path).is_some_and(|error| is_cut(&error));
+        if self.is_replayed
+            || matches!(work, Work::Commit { .. })
+            || was_cut && stage.changes().next().is_none()
+        {
+            return None;
+        }
+        let is_after = |stretches: &Vec<Range<u64>>| {
+            stretches.iter().any(|stretch| stretch.contains(&stage.order[0]))
+        };
+        let redone = self.redone.lock();
+        let mut seen = visit.shown.visits.iter();
+        if let Some(path) = seen.find(|path| redone.get(*path).is_some_and(is_after)) {
+            return Some(format!("it went on from {path}, which was done again"));
+        }
+        if stage.values().is_some() {
+            return invalidation(stage, &visit.shown.hashes(), view);
+        }
+        // A visit of the first edition does not say what it was shown.
+        let values = &visit.shown.values;
+        if values.iter().any(|(address, _)| address == "diff")
+            || !values.is_empty() && redone.values().any(is_after)
+        {
+            return Some("its record does not say what it was shown".into());
+        } else if let Work::Check { script, .. } = work
+            && job.checks.get(*script).is_some_and(|check| may_be_misjudged(stage, check))
+        {
+            return Some("a check now obeys its shebang, and must be able to run".into());
+        }
+        invalidation(stage, &Inputs::new(), view)
+    }
+
+    /// In a replay, the ending of work that is not done again.
+    pub(crate) fn repeat(&self, visit: &Visit, work: &Work) -> Option<Worked> {
+        if !self.is_replayed || matches!(work, Work::Agent(_) | Work::Check { .. }) {
+            return None;
+        }
+        Some(match (self.error(visit.path), self.stage(visit.path)) {
+            (Some(error), _) => Ok(Err(error)),
+            (None, Some(stage)) => output_of(stage).map(Ok),
+            (None, None) => Err(Failure::fault("The record has no such visit.")),
+        })
+    }
+}
+
+/// The first edition ran every check as plain bash, and took any exit code for a verdict.
+fn may_be_misjudged(stage: &PastStage, check: &Program) -> bool {
+    let could_not_run = |event: &Event| matches!(event, Event::Check { exit: Some(126 | 127), .. });
+    let is_plain = match &check.kind {
+        ProgramKind::Script { interpreter, options } => {
+            matches!(interpreter.as_str(), "sh" | "bash") && options.is_empty()
+        }
+        ProgramKind::Wasm | ProgramKind::Native => true,
+    };
+    !is_plain || stage.events().any(could_not_run)
+}
+
+fn is_cut(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::Stopped | ErrorKind::Cancelled)
+}
+
+fn output_of(stage: &PastStage) -> Outcome<Value> {
+    let kept = stage
+        .output()
+        .ok_or_else(|| Failure::fault(format!("The record has no output for {}.", stage.name())))?;
+    let text = read_to_string(
+        open_kept(&stage.run_folder, kept).map_err(|error| Failure::fault(format!("{error:#}")))?,
+    )?;
+    Ok(if kept.extension() == "json" {
+        serde_json::from_str(&text).map_err(std::io::Error::from)?
+    } else {
+        text.into()
+    })
+}

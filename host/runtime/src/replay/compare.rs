@@ -1,0 +1,223 @@
+//! The first thing in which a replay differs from its record. Each pair is the record's, then the replay's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use lockgate_record::{
+    Ending, Event, FEEDBACK_BYTES, Past, PastStage, Run, Version, content_path, excerpt, open_in,
+    sha256_of,
+};
+use serde::Serialize;
+use similar::TextDiff;
+
+/// Longer files are compared, but not shown.
+const MAX_SHOWN_BYTES: u64 = 4 << 20;
+
+#[derive(Serialize)]
+pub struct Difference {
+    /// Absent for the run as a whole.
+    pub stage: Option<String>,
+    /// `prompt`, `output`, `verdict`, `ending`, `stage` or `changes`.
+    pub kind: &'static str,
+    pub sentence: String,
+    /// A diff, or the words behind a verdict.
+    pub detail: String,
+}
+
+impl Difference {
+    fn new(kind: &'static str, sentence: String, detail: String) -> Self {
+        Self {
+            stage: None,
+            kind,
+            sentence,
+            detail: excerpt(detail.trim_end().as_bytes(), FEEDBACK_BYTES),
+        }
+    }
+
+    fn at(self, stage: &PastStage) -> Self {
+        Self { stage: Some(stage.name()), ..self }
+    }
+}
+
+/// Prompts are compared only for an edited assembly, since Lockgate's own wording may change with a release.
+pub(super) fn first_difference(
+    runs: [&Run; 2],
+    [before, now]: [&Past; 2],
+    is_edited: bool,
+) -> Option<Difference> {
+    let in_both = before.stages.iter().find_map(|old| {
+        let pair = [old, now.stage(&old.lineage, &old.at)?];
+        is_edited
+            .then(|| prompts(pair))
+            .flatten()
+            .or_else(|| steps(pair))
+            .map(|found| found.at(old))
+    });
+    let ending = || endings(runs.map(|run| run.summary.ending.as_ref()));
+    // Which waiting branches start before a sibling fails is a matter of timing.
+    let [failed, failed_now] =
+        runs.map(|run| run.summary.failed_at.as_ref().map(|at| at.stage.as_str()));
+    let container = failed.filter(|_| failed == failed_now).and_then(|stage| stage.split_once('/'));
+    let only_in = |one: &Past, other: &Past, sentence: &str| {
+        let mut stages = one
+            .stages
+            .iter()
+            .filter(|stage| container.is_none_or(|(entry, _)| stage.root_entry() != entry));
+        let stage = stages.find(|stage| other.stage(&stage.lineage, &stage.at).is_none())?;
+        Some(Difference::new("stage", sentence.into(), String::new()).at(stage))
+    };
+    in_both
+        .or_else(|| only_in(now, before, "It ran, and the record has no such stage."))
+        .or_else(|| only_in(before, now, "It did not run, and it did in the record."))
+        .or_else(ending)
+        .or_else(|| changes(runs))
+}
+
+fn prompts(pair: [&PastStage; 2]) -> Option<Difference> {
+    ["system.txt", "first-turn.txt"].into_iter().find_map(|name| {
+        let detail = file_diff(
+            pair.map(|stage| (&*stage.run_folder, format!("{}/{name}", stage.at.stage_folder()))),
+        )?;
+        Some(Difference::new(
+            "prompt",
+            "The prompt has changed, so the recorded replies no longer answer it.".into(),
+            detail,
+        ))
+    })
+}
+
+/// A check, a hook or a program that ran.
+struct Step<'a> {
+    attempt: u32,
+    name: &'a str,
+    exit: Option<u8>,
+    capture: &'a str,
+    is_check: bool,
+}
+
+impl Step<'_> {
+    fn verdict(&self) -> &'static str {
+        match self.exit {
+            Some(0) => "passed",
+            Some(75) => "was blocked",
+            None | Some(126 | 127) => "broke",
+            Some(_) => "said no",
+        }
+    }
+}
+
+fn steps_of(stage: &PastStage) -> Vec<Step<'_>> {
+    let steps = stage.entries.iter().filter_map(|entry| {
+        let (name, exit, capture) = match &entry.event {
+            Event::Check { check, file, exit, capture, .. } => {
+                (file.as_ref().unwrap_or(check), *exit, capture)
+            }
+            Event::Hook { hook: name, ran } | Event::Program { file: name, ran } => {
+                (name, ran.exit, &ran.capture)
+            }
+            _ => return None,
+        };
+        let is_check = matches!(entry.event, Event::Check { .. });
+        Some(Step { attempt: entry.at.as_ref()?.retry, name, exit, capture, is_check })
+    });
+    steps.collect()
+}
+
+fn steps(pair: [&PastStage; 2]) -> Option<Difference> {
+    let [old, new] = pair.map(steps_of);
+    let verdict = |was: &Step, is: &Step| {
+        (was.verdict() != is.verdict()).then(|| {
+            let (said_by, run) = if is.exit == Some(0) { (was, pair[0]) } else { (is, pair[1]) };
+            let sentence = format!(
+                "Attempt {}: {} {}. In the record {} {}.",
+                is.attempt,
+                is.name,
+                is.verdict(),
+                if was.name == is.name { "it" } else { was.name },
+                was.verdict()
+            );
+            Difference::new(
+                "verdict",
+                sentence,
+                text_of(&run.run_folder, said_by.capture).unwrap_or_default(),
+            )
+        })
+    };
+    for (position, was) in old.iter().enumerate() {
+        let mut same_attempt = new.iter().filter(|is| is.attempt == was.attempt);
+        let twin = same_attempt.clone().find(|is| is.name == was.name);
+        // Gates may have come or gone, so the attempt as a whole is judged by its last check.
+        let is_last_check = was.is_check
+            && !old[position + 1..].iter().any(|next| next.is_check && next.attempt == was.attempt);
+        let last = same_attempt.rfind(|is| is.is_check).filter(|_| is_last_check);
+        let output = || {
+            (was.name == "output" && twin.is_some()).then(|| outputs(pair, was.attempt)).flatten()
+        };
+        let found =
+            twin.and_then(|is| verdict(was, is)).or_else(output).or_else(|| verdict(was, last?));
+        if found.is_some() {
+            return found;
+        }
+    }
+    endings(pair.map(PastStage::ending))
+}
+
+fn outputs(pair: [&PastStage; 2], attempt: u32) -> Option<Difference> {
+    let detail = file_diff(pair.map(|stage| {
+        let extension = stage.output().map_or("", |output| output.extension());
+        (&*stage.run_folder, format!("{}/{attempt}/output.{extension}", stage.at.stage_folder()))
+    }))?;
+    Some(Difference::new("output", format!("Attempt {attempt}: the output differs."), detail))
+}
+
+fn endings([was, is]: [Option<&Ending>; 2]) -> Option<Difference> {
+    let (was, is) = was.zip(is).filter(|(was, is)| (was.cause, was.exit) != (is.cause, is.exit))?;
+    let sentence =
+        format!("It ended as `{}`. In the record it ended as `{}`.", is.cause, was.cause);
+    Some(Difference::new(
+        "ending",
+        sentence,
+        is.reason.clone().or(was.reason.clone()).unwrap_or_default(),
+    ))
+}
+
+fn changes(runs: [&Run; 2]) -> Option<Difference> {
+    let left = runs.map(|run| {
+        let after = run.summary.changes.iter().map(|change| {
+            let content = change.after.as_ref().map(|after| match after {
+                Version::File { sha256, .. } | Version::Link { sha256 } => content_path(sha256),
+                Version::Folder => String::new(),
+            });
+            (&change.path, content)
+        });
+        after.collect::<BTreeMap<_, _>>()
+    });
+    let paths: BTreeSet<_> = left.iter().flat_map(BTreeMap::keys).collect();
+    let path = paths.into_iter().find(|path| left[0].get(*path) != left[1].get(*path))?;
+    let files = [0, 1].map(|side| {
+        (&*runs[side].folder, left[side].get(path).cloned().flatten().unwrap_or_default())
+    });
+    Some(Difference::new(
+        "changes",
+        format!("It left {path} otherwise than the record did."),
+        file_diff(files).unwrap_or_default(),
+    ))
+}
+
+/// How two runs' files differ, if they do.
+fn file_diff(files: [(&Path, String); 2]) -> Option<String> {
+    let [was, is] = files.each_ref().map(|(run, path)| open_in(run, path).and_then(sha256_of).ok());
+    (was != is).then(|| {
+        let [was, is] = files.map(|(run, path)| text_of(run, &path).unwrap_or_default());
+        let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&was, &is);
+        diff.unified_diff().context_radius(2).header("recorded", "replayed").to_string()
+    })
+}
+
+fn text_of(run: &Path, path: &str) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    open_in(run, path)?.take(MAX_SHOWN_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,19 @@
+//! What both workflow formats are read with: diagnostics, YAML, text encodings and durations.
+
+mod diagnostic;
+mod duration;
+mod encoding;
+mod yaml;
+
+pub use diagnostic::{Code, Fault, did_you_mean, noted};
+pub use duration::parse_duration;
+pub use encoding::{
+    BOM_SENTENCE, CR_SENTENCE, NOT_UTF8_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends,
+    without_bom,
+};
+pub use yaml::parse_yaml;
+
+/// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.
+pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 4 << 20, level)
+}

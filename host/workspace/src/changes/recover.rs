@@ -1,0 +1,83 @@
+//! A run's changes as its stages' own events give them, for a run that has no other account of them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use lockgate_record::{Event, Past, PastStage, Run, Version, ViewChange, WORKSPACE};
+use lockgate_sandbox::fs::NEW_FILE_MODE;
+
+pub(super) struct Recovery {
+    past: Past,
+    /// Each copy that was opened, and whether it landed.
+    copies: BTreeMap<String, bool>,
+}
+
+impl Recovery {
+    pub fn of(run: &Run) -> anyhow::Result<Self> {
+        let copies = run.entries.iter().filter_map(|entry| {
+            let path = entry.at.as_ref()?.stage.clone();
+            match entry.event {
+                Event::CopyOpened => Some((path, false)),
+                Event::CopyLanded { landed, .. } => Some((path, landed)),
+                _ => None,
+            }
+        });
+        Ok(Self { past: Past::of(run)?, copies: copies.collect() })
+    }
+
+    pub fn unlanded(&self) -> impl Iterator<Item = &String> {
+        self.copies.iter().filter(|(_, landed)| !**landed).map(|(path, _)| path)
+    }
+
+    /// The directories of the run and of its children, which hold the files that stages left.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let mut folders: Vec<_> = self.past.stages.iter().map(|it| it.run_folder.clone()).collect();
+        folders.sort();
+        folders.dedup();
+        folders
+    }
+
+    /// The changes of one unlanded `copy`, or else of the run's view, in path order.
+    pub fn changes(&self, copy: Option<&str>) -> anyhow::Result<Vec<ViewChange>> {
+        let mut changes = BTreeMap::<&str, ViewChange>::new();
+        for stage in self.past.stages.iter().filter(|stage| !stage.is_called) {
+            let around = self.copies_around(stage);
+            if around.iter().rfind(|(_, landed)| !landed).map(|(path, _)| *path) != copy {
+                continue;
+            }
+            for change in stage.changes() {
+                let inside =
+                    change.path.strip_prefix(WORKSPACE).and_then(|it| it.strip_prefix('/'));
+                let Some(path) = inside else { continue };
+                let (before, after) = (version(&change.before), version(&change.after));
+                let first =
+                    ViewChange { path: path.into(), before: before.clone(), after: before.clone() };
+                let known = changes.entry(path).or_insert(first);
+                ensure!(
+                    known.after == before || around.is_empty(),
+                    "two of its copies changed {path}, and their merge was not kept; resume it"
+                );
+                known.after = after;
+            }
+        }
+        Ok(changes.into_values().filter(|change| change.before != change.after).collect())
+    }
+
+    /// The outermost first.
+    fn copies_around<'a>(&self, stage: &'a PastStage) -> Vec<(&'a str, bool)> {
+        let path = &stage.at.stage;
+        let holders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        holders.filter_map(|holder| Some((holder, *self.copies.get(holder)?))).collect()
+    }
+}
+
+/// A stage's event does not have the mode of a file that it changed in place.
+fn version(held: &Option<String>) -> Option<Version> {
+    Some(match held.as_deref()? {
+        "folder" => Version::Folder,
+        // Its target is not recorded.
+        "link" => Version::Link { sha256: String::new() },
+        sha256 => Version::File { sha256: sha256.into(), mode: NEW_FILE_MODE },
+    })
+}

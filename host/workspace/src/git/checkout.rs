@@ -1,0 +1,153 @@
+//! A working tree, and the git data that belongs to it.
+//!
+//! The data is read with libraries that start no program. So a repository's hooks, filters and file
+//! monitor never run, and one of another owner is as safe to read as the user's own.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, bail};
+use git2::ObjectFormat;
+
+use super::config::Config;
+use super::index::Index;
+
+#[derive(Clone)]
+pub struct Checkout {
+    /// The top of the working tree.
+    pub top: PathBuf,
+    /// `.git`, or the folder that such a file names.
+    data: PathBuf,
+}
+
+/// What a folder's `.git` is.
+enum Marker {
+    Nothing,
+    Data(PathBuf),
+    /// It stands for git data at this path, which is missing or not whole.
+    Broken(PathBuf),
+}
+
+impl Checkout {
+    /// The checkout that the canonical `folder` is in.
+    pub fn around(folder: &Path) -> anyhow::Result<Option<Self>> {
+        for top in folder.ancestors() {
+            match marker_in(top)? {
+                Marker::Nothing => {}
+                Marker::Data(data) => return Ok(Some(Self { top: top.into(), data })),
+                Marker::Broken(data) => bail!(
+                    "git's data in {} is missing or not whole, so the files that git ignores \
+                     cannot be told. Make it available, or share a copy without `.git`",
+                    data.display()
+                ),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The checkout whose top is `folder`. As in git, a `.git` that leads nowhere makes none.
+    pub fn nested_at(folder: &Path) -> anyhow::Result<Option<Self>> {
+        Ok(match marker_in(folder)? {
+            Marker::Data(data) => Some(Self { top: folder.into(), data }),
+            Marker::Nothing | Marker::Broken(_) => None,
+        })
+    }
+
+    /// The library's handle, which cannot be shared between threads.
+    pub(super) fn open(&self) -> anyhow::Result<git2::Repository> {
+        let open = || {
+            // Unlike the library's other ways in, this one does not refuse another owner's repository.
+            let mut git = git2::Repository::open_bare(&self.data)?;
+            git.set_workdir(&self.top, false)?;
+            Config::use_files_of_environment(&git)?;
+            Ok(git)
+        };
+        open().map_err(|error: git2::Error| {
+            anyhow::anyhow!(
+                "git's data in {} cannot be read: {}",
+                self.data.display(),
+                error.message()
+            )
+        })
+    }
+
+    pub fn object_format(&self) -> anyhow::Result<ObjectFormat> {
+        Ok(self.open()?.object_format())
+    }
+
+    /// The folder that git runs hooks from.
+    pub fn hooks(&self) -> anyhow::Result<PathBuf> {
+        let git = self.open()?;
+        let named = Config::of(&git)?.path("core.hooksPath")?;
+        Ok(named.map_or_else(|| git.commondir().join("hooks"), |path| self.top.join(path)))
+    }
+
+    /// The files of ignore rules that hold for the whole working tree, the weakest first.
+    pub(super) fn exclude_files(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let git = self.open()?;
+        Index::check_header(&git)?;
+        let usual = || {
+            let named = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+            let folder =
+                named.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".config")));
+            Some(folder?.join("git/ignore"))
+        };
+        let named = Config::of(&git)?.path("core.excludesFile")?.map(|path| self.top.join(path));
+        Ok(named.or_else(usual).into_iter().chain([git.commondir().join("info/exclude")]).collect())
+    }
+
+    /// Whether git's data is in the working tree, or points back to it as a worktree's and a
+    /// submodule's do. Otherwise a `.git` file in a stranger's folder could name any repository.
+    pub(super) fn owns(&self, git: &git2::Repository) -> bool {
+        let real = |path: &Path| git.path().join(path).canonicalize().unwrap_or_default();
+        let (own, common) = (real(git.path()), real(git.commondir()));
+        let is_worktree = fs::read_to_string(own.join("gitdir"))
+            .is_ok_and(|path| real(path.trim_end().as_ref()).parent() == Some(&self.top));
+        let is_submodule = (git.config().and_then(|config| config.get_path("core.worktree")))
+            .is_ok_and(|path| real(&path) == self.top);
+        common.starts_with(&self.top) || own.starts_with(&common) && (is_worktree || is_submodule)
+    }
+
+    /// Whether git itself would write to it. Objects of another owner can lock the real one out.
+    pub fn may_be_written(&self) -> anyhow::Result<bool> {
+        let (owner, user) = (self.data.metadata()?.uid(), rustix::process::geteuid());
+        let is_sudoer = user.is_root() && env::var("SUDO_UID") == Ok(owner.to_string());
+        let names_it = |safe: &String| match safe.strip_suffix('*') {
+            Some("") => true,
+            Some(folder) => self.top.starts_with(folder),
+            None => Path::new(safe).canonicalize().is_ok_and(|safe| safe == self.top),
+        };
+        let safe = Config::of(&self.open()?)?.operators_values("safe.directory")?;
+        Ok(owner == user.as_raw() || is_sudoer || safe.iter().any(names_it))
+    }
+}
+
+fn marker_in(folder: &Path) -> anyhow::Result<Marker> {
+    let marker = folder.join(".git");
+    let has_head = |data: &Path| {
+        let found = data.join("HEAD").try_exists();
+        found.with_context(|| format!("git's data in {} cannot be read", data.display()))
+    };
+    let Ok(found) = marker.metadata() else { return Ok(Marker::Nothing) };
+    if found.is_dir() {
+        return Ok(match (has_head(&marker)?, marker.join("objects").exists()) {
+            (true, true) => Marker::Data(marker),
+            (false, true) => Marker::Broken(marker),
+            // A folder that only has the name is no repository to git either.
+            (_, false) => Marker::Nothing,
+        });
+    } else if !found.is_file() {
+        return Ok(Marker::Nothing);
+    }
+    let text = match fs::read(&marker) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Marker::Nothing),
+        text => text.with_context(|| format!("{} cannot be read", marker.display()))?,
+    };
+    let Some(named) = text.strip_prefix(b"gitdir:") else { return Ok(Marker::Nothing) };
+    let data = folder.join(OsStr::from_bytes(named.trim_ascii()));
+    Ok(if has_head(&data)? { Marker::Data(data) } else { Marker::Broken(data) })
+}

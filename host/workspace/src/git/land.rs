@@ -1,0 +1,154 @@
+//! Merging a branch's copy back into the view that it was forked from.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+
+use git2::MergeFileInput;
+use lockgate_sandbox::fs::{File, FsError, Node, Tree};
+
+use super::patch::MAX_TEXT_BYTES;
+
+const FILE_AND_FOLDER: &str = "is a file on one side and a folder on the other";
+
+enum Unmerged {
+    Conflict(String),
+    Failed(FsError),
+}
+
+impl<E: Into<FsError>> From<E> for Unmerged {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+fn conflict<T>(path: &str, what: &str) -> Result<T, Unmerged> {
+    Err(Unmerged::Conflict(format!("{path} {what}")))
+}
+
+/// Brings what `copy` has changed since `start` into `view`, all of it or none. `start` and `copy` were
+/// forked from `view` together. The inner error is the conflict, in words. It blocks.
+pub fn land(view: &Arc<Tree>, start: &Tree, copy: &Tree) -> Result<Result<(), String>, FsError> {
+    let draft = view.fork();
+    match merge(&draft, start, copy) {
+        Ok(()) => {
+            view.adopt(&draft);
+            Ok(Ok(()))
+        }
+        Err(Unmerged::Conflict(why)) => Ok(Err(why)),
+        Err(Unmerged::Failed(error)) => Err(error),
+    }
+}
+
+fn merge(draft: &Tree, start: &Tree, copy: &Tree) -> Result<(), Unmerged> {
+    let differences = start.differences()?.into_iter().chain(copy.differences()?);
+    let paths: BTreeSet<String> = differences.map(|difference| difference.path).collect();
+    let (mut files, mut folders, mut modes) = (Vec::new(), Vec::new(), Vec::new());
+    // Removals come first and deepest first, to make room for what takes their place.
+    for path in paths.iter().rev() {
+        let (was, ours, theirs) = (start.entry(path)?, draft.entry(path)?, copy.entry(path)?);
+        match (is_folder(&was), is_folder(&theirs)) {
+            (false, true) => folders.push(path),
+            // It stays if the other side has put something in it.
+            (true, false) if is_folder(&ours) && draft.list(path)?.is_empty() => {
+                draft.discard(path)?
+            }
+            _ => {}
+        }
+        let [was, ours, theirs] =
+            [was, ours, theirs].map(|node| if is_folder(&node) { None } else { node });
+        if let Some(mode) = merged_mode([&was, &ours, &theirs]) {
+            modes.push((path, mode));
+        }
+        if same(&was, &theirs)? || same(&ours, &theirs)? {
+            continue;
+        }
+        match (same(&was, &ours)?, was, ours, theirs) {
+            (true, _, _, Some(Node::File(file))) => files.push((path, file)),
+            (true, _, _, None) => draft.discard(path)?,
+            (_, Some(Node::File(was)), Some(Node::File(ours)), Some(Node::File(theirs))) => {
+                files.push((
+                    path,
+                    draft.rewritten(&ours, &merge_text(path, [&was, &ours, &theirs])?)?,
+                ));
+            }
+            (_, _, None, _) | (_, _, _, None) => {
+                return conflict(path, "was removed on one side and changed on the other");
+            }
+            _ => return conflict(path, "was made on both sides, with different content"),
+        }
+    }
+    for path in folders {
+        make_folders(draft, path)?;
+    }
+    for (path, file) in files {
+        if let Some((folder, _)) = path.rsplit_once('/') {
+            make_folders(draft, folder)?;
+        }
+        if is_folder(&draft.entry(path)?) {
+            return conflict(path, FILE_AND_FOLDER);
+        }
+        draft.set_file(path, &file)?;
+    }
+    Ok(modes.into_iter().try_for_each(|(path, mode)| draft.set_mode(path, mode))?)
+}
+
+/// The mode with each side's changes, if either made any. `sides` are the common start, ours and theirs.
+fn merged_mode(sides: [&Option<Node>; 3]) -> Option<u32> {
+    let mode = |node: &Option<Node>| match node {
+        Some(Node::File(file)) => Some(file.permissions()),
+        _ => None,
+    };
+    let [was, ours, theirs] = sides.map(mode);
+    let (was, ours, theirs) = (was?, ours?, theirs?);
+    let changed = (was ^ ours) | (was ^ theirs);
+    (changed != 0).then_some(was ^ changed)
+}
+
+fn make_folders(draft: &Tree, path: &str) -> Result<(), Unmerged> {
+    for folder in path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]) {
+        match draft.entry(folder)? {
+            None => draft.make_folder(folder)?,
+            Some(Node::Folder { .. }) => {}
+            Some(_) => return conflict(folder, FILE_AND_FOLDER),
+        }
+    }
+    Ok(())
+}
+
+/// `sides` are the common start, ours and theirs.
+fn merge_text(path: &str, sides: [&File; 3]) -> Result<Vec<u8>, Unmerged> {
+    if sides.iter().any(|file| file.size() > MAX_TEXT_BYTES) {
+        return conflict(path, "was changed on both sides, and is too large to merge");
+    }
+    let [was, ours, theirs] = sides.map(File::read_all);
+    let sides = [was?, ours?, theirs?];
+    if sides.iter().any(|bytes| bytes.contains(&0)) {
+        return conflict(path, "was changed on both sides, and is not text");
+    }
+    let [was, ours, theirs] = sides.each_ref().map(|bytes| {
+        let mut input = MergeFileInput::new();
+        input.content(bytes);
+        input
+    });
+    let merged = git2::merge_file(&was, &ours, &theirs, None).map_err(io::Error::other)?;
+    if !merged.is_automergeable() {
+        return conflict(path, "was changed on both sides, in the same or neighbouring lines");
+    }
+    Ok(merged.content().into())
+}
+
+fn is_folder(node: &Option<Node>) -> bool {
+    matches!(node, Some(Node::Folder { .. }))
+}
+
+fn same(one: &Option<Node>, other: &Option<Node>) -> io::Result<bool> {
+    Ok(match (one, other) {
+        (Some(Node::File(one)), Some(Node::File(other))) => {
+            one.size() == other.size() && one.sha256()? == other.sha256()?
+        }
+        // No run can make a link or change one.
+        (None, None) | (Some(Node::Link(_)), Some(Node::Link(_))) => true,
+        _ => false,
+    })
+}

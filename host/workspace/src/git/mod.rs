@@ -1,0 +1,129 @@
+//! All that the host asks of a user's repository, and the one thing that it writes there: a branch.
+
+mod branch;
+mod checkout;
+mod commit;
+mod config;
+mod diff;
+mod ignores;
+mod includes;
+mod index;
+mod land;
+pub(crate) mod patch;
+#[cfg(test)]
+mod tests;
+
+pub use checkout::Checkout;
+pub use commit::{Committed, Proposal};
+pub use ignores::{Ignores, LetterCase};
+pub use land::land;
+
+use std::path::{Path, PathBuf};
+
+use git2::{Commit, ErrorCode, Oid};
+
+use config::{Config, Person};
+
+const FILE: u32 = 0o100_644;
+const EXECUTABLE: u32 = 0o100_755;
+const LINK: u32 = 0o120_000;
+const SUBMODULE: u32 = 0o160_000;
+
+/// The repository that the workspace is in. Its methods block.
+pub struct Repository {
+    pub checkout: Checkout,
+    /// The workspace's path from the top.
+    within: PathBuf,
+    /// `HEAD` when it was opened. A commit on a later one would undo the user's work in between.
+    head: Option<Oid>,
+}
+
+/// The run's branch, and the commit that the run last left it at.
+#[derive(Clone)]
+pub struct Branch {
+    pub name: String,
+    /// Empty while neither the repository nor the run has made a commit.
+    pub tip: String,
+}
+
+/// What one diff or one commit reads of the repository.
+struct Reading {
+    git: git2::Repository,
+    /// The files of the commit that the work starts from.
+    committed: git2::Index,
+    staged: index::Index,
+    ignores: Ignores,
+}
+
+impl Repository {
+    /// `None` if `workspace` is in no repository, as is a folder that its repository ignores whole.
+    /// It reads all that a diff will, so that a repository which cannot be read costs no model's work.
+    pub fn open(workspace: &Path) -> anyhow::Result<Option<Self>> {
+        let workspace = workspace.canonicalize()?;
+        let Some(checkout) = Checkout::around(&workspace)? else { return Ok(None) };
+        let git = checkout.open()?;
+        if !checkout.owns(&git) {
+            return Ok(None);
+        }
+        let head = match git.head() {
+            Err(error) if error.code() == ErrorCode::UnbornBranch => None,
+            head => Some(head?.peel_to_commit()?.id()),
+        };
+        let within = workspace.strip_prefix(&checkout.top)?.into();
+        let repository = Self { checkout, within, head };
+        let is_left_out = repository.read(head)?.ignores.is_left_out;
+        Ok((!is_left_out).then_some(repository))
+    }
+
+    /// Fails if a commit is sure to.
+    pub fn check_commit(&self) -> anyhow::Result<()> {
+        let top = self.checkout.top.to_string_lossy();
+        anyhow::ensure!(
+            self.checkout.may_be_written()?,
+            "it belongs to another user. To commit to it all the same:\n\
+             git config --global --add safe.directory {}",
+            shlex::try_quote(&top)?
+        );
+        let git = self.checkout.open()?;
+        let config = Config::of(&git)?;
+        config.signature(Person::Author).and(config.signature(Person::Committer))?;
+        Branch::check_room(&git)
+    }
+
+    fn read(&self, start: Option<Oid>) -> anyhow::Result<Reading> {
+        let git = self.checkout.open()?;
+        let mut committed = git2::Index::new_ext(git.object_format())?;
+        if let Some(commit) = find_commit(&git, start)? {
+            committed.read_tree(&commit.tree()?)?;
+        }
+        // The library looks for attributes in an index, and cannot read a split or a sparse one.
+        git.set_index(&mut committed)?;
+        let ignores = Ignores::new(&self.checkout.top.join(&self.within), LetterCase::AsWritten)?;
+        Ok(Reading { staged: index::Index::read(&git)?, git, committed, ignores })
+    }
+
+    /// Whether the workspace's path `shown` belongs to a submodule or to another repository inside.
+    fn is_in_submodule(&self, reading: &Reading, shown: &str) -> anyhow::Result<bool> {
+        let path = self.within.join(shown);
+        let mut holders = path.ancestors().filter(|path| *path != Path::new(""));
+        let is_submodule =
+            |path| reading.committed.get_path(path, 0).is_some_and(|it| it.mode == SUBMODULE);
+        let innermost = reading.ignores.repository_of(shown)?;
+        Ok(holders.any(is_submodule) || innermost.is_some_and(|top| top != self.checkout.top))
+    }
+}
+
+/// `None` before the first commit.
+fn find_commit(git: &git2::Repository, id: Option<Oid>) -> Result<Option<Commit<'_>>, git2::Error> {
+    id.map(|id| git.find_commit(id)).transpose()
+}
+
+/// Whether `name` is that of git's own data. HFS+ takes no notice of zero-width characters in a name.
+pub fn is_git_name(name: &str) -> bool {
+    let is_unseen = |c| matches!(c, '\u{200C}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{206A}'..='\u{206F}' | '\u{FEFF}');
+    name.replace(is_unseen, "").eq_ignore_ascii_case(".git")
+}
+
+pub fn is_in_git_data(path: &Path) -> bool {
+    path.iter().any(|name| is_git_name(&name.to_string_lossy()))
+}

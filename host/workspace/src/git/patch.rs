@@ -1,0 +1,121 @@
+//! One file's change as text in git's patch format.
+
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use git2::ObjectFormat;
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
+use similar::TextDiff;
+
+/// A larger file goes into the patch whole, as a binary one does.
+pub const MAX_TEXT_BYTES: u64 = 16 << 20;
+/// After this, a file's diff is still right, but no longer the shortest.
+const SEARCH_TIME: Duration = Duration::from_secs(1);
+
+/// What a patch says of one side of one file.
+pub struct Blob {
+    pub mode: &'static str,
+    pub id: String,
+    /// `None` for a binary file.
+    pub text: Option<String>,
+}
+
+impl Blob {
+    pub fn read(
+        format: ObjectFormat,
+        mode: &'static str,
+        size: u64,
+        mut content: impl Read,
+    ) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        if size <= MAX_TEXT_BYTES {
+            content.read_to_end(&mut bytes)?;
+        }
+        let header = format!("blob {size}\0");
+        let object = header.as_bytes().chain(bytes.as_slice()).chain(content);
+        let id = match format {
+            ObjectFormat::Sha256 => digest::<Sha256>(object)?,
+            _ => digest::<Sha1>(object)?,
+        };
+        let is_text = |text: &String| size <= MAX_TEXT_BYTES && !text.contains('\0');
+        Ok(Self { mode, id, text: String::from_utf8(bytes).ok().filter(is_text) })
+    }
+}
+
+fn digest<Hasher: Digest + Write>(mut object: impl Read) -> io::Result<String> {
+    let mut hasher = Hasher::new();
+    io::copy(&mut object, &mut hasher)?;
+    Ok(hex::encode(hasher.finalize()))
+}
+
+/// Writes one file's header and hunks. Returns false, after the header, if a side is binary.
+pub fn write_text(
+    patch: &mut impl Write,
+    path: &str,
+    old: Option<Blob>,
+    new: Option<Blob>,
+) -> io::Result<bool> {
+    let (a, b) = (quoted(&format!("a/{path}")), quoted(&format!("b/{path}")));
+    let digits = old.iter().chain(&new).map(|blob| blob.id.len()).max().unwrap_or(0);
+    let id = |side: &Option<Blob>| side.as_ref().map_or("0".repeat(digits), |blob| blob.id.clone());
+    let ids = format!("{}..{}", id(&old), id(&new));
+    let (header, from, to) = match (&old, &new) {
+        (None, None) => return Ok(true),
+        (None, Some(new)) => (format!("new file mode {}\nindex {ids}", new.mode), "/dev/null", &*b),
+        (Some(old), None) => {
+            (format!("deleted file mode {}\nindex {ids}", old.mode), &*a, "/dev/null")
+        }
+        (Some(old), Some(new)) if old.id == new.id => {
+            // Git has no way to show a change to any bit but the executable one.
+            if old.mode != new.mode {
+                writeln!(
+                    patch,
+                    "diff --git {a} {b}\nold mode {}\nnew mode {}",
+                    old.mode, new.mode
+                )?;
+            }
+            return Ok(true);
+        }
+        (Some(old), Some(new)) if old.mode != new.mode => {
+            (format!("old mode {}\nnew mode {}\nindex {ids}", old.mode, new.mode), &*a, &*b)
+        }
+        (Some(old), Some(_)) => (format!("index {ids} {}", old.mode), &*a, &*b),
+    };
+    writeln!(patch, "diff --git {a} {b}\n{header}")?;
+    let text = |side: Option<Blob>| side.map_or(Some(String::new()), |blob| blob.text);
+    let Some((old, new)) = text(old).zip(text(new)) else { return Ok(false) };
+    if old != new {
+        writeln!(patch, "--- {from}\n+++ {to}")?;
+        write_hunks(patch, &old, &new)?;
+    }
+    Ok(true)
+}
+
+/// The library's own printer would take a lone carriage return for the end of a line. Git does not.
+fn write_hunks(patch: &mut impl Write, old: &str, new: &str) -> io::Result<()> {
+    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let diff = TextDiff::configure().timeout(SEARCH_TIME).diff_slices(&old, &new);
+    for hunk in diff.unified_diff().iter_hunks() {
+        writeln!(patch, "{}", hunk.header())?;
+        for line in hunk.iter_changes() {
+            let end =
+                if line.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            write!(patch, "{}{}{end}", line.tag(), line.value())?;
+        }
+    }
+    Ok(())
+}
+
+/// A path in git's quoting, if it needs that to stay one word on one line.
+fn quoted(path: &str) -> String {
+    let is_plain = |c: char| !c.is_control() && !matches!(c, '"' | '\\');
+    if path.chars().all(|c| is_plain(c) && c != ' ') {
+        return path.into();
+    }
+    let spell = |c: char| match is_plain(c) {
+        true => c.to_string(),
+        false => c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect(),
+    };
+    format!("\"{}\"", path.chars().map(spell).collect::<String>())
+}
