@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use lockgate_source::{Code, Fault, noted};
+use lockgate_source::{Code, Diagnostic, noted};
 use serde_json::Value;
 
 use crate::keys::{Field, Keys};
-use crate::options::{Authored, Rung};
+use crate::options::{Authored, ConfigSource};
 use crate::snapshot::unreadable;
 use crate::yaml;
 
@@ -31,7 +31,7 @@ pub struct Intelligence {
 
 impl Config {
     /// Reads what it can. A home without the file sets nothing.
-    pub fn read(home: &Path, faults: &mut Vec<Fault>) -> Self {
+    pub fn read(home: &Path, faults: &mut Vec<Diagnostic>) -> Self {
         let file = home.join("config.yaml");
         let path = &Self::shown(&file);
         let fields = match std::fs::read(&file) {
@@ -41,7 +41,7 @@ impl Config {
         };
         let Some(fields) = noted(fields, faults) else { return Self::default() };
         let mut keys = Keys::of_file(path, fields, faults);
-        let defaults = Authored::read(&mut keys, Rung::Home);
+        let defaults = Authored::read(&mut keys, ConfigSource::Home);
         let rows = keys.take("intelligences", "a table by name", |rows| rows.as_object().cloned());
         keys.finish();
         let rows = rows.into_iter().flatten();
@@ -58,10 +58,15 @@ impl Config {
     }
 }
 
-fn row_of(path: &str, name: &str, row: Value, faults: &mut Vec<Fault>) -> Option<Intelligence> {
+fn row_of(
+    path: &str,
+    name: &str,
+    row: Value,
+    faults: &mut Vec<Diagnostic>,
+) -> Option<Intelligence> {
     let Value::Object(row) = row else {
         let sentence = format!("The intelligence `{name}` must hold `model` and `reasoning`.");
-        faults.push(Fault::new(Code::ValueInvalid, path, sentence));
+        faults.push(Diagnostic::new(Code::ValueInvalid, path, sentence));
         return None;
     };
     let fields = row.into_iter().map(|(key, value)| (key, Field { value, line: None })).collect();
@@ -72,7 +77,7 @@ fn row_of(path: &str, name: &str, row: Value, faults: &mut Vec<Fault>) -> Option
     let reasoning =
         keys.require("reasoning", "such as medium").one_of("reasoning", &REASONING_LEVELS);
     keys.finish();
-    faults.extend(found.into_iter().map(|fault| Fault {
+    faults.extend(found.into_iter().map(|fault| Diagnostic {
         sentence: format!("In the intelligence `{name}`: {}", fault.sentence),
         ..fault
     }));

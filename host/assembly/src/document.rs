@@ -1,6 +1,6 @@
 //! A Markdown file as fenced YAML frontmatter and a body.
 
-use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Fault, has_bom, has_cr_line_ends};
+use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Diagnostic, has_bom, has_cr_line_ends};
 
 use crate::keys::{Field, Fields};
 use crate::{markdown, yaml};
@@ -12,11 +12,11 @@ pub(crate) struct Document {
 }
 
 impl Document {
-    pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, Fault> {
+    pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
         let (fields, body) = frontmatter(path, bytes)?.ok_or_else(|| {
             let sentence = "It has no frontmatter. Start it with two lines that each hold `---`.";
             let sentence = if has_cr_line_ends(bytes) { CR_SENTENCE } else { sentence };
-            Fault::new(Code::FrontmatterInvalid, path, sentence).at_line(Some(1))
+            Diagnostic::new(Code::FrontmatterInvalid, path, sentence).at_line(Some(1))
         })?;
         Ok(Self { fields, body: markdown::without_comments(&text(body)).trim().into() })
     }
@@ -26,8 +26,9 @@ impl Document {
 pub(crate) fn frontmatter<'a>(
     path: &str,
     bytes: &'a [u8],
-) -> Result<Option<(Fields, &'a [u8])>, Fault> {
-    let invalid = |sentence| Fault::new(Code::FrontmatterInvalid, path, sentence).at_line(Some(1));
+) -> Result<Option<(Fields, &'a [u8])>, Diagnostic> {
+    let invalid =
+        |sentence| Diagnostic::new(Code::FrontmatterInvalid, path, sentence).at_line(Some(1));
     if has_bom(bytes) {
         return Err(invalid(BOM_SENTENCE));
     }
@@ -63,10 +64,10 @@ pub(crate) fn text(bytes: &[u8]) -> String {
 }
 
 /// The `description` of a `SKILL.md`, on one line.
-pub fn skill_description(path: &str, bytes: &[u8]) -> Result<String, Fault> {
+pub fn skill_description(path: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
     let fields = Document::parse(path, bytes)?.fields;
     let Some(Field { value, line }) = fields.get("description") else {
-        return Err(Fault::new(
+        return Err(Diagnostic::new(
             Code::KeyMissing,
             path,
             "Add `description`: what the skill is for.",
@@ -75,7 +76,7 @@ pub fn skill_description(path: &str, bytes: &[u8]) -> Result<String, Fault> {
     let words = value.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>();
     if words.is_empty() {
         let sentence = "`description` must be text that says what the skill is for.";
-        return Err(Fault::new(Code::ValueInvalid, path, sentence).at_line(*line));
+        return Err(Diagnostic::new(Code::ValueInvalid, path, sentence).at_line(*line));
     }
     Ok(words.join(" "))
 }

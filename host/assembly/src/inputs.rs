@@ -76,14 +76,14 @@ fn spelt((stem, extension): &FileName) -> String {
 }
 
 /// What arrives at each node of one flow at one depth.
-pub(crate) struct Inputs<'a> {
+pub(crate) struct InputAnalysis<'a> {
     assembly: &'a Assembly,
     flow: FlowId,
     depth: Depth,
     pub at: HashMap<NodeId, Arrivals>,
 }
 
-impl<'a> Inputs<'a> {
+impl<'a> InputAnalysis<'a> {
     pub fn of(assembly: &'a Assembly, flow: FlowId, depth: Depth, request_extension: &str) -> Self {
         let mut inputs = Self { assembly, flow, depth, at: HashMap::new() };
         inputs.sequence(&assembly[flow].steps, Arrivals::one("request", request_extension));

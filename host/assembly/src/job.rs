@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use lockgate_source::{Code, Fault, did_you_mean, noted};
+use lockgate_source::{Code, Diagnostic, did_you_mean, noted};
 
 use crate::config::Config;
 use crate::edition::Edition;
 use crate::graph::{Assembly, FlowId, Node};
 use crate::keys::Keys;
-use crate::options::{Authored, Options, Rung, Setting};
+use crate::options::{Authored, ConfigSource, Options, Setting};
 use crate::reach::Depth;
 use crate::request::{self, Request, RequestSource};
 use crate::schema::Vet;
@@ -66,7 +66,7 @@ impl Job {
         home: &Path,
         purpose: Purpose,
         vet: Vet,
-    ) -> Result<Self, Vec<Fault>> {
+    ) -> Result<Self, Vec<Diagnostic>> {
         Self::check_under(Edition::CURRENT, invocation, home, purpose, vet)
     }
 
@@ -77,7 +77,7 @@ impl Job {
         home: &Path,
         purpose: Purpose,
         vet: Vet,
-    ) -> Result<Self, Vec<Fault>> {
+    ) -> Result<Self, Vec<Diagnostic>> {
         let mut faults = Vec::new();
         let job = Self::assemble(edition, invocation, home, purpose, vet, &mut faults);
         faults.sort();
@@ -91,7 +91,7 @@ impl Job {
         home: &Path,
         purpose: Purpose,
         vet: Vet,
-        faults: &mut Vec<Fault>,
+        faults: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
         let config = Config::read(home, faults);
         let faults_of_home = faults.len();
@@ -105,7 +105,8 @@ impl Job {
             invocation.flags.extract_if(.., |flag| *flag == ("intelligence".into(), None)).count()
                 > 0;
         let mut flags = Keys::of_flags(&invocation.flags, faults);
-        let overrides = Authored::read(&mut flags, Rung::Command).over(&task.unwrap_or_default());
+        let overrides =
+            Authored::read(&mut flags, ConfigSource::Command).over(&task.unwrap_or_default());
         let mut path_of = |name| flags.take(name, "a path", |path| path.as_str().map(Into::into));
         let slots = assembly.slots.iter().map(|slot| (slot.clone(), path_of(&slot.name))).collect();
         flags.finish();
@@ -138,7 +139,11 @@ impl Job {
             job.check_intelligences(faults);
         }
         if unnamed && faults.iter().all(|fault| fault.code != Code::IntelligenceUnresolved) {
-            faults.push(Fault::new(Code::RequestInvalid, "--intelligence", "Give it a value."));
+            faults.push(Diagnostic::new(
+                Code::RequestInvalid,
+                "--intelligence",
+                "Give it a value.",
+            ));
         }
         Some(job)
     }
@@ -149,7 +154,7 @@ impl Job {
             if in_root_run { &self.overrides.over(&node.options) } else { &node.options };
         let mut options = authored.over(&self.config.defaults).or_defaults();
         if let Some(name) = &self.only_intelligence {
-            options.intelligence = Setting { value: name.clone(), from: Rung::Command };
+            options.intelligence = Setting { value: name.clone(), from: ConfigSource::Command };
         }
         options
     }
@@ -169,10 +174,10 @@ impl Job {
         })
     }
 
-    fn check_paths(&self, faults: &mut Vec<Fault>) {
+    fn check_paths(&self, faults: &mut Vec<Diagnostic>) {
         if let Some(workspace) = self.workspace.as_ref().filter(|path| !path.is_dir()) {
             let sentence = "It is not a directory. Give --in one that exists.";
-            return faults.push(Fault::new(
+            return faults.push(Diagnostic::new(
                 Code::PathMissing,
                 workspace.to_string_lossy(),
                 sentence,
@@ -185,22 +190,26 @@ impl Job {
             if !self.workspace.as_deref().is_some_and(|root| root.join(workdir).is_dir()) {
                 let sentence =
                     format!("{} works there. Give --in a directory that holds it.", node.file);
-                faults.push(Fault::new(Code::PathMissing, workdir, sentence));
+                faults.push(Diagnostic::new(Code::PathMissing, workdir, sentence));
             }
         }
     }
 
-    fn check_agent_scope(&self, faults: &mut Vec<Fault>) {
+    fn check_agent_scope(&self, faults: &mut Vec<Diagnostic>) {
         let assembly = &self.assembly;
         let shared = assembly.subflows.keys().filter(|name| assembly.flows.contains_key(*name));
         for name in shared.filter(|_| self.flow == assembly.agent) {
             let sentence =
                 "A flow has this name too, and the assembly's agent sees both. Rename one.";
-            faults.push(Fault::new(Code::InputCollision, format!("subflows/{name}"), sentence));
+            faults.push(Diagnostic::new(
+                Code::InputCollision,
+                format!("subflows/{name}"),
+                sentence,
+            ));
         }
     }
 
-    fn check_intelligences(&self, faults: &mut Vec<Fault>) {
+    fn check_intelligences(&self, faults: &mut Vec<Diagnostic>) {
         for (node, options) in self.reachable().filter(|(node, _)| node.has_agent()) {
             let (name, table) = (&options.intelligence.value, &self.config.intelligences);
             if !table.contains_key(name) {
@@ -210,14 +219,14 @@ impl Job {
                      lockgate intelligence set {} --provider PROVIDER --model MODEL [--base-url URL]",
                     shlex::try_quote(name).unwrap_or("NAME".into())
                 );
-                faults.push(Fault::new(Code::IntelligenceUnresolved, &node.file, sentence));
+                faults.push(Diagnostic::new(Code::IntelligenceUnresolved, &node.file, sentence));
             }
         }
     }
 }
 
 /// What is wrong with the assembly at `root`, however it is run.
-pub fn faults_in(root: &Path, vet: Vet) -> Vec<Fault> {
+pub fn faults_in(root: &Path, vet: Vet) -> Vec<Diagnostic> {
     let mut faults = Vec::new();
     load::assembly(root, Edition::CURRENT, vet, &mut faults);
     faults.sort();
@@ -225,11 +234,11 @@ pub fn faults_in(root: &Path, vet: Vet) -> Vec<Fault> {
     faults
 }
 
-fn select(assembly: &Assembly, flow: Option<&str>) -> Result<FlowId, Fault> {
+fn select(assembly: &Assembly, flow: Option<&str>) -> Result<FlowId, Diagnostic> {
     let Some(name) = flow else { return Ok(assembly.agent) };
     assembly.flows.get(name).copied().ok_or_else(|| {
         let names: Vec<&str> = assembly.flows.keys().map(String::as_str).collect();
         let sentence = format!("The assembly has no such flow. It has: {}.", names.join(", "));
-        Fault::new(Code::FlowUnknown, format!("flows/{name}"), sentence)
+        Diagnostic::new(Code::FlowUnknown, format!("flows/{name}"), sentence)
     })
 }

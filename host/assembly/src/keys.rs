@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use lockgate_source::{Code, Fault, did_you_mean};
+use lockgate_source::{Code, Diagnostic, did_you_mean};
 use serde_json::Value;
 
 const MODEL_KEYS: [&str; 5] = ["model", "provider", "reasoning", "profile", "tier"];
@@ -21,15 +21,15 @@ pub(crate) struct Keys<'a> {
     file: Option<&'a str>,
     fields: Fields,
     known: Vec<String>,
-    pub faults: &'a mut Vec<Fault>,
+    pub faults: &'a mut Vec<Diagnostic>,
 }
 
 impl<'a> Keys<'a> {
-    pub fn of_file(file: &'a str, fields: Fields, faults: &'a mut Vec<Fault>) -> Self {
+    pub fn of_file(file: &'a str, fields: Fields, faults: &'a mut Vec<Diagnostic>) -> Self {
         Self { file: Some(file), fields, known: Vec::new(), faults }
     }
 
-    pub fn of_flags(flags: &[(String, Option<String>)], faults: &'a mut Vec<Fault>) -> Self {
+    pub fn of_flags(flags: &[(String, Option<String>)], faults: &'a mut Vec<Diagnostic>) -> Self {
         let field = |value: &Option<String>| Field { value: value.as_deref().into(), line: None };
         let fields = flags.iter().map(|(name, value)| (name.clone(), field(value))).collect();
         Self { file: None, fields, known: Vec::new(), faults }
@@ -102,6 +102,6 @@ impl<'a> Keys<'a> {
 
     fn refuse(&mut self, code: Code, key: &str, line: Option<u64>, sentence: String) {
         let path = self.file.map_or_else(|| format!("--{key}"), Into::into);
-        self.faults.push(Fault::new(code, path, sentence).at_line(line));
+        self.faults.push(Diagnostic::new(code, path, sentence).at_line(line));
     }
 }

@@ -28,7 +28,7 @@ pub use document::skill_description;
 pub use edition::Edition;
 pub use graph::*;
 pub use job::{Invocation, Job, Purpose, faults_in};
-pub use options::{Authored, LocalContext, OPTION_NAMES, Options, Rung, Setting};
+pub use options::{Authored, ConfigSource, LocalContext, OPTION_NAMES, Options, Setting};
 pub use program::{Program, ProgramKind};
 pub use reach::{Depth, MAX_SUBFLOW_CALLS};
 pub use request::{MAX_REQUEST_BYTES, Request, RequestSource};

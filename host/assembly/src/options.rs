@@ -13,7 +13,7 @@ const MAX_RETRIES: u64 = i32::MAX as u64;
 /// From the nearest to the farthest.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Rung {
+pub enum ConfigSource {
     Command,
     Task,
     Stage,
@@ -24,7 +24,7 @@ pub enum Rung {
     Default,
 }
 
-impl std::fmt::Display for Rung {
+impl std::fmt::Display for ConfigSource {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(formatter)
     }
@@ -41,7 +41,7 @@ pub enum LocalContext {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Setting<T> {
     pub value: T,
-    pub from: Rung,
+    pub from: ConfigSource,
 }
 
 /// The options that one rung sets, or several rungs together.
@@ -63,9 +63,10 @@ pub struct Options {
 }
 
 impl Authored {
-    pub(crate) fn read(keys: &mut Keys, from: Rung) -> Self {
+    pub(crate) fn read(keys: &mut Keys, from: ConfigSource) -> Self {
         // The home defines intelligences; it does not choose one.
-        let intelligence = (from != Rung::Home).then(|| keys.line("intelligence")).flatten();
+        let intelligence =
+            (from != ConfigSource::Home).then(|| keys.line("intelligence")).flatten();
         let local_context = keys.one_of("local-context", &["ignore", "announce", "use"]);
         let local_context = local_context.map(|word| match word {
             "announce" => LocalContext::Announce,
@@ -103,7 +104,7 @@ impl Authored {
     pub fn of_home(options: &BTreeMap<String, String>) -> Self {
         let flags: Vec<_> =
             options.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
-        Self::read(&mut Keys::of_flags(&flags, &mut Vec::new()), Rung::Home)
+        Self::read(&mut Keys::of_flags(&flags, &mut Vec::new()), ConfigSource::Home)
     }
 
     /// These options, with the gaps filled from a farther rung.
@@ -118,8 +119,8 @@ impl Authored {
     }
 
     pub(crate) fn or_defaults(self) -> Options {
-        let from = Rung::Default;
-        let unnamed = Setting { value: "default".into(), from: Rung::Home };
+        let from = ConfigSource::Default;
+        let unnamed = Setting { value: "default".into(), from: ConfigSource::Home };
         Options {
             intelligence: self.intelligence.unwrap_or(unnamed),
             timeout: self.timeout.unwrap_or(Setting { value: 3600, from }),
@@ -131,6 +132,6 @@ impl Authored {
     }
 }
 
-fn set<T>(value: Option<T>, from: Rung) -> Option<Setting<T>> {
+fn set<T>(value: Option<T>, from: ConfigSource) -> Option<Setting<T>> {
     value.map(|value| Setting { value, from })
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Fault, has_bom, has_cr_line_ends};
+use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Diagnostic, has_bom, has_cr_line_ends};
 
-use crate::snapshot::{Entry, SourceFile};
+use crate::snapshot::{SnapshotEntry, SourceFile};
 
 /// ELF, and the Mach-O and PE families.
 const NATIVE_MAGIC: [&[u8]; 5] =
@@ -39,12 +39,12 @@ impl Program {
     }
 
     pub(crate) fn read(
-        entry: &Entry,
+        entry: &SnapshotEntry,
         file: &SourceFile,
         stage_folder: &str,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Diagnostic> {
         let kind = kind_of(&entry.name, file)
-            .map_err(|sentence| Fault::new(Code::NotRunnable, &entry.path, sentence))?;
+            .map_err(|sentence| Diagnostic::new(Code::NotRunnable, &entry.path, sentence))?;
         let name = entry.path[stage_folder.len() + 1..].into();
         Ok(Self { path: entry.path.clone(), name, file: file.clone(), sha256: file.sha256(), kind })
     }

@@ -3,11 +3,11 @@
 use std::io::Read;
 use std::path::Path;
 
-use lockgate_source::{Code, Fault, NOT_UTF8_SENTENCE, first_line_not_utf8, without_bom};
+use lockgate_source::{Code, Diagnostic, NOT_UTF8_SENTENCE, first_line_not_utf8, without_bom};
 
 use crate::document;
 use crate::keys::Keys;
-use crate::options::{Authored, Rung};
+use crate::options::{Authored, ConfigSource};
 use crate::snapshot::unreadable;
 
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
@@ -32,8 +32,8 @@ pub struct Request {
 /// The request, and the options that came with it.
 pub(crate) fn read(
     source: RequestSource,
-    faults: &mut Vec<Fault>,
-) -> Result<(Request, Authored), Fault> {
+    faults: &mut Vec<Diagnostic>,
+) -> Result<(Request, Authored), Diagnostic> {
     let text = |bytes, via| (Request { bytes, extension: "txt".into(), via }, Authored::default());
     let (name, (request, options)) = match source {
         RequestSource::Recorded(request) => ("request".into(), (request, Authored::default())),
@@ -45,12 +45,12 @@ pub(crate) fn read(
     };
     if request.bytes.len() > MAX_REQUEST_BYTES {
         let sentence = "The request passes the limit of 4 MiB. Share large files with --in.";
-        return Err(Fault::new(Code::RequestInvalid, name, sentence));
+        return Err(Diagnostic::new(Code::RequestInvalid, name, sentence));
     }
     Ok((request, options))
 }
 
-fn task(path: &str, faults: &mut Vec<Fault>) -> Result<(Request, Authored), Fault> {
+fn task(path: &str, faults: &mut Vec<Diagnostic>) -> Result<(Request, Authored), Diagnostic> {
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path);
     file.and_then(|file| file.take(MAX_TASK_BYTES).read_to_end(&mut bytes))
@@ -66,7 +66,7 @@ fn task(path: &str, faults: &mut Vec<Fault>) -> Result<(Request, Authored), Faul
     let mut options = Authored::default();
     if is_document && let Some((fields, body)) = document::frontmatter(path, &bytes)? {
         let mut keys = Keys::of_file(path, fields, faults);
-        options = Authored::read(&mut keys, Rung::Task);
+        options = Authored::read(&mut keys, ConfigSource::Task);
         let before = keys.faults.len();
         keys.finish();
         for fault in &mut faults[before..] {
@@ -76,7 +76,7 @@ fn task(path: &str, faults: &mut Vec<Fault>) -> Result<(Request, Authored), Faul
     }
     if let Some(line) = garbled_line {
         let sentence = format!("{NOT_UTF8_SENTENCE} To pass the file as it is, give it on stdin.");
-        return Err(Fault::new(Code::RequestInvalid, path, sentence).at_line(Some(line)));
+        return Err(Diagnostic::new(Code::RequestInvalid, path, sentence).at_line(Some(line)));
     }
     Ok((Request { bytes, extension: extension.into(), via: "task" }, options))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::{Map, Value, json};
 
 use crate::graph::{Flow, FlowId, Kind, Node, NodeId, Stage};
-use crate::inputs::{Arrivals, Inputs};
+use crate::inputs::{Arrivals, InputAnalysis};
 use crate::job::Job;
 use crate::options::{Options, Setting};
 use crate::reach::{Depth, MAX_SUBFLOW_CALLS};
@@ -49,10 +49,11 @@ impl Job {
     fn rows_of(&self, id: FlowId, wanted: Range<usize>) -> Vec<Value> {
         let (assembly, is_root) = (&self.assembly, id == self.flow);
         let depths = self.children.get(&id).into_iter().flatten();
-        let as_child: Vec<Inputs> =
-            depths.map(|&depth| Inputs::of(assembly, id, depth, UNKNOWN_EXTENSION)).collect();
+        let as_child: Vec<InputAnalysis> = depths
+            .map(|&depth| InputAnalysis::of(assembly, id, depth, UNKNOWN_EXTENSION))
+            .collect();
         let extension = self.request.as_ref().map_or("txt", |request| &request.extension);
-        let as_root = is_root.then(|| Inputs::of(assembly, id, Depth::ROOT, extension));
+        let as_root = is_root.then(|| InputAnalysis::of(assembly, id, Depth::ROOT, extension));
         let flow = &assembly[id];
         let of_node = |node: NodeId| {
             let child = Facts::of(self, node, &as_child, false);
@@ -153,7 +154,7 @@ struct Facts {
 }
 
 impl Facts {
-    fn of(job: &Job, id: NodeId, depths: &[Inputs], in_root_run: bool) -> Self {
+    fn of(job: &Job, id: NodeId, depths: &[InputAnalysis], in_root_run: bool) -> Self {
         let node = &job.assembly[id];
         let arrivals = || depths.iter().filter_map(|inputs| inputs.at.get(&id));
         Self {

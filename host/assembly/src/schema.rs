@@ -1,6 +1,6 @@
 //! `schema.json` and `schema.md`: reading them, and holding an output to them.
 
-use lockgate_source::{BOM_SENTENCE, Code, Fault, has_bom};
+use lockgate_source::{BOM_SENTENCE, Code, Diagnostic, has_bom};
 use serde_json::Value;
 
 use crate::keys::Fields;
@@ -28,18 +28,18 @@ pub enum Schema {
 }
 
 impl Schema {
-    pub(crate) fn read(path: &str, bytes: &[u8], vet: Vet) -> Result<Self, Fault> {
-        let invalid = |sentence: String| Fault::new(Code::SchemaInvalid, path, sentence);
+    pub(crate) fn read(path: &str, bytes: &[u8], vet: Vet) -> Result<Self, Diagnostic> {
+        let invalid = |sentence: String| Diagnostic::new(Code::SchemaInvalid, path, sentence);
         if has_bom(bytes) {
             return Err(invalid(BOM_SENTENCE.into()));
         }
         if path.ends_with(".md") {
             return template(path, bytes)
-                .map_err(|fault| Fault { code: Code::SchemaInvalid, ..fault });
+                .map_err(|fault| Diagnostic { code: Code::SchemaInvalid, ..fault });
         }
         if bytes.len() > MAX_JSON_BYTES {
             let sentence = "It passes the limit of 256 KiB for a JSON Schema. Shorten it.";
-            return Err(Fault::new(Code::LimitExceeded, path, sentence));
+            return Err(Diagnostic::new(Code::LimitExceeded, path, sentence));
         }
         let mut schema: Value = serde_json::from_slice(bytes).map_err(|error| {
             invalid(format!("Fix its JSON: {error}.")).at_line(Some(error.line() as u64))
@@ -108,14 +108,14 @@ fn all_of(complaints: Vec<String>) -> Result<(), String> {
     if complaints.is_empty() { Ok(()) } else { Err(complaints.join("\n")) }
 }
 
-fn template(path: &str, bytes: &[u8]) -> Result<Schema, Fault> {
+fn template(path: &str, bytes: &[u8]) -> Result<Schema, Diagnostic> {
     let fields = document::frontmatter(path, bytes)?.map(|(fields, _)| fields);
     let keys = fields.into_iter().flatten().map(|(key, field)| {
         match SLIM_TYPES.into_iter().find(|kind| field.value == *kind) {
             None if !field.value.is_null() => {
                 let sentence =
                     format!("`{key}` must be blank or one of {}.", SLIM_TYPES.join(", "));
-                Err(Fault::new(Code::SchemaInvalid, path, sentence).at_line(field.line))
+                Err(Diagnostic::new(Code::SchemaInvalid, path, sentence).at_line(field.line))
             }
             kind => Ok((key, kind)),
         }

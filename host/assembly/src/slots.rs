@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 
 use crate::edition::Edition;
 use crate::keys::Keys;
@@ -73,7 +73,7 @@ pub(crate) fn declared(keys: &mut Keys, edition: Edition) -> Vec<Slot> {
         let was_free = edition < Edition::SECOND && slot.name == "force";
         if let Some(why) = objection(slot, &mut taken).filter(|_| !was_free) {
             let sentence = format!("Rename the slot `{}`: {why}.", slot.name);
-            keys.faults.push(Fault::new(Code::SlotReserved, "ASSEMBLY.md", sentence));
+            keys.faults.push(Diagnostic::new(Code::SlotReserved, "ASSEMBLY.md", sentence));
         }
     }
     slots.unwrap_or_default()
@@ -101,7 +101,7 @@ fn objection(slot: &Slot, taken: &mut BTreeSet<String>) -> Option<String> {
 /// Each slot's path, for those that have one that exists.
 pub(crate) fn supplied(
     given: Vec<(Slot, Option<String>)>,
-    faults: &mut Vec<Fault>,
+    faults: &mut Vec<Diagnostic>,
 ) -> Vec<(Slot, PathBuf)> {
     let mut supplied = Vec::new();
     for (slot, path) in given {
@@ -112,12 +112,12 @@ pub(crate) fn supplied(
             }
             Some(path) => {
                 let sentence = format!("It does not exist. Give {flag} a path that does.");
-                faults.push(Fault::new(Code::PathMissing, path, sentence));
+                faults.push(Diagnostic::new(Code::PathMissing, path, sentence));
             }
             None => {
                 let sentence =
                     format!("Add {flag} PATH: {}.", slot.description.trim_end_matches('.'));
-                faults.push(Fault::new(Code::SlotMissing, flag, sentence));
+                faults.push(Diagnostic::new(Code::SlotMissing, flag, sentence));
             }
         }
     }

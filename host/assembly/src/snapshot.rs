@@ -7,7 +7,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use lockgate_source::{Code, Fault, noted};
+use lockgate_source::{Code, Diagnostic, noted};
 use sha2::{Digest, Sha256};
 
 pub(crate) const FORMAT_ENTRIES: [&str; 6] =
@@ -24,7 +24,7 @@ pub struct SourceFile {
 }
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct SnapshotEntry {
     pub name: String,
     /// Relative to the assembly's root.
     pub path: String,
@@ -39,7 +39,7 @@ pub(crate) enum EntryKind {
     Refused,
 }
 
-impl Entry {
+impl SnapshotEntry {
     pub fn file(&self) -> Option<&SourceFile> {
         match &self.kind {
             EntryKind::File(file) => Some(file),
@@ -87,14 +87,14 @@ impl Entry {
 #[derive(Default)]
 pub struct Snapshot {
     /// Each folder's entries, in name order.
-    folders: BTreeMap<String, Vec<Entry>>,
+    folders: BTreeMap<String, Vec<SnapshotEntry>>,
     entry_count: usize,
     byte_count: u64,
 }
 
 impl Snapshot {
     /// All that is visible under `root`, held to an assembly's limits but not to its grammar.
-    pub fn of_folder(root: &Path) -> Result<Self, Vec<Fault>> {
+    pub fn of_folder(root: &Path) -> Result<Self, Vec<Diagnostic>> {
         let (mut snapshot, mut faults) = (Self::default(), Vec::new());
         let read = snapshot.read(root, |_| true, &mut faults);
         faults.extend(read.err());
@@ -109,7 +109,7 @@ impl Snapshot {
     }
 
     /// The format's own entries under `root`, which are what an assembly's hash covers.
-    pub fn of_assembly(root: &Path, faults: &mut Vec<Fault>) -> Option<Self> {
+    pub fn of_assembly(root: &Path, faults: &mut Vec<Diagnostic>) -> Option<Self> {
         let mut snapshot = Self::default();
         let read = snapshot.read(root, |name| FORMAT_ENTRIES.contains(&name), faults);
         noted(read, faults).map(|()| snapshot)
@@ -141,8 +141,8 @@ impl Snapshot {
         &mut self,
         root: &Path,
         wanted: impl Fn(&str) -> bool,
-        faults: &mut Vec<Fault>,
-    ) -> Result<(), Fault> {
+        faults: &mut Vec<Diagnostic>,
+    ) -> Result<(), Diagnostic> {
         let mut unread = vec![String::new()];
         while let Some(folder) = unread.pop() {
             let names =
@@ -157,18 +157,22 @@ impl Snapshot {
                 if let EntryKind::Folder = kind {
                     unread.push(path.clone());
                 }
-                self.folders.entry(folder.clone()).or_default().push(Entry { name, path, kind });
+                self.folders.entry(folder.clone()).or_default().push(SnapshotEntry {
+                    name,
+                    path,
+                    kind,
+                });
             }
         }
         Ok(())
     }
 
-    fn read_entry(&mut self, root: &Path, path: &str) -> Result<EntryKind, Fault> {
+    fn read_entry(&mut self, root: &Path, path: &str) -> Result<EntryKind, Diagnostic> {
         self.entry_count += 1;
         if self.entry_count > MAX_ENTRIES {
             return Err(too_big(path, &format!("{MAX_ENTRIES} files and folders")));
         }
-        let refuse = |code, sentence| Err(Fault::new(code, path, sentence));
+        let refuse = |code, sentence| Err(Diagnostic::new(code, path, sentence));
         let found = match fs::symlink_metadata(root.join(path)) {
             Ok(found) => found,
             Err(_) if path.contains(char::REPLACEMENT_CHARACTER) => {
@@ -196,7 +200,7 @@ impl Snapshot {
     }
 
     /// The folder's entries, less `README.md`, which is inert everywhere.
-    pub(crate) fn entries(&self, folder: &str) -> Vec<&Entry> {
+    pub(crate) fn entries(&self, folder: &str) -> Vec<&SnapshotEntry> {
         let entries = self.folders.get(folder).into_iter().flatten();
         entries.filter(|entry| entry.name != "README.md" || entry.is_folder()).collect()
     }
@@ -240,7 +244,7 @@ impl SourceFile {
 }
 
 fn files_of<'a>(
-    folders: impl Iterator<Item = &'a Vec<Entry>>,
+    folders: impl Iterator<Item = &'a Vec<SnapshotEntry>>,
 ) -> impl Iterator<Item = (&'a str, &'a SourceFile)> {
     folders.flatten().filter_map(|entry| Some((entry.path.as_str(), entry.file()?)))
 }
@@ -254,15 +258,15 @@ pub(crate) fn visible_names(folder: &Path) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
-pub(crate) fn unreadable(path: &str, error: io::Error) -> Fault {
+pub(crate) fn unreadable(path: &str, error: io::Error) -> Diagnostic {
     let path = if path.is_empty() { "." } else { path };
-    Fault::new(Code::PathMissing, path, format!("It cannot be read: {error}."))
+    Diagnostic::new(Code::PathMissing, path, format!("It cannot be read: {error}."))
 }
 
-fn too_big(path: &str, limit: &str) -> Fault {
+fn too_big(path: &str, limit: &str) -> Diagnostic {
     let sentence = format!(
         "The assembly passes its limit of {limit} here. Move data to a declared slot, \
          or to a folder named under `folders`."
     );
-    Fault::new(Code::LimitExceeded, path, sentence)
+    Diagnostic::new(Code::LimitExceeded, path, sentence)
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 
 pub(crate) struct Target {
     pub root: PathBuf,
@@ -11,12 +11,12 @@ pub(crate) struct Target {
     pub flow: Option<String>,
 }
 
-pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Fault> {
+pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Diagnostic> {
     let is_path = matches!(typed.split('/').next(), Some("" | "." | "..")) && !typed.is_empty();
     let is_name = Path::new(typed).components().all(|part| matches!(part, Component::Normal(_)));
     if !is_path && (!is_name || typed.is_empty()) {
         let sentence = "A name cannot be empty or hold `..`. Start a path with `./`.";
-        return Err(Fault::new(Code::RequestInvalid, typed, sentence));
+        return Err(Diagnostic::new(Code::RequestInvalid, typed, sentence));
     }
     let reading = |assembly: &str, flow: Option<&str>| {
         // Of `/main`, nothing is left before the slash, and an empty path would mean this folder.
@@ -40,14 +40,14 @@ pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Fault> {
             "It names both an assembly, and the flow `{flow}` of the assembly `{}`. Rename one.",
             split.name
         );
-        return Err(Fault::new(Code::RequestInvalid, typed, sentence));
+        return Err(Diagnostic::new(Code::RequestInvalid, typed, sentence));
     }
     // A folder with only `flows/` is an assembly that lacks its ASSEMBLY.md, and is refused as one.
     let mut readings: Vec<Target> = [Some(whole), split].into_iter().flatten().collect();
     let position = |entry| readings.iter().position(|target| target.holds(entry));
     match position("ASSEMBLY.md").or_else(|| position("flows")) {
         Some(position) => Ok(readings.swap_remove(position)),
-        None => Err(Fault::new(Code::AssemblyUnknown, typed, advice(trimmed, is_path))),
+        None => Err(Diagnostic::new(Code::AssemblyUnknown, typed, advice(trimmed, is_path))),
     }
 }
 

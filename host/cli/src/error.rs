@@ -5,7 +5,7 @@ use std::io::Write;
 
 use clap::error::ErrorKind;
 use lockgate_runtime::StartError;
-use lockgate_source::Fault;
+use lockgate_source::Diagnostic;
 use serde_json::{Value, json};
 
 use crate::out::{self, Out};
@@ -64,8 +64,8 @@ impl Error {
         Self::request(cause, error.to_string().trim_end())
     }
 
-    pub fn run_refused(faults: Vec<Fault>) -> Self {
-        let refusals = faults.iter().take(MAX_REFUSALS).map(|Fault { code, path, line, sentence }| {
+    pub fn run_refused(faults: Vec<Diagnostic>) -> Self {
+        let refusals = faults.iter().take(MAX_REFUSALS).map(|Diagnostic { code, path, line, sentence }| {
             json!({ "code": code, "path": path, "line": line, "message": sentence })
         });
         let omitted = faults.len().saturating_sub(MAX_REFUSALS);
@@ -73,7 +73,7 @@ impl Error {
         Self::request("run-refused", listed(&faults)).with_details(details)
     }
 
-    pub fn assembly_invalid(faults: Vec<Fault>) -> Self {
+    pub fn assembly_invalid(faults: Vec<Diagnostic>) -> Self {
         Self::request("assembly-invalid", listed(&faults)).with_details(json!({ "faults": faults }))
     }
 
@@ -117,7 +117,7 @@ impl Error {
 }
 
 /// Each fault as `code  path:line` over its sentence. Neighbours share a sentence that is the same.
-fn listed(faults: &[Fault]) -> String {
+fn listed(faults: &[Diagnostic]) -> String {
     let groups = faults.chunk_by(|one, next| one.sentence == next.sentence).flat_map(|group| {
         let places = group.iter().map(|fault| {
             let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();

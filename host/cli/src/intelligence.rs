@@ -1,7 +1,8 @@
 //! The `intelligence` commands.
 
 use lockgate_runtime::{
-    Home, IntelligenceChange, IntelligenceSet, Listed, Trial, list_intelligences, try_intelligence,
+    Home, IntelligenceChange, IntelligenceSet, IntelligenceTrial, ListedIntelligence,
+    list_intelligences, try_intelligence,
 };
 use serde_json::json;
 
@@ -49,7 +50,7 @@ pub fn list(home: &Home, out: &Out) -> Result<(), Error> {
     out.answer(json!(rows), || out::table([heading].into_iter().chain(rows.into_iter().map(cells))))
 }
 
-fn cells(row: Listed) -> [String; 6] {
+fn cells(row: ListedIntelligence) -> [String; 6] {
     let unset = if row.key_is_set == Some(false) { " (not set)" } else { "" };
     let key = row.key_env.map(|name| format!("${name}{unset}"));
     let missing = if row.plugin_is_missing { " (missing)" } else { "" };
@@ -60,7 +61,7 @@ fn cells(row: Listed) -> [String; 6] {
 }
 
 pub fn test(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
-    let Trial { answer, tokens, time } =
+    let IntelligenceTrial { answer, tokens, time } =
         watching(out, |observer| block_on(try_intelligence(name, home, observer)))?;
     let reply = answer.map_err(|words| Error::dependency("provider-failed", words))?;
     let data = json!({ "name": name, "reply": reply, "tokens": tokens, "milliseconds": time.as_millis() as u64 });

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use lockgate_assembly::{Invocation, MAX_REQUEST_BYTES, OPTION_NAMES, RequestSource};
 use lockgate_runtime::{Grants, Limits};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 
 /// What to run, and on what.
 #[derive(Args)]
@@ -61,11 +61,11 @@ pub struct Allowances {
 
 impl JobArgs {
     /// The invocation, with its request if that is an argument.
-    pub fn into_invocation(self) -> Result<Invocation, Vec<Fault>> {
+    pub fn into_invocation(self) -> Result<Invocation, Vec<Diagnostic>> {
         let sentence = "A request is one argument. Quote it.";
         let surplus =
-            self.surplus.iter().map(|word| Fault::new(Code::RequestInvalid, word, sentence));
-        let faults: Vec<Fault> = surplus.collect();
+            self.surplus.iter().map(|word| Diagnostic::new(Code::RequestInvalid, word, sentence));
+        let faults: Vec<Diagnostic> = surplus.collect();
         let request = self.request.map(RequestSource::Argument);
         match self.options.invocation(self.target) {
             Ok(invocation) if faults.is_empty() => Ok(Invocation { request, ..invocation }),
@@ -76,7 +76,7 @@ impl JobArgs {
 
 impl JobOptions {
     /// An invocation with no request.
-    pub fn invocation(self, target: String) -> Result<Invocation, Vec<Fault>> {
+    pub fn invocation(self, target: String) -> Result<Invocation, Vec<Diagnostic>> {
         let Self {
             workspace,
             only_intelligence,
@@ -97,8 +97,8 @@ impl JobOptions {
 type Flags = Vec<(String, Option<String>)>;
 
 /// Adds what [`name_slots`] gathered to `flags`.
-pub fn slot_flags(mut flags: Flags, slots: &[String]) -> Result<Flags, Vec<Fault>> {
-    let invalid = |word: &str, sentence| Fault::new(Code::RequestInvalid, word, sentence);
+pub fn slot_flags(mut flags: Flags, slots: &[String]) -> Result<Flags, Vec<Diagnostic>> {
+    let invalid = |word: &str, sentence| Diagnostic::new(Code::RequestInvalid, word, sentence);
     let mut faults = Vec::new();
     for slot in slots {
         let (name, value) =

@@ -1,13 +1,11 @@
 //! A plan as a Mermaid flowchart. Each container is a box around what it holds.
 
-use lockgate_record::{Plan, PlanNode, Shape};
-
-use crate::run::Line;
+use lockgate_record::{Plan, PlanLine, PlanNode, Shape};
 
 pub fn draw(plan: &Plan) -> String {
     let lines = plan.lines();
     let (mut drawn, mut edges, mut open_boxes) = (vec!["flowchart TD".to_owned()], Vec::new(), 0);
-    for &Line { id, depth, node, .. } in &lines {
+    for &PlanLine { id, depth, node, .. } in &lines {
         drawn.extend((depth..open_boxes).rev().map(|depth| format!("{}end", indent(depth))));
         open_boxes = depth + usize::from(!node.children.is_empty());
         let (indent, label) = (indent(depth), label(node));

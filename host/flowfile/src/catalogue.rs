@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use crate::fault::Problem;
 use crate::loader::{Loader, retired};
-use crate::place::{Place, is_plain_name, resolved};
+use crate::place::{SearchRoot, is_plain_name, resolved};
 use crate::{Checked, Fault};
 
 /// Where flows, agents and skills are found. Of two with one name, the later place's wins.
 #[derive(Default)]
 pub struct Catalogue {
-    places: Vec<Place>,
+    places: Vec<SearchRoot>,
 }
 
-pub struct Listed {
+pub struct ListedFlow {
     pub name: String,
     /// `shipped`, `home` or `project`.
     pub place: &'static str,
@@ -27,18 +27,18 @@ impl Catalogue {
     pub fn new(home: &Path, project: Option<&Path>) -> Self {
         let root = resolved(home);
         let shown = from_here(&root).unwrap_or_else(|| home.into());
-        let home = Place { confined: false, ..Place::folder("home", root, shown) };
+        let home = SearchRoot { confined: false, ..SearchRoot::folder("home", root, shown) };
         let project = project.map(|project| {
             let root = resolved(project).join(".pi");
             let shown = from_here(&root).unwrap_or_else(|| ".pi".into());
-            Place::folder("project", root, shown)
+            SearchRoot::folder("project", root, shown)
         });
-        Self { places: [Place::shipped(), home].into_iter().chain(project).collect() }
+        Self { places: [SearchRoot::shipped(), home].into_iter().chain(project).collect() }
     }
 
     /// Only a run's copy of [`Checked::sources`].
     pub fn of_snapshot(folder: PathBuf) -> Self {
-        Self { places: vec![Place::folder("snapshot", resolved(&folder), PathBuf::new())] }
+        Self { places: vec![SearchRoot::folder("snapshot", resolved(&folder), PathBuf::new())] }
     }
 
     /// `target` is a name, or a path if it has a `/` or ends in `.md`.
@@ -68,25 +68,25 @@ impl Catalogue {
         let mut places = self.places.clone();
         places.extend(folder.parent().map(|above| {
             let shown = from_here(above).unwrap_or_else(|| above.into());
-            Place { flows: None, ..Place::folder("path", above.into(), shown) }
+            SearchRoot { flows: None, ..SearchRoot::folder("path", above.into(), shown) }
         }));
-        places.push(Place { flows: Some(""), ..Place::folder("path", folder, shown) });
+        places.push(SearchRoot { flows: Some(""), ..SearchRoot::folder("path", folder, shown) });
         Loader::new(&places).check(name)
     }
 
     /// By name: each flow that is not hidden by another, and each file left in a `pipelines/`.
-    pub fn list(&self) -> Vec<Listed> {
+    pub fn list(&self) -> Vec<ListedFlow> {
         let (mut listed, mut winners) = (Vec::new(), BTreeMap::new());
         for place in &self.places {
             for name in place.stems("pipelines") {
                 winners.remove(&name);
                 let file = place.show(Path::new(&format!("pipelines/{name}.md")));
                 let checked = Err(vec![retired(&file)]);
-                listed.push(Listed { name, place: place.label, file, checked });
+                listed.push(ListedFlow { name, place: place.label, file, checked });
             }
             winners.extend(place.stems("flows").into_iter().map(|name| (name, place)));
         }
-        listed.extend(winners.into_iter().map(|(name, place)| Listed {
+        listed.extend(winners.into_iter().map(|(name, place)| ListedFlow {
             place: place.label,
             file: place.show(Path::new(&format!("flows/{name}.md"))),
             checked: Loader::new(&self.places).check(&name),

@@ -26,7 +26,7 @@ mod yaml;
 
 pub use address::{Address, Bound, Found, Lookup};
 pub use answers::Answers;
-pub use catalogue::{Catalogue, Listed};
+pub use catalogue::{Catalogue, ListedFlow};
 pub use condition::Condition;
 pub use fault::Fault;
 pub use graph::*;

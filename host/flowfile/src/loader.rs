@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::fault::{Problem, offer};
-use crate::place::{Place, is_plain_name};
+use crate::place::{SearchRoot, is_plain_name};
 use crate::skill::Candidate;
 use crate::{Agent, Checked, Fault, Flow, limits, read};
 
 pub struct Loader<'a> {
-    pub places: &'a [Place],
+    pub places: &'a [SearchRoot],
     /// The flows being read, the outermost first.
     pub calling: Vec<String>,
     /// The blocks and calls that are open, in all of those.
@@ -53,7 +53,7 @@ pub fn retired(file: &str) -> Fault {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(places: &'a [Place]) -> Self {
+    pub fn new(places: &'a [SearchRoot]) -> Self {
         Self {
             places,
             calling: Vec::new(),
@@ -91,7 +91,7 @@ impl<'a> Loader<'a> {
         Ok(outcome)
     }
 
-    fn find_flow(&self, name: &str) -> Option<(&'a Place, PathBuf)> {
+    fn find_flow(&self, name: &str) -> Option<(&'a SearchRoot, PathBuf)> {
         let mut places = self.places.iter().rev().filter(|_| is_plain_name(name));
         places.find_map(|place| {
             let retired = (place.flows? == "flows").then_some("pipelines");
@@ -101,7 +101,7 @@ impl<'a> Loader<'a> {
         })
     }
 
-    fn read_flow(&mut self, name: &str, place: &Place, path: &Path) -> Outcome {
+    fn read_flow(&mut self, name: &str, place: &SearchRoot, path: &Path) -> Outcome {
         let file = place.show(path);
         if path.starts_with("pipelines") {
             return Err(retired(&file).into());

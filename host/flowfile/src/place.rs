@@ -9,7 +9,7 @@ use crate::fault::Problem;
 use crate::{limits, shipped};
 
 #[derive(Clone)]
-pub struct Place {
+pub struct SearchRoot {
     pub label: &'static str,
     /// `None` for the shipped files.
     pub root: Option<PathBuf>,
@@ -32,7 +32,7 @@ pub fn resolved(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.into())
 }
 
-impl Place {
+impl SearchRoot {
     pub fn shipped() -> Self {
         let shown = "shipped".into();
         Self { label: "shipped", root: None, shown, flows: Some("flows"), confined: true }

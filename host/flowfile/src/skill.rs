@@ -8,12 +8,12 @@ use crate::agent::broken;
 use crate::document::Document;
 use crate::fault::{Problem, offer};
 use crate::loader::Loader;
-use crate::place::{Place, is_plain_name};
+use crate::place::{SearchRoot, is_plain_name};
 use crate::yaml::Yaml;
 use crate::{Agent, Skill, limits};
 
 pub struct Candidate {
-    place: Place,
+    place: SearchRoot,
     folder: PathBuf,
     /// Its `SKILL.md`, as people are shown it.
     file: String,
@@ -24,7 +24,12 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    fn read(loader: &mut Loader, place: &Place, shelf: &Path, folder_name: String) -> Option<Self> {
+    fn read(
+        loader: &mut Loader,
+        place: &SearchRoot,
+        shelf: &Path,
+        folder_name: String,
+    ) -> Option<Self> {
         let folder = shelf.join(&folder_name);
         let path = Some(folder.join("SKILL.md")).filter(|path| place.holds(path))?;
         let bytes = place.read(&path, limits::FILE_BYTES, "unknown-skill");
@@ -49,7 +54,7 @@ impl Candidate {
 impl Loader<'_> {
     pub fn skills(
         &mut self,
-        agents_place: &Place,
+        agents_place: &SearchRoot,
         agent: &Agent,
         names: &[String],
     ) -> Vec<Result<Skill, Problem>> {
@@ -76,7 +81,7 @@ impl Loader<'_> {
         names.iter().map(|name| self.skill(agent, find(name)?)).collect()
     }
 
-    fn shelf(&mut self, place: &Place, shelf: &Path) -> Rc<[Candidate]> {
+    fn shelf(&mut self, place: &SearchRoot, shelf: &Path) -> Rc<[Candidate]> {
         let key = (place.root.clone(), shelf.to_owned());
         if !self.shelves.contains_key(&key) {
             let names = place.names(shelf).into_iter();

@@ -12,10 +12,10 @@ pub enum Yaml {
     Scalar(Value),
     /// Each item with its line.
     List(Vec<(u64, Yaml)>),
-    Map(Vec<Entry>),
+    Map(Vec<MapEntry>),
 }
 
-pub struct Entry {
+pub struct MapEntry {
     pub key: String,
     pub line: u64,
     pub value: Yaml,
@@ -35,7 +35,7 @@ impl Yaml {
         self.entries()?.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
-    pub fn entries(&self) -> Option<&[Entry]> {
+    pub fn entries(&self) -> Option<&[MapEntry]> {
         if let Self::Map(entries) = self { Some(entries) } else { None }
     }
 
@@ -120,7 +120,7 @@ impl<'de> Visitor<'de> for Builder {
         let mut entries = Vec::new();
         while let Some(key) = access.next_key::<Spanned<String>>()? {
             let value = lockgate_source::with_stack(|| access.next_value())?;
-            entries.push(Entry { line: key.referenced.line(), key: key.value, value });
+            entries.push(MapEntry { line: key.referenced.line(), key: key.value, value });
         }
         Ok(Yaml::Map(entries))
     }

@@ -9,7 +9,7 @@ use lockgate_assembly::MAX_SUBFLOW_CALLS;
 use crate::access::Files;
 use crate::cause::{Cause, Ending};
 use crate::event::{Attempt, Entry, Event, Kept, Received};
-use crate::lineage::{Child, stage_name};
+use crate::lineage::{ChildLink, stage_name};
 use crate::read::Run;
 
 /// The input that tells a resumed stage how the run failed, less its extension.
@@ -18,17 +18,17 @@ pub const EVIDENCE: &str = "bot-resume-prior-failure";
 /// In place of the end of a stage that has none, so that it sorts last.
 const UNENDED: u64 = u64::MAX;
 
-pub struct Past {
+pub struct RunHistory {
     pub id: String,
     /// In the order they ended, and then those that did not.
-    pub stages: Vec<PastStage>,
+    pub stages: Vec<RecordedStage>,
     positions: HashMap<String, usize>,
 }
 
-pub struct PastStage {
+pub struct RecordedStage {
     /// The directory of the run or the child that it is in.
     pub run_folder: PathBuf,
-    pub lineage: Vec<Child>,
+    pub lineage: Vec<ChildLink>,
     pub at: Attempt,
     /// The root run that did its work.
     pub origin: String,
@@ -43,14 +43,14 @@ pub struct PastStage {
 
 /// Names a child run, or with a stage's folder after it a stage, in the same way in every run of a flow.
 /// A fan-out's item goes by its id, since its number moves when the list does.
-pub fn key_of(lineage: &[Child]) -> String {
-    let step = |Child { flow, item, folder }: &Child| {
+pub fn key_of(lineage: &[ChildLink]) -> String {
+    let step = |ChildLink { flow, item, folder }: &ChildLink| {
         format!("{}/{flow}[{item}]/", folder.rsplit_once('/').unwrap_or_default().0)
     };
     lineage.iter().map(step).collect()
 }
 
-impl Past {
+impl RunHistory {
     /// The count of `stage_start` at the last start or end of a stage.
     pub fn last_order(&self) -> u64 {
         let orders = self.stages.iter().flat_map(|stage| stage.order);
@@ -66,20 +66,20 @@ impl Past {
         Ok(Self { id, positions: positions.collect(), stages })
     }
 
-    pub fn position(&self, lineage: &[Child], at: &Attempt) -> Option<usize> {
+    pub fn position(&self, lineage: &[ChildLink], at: &Attempt) -> Option<usize> {
         self.positions.get(&(key_of(lineage) + &at.stage_folder())).copied()
     }
 
-    pub fn stage(&self, lineage: &[Child], at: &Attempt) -> Option<&PastStage> {
+    pub fn stage(&self, lineage: &[ChildLink], at: &Attempt) -> Option<&RecordedStage> {
         self.stages.get(self.position(lineage, at)?)
     }
 }
 
 fn gather(
     run: &Run,
-    lineage: &[Child],
+    lineage: &[ChildLink],
     is_called: bool,
-    stages: &mut Vec<PastStage>,
+    stages: &mut Vec<RecordedStage>,
 ) -> anyhow::Result<()> {
     ensure!(lineage.len() as u64 <= MAX_SUBFLOW_CALLS, "its children nest too deeply");
     let origin = run.summary.start.as_ref().map(|start| start.run.clone()).unwrap_or_default();
@@ -107,7 +107,7 @@ fn gather(
         positions.insert(at.stage_folder(), stages.len());
         let (run_folder, lineage, at, origin) =
             (run.folder.clone(), lineage.to_vec(), at.clone(), origin.clone());
-        stages.push(PastStage {
+        stages.push(RecordedStage {
             run_folder,
             lineage,
             at,
@@ -129,16 +129,16 @@ fn gather(
     Ok(())
 }
 
-fn child_in(entry: &Entry) -> Option<Child> {
+fn child_in(entry: &Entry) -> Option<ChildLink> {
     let Event::ChildStart { call, flow, item } = &entry.event else { return None };
-    Some(Child {
+    Some(ChildLink {
         flow: flow.clone(),
         item: item.clone(),
         folder: entry.at.as_ref()?.child_folder(*call),
     })
 }
 
-impl PastStage {
+impl RecordedStage {
     fn add(&mut self, entry: &Entry) {
         if let Event::StageEnd { order, .. } = entry.event {
             self.order[1] = order;
@@ -218,15 +218,15 @@ impl PastStage {
     }
 
     /// Each path that it read or changed and what that held first, less its own copy of its inputs.
-    pub fn premises(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+    pub fn read_set(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         let files = self.files().into_iter();
-        let premises = files.flat_map(|Files { read, changed, .. }| {
+        let read_set = files.flat_map(|Files { read, changed, .. }| {
             let read = read.iter().map(|file| (file.path.as_str(), Some(file.sha256.as_str())));
             read.chain(
                 changed.iter().map(|change| (change.path.as_str(), change.before.as_deref())),
             )
         });
-        premises.filter(|(path, _)| !path.starts_with("/input/"))
+        read_set.filter(|(path, _)| !path.starts_with("/input/"))
     }
 
     /// What it left changed for other stages to find.

@@ -26,11 +26,11 @@ pub use change::{UnlandedCopy, Version, ViewChange, content_path};
 pub use child::*;
 pub use event::*;
 pub use excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
-pub use history::{EVIDENCE, Past, PastStage, key_of};
+pub use history::{EVIDENCE, RecordedStage, RunHistory, key_of};
 pub use host::HostPaths;
-pub use lineage::{Child, stage_name};
+pub use lineage::{ChildLink, stage_name};
 pub use measure::{Usage, VisitSummary, Visits};
-pub use plan::{Bound, Plan, PlanNode, Shape};
+pub use plan::{Plan, PlanLine, PlanNode, Shape, WorstCase};
 pub use prune::{Pruner, Spared};
 pub use read::{
     FindError, Run, RunState, find_run, live_runs, open_checked, open_content, open_in, open_kept,
@@ -38,7 +38,7 @@ pub use read::{
 };
 pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
-pub use verify::{Verified, hashes_in};
+pub use verify::{Verification, hashes_in};
 pub use visit::*;
 pub use write::RunWriter;
 

@@ -4,7 +4,7 @@ use crate::Attempt;
 
 /// One step down from a run to a child of it.
 #[derive(Clone)]
-pub struct Child {
+pub struct ChildLink {
     pub flow: String,
     /// The fan-out's item, or else the number of the subflow call.
     pub item: String,
@@ -13,7 +13,7 @@ pub struct Child {
 }
 
 /// A stage as people are shown it: `worker[a] 01-answer#2`.
-pub fn stage_name(lineage: &[Child], at: &Attempt) -> String {
+pub fn stage_name(lineage: &[ChildLink], at: &Attempt) -> String {
     let within = lineage.iter().map(|child| format!("{}[{}] ", child.flow, child.item));
     within.chain([at.identity()]).collect()
 }

@@ -45,20 +45,20 @@ pub struct PlanNode {
     pub shape: Shape,
     pub children: Vec<usize>,
     /// The worst case of one visit.
-    once: Bound,
+    once: WorstCase,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Shape {
     /// An agent or a program.
-    Work(Bound),
+    Work(WorstCase),
     Sequence,
     Repeat {
         times: u64,
     },
     /// The work of choosing, and then one child.
-    Choice(Bound),
+    Choice(WorstCase),
     Parallel {
         width: u64,
     },
@@ -82,7 +82,7 @@ pub enum Shape {
 /// A worst case. The numbers stop at `u64::MAX`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Bound {
+pub struct WorstCase {
     pub stage_runs: u64,
     /// The times that an agent works and is checked: once, and once more for each retry.
     pub agent_rounds: u64,
@@ -96,12 +96,12 @@ pub struct Bound {
 }
 
 /// A node as a reader meets it.
-pub struct Line<'a> {
+pub struct PlanLine<'a> {
     pub id: usize,
     pub depth: usize,
     pub node: &'a PlanNode,
     /// Over every visit that one run of its flow can make.
-    pub bound: Bound,
+    pub bound: WorstCase,
 }
 
 impl Plan {
@@ -128,13 +128,13 @@ impl Plan {
     }
 
     /// Each node of each flow, a container before its contents.
-    pub fn lines(&self) -> Vec<Line<'_>> {
+    pub fn lines(&self) -> Vec<PlanLine<'_>> {
         let mut ahead: Vec<(usize, usize, u64, u64)> =
             self.flows.iter().rev().map(|&id| (id, 0, 1, 1)).collect();
         let mut lines = Vec::new();
         while let Some((id, depth, visits, waves)) = ahead.pop() {
             let node = &self.nodes[id];
-            lines.push(Line { id, depth, node, bound: node.once.times(visits, waves) });
+            lines.push(PlanLine { id, depth, node, bound: node.once.times(visits, waves) });
             let (times, in_turn) = match node.shape {
                 Shape::Repeat { times } => (times, times),
                 Shape::Map { most, width } => (most, most.div_ceil(width.max(1))),
@@ -151,7 +151,7 @@ impl Plan {
     }
 
     /// The worst case of the flow that runs.
-    pub fn total(&self) -> Bound {
+    pub fn total(&self) -> WorstCase {
         self.flows.first().map(|&id| self.nodes[id].once).unwrap_or_default()
     }
 
@@ -165,19 +165,20 @@ impl Plan {
         children: Vec<usize>,
     ) -> usize {
         let parts = || children.iter().map(|&child| self.nodes[child].once);
-        let all = parts().fold(Bound::default(), |sum, part| sum.with(part, u64::saturating_add));
-        let worst = parts().fold(Bound::default(), |worst, part| worst.with(part, u64::max));
+        let all =
+            parts().fold(WorstCase::default(), |sum, part| sum.with(part, u64::saturating_add));
+        let worst = parts().fold(WorstCase::default(), |worst, part| worst.with(part, u64::max));
         let once = match shape {
             Shape::Work(work) => work,
             Shape::Sequence => all,
             Shape::Repeat { times } => all.times(times, times),
             Shape::Choice(choosing) => choosing.with(worst, u64::saturating_add),
             Shape::Parallel { width } if width >= children.len() as u64 => {
-                Bound { seconds: worst.seconds, ..all }
+                WorstCase { seconds: worst.seconds, ..all }
             }
             // The longest branch may be the last to start, after the others have filled every slot.
             Shape::Parallel { width } => {
-                Bound { seconds: (all.seconds - worst.seconds) / width + worst.seconds, ..all }
+                WorstCase { seconds: (all.seconds - worst.seconds) / width + worst.seconds, ..all }
             }
             Shape::Each { flow, most, width } => {
                 self.nodes[flow].once.times(most, most.div_ceil(width))
@@ -200,7 +201,7 @@ impl Plan {
     }
 }
 
-impl Bound {
+impl WorstCase {
     fn with(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
         Self {
             stage_runs: combine(self.stage_runs, other.stage_runs),

@@ -64,7 +64,7 @@ impl Run {
     }
 
     /// The runs that a flow's run resumes, the latest first, as far back as `runs` still has them.
-    pub fn earlier_lives(&self, runs: &Path) -> Vec<Self> {
+    pub fn resumed_runs(&self, runs: &Path) -> Vec<Self> {
         // A record can name any path, or go round in a circle.
         let mut unread = HashSet::<String>::from_iter(run_ids(runs).unwrap_or_default());
         unread.remove(&self.id);

@@ -12,13 +12,13 @@ use crate::read::{Run, RunState, open_in};
 use crate::seal::{GIT_FILES, SEAL_FILE, Seal, seal_of, seal_text};
 
 /// What a run holds, and what is wrong with it.
-pub struct Verified {
+pub struct Verification {
     pub files: usize,
     /// A sentence's end, by the path in the run that it is about.
     pub problems: BTreeMap<String, String>,
 }
 
-impl Verified {
+impl Verification {
     pub fn of(run: &Run) -> std::io::Result<Self> {
         let found = seal_of(&run.folder)?;
         let mut verified = Self { files: found.len(), problems: BTreeMap::new() };

@@ -23,13 +23,13 @@ pub struct RunWriter {
     folder: PathBuf,
     /// After a failed write, its error: a line after a torn one would make the record unreadable.
     record: Mutex<Result<File, String>>,
-    family: Arc<Family>,
+    family: Arc<SharedWithChildren>,
     _lock: Option<Lock>,
 }
 
 /// What a run shares with its children.
 #[derive(Default)]
-struct Family {
+struct SharedWithChildren {
     /// Kept together, so that the disk is waited for once.
     to_sync: Mutex<BTreeSet<PathBuf>>,
     /// The hash of each file that was written whole.
@@ -64,7 +64,11 @@ impl RunWriter {
         Self::create_at(folder, self.family.clone(), None)
     }
 
-    fn create_at(folder: PathBuf, family: Arc<Family>, lock: Option<Lock>) -> io::Result<Self> {
+    fn create_at(
+        folder: PathBuf,
+        family: Arc<SharedWithChildren>,
+        lock: Option<Lock>,
+    ) -> io::Result<Self> {
         DirBuilder::new().mode(0o700).create(&folder)?;
         let record = Ok(File::create_new(folder.join(RECORD_FILE))?).into();
         let writer = Self { folder, record, family, _lock: lock };

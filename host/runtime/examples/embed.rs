@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use lockgate_assembly::{Invocation, RequestSource};
-use lockgate_record::{Child, Entry, Event, Summary, open_kept};
-use lockgate_runtime::{Home, Observer, Prepared, Start, StartError, Stop, serve_as_helper};
+use lockgate_record::{ChildLink, Entry, Event, Summary, open_kept};
+use lockgate_runtime::{
+    Home, Observer, Prepared, RunOptions, StartError, StopHandle, serve_as_helper,
+};
 
 struct Progress;
 
 impl Observer for Progress {
-    fn recorded(&self, _: &[Child], entry: &Entry, _: &Summary) {
+    fn recorded(&self, _: &[ChildLink], entry: &Entry, _: &Summary) {
         if let (Some(at), Event::StageEnd { ending, .. }) = (&entry.at, &entry.event) {
             // Debug formatting spells out any control characters in a stranger's names.
             eprintln!("{:?}: {:?}", at.stage, ending.cause);
@@ -40,7 +42,7 @@ async fn run(target: String, request: String) -> Result<ExitCode> {
         workspace: None,
         only_intelligence: None,
     };
-    let start = Start {
+    let start = RunOptions {
         home: Home::locate(None)?,
         grants: Default::default(),
         limits: Default::default(),
@@ -53,7 +55,7 @@ async fn run(target: String, request: String) -> Result<ExitCode> {
         StartError::Refused(faults) => anyhow!("the run is refused: {faults:#?}"),
         error => error.into(),
     })?;
-    let finished = prepared.run(Stop::default()).await?;
+    let finished = prepared.run(StopHandle::default()).await?;
     if let Some(output) = &finished.summary.output {
         std::io::copy(&mut open_kept(&finished.folder, output)?, &mut std::io::stdout())?;
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lockgate_assembly::{Job, Program, ProgramKind};
-use lockgate_sandbox::fs::{Access, File, Mount, Space, Tree};
+use lockgate_sandbox::fs::{Access, DiskQuota, File, Mount, Overlay};
 use lockgate_sandbox::{Builtin, Call, Entropy, Preopens, Sandbox};
 use serde::Serialize;
 
@@ -111,7 +111,7 @@ impl ProgramNeeds {
         let shell =
             sandbox.builtin(Builtin::Shell, || observer.compiling(Builtin::Shell.name()))?;
         // The mount is read-only, so nothing is ever put in this space's folder.
-        let tree = Tree::empty(&Space::new(&home.cache, u64::MAX, Default::default()));
+        let tree = Overlay::empty(&DiskQuota::new(&home.cache, u64::MAX, Default::default()));
         tree.add("script", &File::from_bytes(program.file.bytes.clone()))?;
         let mut call = Call::bare(Entropy::fresh(), READING_TIME, Default::default());
         call.mounts.push(Mount::new("/script", &tree, Access::Read));

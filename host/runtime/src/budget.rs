@@ -41,10 +41,10 @@ pub struct Limits {
     pub max_total_memory: Option<Size>,
     /// The run's time, as in 90, 20m or 2h [default: 24h]
     #[arg(long, value_name = "TIME")]
-    pub deadline: Option<Time>,
+    pub deadline: Option<TimeLimit>,
     /// The time to compile the workflow's .wasm files [default: 5m]
     #[arg(long, value_name = "TIME")]
-    pub max_compile_time: Option<Time>,
+    pub max_compile_time: Option<TimeLimit>,
 }
 
 #[derive(Clone, Copy, DeserializeFromStr)]
@@ -60,9 +60,9 @@ impl FromStr for Size {
 }
 
 #[derive(Clone, Copy, DeserializeFromStr)]
-pub struct Time(pub Duration);
+pub struct TimeLimit(pub Duration);
 
-impl FromStr for Time {
+impl FromStr for TimeLimit {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -98,7 +98,7 @@ pub struct Budget {
     pub(crate) disk_bytes: u64,
     pub(crate) compile_time: Duration,
     pub(crate) memory: Arc<Memory>,
-    seats: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     helpers: Semaphore,
 }
 
@@ -110,7 +110,7 @@ impl Budget {
             used: 0.into(),
         };
         let bytes = |size: Option<Size>, default| size.map_or(default, |size| size.0);
-        let time = |time: Option<Time>, default| time.map_or(default, |time| time.0);
+        let time = |time: Option<TimeLimit>, default| time.map_or(default, |time| time.0);
         let each = bytes(limits.max_memory, Memory::DEFAULT_EACH);
         Self {
             tokens: meter("tokens (--max-tokens)", limits.max_tokens, 10_000_000),
@@ -120,14 +120,14 @@ impl Budget {
             disk_bytes: bytes(limits.max_disk, 4 << 30),
             compile_time: time(limits.max_compile_time, DEFAULT_COMPILE_TIME),
             memory: Memory::new(each, bytes(limits.max_total_memory, each.max(4 << 30))),
-            seats: Semaphore::new(limits.max_agents.map_or(64, NonZeroU32::get) as usize).into(),
+            permits: Semaphore::new(limits.max_agents.map_or(64, NonZeroU32::get) as usize).into(),
             helpers: Semaphore::new(1),
         }
     }
 
-    /// Waits for a stage's turn to work, which lasts until the seat is dropped.
-    pub(crate) async fn seat(&self) -> Option<OwnedSemaphorePermit> {
-        self.seats.clone().acquire_owned().await.ok()
+    /// Waits for a stage's turn to work, which lasts until the permit is dropped.
+    pub(crate) async fn permit(&self) -> Option<OwnedSemaphorePermit> {
+        self.permits.clone().acquire_owned().await.ok()
     }
 
     /// Waits until no other helper process is running, so that its cap on memory is the run's.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::ensure;
 use lockgate_assembly::{Job, Slot};
 use lockgate_sandbox::fs::{
-    Base, File, FsError, ProviderKeys, Revealed, Secret, Sharing, Space, Tree,
+    DiskQuota, File, FsError, LowerDir, Overlay, ProviderKeys, Revealed, Secret, Sharing,
 };
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 use lockgate_workspace::{Ignores, LetterCase, is_in_git_data, real};
 
 use crate::home::Home;
@@ -16,27 +16,27 @@ use crate::plugins::PLUGINS_FOLDER;
 use crate::settings::SETTINGS_FILE;
 
 pub(crate) struct Directories {
-    workspace: Option<Arc<Base>>,
+    workspace: Option<Arc<LowerDir>>,
     slots: Vec<(Slot, Supplied)>,
 }
 
 enum Supplied {
-    Folder(Arc<Base>),
+    Folder(Arc<LowerDir>),
     File { name: String, file: Arc<File> },
 }
 
 /// A slot that the assembly declares and the caller supplies.
-pub(crate) struct Declared {
+pub(crate) struct DeclaredSlot {
     pub variable: String,
     pub mount_point: String,
     /// The guest path in its variable.
     pub value: String,
-    pub tree: Arc<Tree>,
+    pub tree: Arc<Overlay>,
 }
 
 /// The paths that a run is given.
 #[derive(Default)]
-pub(crate) struct Places {
+pub(crate) struct SharedPaths {
     pub workspace: Option<PathBuf>,
     pub slots: Vec<(Slot, PathBuf)>,
     pub assembly: Option<PathBuf>,
@@ -44,7 +44,7 @@ pub(crate) struct Places {
     pub hidden: Vec<PathBuf>,
 }
 
-impl Places {
+impl SharedPaths {
     pub fn of(job: &Job) -> Self {
         let (workspace, slots) = (job.workspace.clone(), job.slots.clone());
         Self { workspace, slots, assembly: Some(job.root.clone()), hidden: Vec::new() }
@@ -55,7 +55,7 @@ impl Places {
         home: &Home,
         revealed: &Revealed,
         keys: &ProviderKeys,
-    ) -> Result<Directories, Fault> {
+    ) -> Result<Directories, Diagnostic> {
         // The directory may be the assembly or the home itself, but nothing inside these.
         let of_assembly = self.assembly.iter().flat_map(|root| {
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| root.join(name))
@@ -76,7 +76,7 @@ impl Places {
                 true => Sharing::Workspace(Box::new(Ignores::new(&root, LetterCase::Any)?)),
                 false => Sharing::ReadOnly,
             };
-            Ok(Base::open(&root, &absent, revealed, keys, sharing)?)
+            Ok(LowerDir::open(&root, &absent, revealed, keys, sharing)?)
         };
         let single_file = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -106,29 +106,31 @@ impl Places {
 
 impl Directories {
     /// The view of the workspace.
-    pub fn view(&self, space: &Arc<Space>) -> Arc<Tree> {
-        self.workspace.clone().map_or_else(|| Tree::empty(space), |base| Tree::over(base, space))
+    pub fn view(&self, space: &Arc<DiskQuota>) -> Arc<Overlay> {
+        self.workspace
+            .clone()
+            .map_or_else(|| Overlay::empty(space), |base| Overlay::over(base, space))
     }
 
-    pub fn declared(&self, space: &Arc<Space>) -> Result<Vec<Declared>, FsError> {
+    pub fn declared(&self, space: &Arc<DiskQuota>) -> Result<Vec<DeclaredSlot>, FsError> {
         let declared = self.slots.iter().map(|(slot, supplied)| {
             let mount_point = format!("/slots/{}", slot.name);
             let (value, tree) = match supplied {
-                Supplied::Folder(base) => (mount_point.clone(), Tree::over(base.clone(), space)),
+                Supplied::Folder(base) => (mount_point.clone(), Overlay::over(base.clone(), space)),
                 Supplied::File { name, file } => {
-                    let tree = Tree::empty(space);
+                    let tree = Overlay::empty(space);
                     tree.add(name, file)?;
                     (format!("{mount_point}/{name}"), tree)
                 }
             };
-            Ok(Declared { variable: slot.variable(), mount_point, value, tree })
+            Ok(DeclaredSlot { variable: slot.variable(), mount_point, value, tree })
         });
         declared.collect()
     }
 }
 
-fn unusable(flag: &str, path: &Path, error: anyhow::Error) -> Fault {
-    Fault::new(
+fn unusable(flag: &str, path: &Path, error: anyhow::Error) -> Diagnostic {
+    Diagnostic::new(
         Code::PathMissing,
         path.to_string_lossy(),
         format!("It cannot be shared: {error:#}. Give --{flag} another path."),

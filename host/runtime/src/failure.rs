@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lockgate_record::{Attempt, Cause, Ending, REASON_BYTES, excerpt};
 use lockgate_sandbox::fs::FsError;
 
-use crate::stop::{Reason, Stop};
+use crate::stop::{StopHandle, StopReason};
 
 pub(crate) type Outcome<T> = Result<T, Failure>;
 
@@ -59,12 +59,12 @@ impl Failure {
         self
     }
 
-    pub fn stopped(stop: &Stop) -> Self {
+    pub fn stopped(stop: &StopHandle) -> Self {
         let failure = match stop.reason() {
-            Some(Reason::Signal(signal)) => {
+            Some(StopReason::Signal(signal)) => {
                 Self::new(Cause::Signal, signal.name()).with_exit(128 + *signal as u8)
             }
-            Some(Reason::Budget(limit)) => Self::fault(format!("The run passed {limit}.")),
+            Some(StopReason::Budget(limit)) => Self::fault(format!("The run passed {limit}.")),
             None => Self::fault("The run was stopped."),
         };
         Self { is_stop: true, ..failure }

@@ -8,19 +8,19 @@ use anyhow::Context;
 use lockgate_assembly::{FlowId, Invocation, Job, NodeId, Program, Purpose, Request};
 use lockgate_record::{Ending, Summary};
 use lockgate_sandbox::fs::File;
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 use lockgate_workspace::real;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::assembly::{FlowRun, stage};
+use crate::assembly::{AssemblyExecutor, stage};
 use crate::budget::Limits;
 use crate::grants::Grants;
 use crate::home::Home;
 use crate::log::Observer;
-use crate::prepare::{Needs, Prepared, Replier, Start, StartError, check};
-use crate::stop::Stop;
-use crate::workflow::Workflow;
+use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError, check};
+use crate::stop::StopHandle;
+use crate::workflow::LoadedWorkflow;
 
 pub struct GateTrial {
     /// Its `target` is the gate's path.
@@ -43,7 +43,11 @@ pub struct Judged {
 
 impl GateTrial {
     /// A gate in an assembly gets its stage's slots and options. Any other gets a plain stage's.
-    pub async fn run(self, observer: Arc<dyn Observer>, stop: Stop) -> Result<Judged, StartError> {
+    pub async fn run(
+        self,
+        observer: Arc<dyn Observer>,
+        stop: StopHandle,
+    ) -> Result<Judged, StartError> {
         let Self { mut invocation, output, input, home, grants, limits } = self;
         let (output, inputs) = (open(&output)?, input.as_deref().map(files_in).transpose()?);
         let (typed, scratch) = (invocation.target.clone(), TempDir::with_prefix("lockgate-"));
@@ -56,30 +60,34 @@ impl GateTrial {
         let flow = path.strip_prefix("flows/").and_then(|rest| rest.split('/').next());
         invocation.target = root.join(flow.unwrap_or_default()).to_string_lossy().into();
         let is_lodged = root.starts_with(scratch.path());
-        let refused = |mut faults: Vec<Fault>| {
+        let refused = |mut faults: Vec<Diagnostic>| {
             let of_gate = faults.iter_mut().filter(|fault| is_lodged && fault.path == path);
             of_gate.for_each(|fault| fault.path = typed.clone());
             StartError::Refused(faults)
         };
         let job = check(invocation, &home, Purpose::ScriptedRun).map_err(refused)?;
-        let not_a_gate = Fault::new(Code::RequestInvalid, &typed, "No flow can reach that gate.");
+        let not_a_gate =
+            Diagnostic::new(Code::RequestInvalid, &typed, "No flow can reach that gate.");
         let (flow, node, mut gate) = find(&job, &path).ok_or_else(|| refused(vec![not_a_gate]))?;
         gate.path = typed.clone();
 
         let needs = Needs { programs: vec![gate.clone()], has_agents: false, ..Needs::of(&job) };
-        let start = Start { home, grants, limits, script: None, correlation: None, id_file: None };
+        let start =
+            RunOptions { home, grants, limits, script: None, correlation: None, id_file: None };
         let (job, request) = (
             Arc::new(job),
             Request { bytes: Vec::new(), extension: "txt".into(), via: "argument" },
         );
-        let workflow = Workflow::Assembly(job.clone());
+        let workflow = LoadedWorkflow::Assembly(job.clone());
         let mut prepared =
             Prepared::fit(workflow, request, needs, start, Replier::Record, observer).await?;
         prepared.home.root = scratch.path().join("home");
         let mut words = Vec::new();
         let work = async |shared, log, request| {
-            let (flow, inputs) =
-                (FlowRun::root(job, shared, log).for_flow(flow), inputs.unwrap_or_default());
+            let (flow, inputs) = (
+                AssemblyExecutor::root(job, shared, log).for_flow(flow),
+                inputs.unwrap_or_default(),
+            );
             stage::try_gate(&flow, node, &gate, &inputs, &output, &mut words)
                 .await
                 .map(|()| request)
@@ -141,5 +149,5 @@ fn files_in(folder: &Path) -> Result<Vec<(String, Arc<File>)>, StartError> {
 
 fn unreadable(path: &Path, error: std::io::Error) -> StartError {
     let sentence = format!("It cannot be read: {error}.");
-    StartError::Refused(vec![Fault::new(Code::PathMissing, path.to_string_lossy(), sentence)])
+    StartError::Refused(vec![Diagnostic::new(Code::PathMissing, path.to_string_lossy(), sentence)])
 }

@@ -8,7 +8,7 @@ use lockgate_assembly::{RUNTIME_VARIABLES, Slot};
 use lockgate_record::Grant;
 use lockgate_sandbox::fs::Revealed;
 use lockgate_sandbox::{AllowedHost, Key};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 use serde::Deserialize;
 
 /// The flags, which are also the keys of `grants` in `lockgate.yaml`.
@@ -66,14 +66,14 @@ pub(crate) struct Native {
 }
 
 impl Native {
-    fn new(lines: &[String], keys: &[String]) -> Result<Self, Fault> {
+    fn new(lines: &[String], keys: &[String]) -> Result<Self, Diagnostic> {
         let commands = lines.iter().map(|line| {
             let words = shlex::split(line).filter(|words| is_one_command(words));
             let sentence = format!(
                 "`{line}` is not one program and its arguments. No shell reads it, so it can have no \
                  `|`, `&&`, redirection or NAME=VALUE; give the flag once for each command."
             );
-            words.ok_or(Fault::new(Code::ValueInvalid, "--unsafe-exec", sentence))
+            words.ok_or(Diagnostic::new(Code::ValueInvalid, "--unsafe-exec", sentence))
         });
         let env = std::env::vars_os().filter(|(name, value)| {
             key_in(&name.to_string_lossy(), &value.to_string_lossy(), keys).is_none()
@@ -98,13 +98,13 @@ fn is_one_command(words: &[String]) -> bool {
         && !words.iter().any(is_operator)
 }
 
-fn invalid(flag: &str, why: String) -> Fault {
+fn invalid(flag: &str, why: String) -> Diagnostic {
     let sentence = format!("Correct the flag, or `grants` in lockgate.yaml: {why}.");
-    Fault::new(Code::ValueInvalid, flag, sentence)
+    Diagnostic::new(Code::ValueInvalid, flag, sentence)
 }
 
 impl Grants {
-    pub(crate) fn revealed(&self, home: &Self) -> Result<Revealed, Fault> {
+    pub(crate) fn revealed(&self, home: &Self) -> Result<Revealed, Diagnostic> {
         Revealed::new(&[home.reveal.as_slice(), &self.reveal].concat())
             .map_err(|error| invalid("--reveal", error.to_string()))
     }
@@ -117,7 +117,7 @@ impl Granted {
         home: &Grants,
         keys: &[String],
         slots: &[(Slot, PathBuf)],
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Diagnostic> {
         let reveal = [home.reveal.as_slice(), &flags.reveal].concat();
         let revealed = flags.revealed(home)?;
         let hosts = home.allow_net.iter().chain(&flags.allow_net).map(|text| {

@@ -27,7 +27,7 @@ const OBJECTED: u8 = 10;
 const HOST_FAILED: u8 = 11;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Unfinished {
+pub(crate) enum HelperError {
     #[error("ran out of time")]
     TimedOut,
     #[error("was stopped")]
@@ -39,7 +39,7 @@ pub(crate) enum Unfinished {
 }
 
 /// The inner error is what the helper has against its input.
-type Answer<T = ()> = Result<Result<T, String>, Unfinished>;
+type Answer<T = ()> = Result<Result<T, String>, HelperError>;
 
 /// Loads `wasm` from `cache`, which is the sandbox's own. If it is not there yet, this calls
 /// `on_compile` and blocks while a helper compiles it.
@@ -118,10 +118,10 @@ fn ask(
         let why = loop {
             match said.recv_timeout(Duration::from_millis(20)) {
                 Err(RecvTimeoutError::Timeout) if cancel.is_cancelled() => {
-                    break Unfinished::Cancelled;
+                    break HelperError::Cancelled;
                 }
                 Err(RecvTimeoutError::Timeout) if start.elapsed() > time => {
-                    break Unfinished::TimedOut;
+                    break HelperError::TimedOut;
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 words => return Ok(words.unwrap_or_default()),
@@ -134,7 +134,7 @@ fn ask(
         (Some(0), _) => Ok(Ok(())),
         (Some(OBJECTED), words) => Ok(Err(words)),
         (Some(HOST_FAILED), words) => Err(io::Error::other(words).into()),
-        _ => Err(Unfinished::Died),
+        _ => Err(HelperError::Died),
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lockgate_record::{REASON_BYTES, excerpt};
 use lockgate_sandbox::plugin::{Content, Failure, Finish, Message, Reply, ToolSpec};
 use lockgate_sandbox::{Call, Entropy, Sandbox};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 
 use crate::home::Home;
 use crate::intelligence::read;
@@ -16,7 +16,7 @@ use crate::prepare::StartError;
 
 const TRIAL_TIME: Duration = Duration::from_secs(300);
 
-pub struct Trial {
+pub struct IntelligenceTrial {
     /// The reply's text, or what went wrong.
     pub answer: Result<String, String>,
     pub tokens: Option<u64>,
@@ -28,14 +28,14 @@ pub async fn try_intelligence(
     name: &str,
     home: &Home,
     observer: &dyn Observer,
-) -> Result<Trial, StartError> {
+) -> Result<IntelligenceTrial, StartError> {
     let refused = |fault| StartError::Refused(vec![fault]);
     let (config, settings, plugins) = read(home)?;
     let sentence = "The home has no such intelligence. See `lockgate intelligence list`.";
     let row = config
         .intelligences
         .get(name)
-        .ok_or_else(|| refused(Fault::new(Code::IntelligenceUnresolved, name, sentence)))?;
+        .ok_or_else(|| refused(Diagnostic::new(Code::IntelligenceUnresolved, name, sentence)))?;
     let mut model = models::bind(row, &settings, &plugins, home).await.map_err(refused)?;
     let provider = plugins.load(&model.plugin, &Sandbox::new(&home.cache)?, observer)?;
     model.request.system = "Be brief.".into();
@@ -53,7 +53,11 @@ pub async fn try_intelligence(
         reply.as_ref().ok().and_then(|reply| reply.usage).map(|usage| models::counts(usage).total);
     let answer = reply.and_then(words_of).map_err(|failure| model.explain(failure));
     let brief = |text: String| excerpt(model.redacted(text).as_bytes(), REASON_BYTES);
-    Ok(Trial { answer: answer.map(brief).map_err(brief), tokens, time: outcome.elapsed })
+    Ok(IntelligenceTrial {
+        answer: answer.map(brief).map_err(brief),
+        tokens,
+        time: outcome.elapsed,
+    })
 }
 
 fn words_of(reply: Reply) -> Result<String, Failure> {

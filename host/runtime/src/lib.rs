@@ -37,21 +37,23 @@ mod workflow;
 
 pub use assembly::assembly_plan;
 pub use audit::{Audit, IntelligenceNeed, ProgramNeeds};
-pub use budget::{Budget, Limits, Meter, Size, Time};
+pub use budget::{Budget, Limits, Meter, Size, TimeLimit};
 pub use flow::{DryRun, dry_run, flow_plan, short_time};
 pub use gate_trial::{GateTrial, Judged};
 pub use grants::Grants;
 pub use guests::unrunnable_programs;
 pub use helper::serve_as_helper;
 pub use home::Home;
-pub use intelligence::{IntelligenceChange, IntelligenceSet, Listed, list_intelligences};
-pub use intelligence_trial::{Trial, try_intelligence};
-pub use library::{Held, Library, Origin, Updated};
-pub use log::{Observer, Reach};
+pub use intelligence::{
+    IntelligenceChange, IntelligenceSet, ListedIntelligence, list_intelligences,
+};
+pub use intelligence_trial::{IntelligenceTrial, try_intelligence};
+pub use library::{Origin, StoredWorkflow, Updated, WorkflowStore};
+pub use log::{Observer, RunPreview};
 pub use plugins::{Plugin, PluginKind, Plugins};
-pub use prepare::{FlowLaunch, Prepared, Start, StartError, check};
-pub use replay::{Difference, Replay, Replayed};
+pub use prepare::{FlowLaunch, Prepared, RunOptions, StartError, check};
+pub use replay::{Replay, ReplayDifference, Replayed};
 pub use resume::Resume;
-pub use run::Finished;
-pub use stop::{Signal, Stop};
-pub use user_prompt::{Card, CardAnswer, CardForm};
+pub use run::RunResult;
+pub use stop::{Signal, StopHandle};
+pub use user_prompt::{PromptForm, UserAnswer, UserPrompt};

@@ -1,6 +1,5 @@
 //! Writing to the record, and telling whoever is watching.
 
-use lockgate_record::Child;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
@@ -8,18 +7,18 @@ use std::time::Duration;
 
 use lockgate_assembly::Request;
 use lockgate_record::{
-    Attempt, Entry, Event, Kept, Plan, RequestFile, RunStart, RunWriter, Summary,
+    Attempt, ChildLink, Entry, Event, Kept, Plan, RequestFile, RunStart, RunWriter, Summary,
 };
-use lockgate_sandbox::fs::{File, Space};
+use lockgate_sandbox::fs::{DiskQuota, File};
 use lockgate_sandbox::{Call, Ends, Entropy, Halt, Limit};
 use parking_lot::Mutex;
 
 use crate::budget::Budget;
 use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome, ending_of};
-use crate::history::Tape;
-use crate::stop::{Reason, Stop};
-use crate::user_prompt::{Card, CardAnswer};
+use crate::history::ReplayLog;
+use crate::stop::{StopHandle, StopReason};
+use crate::user_prompt::{UserAnswer, UserPrompt};
 
 /// Follows a run as it goes. Calls come from any thread, and must be quick.
 pub trait Observer: Send + Sync {
@@ -27,11 +26,11 @@ pub trait Observer: Send + Sync {
     fn compiling(&self, _guest: &str) {}
 
     /// Nothing stands in the run's way, and it is about to start.
-    fn starting(&self, _reach: &Reach) {}
+    fn starting(&self, _reach: &RunPreview) {}
 
     /// `entry` was just recorded, and `summary` includes it. Both are those of the child run that
     /// `lineage` leads to, or of the root run if that is empty.
-    fn recorded(&self, _lineage: &[Child], _entry: &Entry, _summary: &Summary) {}
+    fn recorded(&self, _lineage: &[ChildLink], _entry: &Entry, _summary: &Summary) {}
 
     /// Whether somebody is there to answer a card.
     fn can_ask(&self) -> bool {
@@ -40,7 +39,7 @@ pub trait Observer: Send + Sync {
 
     /// Shows `card`, and blocks until it is answered. If `is_over` comes to hold first, or there is no
     /// one to ask, it takes the card down and returns `None`. Cards come one at a time.
-    fn ask(&self, _card: &Card, _is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+    fn ask(&self, _card: &UserPrompt, _is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
         None
     }
 
@@ -49,7 +48,7 @@ pub trait Observer: Send + Sync {
 }
 
 /// What a run is to do, and what it can get at.
-pub struct Reach {
+pub struct RunPreview {
     pub plan: Plan,
     pub has_workspace: bool,
     /// Whether it has questions, and nobody is there for them.
@@ -61,12 +60,12 @@ pub struct Reach {
 }
 
 pub(crate) struct RunLog {
-    pub lineage: Vec<Child>,
+    pub lineage: Vec<ChildLink>,
     pub writer: RunWriter,
     pub observer: Arc<dyn Observer>,
-    pub stop: Stop,
+    pub stop: StopHandle,
     pub budget: Arc<Budget>,
-    pub space: Arc<Space>,
+    pub space: Arc<DiskQuota>,
     pub summary: Mutex<Summary>,
 }
 
@@ -74,9 +73,9 @@ impl RunLog {
     pub fn new(
         writer: RunWriter,
         observer: Arc<dyn Observer>,
-        stop: Stop,
+        stop: StopHandle,
         budget: Arc<Budget>,
-        space: Arc<Space>,
+        space: Arc<DiskQuota>,
     ) -> Self {
         Self {
             lineage: Vec::new(),
@@ -90,7 +89,7 @@ impl RunLog {
     }
 
     /// The log of a new child run.
-    fn child(&self, child: Child) -> io::Result<Self> {
+    fn child(&self, child: ChildLink) -> io::Result<Self> {
         let (observer, stop) = (self.observer.clone(), self.stop.clone());
         let log = Self::new(
             self.writer.child(&child.folder)?,
@@ -119,7 +118,7 @@ impl RunLog {
     /// Records the run's end.
     pub fn close(&self, outcome: &Outcome<Artifact>) -> io::Result<()> {
         let failure = outcome.as_ref().err();
-        if let Some(&Reason::Signal(signal)) = self.stop.reason()
+        if let Some(&StopReason::Signal(signal)) = self.stop.reason()
             && failure.is_some_and(|failure| failure.is_stop)
         {
             self.record(None, Event::Signal { signal: signal as u8, name: signal.name().into() })?;
@@ -156,7 +155,7 @@ impl RunLog {
     /// Stops the whole run if `spent` passed a limit.
     pub fn within_budget<T>(&self, spent: Result<T, Limit>) -> Outcome<T> {
         spent.map_err(|limit| {
-            self.stop.because(Reason::Budget(limit));
+            self.stop.because(StopReason::Budget(limit));
             Failure::stopped(&self.stop)
         })
     }
@@ -168,7 +167,7 @@ impl RunLog {
     }
 
     /// Fails if what halted a guest ends the whole run.
-    pub fn outlive(&self, halt: &Halt) -> Outcome<()> {
+    pub fn propagate_fatal(&self, halt: &Halt) -> Outcome<()> {
         match halt {
             Halt::Cancelled => Err(Failure::stopped(&self.stop)),
             Halt::Limit(limit) if limit.ends == Ends::Run => self.within_budget(Err(limit.clone())),
@@ -183,7 +182,7 @@ pub(crate) struct StageLog {
     pub run: Arc<RunLog>,
     pub at: Attempt,
     /// In a replay.
-    pub tape: Option<Arc<Tape>>,
+    pub replay: Option<Arc<ReplayLog>>,
 }
 
 impl StageLog {
@@ -201,7 +200,8 @@ impl StageLog {
     /// A call with nothing in it yet but a clock and a seed, which are recorded.
     pub fn new_call(&self, guest: &str, timeout: Duration) -> Outcome<Call> {
         self.run.check_not_stopped()?;
-        let entropy = self.tape.as_ref().map_or_else(Entropy::fresh, |tape| tape.entropy(guest));
+        let entropy =
+            self.replay.as_ref().map_or_else(Entropy::fresh, |replay| replay.entropy(guest));
         let (clock_ms, seed) = (entropy.clock_ms, hex::encode(entropy.seed));
         self.record(Event::GuestCall { guest: guest.into(), clock_ms, seed })?;
         let call = Call::bare(entropy, timeout, self.run.stop.token.clone());
@@ -209,8 +209,8 @@ impl StageLog {
     }
 
     /// Makes the child run of this attempt's call number `call`.
-    pub fn begin_child(&self, call: u32, child: Child) -> io::Result<RunLog> {
-        let Child { flow, item, .. } = child.clone();
+    pub fn begin_child(&self, call: u32, child: ChildLink) -> io::Result<RunLog> {
+        let ChildLink { flow, item, .. } = child.clone();
         let log = self.run.child(child)?;
         self.record(Event::ChildStart { call, flow, item }).map(|()| log)
     }

@@ -10,43 +10,43 @@ use lockgate_record::{
     SCRATCH_FOLDER, Summary,
 };
 use lockgate_sandbox::Limit;
-use lockgate_sandbox::fs::{Space, Tree};
+use lockgate_sandbox::fs::{DiskQuota, Overlay};
 use lockgate_workspace::{Checkpoint, Keeping, keep_all};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::assembly::FlowRun;
-use crate::directories::Declared;
+use crate::assembly::AssemblyExecutor;
+use crate::directories::DeclaredSlot;
 use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::flow;
 use crate::grants::Granted;
 use crate::guests::Guests;
-use crate::history::{Donor, Earlier};
-use crate::log::{Reach, RunLog};
+use crate::history::{PriorRun, ResumedRun};
+use crate::log::{RunLog, RunPreview};
 use crate::models::Models;
 use crate::prepare::{Prepared, StartError};
-use crate::stop::{Reason, Stop};
-use crate::workflow::Workflow;
+use crate::stop::{StopHandle, StopReason};
+use crate::workflow::LoadedWorkflow;
 
 /// What all of a run's stages share.
-pub(crate) struct Shared {
+pub(crate) struct RunContext {
     pub workspace: Option<PathBuf>,
     pub guests: Guests,
     pub models: Models,
     /// The copy-on-write view that `$PWD` is in.
-    pub view: Arc<Tree>,
+    pub view: Arc<Overlay>,
     pub checkpoint: Checkpoint,
-    pub declared: Arc<[Declared]>,
+    pub declared: Arc<[DeclaredSlot]>,
     pub granted: Granted,
     pub run_id: String,
-    pub earlier: Option<Earlier>,
-    workflow: Workflow,
+    pub earlier: Option<PriorRun>,
+    workflow: LoadedWorkflow,
     hash: String,
     installation_id: String,
 }
 
 /// A run that started, however it ended.
-pub struct Finished {
+pub struct RunResult {
     pub folder: PathBuf,
     pub ending: Ending,
     /// The size of the text that the ending's reason quotes, whole or in part.
@@ -57,14 +57,14 @@ pub struct Finished {
 
 impl Prepared {
     /// Runs to the end, or until `stop` is raised. An error means that no run was left behind.
-    pub async fn run(self, stop: Stop) -> Result<Finished, StartError> {
+    pub async fn run(self, stop: StopHandle) -> Result<RunResult, StartError> {
         let workflow = self.workflow.clone();
-        let walk = async |shared: Arc<Shared>, log: Arc<RunLog>, request| match workflow {
-            Workflow::Assembly(job) => {
-                shared.donor().map_or(Ok(()), |donor| donor.carry_ahead(&shared, &log))?;
-                FlowRun::root(job, shared, log).walk(request).await
+        let walk = async |shared: Arc<RunContext>, log: Arc<RunLog>, request| match workflow {
+            LoadedWorkflow::Assembly(job) => {
+                shared.donor().map_or(Ok(()), |donor| donor.reuse_ahead(&shared, &log))?;
+                AssemblyExecutor::root(job, shared, log).walk(request).await
             }
-            Workflow::Flow(job) => flow::run(job, shared, log).await,
+            LoadedWorkflow::Flow(job) => flow::run(job, shared, log).await,
         };
         self.run_with(stop, walk).await
     }
@@ -72,15 +72,15 @@ impl Prepared {
     /// Makes a run in which `work` is done on the request.
     pub(crate) async fn run_with(
         self,
-        stop: Stop,
-        work: impl AsyncFnOnce(Arc<Shared>, Arc<RunLog>, Artifact) -> Outcome<Artifact>,
-    ) -> Result<Finished, StartError> {
+        stop: StopHandle,
+        work: impl AsyncFnOnce(Arc<RunContext>, Arc<RunLog>, Artifact) -> Outcome<Artifact>,
+    ) -> Result<RunResult, StartError> {
         let Self { workflow, models, directories, granted, budget, home, observer, .. } = self;
         home.create()?;
         let installation_id = home.installation_id()?;
         let cannot_start = || format!("no run can be made in {}", home.runs().display());
         let writer = RunWriter::create(&home.runs()).with_context(cannot_start)?;
-        let reach = Reach {
+        let reach = RunPreview {
             plan: workflow.plan(),
             has_workspace: workflow.workspace().is_some(),
             asks_nobody: workflow.asks() && !observer.can_ask(),
@@ -89,10 +89,10 @@ impl Prepared {
         };
         observer.starting(&reach);
         let scratch = writer.folder().join(SCRATCH_FOLDER);
-        let space = Space::new(&scratch, budget.disk_bytes, writer.bytes());
+        let space = DiskQuota::new(&scratch, budget.disk_bytes, writer.bytes());
         let log = Arc::new(RunLog::new(writer, observer, stop, budget.into(), space));
 
-        let begin = || -> anyhow::Result<(Arc<Shared>, Artifact)> {
+        let begin = || -> anyhow::Result<(Arc<RunContext>, Artifact)> {
             std::fs::create_dir(&scratch)?;
             let (view, declared) =
                 (directories.view(&log.space), directories.declared(&log.space)?.into());
@@ -102,7 +102,7 @@ impl Prepared {
                 .iter()
                 .try_for_each(|(name, text)| log.writer.write(name, text.as_bytes()))?;
             let given = Some(Given { grants: granted.flags.clone(), ..workflow.given() });
-            let shared = Shared {
+            let shared = RunContext {
                 workspace: workflow.workspace().map(Into::into),
                 guests: self.guests,
                 models,
@@ -147,17 +147,17 @@ impl Prepared {
         let ending = ending_of(&outcome);
         let reason_bytes = outcome.err().map(|failure| failure.reason_bytes);
         let summary = std::mem::take(&mut *log.summary.lock());
-        Ok(Finished { folder: log.writer.folder().into(), ending, reason_bytes, summary })
+        Ok(RunResult { folder: log.writer.folder().into(), ending, reason_bytes, summary })
     }
 }
 
-impl Shared {
-    pub fn donor(&self) -> Option<&Donor> {
+impl RunContext {
+    pub fn donor(&self) -> Option<&ResumedRun> {
         self.earlier.as_ref()?.donor()
     }
 
-    pub fn new_tmp(&self, log: &RunLog) -> Arc<Tree> {
-        Tree::empty(&log.space.part("$TMP (tmp-max-bytes)", self.workflow.tmp_max_bytes()))
+    pub fn new_tmp(&self, log: &RunLog) -> Arc<Overlay> {
+        Overlay::empty(&log.space.part("$TMP (tmp-max-bytes)", self.workflow.tmp_max_bytes()))
     }
 
     /// The first event of a run of `flow`. Children carry the root run's id.
@@ -175,17 +175,17 @@ impl Shared {
             model_source: matches!(self.models, Models::Scripted(_)).then(|| "scripted".into()),
             plugins: self.guests.pins.clone(),
             unsafe_exec: self.granted.native.lines(),
-            flow_file: matches!(self.workflow, Workflow::Flow(_)),
+            flow_file: matches!(self.workflow, LoadedWorkflow::Flow(_)),
             continued_from: None,
             given: None,
         }
     }
 }
 
-fn stop_after(deadline: Duration, stop: Stop) -> AbortOnDropHandle<()> {
+fn stop_after(deadline: Duration, stop: StopHandle) -> AbortOnDropHandle<()> {
     AbortOnDropHandle::new(tokio::spawn(async move {
         tokio::time::sleep(deadline).await;
-        stop.because(Reason::Budget(Limit::seconds("time (--deadline)", deadline)));
+        stop.because(StopReason::Budget(Limit::seconds("time (--deadline)", deadline)));
     }))
 }
 
@@ -205,7 +205,7 @@ fn close(log: &RunLog, outcome: Outcome<Artifact>) -> Outcome<Artifact> {
 }
 
 /// Records how `view` differs from the user's directory.
-fn keep_changes(view: &Tree, log: &RunLog) -> std::io::Result<()> {
+fn keep_changes(view: &Overlay, log: &RunLog) -> std::io::Result<()> {
     let changes = keep_all(view.differences()?, &log.writer, Keeping::AtTheEnd)?;
     if changes.is_empty() { Ok(()) } else { log.record(None, Event::Changes { changes }) }
 }

@@ -6,11 +6,11 @@ use std::num::NonZeroU32;
 
 use lockgate_assembly::{Config, Intelligence};
 use lockgate_sandbox::fs::ProviderKeys;
-use lockgate_source::{Code, Fault, parse_yaml};
+use lockgate_source::{Code, Diagnostic, parse_yaml};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::budget::{Limits, Time};
+use crate::budget::{Limits, TimeLimit};
 use crate::grants::Grants;
 use crate::home::Home;
 
@@ -50,7 +50,7 @@ pub(crate) struct Provider {
     pub base_url: String,
     pub key_env: Option<String>,
     key_header: Option<String>,
-    pub stall_timeout: Option<Time>,
+    pub stall_timeout: Option<TimeLimit>,
     pub max_output_tokens: Option<NonZeroU32>,
     /// Handed to the plugin as they are.
     #[serde(default)]
@@ -74,14 +74,16 @@ impl Provider {
 }
 
 impl Settings {
-    pub fn read(home: &Home) -> Result<Self, Fault> {
+    pub fn read(home: &Home) -> Result<Self, Diagnostic> {
         let path = Self::shown(home);
         match std::fs::read(home.root.join(SETTINGS_FILE)) {
             Ok(bytes) => Ok(parse_yaml::<Option<Self>>(&path, &bytes)?.unwrap_or_default()),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => {
-                Err(Fault::new(Code::PathMissing, path, format!("It cannot be read: {error}.")))
-            }
+            Err(error) => Err(Diagnostic::new(
+                Code::PathMissing,
+                path,
+                format!("It cannot be read: {error}."),
+            )),
         }
     }
 

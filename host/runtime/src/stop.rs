@@ -23,35 +23,35 @@ impl Signal {
 }
 
 #[derive(Clone)]
-pub(crate) enum Reason {
+pub(crate) enum StopReason {
     Signal(Signal),
     Budget(Limit),
 }
 
 /// A handle that stops a run: its guests end at once, nothing new starts, and its record is closed.
 #[derive(Clone, Default)]
-pub struct Stop {
+pub struct StopHandle {
     pub(crate) token: CancellationToken,
-    reason: Arc<OnceLock<Reason>>,
+    reason: Arc<OnceLock<StopReason>>,
 }
 
-impl Stop {
+impl StopHandle {
     pub fn raise(&self, signal: Signal) {
-        self.because(Reason::Signal(signal));
+        self.because(StopReason::Signal(signal));
     }
 
     /// The signal that stopped the run, if one did.
     pub fn signal(&self) -> Option<Signal> {
-        if let Some(Reason::Signal(signal)) = self.reason() { Some(*signal) } else { None }
+        if let Some(StopReason::Signal(signal)) = self.reason() { Some(*signal) } else { None }
     }
 
     /// The first reason is the one that counts.
-    pub(crate) fn because(&self, reason: Reason) {
+    pub(crate) fn because(&self, reason: StopReason) {
         self.reason.get_or_init(|| reason);
         self.token.cancel();
     }
 
-    pub(crate) fn reason(&self) -> Option<&Reason> {
+    pub(crate) fn reason(&self) -> Option<&StopReason> {
         self.reason.get()
     }
 }

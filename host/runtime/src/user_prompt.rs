@@ -2,17 +2,17 @@
 
 use lockgate_flowfile::Choice;
 
-pub struct Card {
+pub struct UserPrompt {
     /// The path of the visit that asks.
     pub visit: String,
     pub header: Option<String>,
     pub question: String,
-    pub form: CardForm,
+    pub form: PromptForm,
     /// What to show above the question, each under its name.
     pub reads: Vec<(String, String)>,
 }
 
-pub enum CardForm {
+pub enum PromptForm {
     Options {
         options: Vec<Choice>,
         /// Whether an answer of the person's own may be typed instead.
@@ -24,7 +24,7 @@ pub enum CardForm {
     Text,
 }
 
-pub enum CardAnswer {
+pub enum UserAnswer {
     /// An option, by its position from 0.
     Picked(usize),
     Typed(String),

@@ -14,12 +14,12 @@ use crate::flow::{FlowJob, SOURCES_FOLDER, flow_plan};
 const TMP_MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
-pub(crate) enum Workflow {
+pub(crate) enum LoadedWorkflow {
     Assembly(Arc<Job>),
     Flow(Arc<FlowJob>),
 }
 
-impl Workflow {
+impl LoadedWorkflow {
     pub fn plan(&self) -> Plan {
         match self {
             Self::Assembly(job) => assembly_plan(job),

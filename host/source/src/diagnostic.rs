@@ -58,7 +58,7 @@ impl std::fmt::Display for Code {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Fault {
+pub struct Diagnostic {
     /// Relative to the assembly's root, or a word of the command line as it was typed.
     pub path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,7 +68,7 @@ pub struct Fault {
     pub sentence: String,
 }
 
-impl Fault {
+impl Diagnostic {
     pub fn new(code: Code, path: impl Into<String>, sentence: impl Into<String>) -> Self {
         Self { path: path.into(), line: None, code, sentence: sentence.into() }
     }
@@ -79,7 +79,7 @@ impl Fault {
 }
 
 /// The value, or `None` once its fault is among `faults`.
-pub fn noted<T>(result: Result<T, Fault>, faults: &mut Vec<Fault>) -> Option<T> {
+pub fn noted<T>(result: Result<T, Diagnostic>, faults: &mut Vec<Diagnostic>) -> Option<T> {
     result.map_err(|fault| faults.push(fault)).ok()
 }
 

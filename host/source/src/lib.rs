@@ -5,7 +5,7 @@ mod duration;
 mod encoding;
 mod yaml;
 
-pub use diagnostic::{Code, Fault, did_you_mean, noted};
+pub use diagnostic::{Code, Diagnostic, did_you_mean, noted};
 pub use duration::parse_duration;
 pub use encoding::{
     BOM_SENTENCE, CR_SENTENCE, NOT_UTF8_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends,

@@ -2,18 +2,18 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::diagnostic::{Code, Fault};
+use crate::diagnostic::{Code, Diagnostic};
 use crate::encoding::{BOM_SENTENCE, has_bom};
 
 const MAX_YAML_BYTES: usize = 1 << 20;
 const MAX_YAML_NODES: usize = 100_000;
 
 /// Parses YAML 1.2 within the limits that hold for every file that Lockgate reads.
-pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Fault> {
-    let invalid = |sentence: String| Fault::new(Code::FrontmatterInvalid, path, sentence);
+pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Diagnostic> {
+    let invalid = |sentence: String| Diagnostic::new(Code::FrontmatterInvalid, path, sentence);
     if yaml.len() > MAX_YAML_BYTES {
         let sentence = "Its YAML passes the limit of 1 MiB. Move long text to the body.";
-        return Err(Fault::new(Code::LimitExceeded, path, sentence));
+        return Err(Diagnostic::new(Code::LimitExceeded, path, sentence));
     }
     if has_bom(yaml) {
         return Err(invalid(BOM_SENTENCE.into()));
@@ -35,7 +35,9 @@ pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Fau
         // The parser counts lines from the fence, so its own position would mislead.
         let words = words.split(" at line ").next().unwrap_or_default();
         let fault = match is_limit(&error) {
-            true => Fault::new(Code::LimitExceeded, path, format!("{words}. Use fewer aliases.")),
+            true => {
+                Diagnostic::new(Code::LimitExceeded, path, format!("{words}. Use fewer aliases."))
+            }
             false => invalid(format!("Fix its YAML: {words}.")),
         };
         fault.at_line(error.location().map(|at| at.line()))

@@ -8,5 +8,7 @@ pub use changes::{
     ApplyError, CUT_SHORT, Changes, Checkpoint, CopyOrigin, Keeping, Unlanded, keep_all,
     refuse_risky,
 };
-pub use git::{Branch, Committed, Ignores, LetterCase, Proposal, Repository, is_in_git_data, land};
+pub use git::{
+    Committed, Ignores, LetterCase, Proposal, Repository, RunBranch, is_in_git_data, land,
+};
 pub use paths::real;

@@ -11,8 +11,8 @@ use super::{Loader, Scope, Sentinel, without};
 use crate::graph::{Branch, Kind, Node, NodeId};
 use crate::keys::Keys;
 use crate::markdown;
-use crate::options::Rung;
-use crate::snapshot::Entry;
+use crate::options::ConfigSource;
+use crate::snapshot::SnapshotEntry;
 
 pub(super) const MAX_WIDTH: u64 = 32;
 const MAX_REPEAT: u64 = i32::MAX as u64;
@@ -21,7 +21,7 @@ const MAX_REPEAT: u64 = i32::MAX as u64;
 struct Opened<'a, T> {
     own_keys: T,
     body: Option<String>,
-    contents: Vec<&'a Entry>,
+    contents: Vec<&'a SnapshotEntry>,
     inside: Scope,
 }
 
@@ -67,7 +67,7 @@ impl Loader<'_> {
         let label = format!("Choice {}, alternative", node.name);
         let alternatives = self.branches(parts.entry, &contents, &inside, &label);
         self.check_no_checklist(parts, body.as_deref());
-        let present: Vec<&Entry> =
+        let present: Vec<&SnapshotEntry> =
             contents.into_iter().filter(|entry| can_be_node(entry)).collect();
         match body.as_deref() {
             Some("") => {
@@ -81,7 +81,7 @@ impl Loader<'_> {
         Kind::Choose { prompt: body.unwrap_or_default(), alternatives }
     }
 
-    fn check_alternatives(&mut self, parts: &Parts, body: &str, present: &[&Entry]) {
+    fn check_alternatives(&mut self, parts: &Parts, body: &str, present: &[&SnapshotEntry]) {
         let faults_before = self.faults.len();
         let listed: BTreeSet<String> = markdown::listed_names(body).into_iter().collect();
         let mut names = BTreeSet::new();
@@ -115,7 +115,7 @@ impl Loader<'_> {
         read: impl FnOnce(&mut Keys) -> T,
     ) -> Opened<'p, T> {
         let Sentinel { options, body, own_keys } =
-            self.sentinel(parts.sentinel, Rung::Container, &parts.scope.options, read);
+            self.sentinel(parts.sentinel, ConfigSource::Container, &parts.scope.options, read);
         node.options = options.clone();
         // The node keeps the skills from around it: a chooser does not see its own folder's.
         let skills = self.skills(parts.others, &parts.scope.skills, "container-local");
@@ -125,8 +125,11 @@ impl Loader<'_> {
     }
 
     /// Refuses each schema, gate and hook, and returns the other entries.
-    pub(super) fn without_checks<'p>(&mut self, entries: &[&'p Entry]) -> Vec<&'p Entry> {
-        let is_check = |entry: &&Entry| match entry.is_folder() {
+    pub(super) fn without_checks<'p>(
+        &mut self,
+        entries: &[&'p SnapshotEntry],
+    ) -> Vec<&'p SnapshotEntry> {
+        let is_check = |entry: &&SnapshotEntry| match entry.is_folder() {
             true => entry.name == "gate",
             false if entry.name.ends_with(".md") => entry.name == "schema.md",
             false => {
@@ -134,7 +137,7 @@ impl Loader<'_> {
                 is_program || SCHEMAS.contains(&entry.name.as_str())
             }
         };
-        let (checks, rest): (Vec<&Entry>, _) = entries.iter().copied().partition(is_check);
+        let (checks, rest): (Vec<&SnapshotEntry>, _) = entries.iter().copied().partition(is_check);
         for entry in checks {
             let sentence = "A container has no output to check. Move it into a stage's folder.";
             self.refuse(Code::ContainerCheck, &entry.path, sentence);
@@ -158,8 +161,8 @@ impl Loader<'_> {
 
     fn branches(
         &mut self,
-        folder: &Entry,
-        entries: &[&Entry],
+        folder: &SnapshotEntry,
+        entries: &[&SnapshotEntry],
         scope: &Scope,
         label: &str,
     ) -> Vec<Branch> {
@@ -184,7 +187,7 @@ impl Loader<'_> {
         branches
     }
 
-    fn branch(&mut self, entry: &Entry, scope: &Scope) -> Vec<NodeId> {
+    fn branch(&mut self, entry: &SnapshotEntry, scope: &Scope) -> Vec<NodeId> {
         if !entry.is_folder() {
             return vec![self.node(entry, entry, &[], scope)];
         }

@@ -1,6 +1,6 @@
 //! `FANOUT`, and what must stand around it.
 
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 
 use super::Loader;
 use super::container::MAX_WIDTH;
@@ -43,7 +43,7 @@ impl Loader<'_> {
             let schema = before
                 .and_then(|file| Some(format!("{}schema.json", file.strip_suffix("STAGE.md")?)));
             let explains =
-                |fault: &Fault| fault.path == file || Some(&fault.path) == schema.as_ref();
+                |fault: &Diagnostic| fault.path == file || Some(&fault.path) == schema.as_ref();
             if !self.faults[earlier_faults..].iter().any(explains) {
                 self.refuse(Code::ValueInvalid, &file, sentence);
             }

@@ -3,21 +3,21 @@
 use super::sentinel::{OF_FLOWS, Typed};
 use super::{Loader, Scope, Sentinel, without};
 use crate::graph::{Flow, FlowId, Flows, Kind, NodeId};
-use crate::options::Rung;
+use crate::options::ConfigSource;
 use crate::reach::MAX_SUBFLOW_CALLS;
-use crate::snapshot::Entry;
+use crate::snapshot::SnapshotEntry;
 
 impl Loader<'_> {
     /// The flows of the `subflows/` among `entries`.
-    pub(super) fn subflows(&mut self, entries: &[&Entry]) -> Flows {
+    pub(super) fn subflows(&mut self, entries: &[&SnapshotEntry]) -> Flows {
         let folder = entries.iter().find(|entry| entry.name == "subflows");
         folder.map(|folder| self.flows_in(folder)).unwrap_or_default()
     }
 
-    pub(super) fn flows_in(&mut self, holder: &Entry) -> Flows {
+    pub(super) fn flows_in(&mut self, holder: &SnapshotEntry) -> Flows {
         let is_entry_point = holder.path == "flows";
         let folders = self.folders_in(holder, "flow").into_iter();
-        let read = |folder: &Entry| {
+        let read = |folder: &SnapshotEntry| {
             Some((
                 folder.name.clone(),
                 lockgate_source::with_stack(|| self.flow(folder, is_entry_point))?,
@@ -26,7 +26,7 @@ impl Loader<'_> {
         folders.filter_map(read).collect()
     }
 
-    fn flow(&mut self, folder: &Entry, is_entry_point: bool) -> Option<FlowId> {
+    fn flow(&mut self, folder: &SnapshotEntry, is_entry_point: bool) -> Option<FlowId> {
         let (sentinel, entries) = match self.type_of(folder, &OF_FLOWS) {
             Typed::By { sentinel, others } => (sentinel, others),
             Typed::Untyped(_) => {
@@ -37,7 +37,7 @@ impl Loader<'_> {
         };
         let root = self.root.clone();
         let Sentinel { options, body, own_keys } =
-            self.sentinel(sentinel, Rung::Flow, &root.options, |keys| {
+            self.sentinel(sentinel, ConfigSource::Flow, &root.options, |keys| {
                 let max_depth = (sentinel.name == "DESCEND.md").then(|| {
                     let keys = keys.require("max-depth", "how deep the flow may call itself");
                     keys.integer("max-depth", 1..=MAX_SUBFLOW_CALLS + 1)

@@ -18,22 +18,24 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use lockgate_source::{Code, Fault, NOT_UTF8_SENTENCE, did_you_mean, first_line_not_utf8, noted};
+use lockgate_source::{
+    Code, Diagnostic, NOT_UTF8_SENTENCE, did_you_mean, first_line_not_utf8, noted,
+};
 
 use crate::document::Document;
 use crate::edition::Edition;
 use crate::graph::{Assembly, Flow, Node, NodeId, Skills};
 use crate::keys::Keys;
-use crate::options::{Authored, Rung};
+use crate::options::{Authored, ConfigSource};
 use crate::schema::Vet;
-use crate::snapshot::{Entry, Snapshot};
+use crate::snapshot::{Snapshot, SnapshotEntry};
 
 /// Reads the assembly at `root`. It is sound only if `faults` did not grow.
 pub(crate) fn assembly(
     root: &Path,
     edition: Edition,
     vet: Vet,
-    faults: &mut Vec<Fault>,
+    faults: &mut Vec<Diagnostic>,
 ) -> Option<Assembly> {
     let earlier = faults.len();
     let assembly = root::read(root, edition, vet, faults)?;
@@ -45,7 +47,7 @@ pub(crate) fn assembly(
 }
 
 /// The Markdown files that an agent would be given with letters lost, less those already `refused`.
-fn garbled_files(snapshot: &Snapshot, refused: &[Fault]) -> Vec<Fault> {
+fn garbled_files(snapshot: &Snapshot, refused: &[Diagnostic]) -> Vec<Diagnostic> {
     let refused: HashSet<&str> = refused.iter().map(|fault| fault.path.as_str()).collect();
     let is_read = |path: &str| {
         let name = path.rsplit('/').next().unwrap_or_default();
@@ -55,14 +57,14 @@ fn garbled_files(snapshot: &Snapshot, refused: &[Fault]) -> Vec<Fault> {
         let line = first_line_not_utf8(&file.bytes)?;
         let is_schema = path.ends_with("/schema.md");
         let code = if is_schema { Code::SchemaInvalid } else { Code::FrontmatterInvalid };
-        Some(Fault::new(code, path, NOT_UTF8_SENTENCE).at_line(Some(line)))
+        Some(Diagnostic::new(code, path, NOT_UTF8_SENTENCE).at_line(Some(line)))
     });
     faults.collect()
 }
 
 struct Loader<'a> {
     snapshot: &'a Snapshot,
-    faults: &'a mut Vec<Fault>,
+    faults: &'a mut Vec<Diagnostic>,
     edition: Edition,
     vet: Vet<'a>,
     /// What every flow starts from, wherever it is placed.
@@ -94,11 +96,11 @@ struct Sentinel<T> {
 
 impl Loader<'_> {
     fn refuse(&mut self, code: Code, path: &str, sentence: impl Into<String>) {
-        self.faults.push(Fault::new(code, path, sentence));
+        self.faults.push(Diagnostic::new(code, path, sentence));
     }
 
     /// Refuses an entry that has no meaning where it is. `expected` are names that would.
-    fn refuse_entry(&mut self, entry: &Entry, holder: &str, expected: &[&str]) {
+    fn refuse_entry(&mut self, entry: &SnapshotEntry, holder: &str, expected: &[&str]) {
         if !entry.is_refused() {
             let nearest =
                 did_you_mean(&entry.name, expected.iter().copied().filter(|n| *n != entry.name));
@@ -109,7 +111,7 @@ impl Loader<'_> {
     /// Reads a file's keys with `read`, and returns them with its body.
     fn document<T>(
         &mut self,
-        entry: &Entry,
+        entry: &SnapshotEntry,
         read: impl FnOnce(&mut Keys) -> T,
     ) -> Option<(T, String)> {
         let document = Document::parse(&entry.path, &entry.file()?.bytes);
@@ -123,8 +125,8 @@ impl Loader<'_> {
     /// Reads a file that takes the inherited options, and its own keys with `read`.
     fn sentinel<T: Default>(
         &mut self,
-        entry: &Entry,
-        rung: Rung,
+        entry: &SnapshotEntry,
+        rung: ConfigSource,
         around: &Authored,
         read: impl FnOnce(&mut Keys) -> T,
     ) -> Sentinel<T> {
@@ -140,6 +142,6 @@ impl Loader<'_> {
     }
 }
 
-fn without<'a>(entries: &[&'a Entry], names: &[&str]) -> Vec<&'a Entry> {
+fn without<'a>(entries: &[&'a SnapshotEntry], names: &[&str]) -> Vec<&'a SnapshotEntry> {
     entries.iter().copied().filter(|entry| !names.contains(&entry.name.as_str())).collect()
 }

@@ -2,14 +2,14 @@
 
 use super::{Loader, Scope};
 use crate::graph::{Kind, Node, NodeId};
-use crate::snapshot::Entry;
+use crate::snapshot::SnapshotEntry;
 
 /// A node's place in the snapshot.
 pub(super) struct Parts<'a> {
-    pub entry: &'a Entry,
-    pub sentinel: &'a Entry,
+    pub entry: &'a SnapshotEntry,
+    pub sentinel: &'a SnapshotEntry,
     /// The rest of its folder.
-    pub others: &'a [&'a Entry],
+    pub others: &'a [&'a SnapshotEntry],
     pub scope: &'a Scope,
 }
 
@@ -17,9 +17,9 @@ impl Loader<'_> {
     /// Reads a stage or a container. For a stage file, `entry` is its own `sentinel`.
     pub(super) fn node(
         &mut self,
-        entry: &Entry,
-        sentinel: &Entry,
-        others: &[&Entry],
+        entry: &SnapshotEntry,
+        sentinel: &SnapshotEntry,
+        others: &[&SnapshotEntry],
         scope: &Scope,
     ) -> NodeId {
         let id = &entry.path[scope.flow_path.len() + 1..];
@@ -51,12 +51,12 @@ pub(super) fn split_number(name: &str) -> Option<(&str, &str)> {
 }
 
 /// The name of a stage file or folder: without a number, and without `.md`.
-pub(super) fn name_of(entry: &Entry) -> &str {
+pub(super) fn name_of(entry: &SnapshotEntry) -> &str {
     let name = split_number(&entry.name).map_or(entry.name.as_str(), |(_, rest)| rest);
     name.strip_suffix(".md").unwrap_or(name)
 }
 
-pub(super) fn can_be_node(entry: &Entry) -> bool {
+pub(super) fn can_be_node(entry: &SnapshotEntry) -> bool {
     let is_scope = ["skills", "subflows"].contains(&entry.name.as_str());
     !is_scope && (entry.file().is_none() || entry.name.ends_with(".md"))
 }

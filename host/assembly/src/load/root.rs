@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use lockgate_source::{Code, Fault, did_you_mean};
+use lockgate_source::{Code, Diagnostic, did_you_mean};
 use serde_json::Value;
 
 use super::{Loader, Scope, Sentinel};
 use crate::edition::Edition;
 use crate::graph::{Assembly, Flow, FlowId, Kind, Node, Stage};
 use crate::keys::Keys;
-use crate::options::{Authored, Rung};
+use crate::options::{Authored, ConfigSource};
 use crate::schema::Vet;
 use crate::slots::{self, Slot};
 use crate::snapshot::{FORMAT_ENTRIES, Snapshot, visible_names};
@@ -30,7 +30,7 @@ pub(super) fn read(
     root: &Path,
     edition: Edition,
     vet: Vet,
-    faults: &mut Vec<Fault>,
+    faults: &mut Vec<Diagnostic>,
 ) -> Option<Assembly> {
     let snapshot = Snapshot::of_assembly(root, faults)?;
     let (flows, nodes) = Default::default();
@@ -46,7 +46,9 @@ pub(super) fn read(
         }
     }
     let read_manifest = |entry| {
-        loader.sentinel(entry, Rung::Assembly, &Authored::default(), |keys| manifest(keys, edition))
+        loader.sentinel(entry, ConfigSource::Assembly, &Authored::default(), |keys| {
+            manifest(keys, edition)
+        })
     };
     let Sentinel { options, body, own_keys: manifest } = entry(MANIFEST).map(read_manifest)?;
     if body.is_some() {

@@ -3,7 +3,7 @@
 use lockgate_source::{Code, did_you_mean};
 
 use super::Loader;
-use crate::snapshot::Entry;
+use crate::snapshot::SnapshotEntry;
 
 pub(super) const OF_FLOWS: [&str; 2] = ["FLOW.md", "DESCEND.md"];
 pub(super) const OF_NODES: [&str; 5] =
@@ -11,23 +11,23 @@ pub(super) const OF_NODES: [&str; 5] =
 
 pub(super) enum Typed<'a> {
     By {
-        sentinel: &'a Entry,
-        others: Vec<&'a Entry>,
+        sentinel: &'a SnapshotEntry,
+        others: Vec<&'a SnapshotEntry>,
     },
-    Untyped(Vec<&'a Entry>),
+    Untyped(Vec<&'a SnapshotEntry>),
     /// Already reported. The rest of the folder means nothing until its type is known.
     Refused,
 }
 
 impl<'a> Loader<'a> {
     /// Finds which of `allowed` the folder holds.
-    pub(super) fn type_of(&mut self, folder: &Entry, allowed: &[&str]) -> Typed<'a> {
-        let (sentinels, others): (Vec<&Entry>, _) = self
+    pub(super) fn type_of(&mut self, folder: &SnapshotEntry, allowed: &[&str]) -> Typed<'a> {
+        let (sentinels, others): (Vec<&SnapshotEntry>, _) = self
             .snapshot
             .entries(&folder.path)
             .into_iter()
             .partition(|entry| looks_like_sentinel(entry));
-        let (known, unknown): (Vec<&Entry>, Vec<&Entry>) =
+        let (known, unknown): (Vec<&SnapshotEntry>, Vec<&SnapshotEntry>) =
             sentinels.into_iter().partition(|entry| allowed.contains(&entry.name.as_str()));
         for entry in unknown.iter().filter(|entry| !entry.is_refused()) {
             let nearest = did_you_mean(&entry.name, allowed.iter().copied().chain(["README.md"]));
@@ -52,14 +52,14 @@ impl<'a> Loader<'a> {
         }
     }
 
-    pub(super) fn refuse_untyped(&mut self, folder: &Entry, allowed: &[&str]) {
+    pub(super) fn refuse_untyped(&mut self, folder: &SnapshotEntry, allowed: &[&str]) {
         let sentence = format!("Nothing says what this folder is. Add {}.", allowed.join(" or "));
         self.refuse(Code::SentinelMissing, &folder.path, sentence);
     }
 }
 
 /// A Markdown file named in capitals, or named like a sentinel in any case.
-fn looks_like_sentinel(entry: &Entry) -> bool {
+fn looks_like_sentinel(entry: &SnapshotEntry) -> bool {
     let in_capitals = entry.name.strip_suffix(".md").is_some_and(|stem| {
         stem.starts_with(|c: char| c.is_ascii_uppercase())
             && stem

@@ -6,7 +6,7 @@ use super::node::{can_be_node, name_of, split_number};
 use super::sentinel::{OF_NODES, Typed};
 use super::{Loader, Scope};
 use crate::graph::NodeId;
-use crate::snapshot::Entry;
+use crate::snapshot::SnapshotEntry;
 
 const MAX_DIGITS: usize = 9;
 
@@ -27,8 +27,8 @@ fn numbering_advice(name: &str) -> String {
 impl Loader<'_> {
     pub(super) fn sequence(
         &mut self,
-        folder: &Entry,
-        entries: &[&Entry],
+        folder: &SnapshotEntry,
+        entries: &[&SnapshotEntry],
         scope: &Scope,
     ) -> Vec<NodeId> {
         let earlier_faults = self.faults.len();
@@ -36,7 +36,7 @@ impl Loader<'_> {
             let sentence = "It holds no stage. Add one, such as 01-work.md.";
             self.refuse(Code::FolderEmpty, &folder.path, sentence);
         }
-        let mut numbered: Vec<(u32, &Entry)> =
+        let mut numbered: Vec<(u32, &SnapshotEntry)> =
             entries.iter().filter_map(|entry| Some((self.number(entry)?, *entry))).collect();
         numbered.sort_by_key(|(number, _)| *number);
         for [(number, first), (next, second)] in numbered.array_windows() {
@@ -63,7 +63,7 @@ impl Loader<'_> {
         nodes
     }
 
-    fn number(&mut self, entry: &Entry) -> Option<u32> {
+    fn number(&mut self, entry: &SnapshotEntry) -> Option<u32> {
         let (code, sentence) = match split_number(&entry.name) {
             _ if entry.is_refused() => return None,
             _ if !can_be_node(entry) => {
@@ -84,7 +84,7 @@ impl Loader<'_> {
         None
     }
 
-    fn step(&mut self, entry: &Entry, scope: &Scope) -> Option<NodeId> {
+    fn step(&mut self, entry: &SnapshotEntry, scope: &Scope) -> Option<NodeId> {
         if !entry.is_folder() {
             return Some(self.node(entry, entry, &[], scope));
         }

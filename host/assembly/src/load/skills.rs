@@ -7,13 +7,13 @@ use lockgate_source::{Code, noted};
 use super::Loader;
 use crate::document::skill_description;
 use crate::graph::{Skill, Skills};
-use crate::snapshot::Entry;
+use crate::snapshot::SnapshotEntry;
 
 impl<'a> Loader<'a> {
     /// The skills of the `skills/` among `entries`, over those from `around` it.
     pub(super) fn skills(
         &mut self,
-        entries: &[&Entry],
+        entries: &[&SnapshotEntry],
         around: &Skills,
         source: &'static str,
     ) -> Skills {
@@ -30,7 +30,7 @@ impl<'a> Loader<'a> {
         skills
     }
 
-    fn skill(&mut self, folder: &Entry) -> Option<String> {
+    fn skill(&mut self, folder: &SnapshotEntry) -> Option<String> {
         for (path, _) in self.snapshot.files_under(&folder.path) {
             if path.ends_with("/ASSEMBLY.md") {
                 self.refuse(
@@ -51,7 +51,11 @@ impl<'a> Loader<'a> {
     }
 
     /// The folders in `holder`, which must hold at least one and nothing else.
-    pub(super) fn folders_in(&mut self, holder: &Entry, each: &str) -> Vec<&'a Entry> {
+    pub(super) fn folders_in(
+        &mut self,
+        holder: &SnapshotEntry,
+        each: &str,
+    ) -> Vec<&'a SnapshotEntry> {
         let layout = format!("{}/ holds one folder for each {each}", holder.name);
         let entries = self.snapshot.entries(&holder.path);
         if !holder.is_folder() {
@@ -59,7 +63,7 @@ impl<'a> Loader<'a> {
         } else if entries.is_empty() {
             self.refuse(Code::FolderEmpty, &holder.path, format!("It holds no {each}. Add one."));
         }
-        let (folders, files): (Vec<&Entry>, Vec<&Entry>) =
+        let (folders, files): (Vec<&SnapshotEntry>, Vec<&SnapshotEntry>) =
             entries.into_iter().partition(|entry| entry.is_folder());
         files.into_iter().for_each(|file| self.refuse_entry(file, &layout, &[]));
         folders

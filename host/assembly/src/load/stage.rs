@@ -9,10 +9,10 @@ use super::{Loader, Sentinel};
 use crate::edition::Edition;
 use crate::graph::{Kind, Node, Stage};
 use crate::markdown;
-use crate::options::Rung;
+use crate::options::ConfigSource;
 use crate::program::Program;
 use crate::schema::Schema;
-use crate::snapshot::Entry;
+use crate::snapshot::SnapshotEntry;
 
 pub(super) const HOOKS: [&str; 3] = ["before", "success", "failure"];
 pub(super) const SCHEMAS: [&str; 2] = ["schema.json", "schema.md"];
@@ -33,7 +33,7 @@ impl Loader<'_> {
     pub(super) fn stage(&mut self, node: &mut Node, parts: &Parts) -> Kind {
         let Parts { entry: folder, sentinel, others, scope } = *parts;
         let Sentinel { options, body, own_keys: workdir } =
-            self.sentinel(sentinel, Rung::Stage, &scope.options, |keys| {
+            self.sentinel(sentinel, ConfigSource::Stage, &scope.options, |keys| {
                 keys.take("workdir", "a folder under the workspace, with no `..`", |path| {
                     path.as_str().filter(|path| leads_down(path)).map(Into::into)
                 })
@@ -88,8 +88,8 @@ impl Loader<'_> {
         }
     }
 
-    fn schema(&mut self, folder: &Entry, entries: &[&Entry]) -> Option<Schema> {
-        let is_schema = |entry: &&&Entry| SCHEMAS.contains(&entry.name.as_str());
+    fn schema(&mut self, folder: &SnapshotEntry, entries: &[&SnapshotEntry]) -> Option<Schema> {
+        let is_schema = |entry: &&&SnapshotEntry| SCHEMAS.contains(&entry.name.as_str());
         let mut schemas = entries.iter().filter(is_schema);
         let entry = schemas.next()?;
         if schemas.next().is_some() {
@@ -99,7 +99,7 @@ impl Loader<'_> {
         noted(Schema::read(&entry.path, &entry.file()?.bytes, self.vet), self.faults)
     }
 
-    fn gates(&mut self, folder: &Entry, entries: &[&Entry]) -> Vec<Program> {
+    fn gates(&mut self, folder: &SnapshotEntry, entries: &[&SnapshotEntry]) -> Vec<Program> {
         let Some(gates) = entries.iter().find(|entry| entry.name == "gate" && entry.is_folder())
         else {
             return self.only_program(folder, entries, "gate").into_iter().collect();
@@ -127,7 +127,12 @@ impl Loader<'_> {
     }
 
     /// The one file whose name before the first dot is `stem`.
-    fn only_program(&mut self, folder: &Entry, entries: &[&Entry], stem: &str) -> Option<Program> {
+    fn only_program(
+        &mut self,
+        folder: &SnapshotEntry,
+        entries: &[&SnapshotEntry],
+        stem: &str,
+    ) -> Option<Program> {
         let mut files = entries.iter().filter(|entry| entry.stem() == stem && !entry.is_folder());
         let first = files.next()?;
         for another in files {
@@ -145,7 +150,7 @@ impl Loader<'_> {
         self.program(folder, first)
     }
 
-    fn program(&mut self, folder: &Entry, entry: &Entry) -> Option<Program> {
+    fn program(&mut self, folder: &SnapshotEntry, entry: &SnapshotEntry) -> Option<Program> {
         if entry.is_backup() && self.is_strict() {
             let sentence = "It is named like a backup, and would run. Remove it, or rename it";
             self.refuse_entry(entry, sentence, &[]);
@@ -159,7 +164,7 @@ impl Loader<'_> {
     }
 }
 
-fn belongs_in_stage(entry: &Entry) -> bool {
+fn belongs_in_stage(entry: &SnapshotEntry) -> bool {
     let is_program = HOOKS.contains(&entry.stem()) || ["gate", "stage"].contains(&entry.stem());
     let is_file_of_stage =
         !entry.is_folder() && (is_program || SCHEMAS.contains(&entry.name.as_str()));

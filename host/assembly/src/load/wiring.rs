@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use lockgate_source::{Code, Fault, did_you_mean};
+use lockgate_source::{Code, Diagnostic, did_you_mean};
 
 use crate::graph::{Assembly, FlowId, Kind};
-use crate::inputs::Inputs;
+use crate::inputs::InputAnalysis;
 use crate::reach::Depth;
 
 /// With any other fault, a part of the graph may be missing, and more faults would follow from that.
@@ -28,19 +28,19 @@ const LEAVE_THE_GRAPH_WHOLE: [Code; 15] = [
 ];
 
 /// `known` are the assembly's faults so far.
-pub(super) fn check(assembly: &Assembly, known: &[Fault]) -> Vec<Fault> {
+pub(super) fn check(assembly: &Assembly, known: &[Diagnostic]) -> Vec<Diagnostic> {
     let mut faults = Vec::new();
     if !known.iter().all(|fault| LEAVE_THE_GRAPH_WHOLE.contains(&fault.code)) {
         return faults;
     }
     let faulty: HashSet<&str> = known.iter().map(|fault| fault.path.as_str()).collect();
     for flow in (0..assembly.all_flows.len()).map(FlowId) {
-        for (id, arrivals) in Inputs::of(assembly, flow, Depth::ROOT, "txt").at {
+        for (id, arrivals) in InputAnalysis::of(assembly, flow, Depth::ROOT, "txt").at {
             let node = &assembly[id];
             if let Some((name, sources)) = arrivals.collision() {
                 let sentence =
                     format!("Two of its inputs would be named `{name}`: {sources}. Rename one.");
-                faults.push(Fault::new(Code::InputCollision, &node.file, sentence));
+                faults.push(Diagnostic::new(Code::InputCollision, &node.file, sentence));
             }
             let Kind::Fanout(fanout) = &node.kind else { continue };
             // At its last depth, a DESCEND no longer has itself in scope.
@@ -51,7 +51,7 @@ pub(super) fn check(assembly: &Assembly, known: &[Fault]) -> Vec<Fault> {
                 let scope = assembly.scope(flow, id, last);
                 let nearest = did_you_mean(&fanout.subflow, scope.keys().map(String::as_str));
                 let sentence = format!("No subflow `{}` is in scope.{nearest}", fanout.subflow);
-                faults.push(Fault::new(Code::ValueInvalid, &node.file, sentence));
+                faults.push(Diagnostic::new(Code::ValueInvalid, &node.file, sentence));
             }
         }
     }

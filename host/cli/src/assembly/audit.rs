@@ -1,7 +1,7 @@
 //! `assembly audit`.
 
 use lockgate_assembly::{Job, Purpose};
-use lockgate_record::{Bound, Plan};
+use lockgate_record::WorstCase;
 use lockgate_runtime::{Audit, Home, ProgramNeeds, assembly_plan};
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ pub fn audit(args: JobArgs, home: &Home, out: &Out) -> Result<(), Error> {
     out.answer(data, || text(&job, &audit, worst))
 }
 
-fn text(job: &Job, audit: &Audit, worst: Bound) -> String {
+fn text(job: &Job, audit: &Audit, worst: WorstCase) -> String {
     let slots = job.assembly.slots.iter();
     let slots = slots.map(|slot| [format!("--{}", slot.name), slot.description.clone()]);
     let intelligences = audit.intelligences.iter().map(|need| {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use lockgate_assembly::Snapshot;
-use lockgate_runtime::{Held, Home, Library, Origin, Updated};
-use lockgate_source::{Code, Fault};
+use lockgate_runtime::{Home, Origin, StoredWorkflow, Updated, WorkflowStore};
+use lockgate_source::{Code, Diagnostic};
 use serde_json::{Value, json};
 
 use crate::error::Error;
@@ -17,7 +17,7 @@ const FIELDS: [&str; 7] = ["name", "kind", "source", "updated", "target", "broke
 pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
     scaffold::assembly(folder).map_err(|error| {
         let sentence = format!("No assembly can be made there: {error}. Name a new folder.");
-        Error::assembly_invalid(vec![Fault::new(
+        Error::assembly_invalid(vec![Diagnostic::new(
             Code::RequestInvalid,
             folder.to_string_lossy(),
             sentence,
@@ -40,14 +40,14 @@ pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
 }
 
 pub fn install(source: &str, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
-    added(Library(home).install(source, name), out)
+    added(WorkflowStore(home).install(source, name), out)
 }
 
 pub fn link(path: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
-    added(Library(home).link(path, name), out)
+    added(WorkflowStore(home).link(path, name), out)
 }
 
-fn added(held: Result<Held, Vec<Fault>>, out: &Out) -> Result<(), Error> {
+fn added(held: Result<StoredWorkflow, Vec<Diagnostic>>, out: &Out) -> Result<(), Error> {
     let held = held.map_err(Error::assembly_invalid)?;
     let faults = held.faults().len();
     if faults > 0 && !out.json {
@@ -63,7 +63,7 @@ fn added(held: Result<Held, Vec<Fault>>, out: &Out) -> Result<(), Error> {
 }
 
 pub fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
-    let library = Library(home);
+    let library = WorkflowStore(home);
     let held = library.find(name).and_then(|held| library.remove(&held).map(|()| held));
     let held = held.map_err(Error::assembly_invalid)?;
     out.answer(json!({ "name": name, "kind": kind(&held), "removed": true }), || {
@@ -73,7 +73,7 @@ pub fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
 
 /// Returns the exit code. With no name, it stops at the first failure and reports those before it.
 pub fn update(name: Option<&str>, home: &Home, out: &Out) -> Result<u8, Error> {
-    let library = Library(home);
+    let library = WorkflowStore(home);
     let all = name.map_or_else(|| library.list(), |name| Ok(vec![library.find(name)?]));
     let (mut outcomes, mut exit) = (Vec::new(), 0);
     for held in all.map_err(Error::assembly_invalid)? {
@@ -82,8 +82,9 @@ pub fn update(name: Option<&str>, home: &Home, out: &Out) -> Result<u8, Error> {
             Ok(Updated::Unchanged(reason)) => ("unchanged", reason.into()),
             Err(faults) if name.is_some() => return Err(Error::assembly_invalid(faults)),
             Err(faults) => {
-                let can_wait =
-                    |fault: &Fault| matches!(fault.code, Code::SourceUnknown | Code::AssemblyInUse);
+                let can_wait = |fault: &Diagnostic| {
+                    matches!(fault.code, Code::SourceUnknown | Code::AssemblyInUse)
+                };
                 let reasons: Vec<String> = faults
                     .iter()
                     .map(|fault| format!("{}: {}", fault.code, fault.sentence))
@@ -112,7 +113,7 @@ pub fn update(name: Option<&str>, home: &Home, out: &Out) -> Result<u8, Error> {
 
 pub fn list(listing: &Listing, home: &Home, out: &Out) -> Result<(), Error> {
     let fields = listing.fields(&FIELDS)?;
-    let all = Library(home).list().map_err(Error::assembly_invalid)?;
+    let all = WorkflowStore(home).list().map_err(Error::assembly_invalid)?;
     if listing.count {
         return listing.print_count(all.len(), out);
     } else if all.is_empty() && !out.json {
@@ -130,7 +131,7 @@ pub fn list(listing: &Listing, home: &Home, out: &Out) -> Result<(), Error> {
     fields.print(&page, rows, out, || out::table(page.rows.iter().map(cells)))
 }
 
-fn hash(held: &Held) -> Option<String> {
+fn hash(held: &StoredWorkflow) -> Option<String> {
     let mut faults = Vec::new();
     let snapshot = Snapshot::of_assembly(&held.folder, &mut faults)?;
     let is_broken = matches!(held.origin, Origin::Linked { is_broken: true, .. });
@@ -144,14 +145,14 @@ fn none_held(home: &Home) -> Error {
     )
 }
 
-fn kind(held: &Held) -> &'static str {
+fn kind(held: &StoredWorkflow) -> &'static str {
     match held.origin {
         Origin::Installed { .. } => "installed",
         Origin::Linked { .. } => "linked",
     }
 }
 
-fn row(held: &Held) -> Value {
+fn row(held: &StoredWorkflow) -> Value {
     let (source, updated, target, broken) = match &held.origin {
         Origin::Installed { updated, .. } => (held.shown_source(), updated.as_ref(), None, false),
         Origin::Linked { target, is_broken } => {
@@ -161,7 +162,7 @@ fn row(held: &Held) -> Value {
     json!({ "name": held.name, "kind": kind(held), "source": source, "updated": updated, "target": target, "broken": broken })
 }
 
-fn cells(held: &Held) -> [String; 3] {
+fn cells(held: &StoredWorkflow) -> [String; 3] {
     let origin = match (&held.origin, held.shown_source()) {
         (Origin::Installed { updated, .. }, Some(source)) => {
             format!("from {source}  updated {}", updated.as_deref().unwrap_or("-"))

@@ -1,7 +1,7 @@
 //! `assembly plan`.
 
 use lockgate_assembly::Purpose;
-use lockgate_record::{Bound, Plan};
+use lockgate_record::{Plan, PlanLine, WorstCase};
 use lockgate_runtime::{Home, assembly_plan};
 use serde_json::{Value, json};
 
@@ -9,12 +9,11 @@ use crate::error::Error;
 use crate::job_args::JobArgs;
 use crate::mermaid;
 use crate::out::{self, Out};
-use crate::run::Line;
 
 pub fn plan(args: JobArgs, as_mermaid: bool, home: &Home, out: &Out) -> Result<(), Error> {
     let plan = assembly_plan(&super::checked(args, Purpose::Plan, home)?);
     let lines = plan.lines();
-    let nodes = lines.iter().map(|Line { depth, node, bound, .. }| {
+    let nodes = lines.iter().map(|PlanLine { depth, node, bound, .. }| {
         json!({ "name": node.name, "depth": depth, "note": node.note, "worstCase": bound })
     });
     let mut data = json!({ "total": plan.total(), "nodes": nodes.collect::<Value>() });
@@ -26,9 +25,9 @@ pub fn plan(args: JobArgs, as_mermaid: bool, home: &Home, out: &Out) -> Result<(
     out.answer(data, || text(&plan, &lines))
 }
 
-fn text(plan: &Plan, lines: &[Line]) -> String {
+fn text(plan: &Plan, lines: &[PlanLine]) -> String {
     let heading = ["", "", "STAGE RUNS", "AGENT ROUNDS", "TIME"].map(String::from);
-    let rows = lines.iter().map(|Line { depth, node, bound, .. }| {
+    let rows = lines.iter().map(|PlanLine { depth, node, bound, .. }| {
         let [stage_runs, agent_rounds, time] = cells(*bound);
         [
             format!("{}{}", "  ".repeat(*depth), node.name),
@@ -56,7 +55,7 @@ pub(super) fn time(seconds: u64) -> String {
     units.map(|(count, unit)| format!("{count} {unit}")).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn cells(bound: Bound) -> [String; 3] {
+pub(super) fn cells(bound: WorstCase) -> [String; 3] {
     let more = |count: u64| if bound.plus_calls || count == u64::MAX { "+" } else { "" };
     [
         format!("{}{}", bound.stage_runs, more(bound.stage_runs)),

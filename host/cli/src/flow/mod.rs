@@ -25,7 +25,7 @@ pub enum FlowCommand {
 
 /// Where flows are looked for.
 #[derive(Args)]
-pub struct Places {
+pub struct SearchFlags {
     /// The directory to work on. A run gets a copy-on-write view of it
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Places {
     project: bool,
 }
 
-impl Places {
+impl SearchFlags {
     fn catalogue(&self, home: &Home) -> Catalogue {
         Catalogue::new(&home.root, self.workspace.as_deref().filter(|_| self.project))
     }

@@ -1,28 +1,28 @@
 //! `flow plan`, and a bound in a flow's terms.
 
 use lockgate_flowfile::Checked;
-use lockgate_record::{Bound, Plan, Shape};
+use lockgate_record::{PlanLine, Shape, WorstCase};
 use lockgate_runtime::{flow_plan, short_time};
 use serde_json::{Value, json};
 
 use crate::error::Error;
 use crate::mermaid;
 use crate::out::{Out, counted, one_line};
-use crate::run::Line;
 
 pub fn plan(checked: &Checked, as_mermaid: bool, out: &Out) -> Result<(), Error> {
     let plan = flow_plan(checked);
     let lines = plan.lines();
     let paths = paths(&lines);
-    let rows = lines.iter().zip(&paths).skip(1).map(|(Line { depth, node, bound, .. }, path)| {
-        json!({
-            "id": node.name,
-            "path": path,
-            "depth": depth - 1,
-            "details": node.details,
-            "bound": bound_json(*bound),
-        })
-    });
+    let rows =
+        lines.iter().zip(&paths).skip(1).map(|(PlanLine { depth, node, bound, .. }, path)| {
+            json!({
+                "id": node.name,
+                "path": path,
+                "depth": depth - 1,
+                "details": node.details,
+                "bound": bound_json(*bound),
+            })
+        });
     let mut data = json!({
         "name": checked.flow.name,
         "file": checked.flow.file,
@@ -39,10 +39,10 @@ pub fn plan(checked: &Checked, as_mermaid: bool, out: &Out) -> Result<(), Error>
 }
 
 /// The visit's path that each line stands for. The flow itself has none, and nor has a case.
-fn paths(lines: &[Line]) -> Vec<Option<String>> {
+fn paths(lines: &[PlanLine]) -> Vec<Option<String>> {
     // What paths start with inside each of the containers around the line.
     let mut starts: Vec<String> = Vec::new();
-    let paths = lines.iter().map(|Line { depth, node, .. }| {
+    let paths = lines.iter().map(|PlanLine { depth, node, .. }| {
         starts.truncate(*depth);
         let path = starts.last().zip(node.key.as_ref()).map(|(start, key)| start.clone() + key);
         starts.push(match (&path, &node.shape) {
@@ -56,7 +56,7 @@ fn paths(lines: &[Line]) -> Vec<Option<String>> {
     paths.collect()
 }
 
-fn text(Line { depth, node, bound, .. }: &Line, path: Option<&str>) -> String {
+fn text(PlanLine { depth, node, bound, .. }: &PlanLine, path: Option<&str>) -> String {
     let mut parts = vec![path.unwrap_or(&node.name).to_owned()];
     parts.extend(node.details.iter().cloned());
     // A case or a branch is only a heading for its nodes.
@@ -68,7 +68,7 @@ fn text(Line { depth, node, bound, .. }: &Line, path: Option<&str>) -> String {
 }
 
 /// `≤ 4 turns` and `≤ 2h`, as far as they are more than nothing.
-pub fn bound_words(Bound { agent_rounds, seconds, waits, .. }: Bound) -> Vec<String> {
+pub fn bound_words(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Vec<String> {
     let at_most = |count: u64, words: String| match count {
         0 => None,
         u64::MAX => Some(format!("over {words}")),
@@ -79,6 +79,6 @@ pub fn bound_words(Bound { agent_rounds, seconds, waits, .. }: Bound) -> Vec<Str
     at_most(agent_rounds, counted(agent_rounds, "turn")).into_iter().chain(time).collect()
 }
 
-pub fn bound_json(Bound { agent_rounds, seconds, waits, .. }: Bound) -> Value {
+pub fn bound_json(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Value {
     json!({ "turns": agent_rounds, "ms": seconds.saturating_mul(1000), "waits": waits })
 }

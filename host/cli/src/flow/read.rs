@@ -1,12 +1,11 @@
 //! `flow list`, `flow check` and `flow plan`.
 
 use clap::Subcommand;
-use lockgate_flowfile::{Checked, Listed};
-use lockgate_record::Plan;
+use lockgate_flowfile::{Checked, ListedFlow};
 use lockgate_runtime::{Home, flow_plan};
 use serde_json::{Value, json};
 
-use super::{Places, plan};
+use super::{SearchFlags, plan};
 use crate::error::Error;
 use crate::out::{self, Out, one_line};
 
@@ -15,13 +14,13 @@ const FLOW_HELP: &str = "A flow's name, or the path of its file";
 #[derive(Subcommand)]
 pub enum ReadCommand {
     /// List the flows that can be found, with the most that each can cost
-    List(Places),
+    List(SearchFlags),
     /// Check a flow, its agents and the flows that it calls
     Check {
         #[arg(help = FLOW_HELP)]
         flow: String,
         #[command(flatten)]
-        places: Places,
+        places: SearchFlags,
     },
     /// Show a flow's nodes, with the most that each can cost
     Plan {
@@ -31,7 +30,7 @@ pub enum ReadCommand {
         #[arg(long)]
         mermaid: bool,
         #[command(flatten)]
-        places: Places,
+        places: SearchFlags,
     },
 }
 
@@ -60,9 +59,9 @@ fn check(checked: &Checked, out: &Out) -> Result<(), Error> {
     out.answer(data, || one_line(&format!("{} ({}) is well formed.", flow.name, flow.file)))
 }
 
-fn list(flows: Vec<Listed>, out: &Out) -> Result<(), Error> {
+fn list(flows: Vec<ListedFlow>, out: &Out) -> Result<(), Error> {
     let (mut rows, mut headings, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
-    for Listed { name, place, file, checked } in flows {
+    for ListedFlow { name, place, file, checked } in flows {
         let mut row =
             json!({ "name": name, "place": place, "file": file, "valid": checked.is_ok() });
         let (bound, body) = match checked {

@@ -11,11 +11,11 @@ use lockgate_runtime::{DryRun, FlowLaunch, Home};
 use lockgate_source::parse_duration;
 use serde_json::{Value, json};
 
-use super::Places;
+use super::SearchFlags;
 use crate::error::Error;
 use crate::job_args::read_request;
 use crate::out::{self, Out, counted, one_line};
-use crate::run::{Conduct, block_on, conduct};
+use crate::run::{RunFlags, block_on, conduct};
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -24,7 +24,7 @@ pub struct RunArgs {
     /// Its input, or @FILE; JSON if the input is typed [default: standard input]
     input: Option<String>,
     #[command(flatten)]
-    places: Places,
+    places: SearchFlags,
     /// Put every agent on this intelligence, or on PROVIDER/MODEL
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -32,7 +32,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "TIME", value_parser = time)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    conduct: Conduct,
+    conduct: RunFlags,
 }
 
 #[derive(Args)]
@@ -45,7 +45,7 @@ pub struct DryRunArgs {
     #[arg(long, value_name = "FILE")]
     answers: PathBuf,
     #[command(flatten)]
-    places: Places,
+    places: SearchFlags,
 }
 
 fn time(text: &str) -> Result<Duration, &'static str> {

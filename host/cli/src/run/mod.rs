@@ -11,8 +11,8 @@ mod start;
 mod view;
 pub mod words;
 
-pub use start::{Conduct, block_on, conduct, stop_on_signals};
-pub use view::{Line, Notices, watching};
+pub use start::{RunFlags, block_on, conduct, stop_on_signals};
+pub use view::{Notices, watching};
 
 use std::path::PathBuf;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use lockgate_runtime::{Difference, Home, Replay, Replayed};
+use lockgate_runtime::{Home, Replay, ReplayDifference, Replayed};
 use serde_json::{Value, json};
 
 use super::{Notices, RUN_HELP, block_on, junit, read, stop_on_signals};
@@ -114,6 +114,6 @@ impl Case {
     }
 }
 
-pub(super) fn headline(Difference { stage, sentence, .. }: &Difference) -> String {
+pub(super) fn headline(ReplayDifference { stage, sentence, .. }: &ReplayDifference) -> String {
     one_line(&format!("{}: {sentence}", stage.as_deref().unwrap_or("The run")))
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use lockgate_record::{Kept, Run, Summary, open_kept};
-use lockgate_runtime::Finished;
+use lockgate_runtime::RunResult;
 use lockgate_workspace::Changes;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ const MAX_RESULT_BYTES: usize = 65_536;
 /// Few enough to leave the result within its size. `run show` has them all.
 const MAX_DENIALS: usize = 5;
 
-pub fn open_output(finished: &Finished, output: &Kept) -> Result<std::fs::File, Error> {
+pub fn open_output(finished: &RunResult, output: &Kept) -> Result<std::fs::File, Error> {
     open_kept(&finished.folder, output).map_err(|error| Error::integrity("output-altered", error))
 }
 
@@ -34,8 +34,8 @@ fn carried(summary: &Summary) -> Value {
 }
 
 /// The format's `bot.run.result`.
-pub fn result(finished: &Finished) -> Result<Value, Error> {
-    let Finished { ending, summary, .. } = finished;
+pub fn result(finished: &RunResult) -> Result<Value, Error> {
+    let RunResult { ending, summary, .. } = finished;
     let start = summary.start.as_ref();
     let reason = ending.reason.as_ref().map(|text| {
         let bytes = finished.reason_bytes.unwrap_or(text.len());

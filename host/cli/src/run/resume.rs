@@ -4,7 +4,7 @@ use clap::Args;
 use lockgate_record::{Cause, Ending, HostPaths, Run, Summary};
 use lockgate_runtime::{Home, Resume};
 
-use super::start::{Conduct, conduct};
+use super::start::{RunFlags, conduct};
 use super::{RUN_HELP, read};
 use crate::error::Error;
 use crate::job_args::JobOptions;
@@ -20,7 +20,7 @@ pub struct ResumeArgs {
     #[command(flatten)]
     options: JobOptions,
     #[command(flatten)]
-    conduct: Conduct,
+    conduct: RunFlags,
 }
 
 /// Returns the new run's exit code.

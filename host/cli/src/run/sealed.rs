@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lockgate_record::{Run, SEAL_FILE, Verified, open_in, sha256_of};
+use lockgate_record::{Run, SEAL_FILE, Verification, open_in, sha256_of};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ pub fn export(typed: &str, folder: &Path, home: &Home, out: &Out) -> Result<(), 
 
 /// The number of the run's files, if nothing is wrong with any.
 fn whole(run: &Run) -> Result<usize, Error> {
-    let Verified { files, problems } = Verified::of(run).map_err(Error::io)?;
+    let Verification { files, problems } = Verification::of(run).map_err(Error::io)?;
     if problems.is_empty() {
         return Ok(files);
     }

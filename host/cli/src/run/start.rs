@@ -8,7 +8,7 @@ use clap::Args;
 use lockgate_assembly::RequestSource;
 use lockgate_record::Run;
 use lockgate_runtime::{
-    Finished, Grants, Home, Limits, Observer, Prepared, Signal, Start, StartError, Stop,
+    Grants, Home, Limits, Observer, Prepared, RunOptions, RunResult, Signal, StartError, StopHandle,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -25,12 +25,12 @@ pub struct StartArgs {
     #[command(flatten)]
     job: JobArgs,
     #[command(flatten)]
-    conduct: Conduct,
+    conduct: RunFlags,
 }
 
 /// How a run is to go, whether it is new or resumed.
 #[derive(Args)]
-pub struct Conduct {
+pub struct RunFlags {
     /// Take every model reply from this JSON file
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
@@ -72,14 +72,15 @@ pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
 
 /// Runs what `prepare` makes, says how it went, and returns its exit code.
 pub fn conduct(
-    conduct: Conduct,
+    conduct: RunFlags,
     home: Home,
     out: &Out,
-    prepare: impl AsyncFnOnce(Start, Arc<dyn Observer>) -> Result<Prepared, StartError>,
+    prepare: impl AsyncFnOnce(RunOptions, Arc<dyn Observer>) -> Result<Prepared, StartError>,
 ) -> Result<u8, Error> {
-    let Conduct { script, id_file, correlation, apply, force, quiet, mut grants, limits } = conduct;
+    let RunFlags { script, id_file, correlation, apply, force, quiet, mut grants, limits } =
+        conduct;
     grants.force = force;
-    let start = Start { home: home.clone(), grants, limits, script, correlation, id_file };
+    let start = RunOptions { home: home.clone(), grants, limits, script, correlation, id_file };
     let finished = view::following(out, quiet, |observer| {
         block_on(async {
             let prepared = prepare(start, observer).await?;
@@ -119,8 +120,8 @@ fn from_stdin() -> std::io::Result<Option<RequestSource>> {
     Ok((!bytes.is_empty()).then_some(RequestSource::Stdin(bytes)))
 }
 
-pub fn stop_on_signals() -> anyhow::Result<Stop> {
-    let stop = Stop::default();
+pub fn stop_on_signals() -> anyhow::Result<StopHandle> {
+    let stop = StopHandle::default();
     for which in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
         let (mut arrivals, stop) = (signal(SignalKind::from_raw(which as i32))?, stop.clone());
         tokio::spawn(async move { arrivals.recv().await.map(|()| stop.raise(which)) });
@@ -128,8 +129,8 @@ pub fn stop_on_signals() -> anyhow::Result<Stop> {
     Ok(stop)
 }
 
-fn report(finished: &Finished, home: &Home) -> Result<(), Error> {
-    let Finished { ending, summary, .. } = finished;
+fn report(finished: &RunResult, home: &Home) -> Result<(), Error> {
+    let RunResult { ending, summary, .. } = finished;
     words::denied(summary).iter().for_each(|line| out::note(line));
     if let Some(output) = summary.output.as_ref().filter(|_| ending.exit == 0) {
         return out::print_output(open_output(finished, output)?);

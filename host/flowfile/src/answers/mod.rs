@@ -9,7 +9,7 @@ use lockgate_source::without_bom;
 use serde_json::Value;
 
 use crate::fault::Problem;
-use crate::yaml::{Entry, Yaml};
+use crate::yaml::{MapEntry, Yaml};
 use crate::{Checked, ErrorKind, Fault, Kind, limits};
 
 type Answer = Result<Value, ErrorKind>;
@@ -73,8 +73,8 @@ impl Answers {
 
 fn script(
     checked: &Checked,
-    Entry { key, line, value }: &Entry,
-    all: &[Entry],
+    MapEntry { key, line, value }: &MapEntry,
+    all: &[MapEntry],
     problems: &mut Vec<Problem>,
 ) -> Option<Script> {
     let target = keys::resolve(&checked.flow, key);

@@ -6,7 +6,7 @@ use lockgate_source::parse_duration;
 
 use super::Reader;
 use crate::fault::offer;
-use crate::yaml::{Entry, Yaml};
+use crate::yaml::{MapEntry, Yaml};
 use crate::{Address, Condition, Schema, limits};
 
 /// A value, with where a fault in it is reported.
@@ -23,8 +23,8 @@ impl<'y> Key<'y> {
         Self { name: "", at: String::new(), line: 1, value }
     }
 
-    pub fn child(&self, entry: &'y Entry) -> Self {
-        let Entry { key, line, value } = entry;
+    pub fn child(&self, entry: &'y MapEntry) -> Self {
+        let MapEntry { key, line, value } = entry;
         Self { name: key, at: self.path_to(key), line: *line, value }
     }
 

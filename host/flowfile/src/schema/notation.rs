@@ -6,7 +6,7 @@ use super::{Field, Schema, Shape};
 use crate::address::is_word;
 use crate::fault::{Problem, nearest, offer};
 use crate::limits;
-use crate::yaml::{Entry, Yaml};
+use crate::yaml::{MapEntry, Yaml};
 
 const FORMS: &str = "Write `string`, `number`, `boolean`, `Question`, an enum as `a | b`, \
     a list as `[string]`, or an object as `{ name: string }`.";
@@ -80,7 +80,11 @@ impl Notation {
         Schema::one_of(values)
     }
 
-    fn object(&mut self, entries: &[Entry], read: impl Fn(&mut Self, &Entry) -> Field) -> Schema {
+    fn object(
+        &mut self,
+        entries: &[MapEntry],
+        read: impl Fn(&mut Self, &MapEntry) -> Field,
+    ) -> Schema {
         let (mut fields, mut seen) = (Vec::new(), BTreeSet::new());
         for entry in entries {
             let field = read(self, entry);
@@ -117,7 +121,7 @@ impl Notation {
                 (self.refuse(line, offer(kind, "`type` must be one of", kinds)), &KEYWORDS)
             }
         };
-        for Entry { key, line, value } in entries {
+        for MapEntry { key, line, value } in entries {
             if key == "description" && value.as_str().is_none() {
                 self.refuse(*line, "`description` must be a text.");
             } else if !KEYWORDS.contains(&key.as_str()) {

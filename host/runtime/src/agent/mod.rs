@@ -18,9 +18,9 @@ use lockgate_sandbox::{Guest, Halt};
 use serde_json::{Map, Value};
 
 use crate::failure::{Failure, Outcome};
-use crate::history::Tape;
+use crate::history::ReplayLog;
 use crate::log::StageLog;
-use crate::models::{self, Model};
+use crate::models::{self, BoundModel};
 
 const MAX_CUT_OFFS_IN_A_ROW: u32 = 5;
 /// About eight million tokens, which no model takes.
@@ -42,10 +42,10 @@ pub(crate) trait Toolbox: Send {
         name: &str,
         arguments: Arguments,
         time_left: Duration,
-    ) -> impl Future<Output = Outcome<Answer>> + Send;
+    ) -> impl Future<Output = Outcome<ToolOutcome>> + Send;
 }
 
-pub(crate) struct Answer {
+pub(crate) struct ToolOutcome {
     pub text: Result<String, String>,
     /// The time to take off the agent's clock.
     pub spent: Duration,
@@ -54,21 +54,21 @@ pub(crate) struct Answer {
 }
 
 #[derive(PartialEq)]
-pub(crate) enum Stopped {
+pub(crate) enum TurnEnd {
     Finished,
     /// The output limit ended a reply. None of its calls were run.
     CutOff,
 }
 
 /// Where an agent's replies come from.
-pub(crate) enum Source {
+pub(crate) enum ReplySource {
     Provider(Guest),
-    Record(Arc<Tape>),
+    Record(Arc<ReplayLog>),
 }
 
 /// A conversation, between one agent that has it and the next.
 #[derive(Clone, Default)]
-pub(crate) struct History {
+pub(crate) struct Transcript {
     messages: Vec<Message>,
     tools: Vec<ToolSpec>,
     bytes: usize,
@@ -76,10 +76,10 @@ pub(crate) struct History {
 }
 
 pub(crate) struct Agent {
-    model: Model,
+    model: BoundModel,
     /// How the model came to be chosen.
     intelligence: Setting<String>,
-    source: Source,
+    source: ReplySource,
     /// Where the provider's denied requests are noted.
     journal: Arc<Journal>,
     timeout: Duration,
@@ -92,9 +92,9 @@ pub(crate) struct Agent {
 
 impl Agent {
     pub fn new(
-        mut model: Model,
+        mut model: BoundModel,
         intelligence: Setting<String>,
-        source: Source,
+        source: ReplySource,
         journal: Arc<Journal>,
         system: String,
         timeout: Duration,
@@ -114,15 +114,15 @@ impl Agent {
     }
 
     /// Goes on from an earlier conversation.
-    pub fn remember(&mut self, history: History) {
+    pub fn remember(&mut self, history: Transcript) {
         self.model.request.messages = history.messages;
         self.model.request.tools = history.tools;
         (self.conversation_bytes, self.reasoning_bytes) = (history.bytes, history.reasoning_bytes);
     }
 
-    pub fn into_history(self) -> History {
+    pub fn into_history(self) -> Transcript {
         let Self { model, conversation_bytes: bytes, reasoning_bytes, .. } = self;
-        History {
+        Transcript {
             messages: model.request.messages,
             tools: model.request.tools,
             bytes,
@@ -147,7 +147,7 @@ impl Agent {
         log: &StageLog,
         prompt: &str,
         tools: &mut impl Toolbox,
-    ) -> Outcome<Stopped> {
+    ) -> Outcome<TurnEnd> {
         session::user(log, prompt)?;
         self.count_bytes(prompt.len())?;
         // Some models refuse a conversation whose tools change, and every prompt cache would be lost.
@@ -158,17 +158,17 @@ impl Agent {
         loop {
             let Reply { mut parts, finish, .. } = self.next_reply(log).await?;
             self.count_cut_offs(finish)?;
-            let mut stopped = (finish == Finish::CutOff).then_some(Stopped::CutOff);
+            let mut stopped = (finish == Finish::CutOff).then_some(TurnEnd::CutOff);
             let mut results = Vec::new();
             for call in calls_in(&mut parts) {
                 let text = match (take_arguments(call), &stopped) {
-                    (_, Some(Stopped::CutOff)) => Err("Not run: the reply was cut off.".into()),
-                    (_, Some(Stopped::Finished)) => Err("Not run: your turn had ended.".into()),
+                    (_, Some(TurnEnd::CutOff)) => Err("Not run: the reply was cut off.".into()),
+                    (_, Some(TurnEnd::Finished)) => Err("Not run: your turn had ended.".into()),
                     (Err(complaint), None) => Err(complaint),
                     (Ok(arguments), None) => {
                         let answer = tools.call(&call.name, arguments, self.time_left).await?;
                         self.time_left = self.time_left.saturating_sub(answer.spent);
-                        stopped = answer.is_final.then_some(Stopped::Finished);
+                        stopped = answer.is_final.then_some(TurnEnd::Finished);
                         answer.text
                     }
                 };
@@ -184,7 +184,7 @@ impl Agent {
             }
             self.model.request.messages.push(Message::Assistant(parts));
             if results.is_empty() {
-                return Ok(stopped.unwrap_or(Stopped::Finished));
+                return Ok(stopped.unwrap_or(TurnEnd::Finished));
             }
             self.model.request.messages.push(Message::ToolResults(results));
             if let Some(stopped) = stopped {
@@ -223,10 +223,10 @@ impl Agent {
     async fn call_provider(&mut self, log: &StageLog) -> Outcome<Result<Reply, plugin::Failure>> {
         self.check_clock()?;
         let guest = match &self.source {
-            Source::Provider(guest) => guest,
-            Source::Record(tape) => return tape.next_reply(log.at.retry).map(Ok),
+            ReplySource::Provider(guest) => guest,
+            ReplySource::Record(replay) => return replay.next_reply(log.at.retry).map(Ok),
         };
-        let Model { provider, plugin, endpoint, request, replies, .. } = &mut self.model;
+        let BoundModel { provider, plugin, endpoint, request, replies, .. } = &mut self.model;
         if let Some(replies) = replies {
             let drained = || {
                 format!(
@@ -246,7 +246,7 @@ impl Agent {
         let on_streamed = Arc::new(move |text: &str| observer.streamed(&at, text));
         let outcome = guest.turn(&call, request, endpoint.as_ref(), on_streamed).await;
         self.time_left = self.time_left.saturating_sub(outcome.elapsed);
-        outcome.result.as_ref().err().map_or(Ok(()), |halt| log.run.outlive(halt))?;
+        outcome.result.as_ref().err().map_or(Ok(()), |halt| log.run.propagate_fatal(halt))?;
         outcome.result.map_err(|halt| match halt {
             Halt::TimedOut => self.out_of_time(),
             halt => self.fault(plugin::Failure::Other(format!("its plugin {halt}"))),

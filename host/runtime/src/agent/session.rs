@@ -1,6 +1,6 @@
 //! `session.jsonl`: one line for each message of a stage's conversation.
 //!
-//! The shape is spelt out here, because stored runs must outlive changes to the plugin interface.
+//! The shape is spelt out here, because stored runs must propagate_fatal changes to the plugin interface.
 
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;

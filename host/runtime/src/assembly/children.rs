@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use lockgate_assembly::{FlowId, Request};
-use lockgate_record::{CallInput, Child, Kept, SubflowCall};
+use lockgate_record::{CallInput, ChildLink, Kept, SubflowCall};
 use tokio_util::sync::CancellationToken;
 
-use super::{FlowRun, Inherited, pool};
+use super::{AssemblyExecutor, Inherited, pool};
 use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::log::StageLog;
@@ -30,7 +30,7 @@ pub(crate) struct ChildEnd {
 /// Runs the calls, `width` at once. A failure stops no sibling.
 /// Returns how each ended, in order, and the most that ran at once.
 pub(crate) async fn run_children(
-    parent: &Arc<FlowRun>,
+    parent: &Arc<AssemblyExecutor>,
     caller: &StageLog,
     inherited: &Inherited,
     calls: Vec<ChildCall>,
@@ -46,7 +46,7 @@ pub(crate) async fn run_children(
 }
 
 fn run(
-    parent: Arc<FlowRun>,
+    parent: Arc<AssemblyExecutor>,
     caller: StageLog,
     inherited: Inherited,
     call: ChildCall,
@@ -66,7 +66,7 @@ fn run(
 
         let life = async {
             parent.log.check_not_stopped()?;
-            let child = Child { flow: name.clone(), item, folder: folder.clone() };
+            let child = ChildLink { flow: name.clone(), item, folder: folder.clone() };
             let log = Arc::new(caller.begin_child(number, child)?);
             let request = log
                 .open(|request| shared.start_event(parent.job.flow_name(flow), request), request)?;
@@ -74,7 +74,7 @@ fn run(
             event.input = Some(CallInput { text: None, path: Some(path), sha256, bytes });
             (event.started, event.child) = (true, Some(folder.clone()));
 
-            let outcome = FlowRun::new(
+            let outcome = AssemblyExecutor::new(
                 parent.job.clone(),
                 shared.clone(),
                 log.clone(),

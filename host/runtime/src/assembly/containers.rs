@@ -6,25 +6,25 @@ use lockgate_assembly::{Branch, NodeId};
 use lockgate_record::{BranchEnd, Cause, Event};
 
 use super::stage::{self, LoopAnswer, Sealed};
-use super::{FlowRun, Place, only, pool};
+use super::{AssemblyExecutor, Position, only, pool};
 use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome, decisive, ending_of};
 use crate::log::StageLog;
 
 /// Runs a loop, and returns the output of its last repeat.
 pub(super) async fn repeat(
-    run: &Arc<FlowRun>,
+    run: &Arc<AssemblyExecutor>,
     log: &StageLog,
     limit: u64,
     question: Option<&str>,
     steps: &[NodeId],
-    place: &Place,
+    place: &Position,
     inputs: Vec<Artifact>,
 ) -> Outcome<Artifact> {
     let (mut repeats, mut previous) = (0, None);
     let (ended_by, reason, outcome) = loop {
         repeats += 1;
-        let place = Place { repeat: Some(repeats), ..place.clone() };
+        let place = Position { repeat: Some(repeats), ..place.clone() };
         let inputs = inputs.iter().cloned().chain(previous).collect();
         match once(run, question, steps, place, inputs).await {
             Err(failure) if failure.is_stop => return Err(failure),
@@ -54,10 +54,10 @@ pub(super) async fn repeat(
 
 /// One repeat. The question goes to its last stage.
 async fn once(
-    run: &Arc<FlowRun>,
+    run: &Arc<AssemblyExecutor>,
     question: Option<&str>,
     steps: &[NodeId],
-    place: Place,
+    place: Position,
     inputs: Vec<Artifact>,
 ) -> Outcome<Sealed> {
     let tail =
@@ -70,9 +70,9 @@ async fn once(
 
 /// Runs a branch or an alternative, and returns its output under its name.
 pub(super) fn branch(
-    run: &Arc<FlowRun>,
+    run: &Arc<AssemblyExecutor>,
     branch: &Branch,
-    place: Place,
+    place: Position,
     inputs: Vec<Artifact>,
 ) -> impl Future<Output = Outcome<Artifact>> + Send + use<> {
     let (running, name) = (run.sequence(&branch.steps, place, inputs), branch.name.clone());
@@ -80,11 +80,11 @@ pub(super) fn branch(
 }
 
 pub(super) async fn parallel(
-    run: &Arc<FlowRun>,
+    run: &Arc<AssemblyExecutor>,
     log: &StageLog,
     width: u64,
     branches: &[Branch],
-    place: &Place,
+    place: &Position,
     inputs: Vec<Artifact>,
 ) -> Outcome<Vec<Artifact>> {
     let jobs = branches.iter().enumerate().map(|(position, each)| {
@@ -94,7 +94,7 @@ pub(super) async fn parallel(
         } else {
             Default::default()
         };
-        (started.clone(), branch(run, each, Place { started, ..place.clone() }, inputs.clone()))
+        (started.clone(), branch(run, each, Position { started, ..place.clone() }, inputs.clone()))
     });
     let (outcomes, concurrent) = pool::run(width as usize, jobs.collect(), Result::is_err).await?;
     let ends = branches.iter().enumerate().map(|(position, branch)| {

@@ -8,7 +8,7 @@ use lockgate_record::{Cause, Event, FanoutStart, PlannedItem, SubflowCall, sha25
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::FlowRun;
+use super::AssemblyExecutor;
 use super::children::{ChildCall, run_children};
 use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome, decisive, ending_of};
@@ -19,7 +19,7 @@ const MAX_ID_BYTES: usize = 128;
 
 /// Returns every item's output, or none.
 pub(super) async fn run(
-    run: &Arc<FlowRun>,
+    run: &Arc<AssemblyExecutor>,
     id: NodeId,
     log: &StageLog,
     fanout: &Fanout,
@@ -61,7 +61,7 @@ pub(super) async fn run(
 
 /// One call for each item, in the order of their ids.
 fn plan(
-    run: &FlowRun,
+    run: &AssemblyExecutor,
     id: NodeId,
     fanout: &Fanout,
     manifest: &Artifact,

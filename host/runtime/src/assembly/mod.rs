@@ -10,7 +10,6 @@ mod plan;
 mod pool;
 pub(crate) mod stage;
 
-pub(crate) use children::{ChildCall, run_children};
 pub use plan::assembly_plan;
 pub(crate) use stage::copy_files;
 
@@ -19,25 +18,25 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use lockgate_assembly::{Depth, Flow, FlowId, Job, Kind, Node, NodeId};
 use lockgate_record::Attempt;
-use lockgate_sandbox::fs::{Journal, Tree};
+use lockgate_sandbox::fs::{Journal, Overlay};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome};
 use crate::log::{RunLog, StageLog};
-use crate::run::Shared;
+use crate::run::RunContext;
 
 /// One run of one flow: the root run, or a child.
-pub(crate) struct FlowRun {
+pub(crate) struct AssemblyExecutor {
     pub job: Arc<Job>,
-    pub shared: Arc<Shared>,
+    pub shared: Arc<RunContext>,
     pub log: Arc<RunLog>,
     pub flow_id: FlowId,
     pub depth: Depth,
     pub inherited: Inherited,
     /// The `$TMP` that its stages share, under `tmp: flow`.
-    tmp: Option<Arc<Tree>>,
+    tmp: Option<Arc<Overlay>>,
 }
 
 /// What a child takes from its caller.
@@ -51,7 +50,7 @@ pub(crate) struct Inherited {
 
 /// Where the walk is.
 #[derive(Clone, Default)]
-pub(crate) struct Place {
+pub(crate) struct Position {
     /// The flow's root step that it is at or inside, from 1.
     pub step: usize,
     pub repeat: Option<u32>,
@@ -59,8 +58,8 @@ pub(crate) struct Place {
     pub started: CancellationToken,
 }
 
-impl FlowRun {
-    pub fn root(job: Arc<Job>, shared: Arc<Shared>, log: Arc<RunLog>) -> Arc<Self> {
+impl AssemblyExecutor {
+    pub fn root(job: Arc<Job>, shared: Arc<RunContext>, log: Arc<RunLog>) -> Arc<Self> {
         let flow_id = job.flow;
         Self::new(job, shared, log, flow_id, Depth::ROOT, Inherited::default())
     }
@@ -79,7 +78,7 @@ impl FlowRun {
 
     fn new(
         job: Arc<Job>,
-        shared: Arc<Shared>,
+        shared: Arc<RunContext>,
         log: Arc<RunLog>,
         flow_id: FlowId,
         depth: Depth,
@@ -106,13 +105,13 @@ impl FlowRun {
     }
 
     /// The record, for the first attempt of a node.
-    pub fn log_at(&self, id: NodeId, place: &Place) -> StageLog {
+    pub fn log_at(&self, id: NodeId, place: &Position) -> StageLog {
         let at = Attempt { stage: self.node(id).id.clone(), repeat: place.repeat, retry: 1 };
-        StageLog { run: self.log.clone(), at, tape: None }
+        StageLog { run: self.log.clone(), at, replay: None }
     }
 
     /// The `$TMP` for one stage.
-    pub fn tmp(&self) -> Arc<Tree> {
+    pub fn tmp(&self) -> Arc<Overlay> {
         self.tmp.clone().unwrap_or_else(|| self.shared.new_tmp(&self.log))
     }
 
@@ -120,7 +119,7 @@ impl FlowRun {
     pub async fn walk(self: Arc<Self>, request: Artifact) -> Outcome<Artifact> {
         let mut passed = vec![request];
         for (step, &id) in (1..).zip(&self.flow().steps) {
-            passed = self.visit(id, &Place { step, ..Place::default() }, passed).await?;
+            passed = self.visit(id, &Position { step, ..Position::default() }, passed).await?;
         }
         only(passed)
     }
@@ -129,7 +128,7 @@ impl FlowRun {
     async fn visit(
         self: &Arc<Self>,
         id: NodeId,
-        place: &Place,
+        place: &Position,
         inputs: Vec<Artifact>,
     ) -> Outcome<Vec<Artifact>> {
         self.log.check_not_stopped()?;
@@ -169,7 +168,7 @@ impl FlowRun {
     fn sequence(
         self: &Arc<Self>,
         steps: &[NodeId],
-        place: Place,
+        place: Position,
         mut passed: Vec<Artifact>,
     ) -> BoxFuture<'static, Outcome<Vec<Artifact>>> {
         let (run, steps) = (self.clone(), steps.to_vec());

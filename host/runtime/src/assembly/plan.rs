@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use lockgate_assembly::{Branch, Depth, FlowId, Job, Kind, Node, NodeId, Stage};
-use lockgate_record::{Bound, Plan, Shape};
+use lockgate_record::{Plan, Shape, WorstCase};
 use lockgate_source::with_stack;
 
 pub fn assembly_plan(job: &Job) -> Plan {
@@ -12,13 +12,13 @@ pub fn assembly_plan(job: &Job) -> Plan {
     called.sort_by_key(|(flow, _)| &job.assembly[**flow].path);
     let called = called.into_iter().filter_map(|(&flow, depths)| Some((flow, *depths.first()?)));
     let flows = [(job.flow, Depth::ROOT)].into_iter().chain(called);
-    let flows = flows.map(|(flow, depth)| builder.flow(Run { flow, depth })).collect();
+    let flows = flows.map(|(flow, depth)| builder.flow(FlowAtDepth { flow, depth })).collect();
     Plan { flows, ..builder.plan }
 }
 
 /// One flow at one depth. What it can call, and so what it can cost, depends on both.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Run {
+struct FlowAtDepth {
     flow: FlowId,
     depth: Depth,
 }
@@ -26,11 +26,11 @@ struct Run {
 struct Builder<'a> {
     job: &'a Job,
     plan: Plan,
-    planned: HashMap<Run, usize>,
+    planned: HashMap<FlowAtDepth, usize>,
 }
 
 impl Builder<'_> {
-    fn flow(&mut self, run: Run) -> usize {
+    fn flow(&mut self, run: FlowAtDepth) -> usize {
         if let Some(&id) = self.planned.get(&run) {
             return id;
         }
@@ -44,11 +44,11 @@ impl Builder<'_> {
         id
     }
 
-    fn steps(&mut self, run: Run, steps: &[NodeId]) -> Vec<usize> {
+    fn steps(&mut self, run: FlowAtDepth, steps: &[NodeId]) -> Vec<usize> {
         steps.iter().map(|&id| with_stack(|| self.node(run, id))).collect()
     }
 
-    fn branches(&mut self, run: Run, container: &Node, branches: &[Branch]) -> Vec<usize> {
+    fn branches(&mut self, run: FlowAtDepth, container: &Node, branches: &[Branch]) -> Vec<usize> {
         let branch = |branch: &Branch| match (self.steps(run, &branch.steps), &branch.steps[..]) {
             // The branch is itself a stage or a container, not a folder of them.
             (steps, &[only])
@@ -61,7 +61,7 @@ impl Builder<'_> {
         branches.iter().map(branch).collect()
     }
 
-    fn node(&mut self, run: Run, id: NodeId) -> usize {
+    fn node(&mut self, run: FlowAtDepth, id: NodeId) -> usize {
         let node = &self.job.assembly[id];
         let (note, shape, children) = match &node.kind {
             Kind::Stage(stage) => (describe(stage), Shape::Work(self.work(run, id)), Vec::new()),
@@ -85,9 +85,10 @@ impl Builder<'_> {
             Kind::Fanout(fanout) => {
                 let (most, width) = (fanout.max_items, fanout.width);
                 let callee = self.job.assembly.callee(run.flow, id, run.depth, &fanout.subflow);
-                let called = callee
-                    .map(|flow| self.flow(Run { flow, depth: run.depth.below(run.flow, flow) }));
-                let shape = called.map_or(Shape::Work(Bound::default()), |flow| Shape::Each {
+                let called = callee.map(|flow| {
+                    self.flow(FlowAtDepth { flow, depth: run.depth.below(run.flow, flow) })
+                });
+                let shape = called.map_or(Shape::Work(WorstCase::default()), |flow| Shape::Each {
                     flow,
                     most,
                     width,
@@ -104,7 +105,7 @@ impl Builder<'_> {
     }
 
     /// The worst case of a stage, or of a choice's own agent.
-    fn work(&self, run: Run, id: NodeId) -> Bound {
+    fn work(&self, run: FlowAtDepth, id: NodeId) -> WorstCase {
         let node = &self.job.assembly[id];
         let options = self.job.options(node, run.depth.calls == 0);
         let agent_rounds = if node.has_agent() { options.retries.value + 1 } else { 0 };
@@ -114,7 +115,7 @@ impl Builder<'_> {
                 [&stage.before, &stage.success, &stage.failure].into_iter().flatten().count();
             hooks as u64 + stage.gates.len() as u64 * agent_rounds.max(1)
         });
-        Bound {
+        WorstCase {
             stage_runs: 1,
             agent_rounds,
             seconds: options.timeout.value.saturating_mul(1 + other_clocks),

@@ -12,10 +12,10 @@ use super::native;
 use super::slots::Role;
 use crate::grants::command_line;
 use crate::log::StageLog;
-use crate::run::Shared;
+use crate::run::RunContext;
 
 pub(crate) struct StageLauncher {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<RunContext>,
     pub log: StageLog,
     pub role: Role,
 }
@@ -23,7 +23,7 @@ pub(crate) struct StageLauncher {
 #[async_trait::async_trait]
 impl Launcher for StageLauncher {
     fn interpreters(&self) -> Vec<String> {
-        self.shared.guests.late.interpreter_names()
+        self.shared.guests.lazy.interpreter_names()
     }
 
     fn native_commands(&self) -> Vec<Vec<String>> {
@@ -52,14 +52,14 @@ impl StageLauncher {
         call: &Call,
         name: &str,
     ) -> Result<Result<(Guest, Preopens), String>, Halt> {
-        let (late, log) = (self.shared.guests.late.clone(), self.log.run.clone());
+        let (lazy, log) = (self.shared.guests.lazy.clone(), self.log.run.clone());
         if let Some(program) = Builtin::program(name) {
-            return Ok(late.builtin(program, log).await.map(|guest| (guest, Preopens::Root)));
+            return Ok(lazy.builtin(program, log).await.map(|guest| (guest, Preopens::Root)));
         } else if !name.contains('/') {
-            return Ok(late.interpreter(name, log).await.map(|guest| (guest, Preopens::Root)));
+            return Ok(lazy.interpreter(name, log).await.map(|guest| (guest, Preopens::Root)));
         }
         Ok(match call.file(name) {
-            Ok(file) => late.command(file, log).await?.map(|guest| (guest, Preopens::EachMount)),
+            Ok(file) => lazy.command(file, log).await?.map(|guest| (guest, Preopens::EachMount)),
             Err(error) => Err(error.to_string()),
         })
     }

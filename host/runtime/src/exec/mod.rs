@@ -8,4 +8,4 @@ mod stage_context;
 
 pub(crate) use runner::{BLOCKED, Ended, NoVerdict};
 pub(crate) use slots::{Artifact, Role, Slots, is_shared_path, lasting_mounts, written};
-pub(crate) use stage_context::{Station, model_options, option, spelt};
+pub(crate) use stage_context::{StageContext, model_options, option, to_record};

@@ -16,13 +16,13 @@ use lockgate_workspace::real;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
-use crate::run::Shared;
+use crate::run::RunContext;
 
 const POLL: Duration = Duration::from_millis(10);
 
 /// Dropping the future kills the command, and deletes the copy.
 pub(crate) async fn run(
-    shared: &Shared,
+    shared: &RunContext,
     call: Call,
     words: &[String],
     inputs: &Inputs,

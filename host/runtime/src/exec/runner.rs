@@ -7,7 +7,7 @@ use lockgate_record::{REASON_BYTES, excerpt};
 use lockgate_sandbox::plugin::Verdict;
 use lockgate_sandbox::{Call, Halt, Preopens, World};
 
-use super::stage_context::Station;
+use super::stage_context::StageContext;
 use crate::failure::Outcome;
 
 pub(crate) const BLOCKED: u8 = 75;
@@ -28,7 +28,7 @@ pub(crate) enum NoVerdict {
     Broke(String),
 }
 
-impl Station {
+impl StageContext {
     /// Runs `program` in `call`. A script is at the guest path `script`. Its argument is `$OUTPUT`, if there is one.
     pub async fn run_program(
         &self,
@@ -66,7 +66,7 @@ impl Station {
             format!("{} {how}.\n{printed}", program.path).trim_end().to_owned()
         };
         if let Err(halt) = &ended.exit {
-            self.log.run.outlive(halt)?;
+            self.log.run.propagate_fatal(halt)?;
         }
         Ok(match &ended.exit {
             Ok(code @ (126 | 127)) => {

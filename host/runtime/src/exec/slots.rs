@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use lockgate_assembly::Node;
 use lockgate_record::{Kept, WORKSPACE};
-use lockgate_sandbox::fs::{Access, File, Journal, Mount, Mounts, Tree};
+use lockgate_sandbox::fs::{Access, File, Journal, Mount, Mounts, Overlay};
 use lockgate_sandbox::{Call, Entropy};
 use lockgate_workspace::CopyOrigin;
 
-use crate::assembly::FlowRun;
-use crate::directories::Declared;
+use crate::assembly::AssemblyExecutor;
+use crate::directories::DeclaredSlot;
 use crate::failure::{Failure, Outcome};
 use crate::log::StageLog;
-use crate::run::Shared;
+use crate::run::RunContext;
 
 /// A request or a sealed output, on its way to a stage's `$INPUT`.
 #[derive(Clone)]
@@ -45,12 +45,12 @@ pub(crate) enum Role {
 }
 
 pub(crate) struct Slots {
-    pub input: Arc<Tree>,
-    pub tmp: Arc<Tree>,
-    pub skills: Arc<Tree>,
+    pub input: Arc<Overlay>,
+    pub tmp: Arc<Overlay>,
+    pub skills: Arc<Overlay>,
     /// Only with a subflow in scope.
-    pub subflows: Option<Arc<Tree>>,
-    pub view: Arc<Tree>,
+    pub subflows: Option<Arc<Overlay>>,
+    pub view: Arc<Overlay>,
     /// Set when the view is a flow's copy.
     pub copy: Option<Arc<CopyOrigin>>,
     pub view_access: Access,
@@ -58,20 +58,25 @@ pub(crate) struct Slots {
     pub workdir: String,
     pub journal: Arc<Journal>,
     /// The output's name and its folder.
-    output: Option<(String, Arc<Tree>)>,
-    declared: Arc<[Declared]>,
+    output: Option<(String, Arc<Overlay>)>,
+    declared: Arc<[DeclaredSlot]>,
     shares_tmp: bool,
     run_id: String,
 }
 
 impl Slots {
     /// A view and a `$TMP`, with no inputs and no `$OUTPUT`.
-    pub fn new(shared: &Shared, log: &StageLog, view: Arc<Tree>, journal: Arc<Journal>) -> Self {
-        let replayed_id = log.tape.as_ref().and_then(|tape| tape.run_id.clone());
+    pub fn new(
+        shared: &RunContext,
+        log: &StageLog,
+        view: Arc<Overlay>,
+        journal: Arc<Journal>,
+    ) -> Self {
+        let replayed_id = log.replay.as_ref().and_then(|replay| replay.run_id.clone());
         Self {
-            input: Tree::empty(&log.run.space),
+            input: Overlay::empty(&log.run.space),
             tmp: shared.new_tmp(&log.run),
-            skills: Tree::empty(&log.run.space),
+            skills: Overlay::empty(&log.run.space),
             subflows: None,
             view,
             copy: None,
@@ -87,7 +92,7 @@ impl Slots {
 
     /// Those of an assembly's node.
     pub(crate) fn bind(
-        flow: &FlowRun,
+        flow: &AssemblyExecutor,
         log: &StageLog,
         node: &Node,
         inputs: &[Artifact],
@@ -112,10 +117,10 @@ impl Slots {
         let output = node.stage().map(|stage| format!("{}.{}", node.name, stage.extension()));
         Ok(Self {
             tmp: flow.tmp(),
-            subflows: has_subflows.then(|| Tree::empty(space)),
+            subflows: has_subflows.then(|| Overlay::empty(space)),
             workdir,
             shares_tmp: flow.flow().shares_tmp,
-            output: output.map(|name| (name.clone(), Tree::for_one_file(&name, space))),
+            output: output.map(|name| (name.clone(), Overlay::for_one_file(&name, space))),
             ..plain
         })
     }
@@ -193,9 +198,9 @@ impl Slots {
 
 /// The mounts that every stage of a run has in common.
 fn shared_mounts(
-    view: &Arc<Tree>,
+    view: &Arc<Overlay>,
     access: Access,
-    declared: &[Declared],
+    declared: &[DeclaredSlot],
 ) -> impl Iterator<Item = Mount> {
     let declared =
         declared.iter().map(|slot| Mount::new(&slot.mount_point, &slot.tree, Access::Read));
@@ -216,9 +221,9 @@ pub(crate) fn written(journal: &Journal) -> impl Iterator<Item = String> + use<>
 
 /// The mounts whose files can outlast a stage.
 pub(crate) fn lasting_mounts(
-    view: &Arc<Tree>,
-    declared: &[Declared],
-    tmp: &Arc<Tree>,
+    view: &Arc<Overlay>,
+    declared: &[DeclaredSlot],
+    tmp: &Arc<Overlay>,
     journal: Arc<Journal>,
 ) -> Mounts {
     let table = shared_mounts(view, Access::Write, declared).chain([Mount::new(

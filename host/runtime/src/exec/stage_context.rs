@@ -1,15 +1,15 @@
-//! What a stage is in either format: a seat, slots, guests that are called on them, and its part of the record.
+//! What a stage is in either format: a permit, slots, guests that are called on them, and its part of the record.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_assembly::{Rung, Setting};
+use lockgate_assembly::{ConfigSource, Setting};
 use lockgate_record::{
     Change, Denial, Event, Files, Grant, Hashed, OptionValue, Received, SkillSource, StageOutput,
     StageStart, content_path,
 };
 use lockgate_sandbox::Call;
-use lockgate_sandbox::fs::{self, Held, Look};
+use lockgate_sandbox::fs::{self, Look, PathContent};
 use lockgate_sandbox::programs::Launcher;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -17,43 +17,43 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::launcher::StageLauncher;
 use super::slots::{Artifact, Role, Slots, written};
-use crate::agent::{Agent, Source};
+use crate::agent::{Agent, ReplySource};
 use crate::failure::{Outcome, ending_of};
-use crate::history::{Earlier, Inputs, Tape};
+use crate::history::{InputHashes, PriorRun, ReplayLog};
 use crate::log::StageLog;
-use crate::models::Model;
-use crate::run::Shared;
+use crate::models::BoundModel;
+use crate::run::RunContext;
 
-pub(crate) struct Station {
-    pub shared: Arc<Shared>,
+pub(crate) struct StageContext {
+    pub shared: Arc<RunContext>,
     pub log: StageLog,
     pub slots: Slots,
     /// Its place among the stages at work.
-    seat: Mutex<Option<OwnedSemaphorePermit>>,
+    permit: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
-impl Station {
+impl StageContext {
     /// Counts a stage against the budget, and waits for its turn.
     pub async fn open(
-        shared: &Arc<Shared>,
+        shared: &Arc<RunContext>,
         mut log: StageLog,
         slots: impl FnOnce(&StageLog) -> Outcome<Slots>,
     ) -> Outcome<Self> {
         log.run.within_budget(log.run.budget.stages.spend(1))?;
-        let seat = log.run.budget.seat().await.into();
+        let permit = log.run.budget.permit().await.into();
         log.run.check_not_stopped()?;
-        if let Some(Earlier::Replayed(past)) = &shared.earlier {
-            let tape = past.stage(&log.run.lineage, &log.at).map(Tape::of).transpose()?;
-            log.tape = Some(tape.unwrap_or_default().into());
+        if let Some(PriorRun::Replayed(past)) = &shared.earlier {
+            let replay = past.stage(&log.run.lineage, &log.at).map(ReplayLog::of).transpose()?;
+            log.replay = Some(replay.unwrap_or_default().into());
         }
         let slots = slots(&log).map_err(|failure| log.located(failure))?;
-        Ok(Self { shared: shared.clone(), log, slots, seat })
+        Ok(Self { shared: shared.clone(), log, slots, permit })
     }
 
     pub fn start(
         &self,
         inputs: &[Artifact],
-        values: Option<Inputs>,
+        values: Option<InputHashes>,
         options: Vec<OptionValue>,
         skills: Vec<SkillSource>,
     ) -> Outcome<()> {
@@ -70,12 +70,12 @@ impl Station {
         }))?)
     }
 
-    /// Gives up its seat while it waits, so that waiting parents never keep their children out.
+    /// Gives up its permit while it waits, so that waiting parents never keep their children out.
     pub async fn wait_for<T>(&self, children: impl Future<Output = T>) -> T {
-        self.seat.lock().take();
+        self.permit.lock().take();
         let ended = children.await;
-        let seat = self.log.run.budget.seat().await;
-        *self.seat.lock() = seat;
+        let permit = self.log.run.budget.permit().await;
+        *self.permit.lock() = permit;
         ended
     }
 
@@ -111,14 +111,14 @@ impl Station {
     /// An agent with a full clock and no conversation yet.
     pub fn agent(
         &self,
-        model: Model,
+        model: BoundModel,
         intelligence: Setting<String>,
         system: String,
         timeout: Duration,
     ) -> Outcome<Agent> {
-        let source = match &self.log.tape {
-            Some(tape) => Source::Record(tape.clone()),
-            None => Source::Provider(self.shared.guests.provider(&model.plugin)?.clone()),
+        let source = match &self.log.replay {
+            Some(replay) => ReplySource::Record(replay.clone()),
+            None => ReplySource::Provider(self.shared.guests.provider(&model.plugin)?.clone()),
         };
         Ok(Agent::new(model, intelligence, source, self.slots.journal.clone(), system, timeout))
     }
@@ -159,7 +159,7 @@ impl Station {
         let (journal, run) = (&self.slots.journal, &self.log.run);
         let (mut changed, mut kept) = (Vec::<Change>::new(), Ok(()));
         for write in journal.take_writes()? {
-            if let (Held::File { sha256 }, Some(file)) = (&write.after, &write.file) {
+            if let (PathContent::File { sha256 }, Some(file)) = (&write.after, &write.file) {
                 let path = content_path(sha256);
                 if kept.is_ok() && !run.writer.has(&path) {
                     kept = run.keep(&path, file).map(drop);
@@ -167,8 +167,8 @@ impl Station {
             }
             changed.push(Change {
                 path: write.path,
-                before: spelt(write.before),
-                after: spelt(write.after),
+                before: to_record(write.before),
+                after: to_record(write.after),
                 mode: write.mode,
             });
         }
@@ -202,13 +202,16 @@ impl Station {
     }
 }
 
-pub(crate) fn model_options(model: &Model, intelligence: &Setting<String>) -> Vec<OptionValue> {
+pub(crate) fn model_options(
+    model: &BoundModel,
+    intelligence: &Setting<String>,
+) -> Vec<OptionValue> {
     let values = [&intelligence.value, &model.provider, &model.request.model, model.reasoning];
     let named = ["intelligence", "provider", "model", "reasoning"].into_iter().zip(values);
     named.map(|(name, value)| option(name, json!(value), intelligence.from)).collect()
 }
 
-pub(crate) fn option(name: &str, value: Value, rung: Rung) -> OptionValue {
+pub(crate) fn option(name: &str, value: Value, rung: ConfigSource) -> OptionValue {
     OptionValue { name: name.into(), value, rung: rung.to_string() }
 }
 
@@ -220,11 +223,11 @@ fn worded(fs::Denial { target, why, allow }: fs::Denial) -> Denial {
     Denial { target, why: why.into(), allow }
 }
 
-pub(crate) fn spelt(held: Held) -> Option<String> {
+pub(crate) fn to_record(held: PathContent) -> Option<String> {
     match held {
-        Held::Nothing => None,
-        Held::Folder => Some("folder".into()),
-        Held::Link => Some("link".into()),
-        Held::File { sha256 } => Some(sha256),
+        PathContent::Nothing => None,
+        PathContent::Folder => Some("folder".into()),
+        PathContent::Link => Some("link".into()),
+        PathContent::File { sha256 } => Some(sha256),
     }
 }

@@ -6,14 +6,14 @@ use std::time::Instant;
 use lockgate_flowfile::{Ask, ErrorKind};
 use serde_json::{Value, json};
 
-use super::{Error, Worked};
+use super::{NodeError, Worked};
 use crate::log::RunLog;
-use crate::user_prompt::{Card, CardAnswer, CardForm};
+use crate::user_prompt::{PromptForm, UserAnswer, UserPrompt};
 
 /// `queue` keeps the cards of branches that run together in their order.
 pub(super) async fn put(
     ask: &Ask,
-    card: Card,
+    card: UserPrompt,
     log: &RunLog,
     queue: &Arc<tokio::sync::Mutex<()>>,
 ) -> Worked {
@@ -32,14 +32,14 @@ pub(super) async fn put(
     let (answer, form) = showing.await?;
     log.check_not_stopped()?;
     Ok(match (answer, form) {
-        (Some(CardAnswer::Picked(position)), CardForm::Options { options, .. }) => Ok(
+        (Some(UserAnswer::Picked(position)), PromptForm::Options { options, .. }) => Ok(
             json!({ "answered": true, "answer": options.get(position).map(|option| &option.label), "custom": false }),
         ),
-        (Some(CardAnswer::Typed(text)), CardForm::Options { .. }) => {
+        (Some(UserAnswer::Typed(text)), PromptForm::Options { .. }) => {
             Ok(json!({ "answered": true, "answer": text, "custom": true }))
         }
-        (Some(CardAnswer::Typed(text)), _) => Ok(text.into()),
-        (Some(CardAnswer::Confirmed(yes)), _) => Ok(json!({ "yes": yes })),
+        (Some(UserAnswer::Typed(text)), _) => Ok(text.into()),
+        (Some(UserAnswer::Confirmed(yes)), _) => Ok(json!({ "yes": yes })),
         (Some(_), _) => or_fallback(ask, ErrorKind::Stopped),
         (None, _) => {
             or_fallback(ask, if is_late() { ErrorKind::Timeout } else { ErrorKind::Nobody })
@@ -48,7 +48,7 @@ pub(super) async fn put(
 }
 
 /// The output of an ask that was declined, timed out or had nobody to go to, if the file gives one.
-pub(super) fn or_fallback(ask: &Ask, kind: ErrorKind) -> Result<Value, Error> {
+pub(super) fn or_fallback(ask: &Ask, kind: ErrorKind) -> Result<Value, NodeError> {
     let default = ask.default.clone().filter(|_| kind != ErrorKind::Stopped);
     let words = match kind {
         ErrorKind::Stopped => "The question was declined.",
@@ -57,5 +57,5 @@ pub(super) fn or_fallback(ask: &Ask, kind: ErrorKind) -> Result<Value, Error> {
     };
     default
         .or(ask.enough.as_ref().map(|_| json!({ "answered": false })))
-        .ok_or(Error::new(kind, words))
+        .ok_or(NodeError::new(kind, words))
 }

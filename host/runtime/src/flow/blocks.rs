@@ -6,60 +6,62 @@ use lockgate_record::Event;
 use lockgate_workspace::CopyOrigin;
 use serde_json::{Value, json};
 
-use super::Error;
+use super::NodeError;
 use super::copies::Landing;
-use super::executor::{Failed, Visited, Walked, Walker};
-use super::frame::{Scope, Site};
+use super::executor::{Failed, FlowExecutor, Visited, Walked};
+use super::frame::{BlockScope, Frame};
 use crate::failure::{Outcome, decisive};
 
 /// Each branch's entry in its block's output, unless the block failed.
 type Joined = Outcome<Result<Vec<Value>, Failed>>;
 
-impl<'a> Walker<'a> {
+impl<'a> FlowExecutor<'a> {
     pub async fn parallel(
         &self,
         node: &'a Node,
         branches: &'a [Branch],
         together: Together,
-        site: &Site<'a>,
+        frame: &Frame<'a>,
     ) -> Visited {
-        let block = site.below(&node.id, "");
+        let block = frame.below(&node.id, "");
         let all = branches.iter().map(|branch| {
             (
-                block.below(&branch.name, "").within(&node.id, Scope::new(&branch.nodes, None)),
+                block
+                    .below(&branch.name, "")
+                    .within(&node.id, BlockScope::new(&branch.nodes, None)),
                 &*branch.nodes,
             )
         });
-        let joined = self.join(node, all.collect(), branches.len(), together, site).await?;
+        let joined = self.join(node, all.collect(), branches.len(), together, frame).await?;
         let names = branches.iter().map(|branch| branch.name.clone());
         Ok(joined.map(|entries| Some(Value::Object(names.zip(entries).collect()))))
     }
 
-    pub async fn map(&self, node: &'a Node, map: &'a Map, site: &Site<'a>) -> Visited {
-        let path = format!("{}{}", site.path, node.id);
+    pub async fn map(&self, node: &'a Node, map: &'a Map, frame: &Frame<'a>) -> Visited {
+        let path = format!("{}{}", frame.path, node.id);
         let items = match &map.items {
             Items::Written(texts) => Ok(texts.iter().map(|text| json!(text)).collect()),
-            Items::From { address, max } => self.value(address, site).await?.and_then(|list| {
+            Items::From { address, max } => self.value(address, frame).await?.and_then(|list| {
                 let items = list.as_array().cloned().unwrap_or_default();
                 let too_many =
                     format!("`{address}` has {} items, and `max` is {max}.", items.len());
                 (items.len() <= *max as usize)
                     .then_some(items)
-                    .ok_or(Error::new(ErrorKind::TooMany, too_many))
+                    .ok_or(NodeError::new(ErrorKind::TooMany, too_many))
             }),
         };
         let items: Vec<Value> = match items {
             Ok(items) => items,
             Err(error) => return Ok(Err(Failed::at(&path, error))),
         };
-        self.world.record(&path, Event::MapItems { items: items.clone() })?;
+        self.nodes.record(&path, Event::MapItems { items: items.clone() })?;
         let all = (1..).zip(&items).map(|(number, item)| {
-            let inside = site.below(&node.id, &format!("[{number}]"));
-            let scope = Scope::new(&map.nodes, map.has_ledger.then_some(inside.own_path()));
+            let inside = frame.below(&node.id, &format!("[{number}]"));
+            let scope = BlockScope::new(&map.nodes, map.has_ledger.then_some(inside.own_path()));
             (inside.within(&node.id, scope).with("item", item.clone()), &*map.nodes)
         });
         let joined =
-            self.join(node, all.collect(), map.concurrency as usize, map.together, site).await?;
+            self.join(node, all.collect(), map.concurrency as usize, map.together, frame).await?;
         Ok(joined.map(|mut entries| {
             entries.iter_mut().zip(items).for_each(|(entry, item)| entry["item"] = item);
             Some(entries.into())
@@ -70,13 +72,13 @@ impl<'a> Walker<'a> {
     async fn join(
         &self,
         node: &Node,
-        branches: Vec<(Site<'a>, &'a [Node])>,
+        branches: Vec<(Frame<'a>, &'a [Node])>,
         width: usize,
         together: Together,
-        site: &Site<'a>,
+        frame: &Frame<'a>,
     ) -> Joined {
-        let ended = self.run_branches(branches, width, together, site).await;
-        let mut landing = Landing::onto(site, self);
+        let ended = self.run_branches(branches, width, together, frame).await;
+        let mut landing = Landing::onto(frame, self);
         if let Some((_, failure)) = decisive(ended.iter().map(|(_, walked)| walked)) {
             // The failure that ends the run says more than one to keep a copy.
             let mut copies = ended.iter().filter(|_| together.copies);
@@ -107,21 +109,21 @@ impl<'a> Walker<'a> {
     /// Runs the branches in order, `width` at once, and returns how each went, in that order.
     async fn run_branches(
         &self,
-        branches: Vec<(Site<'a>, &'a [Node])>,
+        branches: Vec<(Frame<'a>, &'a [Node])>,
         width: usize,
         together: Together,
-        site: &Site<'a>,
-    ) -> Vec<(Site<'a>, Walked)> {
-        let cut = site.cut.child_token();
-        let start = site.view.as_ref().filter(|_| together.copies).map(|view| view.fork());
+        frame: &Frame<'a>,
+    ) -> Vec<(Frame<'a>, Walked)> {
+        let cut = frame.cut.child_token();
+        let start = frame.view.as_ref().filter(|_| together.copies).map(|view| view.fork());
         // A branch that an earlier run cut stays cut only if the failure that cut it stands, so it waits.
-        let earlier = self.world.earlier().filter(|it| site.is_settled && !it.is_replayed);
+        let earlier = self.nodes.earlier().filter(|it| frame.is_settled && !it.is_replayed);
         let (were_cut, others): (Vec<_>, Vec<_>) = (branches.into_iter().enumerate())
             .partition(|(_, (inside, _))| earlier.is_some_and(|it| it.was_cut_under(&inside.path)));
         let mut ended = Vec::new();
         for (round, were_cut) in [(others, false), (were_cut, true)] {
             let (mut waiting, mut running) = (round.into_iter(), FuturesUnordered::new());
-            let is_settled = site.is_settled && (!were_cut || cut.is_cancelled());
+            let is_settled = frame.is_settled && (!were_cut || cut.is_cancelled());
             loop {
                 while running.len() < width.max(1)
                     && let Some((position, (mut inside, nodes))) = waiting.next()
@@ -149,9 +151,14 @@ impl<'a> Walker<'a> {
         ended.into_iter().map(|(_, inside, walked)| (inside, walked)).collect()
     }
 
-    async fn branch(&self, nodes: &'a [Node], inside: &mut Site<'a>, together: Together) -> Walked {
+    async fn branch(
+        &self,
+        nodes: &'a [Node],
+        inside: &mut Frame<'a>,
+        together: Together,
+    ) -> Walked {
         if together.copies {
-            self.world.record(inside.own_path(), Event::CopyOpened)?;
+            self.nodes.record(inside.own_path(), Event::CopyOpened)?;
         }
         self.sequence(nodes, inside).await
     }

@@ -7,15 +7,15 @@ use std::path::Path;
 use lockgate_assembly::{Edition, Program, ProgramKind, SourceFile};
 use lockgate_flowfile::{Checked, Kind};
 use lockgate_record::{open_in, sha256_of};
-use lockgate_sandbox::fs::Tree;
+use lockgate_sandbox::fs::Overlay;
 
 use super::SOURCES_FOLDER;
 use crate::guests::MAX_WASM_BYTES;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Source<'a> {
+pub(crate) enum CheckSource<'a> {
     /// Not the directory itself, so that a flow cannot have a secret file run and its lines printed.
-    View(&'a Tree),
+    View(&'a Overlay),
     /// The directory of an earlier run, which has copies.
     Run(&'a Path),
 }
@@ -32,7 +32,7 @@ pub(crate) fn named_in(checked: &Checked) -> BTreeSet<String> {
 /// Each program, or why it cannot be had.
 pub(crate) fn read_all(
     scripts: BTreeSet<String>,
-    source: Source,
+    source: CheckSource,
     edition: Edition,
 ) -> BTreeMap<String, Result<Program, String>> {
     let mut room = MAX_WASM_BYTES;
@@ -49,7 +49,7 @@ pub(crate) fn kept_path(script: &str) -> String {
 
 fn read(
     script: &str,
-    source: Source,
+    source: CheckSource,
     edition: Edition,
     room: &mut usize,
 ) -> Result<Program, String> {
@@ -58,9 +58,9 @@ fn read(
     let mut bytes = Vec::new();
     let most = *room as u64 + 1;
     let read = match source {
-        Source::Run(run) => open_in(run, &format!("{SOURCES_FOLDER}/{}", kept_path(script)))
+        CheckSource::Run(run) => open_in(run, &format!("{SOURCES_FOLDER}/{}", kept_path(script)))
             .and_then(|file| file.take(most).read_to_end(&mut bytes)),
-        Source::View(view) => {
+        CheckSource::View(view) => {
             if let Some(secret) = view.secret_at(&name) {
                 return Err(format!("It is withheld from guests: {}.", secret.reason()));
             }

@@ -6,9 +6,9 @@ use lockgate_record::{Decided, Event};
 use lockgate_sandbox::plugin::{Accepted, Decider, Decision, Ruling};
 use serde_json::{Value, json};
 
-use super::sandboxed::Live;
-use super::turn::Speaker;
-use crate::exec::Station;
+use super::sandboxed::SandboxExecutor;
+use super::turn::ActiveAgent;
+use crate::exec::StageContext;
 use crate::failure::Failure;
 use crate::tools::Controller;
 
@@ -21,10 +21,10 @@ pub(super) enum Wanted<'a> {
     Verdict(&'a [String]),
 }
 
-pub(super) struct Controls<'a> {
-    live: &'a Live,
-    station: &'a Station,
-    speaker: &'a Speaker<'a>,
+pub(super) struct TurnControls<'a> {
+    live: &'a SandboxExecutor,
+    stage_context: &'a StageContext,
+    speaker: &'a ActiveAgent<'a>,
     wanted: Wanted<'a>,
     calls_made: u32,
     pub answer: Option<Value>,
@@ -32,20 +32,20 @@ pub(super) struct Controls<'a> {
     pub broken: Option<Failure>,
 }
 
-impl<'a> Controls<'a> {
+impl<'a> TurnControls<'a> {
     pub fn new(
-        live: &'a Live,
-        station: &'a Station,
-        speaker: &'a Speaker,
+        live: &'a SandboxExecutor,
+        stage_context: &'a StageContext,
+        speaker: &'a ActiveAgent,
         wanted: Wanted<'a>,
     ) -> Self {
-        Self { live, station, speaker, wanted, calls_made: 0, answer: None, broken: None }
+        Self { live, stage_context, speaker, wanted, calls_made: 0, answer: None, broken: None }
     }
 
     fn accept(&mut self, tool: &str, decision: &str, answer: Value) -> Ruling {
         let decided =
             Decided { tool: tool.into(), decision: decision.into(), ..Decided::default() };
-        self.station
+        self.stage_context
             .log
             .record(Event::ToolCall(decided))
             .map_err(|error| self.break_off(error.into()))?;
@@ -62,8 +62,10 @@ impl<'a> Controls<'a> {
         let agents = &self.live.job.checked.agents;
         let agent = agents.get(name).ok_or_else(|| format!("There is no agent `{name}`."))?;
         self.calls_made += 1;
-        let worked =
-            self.live.subagent(self.station, self.speaker.site, agent, task, self.calls_made).await;
+        let worked = self
+            .live
+            .subagent(self.stage_context, self.speaker.frame, agent, task, self.calls_made)
+            .await;
         let answer = worked.map_err(|failure| self.break_off(failure))?;
         answer.map(Accepted::Answer).map_err(|error| format!("It failed ({}).", error.kind))
     }
@@ -74,15 +76,15 @@ fn is_wrapped(schema: &Schema) -> bool {
     schema.json_schema()["type"] != "object"
 }
 
-impl Controller for Controls<'_> {
+impl Controller for TurnControls<'_> {
     fn ends_the_turn(&self) -> bool {
         self.answer.is_some() || self.broken.is_some()
     }
 }
 
-impl Decider for Controls<'_> {
+impl Decider for TurnControls<'_> {
     fn granted(&self) -> Vec<&'static str> {
-        let is_shallow = (self.station.log.run.lineage.len() as u64) < MAX_SUBFLOW_CALLS;
+        let is_shallow = (self.stage_context.log.run.lineage.len() as u64) < MAX_SUBFLOW_CALLS;
         let offers = [
             ("submit", self.speaker.answer_tools.submit.is_some()),
             ("verdict", self.speaker.answer_tools.verdict),

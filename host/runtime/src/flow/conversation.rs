@@ -3,11 +3,11 @@
 use lockgate_flowfile::{Schema, Turn};
 use parking_lot::Mutex;
 
-use crate::agent::History;
+use crate::agent::Transcript;
 
 pub(super) struct Conversation {
     /// What the agent has said and heard. One visit has it at a time.
-    pub history: tokio::sync::Mutex<History>,
+    pub history: tokio::sync::Mutex<Transcript>,
     pub answer_tools: AnswerTools,
     /// The paths of the visits that have had it, in order.
     pub visits: Mutex<Vec<String>>,

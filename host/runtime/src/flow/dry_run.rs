@@ -1,19 +1,19 @@
-//! A dry run: the walker, with a script in place of all that would touch the world.
+//! A dry run: the executor, with a script in place of all that would touch the nodes.
 
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use lockgate_flowfile::{Answers, Checked, ErrorKind};
 use lockgate_record::{Event, VisitError};
-use lockgate_sandbox::fs::Tree;
+use lockgate_sandbox::fs::Overlay;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::asking::or_fallback;
-use super::executor::Walker;
-use super::frame::Site;
-use super::{Error, Visit, Work, Worked, World, is_retried};
+use super::executor::FlowExecutor;
+use super::frame::Frame;
+use super::{Leaf, LeafVisit, NodeError, NodeExecutor, Worked, is_retried};
 use crate::failure::{Failure, Outcome};
 use crate::prepare::{StartError, input_of};
 
@@ -37,7 +37,7 @@ pub struct DryRun {
     journal_bytes: usize,
 }
 
-struct Dry {
+struct DryRunExecutor {
     answers: Mutex<Answers>,
     run: Mutex<DryRun>,
 }
@@ -48,9 +48,9 @@ pub async fn dry_run(
     answers: Answers,
 ) -> Result<DryRun, StartError> {
     let input = input_of(checked, input)?;
-    let world = Dry { answers: answers.into(), run: Mutex::default() };
-    let walked = Walker::new(checked, &world).root(Site::default(), input).await;
-    let mut run = world.run.into_inner();
+    let nodes = DryRunExecutor { answers: answers.into(), run: Mutex::default() };
+    let walked = FlowExecutor::new(checked, &nodes).root(Frame::default(), input).await;
+    let mut run = nodes.run.into_inner();
     match walked {
         Ok(Ok(output)) => (run.ok, run.output) = (true, output),
         Ok(Err(failed)) => run.fail_at(&failed.path, &failed.error),
@@ -61,24 +61,27 @@ pub async fn dry_run(
 }
 
 impl DryRun {
-    fn fail_at(&mut self, path: &str, error: &Error) {
+    fn fail_at(&mut self, path: &str, error: &NodeError) {
         (self.error, self.path) = (Some(error.recorded()), Some(path.into()));
     }
 }
 
-impl Dry {
-    fn answer(&self, Visit { path, address, .. }: &Visit) -> Outcome<Result<Value, ErrorKind>> {
+impl DryRunExecutor {
+    fn answer(
+        &self,
+        LeafVisit { path, address, .. }: &LeafVisit,
+    ) -> Outcome<Result<Value, ErrorKind>> {
         self.answers.lock().next(path, address).ok_or_else(|| {
             self.run.lock().unscripted.get_or_insert(path.to_string());
             Failure::fault("The script has no answer.")
         })
     }
 
-    fn outcome(&self, visit: &Visit, work: Work) -> Worked {
+    fn outcome(&self, visit: &LeafVisit, work: Leaf) -> Worked {
         let mut answer = self.answer(visit)?;
         match work {
-            Work::Ask { ask, .. } => return Ok(answer.or_else(|kind| or_fallback(ask, kind))),
-            Work::Agent(asking) => {
+            Leaf::Ask { ask, .. } => return Ok(answer.or_else(|kind| or_fallback(ask, kind))),
+            Leaf::Agent(asking) => {
                 let mut attempts = 1;
                 while attempts <= asking.turn.retry
                     && answer.as_ref().is_err_and(|kind| is_retried(*kind))
@@ -87,17 +90,17 @@ impl Dry {
                 }
                 self.run.lock().turns += u64::from(attempts);
             }
-            Work::Check { .. } | Work::Commit { .. } => {}
+            Leaf::Check { .. } | Leaf::Commit { .. } => {}
         }
         Ok(answer.map_err(scripted))
     }
 }
 
-fn scripted(kind: ErrorKind) -> Error {
-    Error::new(kind, "The script says so.")
+fn scripted(kind: ErrorKind) -> NodeError {
+    NodeError::new(kind, "The script says so.")
 }
 
-impl World for Dry {
+impl NodeExecutor for DryRunExecutor {
     fn record(&self, path: &str, event: Event) -> Outcome<()> {
         let (run, mut entry) = (&mut *self.run.lock(), json!(event));
         entry["path"] = path.into();
@@ -109,7 +112,7 @@ impl World for Dry {
         Ok(())
     }
 
-    fn work<'a>(&'a self, visit: Visit<'a>, work: Work<'a>) -> BoxFuture<'a, Worked> {
+    fn work<'a>(&'a self, visit: LeafVisit<'a>, work: Leaf<'a>) -> BoxFuture<'a, Worked> {
         Box::pin(async move {
             Ok(self.outcome(&visit, work)?.inspect_err(|error| {
                 // This ends the walk at once, with a `Failure` that no longer has the error.
@@ -120,11 +123,11 @@ impl World for Dry {
         })
     }
 
-    fn stand_in(&self, path: &str, address: &str) -> Option<Result<Value, Error>> {
+    fn stand_in(&self, path: &str, address: &str) -> Option<Result<Value, NodeError>> {
         Some(self.answers.lock().next(path, address)?.map_err(scripted))
     }
 
-    fn diff(&self, _: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>> {
+    fn diff(&self, _: Option<Arc<Overlay>>) -> BoxFuture<'_, Worked<String>> {
         Box::pin(async { Ok(Ok(String::new())) })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_flowfile::{Bound, Flow, Node, turns_sharing};
-use lockgate_sandbox::fs::Tree;
+use lockgate_sandbox::fs::Overlay;
 use lockgate_workspace::CopyOrigin;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use super::conversation::Conversation;
 use super::ledger::Ledger;
 
 #[derive(Clone, Default)]
-pub(super) struct Site<'a> {
+pub(super) struct Frame<'a> {
     /// What its nodes' paths and addresses start with.
     pub path: String,
     pub address: String,
@@ -23,7 +23,7 @@ pub(super) struct Site<'a> {
     pub model: Option<&'a str>,
     pub timeout: Option<Duration>,
     /// A dry run has none.
-    pub view: Option<Arc<Tree>>,
+    pub view: Option<Arc<Overlay>>,
     /// Set when the view is a copy.
     pub copy: Option<Arc<CopyOrigin>>,
     /// Cancelled by `fail-fast`.
@@ -31,7 +31,7 @@ pub(super) struct Site<'a> {
     /// Whether an earlier run's work here all stands, failures too.
     pub is_settled: bool,
     names: Vec<(&'a str, Arc<Binding>)>,
-    scopes: Vec<(&'a str, Arc<Scope<'a>>)>,
+    scopes: Vec<(&'a str, Arc<BlockScope<'a>>)>,
 }
 
 enum Binding {
@@ -40,14 +40,14 @@ enum Binding {
 }
 
 /// What lasts as long as one visit to a block, or one of its branches.
-pub(super) struct Scope<'a> {
+pub(super) struct BlockScope<'a> {
     nodes: &'a [Node],
     pub ledger: Option<Ledger>,
     /// By agent.
     conversations: Mutex<HashMap<String, Arc<Conversation>>>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> BlockScope<'a> {
     pub fn new(nodes: &'a [Node], ledger_path: Option<&str>) -> Arc<Self> {
         let ledger = ledger_path.map(Ledger::new);
         Arc::new(Self { nodes, ledger, conversations: Mutex::default() })
@@ -60,14 +60,14 @@ impl<'a> Scope<'a> {
     }
 }
 
-impl<'a> Site<'a> {
-    /// The start of `flow`, which sees nothing of this site but `input`.
+impl<'a> Frame<'a> {
+    /// The start of `flow`, which sees nothing of this frame but `input`.
     pub fn entering(&self, flow: &'a Flow, input: Value) -> Self {
         Self {
             model: flow.model.as_deref().or(self.model),
             timeout: flow.timeout.or(self.timeout),
             names: vec![("input", Binding::Plain(input).into())],
-            scopes: vec![("flow", Scope::new(&flow.nodes, None))],
+            scopes: vec![("flow", BlockScope::new(&flow.nodes, None))],
             ..self.clone()
         }
     }
@@ -84,7 +84,7 @@ impl<'a> Site<'a> {
         self.path.trim_end_matches('/')
     }
 
-    pub fn within(mut self, id: &'a str, scope: Arc<Scope<'a>>) -> Self {
+    pub fn within(mut self, id: &'a str, scope: Arc<BlockScope<'a>>) -> Self {
         self.scopes.push((id, scope));
         self.with(id, json!({}))
     }
@@ -99,7 +99,7 @@ impl<'a> Site<'a> {
         self.names.push((id, Binding::Node(ended).into()));
     }
 
-    pub fn scope(&self, id: &str) -> Option<&Scope<'a>> {
+    pub fn scope(&self, id: &str) -> Option<&BlockScope<'a>> {
         self.scopes.iter().rfind(|(name, _)| *name == id).map(|(_, scope)| &**scope)
     }
 

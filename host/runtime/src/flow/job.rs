@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use lockgate_assembly::{Config, Edition, Intelligence, Program, Rung, Setting};
+use lockgate_assembly::{Config, ConfigSource, Edition, Intelligence, Program, Setting};
 use lockgate_flowfile::{Agent, Checked, Kind};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 use lockgate_workspace::Repository;
 use serde_json::Value;
 
 use super::check_programs::kept_path;
-use super::reuse::PastVisits;
+use super::reuse::PriorVisits;
 use crate::settings::Settings;
 
 const UNRESOLVED: &str = "It is neither an intelligence of the home's, nor PROVIDER/MODEL for a \
@@ -30,7 +30,7 @@ pub(crate) struct FlowJob {
     pub timeout: Option<Duration>,
     /// As they were at launch, by their paths in the flow.
     pub checks: BTreeMap<String, Program>,
-    pub earlier: Option<PastVisits>,
+    pub earlier: Option<PriorVisits>,
 }
 
 impl FlowJob {
@@ -48,14 +48,14 @@ impl FlowJob {
     /// `of_flow` is the `model` of the nearest flow that has one.
     pub fn intelligence(&self, of_flow: Option<&str>, agent: &Agent) -> Setting<String> {
         let rungs = [
-            (self.model.as_deref(), Rung::Command),
-            (of_flow, Rung::Flow),
-            (agent.model.as_deref(), Rung::Stage),
+            (self.model.as_deref(), ConfigSource::Command),
+            (of_flow, ConfigSource::Flow),
+            (agent.model.as_deref(), ConfigSource::Stage),
         ];
         let (name, from) = rungs
             .into_iter()
             .find_map(|(name, from)| Some((name?, from)))
-            .unwrap_or(("default", Rung::Home));
+            .unwrap_or(("default", ConfigSource::Home));
         Setting { value: name.into(), from }
     }
 
@@ -64,7 +64,7 @@ impl FlowJob {
         &self,
         home: &Path,
         settings: &Settings,
-    ) -> Result<BTreeMap<String, (Intelligence, Rung)>, Vec<Fault>> {
+    ) -> Result<BTreeMap<String, (Intelligence, ConfigSource)>, Vec<Diagnostic>> {
         let (mut faults, mut wanted) = (Vec::new(), BTreeMap::new());
         let config = Config::read(home, &mut faults);
         for (node, flows) in self.checked.nodes() {
@@ -91,7 +91,9 @@ impl FlowJob {
             match config.intelligences.get(&name).cloned().or_else(|| at_provider(&name, settings))
             {
                 Some(row) => _ = rows.insert(name, (row, rung)),
-                None => faults.push(Fault::new(Code::IntelligenceUnresolved, name, UNRESOLVED)),
+                None => {
+                    faults.push(Diagnostic::new(Code::IntelligenceUnresolved, name, UNRESOLVED))
+                }
             }
         }
         if faults.is_empty() { Ok(rows) } else { Err(faults) }

@@ -4,11 +4,11 @@ use lockgate_flowfile::{Address, Ask, ErrorKind, Form, Found, Kind, Node, Pick, 
 use lockgate_record::VisitEnd;
 use serde_json::Value;
 
-use super::executor::Walker;
-use super::frame::Site;
-use super::{Asking, Error, Shown, Visit, Work, Worked, as_text, attempt_at};
+use super::executor::FlowExecutor;
+use super::frame::Frame;
+use super::{AgentTask, Leaf, LeafVisit, NodeError, Shown, Worked, as_text, attempt_at};
 use crate::failure::Failure;
-use crate::user_prompt::{Card, CardForm};
+use crate::user_prompt::{PromptForm, UserPrompt};
 
 const MAX_READ_BYTES: usize = 8 << 20;
 
@@ -22,34 +22,34 @@ macro_rules! or_fail {
     };
 }
 
-impl<'a> Walker<'a> {
+impl<'a> FlowExecutor<'a> {
     pub async fn leaf(
         &self,
         node: &'a Node,
-        site: &Site<'a>,
+        frame: &Frame<'a>,
         [path, address]: [&str; 2],
         end: &mut VisitEnd,
     ) -> Worked {
         let mut shown = Shown::default();
         let work = match &node.kind {
             Kind::Agent(turn) => {
-                let asking = or_fail!(self.asking(turn, site, [path, address], &mut shown).await?);
+                let asking = or_fail!(self.asking(turn, frame, [path, address], &mut shown).await?);
                 end.agent = Some(asking.agent.name.clone());
-                Work::Agent(asking)
+                Leaf::Agent(asking)
             }
-            Kind::Check { script, timeout } => Work::Check { script, timeout: *timeout },
+            Kind::Check { script, timeout } => Leaf::Check { script, timeout: *timeout },
             Kind::Ask(ask) => {
-                Work::Ask { ask, card: or_fail!(self.card(ask, site, path, &mut shown).await?) }
+                Leaf::Ask { ask, card: or_fail!(self.card(ask, frame, path, &mut shown).await?) }
             }
             Kind::Commit { message } => {
-                match as_text(&or_fail!(self.value(message, site).await?)) {
+                match as_text(&or_fail!(self.value(message, frame).await?)) {
                     text if text.trim().is_empty() => {
-                        return Ok(Err(Error::new(
+                        return Ok(Err(NodeError::new(
                             ErrorKind::EmptyMessage,
                             format!("`{message}` is empty."),
                         )));
                     }
-                    message => Work::Commit { message },
+                    message => Leaf::Commit { message },
                 }
             }
             _ => {
@@ -58,38 +58,38 @@ impl<'a> Walker<'a> {
                 ));
             }
         };
-        let visit = Visit { site, path, address, continues: node.continues, shown };
-        let value = match self.world.work(visit, work).await? {
+        let visit = LeafVisit { frame, path, address, continues: node.continues, shown };
+        let value = match self.nodes.work(visit, work).await? {
             Err(error) if error.kind == ErrorKind::Stopped => {
                 // A declined card ends the run, whatever `on-fail` says.
-                self.world.record(path, error.visit_end())?;
+                self.nodes.record(path, error.visit_end())?;
                 return Err(Failure { at: Some(attempt_at(path)), ..error.failure() });
             }
             worked => or_fail!(worked),
         };
         let Kind::Agent(Turn { verdict: Some(id), .. }) = &node.kind else { return Ok(Ok(value)) };
-        let Some(ledger) = site.scope(id).and_then(|scope| scope.ledger.as_ref()) else {
+        let Some(ledger) = frame.scope(id).and_then(|scope| scope.ledger.as_ref()) else {
             return Ok(Ok(value));
         };
-        let precedent = self.world.earlier().map(|earlier| earlier.precedent(&ledger.path, path));
+        let precedent = self.nodes.earlier().map(|earlier| earlier.precedent(&ledger.path, path));
         let (output, events) = ledger.rule(address, &value, precedent.unwrap_or_default());
         ledger.verdicts.lock().push(path.into());
         end.approved = output["approved"].as_bool();
-        events.into_iter().try_for_each(|event| self.world.record(path, event))?;
+        events.into_iter().try_for_each(|event| self.nodes.record(path, event))?;
         Ok(Ok(output))
     }
 
     async fn asking(
         &self,
         turn: &'a Turn,
-        site: &Site<'a>,
+        frame: &Frame<'a>,
         [path, address]: [&str; 2],
         shown: &mut Shown,
-    ) -> Worked<Asking<'a>> {
+    ) -> Worked<AgentTask<'a>> {
         let name = match &turn.agent {
             Pick::Named(name) => name.clone(),
             Pick::From { address, .. } => {
-                let picked = or_fail!(self.value(address, site).await?);
+                let picked = or_fail!(self.value(address, frame).await?);
                 as_text(&shown.values.push_mut((address.to_string(), picked)).1)
             }
         };
@@ -99,7 +99,7 @@ impl<'a> Walker<'a> {
             .get(&name)
             .ok_or_else(|| Failure::fault(format!("The flow has no agent `{name}`.")))?;
         let mut parts = vec![turn.prose.clone()];
-        for (address, value) in or_fail!(self.reads(&turn.reads, site).await?) {
+        for (address, value) in or_fail!(self.reads(&turn.reads, frame).await?) {
             let text = if value.is_string() {
                 as_text(&value)
             } else {
@@ -108,7 +108,7 @@ impl<'a> Walker<'a> {
             parts.push(format!("## {address}\n\n{text}"));
             shown.values.push((address, value));
         }
-        let ledger = turn.verdict.as_ref().and_then(|id| site.scope(id)?.ledger.as_ref());
+        let ledger = turn.verdict.as_ref().and_then(|id| frame.scope(id)?.ledger.as_ref());
         if let Some(ledger) = ledger {
             shown.visits.extend(ledger.verdicts.lock().iter().cloned());
             let open = ledger.open();
@@ -126,13 +126,13 @@ impl<'a> Walker<'a> {
         }
         parts.push("Write in the language that the work above is in.".into());
         let conversation =
-            turn.memory.as_ref().and_then(|id| Some(site.scope(id)?.conversation(id, &name)));
+            turn.memory.as_ref().and_then(|id| Some(frame.scope(id)?.conversation(id, &name)));
         if let Some(conversation) = &conversation {
             let mut visits = conversation.visits.lock();
             shown.visits.extend(visits.iter().cloned());
             visits.push(path.into());
         }
-        Ok(Ok(Asking {
+        Ok(Ok(AgentTask {
             agent,
             turn,
             text: parts.join("\n\n"),
@@ -144,48 +144,52 @@ impl<'a> Walker<'a> {
     async fn card(
         &self,
         ask: &Ask,
-        site: &Site<'a>,
+        frame: &Frame<'a>,
         path: &str,
         shown: &mut Shown,
-    ) -> Worked<Card> {
+    ) -> Worked<UserPrompt> {
         let options = |Question { question, header, options }, takes_text| {
             (
                 header,
                 question,
-                CardForm::Options { options, takes_text, enough: ask.enough.clone() },
+                PromptForm::Options { options, takes_text, enough: ask.enough.clone() },
             )
         };
         let (header, question, form) = match &ask.form {
             Form::Options(question) => options(question.clone(), false),
             Form::From(address) => {
-                let value = or_fail!(self.value(address, site).await?);
+                let value = or_fail!(self.value(address, frame).await?);
                 shown.values.push((address.to_string(), value.clone()));
                 let question = serde_json::from_value(value);
                 options(
-                    or_fail!(question.map_err(|error| Error::new(ErrorKind::Condition, error))),
+                    or_fail!(question.map_err(|error| NodeError::new(ErrorKind::Condition, error))),
                     true,
                 )
             }
-            Form::Confirm(question) => (None, question.clone(), CardForm::Confirm),
-            Form::Text(question) => (None, question.clone(), CardForm::Text),
+            Form::Confirm(question) => (None, question.clone(), PromptForm::Confirm),
+            Form::Text(question) => (None, question.clone(), PromptForm::Text),
         };
-        let reads = or_fail!(self.reads(&ask.reads, site).await?);
+        let reads = or_fail!(self.reads(&ask.reads, frame).await?);
         shown.values.extend(reads.iter().cloned());
         let reads = reads.into_iter().map(|(address, value)| (address, as_text(&value))).collect();
-        Ok(Ok(Card { visit: path.into(), header, question, form, reads }))
+        Ok(Ok(UserPrompt { visit: path.into(), header, question, form, reads }))
     }
 
     /// Each address that is not absent, with its value or its node's failure.
-    async fn reads(&self, addresses: &[Address], site: &Site<'a>) -> Worked<Vec<(String, Value)>> {
+    async fn reads(
+        &self,
+        addresses: &[Address],
+        frame: &Frame<'a>,
+    ) -> Worked<Vec<(String, Value)>> {
         let (mut reads, mut bytes) = (Vec::new(), 0);
         for address in addresses {
             if let Found::Value(value) | Found::Failed(value) =
-                or_fail!(self.read(address, site).await?)
+                or_fail!(self.read(address, frame).await?)
             {
                 bytes += value.to_string().len();
                 if bytes > MAX_READ_BYTES {
                     let words = "What it reads passes the limit of 8 MiB.";
-                    return Ok(Err(Error::new(ErrorKind::Unavailable, words)));
+                    return Ok(Err(NodeError::new(ErrorKind::Unavailable, words)));
                 }
                 reads.push((address.to_string(), value));
             }

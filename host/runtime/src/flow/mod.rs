@@ -1,5 +1,5 @@
 //! Running a flow file. The walker in `walk` is the same for a real run and a dry one; what
-//! differs is the `World` that does the work of its agents, checks, asks and commits.
+//! differs is the `NodeExecutor` that does the work of its agents, checks, asks and commits.
 
 mod asking;
 mod blocks;
@@ -24,7 +24,7 @@ pub use dry_run::{DryRun, dry_run};
 pub(crate) use job::FlowJob;
 pub use plan::flow_plan;
 pub use plan_notes::short_time;
-pub(crate) use reuse::PastVisits;
+pub(crate) use reuse::PriorVisits;
 pub(crate) use sandboxed::run;
 
 use std::sync::Arc;
@@ -33,38 +33,38 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use lockgate_flowfile::{Agent, Ask, ErrorKind, Turn};
 use lockgate_record::{Attempt, Cause, Event, ViewChange, VisitEnd, VisitError};
-use lockgate_sandbox::fs::Tree;
+use lockgate_sandbox::fs::Overlay;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::failure::{Failure, Outcome};
-use crate::history::Inputs;
-use crate::user_prompt::Card;
+use crate::history::InputHashes;
+use crate::user_prompt::UserPrompt;
 use conversation::Conversation;
-use frame::Site;
+use frame::Frame;
 
 /// In a run's directory.
 pub(crate) const SOURCES_FOLDER: &str = "sources";
 
 /// Why a node failed. A flow can read this and go on, unlike a [`Failure`], which ends the run.
 #[derive(Clone)]
-struct Error {
+struct NodeError {
     kind: ErrorKind,
     message: String,
 }
 
 /// How a piece of work ended, unless the run did.
-type Worked<T = Value> = Outcome<Result<T, Error>>;
+type Worked<T = Value> = Outcome<Result<T, NodeError>>;
 
-enum Work<'a> {
-    Agent(Asking<'a>),
+enum Leaf<'a> {
+    Agent(AgentTask<'a>),
     Check { script: &'a str, timeout: Duration },
-    Ask { ask: &'a Ask, card: Card },
+    Ask { ask: &'a Ask, card: UserPrompt },
     Commit { message: String },
 }
 
 /// One visit to an `agent` node.
-struct Asking<'a> {
+struct AgentTask<'a> {
     agent: &'a Agent,
     turn: &'a Turn,
     text: String,
@@ -75,8 +75,8 @@ struct Asking<'a> {
 }
 
 /// A leaf's place in the run.
-struct Visit<'a> {
-    site: &'a Site<'a>,
+struct LeafVisit<'a> {
+    frame: &'a Frame<'a>,
     path: &'a str,
     address: &'a str,
     /// `on-fail: continue`.
@@ -94,46 +94,46 @@ struct Shown {
 }
 
 impl Shown {
-    fn hashes(&self) -> Inputs {
+    fn hashes(&self) -> InputHashes {
         let hash = |value: &Value| hex::encode(Sha256::digest(value.to_string()));
         self.values.iter().map(|(address, value)| (address.clone(), hash(value))).collect()
     }
 }
 
-trait World: Sync {
+trait NodeExecutor: Sync {
     fn record(&self, path: &str, event: Event) -> Outcome<()>;
 
     /// A verdict's value is its call.
-    fn work<'a>(&'a self, visit: Visit<'a>, work: Work<'a>) -> BoxFuture<'a, Worked>;
+    fn work<'a>(&'a self, visit: LeafVisit<'a>, work: Leaf<'a>) -> BoxFuture<'a, Worked>;
 
     /// What a `flow` node gives without being walked.
-    fn stand_in(&self, _path: &str, _address: &str) -> Option<Result<Value, Error>> {
+    fn stand_in(&self, _path: &str, _address: &str) -> Option<Result<Value, NodeError>> {
         None
     }
 
     /// The runs that this one resumes or replays.
-    fn earlier(&self) -> Option<&PastVisits> {
+    fn earlier(&self) -> Option<&PriorVisits> {
         None
     }
 
-    fn diff(&self, view: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>>;
+    fn diff(&self, view: Option<Arc<Overlay>>) -> BoxFuture<'_, Worked<String>>;
 
-    /// Brings the changes of `copy` into the view of `site`. Returns the conflict, if there is one.
+    /// Brings the changes of `copy` into the view of `frame`. Returns the conflict, if there is one.
     fn land<'a>(
         &'a self,
-        _copy: &'a Site,
-        _site: &'a Site,
+        _copy: &'a Frame,
+        _site: &'a Frame,
     ) -> BoxFuture<'a, Outcome<Option<String>>> {
         Box::pin(async { Ok(None) })
     }
 
     /// Keeps the changes of a copy that does not land, and returns them.
-    fn set_aside(&self, _copy: &Site) -> Outcome<Vec<ViewChange>> {
+    fn set_aside(&self, _copy: &Frame) -> Outcome<Vec<ViewChange>> {
         Ok(Vec::new())
     }
 }
 
-impl Error {
+impl NodeError {
     fn new(kind: ErrorKind, message: impl std::fmt::Display) -> Self {
         Self { kind, message: format!("{message:#}") }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use lockgate_flowfile::{Checked, DEFAULT_TURN_TIME, Flow, Items, Kind, Node};
-use lockgate_record::{Bound, Plan, Shape};
+use lockgate_record::{Plan, Shape, WorstCase};
 use lockgate_source::with_stack;
 
 use super::plan_notes;
@@ -53,19 +53,23 @@ impl<'a> Builder<'a> {
     }
 
     fn node(&mut self, node: &'a Node, time: TurnTime) -> usize {
-        let stage = Bound { stage_runs: 1, ..Bound::default() };
+        let stage = WorstCase { stage_runs: 1, ..WorstCase::default() };
         let work = |bound| (Shape::Work(bound), Vec::new());
         let (shape, children) = match &node.kind {
             Kind::Agent(turn) => {
                 let agent_rounds = u64::from(turn.retry) + 1;
                 let each = turn.timeout.or(time).unwrap_or(DEFAULT_TURN_TIME).as_secs();
-                work(Bound { agent_rounds, seconds: each.saturating_mul(agent_rounds), ..stage })
+                work(WorstCase {
+                    agent_rounds,
+                    seconds: each.saturating_mul(agent_rounds),
+                    ..stage
+                })
             }
-            Kind::Check { timeout, .. } => work(Bound { seconds: timeout.as_secs(), ..stage }),
+            Kind::Check { timeout, .. } => work(WorstCase { seconds: timeout.as_secs(), ..stage }),
             Kind::Commit { .. } => work(stage),
             Kind::Ask(ask) => {
                 let seconds = ask.timeout.unwrap_or_default().as_secs();
-                work(Bound { seconds, waits: ask.timeout.is_none(), ..stage })
+                work(WorstCase { seconds, waits: ask.timeout.is_none(), ..stage })
             }
             Kind::Choice { cases, default } => {
                 let mut children = Vec::new();
@@ -76,7 +80,7 @@ impl<'a> Builder<'a> {
                     children.push(id);
                 }
                 children.push(self.sequence("default", None, default, time));
-                (Shape::Choice(Bound::default()), children)
+                (Shape::Choice(WorstCase::default()), children)
             }
             Kind::Parallel { branches, .. } => {
                 let children = branches

@@ -7,26 +7,26 @@ use std::sync::Arc;
 
 use lockgate_assembly::{Program, ProgramKind};
 use lockgate_flowfile::ErrorKind;
-use lockgate_record::{Event, Past, PastStage, Run, VisitEnd, open_kept};
-use lockgate_sandbox::fs::{Mounts, Tree};
-use lockgate_workspace::Branch;
+use lockgate_record::{Event, RecordedStage, Run, RunHistory, VisitEnd, open_kept};
+use lockgate_sandbox::fs::{Mounts, Overlay};
+use lockgate_workspace::RunBranch;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::job::FlowJob;
 use super::ledger::Precedent;
-use super::sandboxed::Live;
-use super::{Error, Visit, Work, Worked, attempt_at};
+use super::sandboxed::SandboxExecutor;
+use super::{Leaf, LeafVisit, NodeError, Worked, attempt_at};
 use crate::assembly::copy_files;
 use crate::exec::{lasting_mounts, written};
 use crate::failure::{Failure, Outcome};
-use crate::history::{Inputs, invalidation, restore};
+use crate::history::{InputHashes, invalidation, restore};
 use crate::log::StageLog;
 
 #[derive(Default)]
-pub(crate) struct PastVisits {
+pub(crate) struct PriorVisits {
     /// The newest first. A life that was cut short may not have reached all that it could carry.
-    lives: Vec<Arc<Past>>,
+    lives: Vec<Arc<RunHistory>>,
     /// A replay does all the work again, but for what only a person or git could.
     pub is_replayed: bool,
     /// By path, each visit's last ending and the ids of the obligations that it raised.
@@ -43,14 +43,14 @@ pub(crate) struct PastVisits {
     carried: Mutex<HashSet<String>>,
 }
 
-impl PastVisits {
-    pub fn replaying(run: &Run, past: Arc<Past>) -> Self {
+impl PriorVisits {
+    pub fn replaying(run: &Run, past: Arc<RunHistory>) -> Self {
         let mut visits = Self { is_replayed: true, ..Self::default() };
         visits.add_older(run, past, HashSet::new());
         visits
     }
 
-    pub fn add_older(&mut self, run: &Run, past: Arc<Past>, mut damaged: HashSet<String>) {
+    pub fn add_older(&mut self, run: &Run, past: Arc<RunHistory>, mut damaged: HashSet<String>) {
         let mut raised: HashMap<&str, Vec<String>> = HashMap::new();
         for entry in &run.entries {
             let Some(path) = entry.at.as_ref().map(|at| &*at.stage) else { continue };
@@ -94,7 +94,7 @@ impl PastVisits {
         self.redone.lock().entry(path.into()).or_default().push(stretch);
     }
 
-    fn stage(&self, path: &str) -> Option<&PastStage> {
+    fn stage(&self, path: &str) -> Option<&RecordedStage> {
         self.lives.iter().find_map(|life| life.stage(&[], &attempt_at(path)))
     }
 
@@ -102,9 +102,9 @@ impl PastVisits {
         self.endings.get(path).map(|(end, _)| end)
     }
 
-    pub(crate) fn error(&self, path: &str) -> Option<Error> {
+    pub(crate) fn error(&self, path: &str) -> Option<NodeError> {
         let error = self.ending(path)?.error.as_ref()?;
-        Some(Error::new(serde_json::from_value(json!(error.kind)).ok()?, &error.message))
+        Some(NodeError::new(serde_json::from_value(json!(error.kind)).ok()?, &error.message))
     }
 
     pub(crate) fn last_order(&self) -> u64 {
@@ -114,13 +114,13 @@ impl PastVisits {
     /// Why a resume would only fail in the same way, if the flow itself decided the failure at `path`.
     pub fn decided(&self, path: &str) -> Option<String> {
         use ErrorKind::{Condition, EmptyMessage, TooMany, Unconverged};
-        let Error { kind, message } = self.error(path)?;
+        let NodeError { kind, message } = self.error(path)?;
         matches!(kind, Condition | EmptyMessage | TooMany | Unconverged)
             .then(|| format!("{path}: {kind}: {message}"))
     }
 
     /// The run's branch, as its last commit left it.
-    pub(crate) fn branch(&self) -> Option<Branch> {
+    pub(crate) fn branch(&self) -> Option<RunBranch> {
         let stages = self.lives.iter().flat_map(|life| &life.stages);
         let tips = stages.flat_map(|stage| {
             stage.events().filter_map(|event| match event {
@@ -128,7 +128,7 @@ impl PastVisits {
                 _ => None,
             })
         });
-        tips.max().map(|(_, name, tip)| Branch { name: name.clone(), tip: tip.clone() })
+        tips.max().map(|(_, name, tip)| RunBranch { name: name.clone(), tip: tip.clone() })
     }
 
     pub(crate) fn is_settled(&self, path: &str, continues: bool) -> bool {
@@ -154,12 +154,12 @@ impl PastVisits {
     /// How the visit ended, if that stands. Its files and its writes are then brought over.
     pub(crate) fn carry(
         &self,
-        visit: &Visit,
-        work: &Work,
-        view: &Arc<Tree>,
-        live: &Live,
+        visit: &LeafVisit,
+        work: &Leaf,
+        view: &Arc<Overlay>,
+        live: &SandboxExecutor,
         log: &StageLog,
-    ) -> Outcome<Option<Result<Value, Error>>> {
+    ) -> Outcome<Option<Result<Value, NodeError>>> {
         let Some(stage) = self.stage(visit.path) else { return Ok(None) };
         let error = self.error(visit.path).filter(|_| !stage.succeeded());
         let stands = match &error {
@@ -169,7 +169,7 @@ impl PastVisits {
             }
             Some(error) => {
                 stage.ending().is_some()
-                    && (visit.site.is_settled || visit.continues && !is_cut(error))
+                    && (visit.frame.is_settled || visit.continues && !is_cut(error))
             }
             None => stage.succeeded(),
         };
@@ -184,7 +184,7 @@ impl PastVisits {
             return Ok(None);
         }
         restore(stage, &mounts)?;
-        shared.checkpoint.save(view, visit.site.copy.as_deref(), written(&mounts.journal))?;
+        shared.checkpoint.save(view, visit.frame.copy.as_deref(), written(&mounts.journal))?;
         copy_files(stage, log)?;
         log.record(Event::StageCarried {
             from: stage.origin.clone(),
@@ -201,9 +201,9 @@ impl PastVisits {
     /// Why a visit that ended must be made again.
     fn objection(
         &self,
-        stage: &PastStage,
-        visit: &Visit,
-        work: &Work,
+        stage: &RecordedStage,
+        visit: &LeafVisit,
+        work: &Leaf,
         view: &Mounts,
         job: &FlowJob,
     ) -> Option<String> {
@@ -214,7 +214,7 @@ impl PastVisits {
         // replay has compared the directory already.
         let was_cut = self.error(visit.path).is_some_and(|error| is_cut(&error));
         if self.is_replayed
-            || matches!(work, Work::Commit { .. })
+            || matches!(work, Leaf::Commit { .. })
             || was_cut && stage.changes().next().is_none()
         {
             return None;
@@ -236,17 +236,17 @@ impl PastVisits {
             || !values.is_empty() && redone.values().any(is_after)
         {
             return Some("its record does not say what it was shown".into());
-        } else if let Work::Check { script, .. } = work
+        } else if let Leaf::Check { script, .. } = work
             && job.checks.get(*script).is_some_and(|check| may_be_misjudged(stage, check))
         {
             return Some("a check now obeys its shebang, and must be able to run".into());
         }
-        invalidation(stage, &Inputs::new(), view)
+        invalidation(stage, &InputHashes::new(), view)
     }
 
     /// In a replay, the ending of work that is not done again.
-    pub(crate) fn repeat(&self, visit: &Visit, work: &Work) -> Option<Worked> {
-        if !self.is_replayed || matches!(work, Work::Agent(_) | Work::Check { .. }) {
+    pub(crate) fn repeat(&self, visit: &LeafVisit, work: &Leaf) -> Option<Worked> {
+        if !self.is_replayed || matches!(work, Leaf::Agent(_) | Leaf::Check { .. }) {
             return None;
         }
         Some(match (self.error(visit.path), self.stage(visit.path)) {
@@ -258,7 +258,7 @@ impl PastVisits {
 }
 
 /// The first edition ran every check as plain bash, and took any exit code for a verdict.
-fn may_be_misjudged(stage: &PastStage, check: &Program) -> bool {
+fn may_be_misjudged(stage: &RecordedStage, check: &Program) -> bool {
     let could_not_run = |event: &Event| matches!(event, Event::Check { exit: Some(126 | 127), .. });
     let is_plain = match &check.kind {
         ProgramKind::Script { interpreter, options } => {
@@ -269,11 +269,11 @@ fn may_be_misjudged(stage: &PastStage, check: &Program) -> bool {
     !is_plain || stage.events().any(could_not_run)
 }
 
-fn is_cut(error: &Error) -> bool {
+fn is_cut(error: &NodeError) -> bool {
     matches!(error.kind, ErrorKind::Stopped | ErrorKind::Cancelled)
 }
 
-fn output_of(stage: &PastStage) -> Outcome<Value> {
+fn output_of(stage: &RecordedStage) -> Outcome<Value> {
     let kept = stage
         .output()
         .ok_or_else(|| Failure::fault(format!("The record has no output for {}.", stage.name())))?;

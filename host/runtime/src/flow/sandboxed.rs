@@ -7,43 +7,49 @@ use futures::future::BoxFuture;
 use lockgate_assembly::{Edition, ProgramKind};
 use lockgate_flowfile::ErrorKind;
 use lockgate_record::{Event, StageOutput, ViewChange, WORKSPACE};
-use lockgate_sandbox::fs::{Denial, Difference, File, Tree};
-use lockgate_workspace::{Branch, Committed, Keeping, Proposal, keep_all, refuse_risky};
+use lockgate_sandbox::fs::{Denial, Difference, File, Overlay};
+use lockgate_workspace::{Committed, Keeping, Proposal, RunBranch, keep_all, refuse_risky};
 use serde_json::{Value, json};
 
-use super::executor::Walker;
-use super::frame::Site;
+use super::executor::FlowExecutor;
+use super::frame::Frame;
 use super::job::FlowJob;
-use super::reuse::PastVisits;
-use super::{Error, Visit, Work, Worked, World, as_text, asking, attempt_at};
-use crate::exec::{Artifact, NoVerdict, Role, Slots, Station};
+use super::reuse::PriorVisits;
+use super::{Leaf, LeafVisit, NodeError, NodeExecutor, Worked, as_text, asking, attempt_at};
+use crate::exec::{Artifact, NoVerdict, Role, Slots, StageContext};
 use crate::failure::{Failure, Outcome};
 use crate::log::{RunLog, StageLog};
-use crate::run::Shared;
+use crate::run::RunContext;
 
 const REPORT_BYTES: usize = 8000;
 
-pub(super) struct Live {
+pub(super) struct SandboxExecutor {
     pub job: Arc<FlowJob>,
-    pub shared: Arc<Shared>,
+    pub shared: Arc<RunContext>,
     pub log: Arc<RunLog>,
     cards: Arc<tokio::sync::Mutex<()>>,
     /// Held while a commit is made.
-    branch: tokio::sync::Mutex<Option<Branch>>,
+    branch: tokio::sync::Mutex<Option<RunBranch>>,
 }
 
 /// Walks the flow, and keeps its output.
 pub(crate) async fn run(
     job: Arc<FlowJob>,
-    shared: Arc<Shared>,
+    shared: Arc<RunContext>,
     log: Arc<RunLog>,
 ) -> Outcome<Artifact> {
-    let (mut site, branch) =
-        (Site::default(), job.earlier.as_ref().and_then(|earlier| earlier.branch()));
-    site.view = Some(shared.view.clone());
+    let (mut frame, branch) =
+        (Frame::default(), job.earlier.as_ref().and_then(|earlier| earlier.branch()));
+    frame.view = Some(shared.view.clone());
     job.earlier.iter().for_each(|earlier| log.writer.continue_order(earlier.last_order()));
-    let live = Live { job: job.clone(), shared, log, cards: Arc::default(), branch: branch.into() };
-    match Walker::new(&job.checked, &live).root(site, job.input.clone()).await? {
+    let live = SandboxExecutor {
+        job: job.clone(),
+        shared,
+        log,
+        cards: Arc::default(),
+        branch: branch.into(),
+    };
+    match FlowExecutor::new(&job.checked, &live).root(frame, job.input.clone()).await? {
         Ok(output) => keep(&live.log, "output", &output.unwrap_or("".into())),
         Err(failed) => {
             Err(Failure { at: Some(attempt_at(&failed.path)), ..failed.origin.failure() })
@@ -63,11 +69,11 @@ pub(super) fn keep(log: &RunLog, stem: &str, value: &Value) -> Outcome<Artifact>
 }
 
 /// Ends a leaf's stage with how its work went.
-pub(super) fn close(station: Station, worked: Worked) -> Worked {
-    let StageLog { run, at, .. } = &station.log;
+pub(super) fn close(stage_context: StageContext, worked: Worked) -> Worked {
+    let StageLog { run, at, .. } = &stage_context.log;
     let kept = match &worked {
         Ok(Ok(value)) => keep(run, &format!("{}/output", at.folder()), value)
-            .and_then(|output| station.record_check("output", 0, "").map(|()| output.kept)),
+            .and_then(|output| stage_context.record_check("output", 0, "").map(|()| output.kept)),
         Ok(Err(error)) => Err(error.failure()),
         Err(failure) => Err(failure.clone()),
     };
@@ -77,7 +83,7 @@ pub(super) fn close(station: Station, worked: Worked) -> Worked {
         judged: true,
     });
     let own = kept.as_ref().err().map(|failure| failure.ending.clone());
-    match station.end(kept, output) {
+    match stage_context.end(kept, output) {
         // The stage's own failure is one that the flow may go on from. Any other is the host's.
         Err(failure) if !matches!(worked, Ok(Err(_))) || Some(&failure.ending) != own.as_ref() => {
             Err(failure)
@@ -86,7 +92,7 @@ pub(super) fn close(station: Station, worked: Worked) -> Worked {
     }
 }
 
-impl World for Live {
+impl NodeExecutor for SandboxExecutor {
     fn record(&self, path: &str, event: Event) -> Outcome<()> {
         if let Event::VisitStart(_) = event {
             self.log.check_not_stopped()?;
@@ -94,10 +100,10 @@ impl World for Live {
         Ok(self.log.record(Some(&attempt_at(path)), event)?)
     }
 
-    fn work<'a>(&'a self, visit: Visit<'a>, work: Work<'a>) -> BoxFuture<'a, Worked> {
+    fn work<'a>(&'a self, visit: LeafVisit<'a>, work: Leaf<'a>) -> BoxFuture<'a, Worked> {
         Box::pin(async move {
-            let log = StageLog { run: self.log.clone(), at: attempt_at(visit.path), tape: None };
-            let view = visit.site.view.clone().unwrap_or(self.shared.view.clone());
+            let log = StageLog { run: self.log.clone(), at: attempt_at(visit.path), replay: None };
+            let view = visit.frame.view.clone().unwrap_or(self.shared.view.clone());
             let earlier = self.job.earlier.as_ref();
             if let Some(carried) = earlier
                 .and_then(|earlier| earlier.carry(&visit, &work, &view, self, &log).transpose())
@@ -105,43 +111,43 @@ impl World for Live {
                 return carried;
             }
             let conversation =
-                if let Work::Agent(asking) = &work { asking.conversation.clone() } else { None };
-            // Taken before a seat, so that a visit that waits for it keeps none.
+                if let Leaf::Agent(asking) = &work { asking.conversation.clone() } else { None };
+            // Taken before a permit, so that a visit that waits for it keeps none.
             let mut history = match &conversation {
                 Some(conversation) => Some(conversation.history.lock().await),
                 None => None,
             };
-            let mut station = Station::open(&self.shared, log, |log| {
+            let mut stage_context = StageContext::open(&self.shared, log, |log| {
                 let mut slots = Slots::new(&self.shared, log, view, Arc::default());
-                slots.copy = visit.site.copy.clone();
+                slots.copy = visit.frame.copy.clone();
                 Ok(slots)
             })
             .await?;
             let recorded = earlier.and_then(|earlier| earlier.repeat(&visit, &work));
             let values = Some(visit.shown.hashes());
             match &work {
-                Work::Agent(asking) => self.start_agent(
-                    &mut station,
+                Leaf::Agent(asking) => self.start_agent(
+                    &mut stage_context,
                     asking.agent,
-                    visit.site,
+                    visit.frame,
                     asking.turn.timeout,
                     values,
                 )?,
-                _ => station.start(&[], values, Vec::new(), Vec::new())?,
+                _ => stage_context.start(&[], values, Vec::new(), Vec::new())?,
             }
             let working = async {
                 match (recorded, work) {
                     (Some(recorded), _) => recorded,
-                    (_, Work::Agent(asking)) => {
-                        self.turn(&mut station, &visit, &asking, history.as_deref_mut()).await
+                    (_, Leaf::Agent(asking)) => {
+                        self.turn(&mut stage_context, &visit, &asking, history.as_deref_mut()).await
                     }
-                    (_, Work::Check { script, timeout }) => {
-                        self.check(&station, script, timeout).await
+                    (_, Leaf::Check { script, timeout }) => {
+                        self.check(&stage_context, script, timeout).await
                     }
-                    (_, Work::Ask { ask, card }) => {
-                        station.wait_for(asking::put(ask, card, &self.log, &self.cards)).await
+                    (_, Leaf::Ask { ask, card }) => {
+                        stage_context.wait_for(asking::put(ask, card, &self.log, &self.cards)).await
                     }
-                    (_, Work::Commit { message }) => self.commit(&station, message).await,
+                    (_, Leaf::Commit { message }) => self.commit(&stage_context, message).await,
                 }
             };
             // Which branch a failure cuts is a matter of timing, so a replay cuts what the record did.
@@ -149,35 +155,35 @@ impl World for Live {
             let worked = match is_replayed {
                 true => working.await,
                 false => visit
-                    .site
+                    .frame
                     .cut
                     .run_until_cancelled(working)
                     .await
-                    .unwrap_or(Ok(Err(Error::cancelled()))),
+                    .unwrap_or(Ok(Err(NodeError::cancelled()))),
             };
-            close(station, worked)
+            close(stage_context, worked)
         })
     }
 
-    fn earlier(&self) -> Option<&PastVisits> {
+    fn earlier(&self) -> Option<&PriorVisits> {
         self.job.earlier.as_ref()
     }
 
-    fn diff(&self, view: Option<Arc<Tree>>) -> BoxFuture<'_, Worked<String>> {
+    fn diff(&self, view: Option<Arc<Overlay>>) -> BoxFuture<'_, Worked<String>> {
         let (job, view) = (self.job.clone(), view.unwrap_or(self.shared.view.clone()));
         Box::pin(async move {
             let diff = tokio::task::spawn_blocking(move || job.repository()?.diff(&view)).await?;
-            Ok(diff.map_err(|error| Error::new(ErrorKind::Unavailable, error)))
+            Ok(diff.map_err(|error| NodeError::new(ErrorKind::Unavailable, error)))
         })
     }
 
     fn land<'a>(
         &'a self,
-        copy: &'a Site,
-        site: &'a Site,
+        copy: &'a Frame,
+        frame: &'a Frame,
     ) -> BoxFuture<'a, Outcome<Option<String>>> {
-        let (shared, outer) = (self.shared.clone(), site.copy.clone());
-        let trees = site.view.clone().zip(copy.copy.clone()).zip(copy.view.clone());
+        let (shared, outer) = (self.shared.clone(), frame.copy.clone());
+        let trees = frame.view.clone().zip(copy.copy.clone()).zip(copy.view.clone());
         let land = move || {
             let Some(((view, origin), copy)) = trees else { return Ok(None) };
             let conflict = lockgate_workspace::land(&view, &origin.start, &copy)?.err();
@@ -189,7 +195,7 @@ impl World for Live {
         Box::pin(async { tokio::task::spawn_blocking(land).await? })
     }
 
-    fn set_aside(&self, copy: &Site) -> Outcome<Vec<ViewChange>> {
+    fn set_aside(&self, copy: &Frame) -> Outcome<Vec<ViewChange>> {
         let Some((view, origin)) = copy.view.as_ref().zip(copy.copy.as_ref()) else {
             return Ok(Vec::new());
         };
@@ -198,35 +204,41 @@ impl World for Live {
     }
 }
 
-impl Live {
-    async fn check(&self, station: &Station, script: &str, timeout: Duration) -> Worked {
+impl SandboxExecutor {
+    async fn check(&self, stage_context: &StageContext, script: &str, timeout: Duration) -> Worked {
         let program = self
             .job
             .checks
             .get(script)
             .ok_or_else(|| Failure::fault(format!("{script} was not read at launch.")))?;
-        let call = station.program_call(script, timeout, Role::Gate)?;
+        let call = stage_context.program_call(script, timeout, Role::Gate)?;
         let path = format!("{WORKSPACE}/{}", program.name);
         // The fork gets the script as it was at launch, in its own place, which it may look around from.
         if let ProgramKind::Script { .. } = program.kind
             && let Err(error) = call.mount_table().restore_file(&path, &*program.file.bytes, None)
         {
             let words = format!("{script} cannot be put in place: {error}.");
-            return Ok(Err(Error::new(ErrorKind::Unavailable, words)));
+            return Ok(Err(NodeError::new(ErrorKind::Unavailable, words)));
         }
-        let ended = station.run_program(program, &call, &path).await?;
-        let capture = station.log.capture("checks/check", &ended.capture)?;
+        let ended = stage_context.run_program(program, &call, &path).await?;
+        let capture = stage_context.log.capture("checks/check", &ended.capture)?;
         let (file, sha256, exit) =
             (Some(script.into()), Some(program.sha256.clone()), ended.code());
-        station.log.record(Event::Check { check: "check".into(), file, exit, capture, sha256 })?;
-        let passed = match station.verdict(program, &ended, timeout)? {
+        stage_context.log.record(Event::Check {
+            check: "check".into(),
+            file,
+            exit,
+            capture,
+            sha256,
+        })?;
+        let passed = match stage_context.verdict(program, &ended, timeout)? {
             Ok(code) => code == 0,
-            Err(NoVerdict::Broke(_)) if exit.is_some() && self.was_red(station) => false,
+            Err(NoVerdict::Broke(_)) if exit.is_some() && self.was_red(stage_context) => false,
             Err(NoVerdict::Broke(words)) => {
-                return Ok(Err(Error::new(ErrorKind::Unavailable, words)));
+                return Ok(Err(NodeError::new(ErrorKind::Unavailable, words)));
             }
             Err(NoVerdict::TimedOut(words)) => {
-                return Ok(Err(Error::new(ErrorKind::Timeout, words)));
+                return Ok(Err(NodeError::new(ErrorKind::Timeout, words)));
             }
         };
         let report = &ended.capture[ended.capture.len().saturating_sub(REPORT_BYTES)..];
@@ -234,14 +246,16 @@ impl Live {
     }
 
     /// Whether this replays a run of the first edition, which took a check that could not run for a red one.
-    fn was_red(&self, station: &Station) -> bool {
-        let has_no_error = |earlier: &PastVisits| earlier.error(&station.log.at.stage).is_none();
+    fn was_red(&self, stage_context: &StageContext) -> bool {
+        let has_no_error =
+            |earlier: &PriorVisits| earlier.error(&stage_context.log.at.stage).is_none();
         self.job.edition < Edition::SECOND && self.job.earlier.as_ref().is_some_and(has_no_error)
     }
 
-    async fn commit(&self, station: &Station, message: String) -> Worked {
+    async fn commit(&self, stage_context: &StageContext, message: String) -> Worked {
         let mut branch = self.branch.lock().await;
-        let (job, view, before) = (self.job.clone(), station.slots.view.clone(), branch.clone());
+        let (job, view, before) =
+            (self.job.clone(), stage_context.slots.view.clone(), branch.clone());
         let is_forced = self.shared.granted.force;
         let commit = move || {
             let vet = |taken: &[Difference]| match is_forced {
@@ -260,16 +274,19 @@ impl Live {
         let Committed { branch: after, is_new: committed, left_out } =
             match tokio::task::spawn_blocking(commit).await? {
                 Ok(made) => made,
-                Err(error) => return Ok(Err(Error::new(ErrorKind::Unavailable, error))),
+                Err(error) => return Ok(Err(NodeError::new(ErrorKind::Unavailable, error))),
             };
         for (path, why) in left_out {
-            station.slots.journal.note_denial(Denial::new(&format!("{WORKSPACE}/{path}"), why));
+            stage_context
+                .slots
+                .journal
+                .note_denial(Denial::new(&format!("{WORKSPACE}/{path}"), why));
         }
-        let Branch { name, tip } = after.clone();
+        let RunBranch { name, tip } = after.clone();
         if branch.replace(after).is_none() {
-            station.log.record(Event::BranchOpened { branch: name.clone() })?;
+            stage_context.log.record(Event::BranchOpened { branch: name.clone() })?;
         }
-        station.log.record(Event::BranchTip { branch: name.clone(), tip: tip.clone() })?;
+        stage_context.log.record(Event::BranchTip { branch: name.clone(), tip: tip.clone() })?;
         Ok(Ok(if committed {
             json!({ "committed": true, "sha": tip, "branch": name })
         } else {

@@ -2,54 +2,54 @@
 
 use std::time::Duration;
 
-use lockgate_assembly::{Rung, Setting};
+use lockgate_assembly::{ConfigSource, Setting};
 use lockgate_flowfile::{Agent, DEFAULT_TURN_TIME, ErrorKind};
 use lockgate_record::{Cause, Event, REASON_BYTES, SkillSource, excerpt};
 use lockgate_sandbox::fs::{Access, File};
 use serde_json::json;
 
-use super::controls::{Controls, Wanted};
+use super::controls::{TurnControls, Wanted};
 use super::conversation::AnswerTools;
-use super::frame::Site;
-use super::sandboxed::Live;
-use super::{Asking, Error, Visit, Worked, is_retried};
-use crate::agent::{History, Stopped};
-use crate::exec::{Station, model_options, option};
+use super::frame::Frame;
+use super::sandboxed::SandboxExecutor;
+use super::{AgentTask, LeafVisit, NodeError, Worked, is_retried};
+use crate::agent::{Transcript, TurnEnd};
+use crate::exec::{StageContext, model_options, option};
 use crate::failure::{Failure, Outcome};
-use crate::history::Inputs;
-use crate::models::Model;
+use crate::history::InputHashes;
+use crate::models::BoundModel;
 use crate::tools::StageTools;
 
 /// An agent at work on one stage.
-pub(super) struct Speaker<'a> {
+pub(super) struct ActiveAgent<'a> {
     pub agent: &'a Agent,
-    pub site: &'a Site<'a>,
+    pub frame: &'a Frame<'a>,
     pub answer_tools: AnswerTools,
-    model: Model,
+    model: BoundModel,
     intelligence: Setting<String>,
     timeout: Duration,
 }
 
-impl Live {
+impl SandboxExecutor {
     /// `keys` are those of a script that fit, the most specific first.
     pub(super) fn speaker<'a>(
         &self,
         agent: &'a Agent,
-        site: &'a Site,
+        frame: &'a Frame,
         timeout: Option<Duration>,
         keys: &[&str],
-    ) -> Outcome<Speaker<'a>> {
-        let intelligence = self.job.intelligence(site.model, agent);
+    ) -> Outcome<ActiveAgent<'a>> {
+        let intelligence = self.job.intelligence(frame.model, agent);
         let model = self
             .shared
             .models
             .for_agent(&intelligence.value, || keys.iter().map(|key| key.to_string()).collect());
         let model = model
             .ok_or_else(|| Failure::fault(format!("The agent `{}` has no model.", agent.name)))?;
-        let timeout = self.job.timeout.or(timeout).or(site.timeout).unwrap_or(DEFAULT_TURN_TIME);
-        Ok(Speaker {
+        let timeout = self.job.timeout.or(timeout).or(frame.timeout).unwrap_or(DEFAULT_TURN_TIME);
+        Ok(ActiveAgent {
             agent,
-            site,
+            frame,
             answer_tools: AnswerTools::default(),
             model,
             intelligence,
@@ -57,50 +57,50 @@ impl Live {
         })
     }
 
-    /// Fits the station out for `agent`, and records its start.
+    /// Fits the stage_context out for `agent`, and records its start.
     pub(super) fn start_agent(
         &self,
-        station: &mut Station,
+        stage_context: &mut StageContext,
         agent: &Agent,
-        site: &Site,
+        frame: &Frame,
         timeout: Option<Duration>,
-        values: Option<Inputs>,
+        values: Option<InputHashes>,
     ) -> Outcome<()> {
-        station.slots.view_access = if agent.writes() { Access::Write } else { Access::Read };
+        stage_context.slots.view_access = if agent.writes() { Access::Write } else { Access::Read };
         for skill in &agent.skills {
             for (path, bytes) in &skill.files {
-                station.slots.skills.add(
+                stage_context.slots.skills.add(
                     &format!("{}/{path}", skill.name),
                     &File::of_skill(bytes.clone(), false),
                 )?;
             }
         }
-        let Speaker { model, intelligence, timeout, .. } =
-            self.speaker(agent, site, timeout, &[])?;
+        let ActiveAgent { model, intelligence, timeout, .. } =
+            self.speaker(agent, frame, timeout, &[])?;
         let mut options = model_options(&model, &intelligence);
         options.extend([
-            option("agent", json!(agent.name), Rung::Stage),
-            option("timeout", json!(timeout.as_secs()), Rung::Stage),
+            option("agent", json!(agent.name), ConfigSource::Stage),
+            option("timeout", json!(timeout.as_secs()), ConfigSource::Stage),
         ]);
         let skills = agent
             .skills
             .iter()
             .map(|skill| SkillSource { name: skill.name.clone(), source: "agent".into() });
-        station.start(&[], values, options, skills.collect())
+        stage_context.start(&[], values, options, skills.collect())
     }
 
     /// Asks until an attempt succeeds or `retry` is spent. `kept` is the conversation under `memory`.
     pub(super) async fn turn(
         &self,
-        station: &mut Station,
-        visit: &Visit<'_>,
-        asking: &Asking<'_>,
-        kept: Option<&mut History>,
+        stage_context: &mut StageContext,
+        visit: &LeafVisit<'_>,
+        asking: &AgentTask<'_>,
+        kept: Option<&mut Transcript>,
     ) -> Worked {
-        let Asking { agent, turn, text, closable, conversation } = asking;
+        let AgentTask { agent, turn, text, closable, conversation } = asking;
         let id = visit.address.rsplit('/').next().unwrap_or_default();
         let mut speaker =
-            self.speaker(agent, visit.site, turn.timeout, &[visit.path, visit.address, id])?;
+            self.speaker(agent, visit.frame, turn.timeout, &[visit.path, visit.address, id])?;
         speaker.answer_tools = match conversation {
             Some(conversation) => conversation.answer_tools.clone(),
             None => AnswerTools::of(&[turn]),
@@ -110,24 +110,26 @@ impl Live {
             (None, Some(schema)) => Wanted::Typed(schema),
             (None, None) => Wanted::Text,
         };
-        station.keep_prompt(&system(agent), text)?;
-        let (is_kept, mut fresh, mut message) = (kept.is_some(), History::default(), text.clone());
+        stage_context.keep_prompt(&system(agent), text)?;
+        let (is_kept, mut fresh, mut message) =
+            (kept.is_some(), Transcript::default(), text.clone());
         let history = kept.unwrap_or(&mut fresh);
         loop {
-            let error = match self.attempt(station, &speaker, wanted, &message, history).await? {
-                Err(error) if is_retried(error.kind) => error,
-                ended => return Ok(ended),
-            };
-            station.record_check(&error.kind.to_string(), 1, &error.message)?;
-            if station.log.at.retry > turn.retry {
+            let error =
+                match self.attempt(stage_context, &speaker, wanted, &message, history).await? {
+                    Err(error) if is_retried(error.kind) => error,
+                    ended => return Ok(ended),
+                };
+            stage_context.record_check(&error.kind.to_string(), 1, &error.message)?;
+            if stage_context.log.at.retry > turn.retry {
                 return Ok(Err(error));
             }
             let reason = excerpt(error.message.as_bytes(), REASON_BYTES);
-            station.log.record(Event::SentBack { check: error.kind.to_string(), reason })?;
-            station.log.at.retry += 1;
+            stage_context.log.record(Event::SentBack { check: error.kind.to_string(), reason })?;
+            stage_context.log.at.retry += 1;
             message = match error.kind {
                 ErrorKind::Timeout if !is_kept => {
-                    *history = History::default();
+                    *history = Transcript::default();
                     text.clone()
                 }
                 // The provider's own words name the model, which an agent is not told.
@@ -142,26 +144,30 @@ impl Live {
 
     pub(super) async fn attempt(
         &self,
-        station: &Station,
-        speaker: &Speaker<'_>,
+        stage_context: &StageContext,
+        speaker: &ActiveAgent<'_>,
         wanted: Wanted<'_>,
         message: &str,
-        history: &mut History,
+        history: &mut Transcript,
     ) -> Worked {
-        let Speaker { agent: definition, model, intelligence, timeout, .. } = speaker;
-        let mut agent =
-            station.agent(model.clone(), intelligence.clone(), system(definition), *timeout)?;
-        let controls = Controls::new(self, station, speaker, wanted);
+        let ActiveAgent { agent: definition, model, intelligence, timeout, .. } = speaker;
+        let mut agent = stage_context.agent(
+            model.clone(),
+            intelligence.clone(),
+            system(definition),
+            *timeout,
+        )?;
+        let controls = TurnControls::new(self, stage_context, speaker, wanted);
         let mut tools =
-            StageTools::new(station, controls, *timeout, Some(&definition.tools)).await?;
+            StageTools::new(stage_context, controls, *timeout, Some(&definition.tools)).await?;
         // A copy, so that a turn that is cut leaves the conversation as it was.
         agent.remember(history.clone());
-        let stopped = agent.ask(&station.log, message, &mut tools).await;
+        let stopped = agent.ask(&stage_context.log, message, &mut tools).await;
         let words = agent.last_words();
         *history = agent.into_history();
-        let (has_called, Controls { answer, broken, .. }) = (tools.has_called, tools.controls);
+        let (has_called, TurnControls { answer, broken, .. }) = (tools.has_called, tools.controls);
         broken.map_or(Ok(()), Err)?;
-        let failed = |kind, words: &str| Ok(Err(Error::new(kind, words)));
+        let failed = |kind, words: &str| Ok(Err(NodeError::new(kind, words)));
         match (stopped, answer, wanted) {
             (Err(Failure { ending, .. }), ..) if ending.cause == Cause::Timeout => {
                 failed(ErrorKind::Timeout, &ending.reason.unwrap_or_default())
@@ -170,7 +176,7 @@ impl Live {
                 failed(ErrorKind::Provider, &ending.reason.unwrap_or_default())
             }
             (Err(failure), ..) => Err(failure),
-            (Ok(Stopped::CutOff), ..) => {
+            (Ok(TurnEnd::CutOff), ..) => {
                 failed(ErrorKind::Provider, "The reply reached the output limit.")
             }
             (_, Some(answer), _) => Ok(Ok(answer)),

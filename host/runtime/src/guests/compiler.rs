@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use lockgate_assembly::Program;
 use lockgate_sandbox::{Guest, Limit, Sandbox, World};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 
 use super::MAX_WASM_BYTES;
 use super::runnable::not_runnable;
-use crate::helper::{self, Unfinished};
+use crate::helper::{self, HelperError};
 use crate::home::Home;
 use crate::log::Observer;
 
@@ -25,8 +25,9 @@ impl Compiler<'_> {
         self.time.saturating_sub(self.start.elapsed())
     }
 
-    pub fn load(&self, program: &Program) -> anyhow::Result<Result<Guest, Fault>> {
-        let too_much = |sentence| Err(Fault::new(Code::LimitExceeded, &program.path, sentence));
+    pub fn load(&self, program: &Program) -> anyhow::Result<Result<Guest, Diagnostic>> {
+        let too_much =
+            |sentence| Err(Diagnostic::new(Code::LimitExceeded, &program.path, sentence));
         let wasm = &program.file.bytes;
         if wasm.len() > MAX_WASM_BYTES {
             return Ok(too_much("It passes the limit of 128 MiB for a .wasm file.".into()));
@@ -37,8 +38,8 @@ impl Compiler<'_> {
             Ok(Ok(guest)) if can_be(program, &guest) => Ok(guest),
             Ok(Ok(_)) => Err(not_runnable(program, wrong_world(program.is_gate()))),
             Ok(Err(objection)) => Err(not_runnable(program, rebuild_advice(&objection))),
-            Err(Unfinished::Host(error)) => return Err(error.into()),
-            Err(Unfinished::TimedOut) => {
+            Err(HelperError::Host(error)) => return Err(error.into()),
+            Err(HelperError::TimedOut) => {
                 too_much(format!("It passed {}.", compile_limit(self.time)))
             }
             Err(unfinished) => too_much(format!("Compiling it {unfinished}.")),

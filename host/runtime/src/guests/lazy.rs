@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 
 use super::MAX_WASM_BYTES;
 use super::compiler::compile_limit;
-use crate::helper::{self, Unfinished};
+use crate::helper::{self, HelperError};
 use crate::home::Home;
 use crate::log::RunLog;
 use crate::plugins::{PluginKind, Plugins};
 
-pub(crate) struct LateGuests {
+pub(crate) struct LazyGuests {
     pub(super) sandbox: Sandbox,
     pub(super) plugins: Plugins,
     pub(super) home: Home,
@@ -25,7 +25,7 @@ pub(crate) struct LateGuests {
     pub(super) compile_time_left: Mutex<Duration>,
 }
 
-impl LateGuests {
+impl LazyGuests {
     /// The operator's own.
     pub fn interpreter_names(&self) -> Vec<String> {
         let names = self.plugins.installed.keys();
@@ -101,7 +101,7 @@ impl LateGuests {
             Ok(Ok(Ok(guest))) if guest.implements(World::Command) => Ok(Ok(guest)),
             Ok(Ok(Ok(_))) => Ok(Err("it is not a WASI command".into())),
             Ok(Ok(Err(objection))) => Ok(Err(objection)),
-            Ok(Err(Unfinished::TimedOut)) => Err(Halt::Limit(compile_limit(budget.compile_time))),
+            Ok(Err(HelperError::TimedOut)) => Err(Halt::Limit(compile_limit(budget.compile_time))),
             Ok(Err(unfinished)) => Ok(Err(format!("compiling it {unfinished}"))),
             Err(error) => Ok(Err(error.to_string())),
         }

@@ -22,7 +22,7 @@ use crate::log::Observer;
 use crate::plugins::Plugins;
 use crate::prepare::StartError;
 use compiler::{Compiler, can_be};
-use lazy::LateGuests;
+use lazy::LazyGuests;
 
 pub(crate) const MAX_WASM_BYTES: usize = 128 << 20;
 
@@ -33,7 +33,7 @@ pub(crate) struct Guests {
     pub pins: BTreeMap<String, String>,
     /// Each built-in's tools, which depend on nothing but the decisions that are on offer.
     pub described: Mutex<HashMap<(String, Offer), Vec<ToolSpec>>>,
-    pub late: Arc<LateGuests>,
+    pub lazy: Arc<LazyGuests>,
     providers: HashMap<String, Guest>,
     /// The workflow's own, by their SHA-256.
     components: HashMap<String, Guest>,
@@ -76,13 +76,13 @@ impl Guests {
         let load = |name: &String| Ok((name.clone(), plugins.load(name, &sandbox, observer)?));
         let interpreters = Mutex::new(names.into_iter().map(load).collect::<anyhow::Result<_>>()?);
         let home = home.clone();
-        let late = Arc::new(LateGuests { sandbox, plugins, home, interpreters, compile_time_left });
-        let pins = late.interpreter_names().iter().filter_map(|name| late.pin(name)).collect();
+        let lazy = Arc::new(LazyGuests { sandbox, plugins, home, interpreters, compile_time_left });
+        let pins = lazy.interpreter_names().iter().filter_map(|name| lazy.pin(name)).collect();
         Ok(Self {
             tools: Vec::new(),
             described: Mutex::default(),
             pins,
-            late,
+            lazy,
             providers: HashMap::new(),
             components,
         })
@@ -94,9 +94,9 @@ impl Guests {
         providers: Option<Vec<String>>,
         observer: &dyn Observer,
     ) -> anyhow::Result<()> {
-        let LateGuests { plugins, sandbox, .. } = &*self.late;
+        let LazyGuests { plugins, sandbox, .. } = &*self.lazy;
         let mut load = |name: &str| {
-            self.pins.extend(self.late.pin(name));
+            self.pins.extend(self.lazy.pin(name));
             plugins.load(name, sandbox, observer).map(|guest| (name.to_owned(), guest))
         };
         let is_added = |name: &&str| plugins.installed.contains_key(*name);
@@ -125,7 +125,7 @@ impl Guests {
     }
 
     pub fn interpreter(&self, name: &str) -> Outcome<Guest> {
-        self.late.interpreters.lock().get(name).cloned().ok_or_else(|| not_loaded(name))
+        self.lazy.interpreters.lock().get(name).cloned().ok_or_else(|| not_loaded(name))
     }
 
     pub fn component(&self, program: &Program) -> Outcome<&Guest> {

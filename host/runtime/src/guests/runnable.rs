@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use lockgate_assembly::{Job, Program, ProgramKind, Stage};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 
 use crate::plugins::{PluginKind, Plugins};
 
 /// The programs that the format allows but that are of a kind that does not run here.
-pub fn unrunnable_programs(job: &Job, plugins: &Plugins) -> Vec<Fault> {
+pub fn unrunnable_programs(job: &Job, plugins: &Plugins) -> Vec<Diagnostic> {
     programs(job).filter_map(|program| unrunnable(program, plugins)).collect()
 }
 
-pub(crate) fn unrunnable(program: &Program, plugins: &Plugins) -> Option<Fault> {
+pub(crate) fn unrunnable(program: &Program, plugins: &Plugins) -> Option<Diagnostic> {
     Some(not_runnable(program, objection(program, plugins)?))
 }
 
@@ -47,6 +47,6 @@ pub(crate) fn programs(job: &Job) -> impl Iterator<Item = &Program> {
     programs.map(|program| (&program.path, program)).collect::<BTreeMap<_, _>>().into_values()
 }
 
-pub(super) fn not_runnable(program: &Program, sentence: String) -> Fault {
-    Fault::new(Code::NotRunnable, &program.path, sentence)
+pub(super) fn not_runnable(program: &Program, sentence: String) -> Diagnostic {
+    Diagnostic::new(Code::NotRunnable, &program.path, sentence)
 }

@@ -7,18 +7,18 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use lockgate_record::{Child, Past, PastStage, key_of, open_content};
-use lockgate_sandbox::fs::{Journal, Look, Mounts, Tree};
+use lockgate_record::{ChildLink, RecordedStage, RunHistory, key_of, open_content};
+use lockgate_sandbox::fs::{Journal, Look, Mounts, Overlay};
 use parking_lot::Mutex;
 
 use super::reuse::{changed_in_base, holds, invalidation};
 use crate::exec::{Artifact, lasting_mounts, written};
 use crate::failure::{Failure, Outcome};
 use crate::log::RunLog;
-use crate::run::Shared;
+use crate::run::RunContext;
 
-pub(crate) struct Donor {
-    pub past: Past,
+pub(crate) struct ResumedRun {
+    pub past: RunHistory,
     /// For each stage, why it cannot be carried whatever the view holds.
     pub(crate) objections: Vec<Option<String>>,
     /// For the first stage that runs afresh.
@@ -32,22 +32,22 @@ pub(crate) struct Donor {
 struct Ahead {
     positions: BTreeSet<usize>,
     /// The `$TMP` of each run and child, for flows that share one.
-    tmps: HashMap<String, Arc<Tree>>,
+    tmps: HashMap<String, Arc<Overlay>>,
 }
 
 /// A stage that stands, and its new place in the order of stages. Or else why it runs again, if it ran to its end before.
-pub(crate) type Ruling<'a> = Result<(&'a PastStage, [u64; 2]), Option<String>>;
+pub(crate) type Ruling<'a> = Result<(&'a RecordedStage, [u64; 2]), Option<String>>;
 
-impl Donor {
+impl ResumedRun {
     pub(crate) fn new(
-        past: Past,
+        past: RunHistory,
         objections: Vec<Option<String>>,
         evidence: Option<Vec<u8>>,
     ) -> Self {
         Self { past, objections, evidence: evidence.into(), ahead: Mutex::default() }
     }
 
-    fn sealed(&self) -> impl Iterator<Item = (usize, &PastStage)> {
+    fn sealed(&self) -> impl Iterator<Item = (usize, &RecordedStage)> {
         self.past
             .stages
             .iter()
@@ -55,7 +55,7 @@ impl Donor {
             .filter(|(_, stage)| stage.succeeded() && !stage.is_called)
     }
 
-    pub fn carry_ahead(&self, shared: &Shared, log: &RunLog) -> Outcome<()> {
+    pub fn reuse_ahead(&self, shared: &RunContext, log: &RunLog) -> Outcome<()> {
         log.writer.continue_order(self.past.last_order());
         let mut writers: HashMap<_, Vec<usize>> = HashMap::new();
         for (position, stage) in self.sealed() {
@@ -76,7 +76,7 @@ impl Donor {
             };
             let stands = self.objections[position].is_none()
                 && changed_in_base(stage, &untouched).is_none()
-                && stage.premises().all(|(path, held)| {
+                && stage.read_set().all(|(path, held)| {
                     is_from_the_run(path, held) || holds(&untouched, path, held)
                 });
             if !stands {
@@ -94,7 +94,7 @@ impl Donor {
     }
 
     /// The shared `$TMP` that carried stages have left for a run or a child.
-    pub fn tmp(&self, lineage: &[Child]) -> Option<Arc<Tree>> {
+    pub fn tmp(&self, lineage: &[ChildLink]) -> Option<Arc<Overlay>> {
         self.ahead.lock().tmps.get(&key_of(lineage)).cloned()
     }
 
@@ -104,7 +104,7 @@ impl Donor {
         position: usize,
         inputs: &[Artifact],
         mounts: &Mounts,
-        shared: &Shared,
+        shared: &RunContext,
         log: &RunLog,
     ) -> Outcome<Ruling<'_>> {
         let (stage, ahead) = (&self.past.stages[position], self.ahead.lock());
@@ -129,17 +129,17 @@ impl Donor {
 }
 
 /// The shared directories with no change of any run's.
-fn untouched(shared: &Shared, log: &RunLog) -> Mounts {
+fn untouched(shared: &RunContext, log: &RunLog) -> Mounts {
     lasting_mounts(
         &shared.view.unchanged(),
         &shared.declared,
-        &Tree::empty(&log.space),
+        &Overlay::empty(&log.space),
         Arc::default(),
     )
 }
 
 /// Notes what `stage` read, for the agent whose subflow it is in.
-fn tell(journal: &Journal, stage: &PastStage) {
+fn tell(journal: &Journal, stage: &RecordedStage) {
     if let Some(files) = stage.files() {
         files.read.iter().for_each(|file| journal.note_hash(&file.path, &file.sha256));
         files.noticed.iter().for_each(|path| journal.note_noticed(path.clone()));
@@ -150,7 +150,7 @@ fn tell(journal: &Journal, stage: &PastStage) {
     }
 }
 
-pub(crate) fn restore(stage: &PastStage, mounts: &Mounts) -> Outcome<()> {
+pub(crate) fn restore(stage: &RecordedStage, mounts: &Mounts) -> Outcome<()> {
     // What was in a folder goes first, as a file may take the folder's place.
     let removed = stage.changes().rev().filter(|change| change.after.is_none());
     for change in removed.chain(stage.changes().filter(|change| change.after.is_some())) {

@@ -4,26 +4,26 @@ mod donor;
 mod replay_log;
 mod reuse;
 
-pub(crate) use donor::{Donor, restore};
-pub(crate) use replay_log::Tape;
-pub(crate) use reuse::{Inputs, changed_in_base, holds, invalidation};
+pub(crate) use donor::{ResumedRun, restore};
+pub(crate) use replay_log::ReplayLog;
+pub(crate) use reuse::{InputHashes, changed_in_base, holds, invalidation};
 
 use std::io::Read;
 use std::path::Path;
 
 use lockgate_assembly::{Edition, Invocation, OPTION_NAMES, Request, RequestSource};
-use lockgate_record::{Given, Past, Run, RunStart, Verified, open_kept};
+use lockgate_record::{Given, Run, RunHistory, RunStart, Verification, open_kept};
 
 use crate::prepare::StartError;
 
 /// The run that a new one draws on.
-pub(crate) enum Earlier {
-    Resumed(Box<Donor>),
-    Replayed(std::sync::Arc<Past>),
+pub(crate) enum PriorRun {
+    Resumed(Box<ResumedRun>),
+    Replayed(std::sync::Arc<RunHistory>),
 }
 
-impl Earlier {
-    pub fn donor(&self) -> Option<&Donor> {
+impl PriorRun {
+    pub fn donor(&self) -> Option<&ResumedRun> {
         if let Self::Resumed(donor) = self { Some(donor) } else { None }
     }
 }
@@ -86,11 +86,11 @@ pub(crate) fn request_of(run: &Run) -> Result<Request, StartError> {
     Ok(Request { bytes, extension: extension.unwrap_or("txt").into(), via })
 }
 
-pub(crate) fn verified(run: &Run) -> Result<Verified, StartError> {
-    Verified::of(run)
+pub(crate) fn verified(run: &Run) -> Result<Verification, StartError> {
+    Verification::of(run)
         .map_err(|error| StartError::Damaged(format!("its files cannot be read: {error}")))
 }
 
-pub(crate) fn history_of(run: &Run) -> Result<Past, StartError> {
-    Past::of(run).map_err(|error| StartError::Damaged(format!("{error:#}")))
+pub(crate) fn history_of(run: &Run) -> Result<RunHistory, StartError> {
+    RunHistory::of(run).map_err(|error| StartError::Damaged(format!("{error:#}")))
 }

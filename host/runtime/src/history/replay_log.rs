@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use lockgate_record::{Cause, Ending, Event, PastStage};
+use lockgate_record::{Cause, Ending, Event, RecordedStage};
 use lockgate_sandbox::Entropy;
 use lockgate_sandbox::plugin::Reply;
 use parking_lot::Mutex;
@@ -11,7 +11,7 @@ use crate::agent::session;
 use crate::failure::{Failure, Outcome};
 
 #[derive(Default)]
-pub(crate) struct Tape {
+pub(crate) struct ReplayLog {
     /// The run that did the work.
     pub run_id: Option<String>,
     replies: Mutex<VecDeque<(u32, Reply)>>,
@@ -24,8 +24,8 @@ pub(crate) struct Tape {
     ending: Option<Ending>,
 }
 
-impl Tape {
-    pub fn of(stage: &PastStage) -> std::io::Result<Self> {
+impl ReplayLog {
+    pub fn of(stage: &RecordedStage) -> std::io::Result<Self> {
         let mut entropy: HashMap<String, VecDeque<Entropy>> = HashMap::new();
         let mut has_turns = false;
         for event in stage.events() {

@@ -9,7 +9,7 @@ use crate::prepare::StartError;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Listed {
+pub struct ListedIntelligence {
     pub name: String,
     pub model: String,
     pub reasoning: &'static str,
@@ -22,7 +22,7 @@ pub struct Listed {
     pub key_is_set: Option<bool>,
 }
 
-pub fn list_intelligences(home: &Home) -> Result<Vec<Listed>, StartError> {
+pub fn list_intelligences(home: &Home) -> Result<Vec<ListedIntelligence>, StartError> {
     let (config, settings, plugins) = read(home)?;
     let rows = config.intelligences.into_iter().map(|(name, row)| {
         let provider_name = settings.provider_of(&row).cloned();
@@ -33,7 +33,7 @@ pub fn list_intelligences(home: &Home) -> Result<Vec<Listed>, StartError> {
         let key_is_set = key_env
             .as_ref()
             .map(|name| std::env::var(name).is_ok_and(|key| !key.trim().is_empty()));
-        Listed {
+        ListedIntelligence {
             name,
             model: row.model,
             reasoning: row.reasoning,

@@ -3,7 +3,7 @@
 mod list;
 mod set;
 
-pub use list::{Listed, list_intelligences};
+pub use list::{ListedIntelligence, list_intelligences};
 pub use set::{IntelligenceChange, IntelligenceSet};
 
 use lockgate_assembly::Config;

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, anyhow, bail, ensure};
 use lockgate_assembly::Config;
 use lockgate_sandbox::Endpoint;
-use lockgate_source::{Fault, parse_yaml};
+use lockgate_source::{Diagnostic, parse_yaml};
 use serde_json::{Value, json};
 use yaml_edit::YamlFile;
 
@@ -193,7 +193,7 @@ fn with_row(yaml: &str, table: &str, name: &str, row: &Value) -> Option<String> 
     Some(file.to_string())
 }
 
-fn in_words(fault: Fault) -> anyhow::Error {
+fn in_words(fault: Diagnostic) -> anyhow::Error {
     let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
     anyhow!("{}{line}: {}", fault.path, fault.sentence)
 }

@@ -7,27 +7,27 @@ use std::{fs, io};
 
 use lockgate_assembly::Snapshot;
 use lockgate_record::{HostPaths, Time, live_runs};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 use tempfile::TempDir;
 
 use crate::helper::schema_vetter;
 use crate::home::Home;
-use source::Source;
+use source::WorkflowSource;
 
 /// Where an installed assembly came from, and when, on two lines.
 const SOURCE_FILE: &str = ".bot-source";
 
-pub struct Library<'a>(pub &'a Home);
+pub struct WorkflowStore<'a>(pub &'a Home);
 
-pub struct Held {
+pub struct StoredWorkflow {
     pub name: String,
     pub folder: PathBuf,
     pub origin: Origin,
 }
 
-impl Held {
+impl StoredWorkflow {
     /// What is wrong with it, however it is run.
-    pub fn faults(&self) -> Vec<Fault> {
+    pub fn faults(&self) -> Vec<Diagnostic> {
         faults_in(&self.folder)
     }
 
@@ -56,15 +56,15 @@ pub enum Updated {
     Unchanged(&'static str),
 }
 
-type Refusable<T> = Result<T, Vec<Fault>>;
+type Refusable<T> = Result<T, Vec<Diagnostic>>;
 
-impl Library<'_> {
+impl WorkflowStore<'_> {
     fn root(&self) -> PathBuf {
         self.0.root.join("assemblies")
     }
 
     /// Every assembly, by name.
-    pub fn list(&self) -> Refusable<Vec<Held>> {
+    pub fn list(&self) -> Refusable<Vec<StoredWorkflow>> {
         let (mut held, mut namespaces) = (Vec::new(), vec![PathBuf::new()]);
         while let Some(namespace) = namespaces.pop() {
             let folder = self.root().join(&namespace);
@@ -87,8 +87,8 @@ impl Library<'_> {
     }
 
     /// Copies an assembly from `PATH` or `GIT-URL`, with an optional `#subdir`.
-    pub fn install(&self, source: &str, name: Option<&str>) -> Refusable<Held> {
-        let source = Source::parse(source)?;
+    pub fn install(&self, source: &str, name: Option<&str>) -> Refusable<StoredWorkflow> {
+        let source = WorkflowSource::parse(source)?;
         let name = name.map_or_else(|| source.default_name(), Into::into);
         let folder = self.free_place(&name)?;
         let snapshot = source.fetch()?;
@@ -99,7 +99,7 @@ impl Library<'_> {
     }
 
     /// Makes `name` stand for the working tree at `path`.
-    pub fn link(&self, path: &Path, name: Option<&str>) -> Refusable<Held> {
+    pub fn link(&self, path: &Path, name: Option<&str>) -> Refusable<StoredWorkflow> {
         let target = path.canonicalize().ok().filter(|target| target.is_dir());
         let target = target.ok_or_else(|| {
             refusal(Code::PathMissing, &path.to_string_lossy(), "It is not a folder.")
@@ -113,12 +113,12 @@ impl Library<'_> {
     }
 
     /// Fetches `held` again. The old copy stays until the new one is whole.
-    pub fn update(&self, held: &Held) -> Refusable<Updated> {
+    pub fn update(&self, held: &StoredWorkflow) -> Refusable<Updated> {
         let source = match &held.origin {
             Origin::Linked { .. } => {
                 return Ok(Updated::Unchanged("it is a link, so it is always current"));
             }
-            Origin::Installed { source: Some(source), .. } => Source::parse(source)?,
+            Origin::Installed { source: Some(source), .. } => WorkflowSource::parse(source)?,
             Origin::Installed { source: None, .. } => {
                 let sentence =
                     "It has no source to fetch from. Remove it, and install it from one.";
@@ -145,7 +145,7 @@ impl Library<'_> {
     }
 
     /// Removes the copy, or the link but never its target.
-    pub fn remove(&self, held: &Held) -> Refusable<()> {
+    pub fn remove(&self, held: &StoredWorkflow) -> Refusable<()> {
         self.check_idle(held)?;
         // Moved aside first, so that an interruption cannot leave half an assembly under the name.
         let removed = TempDir::with_prefix_in(".removing-", self.root()).and_then(|aside| {
@@ -159,13 +159,13 @@ impl Library<'_> {
         Ok(())
     }
 
-    pub fn find(&self, name: &str) -> Refusable<Held> {
+    pub fn find(&self, name: &str) -> Refusable<StoredWorkflow> {
         self.check_name(name)?;
         let sentence = "The home has no such assembly. See `lockgate assembly list`.";
         self.held_at(name).ok_or_else(|| refusal(Code::AssemblyUnknown, name, sentence))
     }
 
-    fn held_at(&self, name: &str) -> Option<Held> {
+    fn held_at(&self, name: &str) -> Option<StoredWorkflow> {
         let folder = self.root().join(name);
         let is_assembly = folder.join("ASSEMBLY.md").is_file();
         let origin = match fs::read_link(&folder) {
@@ -177,7 +177,7 @@ impl Library<'_> {
                 Origin::Installed { source: lines.next(), updated: lines.next() }
             }
         };
-        Some(Held { name: name.into(), folder, origin })
+        Some(StoredWorkflow { name: name.into(), folder, origin })
     }
 
     /// A name must stay in the home, and not lead into another assembly or through a link.
@@ -213,7 +213,7 @@ impl Library<'_> {
             .map_or(Ok(folder), |_| Err(refusal(Code::RequestInvalid, name, sentence)))
     }
 
-    fn check_idle(&self, held: &Held) -> Refusable<()> {
+    fn check_idle(&self, held: &StoredWorkflow) -> Refusable<()> {
         let live = live_runs(&self.0.runs()).map_err(|error| trouble(&self.0.runs(), error))?;
         let folder = held.folder.canonicalize().ok();
         // A run that does not say yet may be of any assembly.
@@ -231,7 +231,7 @@ impl Library<'_> {
     }
 
     /// A hidden folder in the home that holds the whole copy as `new`.
-    fn staged(&self, snapshot: &Snapshot, source: &Source) -> Refusable<TempDir> {
+    fn staged(&self, snapshot: &Snapshot, source: &WorkflowSource) -> Refusable<TempDir> {
         let stage = || {
             self.0.make_folder("assemblies")?;
             let staging = TempDir::with_prefix_in(".staging-", self.root())?;
@@ -253,7 +253,7 @@ impl Library<'_> {
     }
 }
 
-fn faults_in(folder: &Path) -> Vec<Fault> {
+fn faults_in(folder: &Path) -> Vec<Diagnostic> {
     lockgate_assembly::faults_in(folder, &schema_vetter())
 }
 
@@ -262,10 +262,10 @@ fn namespaces(name: &str) -> impl DoubleEndedIterator<Item = &str> {
     name.match_indices('/').map(|(end, _)| &name[..end])
 }
 
-fn refusal(code: Code, path: &str, sentence: &str) -> Vec<Fault> {
-    vec![Fault::new(code, path, sentence)]
+fn refusal(code: Code, path: &str, sentence: &str) -> Vec<Diagnostic> {
+    vec![Diagnostic::new(code, path, sentence)]
 }
 
-fn trouble(path: &Path, error: io::Error) -> Vec<Fault> {
+fn trouble(path: &Path, error: io::Error) -> Vec<Diagnostic> {
     refusal(Code::PathMissing, &path.to_string_lossy(), &format!("It cannot be used: {error}."))
 }

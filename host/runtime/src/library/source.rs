@@ -11,20 +11,20 @@ use super::{Refusable, refusal, trouble};
 /// Overrides the repository's own attributes, which could name a filter for git to run.
 const NO_CONVERSIONS: &str = "* -filter -text -eol -ident -working-tree-encoding\n";
 
-pub(super) struct Source {
+pub(super) struct WorkflowSource {
     /// An absolute path, or whatever git is to make of it.
     location: String,
     subdir: Option<String>,
 }
 
-impl std::fmt::Display for Source {
+impl std::fmt::Display for WorkflowSource {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let subdir = self.subdir.as_ref().map(|subdir| format!("#{subdir}"));
         write!(formatter, "{}{}", self.location, subdir.unwrap_or_default())
     }
 }
 
-impl Source {
+impl WorkflowSource {
     pub fn parse(typed: &str) -> Refusable<Self> {
         // A folder may have a `#` in its own name.
         let split = typed.rsplit_once('#').filter(|_| !Path::new(typed).exists());

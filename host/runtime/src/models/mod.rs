@@ -2,15 +2,15 @@
 
 mod script;
 
-pub(crate) use script::{Script, Speaker};
+pub(crate) use script::{Script, ScriptKeys};
 
 use std::collections::BTreeMap;
 
-use lockgate_assembly::{Config, Intelligence, Rung};
+use lockgate_assembly::{Config, ConfigSource, Intelligence};
 use lockgate_record::TokenCounts;
 use lockgate_sandbox::plugin::{Effort, Failure, Request, Usage};
 use lockgate_sandbox::{Endpoint, Key};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 use serde_json::Value;
 
 use crate::home::Home;
@@ -20,7 +20,7 @@ use script::Replies;
 
 /// Everything about a model that the agent loop needs.
 #[derive(Clone)]
-pub(crate) struct Model {
+pub(crate) struct BoundModel {
     pub provider: String,
     pub plugin: String,
     pub endpoint: Option<Endpoint>,
@@ -30,7 +30,7 @@ pub(crate) struct Model {
     pub replies: Option<Replies>,
 }
 
-impl Model {
+impl BoundModel {
     /// A sentence for `failure`, with the provider's own words but not its key.
     pub fn explain(&self, failure: Failure) -> String {
         let (what, words) = match failure {
@@ -64,22 +64,22 @@ pub(crate) enum Models {
     /// Each stage of a replay has its own replies.
     Recorded,
     /// Those that the run can reach, by intelligence.
-    Real(BTreeMap<String, Model>),
+    Real(BTreeMap<String, BoundModel>),
 }
 
 impl Models {
     /// Binds each intelligence, and sees that its server answers. `wanted` has the rung that named each.
     pub async fn bind(
-        wanted: &BTreeMap<String, (Intelligence, Rung)>,
+        wanted: &BTreeMap<String, (Intelligence, ConfigSource)>,
         settings: &Settings,
         plugins: &Plugins,
         home: &Home,
-    ) -> Result<Self, Vec<Fault>> {
+    ) -> Result<Self, Vec<Diagnostic>> {
         let (mut models, mut faults) = (BTreeMap::new(), Vec::new());
         for (name, (row, rung)) in wanted {
             match bind(row, settings, plugins, home).await {
                 Ok(model) => drop(models.insert(name.clone(), model)),
-                Err(fault) => faults.push(Fault {
+                Err(fault) => faults.push(Diagnostic {
                     sentence: format!(
                         "The intelligence `{name}` (model {}, from the {rung} rung): {}",
                         row.model, fault.sentence
@@ -114,14 +114,14 @@ impl Models {
         &self,
         intelligence: &str,
         keys: impl FnOnce() -> Vec<String>,
-    ) -> Option<Model> {
+    ) -> Option<BoundModel> {
         let (name, replies) = match self {
             Self::Real(models) => return models.get(intelligence).cloned(),
             Self::Scripted(script) => ("scripted", Some(script.replies_for(&keys()))),
             Self::Recorded => ("recorded", None),
         };
         let (provider, plugin, request) = (name.into(), name.into(), blank_request(name, "medium"));
-        Some(Model { provider, plugin, endpoint: None, reasoning: "medium", request, replies })
+        Some(BoundModel { provider, plugin, endpoint: None, reasoning: "medium", request, replies })
     }
 }
 
@@ -130,14 +130,19 @@ pub(crate) async fn bind(
     settings: &Settings,
     plugins: &Plugins,
     home: &Home,
-) -> Result<Model, Fault> {
-    let in_settings = |code, sentence: String| Fault::new(code, Settings::shown(home), sentence);
+) -> Result<BoundModel, Diagnostic> {
+    let in_settings =
+        |code, sentence: String| Diagnostic::new(code, Settings::shown(home), sentence);
     let unresolved = |problem: String| {
         let sentence = format!(
             "{problem} Define it again:\n\
              lockgate intelligence set NAME --provider PROVIDER --model MODEL --base-url URL"
         );
-        Fault::new(Code::ModelUnresolved, Config::shown(&home.root.join("config.yaml")), sentence)
+        Diagnostic::new(
+            Code::ModelUnresolved,
+            Config::shown(&home.root.join("config.yaml")),
+            sentence,
+        )
     };
     let name = settings.provider_of(row);
     let name = name.ok_or_else(|| unresolved("it names no provider.".into()))?;
@@ -191,7 +196,7 @@ pub(crate) async fn bind(
         ..blank_request(&row.model, row.reasoning)
     };
     let (plugin, provider, endpoint) = (provider.plugin, name.clone(), Some(endpoint));
-    Ok(Model { provider, plugin, endpoint, reasoning: row.reasoning, request, replies: None })
+    Ok(BoundModel { provider, plugin, endpoint, reasoning: row.reasoning, request, replies: None })
 }
 
 pub(crate) fn blank_request(model: &str, reasoning: &str) -> Request {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use lockgate_record::Child;
+use lockgate_record::ChildLink;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -23,11 +23,11 @@ pub(crate) enum Script {
 pub(crate) struct Replies(Arc<Mutex<VecDeque<Value>>>);
 
 /// What a script's key can say about an agent.
-pub(crate) struct Speaker<'a> {
+pub(crate) struct ScriptKeys<'a> {
     pub flow: &'a str,
     pub stage: &'a str,
     pub repeat: Option<u32>,
-    pub lineage: &'a [Child],
+    pub lineage: &'a [ChildLink],
 }
 
 impl Script {
@@ -76,7 +76,7 @@ impl Script {
     }
 }
 
-impl Speaker<'_> {
+impl ScriptKeys<'_> {
     /// Every key that fits, the most specific first: by how much it says, and then an item before a
     /// repeat before a flow. Of several items, the nearest comes first.
     pub fn keys(&self) -> Vec<String> {

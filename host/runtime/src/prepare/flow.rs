@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use lockgate_assembly::{Edition, MAX_REQUEST_BYTES, Request};
 use lockgate_flowfile::{Checked, Launch};
-use lockgate_sandbox::fs::Space;
-use lockgate_source::{Code, Fault};
+use lockgate_sandbox::fs::DiskQuota;
+use lockgate_source::{Code, Diagnostic};
 use lockgate_workspace::Repository;
 use serde_json::Value;
 
-use crate::directories::Places;
-use crate::flow::check_programs::{self, Source};
-use crate::flow::{FlowJob, PastVisits};
+use crate::directories::SharedPaths;
+use crate::flow::check_programs::{self, CheckSource};
+use crate::flow::{FlowJob, PriorVisits};
 use crate::log::Observer;
-use crate::prepare::{Needs, Prepared, Replier, Start, StartError};
+use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError};
 use crate::settings::Settings;
-use crate::workflow::Workflow;
+use crate::workflow::LoadedWorkflow;
 
 /// A flow to run, and what on.
 pub struct FlowLaunch {
@@ -35,7 +35,7 @@ pub struct FlowLaunch {
 impl FlowLaunch {
     pub async fn prepare(
         self,
-        start: Start,
+        start: RunOptions,
         observer: Arc<dyn Observer>,
     ) -> Result<Prepared, StartError> {
         self.prepare_after(None, None, Edition::CURRENT, start, observer).await
@@ -44,10 +44,10 @@ impl FlowLaunch {
     /// `kept` is a run whose copies of the checks are to be used.
     pub(crate) async fn prepare_after(
         self,
-        earlier: Option<PastVisits>,
+        earlier: Option<PriorVisits>,
         kept: Option<&Path>,
         edition: Edition,
-        start: Start,
+        start: RunOptions,
         observer: Arc<dyn Observer>,
     ) -> Result<Prepared, StartError> {
         let Self { checked, input: bytes, workspace, model, timeout } = self;
@@ -58,7 +58,7 @@ impl FlowLaunch {
         let replier = if is_replayed { Replier::Record } else { Replier::Model };
         let model = settings.grants.only_intelligence.clone().or(model);
         let hidden = kept.filter(|_| is_replayed).map(Path::to_owned).into_iter().collect();
-        let places = Places { workspace: workspace.clone(), hidden, ..Places::default() };
+        let places = SharedPaths { workspace: workspace.clone(), hidden, ..SharedPaths::default() };
 
         let open_directories = || {
             let revealed = start.grants.revealed(&settings.grants).map_err(refused)?;
@@ -69,7 +69,7 @@ impl FlowLaunch {
                 .or_else(|fault| open_directories().and(Err(refused(fault))))?,
             None => None,
         };
-        let branch = earlier.as_ref().filter(|_| !is_replayed).and_then(PastVisits::branch);
+        let branch = earlier.as_ref().filter(|_| !is_replayed).and_then(PriorVisits::branch);
         if let Some((repository, branch)) = repository.as_ref().zip(branch) {
             repository.check_tip(&branch).map_err(|error| {
                 StartError::Unfit(format!("The run cannot go on with its branch: {error:#}"))
@@ -78,12 +78,12 @@ impl FlowLaunch {
         let scripts = check_programs::named_in(&checked);
         let checks = match kept {
             _ if scripts.is_empty() => BTreeMap::new(),
-            Some(run) => check_programs::read_all(scripts, Source::Run(run), edition),
+            Some(run) => check_programs::read_all(scripts, CheckSource::Run(run), edition),
             None => {
-                let space = Space::new(&start.home.cache, u64::MAX, Arc::default());
+                let space = DiskQuota::new(&start.home.cache, u64::MAX, Arc::default());
                 check_programs::read_all(
                     scripts,
-                    Source::View(&open_directories()?.view(&space)),
+                    CheckSource::View(&open_directories()?.view(&space)),
                     edition,
                 )
             }
@@ -130,7 +130,7 @@ impl FlowLaunch {
         };
         let extension = if job.input.is_string() { "txt" } else { "json" }.into();
         let request = Request { bytes, extension, via: "argument" };
-        let (unknown, workflow) = (unknown_tools(&job.checked), Workflow::Flow(job.into()));
+        let (unknown, workflow) = (unknown_tools(&job.checked), LoadedWorkflow::Flow(job.into()));
         let prepared = Prepared::fit(workflow, request, needs, start, replier, observer).await?;
         // A plugin names its tools only when it is called.
         let guests = &prepared.guests;
@@ -143,10 +143,10 @@ impl FlowLaunch {
 }
 
 /// The repository that `folder` is in. A failure is found here, before any agent is paid.
-fn open_repository(folder: &Path, commits: bool) -> Result<Option<Repository>, Fault> {
+fn open_repository(folder: &Path, commits: bool) -> Result<Option<Repository>, Diagnostic> {
     let unusable = |error: anyhow::Error| {
         let sentence = format!("Its git repository cannot be used: {error:#}");
-        Fault::new(Code::PathMissing, folder.to_string_lossy(), sentence)
+        Diagnostic::new(Code::PathMissing, folder.to_string_lossy(), sentence)
     };
     let repository = Repository::open(folder).map_err(unusable)?;
     repository
@@ -157,7 +157,7 @@ fn open_repository(folder: &Path, commits: bool) -> Result<Option<Repository>, F
     Ok(repository)
 }
 
-fn unknown_tools(checked: &Checked) -> Vec<Fault> {
+fn unknown_tools(checked: &Checked) -> Vec<Diagnostic> {
     let listed = ["read", "grep", "find", "ls", "write", "edit", "bash", "subagent"];
     let is_known = |tool: &str| listed.contains(&tool) || matches!(tool, "submit" | "verdict");
     let faults = checked.agents.values().filter_map(|agent| {
@@ -166,7 +166,7 @@ fn unknown_tools(checked: &Checked) -> Vec<Fault> {
             "There is no tool `{tool}`. Use {}, or add a plugin that has it.",
             listed.join(", ")
         );
-        Some(Fault::new(Code::NotRunnable, &agent.file, sentence))
+        Some(Diagnostic::new(Code::NotRunnable, &agent.file, sentence))
     });
     faults.collect()
 }
@@ -190,6 +190,6 @@ pub(crate) fn input_of(checked: &Checked, bytes: &[u8]) -> Result<Value, StartEr
             .map_err(|why| format!("It must be JSON of the type {schema}: {why}"))
     };
     read().map_err(|sentence| {
-        StartError::Refused(vec![Fault::new(Code::RequestInvalid, "input", sentence)])
+        StartError::Refused(vec![Diagnostic::new(Code::RequestInvalid, "input", sentence)])
     })
 }

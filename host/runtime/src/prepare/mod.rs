@@ -11,27 +11,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use lockgate_assembly::{Edition, Intelligence, Invocation, Job, Program, Purpose, Request, Rung};
+use lockgate_assembly::{
+    ConfigSource, Edition, Intelligence, Invocation, Job, Program, Purpose, Request,
+};
 use lockgate_sandbox::fs::ProviderKeys;
 use lockgate_sandbox::plugin::{self, Failure};
 use lockgate_sandbox::{Builtin, Call, Entropy};
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 
 use crate::budget::{Budget, Limits};
-use crate::directories::{Directories, Places};
+use crate::directories::{Directories, SharedPaths};
 use crate::grants::{Granted, Grants};
 use crate::guests::{Guests, programs, unrunnable};
 use crate::helper::schema_vetter;
-use crate::history::Earlier;
+use crate::history::PriorRun;
 use crate::home::Home;
 use crate::log::Observer;
 use crate::models::{Models, Script, blank_request};
 use crate::plugins::Plugins;
 use crate::settings::Settings;
-use crate::workflow::Workflow;
+use crate::workflow::LoadedWorkflow;
 
 /// How a run is to go, whatever it runs.
-pub struct Start {
+pub struct RunOptions {
     pub home: Home,
     /// On top of those in `lockgate.yaml`.
     pub grants: Grants,
@@ -48,7 +50,7 @@ pub struct Start {
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("the run is refused")]
-    Refused(Vec<Fault>),
+    Refused(Vec<Diagnostic>),
     #[error("the flow is refused")]
     Flow(Vec<lockgate_flowfile::Fault>),
     #[error("{0:#}")]
@@ -64,7 +66,7 @@ pub enum StartError {
 
 /// A run that is checked, compiled and ready to start.
 pub struct Prepared {
-    pub(crate) workflow: Workflow,
+    pub(crate) workflow: LoadedWorkflow,
     pub(crate) request: Request,
     pub(crate) guests: Guests,
     pub(crate) models: Models,
@@ -75,7 +77,7 @@ pub struct Prepared {
     pub(crate) correlation: Option<String>,
     pub(crate) id_file: Option<PathBuf>,
     pub(crate) observer: Arc<dyn Observer>,
-    pub(crate) earlier: Option<Earlier>,
+    pub(crate) earlier: Option<PriorRun>,
     pub(crate) continued_from: Option<String>,
 }
 
@@ -89,11 +91,11 @@ pub(crate) enum Replier {
 
 /// What a workflow asks of the machine.
 pub(crate) struct Needs {
-    pub places: Places,
+    pub places: SharedPaths,
     pub programs: Vec<Program>,
     pub has_agents: bool,
     /// Each with the rung that names it.
-    pub intelligences: BTreeMap<String, (Intelligence, Rung)>,
+    pub intelligences: BTreeMap<String, (Intelligence, ConfigSource)>,
 }
 
 impl Needs {
@@ -107,7 +109,7 @@ impl Needs {
             Some((set.value.clone(), (job.config.intelligences.get(&set.value)?.clone(), set.from)))
         });
         Self {
-            places: Places::of(job),
+            places: SharedPaths::of(job),
             programs: programs(job).cloned().collect(),
             has_agents: named().next().is_some(),
             intelligences: rows.collect(),
@@ -115,7 +117,7 @@ impl Needs {
     }
 }
 
-impl Start {
+impl RunOptions {
     pub(crate) fn needs_models(&self, replier: Replier) -> bool {
         replier == Replier::Model && self.script.is_none()
     }
@@ -132,7 +134,7 @@ impl Start {
             check_under(edition, invocation, &self.home, purpose).map_err(StartError::Refused)?;
         let request = job.request.take().ok_or_else(|| {
             let sentence = "There is no request. Give one as an argument, as @FILE, or on stdin.";
-            StartError::Refused(vec![Fault::new(Code::RequestInvalid, "request", sentence)])
+            StartError::Refused(vec![Diagnostic::new(Code::RequestInvalid, "request", sentence)])
         })?;
         Ok((job, request))
     }
@@ -142,25 +144,32 @@ impl Prepared {
     /// For an assembly.
     pub async fn new(
         invocation: Invocation,
-        start: Start,
+        start: RunOptions,
         observer: Arc<dyn Observer>,
     ) -> Result<Self, StartError> {
         let (job, request) = start.job(invocation, Replier::Model, Edition::CURRENT)?;
         let needs = Needs::of(&job);
-        Self::fit(Workflow::Assembly(job.into()), request, needs, start, Replier::Model, observer)
-            .await
+        Self::fit(
+            LoadedWorkflow::Assembly(job.into()),
+            request,
+            needs,
+            start,
+            Replier::Model,
+            observer,
+        )
+        .await
     }
 
     /// Finds, checks and compiles all that the workflow needs.
     pub(crate) async fn fit(
-        workflow: Workflow,
+        workflow: LoadedWorkflow,
         request: Request,
         needs: Needs,
-        start: Start,
+        start: RunOptions,
         replier: Replier,
         observer: Arc<dyn Observer>,
     ) -> Result<Self, StartError> {
-        let Start { home, grants, limits, script: script_path, correlation, id_file } = start;
+        let RunOptions { home, grants, limits, script: script_path, correlation, id_file } = start;
         let refused = |fault| StartError::Refused(vec![fault]);
         let settings = Settings::read(&home).map_err(refused)?;
         let granted =
@@ -168,7 +177,7 @@ impl Prepared {
         let (granted, budget) =
             (granted.map_err(refused)?, Budget::new(limits.over(settings.limits)));
         let plugins = Plugins::of(&home)?;
-        let mut faults: Vec<Fault> =
+        let mut faults: Vec<Diagnostic> =
             needs.programs.iter().filter_map(|program| unrunnable(program, &plugins)).collect();
         let keys = settings.keys();
         // A replay sends nothing and keeps nothing.
@@ -179,7 +188,7 @@ impl Prepared {
             needs.places.open(&home, &granted.revealed, &keys).map_err(|fault| faults.push(fault));
         if let Some(path) = id_file.as_ref().filter(|path| !path.with_file_name(".").is_dir()) {
             let sentence = "Its folder does not exist. Make it, or give --id-file another path.";
-            faults.push(Fault::new(Code::PathMissing, path.to_string_lossy(), sentence));
+            faults.push(Diagnostic::new(Code::PathMissing, path.to_string_lossy(), sentence));
         }
         let models = match &script_path {
             Some(path) => {
@@ -228,7 +237,11 @@ impl Prepared {
 }
 
 /// [`Job::check`], with what the home's `lockgate.yaml` says of the job.
-pub fn check(invocation: Invocation, home: &Home, purpose: Purpose) -> Result<Job, Vec<Fault>> {
+pub fn check(
+    invocation: Invocation,
+    home: &Home,
+    purpose: Purpose,
+) -> Result<Job, Vec<Diagnostic>> {
     check_under(Edition::CURRENT, invocation, home, purpose)
 }
 
@@ -237,7 +250,7 @@ fn check_under(
     mut invocation: Invocation,
     home: &Home,
     purpose: Purpose,
-) -> Result<Job, Vec<Fault>> {
+) -> Result<Job, Vec<Diagnostic>> {
     let settings = Settings::read(home).map_err(|fault| vec![fault])?;
     let only = &mut invocation.only_intelligence;
     *only = only.take().or(settings.grants.only_intelligence.clone());
@@ -245,11 +258,11 @@ fn check_under(
 }
 
 /// The files that would take a provider's key to a model and into the run's directory.
-fn leaks(workflow: &Workflow, request: &Request, keys: &ProviderKeys) -> Vec<Fault> {
+fn leaks(workflow: &LoadedWorkflow, request: &Request, keys: &ProviderKeys) -> Vec<Diagnostic> {
     let files = workflow.files().into_iter().chain([("request".into(), request.bytes.as_slice())]);
     let sentence = "It holds a provider's key, which no guest can be given. Take the key out.";
     let leaking = files.filter(|(_, bytes)| keys.are_in(bytes));
-    leaking.map(|(path, _)| Fault::new(Code::RequestInvalid, path, sentence)).collect()
+    leaking.map(|(path, _)| Diagnostic::new(Code::RequestInvalid, path, sentence)).collect()
 }
 
 /// Has the scripted provider read each reply, so that a bad one is found before the run.

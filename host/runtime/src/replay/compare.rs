@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use lockgate_record::{
-    Ending, Event, FEEDBACK_BYTES, Past, PastStage, Run, Version, content_path, excerpt, open_in,
-    sha256_of,
+    Ending, Event, FEEDBACK_BYTES, RecordedStage, Run, RunHistory, Version, content_path, excerpt,
+    open_in, sha256_of,
 };
 use serde::Serialize;
 use similar::TextDiff;
@@ -16,7 +16,7 @@ use similar::TextDiff;
 const MAX_SHOWN_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize)]
-pub struct Difference {
+pub struct ReplayDifference {
     /// Absent for the run as a whole.
     pub stage: Option<String>,
     /// `prompt`, `output`, `verdict`, `ending`, `stage` or `changes`.
@@ -26,7 +26,7 @@ pub struct Difference {
     pub detail: String,
 }
 
-impl Difference {
+impl ReplayDifference {
     fn new(kind: &'static str, sentence: String, detail: String) -> Self {
         Self {
             stage: None,
@@ -36,7 +36,7 @@ impl Difference {
         }
     }
 
-    fn at(self, stage: &PastStage) -> Self {
+    fn at(self, stage: &RecordedStage) -> Self {
         Self { stage: Some(stage.name()), ..self }
     }
 }
@@ -44,9 +44,9 @@ impl Difference {
 /// Prompts are compared only for an edited assembly, since Lockgate's own wording may change with a release.
 pub(super) fn first_difference(
     runs: [&Run; 2],
-    [before, now]: [&Past; 2],
+    [before, now]: [&RunHistory; 2],
     is_edited: bool,
-) -> Option<Difference> {
+) -> Option<ReplayDifference> {
     let in_both = before.stages.iter().find_map(|old| {
         let pair = [old, now.stage(&old.lineage, &old.at)?];
         is_edited
@@ -60,13 +60,13 @@ pub(super) fn first_difference(
     let [failed, failed_now] =
         runs.map(|run| run.summary.failed_at.as_ref().map(|at| at.stage.as_str()));
     let container = failed.filter(|_| failed == failed_now).and_then(|stage| stage.split_once('/'));
-    let only_in = |one: &Past, other: &Past, sentence: &str| {
+    let only_in = |one: &RunHistory, other: &RunHistory, sentence: &str| {
         let mut stages = one
             .stages
             .iter()
             .filter(|stage| container.is_none_or(|(entry, _)| stage.root_entry() != entry));
         let stage = stages.find(|stage| other.stage(&stage.lineage, &stage.at).is_none())?;
-        Some(Difference::new("stage", sentence.into(), String::new()).at(stage))
+        Some(ReplayDifference::new("stage", sentence.into(), String::new()).at(stage))
     };
     in_both
         .or_else(|| only_in(now, before, "It ran, and the record has no such stage."))
@@ -75,12 +75,12 @@ pub(super) fn first_difference(
         .or_else(|| changes(runs))
 }
 
-fn prompts(pair: [&PastStage; 2]) -> Option<Difference> {
+fn prompts(pair: [&RecordedStage; 2]) -> Option<ReplayDifference> {
     ["system.txt", "first-turn.txt"].into_iter().find_map(|name| {
         let detail = file_diff(
             pair.map(|stage| (&*stage.run_folder, format!("{}/{name}", stage.at.stage_folder()))),
         )?;
-        Some(Difference::new(
+        Some(ReplayDifference::new(
             "prompt",
             "The prompt has changed, so the recorded replies no longer answer it.".into(),
             detail,
@@ -89,7 +89,7 @@ fn prompts(pair: [&PastStage; 2]) -> Option<Difference> {
 }
 
 /// A check, a hook or a program that ran.
-struct Step<'a> {
+struct ProgramRun<'a> {
     attempt: u32,
     name: &'a str,
     exit: Option<u8>,
@@ -97,7 +97,7 @@ struct Step<'a> {
     is_check: bool,
 }
 
-impl Step<'_> {
+impl ProgramRun<'_> {
     fn verdict(&self) -> &'static str {
         match self.exit {
             Some(0) => "passed",
@@ -108,7 +108,7 @@ impl Step<'_> {
     }
 }
 
-fn steps_of(stage: &PastStage) -> Vec<Step<'_>> {
+fn steps_of(stage: &RecordedStage) -> Vec<ProgramRun<'_>> {
     let steps = stage.entries.iter().filter_map(|entry| {
         let (name, exit, capture) = match &entry.event {
             Event::Check { check, file, exit, capture, .. } => {
@@ -120,14 +120,14 @@ fn steps_of(stage: &PastStage) -> Vec<Step<'_>> {
             _ => return None,
         };
         let is_check = matches!(entry.event, Event::Check { .. });
-        Some(Step { attempt: entry.at.as_ref()?.retry, name, exit, capture, is_check })
+        Some(ProgramRun { attempt: entry.at.as_ref()?.retry, name, exit, capture, is_check })
     });
     steps.collect()
 }
 
-fn steps(pair: [&PastStage; 2]) -> Option<Difference> {
+fn steps(pair: [&RecordedStage; 2]) -> Option<ReplayDifference> {
     let [old, new] = pair.map(steps_of);
-    let verdict = |was: &Step, is: &Step| {
+    let verdict = |was: &ProgramRun, is: &ProgramRun| {
         (was.verdict() != is.verdict()).then(|| {
             let (said_by, run) = if is.exit == Some(0) { (was, pair[0]) } else { (is, pair[1]) };
             let sentence = format!(
@@ -138,7 +138,7 @@ fn steps(pair: [&PastStage; 2]) -> Option<Difference> {
                 if was.name == is.name { "it" } else { was.name },
                 was.verdict()
             );
-            Difference::new(
+            ReplayDifference::new(
                 "verdict",
                 sentence,
                 text_of(&run.run_folder, said_by.capture).unwrap_or_default(),
@@ -161,29 +161,29 @@ fn steps(pair: [&PastStage; 2]) -> Option<Difference> {
             return found;
         }
     }
-    endings(pair.map(PastStage::ending))
+    endings(pair.map(RecordedStage::ending))
 }
 
-fn outputs(pair: [&PastStage; 2], attempt: u32) -> Option<Difference> {
+fn outputs(pair: [&RecordedStage; 2], attempt: u32) -> Option<ReplayDifference> {
     let detail = file_diff(pair.map(|stage| {
         let extension = stage.output().map_or("", |output| output.extension());
         (&*stage.run_folder, format!("{}/{attempt}/output.{extension}", stage.at.stage_folder()))
     }))?;
-    Some(Difference::new("output", format!("Attempt {attempt}: the output differs."), detail))
+    Some(ReplayDifference::new("output", format!("Attempt {attempt}: the output differs."), detail))
 }
 
-fn endings([was, is]: [Option<&Ending>; 2]) -> Option<Difference> {
+fn endings([was, is]: [Option<&Ending>; 2]) -> Option<ReplayDifference> {
     let (was, is) = was.zip(is).filter(|(was, is)| (was.cause, was.exit) != (is.cause, is.exit))?;
     let sentence =
         format!("It ended as `{}`. In the record it ended as `{}`.", is.cause, was.cause);
-    Some(Difference::new(
+    Some(ReplayDifference::new(
         "ending",
         sentence,
         is.reason.clone().or(was.reason.clone()).unwrap_or_default(),
     ))
 }
 
-fn changes(runs: [&Run; 2]) -> Option<Difference> {
+fn changes(runs: [&Run; 2]) -> Option<ReplayDifference> {
     let left = runs.map(|run| {
         let after = run.summary.changes.iter().map(|change| {
             let content = change.after.as_ref().map(|after| match after {
@@ -199,7 +199,7 @@ fn changes(runs: [&Run; 2]) -> Option<Difference> {
     let files = [0, 1].map(|side| {
         (&*runs[side].folder, left[side].get(path).cloned().flatten().unwrap_or_default())
     });
-    Some(Difference::new(
+    Some(ReplayDifference::new(
         "changes",
         format!("It left {path} otherwise than the record did."),
         file_diff(files).unwrap_or_default(),

@@ -2,7 +2,7 @@
 
 mod compare;
 
-pub use compare::Difference;
+pub use compare::ReplayDifference;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -10,23 +10,23 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use lockgate_assembly::{Edition, Invocation};
-use lockgate_record::{Event, Given, Grant, Past, PastStage, Run};
-use lockgate_sandbox::fs::{Space, Tree};
-use lockgate_source::{Code, Fault};
+use lockgate_record::{Event, Given, Grant, RecordedStage, Run, RunHistory};
+use lockgate_sandbox::fs::{DiskQuota, Overlay};
+use lockgate_source::{Code, Diagnostic};
 use tempfile::TempDir;
 
 use crate::budget::Limits;
 use crate::exec::lasting_mounts;
 use crate::grants::Grants;
 use crate::history::{
-    Earlier, changed_in_base, edition_of, history_of, holds, repeat_invocation, start_of, verified,
+    PriorRun, changed_in_base, edition_of, history_of, holds, repeat_invocation, start_of, verified,
 };
 use crate::home::Home;
 use crate::log::Observer;
-use crate::prepare::{Needs, Prepared, Replier, Start, StartError};
+use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError};
 use crate::resume::flow;
-use crate::stop::Stop;
-use crate::workflow::Workflow;
+use crate::stop::StopHandle;
+use crate::workflow::LoadedWorkflow;
 use compare::first_difference;
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ pub struct Replay {
 
 pub struct Replayed {
     pub stages: usize,
-    pub difference: Option<Difference>,
+    pub difference: Option<ReplayDifference>,
 }
 
 impl Replay {
@@ -51,7 +51,7 @@ impl Replay {
         self,
         run: &Run,
         observer: Arc<dyn Observer>,
-        stop: Stop,
+        stop: StopHandle,
     ) -> Result<Replayed, StartError> {
         if let Some((path, problem)) = verified(run)?.problems.pop_first() {
             return Err(StartError::Damaged(format!("{path} {problem}")));
@@ -65,7 +65,7 @@ impl Replay {
         let scratch =
             TempDir::with_prefix("lockgate-").context("no temporary folder can be made")?;
         let mut prepared = self.prepare(run, &past, observer).await?;
-        let faults: Vec<Fault> = missing_grants(&past, &prepared)
+        let faults: Vec<Diagnostic> = missing_grants(&past, &prepared)
             .chain(missing_plugins(&past, run, &prepared))
             .chain(changed_file(&past, &prepared, given, &scratch)?)
             .collect();
@@ -74,7 +74,7 @@ impl Replay {
         }
         let is_edited = prepared.workflow.hash() != recorded.assembly_hash;
         prepared.home.root = scratch.path().join("home");
-        prepared.earlier = Some(Earlier::Replayed(past.clone()));
+        prepared.earlier = Some(PriorRun::Replayed(past.clone()));
         let finished = prepared.run(stop).await?;
         let again = Run::read_alone(&finished.folder);
         if again.summary.was_stopped || again.summary.ending.is_none() {
@@ -88,11 +88,12 @@ impl Replay {
     async fn prepare(
         self,
         run: &Run,
-        past: &Arc<Past>,
+        past: &Arc<RunHistory>,
         observer: Arc<dyn Observer>,
     ) -> Result<Prepared, StartError> {
         let Self { against, workspace, flags, home, grants, limits } = self;
-        let start = Start { home, grants, limits, script: None, correlation: None, id_file: None };
+        let start =
+            RunOptions { home, grants, limits, script: None, correlation: None, id_file: None };
         let (recorded, given) = start_of(run)?;
         if recorded.flow_file {
             return flow::replay(run, against.as_deref(), workspace, past, start, observer).await;
@@ -121,7 +122,7 @@ impl Replay {
         let mut needs = Needs::of(&job);
         needs.places.hidden = assembly.chain([run.folder.clone()]).collect();
         Prepared::fit(
-            Workflow::Assembly(job.into()),
+            LoadedWorkflow::Assembly(job.into()),
             request,
             needs,
             start,
@@ -132,18 +133,18 @@ impl Replay {
     }
 }
 
-fn events(past: &Past) -> impl Iterator<Item = &Event> {
-    past.stages.iter().flat_map(PastStage::events)
+fn events(past: &RunHistory) -> impl Iterator<Item = &Event> {
+    past.stages.iter().flat_map(RecordedStage::events)
 }
 
-fn missing_grants(past: &Past, prepared: &Prepared) -> impl Iterator<Item = Fault> {
+fn missing_grants(past: &RunHistory, prepared: &Prepared) -> impl Iterator<Item = Diagnostic> {
     let used = events(past).flat_map(|event| {
         if let Event::Granted { grants } = event { grants.as_slice() } else { &[] }
     });
     let missing = used.filter(|grant| !prepared.granted.covers(grant)).collect::<BTreeSet<_>>();
     missing.into_iter().map(|Grant { flag, value }| {
         let value = shlex::try_quote(value).unwrap_or_default();
-        Fault::new(
+        Diagnostic::new(
             Code::RequestInvalid,
             flag,
             format!("The run used a grant that this replay lacks. Add {flag} {value}"),
@@ -152,7 +153,11 @@ fn missing_grants(past: &Past, prepared: &Prepared) -> impl Iterator<Item = Faul
 }
 
 /// The operator's tools that the run's agents called, and this home lacks.
-fn missing_plugins(past: &Past, run: &Run, prepared: &Prepared) -> impl Iterator<Item = Fault> {
+fn missing_plugins(
+    past: &RunHistory,
+    run: &Run,
+    prepared: &Prepared,
+) -> impl Iterator<Item = Diagnostic> {
     let called = events(past).filter_map(|event| match event {
         Event::GuestCall { guest, .. } => Some(guest.split_once(':')?.0),
         _ => None,
@@ -163,20 +168,20 @@ fn missing_plugins(past: &Past, run: &Run, prepared: &Prepared) -> impl Iterator
         .filter(|name| was_added(name) && !prepared.guests.pins.contains_key(*name))
         .collect();
     let sentence = "The run used this plugin. Add it with `lockgate plugin add`.";
-    missing.into_iter().map(move |name| Fault::new(Code::NotRunnable, name, sentence))
+    missing.into_iter().map(move |name| Diagnostic::new(Code::NotRunnable, name, sentence))
 }
 
 /// The first file of a shared directory that is not as the run found it.
 fn changed_file(
-    past: &Past,
+    past: &RunHistory,
     prepared: &Prepared,
     given: &Given,
     scratch: &TempDir,
-) -> anyhow::Result<Option<Fault>> {
-    let space = Space::new(scratch.path(), u64::MAX, Arc::default());
+) -> anyhow::Result<Option<Diagnostic>> {
+    let space = DiskQuota::new(scratch.path(), u64::MAX, Arc::default());
     let (view, declared) =
         (prepared.directories.view(&space), prepared.directories.declared(&space)?);
-    let mounts = lasting_mounts(&view, &declared, &Tree::empty(&space), Arc::default());
+    let mounts = lasting_mounts(&view, &declared, &Overlay::empty(&space), Arc::default());
     let stages = || past.stages.iter().filter(|stage| !stage.is_called);
     let mut writers: HashMap<&str, Vec<[u64; 2]>> = HashMap::new();
     for stage in stages() {
@@ -192,7 +197,7 @@ fn changed_file(
                 || writers.any(|other| *other != stage.order && other[0] < stage.order[1])
         };
         let path = stage
-            .premises()
+            .read_set()
             .find(|(path, held)| !is_from_the_run(path) && !holds(&mounts, path, *held));
         // A name that a folder has gained need not matter. If it does, a verdict or an output will show it.
         path.map(|(path, _)| (stage, path))
@@ -212,6 +217,10 @@ fn changed_file(
                      the run's changes."
                 .into(),
         };
-        Fault::new(Code::PathMissing, path, format!("{} depended on it. {advice}", stage.name()))
+        Diagnostic::new(
+            Code::PathMissing,
+            path,
+            format!("{} depended on it. {advice}", stage.name()),
+        )
     }))
 }

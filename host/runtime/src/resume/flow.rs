@@ -7,24 +7,28 @@ use std::time::Duration;
 
 use lockgate_assembly::{Edition, Invocation};
 use lockgate_flowfile::{Catalogue, Checked};
-use lockgate_record::{Past, Run, RunState};
-use lockgate_source::{Code, Fault, parse_duration};
+use lockgate_record::{Run, RunHistory, RunState};
+use lockgate_source::{Code, Diagnostic, parse_duration};
 
 use super::{damage_in, damage_to};
-use crate::flow::{PastVisits, SOURCES_FOLDER};
+use crate::flow::{PriorVisits, SOURCES_FOLDER};
 use crate::history::{edition_of, history_of, request_of, start_of};
 use crate::log::Observer;
-use crate::prepare::{FlowLaunch, Prepared, Start, StartError};
+use crate::prepare::{FlowLaunch, Prepared, RunOptions, StartError};
 
 pub(crate) async fn resume(
     donor: &Run,
     invocation: Invocation,
-    start: Start,
+    start: RunOptions,
     observer: Arc<dyn Observer>,
     notes: &mut Vec<String>,
 ) -> Result<Prepared, StartError> {
     let invalid = |flag: &str, sentence| {
-        StartError::Refused(vec![Fault::new(Code::RequestInvalid, format!("--{flag}"), sentence)])
+        StartError::Refused(vec![Diagnostic::new(
+            Code::RequestInvalid,
+            format!("--{flag}"),
+            sentence,
+        )])
     };
     let frozen =
         invocation.flags.iter().map(|(name, _)| name.as_str()).find(|name| *name != "timeout");
@@ -41,10 +45,10 @@ pub(crate) async fn resume(
             .and_then(time_of)
             .ok_or_else(|| invalid("timeout", "Write a time, as in 90s, 10m or 1h."))
     });
-    let mut visits = PastVisits::default();
+    let mut visits = PriorVisits::default();
     add_life(&mut visits, donor)?;
     if start.home.holds(donor) {
-        let older = donor.earlier_lives(&start.home.runs());
+        let older = donor.resumed_runs(&start.home.runs());
         // What a lost or damaged life did is done again.
         let _ = older.iter().try_for_each(|run| add_life(&mut visits, run));
     }
@@ -72,7 +76,7 @@ pub(crate) async fn resume(
     Ok(prepared)
 }
 
-fn add_life(visits: &mut PastVisits, run: &Run) -> Result<(), StartError> {
+fn add_life(visits: &mut PriorVisits, run: &Run) -> Result<(), StartError> {
     let (problems, past) = (damage_in(run)?, history_of(run)?);
     let own = past.stages.iter().filter(|stage| stage.lineage.is_empty());
     let (damaged, damage): (HashSet<String>, Vec<String>) = own
@@ -95,8 +99,8 @@ pub(crate) async fn replay(
     run: &Run,
     against: Option<&str>,
     workspace: Option<PathBuf>,
-    past: &Arc<Past>,
-    start: Start,
+    past: &Arc<RunHistory>,
+    start: RunOptions,
     observer: Arc<dyn Observer>,
 ) -> Result<Prepared, StartError> {
     let checked = match against {
@@ -106,7 +110,7 @@ pub(crate) async fn replay(
         None => own_copy(run)?,
     };
     let (visits, kept) =
-        (PastVisits::replaying(run, past.clone()), against.is_none().then_some(&*run.folder));
+        (PriorVisits::replaying(run, past.clone()), against.is_none().then_some(&*run.folder));
     let edition = if against.is_some() { Edition::CURRENT } else { edition_of(start_of(run)?.0) };
     launch_of(run, checked, workspace)?
         .prepare_after(Some(visits), kept, edition, start, observer)

@@ -8,18 +8,18 @@ use std::sync::Arc;
 
 use lockgate_assembly::{Edition, Invocation, Job, Snapshot};
 use lockgate_record::{
-    Cause, Past, PastStage, RECORD_FILE, Run, RunState, SEAL_FILE, excerpt, hashes_in,
+    Cause, RECORD_FILE, RecordedStage, Run, RunHistory, RunState, SEAL_FILE, excerpt, hashes_in,
 };
-use lockgate_source::{Code, Fault};
+use lockgate_source::{Code, Diagnostic};
 use serde_json::json;
 
 use crate::history::{
-    Donor, Earlier, edition_of, history_of, repeat_invocation, start_of, verified,
+    PriorRun, ResumedRun, edition_of, history_of, repeat_invocation, start_of, verified,
 };
 use crate::home::Home;
 use crate::log::Observer;
-use crate::prepare::{Needs, Prepared, Replier, Start, StartError};
-use crate::workflow::Workflow;
+use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError};
+use crate::workflow::LoadedWorkflow;
 
 const MAX_EVIDENCE_BYTES: usize = 4096;
 
@@ -29,7 +29,7 @@ pub struct Resume {
     pub from: Option<String>,
     /// Its target and its request are the donor's, and so are the options that it leaves out.
     pub invocation: Invocation,
-    pub start: Start,
+    pub start: RunOptions,
 }
 
 impl Resume {
@@ -49,7 +49,11 @@ impl Resume {
             return Err(StartError::Unfit(words));
         } else if given.workspace && invocation.workspace.is_none() {
             let sentence = "The run had a view of a directory, and a resumed run inherits none. Give it again.";
-            return Err(StartError::Refused(vec![Fault::new(Code::PathMissing, "--in", sentence)]));
+            return Err(StartError::Refused(vec![Diagnostic::new(
+                Code::PathMissing,
+                "--in",
+                sentence,
+            )]));
         }
         let mut notes = Vec::from_iter(
             donor.is_torn.then(|| "The last line of its record is torn, and is left out.".into()),
@@ -57,7 +61,7 @@ impl Resume {
         if recorded.flow_file {
             if from.is_some() {
                 let sentence = "A flow file resumes from where it stopped.";
-                let fault = Fault::new(Code::RequestInvalid, "--from", sentence);
+                let fault = Diagnostic::new(Code::RequestInvalid, "--from", sentence);
                 return Err(StartError::Refused(vec![fault]));
             }
             let prepared = flow::resume(&donor, invocation, start, observer, &mut notes).await?;
@@ -83,7 +87,7 @@ impl Resume {
         let kept: BTreeSet<&str> =
             entries(&job).into_iter().filter(|entry| !afresh.contains(entry)).collect();
         let objections = objections(&donor, &past, &kept, &problems)?;
-        let (needs, workflow) = (Needs::of(&job), Workflow::Assembly(job.into()));
+        let (needs, workflow) = (Needs::of(&job), LoadedWorkflow::Assembly(job.into()));
         let mut prepared =
             Prepared::fit(workflow, request, needs, start, Replier::Model, observer).await?;
         prepared.continued_from = Some(past.id.clone());
@@ -92,7 +96,7 @@ impl Resume {
             format!("The run had {} {}, which this one has not.", grant.flag, grant.value)
         }));
         prepared.earlier =
-            Some(Earlier::Resumed(Donor::new(past, objections, evidence(&donor)).into()));
+            Some(PriorRun::Resumed(ResumedRun::new(past, objections, evidence(&donor)).into()));
         Ok((prepared, notes))
     }
 }
@@ -101,7 +105,7 @@ impl Resume {
 /// before `--from`, and `problems` those of the donor's files.
 fn objections(
     donor: &Run,
-    past: &Past,
+    past: &RunHistory,
     kept: &BTreeSet<&str>,
     problems: &BTreeMap<String, String>,
 ) -> Result<Vec<Option<String>>, StartError> {
@@ -112,7 +116,7 @@ fn objections(
             *first = stage.order[0].min(*first);
         }
     }
-    let objection = |stage: &PastStage| {
+    let objection = |stage: &RecordedStage| {
         let entry = stage.root_entry();
         match damage_to(stage, problems) {
             _ if !kept.contains(entry) => Ok(Some("--from says so".into())),
@@ -147,7 +151,10 @@ pub(crate) fn damage_in(donor: &Run) -> Result<BTreeMap<String, String>, StartEr
     }
 }
 
-pub(crate) fn damage_to(stage: &PastStage, problems: &BTreeMap<String, String>) -> Option<String> {
+pub(crate) fn damage_to(
+    stage: &RecordedStage,
+    problems: &BTreeMap<String, String>,
+) -> Option<String> {
     let folder = format!("{}{}/", stage.prefix(), stage.at.stage_folder());
     let inside =
         problems.range(folder.clone()..).next().filter(|(path, _)| path.starts_with(&folder));
@@ -160,7 +167,10 @@ pub(crate) fn damage_to(stage: &PastStage, problems: &BTreeMap<String, String>) 
 
 /// A change that `stage` noticed, and that no stage which passed accounts for. `writers` has the
 /// start of the first such stage to change each path.
-fn dropped_sight<'a>(stage: &'a PastStage, writers: &HashMap<String, u64>) -> Option<&'a String> {
+fn dropped_sight<'a>(
+    stage: &'a RecordedStage,
+    writers: &HashMap<String, u64>,
+) -> Option<&'a String> {
     let is_kept = |path: &&String| {
         writers.get(&stage.place_of(path)).is_some_and(|start| *start < stage.order[1])
     };
@@ -178,7 +188,7 @@ fn entries_from<'a>(job: &'a Job, name: Option<&str>) -> Result<Vec<&'a str>, St
     let position =
         all.iter().position(|id| *id == name).or_else(|| nodes.position(|node| node.name == name));
     let sentence = format!("--from takes one of the flow's root entries: {}.", all.join(", "));
-    let position = position.ok_or(StartError::Refused(vec![Fault::new(
+    let position = position.ok_or(StartError::Refused(vec![Diagnostic::new(
         Code::ValueInvalid,
         name,
         sentence,
@@ -215,7 +225,7 @@ fn allow_edits(donor: &Run, job: &Job, afresh: &[&str]) -> Result<(), StartError
         "It has changed since the run. Undo that, or add --from {} to do the work that it bears on again.",
         all[position]
     );
-    Err(StartError::Refused(vec![Fault::new(Code::RequestInvalid, path, sentence)]))
+    Err(StartError::Refused(vec![Diagnostic::new(Code::RequestInvalid, path, sentence)]))
 }
 
 /// How the donor failed, as JSON for the agent that takes up the work.

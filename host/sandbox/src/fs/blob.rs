@@ -9,7 +9,7 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::FsResult;
-use super::space::{Charge, Space};
+use super::quota::{Charge, DiskQuota};
 
 const MAX_BYTES_IN_MEMORY: u64 = 16 << 10;
 
@@ -25,7 +25,7 @@ enum Held {
 }
 
 impl Blob {
-    pub fn new(space: &Arc<Space>) -> io::Result<Self> {
+    pub fn new(space: &Arc<DiskQuota>) -> io::Result<Self> {
         let held = match space.in_memory.clone().try_acquire_owned() {
             Ok(_permit) => Held::Memory { bytes: Vec::new(), _permit },
             Err(_) => scratch_file(space, &[])?,
@@ -73,7 +73,7 @@ impl Blob {
     }
 }
 
-fn scratch_file(space: &Space, bytes: &[u8]) -> io::Result<Held> {
+fn scratch_file(space: &DiskQuota, bytes: &[u8]) -> io::Result<Held> {
     let mut file = NamedTempFile::new_in(&space.folder)?;
     file.write_all(bytes)?;
     Ok(Held::Scratch(file.into_temp_path()))

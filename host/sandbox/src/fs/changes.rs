@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::base::Base;
 use super::file::File;
+use super::lower::LowerDir;
+use super::quota::{Charge, DiskQuota};
 use super::secret_content::Secret;
-use super::space::{Charge, Space};
 use super::version::Version;
 use super::{FsError, FsResult, join, split};
 use crate::{Ends, Limit};
@@ -45,8 +45,8 @@ pub(super) struct Found {
 }
 
 pub(super) struct Changes {
-    pub base: Option<Arc<Base>>,
-    space: Arc<Space>,
+    pub base: Option<Arc<LowerDir>>,
+    space: Arc<DiskQuota>,
     /// By folder, then by name.
     entries: HashMap<String, BTreeMap<String, Entry>>,
     count: usize,
@@ -68,7 +68,7 @@ struct Original {
 }
 
 impl Changes {
-    pub fn new(base: Option<Arc<Base>>, space: &Arc<Space>) -> Self {
+    pub fn new(base: Option<Arc<LowerDir>>, space: &Arc<DiskQuota>) -> Self {
         let (entries, folder_times) = Default::default();
         Self { base, space: space.clone(), entries, count: 0, folder_times }
     }
@@ -253,7 +253,8 @@ impl Changes {
         let replaced_bytes = if let Some(Node::File(file)) = &replaced { file.size() } else { 0 };
         let _charge =
             self.space.overhead(ENTRY_BYTES + 4 * at.path.len() as u64 + replaced_bytes)?;
-        let original = |(base, node): (&Arc<Base>, _)| base.original(&at.path, node, &self.space);
+        let original =
+            |(base, node): (&Arc<LowerDir>, _)| base.original(&at.path, node, &self.space);
         let version = self.base.as_ref().zip(replaced).map(original).transpose()?;
         self.count += 1;
         Ok(Original { version, _charge })
@@ -283,10 +284,10 @@ impl Changes {
 
 /// As [`Changes::admit_to`], for a caller that must not hold the tree's lock while a file is read.
 pub(super) fn admit_to(
-    base: Option<&Base>,
+    base: Option<&LowerDir>,
     path: &str,
     file: &File,
-    space: &Space,
+    space: &DiskQuota,
 ) -> FsResult<Option<String>> {
     if file.is_secret() {
         return Err(Secret::WellKnownName.at(path));

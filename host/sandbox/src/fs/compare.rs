@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::tree::Tree;
+use super::overlay::Overlay;
 use super::version::Difference;
 
-impl Tree {
+impl Overlay {
     /// Each path that holds something else than in the base, in path order.
     pub fn differences(&self) -> io::Result<Vec<Difference>> {
         self.differences_from(None)

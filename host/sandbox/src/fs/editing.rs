@@ -9,12 +9,12 @@ use super::FsResult;
 use super::changes::Node;
 use super::file::File;
 use super::mode::Mode;
+use super::overlay::{Overlay, Witness, is_folder};
 use super::secret_content::Secret;
-use super::tree::{Tree, Witness, is_folder};
 
 const UNSEEN: Witness = &|_, _| Ok(());
 
-impl Tree {
+impl Overlay {
     /// What is at `path`, if only real folders lead to it.
     pub fn entry(&self, path: &str) -> FsResult<Option<Node>> {
         for (end, _) in path.match_indices('/') {

@@ -13,8 +13,8 @@ use sha2::{Digest, Sha256};
 
 use super::blob::Blob;
 use super::mode::Mode;
+use super::quota::DiskQuota;
 use super::secret_content::Secret;
-use super::space::Space;
 use super::{FsError, FsResult};
 
 /// A regular file. No descriptor stays open between calls, so a guest cannot use up the host's.
@@ -170,7 +170,7 @@ impl File {
     }
 
     /// Copies a user's file into scratch, so that the user's later edits do not show in it.
-    pub(super) fn detach(&self, space: &Arc<Space>) -> FsResult<()> {
+    pub(super) fn detach(&self, space: &Arc<DiskQuota>) -> FsResult<()> {
         if self.is_on_host() { self.resize(self.size(), space) } else { Ok(()) }
     }
 
@@ -203,7 +203,7 @@ impl File {
         &self,
         offset: Option<u64>,
         bytes: &[u8],
-        space: &Arc<Space>,
+        space: &Arc<DiskQuota>,
     ) -> FsResult<()> {
         if bytes.is_empty() {
             return Ok(());
@@ -214,7 +214,7 @@ impl File {
         content.change(len, space, |blob| blob.write_at(offset, bytes))
     }
 
-    pub(super) fn resize(&self, len: u64, space: &Arc<Space>) -> FsResult<()> {
+    pub(super) fn resize(&self, len: u64, space: &Arc<DiskQuota>) -> FsResult<()> {
         let mut content = self.0.lock();
         if len > 0 {
             return content.change(len, space, |blob| blob.set_len(len));
@@ -254,7 +254,7 @@ impl Content {
     fn change(
         &mut self,
         len: u64,
-        space: &Arc<Space>,
+        space: &Arc<DiskQuota>,
         change: impl FnOnce(&mut Blob) -> io::Result<()>,
     ) -> FsResult<()> {
         self.sha256 = Arc::default();
@@ -273,7 +273,7 @@ impl Content {
     }
 
     /// A blob with room for `len` bytes, and with as many of these as fit.
-    fn copy(&self, len: u64, space: &Arc<Space>) -> FsResult<Blob> {
+    fn copy(&self, len: u64, space: &Arc<DiskQuota>) -> FsResult<Blob> {
         if matches!(self.source, Source::Secret) {
             return Err(FsError::Denied(SECRET));
         }

@@ -5,14 +5,14 @@ use std::io::{ErrorKind, Read};
 use sha2::{Digest, Sha256};
 
 use super::changes::{Found, Node};
-use super::journal::{EXECUTABLE, Held, Look};
+use super::journal::{EXECUTABLE, Look, PathContent};
 use super::mounts::{Mounts, absolute};
-use super::tree::Tree;
+use super::overlay::Overlay;
 use super::{FsError, FsResult, join};
 
 impl Mounts {
     /// What is at `path`. A path that leads through a link, or cannot be read, holds nothing.
-    pub fn held(&self, path: &str) -> Held {
+    pub fn held(&self, path: &str) -> PathContent {
         let node = self.plain_node(path);
         if node.is_none() {
             self.note_failure(path, &ErrorKind::NotFound.into());
@@ -24,9 +24,9 @@ impl Mounts {
                     .inspect_err(|error| self.note_failure(path, error))
                     .is_err() =>
             {
-                Held::Nothing
+                PathContent::Nothing
             }
-            node => Held::of(node.as_ref()).unwrap_or(Held::Nothing),
+            node => PathContent::of(node.as_ref()).unwrap_or(PathContent::Nothing),
         }
     }
 
@@ -103,7 +103,7 @@ impl Mounts {
     }
 }
 
-impl Tree {
+impl Overlay {
     /// What is at `path`. `found` is that path's entry, if the caller has it.
     pub(super) fn look(&self, path: &str, found: Option<&Found>) -> Look {
         // Most files are as the base has them, which saves looking twice.

@@ -10,7 +10,7 @@ use super::FsResult;
 use super::changes::Node;
 use super::file::File;
 use super::mode::NEW_FILE_MODE;
-use super::tree::Tree;
+use super::overlay::Overlay;
 use crate::Limit;
 
 const MAX_DENIALS: usize = 1_000;
@@ -87,15 +87,15 @@ impl Denial {
 }
 
 struct Touched {
-    tree: Arc<Tree>,
+    tree: Arc<Overlay>,
     inner_path: String,
-    before: Held,
+    before: PathContent,
     mode_before: u32,
 }
 
 /// What a path holds.
 #[derive(Clone, PartialEq)]
-pub enum Held {
+pub enum PathContent {
     Nothing,
     Folder,
     Link,
@@ -105,8 +105,8 @@ pub enum Held {
 /// A path that holds something else than before the stage first touched it.
 pub struct Write {
     pub path: String,
-    pub before: Held,
-    pub after: Held,
+    pub before: PathContent,
+    pub after: PathContent,
     /// The content, when `after` is a file.
     pub file: Option<Arc<File>>,
     /// Its permission bits, unless they are those of the file that was there, or of a new file.
@@ -224,12 +224,12 @@ impl Journal {
                 Some(Node::File(file)) => Some(file.snapshot()),
                 _ => None,
             };
-            let after = Held::of(file.clone().map(Node::File).or(node).as_ref())?;
+            let after = PathContent::of(file.clone().map(Node::File).or(node).as_ref())?;
             let mode =
                 file.as_ref().map(|file| file.mode().bits()).filter(|now| *now != mode_before);
             if after != before || mode.is_some() {
                 writes.push(Write { path, before, after, file, mode });
-            } else if let Held::File { sha256 } = before {
+            } else if let PathContent::File { sha256 } = before {
                 // It left no difference only because the file held just that.
                 self.entries.lock().reads.entry(path).or_insert(sha256);
             }
@@ -289,7 +289,7 @@ impl Journal {
     pub(super) fn note_write(
         &self,
         path: String,
-        tree: &Arc<Tree>,
+        tree: &Arc<Overlay>,
         inner_path: &str,
         before: Option<&Node>,
     ) -> FsResult<()> {
@@ -312,7 +312,7 @@ impl Journal {
         let (tree, inner_path) = (tree.clone(), inner_path.into());
         let mode_before =
             if let Some(Node::File(file)) = before { file.mode().bits() } else { NEW_FILE_MODE };
-        let before = Held::of(before)?;
+        let before = PathContent::of(before)?;
         entries.writes.insert(path, Touched { tree, inner_path, before, mode_before });
         Ok(())
     }
@@ -332,7 +332,7 @@ impl Journal {
     }
 }
 
-impl Held {
+impl PathContent {
     pub(super) fn of(node: Option<&Node>) -> io::Result<Self> {
         Ok(match node {
             None => Self::Nothing,

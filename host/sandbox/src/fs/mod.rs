@@ -1,10 +1,9 @@
 //! The filesystem that guests see.
 //!
-//! Every slot is a [`Tree`]: a table of changes in memory, over an optional host directory that is
+//! Every slot is a [`Overlay`]: a table of changes in memory, over an optional host directory that is
 //! only ever read. What a guest writes goes into memory, or scratch files that the host names, so
 //! no name, link or mode that a guest chose reaches the host's disk.
 
-mod base;
 mod blob;
 mod changes;
 mod checkout;
@@ -15,35 +14,35 @@ mod editing;
 mod file;
 mod inspect;
 mod journal;
+mod lower;
 mod mode;
 mod modes;
 mod mounts;
+mod overlay;
+mod path_filter;
+mod quota;
 mod readings;
-mod screen;
 mod secret_content;
 mod secret_names;
-mod space;
 mod streams;
-mod tree;
 mod version;
 mod wasi;
 
-pub use base::{Base, IgnoreRules, Sharing};
 pub use changes::Node;
 pub use devices::Inputs;
+pub(crate) use devices::{DEVICES, STDIN, is_input_path};
 pub use file::File;
-pub use journal::{Denial, Held, Journal, Look, Write};
+pub use journal::{Denial, Journal, Look, PathContent, Write};
+pub use lower::{IgnoreRules, LowerDir, Sharing};
 pub use mode::NEW_FILE_MODE;
+pub(crate) use mounts::absolute;
 pub use mounts::{Access, Mount, Mounts};
-pub use screen::Revealed;
+pub use overlay::Overlay;
+pub use path_filter::Revealed;
+pub use quota::{Charge, DiskQuota};
 pub use secret_content::{ProviderKeys, Secret};
 pub use secret_names::at_any_depth;
-pub use space::{Charge, Space};
-pub use tree::Tree;
 pub use version::{Difference, Hashed, Version};
-
-pub(crate) use devices::{DEVICES, STDIN, is_input_path};
-pub(crate) use mounts::absolute;
 pub(crate) use wasi::add_to_linker;
 
 use std::io;

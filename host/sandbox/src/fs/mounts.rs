@@ -8,9 +8,9 @@ use std::time::SystemTime;
 use super::changes::Node;
 use super::file::File;
 use super::journal::{Denial, Journal};
+use super::overlay::{Overlay, is_folder};
+use super::quota::DiskQuota;
 use super::secret_content::Secret;
-use super::space::Space;
-use super::tree::{Tree, is_folder};
 use super::{FsError, FsResult, IGNORED, join, split};
 use crate::clock::Clock;
 
@@ -28,14 +28,14 @@ pub enum Access {
 pub struct Mount {
     /// An absolute guest path. No mount is under another.
     pub at: String,
-    pub tree: Arc<Tree>,
+    pub tree: Arc<Overlay>,
     pub access: Access,
     /// Whether reads and writes go in the journal.
     pub journaled: bool,
 }
 
 impl Mount {
-    pub fn new(at: &str, tree: &Arc<Tree>, access: Access) -> Self {
+    pub fn new(at: &str, tree: &Arc<Overlay>, access: Access) -> Self {
         Self { at: at.into(), tree: tree.clone(), access, journaled: false }
     }
 }
@@ -163,7 +163,7 @@ impl Mounts {
     }
 
     /// The file at `path`, made if need be, and the space that its writes are charged to.
-    pub(super) fn write(&self, path: &str) -> FsResult<(Arc<File>, Arc<Space>)> {
+    pub(super) fn write(&self, path: &str) -> FsResult<(Arc<File>, Arc<DiskQuota>)> {
         let (mount, inner) = self.writable(path)?;
         Ok((mount.tree.own_file(inner, &self.witness(mount))?, mount.tree.space.clone()))
     }

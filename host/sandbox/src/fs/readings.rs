@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
@@ -11,8 +12,8 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::file::{File, Stamp};
+use super::quota::DiskQuota;
 use super::secret_content::{ProviderKeys, Secret};
-use super::space::Space;
 use super::version::Hashed;
 
 /// A larger file is copied only when the run changes it.
@@ -53,7 +54,13 @@ impl Readings {
     }
 
     /// Reads the user's `file`, unless it is unchanged since it was last read.
-    pub fn of(&self, path: &str, file: &File, stamp: Stamp, space: &Space) -> io::Result<Reading> {
+    pub fn of(
+        &self,
+        path: &str,
+        file: &File,
+        stamp: Stamp,
+        space: &DiskQuota,
+    ) -> io::Result<Reading> {
         let latest = self.by_path.lock().get(path).map(|history| history.latest.clone());
         let is_first = latest.is_none();
         if let Some(reading) = latest.filter(|reading| reading.stamp == stamp) {
@@ -78,7 +85,7 @@ impl Readings {
         path: &str,
         file: &File,
         stamp: Stamp,
-        space: &Space,
+        space: &DiskQuota,
     ) -> io::Result<Hashed> {
         self.of(path, file, stamp, space)?;
         let first = self.by_path.lock().get(path).map(|history| history.first.clone());

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
 use super::file::File;
-use super::space::Space;
+use super::quota::DiskQuota;
 use super::{FsError, FsResult};
 use crate::clock::Clock;
 
@@ -23,7 +23,7 @@ pub(super) struct FileWriter {
     pub file: Arc<File>,
     /// `None` appends.
     pub offset: Option<u64>,
-    pub space: Arc<Space>,
+    pub space: Arc<DiskQuota>,
     pub clock: Clock,
 }
 

@@ -20,8 +20,8 @@ use wasmtime_wasi::p2::{
 use super::changes::{LINK_LEAVES, Node};
 use super::descriptor::{Open, identity, kind, stat};
 use super::mounts::{READ_ONLY, absolute};
+use super::overlay::NO_LINKS;
 use super::streams::{FileReader, MAX_CHUNK_BYTES};
-use super::tree::NO_LINKS;
 use super::{FsError, FsResult, Secret};
 use crate::Limit;
 use crate::state::State;

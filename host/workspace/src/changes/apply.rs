@@ -13,8 +13,8 @@ use lockgate_record::{Version, ViewChange, sha256_of};
 use rustix::fs::{Access, AtFlags, accessat};
 
 use super::Changes;
+use super::lock::DirectoryLock;
 use super::replace::{ModeChange, Replacement, can_keep_owner, give_to_folders_owner, is_ours};
-use super::turn::Turn;
 use crate::git::is_in_git_data;
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +36,7 @@ pub enum ApplyError {
 
 /// What a path holds, as far as a conflict goes. The user may change a mode without causing one.
 #[derive(PartialEq)]
-enum Held {
+enum OnDisk {
     Nothing,
     Folder,
     Link(String),
@@ -61,7 +61,8 @@ impl Changes<'_> {
         if self.all.is_empty() {
             return Ok(Vec::new());
         }
-        let turn = Turn::take(self.workspace.as_ref().ok_or(ApplyError::NoWorkspace)?, on_wait);
+        let turn =
+            DirectoryLock::take(self.workspace.as_ref().ok_or(ApplyError::NoWorkspace)?, on_wait);
         let root = self.open_workspace()?;
         let (mut to_do, mut conflicts) = (Vec::new(), Vec::new());
         for change in &self.all {
@@ -112,34 +113,34 @@ impl Changes<'_> {
     }
 
     fn state(&self, root: &Dir, change: &ViewChange) -> anyhow::Result<State> {
-        let (before, after) = (Held::from(&change.before), Held::from(&change.after));
+        let (before, after) = (OnDisk::from(&change.before), OnDisk::from(&change.after));
         let Some((folder, name)) = place(root, &change.path)? else {
             let holder = self.change_at(change.path.rsplit_once('/').unwrap_or_default().0);
             return Ok(match holder.map(|holder| &holder.after) {
-                _ if after == Held::Nothing => State::Done,
+                _ if after == OnDisk::Nothing => State::Done,
                 Some(Some(Version::Folder)) => self.check_content(change).map(|()| State::ToDo)?,
                 _ => State::Conflict("its folder has been removed or replaced"),
             });
         };
-        let now = Held::at(&folder, name)?;
-        let is_half_done = now == Held::Nothing && starts_by_removing(change);
+        let now = OnDisk::at(&folder, name)?;
+        let is_half_done = now == OnDisk::Nothing && starts_by_removing(change);
         if now == after && has_new_mode(&folder, name, change)? {
             return Ok(State::Done);
         } else if now != before && now != after && !is_half_done {
             return Ok(State::Conflict(match before {
-                Held::Nothing => "something that the run did not see is there",
+                OnDisk::Nothing => "something that the run did not see is there",
                 _ => "it has changed since the run read it",
             }));
         }
-        if now == Held::Folder {
+        if now == OnDisk::Folder {
             let (holds_changes, holds_more) = self.contents(&folder, name, &change.path)?;
-            if holds_more && after != Held::Nothing {
+            if holds_more && after != OnDisk::Nothing {
                 return Ok(State::Conflict("it holds something that the run did not see"));
             } else if holds_more && !holds_changes {
                 // A removed folder stays for what is left in it, such as files that git ignores.
                 return Ok(State::Done);
             }
-        } else if matches!((&now, &after), (Held::File(_), Held::File(_))) {
+        } else if matches!((&now, &after), (OnDisk::File(_), OnDisk::File(_))) {
             if !can_keep_owner(&folder, name)? {
                 return Ok(State::Conflict(
                     "it belongs to another user, and you cannot write to it",
@@ -223,9 +224,9 @@ fn remove(root: &Dir, change: &ViewChange) -> anyhow::Result<()> {
 
 /// Looks again at the last moment, since a long apply leaves time for an editor to save.
 fn ensure_unchanged(folder: &Dir, name: &str, change: &ViewChange) -> anyhow::Result<()> {
-    let now = Held::at(folder, name)?;
+    let now = OnDisk::at(folder, name)?;
     anyhow::ensure!(
-        [Held::Nothing, Held::from(&change.before), Held::from(&change.after)].contains(&now),
+        [OnDisk::Nothing, OnDisk::from(&change.before), OnDisk::from(&change.after)].contains(&now),
         "it has just changed"
     );
     Ok(())
@@ -245,7 +246,7 @@ fn place<'a>(root: &Dir, path: &'a str) -> io::Result<Option<(Dir, &'a str)>> {
     Ok(Some((folder, name)))
 }
 
-impl Held {
+impl OnDisk {
     fn at(folder: &Dir, name: &str) -> io::Result<Self> {
         Ok(match folder.symlink_metadata(name) {
             Err(error) if error.kind() == ErrorKind::NotFound => Self::Nothing,
@@ -261,7 +262,7 @@ impl Held {
     }
 }
 
-impl From<&Option<Version>> for Held {
+impl From<&Option<Version>> for OnDisk {
     fn from(version: &Option<Version>) -> Self {
         match version {
             None => Self::Nothing,

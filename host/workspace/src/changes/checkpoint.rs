@@ -11,7 +11,7 @@ use std::sync::Arc;
 use lockgate_record::{
     CHECKPOINT_FILE, SCRATCH_FOLDER, Version, ViewChange, content_path, open_in,
 };
-use lockgate_sandbox::fs::{self, Difference, Hashed, Tree};
+use lockgate_sandbox::fs::{self, Difference, Hashed, Overlay};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ pub struct CopyOrigin {
     /// The branch's or the item's path.
     pub path: String,
     /// The view as it was when the copy was made.
-    pub start: Arc<Tree>,
+    pub start: Arc<Overlay>,
 }
 
 /// The path of a copy, or `None` for the run's own view.
@@ -60,7 +60,7 @@ impl Checkpoint {
     /// Saves what `view` now has at `paths`.
     pub fn save(
         &self,
-        view: &Tree,
+        view: &Overlay,
         copy: Option<&CopyOrigin>,
         paths: impl IntoIterator<Item = String>,
     ) -> io::Result<()> {

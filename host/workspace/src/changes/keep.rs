@@ -2,8 +2,8 @@
 
 use std::io;
 
-use lockgate_record::{Event, RunWriter, ViewChange, content_path};
-use lockgate_sandbox::fs::{Difference, Hashed, Tree};
+use lockgate_record::{RunWriter, ViewChange, content_path};
+use lockgate_sandbox::fs::{Difference, Hashed};
 
 use super::checkpoint::{contents_of, recorded, saved_path};
 

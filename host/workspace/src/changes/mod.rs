@@ -3,16 +3,15 @@
 mod apply;
 mod checkpoint;
 mod keep;
+mod lock;
 mod patch;
 mod recover;
 mod replace;
 mod risk;
-mod turn;
 
 pub use apply::ApplyError;
 pub use checkpoint::{Checkpoint, CopyOrigin};
-pub use keep::Keeping;
-pub use keep::keep_all;
+pub use keep::{Keeping, keep_all};
 pub use risk::refuse_risky;
 
 use std::fs::File;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use lockgate_record::{Event, Past, PastStage, Run, Version, ViewChange, WORKSPACE};
+use lockgate_record::{Event, RecordedStage, Run, RunHistory, Version, ViewChange, WORKSPACE};
 use lockgate_sandbox::fs::NEW_FILE_MODE;
 
 pub(super) struct Recovery {
-    past: Past,
+    past: RunHistory,
     /// Each copy that was opened, and whether it landed.
     copies: BTreeMap<String, bool>,
 }
@@ -23,7 +23,7 @@ impl Recovery {
                 _ => None,
             }
         });
-        Ok(Self { past: Past::of(run)?, copies: copies.collect() })
+        Ok(Self { past: RunHistory::of(run)?, copies: copies.collect() })
     }
 
     pub fn unlanded(&self) -> impl Iterator<Item = &String> {
@@ -65,7 +65,7 @@ impl Recovery {
     }
 
     /// The outermost first.
-    fn copies_around<'a>(&self, stage: &'a PastStage) -> Vec<(&'a str, bool)> {
+    fn copies_around<'a>(&self, stage: &'a RecordedStage) -> Vec<(&'a str, bool)> {
         let path = &stage.at.stage;
         let holders = path.match_indices('/').map(|(end, _)| &path[..end]);
         holders.filter_map(|holder| Some((holder, *self.copies.get(holder)?))).collect()

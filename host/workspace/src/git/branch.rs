@@ -3,8 +3,8 @@
 use anyhow::{Context, bail, ensure};
 use git2::{Commit, Oid};
 
-use super::config::{Config, Person};
-use super::{Branch, Repository};
+use super::config::{GitConfig, Person};
+use super::{Repository, RunBranch};
 
 const MAX_SLUG_BYTES: usize = 40;
 /// A branch's oldest reflog entry is one of these, which is how a later commit finds its base.
@@ -13,12 +13,12 @@ const OPENED_AS_ROOT: &str = "lockgate: opened with the first commit";
 
 impl Repository {
     /// Fails unless `branch` exists and its tip is the recorded one.
-    pub fn check_tip(&self, branch: &Branch) -> anyhow::Result<()> {
+    pub fn check_tip(&self, branch: &RunBranch) -> anyhow::Result<()> {
         branch.checked_tip(&self.checkout.open()?).map(drop)
     }
 }
 
-impl Branch {
+impl RunBranch {
     pub(super) fn check_room(git: &git2::Repository) -> anyhow::Result<()> {
         ensure!(
             git.find_reference("refs/heads/lockgate").is_err(),
@@ -115,7 +115,7 @@ impl Branch {
         let mut log = git.reflog(&self.reference())?;
         // The user may have turned reflogs off.
         if log.is_empty() {
-            log.append(at, &Config::of(git)?.signature(Person::Committer)?, Some(why))?;
+            log.append(at, &GitConfig::of(git)?.signature(Person::Committer)?, Some(why))?;
             log.write()?;
         }
         self.tip = at.to_string();

@@ -13,7 +13,7 @@ use std::{env, fs};
 use anyhow::{Context, bail};
 use git2::ObjectFormat;
 
-use super::config::Config;
+use super::config::GitConfig;
 use super::index::Index;
 
 #[derive(Clone)]
@@ -63,7 +63,7 @@ impl Checkout {
             // Unlike the library's other ways in, this one does not refuse another owner's repository.
             let mut git = git2::Repository::open_bare(&self.data)?;
             git.set_workdir(&self.top, false)?;
-            Config::use_files_of_environment(&git)?;
+            GitConfig::use_files_of_environment(&git)?;
             Ok(git)
         };
         open().map_err(|error: git2::Error| {
@@ -82,7 +82,7 @@ impl Checkout {
     /// The folder that git runs hooks from.
     pub fn hooks(&self) -> anyhow::Result<PathBuf> {
         let git = self.open()?;
-        let named = Config::of(&git)?.path("core.hooksPath")?;
+        let named = GitConfig::of(&git)?.path("core.hooksPath")?;
         Ok(named.map_or_else(|| git.commondir().join("hooks"), |path| self.top.join(path)))
     }
 
@@ -96,7 +96,7 @@ impl Checkout {
                 named.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".config")));
             Some(folder?.join("git/ignore"))
         };
-        let named = Config::of(&git)?.path("core.excludesFile")?.map(|path| self.top.join(path));
+        let named = GitConfig::of(&git)?.path("core.excludesFile")?.map(|path| self.top.join(path));
         Ok(named.or_else(usual).into_iter().chain([git.commondir().join("info/exclude")]).collect())
     }
 
@@ -121,7 +121,7 @@ impl Checkout {
             Some(folder) => self.top.starts_with(folder),
             None => Path::new(safe).canonicalize().is_ok_and(|safe| safe == self.top),
         };
-        let safe = Config::of(&self.open()?)?.operators_values("safe.directory")?;
+        let safe = GitConfig::of(&self.open()?)?.operators_values("safe.directory")?;
         Ok(owner == user.as_raw() || is_sudoer || safe.iter().any(names_it))
     }
 }

@@ -7,19 +7,19 @@ use std::path::Path;
 
 use anyhow::{bail, ensure};
 use git2::{AttrCheckFlags, IndexEntry, IndexTime, Oid};
-use lockgate_sandbox::fs::{Difference, Tree, Version};
+use lockgate_sandbox::fs::{Difference, Overlay, Version};
 
-use super::config::{Config, Person};
-use super::{Branch, EXECUTABLE, FILE, LINK, Reading, Repository, find_commit, is_in_git_data};
+use super::config::{GitConfig, Person};
+use super::{EXECUTABLE, FILE, LINK, Reading, Repository, RunBranch, find_commit, is_in_git_data};
 
 const SECRET: &str = "a commit never takes a secret file";
 const OVERLOOKED: &str = "git is told to overlook it, so a commit does not take it";
 
 /// A commit to make.
 pub struct Proposal<'a> {
-    pub view: &'a Tree,
+    pub view: &'a Overlay,
     /// Without one, `lockgate/<slug of title>` is opened at `HEAD`.
-    pub branch: Option<&'a Branch>,
+    pub branch: Option<&'a RunBranch>,
     pub title: &'a str,
     pub message: &'a str,
     /// Shown the changes that would be taken. Its error refuses them all.
@@ -27,7 +27,7 @@ pub struct Proposal<'a> {
 }
 
 pub struct Committed {
-    pub branch: Branch,
+    pub branch: RunBranch,
     /// Whether there was anything new to commit.
     pub is_new: bool,
     /// The changed paths that it does not hold though git does not ignore them, each with the reason.
@@ -41,7 +41,7 @@ impl Repository {
         let (mut branch, base, parent) = match proposal.branch {
             None => {
                 let head = find_commit(&git, self.head)?;
-                (Branch::named_after(&git, proposal.title)?, head.clone(), head)
+                (RunBranch::named_after(&git, proposal.title)?, head.clone(), head)
             }
             Some(branch) => {
                 let tip = branch.checked_tip(&git)?;
@@ -66,7 +66,7 @@ impl Repository {
             parent.as_ref().map_or(!tree.is_empty(), |parent| parent.tree_id() != tree.id());
         if is_new {
             let message = git2::message_prettify(proposal.message.replace('\0', ""), None)?;
-            let config = Config::of(&git)?;
+            let config = GitConfig::of(&git)?;
             let author = config.signature(Person::Author)?;
             let committer = config.signature(Person::Committer)?;
             let parents = Vec::from_iter(&parent);
@@ -79,7 +79,7 @@ impl Repository {
     fn changes_to_take(
         &self,
         reading: &Reading,
-        view: &Tree,
+        view: &Overlay,
         left_out: &mut Vec<(String, &'static str)>,
     ) -> anyhow::Result<Vec<Difference>> {
         let (mut taken, mut secrets) = (Vec::new(), HashSet::new());

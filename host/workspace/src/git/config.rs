@@ -10,7 +10,7 @@ use super::includes::{in_home, included_file};
 
 const NO_FILE: &str = "/dev/null";
 
-pub(super) struct Config<'a> {
+pub(super) struct GitConfig<'a> {
     git: &'a git2::Repository,
     settings: git2::Config,
 }
@@ -21,7 +21,7 @@ pub(super) enum Person {
     Committer,
 }
 
-impl<'a> Config<'a> {
+impl<'a> GitConfig<'a> {
     pub fn of(git: &'a git2::Repository) -> Result<Self, git2::Error> {
         Ok(Self { git, settings: git.config()? })
     }

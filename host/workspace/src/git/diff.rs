@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use git2::{AttrCheckFlags, AttrValue, IndexEntry};
-use lockgate_sandbox::fs::{Difference, File, FsError, Node, Tree, Version};
+use lockgate_sandbox::fs::{Difference, File, FsError, Node, Overlay, Version};
 
-use super::config::Config;
+use super::config::GitConfig;
 use super::patch::{Blob, MAX_TEXT_BYTES, write_text};
 use super::{EXECUTABLE, FILE, LINK, Reading, Repository};
 
@@ -22,13 +22,13 @@ const CUT: &str = "[The diff is cut here: it is longer than 60,000 bytes.]\n";
 struct Differ<'a> {
     repository: &'a Repository,
     reading: Reading,
-    view: &'a Tree,
+    view: &'a Overlay,
     diff: Vec<u8>,
 }
 
 impl Repository {
     /// `view` against `HEAD`, hidden files left out, cut at 60,000 bytes with a line that says so.
-    pub fn diff(&self, view: &Tree) -> anyhow::Result<String> {
+    pub fn diff(&self, view: &Overlay) -> anyhow::Result<String> {
         let reading = self.read(self.head)?;
         let mut paths = files_in(view)?;
         paths.extend(reading.committed.iter().filter_map(|entry| self.in_view(&entry)));
@@ -56,7 +56,7 @@ impl Repository {
 }
 
 /// The paths of the view's files and links. As git does, it passes over a folder that it cannot read.
-fn files_in(view: &Tree) -> Result<BTreeSet<String>, FsError> {
+fn files_in(view: &Overlay) -> Result<BTreeSet<String>, FsError> {
     let (mut files, mut folders) = (BTreeSet::new(), vec![String::new()]);
     while let Some(folder) = folders.pop() {
         for (name, node) in unless_forbidden(view.list(&folder))?.unwrap_or_default() {
@@ -206,7 +206,7 @@ impl Differ<'_> {
             return own;
         }
         let trusts_disk =
-            Config::of(&self.reading.git).ok().and_then(|it| it.flag("core.fileMode"));
+            GitConfig::of(&self.reading.git).ok().and_then(|it| it.flag("core.fileMode"));
         // A file that a guest wrote keeps the mode of the one that it replaced.
         if file.modified_on_host().is_some() && trusts_disk != Some(false) { own } else { old }
     }

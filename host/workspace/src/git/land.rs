@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use git2::MergeFileInput;
-use lockgate_sandbox::fs::{File, FsError, Node, Tree};
+use lockgate_sandbox::fs::{File, FsError, Node, Overlay};
 
 use super::patch::MAX_TEXT_BYTES;
 
@@ -28,7 +28,11 @@ fn conflict<T>(path: &str, what: &str) -> Result<T, Unmerged> {
 
 /// Brings what `copy` has changed since `start` into `view`, all of it or none. `start` and `copy` were
 /// forked from `view` together. The inner error is the conflict, in words. It blocks.
-pub fn land(view: &Arc<Tree>, start: &Tree, copy: &Tree) -> Result<Result<(), String>, FsError> {
+pub fn land(
+    view: &Arc<Overlay>,
+    start: &Overlay,
+    copy: &Overlay,
+) -> Result<Result<(), String>, FsError> {
     let draft = view.fork();
     match merge(&draft, start, copy) {
         Ok(()) => {
@@ -40,7 +44,7 @@ pub fn land(view: &Arc<Tree>, start: &Tree, copy: &Tree) -> Result<Result<(), St
     }
 }
 
-fn merge(draft: &Tree, start: &Tree, copy: &Tree) -> Result<(), Unmerged> {
+fn merge(draft: &Overlay, start: &Overlay, copy: &Overlay) -> Result<(), Unmerged> {
     let differences = start.differences()?.into_iter().chain(copy.differences()?);
     let paths: BTreeSet<String> = differences.map(|difference| difference.path).collect();
     let (mut files, mut folders, mut modes) = (Vec::new(), Vec::new(), Vec::new());
@@ -105,7 +109,7 @@ fn merged_mode(sides: [&Option<Node>; 3]) -> Option<u32> {
     (changed != 0).then_some(was ^ changed)
 }
 
-fn make_folders(draft: &Tree, path: &str) -> Result<(), Unmerged> {
+fn make_folders(draft: &Overlay, path: &str) -> Result<(), Unmerged> {
     for folder in path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]) {
         match draft.entry(folder)? {
             None => draft.make_folder(folder)?,

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{Commit, ErrorCode, Oid};
 
-use config::{Config, Person};
+use config::{GitConfig, Person};
 
 const FILE: u32 = 0o100_644;
 const EXECUTABLE: u32 = 0o100_755;
@@ -40,7 +40,7 @@ pub struct Repository {
 
 /// The run's branch, and the commit that the run last left it at.
 #[derive(Clone)]
-pub struct Branch {
+pub struct RunBranch {
     pub name: String,
     /// Empty while neither the repository nor the run has made a commit.
     pub tip: String,
@@ -85,9 +85,9 @@ impl Repository {
             shlex::try_quote(&top)?
         );
         let git = self.checkout.open()?;
-        let config = Config::of(&git)?;
+        let config = GitConfig::of(&git)?;
         config.signature(Person::Author).and(config.signature(Person::Committer))?;
-        Branch::check_room(&git)
+        RunBranch::check_room(&git)
     }
 
     fn read(&self, start: Option<Oid>) -> anyhow::Result<Reading> {

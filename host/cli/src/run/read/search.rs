@@ -25,13 +25,13 @@ pub struct SearchArgs {
     paging: Paging,
 }
 
-struct Place {
+struct MatchLocation {
     run: String,
     file: PathBuf,
     line: usize,
 }
 
-impl Place {
+impl MatchLocation {
     fn spelt(&self) -> String {
         format!("{}/{}:{}", self.run, self.file.display(), self.line)
     }
@@ -44,7 +44,7 @@ impl Place {
 }
 
 struct Hit {
-    place: Place,
+    place: MatchLocation,
     row: Value,
 }
 
@@ -69,7 +69,7 @@ pub fn search(
     if let Some(cause) = cause {
         return Err(Error::request(cause, "A query is one line of 1 to 4,096 bytes."));
     }
-    let after = paging.place(Place::parse)?;
+    let after = paging.place(MatchLocation::parse)?;
     let spellings = [query.clone(), escaped(query), escaped(&escaped(query))];
     let mut search = Search { spellings, hits: Vec::new(), wanted: paging.limit() + 1 };
     let mut warnings = Vec::new();
@@ -159,7 +159,10 @@ impl Search {
                 "text": excerpt,
                 "omittedBytes": text.len() - excerpt.len(),
             });
-            self.hits.push(Hit { place: Place { run: run.into(), file: file.into(), line }, row });
+            self.hits.push(Hit {
+                place: MatchLocation { run: run.into(), file: file.into(), line },
+                row,
+            });
             if self.hits.len() == self.wanted {
                 break;
             }

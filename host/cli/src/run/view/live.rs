@@ -7,8 +7,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use console::Term;
-use lockgate_record::{Attempt, Child, Entry, Plan, Summary, Time};
-use lockgate_runtime::{Card, CardAnswer, Observer, Reach};
+use lockgate_record::{Attempt, ChildLink, Entry, Plan, Summary, Time};
+use lockgate_runtime::{Observer, RunPreview, UserAnswer, UserPrompt};
 use parking_lot::Mutex;
 
 use super::fit::fitted;
@@ -85,12 +85,12 @@ impl Observer for Live {
         self.say(progress::compiling(guest));
     }
 
-    fn starting(&self, reach: &Reach) {
+    fn starting(&self, reach: &RunPreview) {
         progress::opening(reach).into_iter().for_each(|line| self.say(line));
         self.run.lock().0 = reach.plan.clone();
     }
 
-    fn recorded(&self, lineage: &[Child], entry: &Entry, _: &Summary) {
+    fn recorded(&self, lineage: &[ChildLink], entry: &Entry, _: &Summary) {
         progress::warning(lineage, entry).into_iter().for_each(|line| self.say(line));
         let root = &mut self.run.lock().1;
         if let Some(trace) =
@@ -104,7 +104,7 @@ impl Observer for Live {
         card::is_somebody_there()
     }
 
-    fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+    fn ask(&self, card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
         card::ask(card, is_over, |is_aside| self.screen.lock().set_aside(is_aside))
     }
 

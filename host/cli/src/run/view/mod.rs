@@ -5,14 +5,13 @@ mod card;
 mod fit;
 mod frame;
 mod live;
-mod lives;
 mod outline;
 mod progress;
 mod report;
+mod resume_chain;
 mod show;
 mod trace;
 
-pub use frame::Line;
 pub use progress::{Notices, following, watching};
 
 use std::path::PathBuf;

@@ -3,8 +3,8 @@
 use std::sync::{Arc, mpsc};
 
 use console::Term;
-use lockgate_record::{Child, Entry, Event, StageSummary, Summary, VisitSummary, stage_name};
-use lockgate_runtime::{Card, CardAnswer, Observer, Reach};
+use lockgate_record::{ChildLink, Entry, Event, StageSummary, Summary, VisitSummary, stage_name};
+use lockgate_runtime::{Observer, RunPreview, UserAnswer, UserPrompt};
 use parking_lot::Mutex;
 
 use super::live::Live;
@@ -59,11 +59,11 @@ impl Observer for Plain {
         self.say(compiling(guest));
     }
 
-    fn starting(&self, reach: &Reach) {
+    fn starting(&self, reach: &RunPreview) {
         opening(reach).into_iter().for_each(say);
     }
 
-    fn recorded(&self, lineage: &[Child], entry: &Entry, summary: &Summary) {
+    fn recorded(&self, lineage: &[ChildLink], entry: &Entry, summary: &Summary) {
         if let Some(line) = warning(lineage, entry).or_else(|| news(lineage, entry, summary)) {
             self.say(line);
         }
@@ -73,7 +73,7 @@ impl Observer for Plain {
         card::is_somebody_there()
     }
 
-    fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+    fn ask(&self, card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
         card::ask(card, is_over, |is_aside| {
             let mut held = self.held.lock();
             held.take().into_iter().flatten().for_each(say);
@@ -86,7 +86,7 @@ impl Observer for Plain {
 struct Quiet;
 
 impl Observer for Quiet {
-    fn starting(&self, reach: &Reach) {
+    fn starting(&self, reach: &RunPreview) {
         Notices { json: true }.starting(reach);
     }
 
@@ -94,7 +94,7 @@ impl Observer for Quiet {
         card::is_somebody_there()
     }
 
-    fn ask(&self, card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+    fn ask(&self, card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
         card::ask(card, is_over, |_| {})
     }
 }
@@ -111,7 +111,7 @@ impl Observer for Notices {
         }
     }
 
-    fn starting(&self, reach: &Reach) {
+    fn starting(&self, reach: &RunPreview) {
         words::unsafe_exec(&reach.unsafe_exec).into_iter().for_each(say);
     }
 }
@@ -125,7 +125,7 @@ pub(super) fn compiling(guest: &str) -> String {
 }
 
 /// What the run can get at.
-pub(super) fn opening(reach: &Reach) -> Vec<String> {
+pub(super) fn opening(reach: &RunPreview) -> Vec<String> {
     let providers: Vec<String> =
         reach.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
     let lines = [
@@ -144,7 +144,7 @@ pub(super) fn opening(reach: &Reach) -> Vec<String> {
 }
 
 /// The line for an event that the frame has no place for.
-pub(super) fn warning(lineage: &[Child], entry: &Entry) -> Option<String> {
+pub(super) fn warning(lineage: &[ChildLink], entry: &Entry) -> Option<String> {
     let words = match &entry.event {
         Event::ProviderRetry { delay_ms, reason, .. } => {
             format!("trying again in {delay_ms} ms: {}", quote(reason))
@@ -163,7 +163,7 @@ pub(super) fn warning(lineage: &[Child], entry: &Entry) -> Option<String> {
 }
 
 /// The line for an event that the frame would show.
-fn news(lineage: &[Child], entry: &Entry, summary: &Summary) -> Option<String> {
+fn news(lineage: &[ChildLink], entry: &Entry, summary: &Summary) -> Option<String> {
     let at = entry.at.as_ref()?;
     let (stage, visit) = (summary.stage(at), summary.visits.get(&at.stage));
     let words = match &entry.event {

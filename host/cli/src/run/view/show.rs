@@ -8,8 +8,8 @@ use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
 use super::frame::{self, Open};
-use super::lives::Lives;
 use super::outline::{Kind, Outline, State};
+use super::resume_chain::ResumeChain;
 use super::trace::Trace;
 use super::{advice, fit};
 use crate::error::Error;
@@ -38,7 +38,7 @@ pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
         "subflows": summary.calls.iter().map(call_row).collect::<Value>(),
         "denials": summary.denials,
     });
-    if let Some(lives) = Lives::of(&run, home) {
+    if let Some(lives) = ResumeChain::of(&run, home) {
         lives.add_to(&mut data);
     }
     out::print_json(&out.document(data))
@@ -103,7 +103,7 @@ fn facts(run: &Run, home: &Home) -> String {
     let facts = [
         ("Run", Some(run.id.clone())),
         ("Resumes", run.summary.start.as_ref().and_then(|start| start.continued_from.clone())),
-        ("Lives", Lives::of(run, home).and_then(|lives| lives.in_words())),
+        ("Lives", ResumeChain::of(run, home).and_then(|lives| lives.in_words())),
         ("Ending", Some(words::cause_or_state(run))),
         ("Files", Some(run.folder.display().to_string())),
     ];

@@ -6,7 +6,7 @@ use lockgate_assembly::{Schema, Stage, check_frontmatter};
 use lockgate_record::{Cause, Event, FEEDBACK_BYTES, REASON_BYTES, excerpt};
 
 use super::programs;
-use super::visit::Visit;
+use super::visit::StageVisit;
 use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome};
 use crate::helper;
@@ -25,13 +25,18 @@ pub(super) struct Complaint {
 
 impl Complaint {
     /// Records a failed check of the host's own.
-    pub fn record(visit: &Visit, check: &str, text: String, advice: &'static str) -> Outcome<Self> {
+    pub fn record(
+        visit: &StageVisit,
+        check: &str,
+        text: String,
+        advice: &'static str,
+    ) -> Outcome<Self> {
         visit.record_check(check, 1, &text)?;
         Ok(Self { text: text.into(), advice, check: check.into() })
     }
 
     /// Spends a retry and returns what to tell the agent, or fails the stage if none is left.
-    pub fn send_back(self, visit: &mut Visit) -> Outcome<String> {
+    pub fn send_back(self, visit: &mut StageVisit) -> Outcome<String> {
         if u64::from(visit.log.at.retry) > visit.options.retries.value {
             return Err(self.into_failure());
         }
@@ -55,13 +60,13 @@ impl Complaint {
     }
 }
 
-pub(super) struct Checker<'a> {
+pub(super) struct OutputChecker<'a> {
     stage: &'a Stage,
     /// The last output that was kept, and whether the checks came to a verdict on it.
     pub latest: Option<(Artifact, bool)>,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> OutputChecker<'a> {
     pub fn new(stage: &'a Stage) -> Self {
         Self { stage, latest: None }
     }
@@ -69,7 +74,7 @@ impl<'a> Checker<'a> {
     /// Keeps this attempt's output and checks it, up to the first check that fails.
     pub async fn check(
         &mut self,
-        visit: &Visit<'_>,
+        visit: &StageVisit<'_>,
         unmarked: &[usize],
     ) -> Outcome<Result<Artifact, Complaint>> {
         let Some(file) = visit.slots.output_file() else {
@@ -91,7 +96,7 @@ impl<'a> Checker<'a> {
 
     async fn first_complaint(
         &self,
-        visit: &Visit<'_>,
+        visit: &StageVisit<'_>,
         output: &Artifact,
         unmarked: &[usize],
     ) -> Outcome<Option<Complaint>> {
@@ -124,7 +129,7 @@ impl<'a> Checker<'a> {
 }
 
 async fn check_schema(
-    visit: &Visit<'_>,
+    visit: &StageVisit<'_>,
     schema: &Schema,
     output: &Artifact,
 ) -> Outcome<Result<(), String>> {
@@ -152,6 +157,6 @@ async fn check_schema(
     })
 }
 
-pub(super) fn record_pass(visit: &Visit, check: &str) -> Outcome<()> {
+pub(super) fn record_pass(visit: &StageVisit, check: &str) -> Outcome<()> {
     visit.record_check(check, 0, "")
 }

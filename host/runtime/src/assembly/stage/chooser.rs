@@ -7,29 +7,29 @@ use lockgate_record::Event;
 
 use super::checks::{self, Complaint};
 use super::decisions::Decisions;
-use super::visit::Visit;
-use crate::assembly::{FlowRun, Place};
+use super::visit::StageVisit;
+use crate::assembly::{AssemblyExecutor, Position};
 use crate::exec::Artifact;
 use crate::failure::Outcome;
 
 /// Asks until the agent names one of `alternatives`, or its retries are spent.
 pub(crate) async fn choose<'a>(
-    flow: &Arc<FlowRun>,
+    flow: &Arc<AssemblyExecutor>,
     id: NodeId,
     alternatives: &'a [Branch],
-    place: &Place,
+    place: &Position,
     inputs: &[Artifact],
 ) -> Outcome<&'a Branch> {
     let chose = super::reuse::take(flow, id, place, inputs)?.and_then(|carried| carried.chose);
     if let Some(branch) = alternatives.iter().find(|branch| Some(&branch.name) == chose.as_ref()) {
         return Ok(branch);
     }
-    let mut visit = Visit::begin(flow, id, place, inputs).await?;
+    let mut visit = StageVisit::begin(flow, id, place, inputs).await?;
     let outcome = ask(&mut visit, alternatives).await;
     visit.end(outcome, None)
 }
 
-async fn ask<'a>(visit: &mut Visit<'_>, alternatives: &'a [Branch]) -> Outcome<&'a Branch> {
+async fn ask<'a>(visit: &mut StageVisit<'_>, alternatives: &'a [Branch]) -> Outcome<&'a Branch> {
     let names: Vec<String> = alternatives.iter().map(|branch| branch.name.clone()).collect();
     let (mut agent, mut message) = visit.start_agent()?;
     let mut decisions = Decisions::for_chooser(names.clone());

@@ -4,7 +4,7 @@ use lockgate_record::{Cause, Decided, Event, FEEDBACK_BYTES, excerpt};
 use lockgate_sandbox::plugin::{Accepted, Decider, Decision, ItemState, Ruling, SubflowCall};
 
 use super::subflows::{self, MAX_BATCH};
-use super::visit::Visit;
+use super::visit::StageVisit;
 use crate::failure::{Failure, Outcome};
 use crate::tools::Controller;
 
@@ -67,18 +67,18 @@ impl Decisions {
     }
 }
 
-pub(super) struct Controls<'a> {
-    pub visit: &'a Visit<'a>,
+pub(super) struct StageControls<'a> {
+    pub visit: &'a StageVisit<'a>,
     pub decisions: &'a mut Decisions,
 }
 
-impl Controller for Controls<'_> {
+impl Controller for StageControls<'_> {
     fn ends_the_turn(&self) -> bool {
         self.decisions.end_the_turn()
     }
 }
 
-impl Decider for Controls<'_> {
+impl Decider for StageControls<'_> {
     fn granted(&self) -> Vec<&'static str> {
         let Decisions { asked, has_question, marked, .. } = &self.decisions;
         let is_chooser = matches!(asked, Asked::ToSelect(_));
@@ -128,7 +128,7 @@ impl Decider for Controls<'_> {
     }
 }
 
-impl Controls<'_> {
+impl StageControls<'_> {
     fn mark(
         &mut self,
         item: u32,

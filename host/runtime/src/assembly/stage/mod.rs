@@ -21,34 +21,33 @@ use lockgate_assembly::{NodeId, Program, Stage};
 use lockgate_record::{Cause, StageOutput};
 use lockgate_sandbox::fs::File;
 
-use super::{FlowRun, Place};
+use super::{AssemblyExecutor, Position};
 use crate::agent::Agent;
 use crate::exec::Artifact;
 use crate::failure::{Failure, Outcome};
-use checks::{Checker, Complaint};
+use checks::{Complaint, OutputChecker};
 use decisions::{Asked, Decisions};
-use reuse::Carried;
-use visit::Visit;
+use reuse::Reused;
+use visit::StageVisit;
 
 /// A stage's sealed output, and its answer if it was asked a loop's question.
 pub(crate) type Sealed = (Artifact, Option<LoopAnswer>);
 
 /// Runs `stage`. `question` is for the last stage of a loop that has one.
 pub(crate) async fn run(
-    flow: &Arc<FlowRun>,
+    flow: &Arc<AssemblyExecutor>,
     id: NodeId,
     stage: &Stage,
-    place: &Place,
+    place: &Position,
     inputs: &[Artifact],
     question: Option<&str>,
 ) -> Outcome<Sealed> {
-    if let Some(Carried { output: Some(output), answer, .. }) =
-        reuse::take(flow, id, place, inputs)?
+    if let Some(Reused { output: Some(output), answer, .. }) = reuse::take(flow, id, place, inputs)?
     {
         return Ok((output, answer));
     }
-    let mut visit = Visit::begin(flow, id, place, inputs).await?;
-    let mut checker = Checker::new(stage);
+    let mut visit = StageVisit::begin(flow, id, place, inputs).await?;
+    let mut checker = OutputChecker::new(stage);
     let outcome = work(&mut visit, stage, &mut checker, question).await;
     if let (Err(failure), Some(hook)) = (&outcome, &stage.failure)
         && !failure.is_stop
@@ -65,14 +64,14 @@ pub(crate) async fn run(
 
 /// Runs one of a stage's gates on `output`, and keeps what it said in `words`.
 pub(crate) async fn try_gate(
-    flow: &Arc<FlowRun>,
+    flow: &Arc<AssemblyExecutor>,
     id: NodeId,
     gate: &Program,
     inputs: &[(String, Arc<File>)],
     output: &File,
     words: &mut Vec<u8>,
 ) -> Outcome<()> {
-    let visit = Visit::begin(flow, id, &Place::default(), &[]).await?;
+    let visit = StageVisit::begin(flow, id, &Position::default(), &[]).await?;
     inputs.iter().try_for_each(|(name, file)| visit.slots.input.add(name, file))?;
     visit.slots.set_output(output)?;
     let said = programs::gate(&visit, gate, &[]).await;
@@ -86,9 +85,9 @@ pub(crate) async fn try_gate(
 }
 
 async fn work(
-    visit: &mut Visit<'_>,
+    visit: &mut StageVisit<'_>,
     stage: &Stage,
-    checker: &mut Checker<'_>,
+    checker: &mut OutputChecker<'_>,
     question: Option<&str>,
 ) -> Outcome<Sealed> {
     if let Some(hook) = &stage.before {
@@ -109,9 +108,9 @@ async fn work(
 
 /// Lets the agent work, and sends it back until its output passes or its retries are spent.
 async fn converse(
-    visit: &mut Visit<'_>,
+    visit: &mut StageVisit<'_>,
     stage: &Stage,
-    checker: &mut Checker<'_>,
+    checker: &mut OutputChecker<'_>,
     question: Option<&str>,
 ) -> Outcome<Sealed> {
     let (mut agent, mut message) = visit.start_agent()?;
@@ -139,7 +138,7 @@ async fn converse(
 }
 
 async fn put_question(
-    visit: &mut Visit<'_>,
+    visit: &mut StageVisit<'_>,
     agent: &mut Agent,
     decisions: &mut Decisions,
     question: &str,

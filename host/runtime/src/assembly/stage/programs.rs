@@ -3,9 +3,9 @@
 use lockgate_assembly::{Program, ProgramKind};
 use lockgate_record::{Cause, Event, Ran};
 use lockgate_sandbox::Call;
-use lockgate_sandbox::fs::{Access, File, Mount, Tree};
+use lockgate_sandbox::fs::{Access, File, Mount, Overlay};
 
-use super::visit::Visit;
+use super::visit::StageVisit;
 use crate::exec::{BLOCKED, Ended, NoVerdict, Role};
 use crate::failure::{Failure, Outcome};
 
@@ -13,7 +13,7 @@ const SCRIPT_FOLDER: &str = "/script";
 
 /// Runs one of `all` the gates. Returns whether it passed the work, and what it said.
 pub(super) async fn gate(
-    visit: &Visit<'_>,
+    visit: &StageVisit<'_>,
     gate: &Program,
     all: &[Program],
 ) -> Outcome<(bool, Vec<u8>)> {
@@ -36,7 +36,7 @@ pub(super) async fn gate(
     }
 }
 
-pub(super) async fn stage_program(visit: &Visit<'_>, program: &Program) -> Outcome<()> {
+pub(super) async fn stage_program(visit: &StageVisit<'_>, program: &Program) -> Outcome<()> {
     let ended = execute(visit, program, &call_for(visit, program, Role::Worker)?).await?;
     let ran = keep(visit, "program", program, &ended)?;
     visit.log.record(Event::Program { file: program.path.clone(), ran })?;
@@ -52,16 +52,16 @@ pub(super) async fn stage_program(visit: &Visit<'_>, program: &Program) -> Outco
     }
 }
 
-pub(super) async fn before_hook(visit: &Visit<'_>, hook: &Program) -> Outcome<()> {
+pub(super) async fn before_hook(visit: &StageVisit<'_>, hook: &Program) -> Outcome<()> {
     run_hook(visit, "before", hook, call_for(visit, hook, Role::Before)?).await
 }
 
-pub(super) async fn success_hook(visit: &Visit<'_>, hook: &Program) -> Outcome<()> {
+pub(super) async fn success_hook(visit: &StageVisit<'_>, hook: &Program) -> Outcome<()> {
     run_hook(visit, "success", hook, call_for(visit, hook, Role::After)?).await
 }
 
 /// However this hook ends, the stage's ending stands.
-pub(super) async fn failure_hook(visit: &Visit<'_>, hook: &Program, failure: &Failure) {
+pub(super) async fn failure_hook(visit: &StageVisit<'_>, hook: &Program, failure: &Failure) {
     let run = async {
         let mut call = call_for(visit, hook, Role::After)?;
         call.env.push(("CAUSE".into(), failure.ending.cause.to_string()));
@@ -80,7 +80,7 @@ pub(super) async fn failure_hook(visit: &Visit<'_>, hook: &Program, failure: &Fa
     let _ = run.await;
 }
 
-async fn run_hook(visit: &Visit<'_>, name: &str, hook: &Program, call: Call) -> Outcome<()> {
+async fn run_hook(visit: &StageVisit<'_>, name: &str, hook: &Program, call: Call) -> Outcome<()> {
     let ended = execute(visit, hook, &call).await?;
     let ran = keep(visit, &format!("hooks/{name}"), hook, &ended)?;
     visit.log.record(Event::Hook { hook: name.into(), ran })?;
@@ -90,7 +90,7 @@ async fn run_hook(visit: &Visit<'_>, name: &str, hook: &Program, call: Call) -> 
     }
 }
 
-fn call_for(visit: &Visit, program: &Program, role: Role) -> Outcome<Call> {
+fn call_for(visit: &StageVisit, program: &Program, role: Role) -> Outcome<Call> {
     let mut call = visit.program_call(&program.name, visit.timeout(), role)?;
     if let ProgramKind::Script { .. } = program.kind {
         mount_file(
@@ -106,29 +106,29 @@ fn call_for(visit: &Visit, program: &Program, role: Role) -> Outcome<Call> {
 
 /// Gives `call` one more file to read, and returns its guest path.
 fn mount_file(
-    visit: &Visit,
+    visit: &StageVisit,
     call: &mut Call,
     at: &str,
     name: &str,
     file: &File,
 ) -> Outcome<String> {
-    let tree = Tree::empty(&visit.log.run.space);
+    let tree = Overlay::empty(&visit.log.run.space);
     tree.add(name, file)?;
     call.mounts.push(Mount::new(at, &tree, Access::Read));
     Ok(format!("{at}/{name}"))
 }
 
-async fn execute(visit: &Visit<'_>, program: &Program, call: &Call) -> Outcome<Ended> {
+async fn execute(visit: &StageVisit<'_>, program: &Program, call: &Call) -> Outcome<Ended> {
     visit.run_program(program, call, &format!("{SCRIPT_FOLDER}/{}", program.name)).await
 }
 
-fn keep(visit: &Visit, name: &str, program: &Program, ended: &Ended) -> Outcome<Ran> {
+fn keep(visit: &StageVisit, name: &str, program: &Program, ended: &Ended) -> Outcome<Ran> {
     let capture = visit.log.capture(name, &ended.capture)?;
     Ok(Ran { exit: ended.code(), capture, sha256: program.sha256.clone() })
 }
 
 /// The exit code, unless the guest broke, ran out of time or was stopped.
-fn exit_code(visit: &Visit, program: &Program, ended: &Ended) -> Outcome<u8> {
+fn exit_code(visit: &StageVisit, program: &Program, ended: &Ended) -> Outcome<u8> {
     visit.verdict(program, ended, visit.timeout())?.map_err(|why| {
         let failure = match why {
             NoVerdict::TimedOut(sentence) => Failure::new(Cause::Timeout, sentence),

@@ -4,14 +4,14 @@ use lockgate_assembly::{Kind, Schema, Stage};
 use lockgate_record::EVIDENCE;
 use lockgate_sandbox::fs::Node;
 
-use super::visit::Visit;
+use super::visit::StageVisit;
 use crate::failure::Outcome;
 
 const MAX_LISTED_TMP_FILES: usize = 20;
 const TOOLS: &str =
     "Do the work with your tools. Paths may start with a slot, as in `$INPUT/name`.";
 
-pub(super) fn system(visit: &Visit) -> String {
+pub(super) fn system(visit: &StageVisit) -> String {
     let assembly = &visit.flow.job.assembly;
     let stage = visit.node.stage();
     // The assembly's own agent has the purpose as its instruction.
@@ -45,7 +45,7 @@ pub(super) fn system(visit: &Visit) -> String {
     lines(written.map(|(name, text)| format!("# {name}\n\n{text}\n")))
 }
 
-fn procedure(visit: &Visit) -> String {
+fn procedure(visit: &StageVisit) -> String {
     let flow = visit.flow.flow();
     if flow.procedure.is_empty() || visit.node.stage().is_none() {
         return String::new();
@@ -71,7 +71,7 @@ fn output(stage: &Stage) -> String {
     }
 }
 
-fn slots(visit: &Visit) -> String {
+fn slots(visit: &StageVisit) -> String {
     let declared = &visit.flow.job.assembly.slots;
     lines(visit.slots.variables().map(|(name, _)| {
         let meaning = match name.as_str() {
@@ -93,7 +93,7 @@ fn slots(visit: &Visit) -> String {
 }
 
 /// Names the input files as `before` left them.
-pub(super) fn first_turn(visit: &Visit) -> Outcome<String> {
+pub(super) fn first_turn(visit: &StageVisit) -> Outcome<String> {
     let names: Vec<String> =
         visit.slots.input.list("")?.into_iter().map(|(name, _)| name).collect();
     let inputs = if names.is_empty() { "nothing".into() } else { names.join(", ") };
@@ -109,7 +109,7 @@ pub(super) fn first_turn(visit: &Visit) -> Outcome<String> {
 }
 
 /// What to tell an agent that stops with something in `$TMP`.
-pub(super) fn tmp_warning(visit: &Visit) -> Outcome<Option<String>> {
+pub(super) fn tmp_warning(visit: &StageVisit) -> Outcome<Option<String>> {
     let size = |node| if let Node::File(file) = node { file.size() } else { 0 };
     let mut entries: Vec<_> =
         visit.slots.tmp.walk("")?.into_iter().map(|(path, node)| (size(node), path)).collect();

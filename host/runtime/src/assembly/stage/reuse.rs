@@ -4,18 +4,18 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use lockgate_assembly::NodeId;
-use lockgate_record::{CARRIED_FILE, EVIDENCE, Event, PastStage, content_path, open_in};
+use lockgate_record::{CARRIED_FILE, EVIDENCE, Event, RecordedStage, content_path, open_in};
 use lockgate_sandbox::fs::File;
 use walkdir::WalkDir;
 
 use super::decisions::LoopAnswer;
-use crate::assembly::{FlowRun, Place};
+use crate::assembly::{AssemblyExecutor, Position};
 use crate::exec::{Artifact, lasting_mounts};
 use crate::failure::{Failure, Outcome};
-use crate::history::Earlier;
+use crate::history::PriorRun;
 use crate::log::StageLog;
 
-pub(super) struct Carried {
+pub(super) struct Reused {
     pub output: Option<Artifact>,
     pub answer: Option<LoopAnswer>,
     pub chose: Option<String>,
@@ -23,11 +23,11 @@ pub(super) struct Carried {
 
 /// The donor's work for this node, if it still stands.
 pub(super) fn take(
-    flow: &Arc<FlowRun>,
+    flow: &Arc<AssemblyExecutor>,
     id: NodeId,
-    place: &Place,
+    place: &Position,
     inputs: &[Artifact],
-) -> Outcome<Option<Carried>> {
+) -> Outcome<Option<Reused>> {
     let (shared, log) = (&flow.shared, flow.log_at(id, place));
     let Some(donor) = shared.donor() else { return Ok(None) };
     let Some(position) = donor.past.position(&flow.log.lineage, &log.at) else { return Ok(None) };
@@ -41,7 +41,7 @@ pub(super) fn take(
         }
     };
     copy_files(stage, &log)?;
-    let mut carried = Carried { output: None, answer: None, chose: None };
+    let mut carried = Reused { output: None, answer: None, chose: None };
     if let Some(kept) = stage.output().cloned() {
         let file = File::from_host(&log.run.writer.folder().join(&kept.path))?;
         if !kept.path.starts_with(&log.at.stage_folder()) || file.sha256()? != kept.sha256 {
@@ -75,7 +75,7 @@ pub(super) fn take(
 }
 
 /// Brings all that the stage left into this run, which so never needs its donor again.
-pub(crate) fn copy_files(stage: &PastStage, log: &StageLog) -> Outcome<()> {
+pub(crate) fn copy_files(stage: &RecordedStage, log: &StageLog) -> Outcome<()> {
     let (folder, writer) = (log.at.stage_folder(), &log.run.writer);
     let changed = stage.files().into_iter().flat_map(|files| &files.changed);
     let mut paths: Vec<String> =
@@ -101,17 +101,21 @@ pub(crate) fn copy_files(stage: &PastStage, log: &StageLog) -> Outcome<()> {
 }
 
 /// Word of the donor's failure, for the first stage to run afresh if that is an agent at the flow's root.
-pub(super) fn evidence(flow: &FlowRun, id: NodeId, place: &Place) -> Outcome<Option<Artifact>> {
+pub(super) fn evidence(
+    flow: &AssemblyExecutor,
+    id: NodeId,
+    place: &Position,
+) -> Outcome<Option<Artifact>> {
     let (log, name) = (flow.log_at(id, place), format!("{EVIDENCE}.json"));
     let bytes = match &flow.shared.earlier {
         None => None,
-        Some(Earlier::Resumed(donor)) => {
+        Some(PriorRun::Resumed(donor)) => {
             let is_plain = flow.log.lineage.is_empty()
                 && flow.flow().steps.contains(&id)
                 && flow.node(id).stage().is_some();
             donor.evidence.lock().take().filter(|_| is_plain && flow.node(id).has_agent())
         }
-        Some(Earlier::Replayed(past)) => {
+        Some(PriorRun::Replayed(past)) => {
             let stage = past.stage(&flow.log.lineage, &log.at);
             let found = stage.and_then(|stage| {
                 Some((stage, stage.received().iter().find(|input| input.name == name)?))

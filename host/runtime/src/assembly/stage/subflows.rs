@@ -7,7 +7,7 @@ use lockgate_record::{CallInput, Event, SubflowCall as Recorded};
 use lockgate_sandbox::fs::File;
 use lockgate_sandbox::plugin::{SubflowAnswer, SubflowCall, SubflowFailure, SubflowInput};
 
-use super::visit::Visit;
+use super::visit::StageVisit;
 use crate::assembly::Inherited;
 use crate::assembly::children::{ChildCall, run_children};
 use crate::failure::Outcome;
@@ -16,7 +16,7 @@ pub(super) const MAX_BATCH: usize = 32;
 
 /// Runs the calls at once, numbered from `first`. A call that fails is an answer like any other.
 pub(super) async fn call(
-    visit: &Visit<'_>,
+    visit: &StageVisit<'_>,
     first: u32,
     calls: Vec<SubflowCall>,
 ) -> Outcome<Vec<SubflowAnswer>> {
@@ -76,7 +76,7 @@ pub(super) async fn call(
 }
 
 /// The flow and its request, or why there will be no child. The scope is checked before any file.
-fn admit(visit: &Visit, call: &SubflowCall) -> Result<(FlowId, Request), String> {
+fn admit(visit: &StageVisit, call: &SubflowCall) -> Result<(FlowId, Request), String> {
     let Some(&flow) = visit.helpers.get(&call.flow) else {
         let names: Vec<&str> = visit.helpers.keys().map(String::as_str).collect();
         return Err(format!("There is no such helper. You have: {}.", names.join(", ")));
@@ -121,7 +121,7 @@ fn expand(path: &str, variables: &[(String, String)]) -> String {
     })
 }
 
-fn publish(visit: &Visit, number: u32, name: &str, file: &File) -> Outcome<()> {
+fn publish(visit: &StageVisit, number: u32, name: &str, file: &File) -> Outcome<()> {
     Ok(visit
         .slots
         .subflows

@@ -7,7 +7,7 @@ use lockgate_record::WORKSPACE;
 use lockgate_sandbox::fs::{self, File};
 use lockgate_source::first_line_not_utf8;
 
-use crate::assembly::FlowRun;
+use crate::assembly::AssemblyExecutor;
 use crate::exec::Slots;
 use crate::failure::{Failure, Outcome};
 
@@ -24,7 +24,12 @@ pub(super) struct Surroundings {
 
 impl Surroundings {
     /// Fills `$SKILLS`, the narrowest scope winning.
-    pub fn gather(flow: &FlowRun, node: &Node, options: &Options, slots: &Slots) -> Outcome<Self> {
+    pub fn gather(
+        flow: &AssemblyExecutor,
+        node: &Node,
+        options: &Options,
+        slots: &Slots,
+    ) -> Outcome<Self> {
         for (name, skill) in node.skills.iter() {
             for (path, file) in flow.job.assembly.snapshot.files_under(&skill.path) {
                 let inside = &path[skill.path.len()..];

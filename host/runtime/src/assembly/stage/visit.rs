@@ -8,21 +8,21 @@ use lockgate_assembly::{Flows, Node, NodeId, Options};
 use lockgate_record::{SkillSource, StageOutput};
 use serde_json::json;
 
-use super::decisions::{Controls, Decisions};
+use super::decisions::{Decisions, StageControls};
 use super::surroundings::Surroundings;
 use super::{prompt, reuse};
-use crate::agent::{Agent, Stopped};
-use crate::assembly::{FlowRun, Place};
-use crate::exec::{Artifact, Slots, Station, model_options, option};
+use crate::agent::{Agent, TurnEnd};
+use crate::assembly::{AssemblyExecutor, Position};
+use crate::exec::{Artifact, Slots, StageContext, model_options, option};
 use crate::failure::{Failure, Outcome};
 use crate::log::StageLog;
-use crate::models::{Model, Speaker};
+use crate::models::{BoundModel, ScriptKeys};
 use crate::tools::StageTools;
 
 const CARRY_ON: &str = "Your reply was cut off by the output limit. Carry on, in smaller steps.";
 
-pub(super) struct Visit<'a> {
-    pub flow: &'a Arc<FlowRun>,
+pub(super) struct StageVisit<'a> {
+    pub flow: &'a Arc<AssemblyExecutor>,
     pub node: &'a Node,
     /// The flow's root step that the node is, or is inside, from 1.
     pub step: usize,
@@ -30,15 +30,15 @@ pub(super) struct Visit<'a> {
     pub surroundings: Surroundings,
     /// The subflows that its agent can call.
     pub helpers: Flows,
-    model: Option<Model>,
-    station: Station,
+    model: Option<BoundModel>,
+    stage_context: StageContext,
 }
 
-impl<'a> Visit<'a> {
+impl<'a> StageVisit<'a> {
     pub async fn begin(
-        flow: &'a Arc<FlowRun>,
+        flow: &'a Arc<AssemblyExecutor>,
         id: NodeId,
-        place: &Place,
+        place: &Position,
         inputs: &[Artifact],
     ) -> Outcome<Self> {
         let (job, node) = (&flow.job, flow.node(id));
@@ -47,16 +47,24 @@ impl<'a> Visit<'a> {
         helpers.retain(|_, _| node.has_agent());
         let inputs = &[inputs, reuse::evidence(flow, id, place)?.as_slice()].concat();
         let slots = |log: &StageLog| Slots::bind(flow, log, node, inputs, !helpers.is_empty());
-        let station = Station::open(&flow.shared, flow.log_at(id, place), slots).await?;
-        let surroundings = Surroundings::gather(flow, node, &options, &station.slots);
-        let surroundings = surroundings.map_err(|failure| station.log.located(failure))?;
+        let stage_context = StageContext::open(&flow.shared, flow.log_at(id, place), slots).await?;
+        let surroundings = Surroundings::gather(flow, node, &options, &stage_context.slots);
+        let surroundings = surroundings.map_err(|failure| stage_context.log.located(failure))?;
         let lineage = &flow.log.lineage;
         let speaker =
-            Speaker { flow: &flow.flow().name, stage: &node.id, repeat: place.repeat, lineage };
+            ScriptKeys { flow: &flow.flow().name, stage: &node.id, repeat: place.repeat, lineage };
         let model = flow.shared.models.for_agent(&options.intelligence.value, || speaker.keys());
         let model = model.filter(|_| node.has_agent());
-        let visit =
-            Self { flow, node, step: place.step, options, surroundings, helpers, model, station };
+        let visit = Self {
+            flow,
+            node,
+            step: place.step,
+            options,
+            surroundings,
+            helpers,
+            model,
+            stage_context,
+        };
         visit.record_start(inputs)?;
         place.started.cancel();
         Ok(visit)
@@ -100,30 +108,30 @@ impl<'a> Visit<'a> {
         decisions: &mut Decisions,
     ) -> Outcome<()> {
         let mut tools =
-            StageTools::new(self, Controls { visit: self, decisions }, self.timeout(), None)
+            StageTools::new(self, StageControls { visit: self, decisions }, self.timeout(), None)
                 .await?;
         let mut message = message;
-        while agent.ask(&self.log, message, &mut tools).await? == Stopped::CutOff {
+        while agent.ask(&self.log, message, &mut tools).await? == TurnEnd::CutOff {
             message = CARRY_ON;
         }
         decisions.ended.take().map_or(Ok(()), Err)
     }
 
     pub fn end<T>(self, outcome: Outcome<T>, output: Option<StageOutput>) -> Outcome<T> {
-        self.station.end(outcome, output)
+        self.stage_context.end(outcome, output)
     }
 }
 
-impl Deref for Visit<'_> {
-    type Target = Station;
+impl Deref for StageVisit<'_> {
+    type Target = StageContext;
 
-    fn deref(&self) -> &Station {
-        &self.station
+    fn deref(&self) -> &StageContext {
+        &self.stage_context
     }
 }
 
-impl DerefMut for Visit<'_> {
-    fn deref_mut(&mut self) -> &mut Station {
-        &mut self.station
+impl DerefMut for StageVisit<'_> {
+    fn deref_mut(&mut self) -> &mut StageContext {
+        &mut self.stage_context
     }
 }

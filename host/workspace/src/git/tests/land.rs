@@ -1,4 +1,4 @@
-use lockgate_sandbox::fs::Tree;
+use lockgate_sandbox::fs::Overlay;
 
 use super::{Project, put};
 use crate::git::land;
@@ -6,7 +6,7 @@ use crate::git::land;
 /// Each path gets its text, or is removed.
 type Edits<'a> = &'a [(&'a str, Option<&'a str>)];
 
-fn edit(tree: &Tree, edits: Edits) {
+fn edit(tree: &Overlay, edits: Edits) {
     for (path, text) in edits {
         match text {
             Some(text) => put(tree, path, text),
@@ -15,7 +15,7 @@ fn edit(tree: &Tree, edits: Edits) {
     }
 }
 
-fn contents(tree: &Tree) -> Vec<String> {
+fn contents(tree: &Overlay) -> Vec<String> {
     let text = |path: &str| String::from_utf8(tree.file(path)?.read_all().unwrap()).ok();
     let all = tree.walk("").unwrap().into_iter();
     all.map(|(path, _)| format!("{path}={}", text(&path).unwrap_or("/".into()))).collect()

@@ -9,10 +9,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lockgate_sandbox::fs::{Base, File, Revealed, Sharing, Space, Tree};
+use lockgate_sandbox::fs::{DiskQuota, File, LowerDir, Overlay, Revealed, Sharing};
 use tempfile::TempDir;
 
-use super::{Branch, Ignores, LetterCase, Proposal, Repository};
+use super::{Ignores, LetterCase, Proposal, Repository, RunBranch};
 
 struct Project {
     top: PathBuf,
@@ -60,13 +60,14 @@ impl Project {
     }
 
     /// A view of `folder`, in which `home` stands for Lockgate's own.
-    fn open(&self, folder: &str) -> (Repository, Arc<Tree>) {
+    fn open(&self, folder: &str) -> (Repository, Arc<Overlay>) {
         let (root, absent) = (self.top.join(folder), [self.top.join("home")]);
         let sharing = Sharing::Workspace(Box::new(Ignores::new(&root, LetterCase::Any).unwrap()));
         let base =
-            Base::open(&root, &absent, &Revealed::default(), &Default::default(), sharing).unwrap();
-        let space = Space::new(self.scratch.path(), 1 << 30, Arc::default());
-        (Repository::open(&root).unwrap().unwrap(), Tree::over(base, &space))
+            LowerDir::open(&root, &absent, &Revealed::default(), &Default::default(), sharing)
+                .unwrap();
+        let space = DiskQuota::new(self.scratch.path(), 1 << 30, Arc::default());
+        (Repository::open(&root).unwrap().unwrap(), Overlay::over(base, &space))
     }
 }
 
@@ -74,17 +75,17 @@ impl Repository {
     /// Commits with no change refused. Returns the branch, and whether anything was new.
     fn commit_as(
         &self,
-        view: &Tree,
-        branch: Option<&Branch>,
+        view: &Overlay,
+        branch: Option<&RunBranch>,
         title: &str,
         message: &str,
-    ) -> anyhow::Result<(Branch, bool)> {
+    ) -> anyhow::Result<(RunBranch, bool)> {
         let made = self.commit(&Proposal { view, branch, title, message, vet: &|_| Ok(()) })?;
         Ok((made.branch, made.is_new))
     }
 }
 
-fn put(view: &Tree, path: &str, text: &str) {
+fn put(view: &Overlay, path: &str, text: &str) {
     view.add(path, &File::from_bytes(text.as_bytes().into())).unwrap();
 }
 

@@ -1,7 +1,7 @@
 //! A card as lines of text. A flow's or a model's words never start a line, so they cannot pass for ours.
 
 use console::Style;
-use lockgate_runtime::{Card, CardForm};
+use lockgate_runtime::{PromptForm, UserPrompt};
 
 use crate::out::{one_line, printable};
 use crate::run::view::frame::columns;
@@ -9,7 +9,7 @@ use crate::run::view::frame::columns;
 /// Wider than this is hard to read.
 const MAX_WIDTH: usize = 100;
 
-pub fn lines(card: &Card, width: usize, colour: bool) -> Vec<String> {
+pub fn lines(card: &UserPrompt, width: usize, colour: bool) -> Vec<String> {
     let plain = Style::new().force_styling(colour);
     let (bold, dim) = (plain.clone().bold(), plain.clone().dim());
     let mut lines = vec![String::new()];
@@ -28,7 +28,7 @@ pub fn lines(card: &Card, width: usize, colour: bool) -> Vec<String> {
     let header = card.header.as_ref().map(|header| format!(" · {header}")).unwrap_or_default();
     put("? ", "  ", &one_line(&format!("{} asks{header}", card.visit)), &plain.clone().cyan());
     put("│ ", "│ ", &card.question, &bold);
-    if let CardForm::Options { options, enough, .. } = &card.form {
+    if let PromptForm::Options { options, enough, .. } = &card.form {
         let options = options.iter().map(|option| (&option.label, option.description.as_ref()));
         for (number, (label, about)) in (1..).zip(options.chain(enough.iter().map(|e| (e, None)))) {
             put(&format!("  {number}. "), "     ", &one_line(label), &plain);
@@ -39,15 +39,15 @@ pub fn lines(card: &Card, width: usize, colour: bool) -> Vec<String> {
     lines
 }
 
-fn hint(form: &CardForm) -> String {
+fn hint(form: &PromptForm) -> String {
     let how = match form {
-        CardForm::Options { takes_text: true, .. } => "Type a number or your own answer",
-        CardForm::Options { .. } => "Type a number",
-        CardForm::Confirm => "Type y or n",
-        CardForm::Text => "Type your answer",
+        PromptForm::Options { takes_text: true, .. } => "Type a number or your own answer",
+        PromptForm::Options { .. } => "Type a number",
+        PromptForm::Confirm => "Type y or n",
+        PromptForm::Text => "Type your answer",
     };
     let escape = match form {
-        CardForm::Options { enough: Some(_), .. } => "picks the last",
+        PromptForm::Options { enough: Some(_), .. } => "picks the last",
         _ => "stops the run",
     };
     format!("{how}, then Enter. Esc {escape}.")

@@ -6,7 +6,7 @@ mod keys;
 use std::io::{IsTerminal, Write, stderr};
 
 use console::Term;
-use lockgate_runtime::{Card, CardAnswer, CardForm};
+use lockgate_runtime::{PromptForm, UserAnswer, UserPrompt};
 use parking_lot::Mutex;
 
 use self::keys::{Key, Keys};
@@ -29,10 +29,10 @@ pub fn wait_until_down() {
 
 /// As `Observer::ask`. `set_aside` is told when the caller must keep off stderr, and when that ends.
 pub fn ask(
-    card: &Card,
+    card: &UserPrompt,
     is_over: &dyn Fn() -> bool,
     set_aside: impl Fn(bool),
-) -> Option<CardAnswer> {
+) -> Option<UserAnswer> {
     let _terminal = TERMINAL.lock();
     if !is_somebody_there() || is_over() {
         return None;
@@ -43,7 +43,7 @@ pub fn ask(
     answer
 }
 
-fn show(card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
+fn show(card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
     let keys = Keys::open()?;
     let lines = face::lines(card, width(), frame::has_colour(&Term::stderr()));
     write(&(lines.join("\n") + "\n"));
@@ -51,7 +51,7 @@ fn show(card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
     let answer = read_answer(&card.form, &keys, &mut line, is_over);
     match answer {
         None => line.show("– no longer asked"),
-        Some(CardAnswer::Declined) => line.show("– declined"),
+        Some(UserAnswer::Declined) => line.show("– declined"),
         Some(_) => {}
     }
     write("\n\n");
@@ -59,11 +59,11 @@ fn show(card: &Card, is_over: &dyn Fn() -> bool) -> Option<CardAnswer> {
 }
 
 fn read_answer(
-    form: &CardForm,
+    form: &PromptForm,
     keys: &Keys,
     line: &mut InputLine,
     is_over: &dyn Fn() -> bool,
-) -> Option<CardAnswer> {
+) -> Option<UserAnswer> {
     let mut typed = Vec::new();
     while !is_over() {
         let text = String::from_utf8_lossy(&typed).into_owned();
@@ -74,7 +74,7 @@ fn read_answer(
             // All the bytes of one character.
             Key::Backspace => while typed.pop().is_some_and(|byte| byte & 0xc0 == 0x80) {},
             Key::Clear => typed.clear(),
-            Key::Escape => return Some(CardAnswer::Declined),
+            Key::Escape => return Some(UserAnswer::Declined),
             Key::Enter => match answer_in(text.trim(), form) {
                 Some(answer) => return Some(answer),
                 None => typed.clear(),
@@ -86,19 +86,19 @@ fn read_answer(
 }
 
 /// `None` if the card does not take `text`.
-fn answer_in(text: &str, form: &CardForm) -> Option<CardAnswer> {
+fn answer_in(text: &str, form: &PromptForm) -> Option<UserAnswer> {
     match form {
-        CardForm::Text => Some(CardAnswer::Typed(text.into())),
-        CardForm::Confirm => match text.to_lowercase().as_str() {
-            "y" | "yes" => Some(CardAnswer::Confirmed(true)),
-            "n" | "no" => Some(CardAnswer::Confirmed(false)),
+        PromptForm::Text => Some(UserAnswer::Typed(text.into())),
+        PromptForm::Confirm => match text.to_lowercase().as_str() {
+            "y" | "yes" => Some(UserAnswer::Confirmed(true)),
+            "n" | "no" => Some(UserAnswer::Confirmed(false)),
             _ => None,
         },
-        CardForm::Options { options, takes_text, enough } => {
+        PromptForm::Options { options, takes_text, enough } => {
             match text.parse::<usize>().ok().and_then(|number| number.checked_sub(1)) {
-                Some(at) if at < options.len() => Some(CardAnswer::Picked(at)),
-                Some(at) if at == options.len() && enough.is_some() => Some(CardAnswer::Declined),
-                _ => (*takes_text && !text.is_empty()).then(|| CardAnswer::Typed(text.into())),
+                Some(at) if at < options.len() => Some(UserAnswer::Picked(at)),
+                Some(at) if at == options.len() && enough.is_some() => Some(UserAnswer::Declined),
+                _ => (*takes_text && !text.is_empty()).then(|| UserAnswer::Typed(text.into())),
             }
         }
     }

@@ -8,7 +8,7 @@ use lockgate_record::{Attempt, Plan, PlanNode, Shape};
 const MAX_PATH_BYTES: usize = 4096;
 
 #[derive(Clone)]
-pub enum Place {
+pub enum PlanPosition {
     /// Keys are whole names, and only the repeat of a loop tells their visits apart.
     Repeat(Option<u32>),
     /// Keys are segments, and this is what comes before them in a path.
@@ -17,7 +17,7 @@ pub enum Place {
     Beyond,
 }
 
-impl Place {
+impl PlanPosition {
     pub fn top(plan: &Plan) -> Self {
         if plan.has_paths { Self::Under("".into()) } else { Self::Repeat(None) }
     }

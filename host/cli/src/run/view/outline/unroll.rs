@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use lockgate_record::{ChildRun, Plan, PlanNode, Shape};
 
-use super::place::{Place, numbered};
+use super::place::{PlanPosition, numbered};
 use super::{Kind, Outline, Row, State};
 use crate::run::view::trace::{Trace, Visit};
 use crate::run::words;
@@ -23,13 +23,13 @@ enum Step<'a> {
     },
     Node {
         id: usize,
-        place: Place,
+        place: PlanPosition,
     },
     /// One repeat of the loop `id`, or one item of the map. `place` is that of `id` itself.
     Round {
         id: usize,
         number: u32,
-        place: Place,
+        place: PlanPosition,
     },
     /// A row with nothing inside it.
     Leaf {
@@ -76,7 +76,7 @@ impl<'a> Unroller<'a> {
     fn take(&mut self, step: Step<'a>, trace: &'a Trace) -> Option<(Row<'a>, Vec<Step<'a>>)> {
         Some(match step {
             Step::Run { name, trace, flow } => {
-                let top = Place::top(self.plan);
+                let top = PlanPosition::top(self.plan);
                 let mut steps = flow.map(|flow| self.contents(flow, &top)).unwrap_or_default();
                 steps.extend(trace.visits.iter().map(Step::Stray));
                 (row(name, Kind::Run, trace, None), steps)
@@ -108,7 +108,12 @@ impl<'a> Unroller<'a> {
         })
     }
 
-    fn node(&mut self, id: usize, place: &Place, trace: &'a Trace) -> (Row<'a>, Vec<Step<'a>>) {
+    fn node(
+        &mut self,
+        id: usize,
+        place: &PlanPosition,
+        trace: &'a Trace,
+    ) -> (Row<'a>, Vec<Step<'a>>) {
         let node = self.plan.node(id);
         let visit = visit_of(node, place, trace).filter(|&visit| self.placed.insert(visit));
         let own = Row { node: Some(node), ..row(node.name.clone(), Kind::Stage, trace, visit) };
@@ -124,7 +129,7 @@ impl<'a> Unroller<'a> {
             Shape::Call { .. } => (Kind::Sequence, Vec::new()),
             Shape::Parallel { .. } => (Kind::Parallel, self.contents(id, &inside)),
             // An event has one repeat number, so a loop inside a loop cannot be told apart.
-            Shape::Repeat { .. } if matches!(place, Place::Repeat(Some(_))) => {
+            Shape::Repeat { .. } if matches!(place, PlanPosition::Repeat(Some(_))) => {
                 (Kind::Sequence, self.contents(id, place))
             }
             Shape::Repeat { .. } => (Kind::Loop, self.rounds(id, place, &own)),
@@ -139,14 +144,14 @@ impl<'a> Unroller<'a> {
         (Row { kind, ..own }, steps)
     }
 
-    fn contents(&self, id: usize, place: &Place) -> Vec<Step<'a>> {
+    fn contents(&self, id: usize, place: &PlanPosition) -> Vec<Step<'a>> {
         let children = &self.plan.node(id).children;
         self.looks.update(|looks| looks + children.len());
         children.iter().map(|&id| Step::Node { id, place: place.clone() }).collect()
     }
 
     /// A loop or a map that has not begun shows its body once.
-    fn rounds(&self, id: usize, place: &Place, own: &Row) -> Vec<Step<'a>> {
+    fn rounds(&self, id: usize, place: &PlanPosition, own: &Row) -> Vec<Step<'a>> {
         let node = self.plan.node(id);
         let has_begun = |&n: &u32| self.has_begun(&node.children, &place.round(node, n), own.trace);
         let count = match (&node.shape, own.flow_visit) {
@@ -159,7 +164,7 @@ impl<'a> Unroller<'a> {
         (1..).take(count).map(|number| Step::Round { id, number, place: place.clone() }).collect()
     }
 
-    fn alternatives(&self, choice: &PlanNode, place: &Place, own: &Row) -> Vec<Step<'a>> {
+    fn alternatives(&self, choice: &PlanNode, place: &PlanPosition, own: &Row) -> Vec<Step<'a>> {
         let (taken, others): (Vec<usize>, Vec<usize>) =
             choice.children.iter().partition(|&&id| self.has_begun(&[id], place, own.trace));
         // A case with no nodes is known to be taken only from the choice's ending.
@@ -200,7 +205,7 @@ impl<'a> Unroller<'a> {
         named.next().filter(|_| named.next().is_none())
     }
 
-    fn has_begun(&self, nodes: &[usize], place: &Place, trace: &Trace) -> bool {
+    fn has_begun(&self, nodes: &[usize], place: &PlanPosition, trace: &Trace) -> bool {
         let mut ahead = nodes.to_vec();
         self.looks.update(|looks| looks + nodes.len());
         while let Some(node) = ahead.pop().map(|id| self.plan.node(id))
@@ -219,7 +224,7 @@ impl<'a> Unroller<'a> {
     }
 }
 
-fn visit_of<'a>(node: &PlanNode, place: &Place, trace: &'a Trace) -> Option<&'a Visit> {
+fn visit_of<'a>(node: &PlanNode, place: &PlanPosition, trace: &'a Trace) -> Option<&'a Visit> {
     trace.visit(&place.attempt(node)?)
 }
 

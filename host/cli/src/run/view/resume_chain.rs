@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 
 use crate::run::words;
 
-pub struct Lives<'a> {
+pub struct ResumeChain<'a> {
     /// As far back as the home still has them, the latest first.
     earlier: Vec<Run>,
     last: &'a Run,
 }
 
-impl<'a> Lives<'a> {
+impl<'a> ResumeChain<'a> {
     /// `None` unless `run` is a flow's.
     pub fn of(run: &'a Run, home: &Home) -> Option<Self> {
-        let lives = || Self { earlier: run.earlier_lives(&home.runs()), last: run };
+        let lives = || Self { earlier: run.resumed_runs(&home.runs()), last: run };
         run.summary.is_of_flow_file().then(lives)
     }
 

@@ -11,7 +11,7 @@ use crate::{Ends, Limit};
 const MAX_FILES_IN_MEMORY: usize = 1024;
 
 /// A budget of bytes in a private host folder.
-pub struct Space {
+pub struct DiskQuota {
     pub(super) folder: PathBuf,
     /// One permit for each small file that may be held in memory instead.
     pub(super) in_memory: Arc<Semaphore>,
@@ -19,10 +19,10 @@ pub struct Space {
     /// What is said when it is passed.
     passed: Limit,
     used: Arc<AtomicU64>,
-    whole: Option<Arc<Space>>,
+    whole: Option<Arc<DiskQuota>>,
 }
 
-impl Space {
+impl DiskQuota {
     /// A run's whole budget. Whatever else writes for the run adds its bytes to `used`.
     pub fn new(folder: &Path, limit: u64, used: Arc<AtomicU64>) -> Arc<Self> {
         let passed = Limit::bytes("the run's files (--max-disk)", limit).ending(Ends::Run);
@@ -68,12 +68,12 @@ impl Space {
 
 /// A share of a space, freed when dropped.
 pub struct Charge {
-    pub(super) space: Arc<Space>,
+    pub(super) space: Arc<DiskQuota>,
     bytes: u64,
 }
 
 impl Charge {
-    pub(super) fn nothing(space: &Arc<Space>) -> Self {
+    pub(super) fn nothing(space: &Arc<DiskQuota>) -> Self {
         Self { space: space.clone(), bytes: 0 }
     }
 

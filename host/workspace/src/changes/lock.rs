@@ -4,13 +4,13 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 
 /// While it is held, nobody else applies to the directory, to one inside it or to one around it.
-pub(super) struct Turn {
+pub(super) struct DirectoryLock {
     _locks: Vec<File>,
     /// False on a filesystem with no locks, where there is nothing to wait for.
     pub is_exclusive: bool,
 }
 
-impl Turn {
+impl DirectoryLock {
     /// Waits for the turn. `on_wait` is called first, if somebody else has it.
     pub fn take(directory: &Path, on_wait: impl FnOnce()) -> Self {
         let mut folders: Vec<&Path> = directory.ancestors().collect();

@@ -9,17 +9,17 @@ use cap_std::fs::{Dir, MetadataExt};
 
 use super::changes::Node;
 use super::file::File;
+use super::path_filter::{PathFilter, Revealed};
+use super::quota::DiskQuota;
 use super::readings::Readings;
-use super::screen::{Revealed, Screen};
 use super::secret_content::{ProviderKeys, Secret};
-use super::space::Space;
 use super::version::{Hashed, Version};
 use super::{FsError, FsResult, join, split};
 
-pub struct Base {
+pub struct LowerDir {
     handle: Arc<Dir>,
     root: PathBuf,
-    screen: Screen,
+    screen: PathFilter,
     sharing: Sharing,
     readings: Readings,
 }
@@ -38,7 +38,7 @@ pub trait IgnoreRules: Send + Sync {
     fn covers(&self, path: &str, is_folder: bool) -> io::Result<bool>;
 }
 
-impl Base {
+impl LowerDir {
     /// Opens `root`. Those of the canonical paths in `absent` that lie under it do not exist for guests.
     pub fn open(
         root: &Path,
@@ -52,7 +52,7 @@ impl Base {
         let absent = absent
             .iter()
             .filter_map(|path| Some(path.strip_prefix(&root).ok()?.to_str()?.to_owned()));
-        let screen = Screen::new(&root, absent, revealed.clone());
+        let screen = PathFilter::new(&root, absent, revealed.clone());
         let readings = Readings::new(keys.clone(), matches!(sharing, Sharing::Workspace(_)));
         Ok(Arc::new(Self { handle, root, screen, sharing, readings }))
     }
@@ -93,7 +93,12 @@ impl Base {
     }
 
     /// Admits a guest to `file`, which is at `path`. Returns its SHA-256 if it is still the user's own.
-    pub(super) fn admit(&self, path: &str, file: &File, space: &Space) -> FsResult<Option<String>> {
+    pub(super) fn admit(
+        &self,
+        path: &str,
+        file: &File,
+        space: &DiskQuota,
+    ) -> FsResult<Option<String>> {
         let Some(stamp) = file.stamp() else { return Ok(None) };
         let reading = self.readings.of(path, file, stamp, space)?;
         match reading.secret.filter(|secret| !self.is_revealed(path, *secret)) {
@@ -117,7 +122,12 @@ impl Base {
     }
 
     /// `node`, which is at `path` and is about to be changed, as the run first saw it.
-    pub(super) fn original(&self, path: &str, node: Node, space: &Space) -> io::Result<Version> {
+    pub(super) fn original(
+        &self,
+        path: &str,
+        node: Node,
+        space: &DiskQuota,
+    ) -> io::Result<Version> {
         Ok(match node {
             Node::Folder { .. } => Version::Folder,
             Node::Link(_) => {

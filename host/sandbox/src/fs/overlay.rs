@@ -6,36 +6,36 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::base::Base;
 use super::changes::{Changes, Found, Node, admit_to};
 use super::file::File;
+use super::lower::LowerDir;
+use super::quota::DiskQuota;
 use super::secret_content::Secret;
-use super::space::Space;
 use super::{FsError, FsResult, join, split};
 
 /// A folder tree. Paths in it are relative, and its root is the empty path.
-pub struct Tree {
+pub struct Overlay {
     pub(super) changes: Mutex<Changes>,
     /// The one name that may exist, for `$OUTPUT`'s folder.
     only: Option<String>,
-    pub(super) space: Arc<Space>,
+    pub(super) space: Arc<DiskQuota>,
 }
 
 /// Told of a path, and of what was there, just before it changes.
 pub(super) type Witness<'a> = &'a dyn Fn(&str, Option<&Node>) -> FsResult<()>;
 
-impl Tree {
-    pub fn empty(space: &Arc<Space>) -> Arc<Self> {
+impl Overlay {
+    pub fn empty(space: &Arc<DiskQuota>) -> Arc<Self> {
         Self::new(Changes::new(None, space), None, space)
     }
 
     /// A copy-on-write view of `base`.
-    pub fn over(base: Arc<Base>, space: &Arc<Space>) -> Arc<Self> {
+    pub fn over(base: Arc<LowerDir>, space: &Arc<DiskQuota>) -> Arc<Self> {
         Self::new(Changes::new(Some(base), space), None, space)
     }
 
     /// A folder that takes one file, of this name.
-    pub fn for_one_file(name: &str, space: &Arc<Space>) -> Arc<Self> {
+    pub fn for_one_file(name: &str, space: &Arc<DiskQuota>) -> Arc<Self> {
         Self::new(Changes::new(None, space), Some(name.into()), space)
     }
 
@@ -44,7 +44,7 @@ impl Tree {
         Self::new(self.changes.lock().fork(), self.only.clone(), &self.space)
     }
 
-    fn new(changes: Changes, only: Option<String>, space: &Arc<Space>) -> Arc<Self> {
+    fn new(changes: Changes, only: Option<String>, space: &Arc<DiskQuota>) -> Arc<Self> {
         Arc::new(Self { changes: changes.into(), only, space: space.clone() })
     }
 
@@ -66,7 +66,7 @@ impl Tree {
         Self::new(Changes::new(self.base(), &self.space), self.only.clone(), &self.space)
     }
 
-    pub(super) fn base(&self) -> Option<Arc<Base>> {
+    pub(super) fn base(&self) -> Option<Arc<LowerDir>> {
         self.changes.lock().base.clone()
     }
 

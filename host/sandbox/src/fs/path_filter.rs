@@ -8,7 +8,7 @@ use super::secret_content::is_source_name;
 use super::secret_names::is_secret_name;
 
 /// The rules go by name, in any letter case, whether or not the path exists.
-pub(super) struct Screen {
+pub(super) struct PathFilter {
     /// Its own name counts too, so that sharing `.aws` itself opens nothing.
     root: PathBuf,
     /// In lower case, relative to the directory.
@@ -16,7 +16,7 @@ pub(super) struct Screen {
     pub revealed: Revealed,
 }
 
-impl Screen {
+impl PathFilter {
     pub fn new(root: &Path, absent: impl Iterator<Item = String>, revealed: Revealed) -> Self {
         Self {
             root: root.into(),
