@@ -1,6 +1,6 @@
 //! Seeded random graphs. A failure names its seed.
 
-use lockgate_assembly::{Invocation, Job, Purpose};
+use lockgate_assembly::{CheckContext, Invocation, Job, Purpose};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -312,12 +312,9 @@ fn a_mutated_assembly_is_refused_or_accepted_and_nothing_panics() {
                 workspace: None,
                 only_intelligence: None,
             };
-            match Job::check(
-                invocation,
-                &case.path("home"),
-                Purpose::Run,
-                &lockgate_assembly::vet_json,
-            ) {
+            let home = case.path("home");
+            let context = CheckContext::new(&home, &lockgate_assembly::vet_json);
+            match Job::check(invocation, Purpose::Run, &context) {
                 Ok(job) => {
                     assert!(
                         !job.rows(0..job.row_count()).is_empty()

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use lockgate_source::{Code, Diagnostic, did_you_mean, noted};
 
+use crate::check_context::CheckContext;
 use crate::config::Config;
 use crate::edition::Edition;
 use crate::graph::{Assembly, FlowId, Node};
@@ -12,7 +13,6 @@ use crate::keys::Keys;
 use crate::options::{Authored, ConfigSource, Options, Setting};
 use crate::reach::Depth;
 use crate::request::{self, Request, RequestSource};
-use crate::schema::Vet;
 use crate::slots::{self, Slot};
 use crate::{load, target};
 
@@ -63,42 +63,29 @@ impl Job {
     /// Returns the job, or every fault of the first phase that has any, in path order.
     pub fn check(
         invocation: Invocation,
-        home: &Path,
         purpose: Purpose,
-        vet: Vet,
-    ) -> Result<Self, Vec<Diagnostic>> {
-        Self::check_under(Edition::CURRENT, invocation, home, purpose, vet)
-    }
-
-    /// As [`Self::check`], for a stored run's own copy of its assembly.
-    pub fn check_under(
-        edition: Edition,
-        invocation: Invocation,
-        home: &Path,
-        purpose: Purpose,
-        vet: Vet,
+        context: &CheckContext,
     ) -> Result<Self, Vec<Diagnostic>> {
         let mut faults = Vec::new();
-        let job = Self::assemble(edition, invocation, home, purpose, vet, &mut faults);
+        let job = Self::assemble(invocation, purpose, context, &mut faults);
         faults.sort();
         faults.dedup();
         job.filter(|_| faults.is_empty()).ok_or(faults)
     }
 
     fn assemble(
-        edition: Edition,
         mut invocation: Invocation,
-        home: &Path,
         purpose: Purpose,
-        vet: Vet,
+        context: &CheckContext,
         faults: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
-        let config = Config::read(home, faults);
+        let mut config = Config::read(context.home, faults);
+        config.intelligences.extend(context.intelligences.clone());
         let faults_of_home = faults.len();
         let request = invocation.request.map(|source| request::read(source, faults));
         let (request, task) = request.and_then(|read| noted(read, faults)).unzip();
-        let target = noted(target::resolve(&invocation.target, home), faults)?;
-        let assembly = load::assembly(&target.root, edition, vet, faults)?;
+        let target = noted(target::resolve(&invocation.target, context.home), faults)?;
+        let assembly = load::assembly(&target.root, context, faults)?;
 
         // The format has a missing intelligence outrank an `--intelligence` with no name after it.
         let unnamed =
@@ -120,7 +107,7 @@ impl Job {
         let job = Self {
             children: assembly.children(flow),
             assembly,
-            edition,
+            edition: context.edition,
             name: target.name,
             root: target.root,
             flow,
@@ -226,9 +213,9 @@ impl Job {
 }
 
 /// What is wrong with the assembly at `root`, however it is run.
-pub fn faults_in(root: &Path, vet: Vet) -> Vec<Diagnostic> {
+pub fn faults_in(root: &Path, context: &CheckContext) -> Vec<Diagnostic> {
     let mut faults = Vec::new();
-    load::assembly(root, Edition::CURRENT, vet, &mut faults);
+    load::assembly(root, context, &mut faults);
     faults.sort();
     faults.dedup();
     faults

@@ -3,6 +3,7 @@
 //! [`Job::check`] takes an [`Invocation`] and returns either everything that a run needs or every
 //! fault that stands in its way. No code of the assembly is compiled or run here.
 
+mod check_context;
 mod config;
 mod document;
 mod edition;
@@ -23,6 +24,7 @@ mod snapshot;
 mod target;
 mod yaml;
 
+pub use check_context::CheckContext;
 pub use config::{Config, Intelligence, REASONING_LEVELS};
 pub use document::skill_description;
 pub use edition::Edition;

@@ -38,6 +38,12 @@ pub enum LocalContext {
     Use,
 }
 
+impl std::fmt::Display for LocalContext {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Setting<T> {
     pub value: T,
@@ -86,7 +92,7 @@ impl Authored {
         let Self { intelligence, timeout, retries, local_context } = self;
         let number =
             |setting: &Option<Setting<u64>>| setting.as_ref().map(|set| set.value.to_string());
-        let word = local_context.as_ref().map(|set| format!("{:?}", set.value).to_lowercase());
+        let word = local_context.as_ref().map(|set| set.value.to_string());
         let values = [
             intelligence.as_ref().map(|set| set.value.clone()),
             number(timeout),

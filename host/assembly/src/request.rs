@@ -14,14 +14,41 @@ pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// A request of the greatest size, after frontmatter of the greatest size.
 const MAX_TASK_BYTES: u64 = 6 << 20;
 
+/// Where a run's request comes from. A string converts to [`Self::Text`].
+#[derive(Clone)]
 pub enum RequestSource {
-    /// The request itself, or `@` and a task file's path.
-    Argument(String),
-    Stdin(Vec<u8>),
-    /// That of an earlier run.
+    Text(String),
+    /// The path of a task file, whose frontmatter may set options.
+    File(String),
+    /// Any bytes, as a command reads them from its standard input.
+    Bytes(Vec<u8>),
+    /// The request of an earlier run.
     Recorded(Request),
 }
 
+impl RequestSource {
+    /// Reads a command's argument, in which `@PATH` names a task file.
+    pub fn from_argument(argument: String) -> Self {
+        match argument.strip_prefix('@') {
+            Some(path) => Self::File(path.into()),
+            None => Self::Text(argument),
+        }
+    }
+}
+
+impl From<String> for RequestSource {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<&str> for RequestSource {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+#[derive(Clone)]
 pub struct Request {
     pub bytes: Vec<u8>,
     pub extension: String,
@@ -37,11 +64,9 @@ pub(crate) fn read(
     let text = |bytes, via| (Request { bytes, extension: "txt".into(), via }, Authored::default());
     let (name, (request, options)) = match source {
         RequestSource::Recorded(request) => ("request".into(), (request, Authored::default())),
-        RequestSource::Stdin(bytes) => ("stdin".into(), text(bytes, "stdin")),
-        RequestSource::Argument(word) => match word.strip_prefix('@') {
-            Some(path) => (path.to_owned(), task(path, faults)?),
-            None => ("request".into(), text(word.into_bytes(), "argument")),
-        },
+        RequestSource::Bytes(bytes) => ("stdin".into(), text(bytes, "stdin")),
+        RequestSource::Text(request) => ("request".into(), text(request.into_bytes(), "argument")),
+        RequestSource::File(path) => (path.clone(), task(&path, faults)?),
     };
     if request.bytes.len() > MAX_REQUEST_BYTES {
         let sentence = "The request passes the limit of 4 MiB. Share large files with --in.";

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use lockgate_source::{Code, Diagnostic};
+use lockgate_source::{Code, Diagnostic, Environment};
 
+use crate::check_context::CheckContext;
 use crate::edition::Edition;
 use crate::keys::Keys;
 
@@ -60,7 +61,7 @@ impl Slot {
     }
 }
 
-pub(crate) fn declared(keys: &mut Keys, edition: Edition) -> Vec<Slot> {
+pub(crate) fn declared(keys: &mut Keys, context: &CheckContext) -> Vec<Slot> {
     let slots = keys.take("slots", "a table of names, each with a description", |slots| {
         let slots = slots.as_object()?.iter().map(|(name, description)| {
             let description = description.as_str().filter(|text| !text.trim().is_empty())?;
@@ -70,8 +71,8 @@ pub(crate) fn declared(keys: &mut Keys, edition: Edition) -> Vec<Slot> {
     });
     let mut taken = BTreeSet::new();
     for slot in slots.iter().flatten() {
-        let was_free = edition < Edition::SECOND && slot.name == "force";
-        if let Some(why) = objection(slot, &mut taken).filter(|_| !was_free) {
+        let was_free = context.edition < Edition::SECOND && slot.name == "force";
+        if let Some(why) = objection(slot, &context.environment, &mut taken).filter(|_| !was_free) {
             let sentence = format!("Rename the slot `{}`: {why}.", slot.name);
             keys.faults.push(Diagnostic::new(Code::SlotReserved, "ASSEMBLY.md", sentence));
         }
@@ -79,7 +80,11 @@ pub(crate) fn declared(keys: &mut Keys, edition: Edition) -> Vec<Slot> {
     slots.unwrap_or_default()
 }
 
-fn objection(slot: &Slot, taken: &mut BTreeSet<String>) -> Option<String> {
+fn objection(
+    slot: &Slot,
+    environment: &Environment,
+    taken: &mut BTreeSet<String>,
+) -> Option<String> {
     let variable = slot.variable();
     let is_identifier = variable.starts_with(|c: char| !c.is_ascii_digit())
         && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -89,7 +94,7 @@ fn objection(slot: &Slot, taken: &mut BTreeSet<String>) -> Option<String> {
         Some(format!("${variable} is Lockgate's own"))
     } else if RESERVED_FLAGS.contains(&slot.name.as_str()) {
         Some(format!("--{} is Lockgate's own", slot.name))
-    } else if std::env::var_os(&variable).is_some() {
+    } else if environment.get(&variable).is_some() {
         Some(format!("${variable} is set in the environment"))
     } else if !taken.insert(variable.clone()) {
         Some(format!("another slot is ${variable} too"))

@@ -1,6 +1,6 @@
 //! This changes the current directory, so it has a process to itself.
 
-use lockgate_assembly::{Invocation, Job, Purpose};
+use lockgate_assembly::{CheckContext, Invocation, Job, Purpose};
 use lockgate_source::Code;
 
 #[test]
@@ -16,7 +16,8 @@ fn an_absolute_target_never_means_the_current_directory() {
             workspace: None,
             only_intelligence: None,
         };
-        let faults = Job::check(invocation, here.path(), Purpose::Plan, &|_| Ok(())).err().unwrap();
+        let context = CheckContext::new(here.path(), &|_| Ok(()));
+        let faults = Job::check(invocation, Purpose::Plan, &context).err().unwrap();
         assert_eq!((faults[0].code, &*faults[0].path), (Code::AssemblyUnknown, target));
     }
 }

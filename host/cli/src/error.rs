@@ -136,7 +136,7 @@ impl From<StartError> for Error {
             StartError::Script(error) => Self::dependency("script-invalid", error),
             StartError::Unfit(words) => Self::request("run-unfit", words),
             StartError::Damaged(_) => Self::integrity("run-altered", error),
-            StartError::Machinery(error) => Self::home(error),
+            StartError::Host(error) => Self::home(error),
         }
     }
 }

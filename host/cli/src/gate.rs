@@ -1,16 +1,16 @@
 //! `gate try`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{Args, Subcommand};
-use lockgate_assembly::Invocation;
 use lockgate_record::Cause;
-use lockgate_runtime::{GateTrial, Home, Judged};
+use lockgate_runtime::{GateTrial, Judged, RunOptions, Runtime, StopHandle};
 use serde_json::json;
 
 use crate::args::SLOT_HELP;
 use crate::error::Error;
-use crate::job_args::{Allowances, slot_flags};
+use crate::job_args::Allowances;
 use crate::out::{self, Out};
 use crate::run::{Notices, block_on, stop_on_signals, words};
 
@@ -41,17 +41,18 @@ pub struct TryArgs {
 }
 
 /// Returns the exit code.
-pub fn try_gate(args: TryArgs, home: Home, out: &Out) -> Result<u8, Error> {
+pub fn try_gate(args: TryArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let TryArgs { path, output, input, workspace, timeout, allowances } = args;
-    let Allowances { slots, grants, limits } = allowances;
     let timeout = timeout.map(|seconds| ("timeout".into(), Some(seconds)));
-    let flags = slot_flags(timeout.into_iter().collect(), &slots).map_err(Error::run_refused)?;
-    let invocation =
-        Invocation { target: path, request: None, flags, workspace, only_intelligence: None };
-    let trial = GateTrial { invocation, output, input, home, grants, limits };
-    let observer = Notices { json: out.json };
-    let Judged { ending, words, summary } =
-        block_on(async { trial.run(std::sync::Arc::new(observer), stop_on_signals()?).await })?;
+    let options = allowances.into_options(Vec::from_iter(timeout)).map_err(Error::run_refused)?;
+    let observer = Arc::new(Notices { json: out.json });
+    let options = RunOptions { workspace, observer: Some(observer), ..options };
+    let trial = GateTrial { gate: path, output, input };
+    let Judged { ending, text, summary } = block_on(async {
+        let stop = StopHandle::default();
+        stop_on_signals(&stop)?;
+        runtime.try_gate(trial, options, stop).await
+    })?;
     let (verdict, exit) = match ending.cause {
         Cause::Success => ("pass".into(), 0),
         Cause::Rejected => ("reject".into(), 1),
@@ -59,7 +60,7 @@ pub fn try_gate(args: TryArgs, home: Home, out: &Out) -> Result<u8, Error> {
         cause => (cause.to_string(), ending.exit),
     };
     let text = match exit {
-        0 | 1 | 75 => String::from_utf8_lossy(&words).into_owned(),
+        0 | 1 | 75 => String::from_utf8_lossy(&text).into_owned(),
         _ => ending.reason.unwrap_or_default(),
     };
     if !out.json {

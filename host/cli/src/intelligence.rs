@@ -1,9 +1,7 @@
 //! The `intelligence` commands.
 
-use lockgate_runtime::{
-    Home, IntelligenceChange, IntelligenceSet, IntelligenceTrial, ListedIntelligence,
-    list_intelligences, try_intelligence,
-};
+use lockgate_home::{IntelligenceChange, IntelligenceSet, ListedIntelligence};
+use lockgate_runtime::{Home, IntelligenceTrial, Runtime};
 use serde_json::json;
 
 use crate::args::SetArgs;
@@ -40,8 +38,8 @@ pub fn set(args: SetArgs, home: &Home, out: &Out) -> Result<(), Error> {
     })
 }
 
-pub fn list(home: &Home, out: &Out) -> Result<(), Error> {
-    let rows = list_intelligences(home)?;
+pub fn list(runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let rows = runtime.intelligences()?;
     if rows.is_empty() && !out.json {
         out::note("The home has none. See: lockgate intelligence set --help");
         return Ok(());
@@ -60,9 +58,9 @@ fn cells(row: ListedIntelligence) -> [String; 6] {
     [row.name, row.model, row.reasoning.into(), provider, plugin, key]
 }
 
-pub fn test(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn test(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let IntelligenceTrial { answer, tokens, time } =
-        watching(out, |observer| block_on(try_intelligence(name, home, observer)))?;
+        watching(out, |observer| block_on(runtime.try_intelligence(name, observer)))?;
     let reply = answer.map_err(|words| Error::dependency("provider-failed", words))?;
     let data = json!({ "name": name, "reply": reply, "tokens": tokens, "milliseconds": time.as_millis() as u64 });
     out.answer(data, || {

@@ -6,8 +6,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use lockgate_assembly::{Invocation, MAX_REQUEST_BYTES, OPTION_NAMES, RequestSource};
-use lockgate_runtime::{Grants, Limits};
+use lockgate_runtime::RunOptions;
 use lockgate_source::{Code, Diagnostic};
+
+use crate::run_flags::{GrantFlags, LimitFlags};
 
 /// What to run, and on what.
 #[derive(Args)]
@@ -54,9 +56,27 @@ pub struct Allowances {
     #[arg(long = "slot:", hide = true)]
     pub slots: Vec<String>,
     #[command(flatten)]
-    pub grants: Grants,
+    pub grants: GrantFlags,
     #[command(flatten)]
-    pub limits: Limits,
+    pub limits: LimitFlags,
+}
+
+impl Allowances {
+    /// The options of a run that has these allowances, on top of the options in `flags`.
+    pub fn into_options(self, flags: Flags) -> Result<RunOptions, Vec<Diagnostic>> {
+        Ok(RunOptions {
+            flags: slot_flags(flags, &self.slots)?,
+            grants: self.grants.into(),
+            limits: self.limits.into(),
+            ..RunOptions::default()
+        })
+    }
+}
+
+/// The options that ask for what `invocation` does, less its target.
+pub fn options_of(invocation: Invocation) -> RunOptions {
+    let Invocation { request, flags, workspace, only_intelligence, .. } = invocation;
+    RunOptions { request, flags, workspace, only_intelligence, ..RunOptions::default() }
 }
 
 impl JobArgs {
@@ -66,7 +86,7 @@ impl JobArgs {
         let surplus =
             self.surplus.iter().map(|word| Diagnostic::new(Code::RequestInvalid, word, sentence));
         let faults: Vec<Diagnostic> = surplus.collect();
-        let request = self.request.map(RequestSource::Argument);
+        let request = self.request.map(RequestSource::from_argument);
         match self.options.invocation(self.target) {
             Ok(invocation) if faults.is_empty() => Ok(Invocation { request, ..invocation }),
             other => Err(faults.into_iter().chain(other.err().into_iter().flatten()).collect()),
@@ -97,7 +117,7 @@ impl JobOptions {
 type Flags = Vec<(String, Option<String>)>;
 
 /// Adds what [`name_slots`] gathered to `flags`.
-pub fn slot_flags(mut flags: Flags, slots: &[String]) -> Result<Flags, Vec<Diagnostic>> {
+fn slot_flags(mut flags: Flags, slots: &[String]) -> Result<Flags, Vec<Diagnostic>> {
     let invalid = |word: &str, sentence| Diagnostic::new(Code::RequestInvalid, word, sentence);
     let mut faults = Vec::new();
     for slot in slots {

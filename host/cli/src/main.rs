@@ -10,16 +10,19 @@ mod home;
 mod intelligence;
 mod job_args;
 mod listing;
+mod logging;
 mod mermaid;
 mod out;
 mod page;
 mod plugin;
 mod run;
+mod run_flags;
 mod scaffold;
 
 use std::process::ExitCode;
 
-use lockgate_runtime::Home;
+use lockgate_runtime::{Home, Runtime};
+use lockgate_source::Environment;
 
 use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun};
 use error::Error;
@@ -30,9 +33,7 @@ use out::Out;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    if let Some(code) = lockgate_runtime::serve_as_helper() {
-        return code;
-    }
+    lockgate_runtime::serve_as_helper();
     let (out, parsed) = args::parse(std::env::args_os().collect());
     ExitCode::from(
         parsed.and_then(|cli| dispatch(cli, &out)).unwrap_or_else(|error| error.report(&out)),
@@ -41,35 +42,39 @@ fn main() -> ExitCode {
 
 /// Returns the exit code.
 fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
-    let home = Home::locate(cli.home).map_err(Error::home)?;
+    let environment = Environment::from_iter(std::env::vars_os());
+    logging::start(&environment)?;
+    let home = Home::locate(cli.home, &environment).map_err(Error::home)?;
+    let runtime = &Runtime::builder().home(home).environment(environment).build()?;
+    let home = runtime.home();
     match cli.noun {
-        Noun::Run(command) => return run::dispatch(command, home, out),
+        Noun::Run(command) => return run::dispatch(command, runtime, out),
         Noun::Assembly(command) => match command {
             AssemblyCommand::New { folder } => assembly::new(&folder, out),
-            AssemblyCommand::Check(args) => assembly::check(*args, &home, out),
-            AssemblyCommand::Plan { job, mermaid } => assembly::plan(*job, mermaid, &home, out),
-            AssemblyCommand::Audit(job) => assembly::audit(*job, &home, out),
+            AssemblyCommand::Check(args) => assembly::check(*args, runtime, out),
+            AssemblyCommand::Plan { job, mermaid } => assembly::plan(*job, mermaid, runtime, out),
+            AssemblyCommand::Audit(job) => assembly::audit(*job, runtime, out),
             AssemblyCommand::Install { source, name } => {
-                assembly::install(&source, name.as_deref(), &home, out)
+                assembly::install(&source, name.as_deref(), runtime, out)
             }
             AssemblyCommand::Link { path, name } => {
-                assembly::link(&path, name.as_deref(), &home, out)
+                assembly::link(&path, name.as_deref(), runtime, out)
             }
             AssemblyCommand::Update { name } => {
-                return assembly::update(name.as_deref(), &home, out);
+                return assembly::update(name.as_deref(), runtime, out);
             }
-            AssemblyCommand::Remove { name } => assembly::remove(&name, &home, out),
-            AssemblyCommand::List(listing) => assembly::list(&listing, &home, out),
+            AssemblyCommand::Remove { name } => assembly::remove(&name, runtime, out),
+            AssemblyCommand::List(listing) => assembly::list(&listing, runtime, out),
         },
-        Noun::Flow(command) => return flow::dispatch(command, home, out),
-        Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, home, out),
+        Noun::Flow(command) => return flow::dispatch(command, runtime, out),
+        Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, runtime, out),
         Noun::Intelligence(command) => match command {
-            IntelligenceCommand::Set(args) => intelligence::set(args, &home, out),
-            IntelligenceCommand::List => intelligence::list(&home, out),
-            IntelligenceCommand::Test { name } => intelligence::test(&name, &home, out),
+            IntelligenceCommand::Set(args) => intelligence::set(args, home, out),
+            IntelligenceCommand::List => intelligence::list(runtime, out),
+            IntelligenceCommand::Test { name } => intelligence::test(&name, runtime, out),
         },
-        Noun::Plugin(command) => plugin::dispatch(command, &home, out),
-        Noun::Home(home::HomeCommand::Show) => home::show(&home, out),
+        Noun::Plugin(command) => plugin::dispatch(command, runtime, out),
+        Noun::Home(home::HomeCommand::Show) => home::show(home, out),
         Noun::Completions { shell } => completions::print(shell, out),
     }?;
     Ok(0)

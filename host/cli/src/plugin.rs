@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::scaffold::{Language, Project, ProjectKind, build_python};
 use clap::Subcommand;
-use lockgate_runtime::{Home, Plugin, PluginKind, Plugins, list_intelligences};
+use lockgate_home::{Plugin, PluginKind, Plugins, RemovedPlugin};
+use lockgate_runtime::Runtime;
 use serde_json::{Value, json};
 
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::run::watching;
+use crate::scaffold::{Language, Project, ProjectKind, build_python};
 
 const PYTHON_NAMES: [&str; 2] = ["python3", "python"];
 
@@ -44,14 +45,14 @@ pub enum PluginCommand {
     Remove { name: String },
 }
 
-pub fn dispatch(command: PluginCommand, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn dispatch(command: PluginCommand, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     match command {
         PluginCommand::New { kind, folder, lang } => new(kind, folder, lang, out),
-        PluginCommand::Install { .. } => install_python(home, out),
-        PluginCommand::Add { file, name } => add(&file, name.as_deref(), home, out),
-        PluginCommand::List => list(home, out),
-        PluginCommand::Warm => warm(home, out),
-        PluginCommand::Remove { name } => remove(&name, home, out),
+        PluginCommand::Install { .. } => install_python(runtime, out),
+        PluginCommand::Add { file, name } => add(&file, name.as_deref(), runtime, out),
+        PluginCommand::List => list(runtime, out),
+        PluginCommand::Warm => warm(runtime, out),
+        PluginCommand::Remove { name } => remove(&name, runtime, out),
     }
 }
 
@@ -107,8 +108,8 @@ fn new(
     })
 }
 
-fn install_python(home: &Home, out: &Out) -> Result<(), Error> {
-    let mut plugins = Plugins::of(home).map_err(Error::home)?;
+fn install_python(runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let mut plugins = Plugins::of(runtime.home()).map_err(Error::home)?;
     let folder = tempfile::tempdir().map_err(Error::io)?;
     let on_step = |step: &str| {
         if !out.json {
@@ -118,7 +119,8 @@ fn install_python(home: &Home, out: &Out) -> Result<(), Error> {
     let wasm = build_python(folder.path(), on_step)
         .map_err(|error| Error::dependency("build-failed", error))?;
     for name in PYTHON_NAMES {
-        watching(out, |observer| plugins.add(&wasm, Some(name), observer)).map_err(invalid)?;
+        watching(out, |observer| runtime.add_plugin(&mut plugins, &wasm, Some(name), observer))
+            .map_err(invalid)?;
     }
     let Plugin { kind, sha256 } = &plugins.installed[PYTHON_NAMES[0]];
     out.answer(row(PYTHON_NAMES[0], *kind, Some(sha256)), || {
@@ -133,10 +135,11 @@ fn invalid(error: anyhow::Error) -> Error {
     Error::request("plugin-invalid", format!("error: {error:#}"))
 }
 
-fn add(file: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
-    let mut plugins = Plugins::of(home).map_err(Error::home)?;
+fn add(file: &Path, name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let mut plugins = Plugins::of(runtime.home()).map_err(Error::home)?;
     let count = plugins.installed.len();
-    let name = watching(out, |observer| plugins.add(file, name, observer)).map_err(invalid)?;
+    let name = watching(out, |observer| runtime.add_plugin(&mut plugins, file, name, observer))
+        .map_err(invalid)?;
     let Plugin { kind, sha256 } = &plugins.installed[&name];
     let verb = if plugins.installed.len() > count { "Added" } else { "Replaced" };
     let effect = match kind {
@@ -156,8 +159,8 @@ fn add(file: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Er
     })
 }
 
-fn list(home: &Home, out: &Out) -> Result<(), Error> {
-    let installed = Plugins::of(home).map_err(Error::home)?.installed;
+fn list(runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let installed = Plugins::of(runtime.home()).map_err(Error::home)?.installed;
     let builtins = Plugins::builtins().filter(|(name, _)| !installed.contains_key(*name));
     let added =
         installed.iter().map(|(name, plugin)| (name.as_str(), plugin.kind, Some(&plugin.sha256)));
@@ -170,22 +173,24 @@ fn list(home: &Home, out: &Out) -> Result<(), Error> {
     })
 }
 
-fn warm(home: &Home, out: &Out) -> Result<(), Error> {
-    let warmed = watching(out, |observer| Plugins::of(home)?.warm(home, observer));
+fn warm(runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let warmed = watching(out, |observer| runtime.warm(observer));
     warmed.map_err(Error::home)?;
-    let cache = home.cache.to_string_lossy();
+    let cache = runtime.home().cache.to_string_lossy();
     out.answer(json!({ "cache": cache }), || format!("Every plugin is compiled, in {cache}."))
 }
 
-fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
-    let removed = Plugins::remove(home, name).map_err(Error::home)?;
+fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let removed = Plugins::remove(runtime.home(), name).map_err(Error::home)?;
     let missing = || format!("No plugin `{name}` has been added. See `lockgate plugin list`.");
     let data = match removed.ok_or_else(|| Error::nothing_found("plugin-missing", missing()))? {
-        Some(Plugin { kind, sha256 }) => row(name, kind, Some(&sha256)),
-        None => json!({ "name": name, "kind": null, "builtIn": false, "sha256": null }),
+        RemovedPlugin::Whole(Plugin { kind, sha256 }) => row(name, kind, Some(&sha256)),
+        RemovedPlugin::Damaged => {
+            json!({ "name": name, "kind": null, "builtIn": false, "sha256": null })
+        }
     };
     out.answer(data, || {
-        let intelligences = list_intelligences(home).unwrap_or_default().into_iter();
+        let intelligences = runtime.intelligences().unwrap_or_default().into_iter();
         let stranded = intelligences
             .filter(|row| row.plugin_is_missing && row.plugin.as_deref() == Some(name));
         let notes = stranded.map(|row| format!("\nThe intelligence `{}` needs it.", row.name));

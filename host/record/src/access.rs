@@ -28,13 +28,13 @@ pub struct Hashed {
     pub sha256: String,
 }
 
-/// What a guest path held before and after: a file's SHA-256, `folder`, `link`, or null.
+/// What a guest path held before a stage and after it. `None` means that nothing was there.
 /// The content of an `after` file is kept as `files/<sha256>`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Change {
     pub path: String,
-    pub before: Option<String>,
-    pub after: Option<String>,
+    pub before: Option<PathState>,
+    pub after: Option<PathState>,
     /// The file's permission bits, unless they are those of the file that was there, or of a new file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<u32>,
@@ -43,8 +43,21 @@ pub struct Change {
 impl Change {
     /// The SHA-256 of the file that it left, if it left one.
     pub fn content(&self) -> Option<&str> {
-        self.after.as_deref().filter(|after| !matches!(*after, "folder" | "link"))
+        match &self.after {
+            Some(PathState::File(sha256)) => Some(sha256),
+            _ => None,
+        }
     }
+}
+
+/// What is at a path. The record spells it `folder`, `link`, or as a file's SHA-256.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PathState {
+    Folder,
+    Link,
+    #[serde(untagged)]
+    File(String),
 }
 
 #[skip_serializing_none]
@@ -59,6 +72,32 @@ pub struct Denial {
 /// A grant that was used, as its flag and that flag's value. A variable's own value is left out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Grant {
-    pub flag: String,
+    pub flag: GrantKind,
     pub value: String,
+}
+
+/// A kind of grant. The record spells each as the flag that gives it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum GrantKind {
+    #[serde(rename = "--allow-commit")]
+    AllowCommit,
+    #[serde(rename = "--allow-net")]
+    AllowNet,
+    #[serde(rename = "--env")]
+    Env,
+    #[serde(rename = "--force")]
+    Force,
+    #[serde(rename = "--reveal")]
+    Reveal,
+    #[serde(rename = "--unsafe-exec")]
+    UnsafeExec,
+    /// A grant of a later release.
+    #[serde(untagged)]
+    Unknown(String),
+}
+
+impl std::fmt::Display for GrantKind {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
 }

@@ -90,8 +90,9 @@ impl Attempt {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
     RunStart(Box<RunStart>),
     StageStart(StageStart),
@@ -123,6 +124,11 @@ pub enum Event {
     },
     /// A decision that a control tool made and the host accepted.
     ToolCall(Decided),
+    /// The agent is about to call a tool that runs outside the sandbox. A replay takes its result
+    /// from the session.
+    ExternalCall {
+        tool: String,
+    },
     GateStart {
         file: String,
         sha256: String,

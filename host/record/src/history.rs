@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
 
-use crate::access::Files;
+use crate::access::{Files, PathState};
 use crate::cause::{Cause, Ending};
 use crate::event::{Attempt, Entry, Event, Kept, Received};
 use crate::lineage::{ChildLink, stage_name};
@@ -218,13 +218,12 @@ impl RecordedStage {
     }
 
     /// Each path that it read or changed and what that held first, less its own copy of its inputs.
-    pub fn read_set(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
-        let files = self.files().into_iter();
-        let read_set = files.flat_map(|Files { read, changed, .. }| {
-            let read = read.iter().map(|file| (file.path.as_str(), Some(file.sha256.as_str())));
-            read.chain(
-                changed.iter().map(|change| (change.path.as_str(), change.before.as_deref())),
-            )
+    pub fn read_set(&self) -> impl Iterator<Item = (&str, Option<PathState>)> {
+        let read_set = self.files().into_iter().flat_map(|Files { read, changed, .. }| {
+            let read = read
+                .iter()
+                .map(|file| (file.path.as_str(), Some(PathState::File(file.sha256.clone()))));
+            read.chain(changed.iter().map(|change| (change.path.as_str(), change.before.clone())))
         });
         read_set.filter(|(path, _)| !path.starts_with("/input/"))
     }

@@ -15,6 +15,7 @@ mod plan;
 mod prune;
 mod read;
 mod seal;
+mod session;
 mod summary;
 mod verify;
 mod visit;
@@ -37,6 +38,7 @@ pub use read::{
     run_ids, time_of_id,
 };
 pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of};
+pub use session::{PartContent, SessionLine, SessionMessage, SessionPart, read_session};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
 pub use verify::{Verification, hashes_in};
 pub use visit::*;

@@ -3,7 +3,7 @@
 use crate::Attempt;
 
 /// One step down from a run to a child of it.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct ChildLink {
     pub flow: String,
     /// The fan-out's item, or else the number of the subflow call.

@@ -1,63 +1,29 @@
-//! Runs an assembly from a program of your own:
+//! Runs an assembly from a program of your own, with the home and keys that `lockgate` would use:
 //!
-//!     cargo run --example embed -- ./examples/access-log/report @examples/access-log/sample/access.log
+//!     cargo run --example embed -- ./examples/access-log/report "$(cat examples/access-log/sample/access.log)"
 
-use std::process::ExitCode;
-use std::sync::Arc;
+use lockgate_runtime::record::Event;
+use lockgate_runtime::{Environment, Home, RunEvent, RunOptions, Runtime, Workflow, block_on};
 
-use anyhow::{Result, anyhow, bail};
-use lockgate_assembly::{Invocation, RequestSource};
-use lockgate_record::{ChildLink, Entry, Event, Summary, open_kept};
-use lockgate_runtime::{
-    Home, Observer, Prepared, RunOptions, StartError, StopHandle, serve_as_helper,
-};
-
-struct Progress;
-
-impl Observer for Progress {
-    fn recorded(&self, _: &[ChildLink], entry: &Entry, _: &Summary) {
-        if let (Some(at), Event::StageEnd { ending, .. }) = (&entry.at, &entry.event) {
-            // Debug formatting spells out any control characters in a stranger's names.
-            eprintln!("{:?}: {:?}", at.stage, ending.cause);
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    lockgate_runtime::serve_as_helper();
+    let arguments: Vec<String> = std::env::args().collect();
+    let [_, target, request] = &arguments[..] else { Err("usage: embed TARGET REQUEST")? };
+    let environment = Environment::from_iter(std::env::vars_os());
+    let home = Home::locate(None, &environment)?;
+    let runtime = Runtime::builder().home(home).environment(environment).build()?;
+    let result = block_on(async {
+        let options = RunOptions::with_request(request.as_str());
+        let mut run = runtime.prepare(Workflow::assembly(target), options).await?.start();
+        while let Some(event) = run.next_event().await {
+            if let RunEvent::Recorded { entry, .. } = event
+                && let (Some(at), Event::StageEnd { ending, .. }) = (entry.at, entry.event)
+            {
+                eprintln!("{:?}: {}", at.stage, ending.cause);
+            }
         }
-    }
-}
-
-fn main() -> Result<ExitCode> {
-    // The runtime starts this same program to compile a workflow's wasm.
-    if let Some(code) = serve_as_helper() {
-        return Ok(code);
-    }
-    let Ok([_, target, request]) = <[String; 3]>::try_from(Vec::from_iter(std::env::args())) else {
-        bail!("usage: embed TARGET REQUEST");
-    };
-    tokio::runtime::Runtime::new()?.block_on(run(target, request))
-}
-
-async fn run(target: String, request: String) -> Result<ExitCode> {
-    let invocation = Invocation {
-        target,
-        request: Some(RequestSource::Argument(request)),
-        flags: Vec::new(),
-        workspace: None,
-        only_intelligence: None,
-    };
-    let start = RunOptions {
-        home: Home::locate(None)?,
-        grants: Default::default(),
-        limits: Default::default(),
-        script: None,
-        correlation: None,
-        id_file: None,
-    };
-    let prepared = Prepared::new(invocation, start, Arc::new(Progress)).await;
-    let prepared = prepared.map_err(|error| match error {
-        StartError::Refused(faults) => anyhow!("the run is refused: {faults:#?}"),
-        error => error.into(),
-    })?;
-    let finished = prepared.run(StopHandle::default()).await?;
-    if let Some(output) = &finished.summary.output {
-        std::io::copy(&mut open_kept(&finished.folder, output)?, &mut std::io::stdout())?;
-    }
-    Ok(finished.ending.exit.into())
+        run.result().await
+    })??;
+    let output = result.read_output()?.ok_or_else(|| format!("{:?}", result.ending))?;
+    Ok(std::io::Write::write_all(&mut std::io::stdout(), &output)?)
 }

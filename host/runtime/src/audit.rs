@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use lockgate_assembly::{Job, Program, ProgramKind};
+use lockgate_home::{Home, PluginKind, Plugins, Settings};
 use lockgate_sandbox::fs::{Access, DiskQuota, File, Mount, Overlay};
-use lockgate_sandbox::{Builtin, Call, Entropy, Preopens, Sandbox};
+use lockgate_sandbox::{Builtin, Call, Entropy, Preopens};
 use serde::Serialize;
 
-use crate::budget::Budget;
-use crate::guests::{objection, programs};
-use crate::home::Home;
-use crate::log::Observer;
-use crate::plugins::{PluginKind, Plugins};
-use crate::settings::Settings;
+use crate::engine::Engine;
+use crate::guests::{programs, why_unrunnable};
+use crate::limits::RunLimits;
+use crate::observer::Observer;
+use crate::runtime::Runtime;
 
 const READING_TIME: Duration = Duration::from_secs(10);
 
@@ -21,7 +21,7 @@ pub struct Audit {
     pub programs: Vec<ProgramNeeds>,
     pub intelligences: Vec<IntelligenceNeed>,
     /// What would bound a run that is given no flag.
-    pub budget: Budget,
+    pub limits: RunLimits,
 }
 
 #[derive(Default, Serialize)]
@@ -47,12 +47,15 @@ pub struct IntelligenceNeed {
     pub provider: Option<String>,
 }
 
-impl Audit {
-    pub async fn of(job: &Job, home: &Home, observer: &dyn Observer) -> anyhow::Result<Self> {
-        let (sandbox, mut all) = (Sandbox::new(&home.cache)?, Vec::new());
-        let plugins = Plugins::of(home)?;
+impl Runtime {
+    /// Works out what `job` needs, without running any of it.
+    pub async fn audit(&self, job: &Job, observer: &dyn Observer) -> anyhow::Result<Audit> {
+        let engine = self.engine()?;
+        let plugins = Plugins::of(&self.home)?;
+        let mut all = Vec::new();
         for program in programs(job) {
-            let (path, problem) = (program.path.clone(), objection(program, &plugins));
+            let path = program.path.clone();
+            let problem = why_unrunnable(program, &plugins);
             let mut needs = ProgramNeeds { path, problem, ..ProgramNeeds::default() };
             match &program.kind {
                 ProgramKind::Native => needs.runs_on = "native".into(),
@@ -60,7 +63,7 @@ impl Audit {
                 ProgramKind::Script { interpreter, .. } => {
                     needs.runs_on = interpreter.clone();
                     if needs.problem.is_none() && !plugins.installed.contains_key(interpreter) {
-                        needs.read_commands(program, &sandbox, home, observer).await?;
+                        needs.read_commands(program, &engine, &self.home, observer).await?;
                         needs
                             .lacking_commands
                             .retain(|name| !plugins.has(name, PluginKind::Interpreter));
@@ -77,9 +80,10 @@ impl Audit {
             let provider = row.and_then(|row| row.provider.clone());
             IntelligenceNeed { model: row.map(|row| row.model.clone()), provider, name }
         });
-        let settings = Settings::read(home).map_err(|fault| anyhow::anyhow!(fault.sentence))?;
-        let budget = Budget::new(settings.limits);
-        Ok(Self { programs: all, intelligences: intelligences.collect(), budget })
+        let settings =
+            Settings::read(&self.home).map_err(|fault| anyhow::anyhow!(fault.sentence))?;
+        let limits = settings.limits.into();
+        Ok(Audit { programs: all, intelligences: intelligences.collect(), limits })
     }
 }
 
@@ -104,12 +108,11 @@ impl ProgramNeeds {
     async fn read_commands(
         &mut self,
         program: &Program,
-        sandbox: &Sandbox,
+        engine: &Engine,
         home: &Home,
         observer: &dyn Observer,
     ) -> anyhow::Result<()> {
-        let shell =
-            sandbox.builtin(Builtin::Shell, || observer.compiling(Builtin::Shell.name()))?;
+        let shell = engine.builtin(Builtin::Shell, observer)?;
         // The mount is read-only, so nothing is ever put in this space's folder.
         let tree = Overlay::empty(&DiskQuota::new(&home.cache, u64::MAX, Default::default()));
         tree.add("script", &File::from_bytes(program.file.bytes.clone()))?;

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use lockgate_assembly::{Job, Slot};
+use lockgate_home::{PLUGINS_FOLDER, SETTINGS_FILE};
 use lockgate_sandbox::fs::{
     DiskQuota, File, FsError, LowerDir, Overlay, ProviderKeys, Revealed, Secret, Sharing,
 };
 use lockgate_source::{Code, Diagnostic};
 use lockgate_workspace::{Ignores, LetterCase, is_in_git_data, real};
 
-use crate::home::Home;
-use crate::plugins::PLUGINS_FOLDER;
-use crate::settings::SETTINGS_FILE;
+use crate::runtime::Runtime;
 
 pub(crate) struct Directories {
     workspace: Option<Arc<LowerDir>>,
@@ -46,16 +45,22 @@ pub(crate) struct SharedPaths {
 
 impl SharedPaths {
     pub fn of(job: &Job) -> Self {
-        let (workspace, slots) = (job.workspace.clone(), job.slots.clone());
-        Self { workspace, slots, assembly: Some(job.root.clone()), hidden: Vec::new() }
+        Self {
+            workspace: job.workspace.clone(),
+            slots: job.slots.clone(),
+            assembly: Some(job.root.clone()),
+            hidden: Vec::new(),
+        }
     }
 
+    /// Opens each path under the rules that hide ignored files, secrets and Lockgate's own.
     pub fn open(
         &self,
-        home: &Home,
+        runtime: &Runtime,
         revealed: &Revealed,
         keys: &ProviderKeys,
     ) -> Result<Directories, Diagnostic> {
+        let home = &runtime.home;
         // The directory may be the assembly or the home itself, but nothing inside these.
         let of_assembly = self.assembly.iter().flat_map(|root| {
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| root.join(name))
@@ -72,9 +77,10 @@ impl SharedPaths {
             let is_ours = closed.iter().any(|closed| root.starts_with(closed));
             ensure!(!is_ours, "it is part of the assembly, the home or the cache");
             ensure!(!is_in_git_data(&root), "it is git's own data");
-            let sharing = match is_workspace {
-                true => Sharing::Workspace(Box::new(Ignores::new(&root, LetterCase::Any)?)),
-                false => Sharing::ReadOnly,
+            let sharing = if is_workspace {
+                Sharing::Workspace(Box::new(Ignores::new(&root, LetterCase::Any)?))
+            } else {
+                Sharing::ReadOnly
             };
             Ok(LowerDir::open(&root, &absent, revealed, keys, sharing)?)
         };
@@ -91,9 +97,10 @@ impl SharedPaths {
             .as_deref()
             .map(|path| folder(path, true).map_err(|error| unusable("in", path, error)));
         let slots = self.slots.iter().map(|(slot, path)| {
-            let supplied = match path.is_dir() {
-                true => folder(path, false).map(Supplied::Folder),
-                false => single_file(path),
+            let supplied = if path.is_dir() {
+                folder(path, false).map(Supplied::Folder)
+            } else {
+                single_file(path)
             };
             Ok((slot.clone(), supplied.map_err(|error| unusable(&slot.name, path, error))?))
         });

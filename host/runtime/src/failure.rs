@@ -5,10 +5,51 @@ use std::sync::Arc;
 use lockgate_record::{Attempt, Cause, Ending, REASON_BYTES, excerpt};
 use lockgate_sandbox::fs::FsError;
 
-use crate::stop::{StopHandle, StopReason};
+use crate::stop::{Signal, StopHandle, StopReason};
 
 pub(crate) type Outcome<T> = Result<T, Failure>;
 
+/// Why a step gave no value. `E` is what the workflow can go on from, such as a gate's complaint or
+/// a flow node's error.
+#[derive(Clone)]
+pub(crate) enum StepError<E> {
+    Recoverable(E),
+    /// This ends the stage or the flow, whatever its author wrote.
+    Fatal(Failure),
+}
+
+impl<E, F: Into<Failure>> From<F> for StepError<E> {
+    fn from(failure: F) -> Self {
+        Self::Fatal(failure.into())
+    }
+}
+
+impl<E> StepError<E> {
+    pub fn fatal(&self) -> Option<&Failure> {
+        match self {
+            Self::Recoverable(_) => None,
+            Self::Fatal(failure) => Some(failure),
+        }
+    }
+
+    /// Changes a recoverable error, and leaves a fatal one as it is.
+    pub fn map(self, change: impl FnOnce(E) -> E) -> Self {
+        match self {
+            Self::Recoverable(error) => Self::Recoverable(change(error)),
+            fatal => fatal,
+        }
+    }
+
+    /// For a caller that cannot go on from either kind.
+    pub fn into_failure(self, convert: impl FnOnce(E) -> Failure) -> Failure {
+        match self {
+            Self::Recoverable(error) => convert(error),
+            Self::Fatal(failure) => failure,
+        }
+    }
+}
+
+/// How a stage or a run ended without success.
 #[derive(Clone)]
 pub(crate) struct Failure {
     pub ending: Ending,
@@ -16,20 +57,20 @@ pub(crate) struct Failure {
     pub reason_bytes: usize,
     /// The whole text behind the reason, which a `failure` hook gets as `$REASON`.
     pub captured: Option<Arc<[u8]>>,
-    /// Set once the failure leaves the stage that it happened in.
+    /// The attempt that it happened in, which is set once the failure leaves that stage.
     pub at: Option<Attempt>,
     /// Whether the whole run is being stopped.
     pub is_stop: bool,
     /// Whether the model or its provider failed, and not the host.
-    pub is_the_models: bool,
+    pub is_from_provider: bool,
 }
 
 impl Failure {
     /// The work failed: exit 1, or 2 for a fault.
     pub fn new(cause: Cause, reason: impl AsRef<[u8]>) -> Self {
         let exit = if cause == Cause::Fault { 2 } else { 1 };
-        let (reason_bytes, reason) =
-            (reason.as_ref().len(), Some(excerpt(reason.as_ref(), REASON_BYTES)));
+        let reason_bytes = reason.as_ref().len();
+        let reason = Some(excerpt(reason.as_ref(), REASON_BYTES));
         let ending = Ending { exit, cause, reason };
         Self {
             ending,
@@ -37,7 +78,7 @@ impl Failure {
             captured: None,
             at: None,
             is_stop: false,
-            is_the_models: false,
+            is_from_provider: false,
         }
     }
 
@@ -65,6 +106,8 @@ impl Failure {
                 Self::new(Cause::Signal, signal.name()).with_exit(128 + *signal as u8)
             }
             Some(StopReason::Budget(limit)) => Self::fault(format!("The run passed {limit}.")),
+            Some(StopReason::Cancelled) => Self::new(Cause::Signal, "The run was cancelled.")
+                .with_exit(128 + Signal::Interrupt as u8),
             None => Self::fault("The run was stopped."),
         };
         Self { is_stop: true, ..failure }
@@ -93,11 +136,10 @@ impl From<tokio::task::JoinError> for Failure {
     }
 }
 
-/// Which of several failures stands for them all: a stop, or else the first.
-pub(crate) fn decisive<'a, T: 'a>(
-    outcomes: impl Iterator<Item = &'a Outcome<T>>,
+/// Which of several failures stands for them all, with its position: a stop, or else the first.
+pub(crate) fn decisive<'a>(
+    failures: impl Iterator<Item = Option<&'a Failure>>,
 ) -> Option<(usize, &'a Failure)> {
-    let failures =
-        outcomes.enumerate().filter_map(|(at, outcome)| Some((at, outcome.as_ref().err()?)));
-    failures.min_by_key(|(_, failure)| !failure.is_stop)
+    let numbered = failures.enumerate().filter_map(|(at, failure)| Some((at, failure?)));
+    numbered.min_by_key(|(_, failure)| !failure.is_stop)
 }

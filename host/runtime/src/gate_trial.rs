@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
-use lockgate_assembly::{FlowId, Invocation, Job, NodeId, Program, Purpose, Request};
+use lockgate_assembly::{FlowId, Job, NodeId, Program, Purpose, Request};
 use lockgate_record::{Ending, Summary};
 use lockgate_sandbox::fs::File;
 use lockgate_source::{Code, Diagnostic};
@@ -13,87 +13,80 @@ use lockgate_workspace::real;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::assembly::{AssemblyExecutor, stage};
-use crate::budget::Limits;
-use crate::grants::Grants;
-use crate::home::Home;
-use crate::log::Observer;
-use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError, check};
+use crate::assembly::{self, GateCase};
+use crate::error::StartError;
+use crate::options::RunOptions;
+use crate::prepare::{Needs, Replier, needs_of};
+use crate::runtime::Runtime;
 use crate::stop::StopHandle;
 use crate::workflow::LoadedWorkflow;
 
+/// A gate to try, and what to try it on.
 pub struct GateTrial {
-    /// Its `target` is the gate's path.
-    pub invocation: Invocation,
+    /// The path of the gate's script or `.wasm` file.
+    pub gate: String,
+    /// The file for it to judge.
     pub output: PathBuf,
-    /// What `$INPUT` holds.
+    /// The folder whose files `$INPUT` holds.
     pub input: Option<PathBuf>,
-    pub home: Home,
-    pub grants: Grants,
-    pub limits: Limits,
 }
 
+/// How a gate's trial went.
 pub struct Judged {
-    /// `success`, `rejected` or `blocked`, or else how the gate broke.
+    /// The cause is `success`, `rejected` or `blocked` for a verdict. Any other says how the gate broke.
     pub ending: Ending,
-    /// All that it said, with its verdict.
-    pub words: Vec<u8>,
+    /// All that the gate said with its verdict.
+    pub text: Vec<u8>,
     pub summary: Summary,
 }
 
-impl GateTrial {
-    /// A gate in an assembly gets its stage's slots and options. Any other gets a plain stage's.
-    pub async fn run(
-        self,
-        observer: Arc<dyn Observer>,
+impl Runtime {
+    /// Runs one gate as a run would. A gate in an assembly gets its stage's slots and options, and
+    /// any other gets a plain stage's. Nothing is added to the home.
+    pub async fn try_gate(
+        &self,
+        GateTrial { gate: typed, output, input }: GateTrial,
+        options: RunOptions,
         stop: StopHandle,
     ) -> Result<Judged, StartError> {
-        let Self { mut invocation, output, input, home, grants, limits } = self;
-        let (output, inputs) = (open(&output)?, input.as_deref().map(files_in).transpose()?);
-        let (typed, scratch) = (invocation.target.clone(), TempDir::with_prefix("lockgate-"));
-        let scratch = scratch.context("no temporary folder can be made")?;
+        let output = open(&output)?;
+        let inputs = input.as_deref().map(files_in).transpose()?.unwrap_or_default();
+        let scratch =
+            TempDir::with_prefix("lockgate-").context("no temporary folder can be made")?;
         open(typed.as_ref())?;
         let (root, path) = match in_assembly(typed.as_ref()) {
             Some(found) => found,
             None => lodge(typed.as_ref(), scratch.path()).context("the gate cannot be copied")?,
         };
         let flow = path.strip_prefix("flows/").and_then(|rest| rest.split('/').next());
-        invocation.target = root.join(flow.unwrap_or_default()).to_string_lossy().into();
+        let target = root.join(flow.unwrap_or_default()).to_string_lossy().into();
         let is_lodged = root.starts_with(scratch.path());
-        let refused = |mut faults: Vec<Diagnostic>| {
-            let of_gate = faults.iter_mut().filter(|fault| is_lodged && fault.path == path);
-            of_gate.for_each(|fault| fault.path = typed.clone());
-            StartError::Refused(faults)
-        };
-        let job = check(invocation, &home, Purpose::ScriptedRun).map_err(refused)?;
-        let not_a_gate =
+        let job = self.check(options.invocation(target), Purpose::ScriptedRun);
+        let job = job.map_err(|mut diagnostics| {
+            for diagnostic in diagnostics.iter_mut().filter(|it| is_lodged && it.path == path) {
+                diagnostic.path = typed.clone();
+            }
+            StartError::Refused(diagnostics)
+        })?;
+        let unreachable =
             Diagnostic::new(Code::RequestInvalid, &typed, "No flow can reach that gate.");
-        let (flow, node, mut gate) = find(&job, &path).ok_or_else(|| refused(vec![not_a_gate]))?;
-        gate.path = typed.clone();
-
-        let needs = Needs { programs: vec![gate.clone()], has_agents: false, ..Needs::of(&job) };
-        let start =
-            RunOptions { home, grants, limits, script: None, correlation: None, id_file: None };
-        let (job, request) = (
-            Arc::new(job),
-            Request { bytes: Vec::new(), extension: "txt".into(), via: "argument" },
-        );
+        let (flow, node, mut gate) = find(&job, &path).ok_or(unreachable)?;
+        gate.path = typed;
+        let needs = Needs { programs: vec![gate.clone()], has_agents: false, ..needs_of(&job) };
+        let job = Arc::new(job);
+        let request = Request { bytes: Vec::new(), extension: "txt".into(), via: "argument" };
         let workflow = LoadedWorkflow::Assembly(job.clone());
         let mut prepared =
-            Prepared::fit(workflow, request, needs, start, Replier::Record, observer).await?;
+            self.prepare_loaded(workflow, request, needs, options, Replier::Record).await?;
         prepared.home.root = scratch.path().join("home");
-        let mut words = Vec::new();
-        let work = async |shared, log, request| {
-            let (flow, inputs) = (
-                AssemblyExecutor::root(job, shared, log).for_flow(flow),
-                inputs.unwrap_or_default(),
-            );
-            stage::try_gate(&flow, node, &gate, &inputs, &output, &mut words)
-                .await
-                .map(|()| request)
-        };
-        let finished = prepared.run_with(stop, work).await?;
-        Ok(Judged { ending: finished.ending, words, summary: finished.summary })
+        prepared.stop = stop;
+        let run = prepared.open()?;
+        let case = GateCase { flow, node, gate, inputs, output };
+        let mut text = Vec::new();
+        let trial = assembly::try_gate(job, run.context.clone(), run.log.clone(), case, &mut text);
+        let request = run.request.clone();
+        let result = run.complete(async { trial.await.map(|()| request) }).await;
+        Ok(Judged { ending: result.ending, text, summary: result.summary })
     }
 }
 

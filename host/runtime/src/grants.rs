@@ -5,172 +5,211 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lockgate_assembly::{RUNTIME_VARIABLES, Slot};
-use lockgate_record::Grant;
-use lockgate_sandbox::fs::Revealed;
+use lockgate_home::{Secrets, Settings, StandingGrants};
+use lockgate_record::{Grant, GrantKind};
+use lockgate_sandbox::fs::{Permission, Revealed};
 use lockgate_sandbox::{AllowedHost, Key};
-use lockgate_source::{Code, Diagnostic};
-use serde::Deserialize;
+use lockgate_source::{Code, Diagnostic, Environment};
 
-/// The flags, which are also the keys of `grants` in `lockgate.yaml`.
-#[derive(Clone, Default, clap::Args, Deserialize)]
-#[command(next_help_heading = "Grants (each can be repeated)")]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+/// What one run may have beyond its slots. By default that is nothing.
+#[derive(Clone, Debug, Default)]
 pub struct Grants {
-    /// Open a git-ignored or secret path, from the top of the shared directory
-    #[arg(long, value_name = "GLOB")]
+    /// Globs of git-ignored or secret paths to open, from the top of a shared directory.
     pub reveal: Vec<String>,
-    /// Give gates, hooks and programs a variable
-    #[arg(long, value_name = "NAME[=VALUE]")]
+    /// Variables for gates, hooks and programs: `NAME=VALUE`, or a `NAME` of the runtime's environment.
     pub env: Vec<String>,
-    /// Let gates and hooks make HTTP requests to a host
-    #[arg(long, value_name = "HOST[:PORT]")]
+    /// The hosts that gates and hooks may send HTTP requests to, each as `HOST` or `HOST:PORT`.
     pub allow_net: Vec<String>,
-    /// Let gates and hooks run exactly this native command line. It runs code that the agent wrote,
-    /// with your own authority. The sandbox's promises do not cover it
-    #[arg(long, value_name = "COMMAND")]
-    // Never a default, so it has no key in the settings.
-    #[serde(skip)]
+    /// The native command lines that gates and hooks may run. They run code that the agent wrote,
+    /// with your own authority, and the sandbox's promises do not cover them.
     pub unsafe_exec: Vec<String>,
-    /// Let a flow file's `commit` write the run's changes to a new branch, lockgate/SLUG
-    #[arg(long)]
-    #[serde(skip)]
+    /// Whether a flow file's `commit` may write the run's changes to a new branch.
     pub allow_commit: bool,
-    /// Whether a `commit` may take changes to files that other programs act on. Its flag belongs to
-    /// the commands that can commit.
-    #[arg(skip)]
-    #[serde(skip)]
+    /// Whether a `commit` may take changes to files that other programs act on, such as CI's.
     pub force: bool,
-    /// Its flag belongs to the job.
-    #[arg(skip)]
-    pub(crate) only_intelligence: Option<String>,
 }
 
-/// Grants that have been checked.
+/// A run's own grants and the home's, once they have been checked.
 pub(crate) struct Granted {
     pub revealed: Revealed,
     pub env: Vec<(String, String)>,
     pub hosts: Arc<[AllowedHost]>,
-    pub native: Native,
+    pub native: NativeCommands,
     pub force: bool,
-    /// Those of the command line, as the record keeps them.
-    pub flags: Vec<Grant>,
+    /// The run's own grants, as the record keeps them.
+    pub own: Vec<Grant>,
     reveal: Vec<String>,
 }
 
-/// What `--unsafe-exec` grants.
-pub(crate) struct Native {
-    /// Each as its words.
+/// What `unsafe_exec` grants.
+pub(crate) struct NativeCommands {
+    /// Each command's program and arguments.
     pub commands: Vec<Vec<String>>,
-    /// The operator's, less every provider's key.
+    /// The runtime's environment, less every provider's key.
     pub env: Vec<(OsString, OsString)>,
 }
 
-impl Native {
-    fn new(lines: &[String], keys: &[String]) -> Result<Self, Diagnostic> {
+/// The name of each provider's key, and its value if it has one that is no placeholder.
+struct KnownKeys(Vec<(String, Option<String>)>);
+
+impl KnownKeys {
+    fn new(settings: &Settings, secrets: &dyn Secrets) -> Self {
+        let with_value = |name: String| {
+            let value = secrets.key(&name).map(|key| key.trim().to_owned());
+            (name, value.filter(|key| !Key::is_placeholder_value(key)))
+        };
+        Self(settings.key_names().into_iter().map(with_value).collect())
+    }
+
+    /// The name of the key that a variable is, or that its value holds.
+    fn found_in(&self, name: &str, value: &str) -> Option<&str> {
+        let found = self.0.iter().find(|(key_name, key)| {
+            key_name == name || key.as_ref().is_some_and(|key| value.contains(key))
+        });
+        found.map(|(key_name, _)| key_name.as_str())
+    }
+}
+
+impl NativeCommands {
+    fn new(
+        lines: &[String],
+        environment: &Environment,
+        keys: &KnownKeys,
+    ) -> Result<Self, Diagnostic> {
         let commands = lines.iter().map(|line| {
-            let words = shlex::split(line).filter(|words| is_one_command(words));
+            let argv = shlex::split(line).filter(|argv| is_one_command(argv));
             let sentence = format!(
                 "`{line}` is not one program and its arguments. No shell reads it, so it can have no \
                  `|`, `&&`, redirection or NAME=VALUE; give the flag once for each command."
             );
-            words.ok_or(Diagnostic::new(Code::ValueInvalid, "--unsafe-exec", sentence))
+            argv.ok_or(Diagnostic::new(Code::ValueInvalid, "--unsafe-exec", sentence))
         });
-        let env = std::env::vars_os().filter(|(name, value)| {
-            key_in(&name.to_string_lossy(), &value.to_string_lossy(), keys).is_none()
+        let harmless = environment.iter().filter(|(name, value)| {
+            keys.found_in(&name.to_string_lossy(), &value.to_string_lossy()).is_none()
         });
-        Ok(Self { commands: commands.collect::<Result<_, _>>()?, env: env.collect() })
+        let env = harmless.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Ok(Self { commands: commands.collect::<Result<_, _>>()?, env })
     }
 
     /// The commands, as a shell takes them.
     pub fn lines(&self) -> Vec<String> {
-        self.commands.iter().map(|words| command_line(words)).collect()
+        self.commands.iter().map(|argv| command_line(argv)).collect()
     }
 }
 
-pub(crate) fn command_line(words: &[String]) -> String {
-    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+pub(crate) fn command_line(argv: &[String]) -> String {
+    shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_default()
 }
 
-fn is_one_command(words: &[String]) -> bool {
+fn is_one_command(argv: &[String]) -> bool {
     let is_operator =
         |word: &String| ["|", "||", "&", "&&", ">", ">>", "<", "2>&1"].contains(&word.as_str());
-    words.first().is_some_and(|program| !program.is_empty() && !program.contains('='))
-        && !words.iter().any(is_operator)
+    argv.first().is_some_and(|program| !program.is_empty() && !program.contains('='))
+        && !argv.iter().any(is_operator)
 }
 
-fn invalid(flag: &str, why: String) -> Diagnostic {
+/// The kind of grant that gives a guest `permission`.
+pub(crate) fn grant_for(permission: Permission) -> GrantKind {
+    match permission {
+        Permission::Host => GrantKind::AllowNet,
+        Permission::Variable => GrantKind::Env,
+        Permission::HiddenPath => GrantKind::Reveal,
+        Permission::NativeCommand => GrantKind::UnsafeExec,
+    }
+}
+
+fn invalid(kind: GrantKind, why: String) -> Diagnostic {
     let sentence = format!("Correct the flag, or `grants` in lockgate.yaml: {why}.");
-    Diagnostic::new(Code::ValueInvalid, flag, sentence)
+    Diagnostic::new(Code::ValueInvalid, kind.to_string(), sentence)
 }
 
 impl Grants {
-    pub(crate) fn revealed(&self, home: &Self) -> Result<Revealed, Diagnostic> {
+    pub(crate) fn revealed(&self, home: &StandingGrants) -> Result<Revealed, Diagnostic> {
         Revealed::new(&[home.reveal.as_slice(), &self.reveal].concat())
-            .map_err(|error| invalid("--reveal", error.to_string()))
+            .map_err(|error| invalid(GrantKind::Reveal, error.to_string()))
+    }
+
+    /// These grants as the record keeps them, which is without any variable's value.
+    fn to_record(&self, native: &NativeCommands) -> Vec<Grant> {
+        let names = self.env.iter().map(|text| text.split('=').next().unwrap_or_default().into());
+        let by_kind = [
+            (GrantKind::Reveal, self.reveal.clone()),
+            (GrantKind::Env, names.collect()),
+            (GrantKind::AllowNet, self.allow_net.clone()),
+            (GrantKind::UnsafeExec, native.lines()),
+            (GrantKind::AllowCommit, Vec::from_iter(self.allow_commit.then(String::new))),
+            (GrantKind::Force, Vec::from_iter(self.force.then(String::new))),
+        ];
+        let grants = by_kind.into_iter().flat_map(|(kind, values)| {
+            values.into_iter().map(move |value| Grant { flag: kind.clone(), value })
+        });
+        grants.collect()
     }
 }
 
 impl Granted {
-    /// Takes the flags on top of the home's grants. `keys` are the variables that hold providers' keys.
+    /// Takes a run's `own` grants on top of those in `settings`.
     pub fn new(
-        flags: Grants,
-        home: &Grants,
-        keys: &[String],
+        own: &Grants,
+        settings: &Settings,
+        environment: &Environment,
+        secrets: &dyn Secrets,
         slots: &[(Slot, PathBuf)],
     ) -> Result<Self, Diagnostic> {
-        let reveal = [home.reveal.as_slice(), &flags.reveal].concat();
-        let revealed = flags.revealed(home)?;
-        let hosts = home.allow_net.iter().chain(&flags.allow_net).map(|text| {
-            text.parse().map_err(|form| invalid("--allow-net", format!("for `{text}`, {form}")))
-        });
+        let home = &settings.grants;
+        let keys = KnownKeys::new(settings, secrets);
+        let revealed = own.revealed(home)?;
         let mut env: Vec<(String, String)> = Vec::new();
-        for text in home.env.iter().chain(&flags.env) {
-            let (name, value) = variable(text, keys, slots).map_err(|why| invalid("--env", why))?;
+        for text in home.env.iter().chain(&own.env) {
+            let (name, value) = variable(text, environment, &keys, slots)
+                .map_err(|why| invalid(GrantKind::Env, why))?;
             env.retain(|(earlier, _)| *earlier != name);
             env.push((name, value));
         }
-        let native = Native::new(&flags.unsafe_exec, keys)?;
-        let hosts = hosts.collect::<Result<_, _>>()?;
-        let names = flags
-            .env
-            .iter()
-            .map(|text| text.split('=').next().unwrap_or_default().into())
-            .collect();
-        let given = [
-            ("--reveal", flags.reveal),
-            ("--env", names),
-            ("--allow-net", flags.allow_net),
-            ("--unsafe-exec", native.lines()),
-            ("--allow-commit", Vec::from_iter(flags.allow_commit.then(String::new))),
-            ("--force", Vec::from_iter(flags.force.then(String::new))),
-        ];
-        let force = flags.force;
-        let flags = given.into_iter().flat_map(|(flag, values)| {
-            values.into_iter().map(move |value| Grant { flag: flag.into(), value })
+        let native = NativeCommands::new(&own.unsafe_exec, environment, &keys)?;
+        let hosts = home.allow_net.iter().chain(&own.allow_net).map(|text| {
+            let host = text.parse();
+            host.map_err(|form| invalid(GrantKind::AllowNet, format!("for `{text}`, {form}")))
         });
-        Ok(Self { revealed, env, hosts, native, force, flags: flags.collect(), reveal })
+        Ok(Self {
+            revealed,
+            env,
+            hosts: hosts.collect::<Result<_, _>>()?,
+            force: own.force,
+            own: own.to_record(&native),
+            native,
+            reveal: [home.reveal.as_slice(), &own.reveal].concat(),
+        })
     }
 
-    /// Whether this run has what an earlier one had.
-    pub fn covers(&self, Grant { flag, value }: &Grant) -> bool {
-        match flag.as_str() {
-            "--reveal" => self.reveal.contains(value),
-            "--env" => self.env.iter().any(|(name, _)| name == value),
-            "--allow-net" => {
+    /// Whether this run has a grant that an earlier one had.
+    pub fn covers(&self, Grant { flag: kind, value }: &Grant) -> bool {
+        match kind {
+            GrantKind::Reveal => self.reveal.contains(value),
+            GrantKind::Env => self.env.iter().any(|(name, _)| name == value),
+            GrantKind::AllowNet => {
                 value.parse().is_ok_and(|wanted| self.hosts.iter().any(|host| host.covers(&wanted)))
             }
-            "--unsafe-exec" => self.native.lines().contains(value),
-            _ => self.flags.iter().any(|given| given.flag == *flag),
+            GrantKind::UnsafeExec => self.native.lines().contains(value),
+            GrantKind::AllowCommit | GrantKind::Force => {
+                self.own.iter().any(|grant| grant.flag == *kind)
+            }
+            GrantKind::Unknown(_) => false,
         }
     }
 }
 
+/// The name and value that one `env` grant gives, or why it cannot be given.
 fn variable(
     text: &str,
-    keys: &[String],
+    environment: &Environment,
+    keys: &KnownKeys,
     slots: &[(Slot, PathBuf)],
 ) -> Result<(String, String), String> {
-    let (name, value) = text.split_once('=').map_or((text, None), |(n, v)| (n, Some(v.into())));
+    let (name, value) = match text.split_once('=') {
+        Some((name, value)) => (name, Some(value)),
+        None => (text, environment.text(text)),
+    };
     if !name.starts_with(|c: char| !c.is_ascii_digit())
         || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     {
@@ -180,19 +219,10 @@ fn variable(
     if is_declared || RUNTIME_VARIABLES.contains(&name) {
         return Err(format!("${name} is set by Lockgate"));
     }
-    let value = value.or_else(|| std::env::var(name).ok());
-    if let Some(key) = key_in(name, value.as_deref().unwrap_or_default(), keys) {
+    if let Some(key) = keys.found_in(name, value.unwrap_or_default()) {
         return Err(format!("${key} is a provider's key, which no guest can be given"));
     }
     let value =
         value.ok_or_else(|| format!("${name} is not set; set it, or write {name}=VALUE"))?;
-    Ok((name.into(), value))
-}
-
-/// The one of `keys` that a variable is, or whose value it holds.
-fn key_in<'a>(name: &str, value: &str, keys: &'a [String]) -> Option<&'a String> {
-    keys.iter().find(|key| {
-        let secret = std::env::var(key).unwrap_or_default();
-        *key == name || !Key::is_placeholder_value(secret.trim()) && value.contains(secret.trim())
-    })
+    Ok((name.into(), value.into()))
 }

@@ -1,18 +1,19 @@
-//! Trying an intelligence with a real call.
+//! Listing the home's intelligences, and trying one with a real call.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use lockgate_assembly::Config;
+use lockgate_home::{ListedIntelligence, Plugins, Settings, list_intelligences};
 use lockgate_record::{REASON_BYTES, excerpt};
 use lockgate_sandbox::plugin::{Content, Failure, Finish, Message, Reply, ToolSpec};
-use lockgate_sandbox::{Call, Entropy, Sandbox};
+use lockgate_sandbox::{Call, Entropy};
 use lockgate_source::{Code, Diagnostic};
 
-use crate::home::Home;
-use crate::intelligence::read;
-use crate::log::Observer;
-use crate::models;
-use crate::prepare::StartError;
+use crate::error::StartError;
+use crate::models::{self, Backend};
+use crate::observer::Observer;
+use crate::runtime::Runtime;
 
 const TRIAL_TIME: Duration = Duration::from_secs(300);
 
@@ -23,41 +24,63 @@ pub struct IntelligenceTrial {
     pub time: Duration,
 }
 
-/// Asks for one reply, with no retry.
-pub async fn try_intelligence(
-    name: &str,
-    home: &Home,
-    observer: &dyn Observer,
-) -> Result<IntelligenceTrial, StartError> {
-    let refused = |fault| StartError::Refused(vec![fault]);
-    let (config, settings, plugins) = read(home)?;
-    let sentence = "The home has no such intelligence. See `lockgate intelligence list`.";
-    let row = config
-        .intelligences
-        .get(name)
-        .ok_or_else(|| refused(Diagnostic::new(Code::IntelligenceUnresolved, name, sentence)))?;
-    let mut model = models::bind(row, &settings, &plugins, home).await.map_err(refused)?;
-    let provider = plugins.load(&model.plugin, &Sandbox::new(&home.cache)?, observer)?;
-    model.request.system = "Be brief.".into();
-    model.request.messages.push(Message::User("Say hello.".into()));
-    // Every agent has tools, so a model that refuses them must fail here.
-    let parameters = r#"{"type":"object","properties":{"reason":{"type":"string"}}}"#.into();
-    let description = "Gives up. Do not call it.".into();
-    model.request.tools.push(ToolSpec { name: "refuse".into(), description, parameters });
-    let call = Call::bare(Entropy::fresh(), TRIAL_TIME, Default::default());
-    let outcome =
-        provider.turn(&call, &model.request, model.endpoint.as_ref(), Arc::new(|_| {})).await;
-    let reply =
-        outcome.result.unwrap_or_else(|halt| Err(Failure::Other(format!("its plugin {halt}"))));
-    let tokens =
-        reply.as_ref().ok().and_then(|reply| reply.usage).map(|usage| models::counts(usage).total);
-    let answer = reply.and_then(words_of).map_err(|failure| model.explain(failure));
-    let brief = |text: String| excerpt(model.redacted(text).as_bytes(), REASON_BYTES);
-    Ok(IntelligenceTrial {
-        answer: answer.map(brief).map_err(brief),
-        tokens,
-        time: outcome.elapsed,
-    })
+impl Runtime {
+    /// Each of the home's intelligences, with what it resolves to.
+    pub fn intelligences(&self) -> Result<Vec<ListedIntelligence>, StartError> {
+        let (config, settings, plugins) = self.read_home()?;
+        Ok(list_intelligences(config, &settings, &plugins, &*self.secrets))
+    }
+
+    fn read_home(&self) -> Result<(Config, Settings, Plugins), StartError> {
+        let mut diagnostics = Vec::new();
+        let config = Config::read(&self.home.root, &mut diagnostics);
+        match Settings::read(&self.home).map_err(|diagnostic| diagnostics.push(diagnostic)) {
+            Ok(settings) if diagnostics.is_empty() => {
+                Ok((config, settings, Plugins::of(&self.home)?))
+            }
+            _ => Err(StartError::Refused(diagnostics)),
+        }
+    }
+
+    /// Asks one of the home's intelligences for one reply, with no retry.
+    pub async fn try_intelligence(
+        &self,
+        name: &str,
+        observer: &dyn Observer,
+    ) -> Result<IntelligenceTrial, StartError> {
+        let (config, settings, plugins) = self.read_home()?;
+        let sentence = "The home has no such intelligence. See `lockgate intelligence list`.";
+        let row = config.intelligences.get(name);
+        let row =
+            row.ok_or_else(|| Diagnostic::new(Code::IntelligenceUnresolved, name, sentence))?;
+        let mut model = models::bind_provider(row, self, &settings, &plugins).await?;
+        let Backend::Plugin { name: plugin, endpoint } = &model.backend else {
+            return Err(Diagnostic::new(Code::IntelligenceUnresolved, name, sentence).into());
+        };
+        let provider = self.engine()?.plugin(&plugins, plugin, observer)?;
+        model.request.system = "Be brief.".into();
+        model.request.messages.push(Message::User("Say hello.".into()));
+        // Every agent has tools, so a model that refuses them must fail here.
+        let parameters = r#"{"type":"object","properties":{"reason":{"type":"string"}}}"#.into();
+        let description = "Gives up. Do not call it.".into();
+        model.request.tools.push(ToolSpec { name: "refuse".into(), description, parameters });
+        let call = Call::bare(Entropy::fresh(), TRIAL_TIME, Default::default());
+        let outcome = provider.turn(&call, &model.request, Some(endpoint), Arc::new(|_| {})).await;
+        let reply =
+            outcome.result.unwrap_or_else(|halt| Err(Failure::Other(format!("its plugin {halt}"))));
+        let tokens = reply
+            .as_ref()
+            .ok()
+            .and_then(|reply| reply.usage)
+            .map(|usage| models::counts(usage).total);
+        let answer = reply.and_then(words_of).map_err(|failure| model.explain(failure));
+        let brief = |text: String| excerpt(model.redacted(text).as_bytes(), REASON_BYTES);
+        Ok(IntelligenceTrial {
+            answer: answer.map(brief).map_err(brief),
+            tokens,
+            time: outcome.elapsed,
+        })
+    }
 }
 
 fn words_of(reply: Reply) -> Result<String, Failure> {

@@ -1,10 +1,11 @@
-//! Ending a whole run at once, for a signal or a spent budget.
+//! Ending a whole run at once, because its caller says so or a budget is spent.
 
 use std::sync::{Arc, OnceLock};
 
 use lockgate_sandbox::Limit;
 use tokio_util::sync::CancellationToken;
 
+/// A signal that a command passes on to its run.
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
     Hangup = 1,
@@ -26,6 +27,7 @@ impl Signal {
 pub(crate) enum StopReason {
     Signal(Signal),
     Budget(Limit),
+    Cancelled,
 }
 
 /// A handle that stops a run: its guests end at once, nothing new starts, and its record is closed.
@@ -36,6 +38,12 @@ pub struct StopHandle {
 }
 
 impl StopHandle {
+    /// Stops the run. It ends with the cause `signal` and exit code 130, and can be resumed.
+    pub fn cancel(&self) {
+        self.because(StopReason::Cancelled);
+    }
+
+    /// Stops the run, and records that `signal` did so.
     pub fn raise(&self, signal: Signal) {
         self.because(StopReason::Signal(signal));
     }

@@ -10,7 +10,7 @@ use lockgate_workspace::real;
 use crate::assembly::assembly_plan;
 use crate::flow::{FlowJob, SOURCES_FOLDER, flow_plan};
 
-/// That of a flow file, which has no way to set it.
+/// The limit on `$TMP` in a flow file, which has no way to set one.
 const TMP_MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
@@ -27,11 +27,19 @@ impl LoadedWorkflow {
         }
     }
 
-    /// The record's `assembly` and `flow`.
-    pub fn names(&self) -> (String, Option<String>) {
+    /// The assembly's name, or the flow file's.
+    pub fn name(&self) -> String {
         match self {
-            Self::Assembly(job) => (job.name.clone(), job.flow_name(job.flow)),
-            Self::Flow(job) => (job.checked.flow.name.clone(), None),
+            Self::Assembly(job) => job.name.clone(),
+            Self::Flow(job) => job.checked.flow.name.clone(),
+        }
+    }
+
+    /// The name of the assembly's flow that runs. The assembly's own agent and a flow file have none.
+    pub fn flow_name(&self) -> Option<String> {
+        match self {
+            Self::Assembly(job) => job.flow_name(job.flow),
+            Self::Flow(_) => None,
         }
     }
 

@@ -86,7 +86,7 @@ impl Entropy {
     }
 }
 
-pub struct Outcome<T> {
+pub struct CallOutcome<T> {
     pub result: Result<T, Halt>,
     /// Its stdout and stderr, merged.
     pub printed: Vec<u8>,

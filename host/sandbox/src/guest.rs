@@ -8,7 +8,7 @@ use wasmtime::Store;
 use wasmtime::component::{Instance, InstancePre};
 use wasmtime_wasi::p2::bindings::Command;
 
-use crate::call::{Call, Halt, Outcome};
+use crate::call::{Call, CallOutcome, Halt};
 use crate::capture::Capture;
 use crate::http::Endpoint;
 use crate::limits::{MAX_HANDLES, MAX_HOST_CALL_BYTES};
@@ -55,7 +55,12 @@ impl Guest {
     }
 
     /// Runs a command to its exit code. `arguments` starts with the command's own name.
-    pub async fn run(&self, call: &Call, arguments: &[String], preopens: Preopens) -> Outcome<u8> {
+    pub async fn run(
+        &self,
+        call: &Call,
+        arguments: &[String],
+        preopens: Preopens,
+    ) -> CallOutcome<u8> {
         self.run_command(call, State::new(call, arguments), preopens).await
     }
 
@@ -74,14 +79,19 @@ impl Guest {
         let finished = |code| {
             Ok(Finished { code, stdout: stdout.take(), stderr: std::mem::take(&mut ended.printed) })
         };
-        Outcome {
+        CallOutcome {
             result: ended.result.map(finished),
             printed: ended.printed,
             elapsed: ended.elapsed,
         }
     }
 
-    async fn run_command(&self, call: &Call, mut state: State, preopens: Preopens) -> Outcome<u8> {
+    async fn run_command(
+        &self,
+        call: &Call,
+        mut state: State,
+        preopens: Preopens,
+    ) -> CallOutcome<u8> {
         if let Preopens::EachMount = preopens {
             state.preopen_each_mount(&call.cwd);
         }
@@ -97,7 +107,7 @@ impl Guest {
     }
 
     /// Asks a typed gate about the file at the guest path `output`.
-    pub async fn judge(&self, call: &Call, output: &str) -> Outcome<Verdict> {
+    pub async fn judge(&self, call: &Call, output: &str) -> CallOutcome<Verdict> {
         let mut state = State::new(call, &[]);
         state.preopen_each_mount(&call.cwd);
         let work = async |store: &mut Store<State>, instance: Instance| {
@@ -109,7 +119,11 @@ impl Guest {
     }
 
     /// Lists a tool or control guest's tools.
-    pub async fn describe(&self, call: &Call, decider: &impl Decider) -> Outcome<Vec<ToolSpec>> {
+    pub async fn describe(
+        &self,
+        call: &Call,
+        decider: &impl Decider,
+    ) -> CallOutcome<Vec<ToolSpec>> {
         let mut state = State::new(call, &[]);
         state.imports.granted = decider.offer();
         let work = async |store: &mut Store<State>, instance: Instance| {
@@ -127,7 +141,7 @@ impl Guest {
         name: &str,
         arguments: &str,
         decider: &mut impl Decider,
-    ) -> Outcome<Result<String, String>> {
+    ) -> CallOutcome<Result<String, String>> {
         let mut state = State::new(call, &[]);
         state.imports.granted = decider.offer();
         let work = async |store: &mut Store<State>, instance: Instance| {
@@ -145,7 +159,7 @@ impl Guest {
         request: &Request,
         endpoint: Option<&Endpoint>,
         on_streamed: OnStreamed,
-    ) -> Outcome<Result<Reply, Failure>> {
+    ) -> CallOutcome<Result<Reply, Failure>> {
         let mut state = State::new(call, &[]);
         state.network.endpoint = endpoint.cloned();
         state.imports.on_streamed = Some(on_streamed);
@@ -165,7 +179,7 @@ impl Guest {
         mut state: State,
         decider: &mut impl Decider,
         work: impl AsyncFnOnce(&mut Store<State>, Instance) -> wasmtime::Result<T>,
-    ) -> Outcome<T> {
+    ) -> CallOutcome<T> {
         let (asker, mut questions) = mpsc::channel(1);
         state.imports.questions = Some(asker);
         let printed = state.stderr.clone();
@@ -198,7 +212,7 @@ impl Guest {
                 }
             }
         };
-        Outcome { result, printed: printed.take(), elapsed: start.elapsed() }
+        CallOutcome { result, printed: printed.take(), elapsed: start.elapsed() }
     }
 }
 

@@ -27,7 +27,7 @@ mod pool;
 mod state;
 
 pub use builtin::Builtin;
-pub use call::{Call, Entropy, Halt, Outcome};
+pub use call::{Call, CallOutcome, Entropy, Halt};
 pub use guest::{Guest, Preopens, World};
 pub use http::Endpoint;
 pub use imports::imports;

@@ -9,7 +9,7 @@ use url::{Host, Url};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiHttpHooks};
 
 use crate::call::Call;
-use crate::fs::{Denial, Journal};
+use crate::fs::{Denial, Journal, Permission};
 use crate::http::{self, Endpoint, Request, Response, in_words};
 
 pub(crate) const MAX_HEADER_BYTES: usize = 32 << 10;
@@ -75,7 +75,7 @@ impl Network {
             let grant = Some(format!("{host}:{port}"));
             return Err(self.deny(&url, "that address is not granted", grant));
         }
-        self.journal.note_grant("--allow-net", format!("{host}:{port}"));
+        self.journal.note_grant(Permission::Host, format!("{host}:{port}"));
         // No proxy, which would look the name up again for itself.
         let mut client = http::client_for(&url).no_proxy();
         if let Host::Domain(name) = &host {
@@ -93,7 +93,7 @@ impl Network {
     fn deny(&self, url: &Url, why: &'static str, grant: Option<String>) -> Error {
         // A query or a login may hold a granted secret.
         let target = format!("{}{}", url.origin().ascii_serialization(), url.path());
-        let allow = grant.filter(|grant| grant.len() < 300).map(|grant| ("--allow-net", grant));
+        let allow = grant.filter(|grant| grant.len() < 300).map(|grant| (Permission::Host, grant));
         self.journal.note_denial(Denial { target: target.chars().take(256).collect(), why, allow });
         Error::HttpRequestDenied
     }

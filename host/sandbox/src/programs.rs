@@ -7,7 +7,7 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng, rngs::ChaCha20Rng};
 
 use crate::Limit;
-use crate::call::{Call, Entropy, Halt, Outcome};
+use crate::call::{Call, CallOutcome, Entropy, Halt};
 use crate::fs::{STDIN, is_input_path};
 use crate::plugin::bindings::lockgate::plugin::programs;
 use crate::state::State;
@@ -26,7 +26,7 @@ pub fn stdin_of(inputs: &Inputs) -> &[u8] {
 }
 
 /// The inner error says why the command could not be started. A halt ends the caller too.
-pub type Launched = Outcome<Result<Finished, String>>;
+pub type Launched = CallOutcome<Result<Finished, String>>;
 
 /// Finds and runs what a guest asks for.
 #[async_trait::async_trait]
@@ -114,7 +114,8 @@ impl programs::Host for State {
         let limit = limit.filter(|limit| *limit < call.timeout);
         let timeout = limit.unwrap_or(call.timeout);
         let child = Call { env, cwd, entropy, timeout, ..call.clone() };
-        let Outcome { result, printed, .. } = launcher.launch(child, words, inputs.clone()).await;
+        let CallOutcome { result, printed, .. } =
+            launcher.launch(child, words, inputs.clone()).await;
         self.inputs.add_report(&inputs);
         if let Some(clock) = inputs.programs_clock() {
             self.clock.add_time_of(&clock);

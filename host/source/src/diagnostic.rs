@@ -78,6 +78,13 @@ impl Diagnostic {
     }
 }
 
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(formatter, "{}{line}: {} ({})", self.path, self.sentence, self.code)
+    }
+}
+
 /// The value, or `None` once its fault is among `faults`.
 pub fn noted<T>(result: Result<T, Diagnostic>, faults: &mut Vec<Diagnostic>) -> Option<T> {
     result.map_err(|fault| faults.push(fault)).ok()

@@ -3,6 +3,7 @@
 mod diagnostic;
 mod duration;
 mod encoding;
+mod environment;
 mod yaml;
 
 pub use diagnostic::{Code, Diagnostic, did_you_mean, noted};
@@ -11,6 +12,7 @@ pub use encoding::{
     BOM_SENTENCE, CR_SENTENCE, NOT_UTF8_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends,
     without_bom,
 };
+pub use environment::Environment;
 pub use yaml::parse_yaml;
 
 /// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.

@@ -22,6 +22,7 @@ use lockgate_source::{
     Code, Diagnostic, NOT_UTF8_SENTENCE, did_you_mean, first_line_not_utf8, noted,
 };
 
+use crate::check_context::CheckContext;
 use crate::document::Document;
 use crate::edition::Edition;
 use crate::graph::{Assembly, Flow, Node, NodeId, Skills};
@@ -33,14 +34,13 @@ use crate::snapshot::{Snapshot, SnapshotEntry};
 /// Reads the assembly at `root`. It is sound only if `faults` did not grow.
 pub(crate) fn assembly(
     root: &Path,
-    edition: Edition,
-    vet: Vet,
+    context: &CheckContext,
     faults: &mut Vec<Diagnostic>,
 ) -> Option<Assembly> {
     let earlier = faults.len();
-    let assembly = root::read(root, edition, vet, faults)?;
+    let assembly = root::read(root, context, faults)?;
     faults.extend(wiring::check(&assembly, &faults[earlier..]));
-    if edition >= Edition::SECOND {
+    if context.edition >= Edition::SECOND {
         faults.extend(garbled_files(&assembly.snapshot, &faults[earlier..]));
     }
     Some(assembly)

@@ -6,11 +6,10 @@ use lockgate_source::{Code, Diagnostic, did_you_mean};
 use serde_json::Value;
 
 use super::{Loader, Scope, Sentinel};
-use crate::edition::Edition;
+use crate::check_context::CheckContext;
 use crate::graph::{Assembly, Flow, FlowId, Kind, Node, Stage};
 use crate::keys::Keys;
 use crate::options::{Authored, ConfigSource};
-use crate::schema::Vet;
 use crate::slots::{self, Slot};
 use crate::snapshot::{FORMAT_ENTRIES, Snapshot, visible_names};
 
@@ -28,11 +27,11 @@ struct Manifest {
 
 pub(super) fn read(
     root: &Path,
-    edition: Edition,
-    vet: Vet,
+    context: &CheckContext,
     faults: &mut Vec<Diagnostic>,
 ) -> Option<Assembly> {
     let snapshot = Snapshot::of_assembly(root, faults)?;
+    let CheckContext { edition, vet, .. } = *context;
     let (flows, nodes) = Default::default();
     let mut loader =
         Loader { snapshot: &snapshot, faults, edition, vet, root: Scope::default(), flows, nodes };
@@ -47,7 +46,7 @@ pub(super) fn read(
     }
     let read_manifest = |entry| {
         loader.sentinel(entry, ConfigSource::Assembly, &Authored::default(), |keys| {
-            manifest(keys, edition)
+            manifest(keys, context)
         })
     };
     let Sentinel { options, body, own_keys: manifest } = entry(MANIFEST).map(read_manifest)?;
@@ -76,14 +75,14 @@ pub(super) fn read(
     })
 }
 
-fn manifest(keys: &mut Keys, edition: Edition) -> Manifest {
+fn manifest(keys: &mut Keys, context: &CheckContext) -> Manifest {
     let expected = "a list of top-level folder names, none of them the format's own or `gate`";
     let folders = keys.take("folders", expected, |names| {
         let name = |name: &Value| name.as_str().filter(|name| can_be_opaque(name)).map(Into::into);
         names.as_array()?.iter().map(name).collect()
     });
     Manifest {
-        slots: slots::declared(keys, edition),
+        slots: slots::declared(keys, context),
         tmp_max_bytes: keys.integer("tmp-max-bytes", 1..=MAX_SAFE_INTEGER),
         strict: keys.take("strict", "true or false", Value::as_bool),
         folders: folders.unwrap_or_default(),

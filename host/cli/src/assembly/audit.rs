@@ -2,7 +2,7 @@
 
 use lockgate_assembly::{Job, Purpose};
 use lockgate_record::WorstCase;
-use lockgate_runtime::{Audit, Home, ProgramNeeds, assembly_plan};
+use lockgate_runtime::{Audit, ProgramNeeds, Runtime, assembly_plan};
 use serde_json::{Value, json};
 
 use super::plan;
@@ -11,11 +11,11 @@ use crate::job_args::JobArgs;
 use crate::out::{self, Out, indented, one_line};
 use crate::run::{block_on, watching};
 
-pub fn audit(args: JobArgs, home: &Home, out: &Out) -> Result<(), Error> {
-    let job = super::checked(args, Purpose::Plan, home)?;
+pub fn audit(args: JobArgs, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let job = super::checked(args, Purpose::Plan, runtime)?;
     let audit =
-        watching(out, |observer| block_on(async { Ok(Audit::of(&job, home, observer).await?) }))?;
-    let (worst, budget) = (assembly_plan(&job).total(), &audit.budget);
+        watching(out, |observer| block_on(async { Ok(runtime.audit(&job, observer).await?) }))?;
+    let (worst, budget) = (assembly_plan(&job).total(), &audit.limits);
     let slots = job.assembly.slots.iter();
     let slots = slots.map(|slot| json!({ "name": slot.name, "description": slot.description }));
     let data = json!({
@@ -24,9 +24,9 @@ pub fn audit(args: JobArgs, home: &Home, out: &Out) -> Result<(), Error> {
         "intelligences": audit.intelligences,
         "worstCase": worst,
         "budget": {
-            "tokens": budget.tokens.most,
-            "turns": budget.turns.most,
-            "stageRuns": budget.stages.most,
+            "tokens": budget.tokens,
+            "turns": budget.turns,
+            "stageRuns": budget.stages,
             "seconds": budget.deadline.as_secs(),
         },
     });
@@ -44,13 +44,13 @@ fn text(job: &Job, audit: &Audit, worst: WorstCase) -> String {
         };
         [need.name.clone(), model]
     });
-    let ([stage_runs, agent_rounds, time], budget) = (plan::cells(worst), &audit.budget);
+    let ([stage_runs, agent_rounds, time], budget) = (plan::cells(worst), &audit.limits);
     let cost = format!(
         "Stage runs {stage_runs}, agent rounds {agent_rounds}, time {time}.\n\
          The budgets end a run at {} tokens, {} model replies, {} stage runs or {}.",
-        budget.tokens.most,
-        budget.turns.most,
-        budget.stages.most,
+        budget.tokens,
+        budget.turns,
+        budget.stages,
         plan::time(budget.deadline.as_secs()),
     );
     let sections = [

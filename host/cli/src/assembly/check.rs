@@ -1,14 +1,15 @@
 //! `assembly check`.
 
 use lockgate_assembly::Purpose;
-use lockgate_runtime::{Home, Plugins};
+use lockgate_home::Plugins;
+use lockgate_runtime::Runtime;
 use serde_json::{Value, json};
 
 use crate::args::CheckArgs;
 use crate::error::Error;
 use crate::out::{self, Out};
 
-pub fn check(args: CheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn check(args: CheckArgs, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let CheckArgs { job, paging, script } = args;
     if let Some(path) = script.as_ref().filter(|path| !path.exists()) {
         let message = format!("the script {} does not exist", path.display());
@@ -18,7 +19,7 @@ pub fn check(args: CheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
     let job = super::checked(
         job,
         if script.is_some() { Purpose::ScriptedRun } else { Purpose::Run },
-        home,
+        runtime,
     )?;
     let hash = job.assembly.snapshot.hash();
     let positions: Vec<usize> = (0..job.row_count()).collect();
@@ -32,9 +33,10 @@ pub fn check(args: CheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
         format!("{table}\n\n{} is well formed.", out::one_line(&target))
     })?;
     if !out.json {
-        for fault in
-            lockgate_runtime::unrunnable_programs(&job, &Plugins::of(home).map_err(Error::home)?)
-        {
+        for fault in lockgate_runtime::unrunnable_programs(
+            &job,
+            &Plugins::of(runtime.home()).map_err(Error::home)?,
+        ) {
             out::note(&format!(
                 "It will not start here, though: {}\n  {}",
                 out::one_line(&fault.path),

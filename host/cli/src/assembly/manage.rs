@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use lockgate_assembly::Snapshot;
-use lockgate_runtime::{Home, Origin, StoredWorkflow, Updated, WorkflowStore};
+use lockgate_home::{Origin, StoredWorkflow, Updated, WorkflowStore};
+use lockgate_runtime::Runtime;
 use lockgate_source::{Code, Diagnostic};
 use serde_json::{Value, json};
 
@@ -39,17 +40,30 @@ pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
     })
 }
 
-pub fn install(source: &str, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
-    added(WorkflowStore(home).install(source, name), out)
+fn store(runtime: &Runtime) -> WorkflowStore<'_> {
+    WorkflowStore { home: runtime.home(), environment: runtime.environment() }
 }
 
-pub fn link(path: &Path, name: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
-    added(WorkflowStore(home).link(path, name), out)
+pub fn install(
+    source: &str,
+    name: Option<&str>,
+    runtime: &Runtime,
+    out: &Out,
+) -> Result<(), Error> {
+    added(store(runtime).install(source, name), runtime, out)
 }
 
-fn added(held: Result<StoredWorkflow, Vec<Diagnostic>>, out: &Out) -> Result<(), Error> {
+pub fn link(path: &Path, name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    added(store(runtime).link(path, name), runtime, out)
+}
+
+fn added(
+    held: Result<StoredWorkflow, Vec<Diagnostic>>,
+    runtime: &Runtime,
+    out: &Out,
+) -> Result<(), Error> {
     let held = held.map_err(Error::assembly_invalid)?;
-    let faults = held.faults().len();
+    let faults = runtime.diagnose(&held.folder).len();
     if faults > 0 && !out.json {
         let name = shlex::try_quote(&held.name).unwrap_or("NAME".into());
         out::note(&format!(
@@ -62,8 +76,8 @@ fn added(held: Result<StoredWorkflow, Vec<Diagnostic>>, out: &Out) -> Result<(),
     })
 }
 
-pub fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
-    let library = WorkflowStore(home);
+pub fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let library = store(runtime);
     let held = library.find(name).and_then(|held| library.remove(&held).map(|()| held));
     let held = held.map_err(Error::assembly_invalid)?;
     out.answer(json!({ "name": name, "kind": kind(&held), "removed": true }), || {
@@ -72,12 +86,12 @@ pub fn remove(name: &str, home: &Home, out: &Out) -> Result<(), Error> {
 }
 
 /// Returns the exit code. With no name, it stops at the first failure and reports those before it.
-pub fn update(name: Option<&str>, home: &Home, out: &Out) -> Result<u8, Error> {
-    let library = WorkflowStore(home);
+pub fn update(name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let library = store(runtime);
     let all = name.map_or_else(|| library.list(), |name| Ok(vec![library.find(name)?]));
     let (mut outcomes, mut exit) = (Vec::new(), 0);
     for held in all.map_err(Error::assembly_invalid)? {
-        let (state, reason) = match library.update(&held) {
+        let (state, reason) = match library.update(&held, |folder| runtime.diagnose(folder)) {
             Ok(Updated::Changed) => ("updated", "it was fetched again".into()),
             Ok(Updated::Unchanged(reason)) => ("unchanged", reason.into()),
             Err(faults) if name.is_some() => return Err(Error::assembly_invalid(faults)),
@@ -102,7 +116,7 @@ pub fn update(name: Option<&str>, home: &Home, out: &Out) -> Result<u8, Error> {
         }
     }
     if outcomes.is_empty() {
-        return Err(none_held(home));
+        return Err(none_held(runtime));
     }
     let rows = outcomes
         .iter()
@@ -111,13 +125,13 @@ pub fn update(name: Option<&str>, home: &Home, out: &Out) -> Result<u8, Error> {
     Ok(exit)
 }
 
-pub fn list(listing: &Listing, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn list(listing: &Listing, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let fields = listing.fields(&FIELDS)?;
-    let all = WorkflowStore(home).list().map_err(Error::assembly_invalid)?;
+    let all = store(runtime).list().map_err(Error::assembly_invalid)?;
     if listing.count {
         return listing.print_count(all.len(), out);
     } else if all.is_empty() && !out.json {
-        return Err(none_held(home));
+        return Err(none_held(runtime));
     }
     let page = listing.paging.of(&all, |held| held.name.clone())?;
     let rows = page.rows.iter().map(|held| {
@@ -138,10 +152,10 @@ fn hash(held: &StoredWorkflow) -> Option<String> {
     (faults.is_empty() && !is_broken).then(|| snapshot.hash())
 }
 
-fn none_held(home: &Home) -> Error {
+fn none_held(runtime: &Runtime) -> Error {
     Error::nothing_found(
         "selection-empty",
-        format!("There are no assemblies in {}.", home.root.display()),
+        format!("There are no assemblies in {}.", runtime.home().root.display()),
     )
 }
 

@@ -11,14 +11,12 @@ pub use manage::{install, link, list, new, remove, update};
 pub use plan::plan;
 
 use lockgate_assembly::{Job, Purpose};
-use lockgate_runtime::Home;
+use lockgate_runtime::Runtime;
 
 use crate::error::Error;
 use crate::job_args::JobArgs;
 
-fn checked(args: JobArgs, purpose: Purpose, home: &Home) -> Result<Job, Error> {
-    let job = args
-        .into_invocation()
-        .and_then(|invocation| lockgate_runtime::check(invocation, home, purpose));
+fn checked(args: JobArgs, purpose: Purpose, runtime: &Runtime) -> Result<Job, Error> {
+    let job = args.into_invocation().and_then(|invocation| runtime.check(invocation, purpose));
     job.map_err(Error::assembly_invalid)
 }

@@ -2,7 +2,7 @@
 
 use lockgate_assembly::Purpose;
 use lockgate_record::{Plan, PlanLine, WorstCase};
-use lockgate_runtime::{Home, assembly_plan};
+use lockgate_runtime::{Runtime, assembly_plan};
 use serde_json::{Value, json};
 
 use crate::error::Error;
@@ -10,8 +10,8 @@ use crate::job_args::JobArgs;
 use crate::mermaid;
 use crate::out::{self, Out};
 
-pub fn plan(args: JobArgs, as_mermaid: bool, home: &Home, out: &Out) -> Result<(), Error> {
-    let plan = assembly_plan(&super::checked(args, Purpose::Plan, home)?);
+pub fn plan(args: JobArgs, as_mermaid: bool, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let plan = assembly_plan(&super::checked(args, Purpose::Plan, runtime)?);
     let lines = plan.lines();
     let nodes = lines.iter().map(|PlanLine { depth, node, bound, .. }| {
         json!({ "name": node.name, "depth": depth, "note": node.note, "worstCase": bound })

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use lockgate_flowfile::{Catalogue, Checked};
-use lockgate_runtime::Home;
+use lockgate_runtime::{Home, Runtime};
 
 use crate::error::Error;
 use crate::out::Out;
@@ -58,10 +58,11 @@ impl SearchFlags {
 }
 
 /// Returns the exit code.
-pub fn dispatch(command: FlowCommand, home: Home, out: &Out) -> Result<u8, Error> {
+pub fn dispatch(command: FlowCommand, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let home = runtime.home();
     match command {
-        FlowCommand::Run(args) => run::run(*args, home, out),
-        FlowCommand::DryRun(args) => run::dry_run(args, &home, out),
-        FlowCommand::Read(command) => read::dispatch(command, &home, out).map(|()| 0),
+        FlowCommand::Run(args) => run::run(*args, runtime, out),
+        FlowCommand::DryRun(args) => run::dry_run(args, home, out),
+        FlowCommand::Read(command) => read::dispatch(command, home, out).map(|()| 0),
     }
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use lockgate_assembly::RequestSource;
 use lockgate_flowfile::Answers;
-use lockgate_runtime::{DryRun, FlowLaunch, Home};
+use lockgate_runtime::{DryRun, Home, RunOptions, Runtime, Workflow};
 use lockgate_source::parse_duration;
 use serde_json::{Value, json};
 
@@ -53,9 +54,9 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// Returns the run's exit code.
-pub fn run(args: RunArgs, home: Home, out: &Out) -> Result<u8, Error> {
+pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let RunArgs { flow, input, places, model, timeout, conduct: how } = args;
-    let checked = places.check(&flow, &home)?;
+    let checked = places.check(&flow, runtime.home())?;
     let input = match input {
         Some(word) => input_of(word)?,
         None if io::stdin().is_terminal() => {
@@ -66,8 +67,15 @@ pub fn run(args: RunArgs, home: Home, out: &Out) -> Result<u8, Error> {
         }
         None => read_request(io::stdin()).map_err(Error::io)?,
     };
-    let launch = FlowLaunch { checked, input, workspace: places.workspace, model, timeout };
-    conduct(how, home, out, async |start, observer| launch.prepare(start, observer).await)
+    let options = RunOptions {
+        request: Some(RequestSource::Bytes(input)),
+        workspace: places.workspace,
+        only_intelligence: model,
+        timeout,
+        ..RunOptions::default()
+    };
+    let workflow = Workflow::CheckedFlow(checked.into());
+    conduct(how, options, runtime, out, async |options| runtime.prepare(workflow, options).await)
 }
 
 /// Returns 0 if the flow ends well, 1 if it fails, and 2 if the answers leave a visit out.

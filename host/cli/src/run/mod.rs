@@ -17,7 +17,7 @@ pub use view::{Notices, watching};
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use lockgate_runtime::Home;
+use lockgate_runtime::Runtime;
 
 use crate::args::SLOT_HELP;
 use crate::error::Error;
@@ -70,17 +70,18 @@ pub enum RunCommand {
 }
 
 /// Returns the exit code.
-pub fn dispatch(command: RunCommand, home: Home, out: &Out) -> Result<u8, Error> {
+pub fn dispatch(command: RunCommand, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let home = runtime.home();
     match command {
-        RunCommand::Start(args) => return start::start(args, home, out),
-        RunCommand::Resume(args) => return resume::resume(*args, home, out),
-        RunCommand::Replay(args) => return replay::replay(*args, home, out),
-        RunCommand::Verify { run } => sealed::verify(&run, &home, out),
-        RunCommand::Export { run, folder } => sealed::export(&run, &folder, &home, out),
-        RunCommand::View(command) => view::dispatch(command, &home, out),
-        RunCommand::Diff { run, copy } => changes::diff(&run, copy.as_deref(), &home, out),
-        RunCommand::Apply { run, force } => changes::apply(&run, force, &home, out),
-        RunCommand::Read(command) => read::dispatch(command, &home, out),
+        RunCommand::Start(args) => return start::start(args, runtime, out),
+        RunCommand::Resume(args) => return resume::resume(*args, runtime, out),
+        RunCommand::Replay(args) => return replay::replay(*args, runtime, out),
+        RunCommand::Verify { run } => sealed::verify(&run, home, out),
+        RunCommand::Export { run, folder } => sealed::export(&run, &folder, home, out),
+        RunCommand::View(command) => view::dispatch(command, home, out),
+        RunCommand::Diff { run, copy } => changes::diff(&run, copy.as_deref(), home, out),
+        RunCommand::Apply { run, force } => changes::apply(&run, force, home, out),
+        RunCommand::Read(command) => read::dispatch(command, home, out),
     }?;
     Ok(0)
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use lockgate_runtime::{Home, Replay, ReplayDifference, Replayed};
+use lockgate_runtime::{ReplayDifference, Replayed, RunOptions, Runtime, StopHandle};
 use serde_json::{Value, json};
 
 use super::{Notices, RUN_HELP, block_on, junit, read, stop_on_signals};
 use crate::error::Error;
-use crate::job_args::{Allowances, slot_flags};
+use crate::job_args::Allowances;
 use crate::out::{self, Out, counted, indented, one_line};
 
 #[derive(Args)]
@@ -39,19 +39,22 @@ pub(super) struct Case {
 }
 
 /// Returns the worst of the runs' exit codes.
-pub fn replay(args: ReplayArgs, home: Home, out: &Out) -> Result<u8, Error> {
+pub fn replay(args: ReplayArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let ReplayArgs { runs, against, junit, workspace, allowances } = args;
-    let Allowances { slots, grants, limits } = allowances;
-    let flags = slot_flags(Vec::new(), &slots).map_err(Error::run_refused)?;
-    let replay = Replay { against, workspace, flags, home, grants, limits };
+    let options = allowances.into_options(Vec::new()).map_err(Error::run_refused)?;
+    let observer = Arc::new(Notices { json: out.json });
+    let options = RunOptions { workspace, observer: Some(observer), ..options };
     let (mut cases, is_alone) = (Vec::new(), runs.len() == 1);
     let signalled = block_on(async {
         for typed in runs {
-            let stop = stop_on_signals()?;
-            let (start, observer) = (Instant::now(), Arc::new(Notices { json: out.json }));
-            let outcome = match read::locate(&typed, &replay.home) {
+            let stop = StopHandle::default();
+            stop_on_signals(&stop)?;
+            let start = Instant::now();
+            let outcome = match read::locate(&typed, runtime.home()) {
                 Ok(run) => {
-                    replay.clone().of(&run, observer, stop.clone()).await.map_err(Error::from)
+                    let replay =
+                        runtime.replay(&run, against.as_deref(), options.clone(), stop.clone());
+                    replay.await.map_err(Error::from)
                 }
                 Err(error) => Err(error),
             };

@@ -2,12 +2,12 @@
 
 use clap::Args;
 use lockgate_record::{Cause, Ending, HostPaths, Run, Summary};
-use lockgate_runtime::{Home, Resume};
+use lockgate_runtime::{Home, Runtime};
 
 use super::start::{RunFlags, conduct};
 use super::{RUN_HELP, read};
 use crate::error::Error;
-use crate::job_args::JobOptions;
+use crate::job_args::{JobOptions, options_of};
 use crate::out::{self, Out};
 
 #[derive(Args)]
@@ -24,14 +24,11 @@ pub struct ResumeArgs {
 }
 
 /// Returns the new run's exit code.
-pub fn resume(args: ResumeArgs, home: Home, out: &Out) -> Result<u8, Error> {
-    let donor = read::find(&args.run, &home)?;
+pub fn resume(args: ResumeArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let stored = read::find(&args.run, runtime.home())?;
     let invocation = args.options.invocation(String::new()).map_err(Error::run_refused)?;
-    conduct(args.conduct, home, out, async |start, observer| {
-        let (prepared, notes) =
-            Resume { donor, from: args.from, invocation, start }.prepare(observer).await?;
-        notes.iter().filter(|_| !out.json).for_each(|note| out::note(&out::one_line(note)));
-        Ok(prepared)
+    conduct(args.conduct, options_of(invocation), runtime, out, async |options| {
+        runtime.prepare_resume(&stored, args.from.as_deref(), options).await
     })
 }
 
@@ -64,7 +61,7 @@ fn flags_of(run: &Run) -> Vec<[String; 2]> {
     let paths = HostPaths::of(&run.folder).ok().flatten().into_iter().flat_map(HostPaths::flags);
     let grants =
         run.summary.start.iter().flat_map(|start| &start.given).flat_map(|given| &given.grants);
-    let grants = grants.map(|grant| [grant.flag.clone(), grant.value.clone()]);
+    let grants = grants.map(|grant| [grant.flag.to_string(), grant.value.clone()]);
     paths.map(Into::into).chain(grants).collect()
 }
 

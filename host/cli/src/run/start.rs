@@ -2,13 +2,13 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::Args;
 use lockgate_assembly::RequestSource;
 use lockgate_record::Run;
 use lockgate_runtime::{
-    Grants, Home, Limits, Observer, Prepared, RunOptions, RunResult, Signal, StartError, StopHandle,
+    Grants, Home, Prepared, RunOptions, RunResult, Runtime, Signal, StartError, StopHandle,
+    Workflow,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,8 +17,9 @@ use super::result::{open_output, result};
 use super::resume::resume_command;
 use super::{changes, view, words};
 use crate::error::Error;
-use crate::job_args::{JobArgs, read_request};
+use crate::job_args::{JobArgs, options_of, read_request};
 use crate::out::{self, Out};
+use crate::run_flags::{GrantFlags, LimitFlags};
 
 #[derive(Args)]
 pub struct StartArgs {
@@ -50,9 +51,9 @@ pub struct RunFlags {
     #[arg(long, short)]
     quiet: bool,
     #[command(flatten)]
-    grants: Grants,
+    grants: GrantFlags,
     #[command(flatten)]
-    limits: Limits,
+    limits: LimitFlags,
 }
 
 fn correlation(text: &str) -> Result<String, &'static str> {
@@ -60,35 +61,45 @@ fn correlation(text: &str) -> Result<String, &'static str> {
 }
 
 /// Returns the run's exit code.
-pub fn start(args: Box<StartArgs>, home: Home, out: &Out) -> Result<u8, Error> {
+pub fn start(args: Box<StartArgs>, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let mut invocation = args.job.into_invocation().map_err(Error::run_refused)?;
     if invocation.request.is_none() {
         invocation.request = from_stdin().map_err(Error::io)?;
     }
-    conduct(args.conduct, home, out, async |start, observer| {
-        Prepared::new(invocation, start, observer).await
+    let workflow = Workflow::assembly(&invocation.target);
+    conduct(args.conduct, options_of(invocation), runtime, out, async |options| {
+        runtime.prepare(workflow, options).await
     })
 }
 
-/// Runs what `prepare` makes, says how it went, and returns its exit code.
+/// Runs what `prepare` makes of `options` and `flags`, says how it went, and returns its exit code.
 pub fn conduct(
-    conduct: RunFlags,
-    home: Home,
+    flags: RunFlags,
+    options: RunOptions,
+    runtime: &Runtime,
     out: &Out,
-    prepare: impl AsyncFnOnce(RunOptions, Arc<dyn Observer>) -> Result<Prepared, StartError>,
+    prepare: impl AsyncFnOnce(RunOptions) -> Result<Prepared, StartError>,
 ) -> Result<u8, Error> {
-    let RunFlags { script, id_file, correlation, apply, force, quiet, mut grants, limits } =
-        conduct;
-    grants.force = force;
-    let start = RunOptions { home: home.clone(), grants, limits, script, correlation, id_file };
+    let RunFlags { script, id_file, correlation, apply, force, quiet, grants, limits } = flags;
+    let grants = Grants { force, ..grants.into() };
+    let options =
+        RunOptions { grants, limits: limits.into(), script, correlation, id_file, ..options };
     let finished = view::following(out, quiet, |observer| {
         block_on(async {
-            let prepared = prepare(start, observer).await?;
+            let prepared = prepare(RunOptions { observer: Some(observer), ..options }).await?;
+            for note in prepared.notes().iter().filter(|_| !out.json) {
+                out::note(&out::one_line(note));
+            }
             // Until now a signal simply ends the process, which has nothing to leave half made.
-            prepared.run(stop_on_signals()?).await
+            stop_on_signals(&prepared.stop_handle())?;
+            prepared.start().result().await
         })
     })?;
-    if out.json { out::print_json(&result(&finished)?) } else { report(&finished, &home) }?;
+    if out.json {
+        out::print_json(&result(&finished)?)
+    } else {
+        report(&finished, runtime.home())
+    }?;
     if !finished.summary.changes.is_empty() || !finished.summary.unlanded.is_empty() {
         let run = Run::read(&finished.folder);
         let report = match apply && finished.ending.exit == 0 {
@@ -107,26 +118,22 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, StartError>>) -> Result<
     // Each child run keeps its record open, and the usual soft limit is below `--max-stages`.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
-    let runtime = tokio::runtime::Runtime::new().map_err(Error::io)?;
-    let outcome = runtime.block_on(work);
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    Ok(outcome?)
+    Ok(lockgate_runtime::block_on(work).map_err(Error::io)??)
 }
 
 fn from_stdin() -> std::io::Result<Option<RequestSource>> {
     let stdin = std::io::stdin();
     let bytes = if stdin.is_terminal() { Vec::new() } else { read_request(stdin)? };
-    Ok((!bytes.is_empty()).then_some(RequestSource::Stdin(bytes)))
+    Ok((!bytes.is_empty()).then_some(RequestSource::Bytes(bytes)))
 }
 
-pub fn stop_on_signals() -> anyhow::Result<StopHandle> {
-    let stop = StopHandle::default();
+/// Passes this process's signals on to `stop`, from now on.
+pub fn stop_on_signals(stop: &StopHandle) -> anyhow::Result<()> {
     for which in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
         let (mut arrivals, stop) = (signal(SignalKind::from_raw(which as i32))?, stop.clone());
         tokio::spawn(async move { arrivals.recv().await.map(|()| stop.raise(which)) });
     }
-    Ok(stop)
+    Ok(())
 }
 
 fn report(finished: &RunResult, home: &Home) -> Result<(), Error> {

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use lockgate_assembly::{FlowId, Request};
-use lockgate_record::{CallInput, ChildLink, Kept, SubflowCall};
+use lockgate_record::{CallInput, Kept, SubflowCall};
 use tokio_util::sync::CancellationToken;
 
-use super::{AssemblyExecutor, Inherited, pool};
-use crate::exec::Artifact;
+use super::executor::Inherited;
+use super::{AssemblyExecutor, pool};
+use crate::artifact::Artifact;
+use crate::exec::{ActiveChild, ChildSpec};
 use crate::failure::{Failure, Outcome, ending_of};
 use crate::log::StageLog;
 
@@ -21,7 +23,7 @@ pub(crate) struct ChildCall {
 }
 
 pub(crate) struct ChildEnd {
-    /// For the parent's record.
+    /// The event for the parent's record.
     pub event: SubflowCall,
     /// The output's path is relative to the parent.
     pub outcome: Outcome<Artifact>,
@@ -53,45 +55,30 @@ fn run(
 ) -> BoxFuture<'static, ChildEnd> {
     Box::pin(async move {
         let ChildCall { flow, number, item, request } = call;
-        let (shared, folder) = (&parent.shared, caller.at.child_folder(number));
-        let (name, depth) =
-            (&parent.job.assembly[flow].name, parent.depth.below(parent.flow_id, flow));
+        let AssemblyExecutor { job, context, .. } = &*parent;
+        let folder = caller.at.child_folder(number);
         let from_parent = |kept: Kept| Kept { path: format!("{folder}/{}", kept.path), ..kept };
+        let depth = parent.depth.below(parent.flow_id, flow);
         let mut event = SubflowCall {
             call: number,
-            flow: name.clone(),
+            flow: job.assembly[flow].name.clone(),
             depth: depth.calls.max(depth.own),
             ..SubflowCall::default()
         };
-
-        let life = async {
-            parent.log.check_not_stopped()?;
-            let child = ChildLink { flow: name.clone(), item, folder: folder.clone() };
-            let log = Arc::new(caller.begin_child(number, child)?);
-            let request = log
-                .open(|request| shared.start_event(parent.job.flow_name(flow), request), request)?;
-            let Kept { path, sha256, bytes } = from_parent(request.kept.clone());
+        let child_run = async {
+            context.budget.check_not_stopped()?;
+            let spec = ChildSpec { flow: job.flow_name(flow), item, request };
+            let child = ActiveChild::start(context, &caller, &mut event, spec)?;
+            let Kept { path, sha256, bytes } = from_parent(child.request.kept.clone());
             event.input = Some(CallInput { text: None, path: Some(path), sha256, bytes });
-            (event.started, event.child) = (true, Some(folder.clone()));
-
-            let outcome = AssemblyExecutor::new(
-                parent.job.clone(),
-                shared.clone(),
-                log.clone(),
-                flow,
-                depth,
-                inherited,
-            )
-            .walk(request)
-            .await;
-            let closed = log.close(&outcome);
-            parent.log.summary.lock().add_child(&caller.at, &log.summary.lock());
-            closed?;
-            let ending = ending_of(&outcome);
-            (event.exit, event.cause) = (Some(ending.exit), Some(ending.cause));
+            let log = child.log.clone();
+            let executor =
+                AssemblyExecutor::new(job.clone(), context.clone(), log, flow, depth, inherited);
+            let outcome = executor.run(child.request.clone()).await;
+            child.end(&outcome, &mut event)?;
             outcome
         };
-        let outcome = match life.await {
+        let outcome = match child_run.await {
             Ok(output) => Ok(Artifact { kept: from_parent(output.kept), ..output }),
             // The stage that failed is the child's, and means nothing in the parent's record.
             Err(failure) => Err(Failure { at: None, ..failure }),

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use lockgate_assembly::{Branch, NodeId};
 use lockgate_record::{BranchEnd, Cause, Event};
 
+use super::executor::{Position, only};
 use super::stage::{self, LoopAnswer, Sealed};
-use super::{AssemblyExecutor, Position, only, pool};
-use crate::exec::Artifact;
+use super::{AssemblyExecutor, pool};
+use crate::artifact::Artifact;
 use crate::failure::{Failure, Outcome, decisive, ending_of};
 use crate::log::StageLog;
 
 /// Runs a loop, and returns the output of its last repeat.
 pub(super) async fn repeat(
-    run: &Arc<AssemblyExecutor>,
+    executor: &Arc<AssemblyExecutor>,
     log: &StageLog,
     limit: u64,
     question: Option<&str>,
@@ -26,7 +27,7 @@ pub(super) async fn repeat(
         repeats += 1;
         let place = Position { repeat: Some(repeats), ..place.clone() };
         let inputs = inputs.iter().cloned().chain(previous).collect();
-        match once(run, question, steps, place, inputs).await {
+        match once(executor, question, steps, place, inputs).await {
             Err(failure) if failure.is_stop => return Err(failure),
             Err(failure) => {
                 break (
@@ -54,33 +55,34 @@ pub(super) async fn repeat(
 
 /// One repeat. The question goes to its last stage.
 async fn once(
-    run: &Arc<AssemblyExecutor>,
+    executor: &Arc<AssemblyExecutor>,
     question: Option<&str>,
     steps: &[NodeId],
     place: Position,
     inputs: Vec<Artifact>,
 ) -> Outcome<Sealed> {
-    let tail =
-        steps.split_last().and_then(|(&id, earlier)| Some((id, run.node(id).stage()?, earlier)));
+    let tail = steps
+        .split_last()
+        .and_then(|(&id, earlier)| Some((id, executor.node(id).stage()?, earlier)));
     let (id, last, earlier) =
         tail.ok_or_else(|| Failure::fault("The loop does not end in a stage."))?;
-    let inputs = run.sequence(earlier, place.clone(), inputs).await?;
-    stage::run(run, id, last, &place, &inputs, question).await
+    let inputs = executor.sequence(earlier, place.clone(), inputs).await?;
+    stage::run(executor, id, last, &place, &inputs, question).await
 }
 
 /// Runs a branch or an alternative, and returns its output under its name.
 pub(super) fn branch(
-    run: &Arc<AssemblyExecutor>,
+    executor: &Arc<AssemblyExecutor>,
     branch: &Branch,
     place: Position,
     inputs: Vec<Artifact>,
 ) -> impl Future<Output = Outcome<Artifact>> + Send + use<> {
-    let (running, name) = (run.sequence(&branch.steps, place, inputs), branch.name.clone());
+    let (running, name) = (executor.sequence(&branch.steps, place, inputs), branch.name.clone());
     async move { Ok(only(running.await?)?.named(&name)) }
 }
 
 pub(super) async fn parallel(
-    run: &Arc<AssemblyExecutor>,
+    executor: &Arc<AssemblyExecutor>,
     log: &StageLog,
     width: u64,
     branches: &[Branch],
@@ -94,7 +96,10 @@ pub(super) async fn parallel(
         } else {
             Default::default()
         };
-        (started.clone(), branch(run, each, Position { started, ..place.clone() }, inputs.clone()))
+        (
+            started.clone(),
+            branch(executor, each, Position { started, ..place.clone() }, inputs.clone()),
+        )
     });
     let (outcomes, concurrent) = pool::run(width as usize, jobs.collect(), Result::is_err).await?;
     let ends = branches.iter().enumerate().map(|(position, branch)| {
@@ -102,7 +107,7 @@ pub(super) async fn parallel(
         BranchEnd { branch: branch.name.clone(), started: ending.is_some(), ending }
     });
     log.record(Event::ParallelDone { width, concurrent, branches: ends.collect() })?;
-    match decisive(outcomes.iter()) {
+    match decisive(outcomes.iter().map(|outcome| outcome.as_ref().err())) {
         Some((_, failure)) => Err(failure.clone()),
         None => outcomes.into_iter().collect(),
     }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::AssemblyExecutor;
 use super::children::{ChildCall, run_children};
-use crate::exec::Artifact;
+use crate::artifact::Artifact;
 use crate::failure::{Failure, Outcome, decisive, ending_of};
 use crate::log::StageLog;
 
@@ -19,13 +19,13 @@ const MAX_ID_BYTES: usize = 128;
 
 /// Returns every item's output, or none.
 pub(super) async fn run(
-    run: &Arc<AssemblyExecutor>,
+    executor: &Arc<AssemblyExecutor>,
     id: NodeId,
     log: &StageLog,
     fanout: &Fanout,
     manifest: Artifact,
 ) -> Outcome<Vec<Artifact>> {
-    let calls = plan(run, id, fanout, &manifest).or_else(|failure| {
+    let calls = plan(executor, id, fanout, &manifest).or_else(|failure| {
         log.record(Event::FanoutDone {
             ending: failure.ending.clone(),
             concurrent: 0,
@@ -36,9 +36,9 @@ pub(super) async fn run(
     log.record(Event::FanoutStart(start_event(fanout, &manifest, &calls)?))?;
     let items: Vec<String> = calls.iter().map(|call| call.item.clone()).collect();
     let (ends, concurrent) =
-        run_children(run, log, &run.inherited, calls, fanout.width as usize).await?;
+        run_children(executor, log, &executor.inherited, calls, fanout.width as usize).await?;
 
-    let failed = decisive(ends.iter().map(|end| &end.outcome))
+    let failed = decisive(ends.iter().map(|end| end.outcome.as_ref().err()))
         .map(|(at, failure)| (&items[at], failure.clone()));
     let mut outputs = Vec::new();
     for (end, item) in ends.into_iter().zip(&items) {
@@ -61,12 +61,12 @@ pub(super) async fn run(
 
 /// One call for each item, in the order of their ids.
 fn plan(
-    run: &AssemblyExecutor,
+    executor: &AssemblyExecutor,
     id: NodeId,
     fanout: &Fanout,
     manifest: &Artifact,
 ) -> Outcome<Vec<ChildCall>> {
-    let flow = run.job.assembly.callee(run.flow_id, id, run.depth, &fanout.subflow);
+    let flow = executor.job.assembly.callee(executor.flow_id, id, executor.depth, &fanout.subflow);
     let flow = flow.ok_or_else(|| {
         Failure::fault("The fan-out would pass the limit of ten calls in a chain.")
     })?;

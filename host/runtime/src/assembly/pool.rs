@@ -2,6 +2,7 @@
 
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::failure::Outcome;
 
@@ -15,7 +16,9 @@ pub(super) async fn run<T: Send + 'static>(
     jobs: Vec<(CancellationToken, impl Future<Output = T> + Send + 'static)>,
     is_last: impl Fn(&T) -> bool,
 ) -> Outcome<(Vec<T>, usize)> {
-    let (mut running, mut results, mut concurrent) = (JoinSet::new(), Vec::new(), 0);
+    let mut running = JoinSet::new();
+    let mut results = Vec::new();
+    let mut concurrent = 0;
     for (position, (started, job)) in jobs.into_iter().enumerate() {
         if running.len() == width {
             results.extend(running.join_next().await.transpose()?);
@@ -30,10 +33,13 @@ pub(super) async fn run<T: Send + 'static>(
             }
         }
         let on_end = started.clone().drop_guard();
-        running.spawn(async move {
-            let _on_end = on_end;
-            (position, job.await)
-        });
+        running.spawn(
+            async move {
+                let _on_end = on_end;
+                (position, job.await)
+            }
+            .in_current_span(),
+        );
         concurrent = concurrent.max(running.len());
         started.cancelled().await;
     }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_record::{Event, UNSAFE_EXEC_WARNING};
+use lockgate_sandbox::fs::Permission;
 use lockgate_sandbox::programs::{Finished, Inputs, Launched, Launcher};
-use lockgate_sandbox::{Builtin, Call, Guest, Halt, Outcome, Preopens};
+use lockgate_sandbox::{Builtin, Call, CallOutcome, Guest, Limit, Preopens};
 
 use super::native;
 use super::slots::Role;
+use crate::context::RunContext;
 use crate::grants::command_line;
+use crate::guests::LaunchError;
 use crate::log::StageLog;
-use crate::run::RunContext;
 
 pub(crate) struct StageLauncher {
-    pub shared: Arc<RunContext>,
+    pub run: Arc<RunContext>,
     pub log: StageLog,
     pub role: Role,
 }
@@ -23,67 +25,62 @@ pub(crate) struct StageLauncher {
 #[async_trait::async_trait]
 impl Launcher for StageLauncher {
     fn interpreters(&self) -> Vec<String> {
-        self.shared.guests.lazy.interpreter_names()
+        self.run.guests.lazy.interpreter_names()
     }
 
     fn native_commands(&self) -> Vec<Vec<String>> {
-        let granted = self.shared.granted.native.commands.iter();
+        let granted = self.run.granted.native.commands.iter();
         granted.filter(|_| self.role != Role::Worker).cloned().collect()
     }
 
-    async fn launch(&self, call: Call, words: Vec<String>, inputs: Inputs) -> Launched {
-        if self.native_commands().contains(&words) {
-            return without_guest(self.run_native(call, &words, &inputs).await);
+    async fn launch(&self, call: Call, argv: Vec<String>, inputs: Inputs) -> Launched {
+        if self.native_commands().contains(&argv) {
+            return without_guest(self.run_native(call, &argv, &inputs).await);
         }
-        let name = words.first().map_or("", String::as_str);
+        let name = argv.first().map_or("", String::as_str);
         // After one of the shell's programs comes the name that it is to run under.
-        let arguments = &words[usize::from(Builtin::program(name).is_some())..];
+        let arguments = &argv[usize::from(Builtin::program(name).is_some())..];
         match self.find(&call, name).await {
-            Ok(Ok((guest, preopens))) => guest.pipe(&call, arguments, inputs, preopens).await,
-            Ok(Err(objection)) => without_guest(Ok(Err(objection))),
-            Err(halt) => without_guest(Err(halt)),
+            Ok((guest, preopens)) => guest.pipe(&call, arguments, inputs, preopens).await,
+            Err(error) => without_guest(Err(error)),
         }
     }
 }
 
 impl StageLauncher {
-    async fn find(
-        &self,
-        call: &Call,
-        name: &str,
-    ) -> Result<Result<(Guest, Preopens), String>, Halt> {
-        let (lazy, log) = (self.shared.guests.lazy.clone(), self.log.run.clone());
+    async fn find(&self, call: &Call, name: &str) -> Result<(Guest, Preopens), LaunchError> {
+        let lazy = self.run.guests.lazy.clone();
         if let Some(program) = Builtin::program(name) {
-            return Ok(lazy.builtin(program, log).await.map(|guest| (guest, Preopens::Root)));
+            return Ok((lazy.builtin(program).await?, Preopens::Root));
         } else if !name.contains('/') {
-            return Ok(lazy.interpreter(name, log).await.map(|guest| (guest, Preopens::Root)));
+            return Ok((lazy.interpreter(name).await?, Preopens::Root));
         }
-        Ok(match call.file(name) {
-            Ok(file) => lazy.command(file, log).await?.map(|guest| (guest, Preopens::EachMount)),
-            Err(error) => Err(error.to_string()),
-        })
+        let file = call.file(name).map_err(LaunchError::cannot_start)?;
+        Ok((lazy.command(file, &self.run.budget).await?, Preopens::EachMount))
     }
 
     async fn run_native(
         &self,
         call: Call,
-        words: &[String],
+        argv: &[String],
         inputs: &Inputs,
-    ) -> Result<Result<Finished, String>, Halt> {
-        call.journal.note_grant("--unsafe-exec", command_line(words));
-        let warning = UNSAFE_EXEC_WARNING.into();
-        let run = async {
-            self.log.record(Event::UnsafeExec { command: words.to_vec(), warning })?;
-            native::run(&self.shared, call, words, inputs).await
-        };
-        match run.await {
-            Ok(finished) => Ok(Ok(finished.map_err(Halt::Limit)?)),
-            Err(error) => Ok(Err(format!("{error:#}"))),
-        }
+    ) -> Result<Finished, LaunchError> {
+        call.journal.note_grant(Permission::NativeCommand, command_line(argv));
+        let event =
+            Event::UnsafeExec { command: argv.to_vec(), warning: UNSAFE_EXEC_WARNING.into() };
+        self.log.record(event).map_err(LaunchError::cannot_start)?;
+        native::run(&self.run, call, argv, inputs).await.map_err(|error| {
+            error.downcast::<Limit>().map_or_else(LaunchError::cannot_start, LaunchError::from)
+        })
     }
 }
 
 /// An ending that no guest came to.
-fn without_guest(result: Result<Result<Finished, String>, Halt>) -> Launched {
-    Outcome { result, printed: Vec::new(), elapsed: Duration::ZERO }
+fn without_guest(ended: Result<Finished, LaunchError>) -> Launched {
+    let result = match ended {
+        Ok(finished) => Ok(Ok(finished)),
+        Err(LaunchError::CannotStart(reason)) => Ok(Err(reason)),
+        Err(LaunchError::Halted(halt)) => Err(halt),
+    };
+    CallOutcome { result, printed: Vec::new(), elapsed: Duration::ZERO }
 }

@@ -1,11 +1,14 @@
-//! What a stage is in either format: its slots, and the programs that run on them.
+//! What a stage is in either format: its slots, the programs that run on them, and its child runs.
 
+mod access_log;
+mod child;
 mod launcher;
 mod native;
 mod runner;
 mod slots;
 mod stage_context;
 
-pub(crate) use runner::{BLOCKED, Ended, NoVerdict};
-pub(crate) use slots::{Artifact, Role, Slots, is_shared_path, lasting_mounts, written};
-pub(crate) use stage_context::{StageContext, model_options, option, to_record};
+pub(crate) use child::{ActiveChild, ChildSpec};
+pub(crate) use runner::{BLOCKED, Ended, ProgramVerdict};
+pub(crate) use slots::{Role, Slots};
+pub(crate) use stage_context::{StageContext, model_options, option};

@@ -9,48 +9,57 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::Context;
-use lockgate_sandbox::programs::{Finished, Inputs, stdin_of};
 use lockgate_record::WORKSPACE;
+use lockgate_sandbox::programs::{Finished, Inputs, stdin_of};
 use lockgate_sandbox::{Call, Limit, MAX_PRINTED_BYTES};
+use lockgate_source::Environment;
 use lockgate_workspace::real;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
-use crate::run::RunContext;
+use crate::context::RunContext;
 
 const POLL: Duration = Duration::from_millis(10);
 
+/// Runs the command `argv`. The error is a [`Limit`] if it prints too much.
 /// Dropping the future kills the command, and deletes the copy.
 pub(crate) async fn run(
-    shared: &RunContext,
+    context: &RunContext,
     call: Call,
-    words: &[String],
+    argv: &[String],
     inputs: &Inputs,
-) -> anyhow::Result<Result<Finished, Limit>> {
-    let (program, arguments) = words.split_first().context("it has no program")?;
+) -> anyhow::Result<Finished> {
+    let (program, arguments) = argv.split_first().context("it has no program")?;
     let cwd = Path::new(&call.cwd).strip_prefix(WORKSPACE).map(Path::to_owned);
     let cwd = cwd.ok().context("a native command runs only inside the workspace")?;
-    let _turn = match &shared.workspace {
+    let _turn = match &context.workspace {
         Some(workspace) => Some(take_turn(workspace).await?),
         None => None,
     };
     let copy = check_out(call).await.context("the view cannot be copied")?;
     let at = |name: &str| copy.path().join(name);
-    let (workspace, cwd) = (at("workspace"), at("workspace").join(cwd));
+    let environment = &context.runtime.environment;
+    let workspace = at("workspace");
+    let cwd = workspace.join(cwd);
     // Files and not pipes, which a process that it leaves behind would hold open.
     let printed = [File::create_new(at("stdout"))?, File::create_new(at("stderr"))?];
     fs::write(at("stdin"), stdin_of(inputs))?;
     let mut stdin = File::open(at("stdin"))?;
-    let python =
-        shared.workspace.as_ref().map(|original| python_hook(&at("python"), original, &workspace));
+    let python = context
+        .workspace
+        .as_ref()
+        .map(|original| python_hook(environment, &at("python"), original, &workspace));
     let output = fs::read_dir(at("output")).ok().and_then(|mut files| files.next()?.ok());
     let child =
         Command::new(if program.contains('/') { cwd.join(program) } else { program.into() })
             .args(arguments)
             .env_clear()
-            .envs(shared.granted.native.env.iter().cloned())
-            .envs(shared.granted.env.iter().cloned())
-            .envs(cargo_target(&workspace, &cwd).map(|target| ("CARGO_TARGET_DIR", target)))
+            .envs(context.granted.native.env.iter().cloned())
+            .envs(context.granted.env.iter().cloned())
+            .envs(
+                cargo_target(environment, &workspace, &cwd)
+                    .map(|target| ("CARGO_TARGET_DIR", target)),
+            )
             .envs(python.transpose()?.into_iter().flatten())
             .envs([("PWD", cwd.clone()), ("INPUT", at("input"))])
             .envs(output.map(|file| ("OUTPUT", file.path())))
@@ -64,7 +73,7 @@ pub(crate) async fn run(
     let status = loop {
         let status = group.0.try_wait()?;
         if printed[0].metadata()?.len() + printed[1].metadata()?.len() > MAX_PRINTED_BYTES as u64 {
-            return Ok(Err(Limit::bytes("output", MAX_PRINTED_BYTES as u64)));
+            return Err(Limit::bytes("output", MAX_PRINTED_BYTES as u64).into());
         } else if let Some(status) = status {
             break status;
         }
@@ -73,7 +82,7 @@ pub(crate) async fn run(
     drop(group);
     inputs.note_stdin_read(stdin.stream_position()?);
     let code = status.code().unwrap_or(128 + status.signal().unwrap_or_default()) as u8;
-    Ok(Ok(Finished { code, stdout: fs::read(at("stdout"))?, stderr: fs::read(at("stderr"))? }))
+    Ok(Finished { code, stdout: fs::read(at("stdout"))?, stderr: fs::read(at("stderr"))? })
 }
 
 /// Copies of one directory share its dependency folders, so two builds at once, even of two runs,
@@ -103,23 +112,24 @@ async fn check_out(call: Call) -> anyhow::Result<TempDir> {
 }
 
 /// Cargo goes by times, so in a shared folder the user's next build would take this one's for its own.
-fn cargo_target(workspace: &Path, cwd: &Path) -> Option<PathBuf> {
+fn cargo_target(environment: &Environment, workspace: &Path, cwd: &Path) -> Option<PathBuf> {
     let above = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
     let linked = above.map(|folder| folder.join("target")).find(|target| target.is_symlink());
-    let target = std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from).or(linked)?;
+    let target = environment.get("CARGO_TARGET_DIR").map(PathBuf::from).or(linked)?;
     // Without its link resolved the path would differ each time, and Cargo would build afresh.
     Some(real(&target).join("lockgate"))
 }
 
 /// Puts `sitecustomize.py` in the new `folder`, and returns the variables that make Python run it.
 fn python_hook(
+    environment: &Environment,
     folder: &Path,
     original: &Path,
     copy: &Path,
 ) -> anyhow::Result<[(&'static str, OsString); 3]> {
     fs::create_dir(folder)?;
     fs::write(folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
-    let own = std::env::var_os("PYTHONPATH");
+    let own = environment.get("PYTHONPATH");
     let path = [folder.to_owned()].into_iter().chain(own.iter().flat_map(std::env::split_paths));
     Ok([
         ("PYTHONPATH", std::env::join_paths(path)?),

@@ -1,4 +1,5 @@
 //! The one runner of a workflow's own programs: gates, hooks, program stages and a flow's checks.
+//! [`StageContext::verdict`] decides whether the way that one ended is a verdict.
 
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use lockgate_sandbox::{Call, Halt, Preopens, World};
 use super::stage_context::StageContext;
 use crate::failure::Outcome;
 
+/// The exit code by which a gate or a program says that the work is blocked.
 pub(crate) const BLOCKED: u8 = 75;
 
 /// How a program ended.
@@ -21,8 +23,10 @@ pub(crate) struct Ended {
     reason_from: usize,
 }
 
-/// Why a program's ending is no verdict, with a sentence that says so and quotes it.
-pub(crate) enum NoVerdict {
+/// What a program's ending means. One that is no verdict has a sentence that says so and quotes it.
+pub(crate) enum ProgramVerdict {
+    /// The program decided, with this exit code: 0 passes, [`BLOCKED`] blocks, and any other rejects.
+    Exited(u8),
     TimedOut(String),
     /// It could not run, crashed or passed a limit.
     Broke(String),
@@ -36,16 +40,17 @@ impl StageContext {
         call: &Call,
         script: &str,
     ) -> Outcome<Ended> {
-        let (guests, output) = (&self.shared.guests, self.slots.output_path());
+        let guests = &self.run.guests;
+        let output = self.slots.output_path();
         let ended = if let ProgramKind::Script { interpreter, options } = &program.kind {
-            let words = [interpreter].into_iter().chain(options).cloned();
-            let words: Vec<String> = words.chain([script.into()]).chain(output).collect();
-            Ended::exited(guests.interpreter(interpreter)?.run(call, &words, Preopens::Root).await)
+            let argv = [interpreter].into_iter().chain(options).cloned();
+            let argv: Vec<String> = argv.chain([script.into()]).chain(output).collect();
+            Ended::exited(guests.interpreter(interpreter)?.run(call, &argv, Preopens::Root).await)
         } else if guests.component(program)?.implements(World::Gate) && program.is_gate() {
             Ended::judged(guests.component(program)?.judge(call, &output.unwrap_or_default()).await)
         } else {
-            let words: Vec<String> = [program.name.clone()].into_iter().chain(output).collect();
-            Ended::exited(guests.component(program)?.run(call, &words, Preopens::EachMount).await)
+            let argv: Vec<String> = [program.name.clone()].into_iter().chain(output).collect();
+            Ended::exited(guests.component(program)?.run(call, &argv, Preopens::EachMount).await)
         };
         // A verdict's guest works on a fork of the view, with a journal of its own.
         if !std::sync::Arc::ptr_eq(&call.journal, &self.slots.journal) {
@@ -54,41 +59,47 @@ impl StageContext {
         Ok(ended)
     }
 
-    /// The exit code of `program`, if that is a verdict. It fails if the whole run must end.
+    /// Decides what the way that `program` ended means. It fails if the whole run must end.
     pub fn verdict(
         &self,
         program: &Program,
         ended: &Ended,
         timeout: Duration,
-    ) -> Outcome<Result<u8, NoVerdict>> {
+    ) -> Outcome<ProgramVerdict> {
+        tracing::debug!(
+            stage = self.log.name(),
+            program = program.path,
+            exit = ended.code(),
+            "a program ended"
+        );
         let sentence = |how: String| {
             let printed = excerpt(&ended.capture, REASON_BYTES / 2);
             format!("{} {how}.\n{printed}", program.path).trim_end().to_owned()
         };
         if let Err(halt) = &ended.exit {
-            self.log.run.propagate_fatal(halt)?;
+            self.run.budget.propagate_fatal(halt)?;
         }
         Ok(match &ended.exit {
             Ok(code @ (126 | 127)) => {
-                Err(NoVerdict::Broke(sentence(format!("could not run (exit {code})"))))
+                ProgramVerdict::Broke(sentence(format!("could not run (exit {code})")))
             }
-            Ok(code) => Ok(*code),
+            Ok(code) => ProgramVerdict::Exited(*code),
             Err(halt @ Halt::TimedOut) => {
                 let how = format!("{halt}: `timeout` is {} s", timeout.as_secs());
-                Err(NoVerdict::TimedOut(sentence(how)))
+                ProgramVerdict::TimedOut(sentence(how))
             }
-            Err(halt) => Err(NoVerdict::Broke(sentence(halt.to_string()))),
+            Err(halt) => ProgramVerdict::Broke(sentence(halt.to_string())),
         })
     }
 }
 
 impl Ended {
-    fn exited(outcome: lockgate_sandbox::Outcome<u8>) -> Self {
+    fn exited(outcome: lockgate_sandbox::CallOutcome<u8>) -> Self {
         Self { exit: outcome.result, capture: outcome.printed, reason_from: 0 }
     }
 
     /// A typed gate's ending, in the terms of a command's.
-    fn judged(outcome: lockgate_sandbox::Outcome<Verdict>) -> Self {
+    fn judged(outcome: lockgate_sandbox::CallOutcome<Verdict>) -> Self {
         let mut capture = outcome.printed;
         let (code, text) = match outcome.result {
             Ok(Verdict::Pass) => (0, String::new()),
@@ -104,7 +115,7 @@ impl Ended {
         Self { exit: Ok(code), capture, reason_from }
     }
 
-    /// `None` if it was halted.
+    /// The exit code, or `None` if the program was halted.
     pub fn code(&self) -> Option<u8> {
         self.exit.as_ref().ok().copied()
     }

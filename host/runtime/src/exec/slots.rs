@@ -3,37 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_assembly::Node;
-use lockgate_record::{Kept, WORKSPACE};
-use lockgate_sandbox::fs::{Access, File, Journal, Mount, Mounts, Overlay};
+use lockgate_record::WORKSPACE;
+use lockgate_sandbox::fs::{Access, File, Journal, Mount, Overlay};
 use lockgate_sandbox::{Call, Entropy};
 use lockgate_workspace::CopyOrigin;
 
-use crate::assembly::AssemblyExecutor;
 use crate::directories::DeclaredSlot;
-use crate::failure::{Failure, Outcome};
-use crate::log::StageLog;
-use crate::run::RunContext;
+use crate::failure::Outcome;
+use crate::files::{SharedFiles, shared_mounts};
 
-/// A request or a sealed output, on its way to a stage's `$INPUT`.
-#[derive(Clone)]
-pub(crate) struct Artifact {
-    /// Without an extension.
-    pub name: String,
-    pub kept: Kept,
-    pub file: Arc<File>,
-}
-
-impl Artifact {
-    pub fn named(self, name: &str) -> Self {
-        Self { name: name.into(), ..self }
-    }
-
-    pub fn file_name(&self) -> String {
-        format!("{}.{}", self.name, self.kept.extension())
-    }
-}
-
+/// What a guest does for its stage, which decides its rights.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     /// The agent's tools, and a stage's program.
@@ -48,35 +27,29 @@ pub(crate) struct Slots {
     pub input: Arc<Overlay>,
     pub tmp: Arc<Overlay>,
     pub skills: Arc<Overlay>,
-    /// Only with a subflow in scope.
+    /// The inputs and outputs of the agent's subflow calls; `None` if it has no subflow to call.
     pub subflows: Option<Arc<Overlay>>,
     pub view: Arc<Overlay>,
-    /// Set when the view is a flow's copy.
+    /// Where the view came from, if it is a flow's copy.
     pub copy: Option<Arc<CopyOrigin>>,
     pub view_access: Access,
     /// `$PWD`, as a path inside the view.
     pub workdir: String,
     pub journal: Arc<Journal>,
-    /// The output's name and its folder.
-    output: Option<(String, Arc<Overlay>)>,
+    /// The output's file name, and the folder that it is in.
+    pub output: Option<(String, Arc<Overlay>)>,
+    /// Whether `$TMP` outlasts the stage, so that its reads and writes must be recorded.
+    pub shares_tmp: bool,
     declared: Arc<[DeclaredSlot]>,
-    shares_tmp: bool,
-    run_id: String,
 }
 
 impl Slots {
-    /// A view and a `$TMP`, with no inputs and no `$OUTPUT`.
-    pub fn new(
-        shared: &RunContext,
-        log: &StageLog,
-        view: Arc<Overlay>,
-        journal: Arc<Journal>,
-    ) -> Self {
-        let replayed_id = log.replay.as_ref().and_then(|replay| replay.run_id.clone());
+    /// Slots with a view and a `$TMP`, but no inputs and no `$OUTPUT`.
+    pub fn new(files: &SharedFiles, view: Arc<Overlay>, journal: Arc<Journal>) -> Self {
         Self {
-            input: Overlay::empty(&log.run.space),
-            tmp: shared.new_tmp(&log.run),
-            skills: Overlay::empty(&log.run.space),
+            input: Overlay::empty(&files.disk),
+            tmp: files.new_tmp(),
+            skills: Overlay::empty(&files.disk),
             subflows: None,
             view,
             copy: None,
@@ -85,44 +58,8 @@ impl Slots {
             journal,
             shares_tmp: false,
             output: None,
-            declared: shared.declared.clone(),
-            run_id: replayed_id.unwrap_or_else(|| shared.run_id.clone()),
+            declared: files.declared.clone(),
         }
-    }
-
-    /// Those of an assembly's node.
-    pub(crate) fn bind(
-        flow: &AssemblyExecutor,
-        log: &StageLog,
-        node: &Node,
-        inputs: &[Artifact],
-        has_subflows: bool,
-    ) -> Outcome<Self> {
-        let plain = Self::new(&flow.shared, log, flow.shared.view.clone(), flow.journal());
-        let (space, Self { view, input, .. }) = (&flow.log.space, &plain);
-        inputs.iter().try_for_each(|artifact| input.add(&artifact.file_name(), &artifact.file))?;
-        let authored = node
-            .stage()
-            .and_then(|stage| stage.workdir.as_deref())
-            .unwrap_or(&flow.inherited.workdir);
-        let names: Vec<&str> =
-            authored.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
-        let workdir = names.join("/");
-        if !view.is_folder(&workdir) {
-            return Err(Failure::fault(format!(
-                "{} works in {workdir}, which is not in the workspace's view.",
-                node.id
-            )));
-        }
-        let output = node.stage().map(|stage| format!("{}.{}", node.name, stage.extension()));
-        Ok(Self {
-            tmp: flow.tmp(),
-            subflows: has_subflows.then(|| Overlay::empty(space)),
-            workdir,
-            shares_tmp: flow.flow().shares_tmp,
-            output: output.map(|name| (name.clone(), Overlay::for_one_file(&name, space))),
-            ..plain
-        })
     }
 
     pub fn pwd(&self) -> String {
@@ -161,7 +98,7 @@ impl Slots {
         )
     }
 
-    /// For the host to act as the agent's tools would.
+    /// A call through which the host can act as the agent's tools would.
     pub fn workers_rights(&self) -> Call {
         self.grant(Call::bare(Entropy::fresh(), Duration::ZERO, Default::default()), Role::Worker)
     }
@@ -187,49 +124,10 @@ impl Slots {
         let output = self.output.as_ref().zip(output);
         call.mounts
             .extend(output.map(|((_, folder), access)| Mount::new("/output", folder, access)));
-        let others = [("TMPDIR".into(), "/tmp".into()), ("BOT_RUN_ID".into(), self.run_id.clone())];
-        call.env = self.variables().chain(others).collect();
+        call.env = self.variables().chain([("TMPDIR".into(), "/tmp".into())]).collect();
         call.cwd = self.pwd();
         call.journal =
             if role == Role::Gate { Journal::for_verdict().into() } else { self.journal.clone() };
         call
     }
-}
-
-/// The mounts that every stage of a run has in common.
-fn shared_mounts(
-    view: &Arc<Overlay>,
-    access: Access,
-    declared: &[DeclaredSlot],
-) -> impl Iterator<Item = Mount> {
-    let declared =
-        declared.iter().map(|slot| Mount::new(&slot.mount_point, &slot.tree, Access::Read));
-    let mounts = [Mount::new(WORKSPACE, view, access)].into_iter().chain(declared);
-    mounts.map(|mount| Mount { journaled: true, ..mount })
-}
-
-/// Whether a guest path is in one of those.
-pub(crate) fn is_shared_path(path: &str) -> bool {
-    path.starts_with(WORKSPACE) || path.starts_with("/slots/")
-}
-
-/// The paths inside the view that `journal` has seen written since this was last asked.
-pub(crate) fn written(journal: &Journal) -> impl Iterator<Item = String> + use<> {
-    let paths = journal.take_unsaved().into_iter();
-    paths.filter_map(|path| Some(path.strip_prefix(WORKSPACE)?.strip_prefix('/')?.into()))
-}
-
-/// The mounts whose files can outlast a stage.
-pub(crate) fn lasting_mounts(
-    view: &Arc<Overlay>,
-    declared: &[DeclaredSlot],
-    tmp: &Arc<Overlay>,
-    journal: Arc<Journal>,
-) -> Mounts {
-    let table = shared_mounts(view, Access::Write, declared).chain([Mount::new(
-        "/tmp",
-        tmp,
-        Access::Write,
-    )]);
-    Mounts { table: table.collect(), journal }
 }

@@ -4,58 +4,60 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use lockgate_flowfile::{Ask, ErrorKind};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{NodeError, Worked};
-use crate::log::RunLog;
+use super::error::{NodeResult, failed};
+use crate::context::RunContext;
 use crate::user_prompt::{PromptForm, UserAnswer, UserPrompt};
 
-/// `queue` keeps the cards of branches that run together in their order.
+/// Asks the person. `queue` keeps the prompts of branches that run together in their order.
 pub(super) async fn put(
     ask: &Ask,
-    card: UserPrompt,
-    log: &RunLog,
+    prompt: UserPrompt,
+    context: &RunContext,
     queue: &Arc<tokio::sync::Mutex<()>>,
-) -> Worked {
-    if !log.observer.can_ask() {
-        return Ok(or_fallback(ask, ErrorKind::Nobody));
+) -> NodeResult {
+    if !context.observer.can_ask() {
+        return or_fallback(ask, ErrorKind::Nobody);
     }
-    let (turn, over) = (queue.clone().lock_owned().await, log.stop.token.child_token());
+    let turn = queue.clone().lock_owned().await;
+    let over = context.budget.stop.token.child_token();
     let _on_drop = over.clone().drop_guard();
-    let (observer, timeout, shown) = (log.observer.clone(), ask.timeout, Instant::now());
-    let is_late = move || timeout.is_some_and(|timeout| shown.elapsed() >= timeout);
+    let observer = context.observer.clone();
+    let timeout = ask.timeout;
+    let shown_at = Instant::now();
+    let is_late = move || timeout.is_some_and(|timeout| shown_at.elapsed() >= timeout);
     let showing = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        let answer = observer.ask(&card, &|| over.is_cancelled() || is_late());
-        (answer, card.form)
+        let answer = observer.ask(&prompt, &|| over.is_cancelled() || is_late());
+        (answer, prompt.form)
     });
     let (answer, form) = showing.await?;
-    log.check_not_stopped()?;
-    Ok(match (answer, form) {
-        (Some(UserAnswer::Picked(position)), PromptForm::Options { options, .. }) => Ok(
-            json!({ "answered": true, "answer": options.get(position).map(|option| &option.label), "custom": false }),
-        ),
+    context.budget.check_not_stopped()?;
+    match (answer, form) {
+        (Some(UserAnswer::Picked(position)), PromptForm::Options { options, .. }) => {
+            let label = options.get(position).map(|option| &option.label);
+            Ok(json!({ "answered": true, "answer": label, "custom": false }))
+        }
         (Some(UserAnswer::Typed(text)), PromptForm::Options { .. }) => {
             Ok(json!({ "answered": true, "answer": text, "custom": true }))
         }
         (Some(UserAnswer::Typed(text)), _) => Ok(text.into()),
         (Some(UserAnswer::Confirmed(yes)), _) => Ok(json!({ "yes": yes })),
         (Some(_), _) => or_fallback(ask, ErrorKind::Stopped),
-        (None, _) => {
-            or_fallback(ask, if is_late() { ErrorKind::Timeout } else { ErrorKind::Nobody })
-        }
-    })
+        (None, _) if is_late() => or_fallback(ask, ErrorKind::Timeout),
+        (None, _) => or_fallback(ask, ErrorKind::Nobody),
+    }
 }
 
 /// The output of an ask that was declined, timed out or had nobody to go to, if the file gives one.
-pub(super) fn or_fallback(ask: &Ask, kind: ErrorKind) -> Result<Value, NodeError> {
+pub(super) fn or_fallback(ask: &Ask, kind: ErrorKind) -> NodeResult {
     let default = ask.default.clone().filter(|_| kind != ErrorKind::Stopped);
-    let words = match kind {
+    let message = match kind {
         ErrorKind::Stopped => "The question was declined.",
         ErrorKind::Timeout => "The question was not answered in time.",
         _ => "Nobody is there to answer.",
     };
-    default
-        .or(ask.enough.as_ref().map(|_| json!({ "answered": false })))
-        .ok_or(NodeError::new(kind, words))
+    let output = default.or(ask.enough.as_ref().map(|_| json!({ "answered": false })));
+    output.map_or_else(|| failed(kind, message), Ok)
 }

@@ -6,14 +6,11 @@ use lockgate_record::Event;
 use lockgate_workspace::CopyOrigin;
 use serde_json::{Value, json};
 
-use super::NodeError;
 use super::copies::Landing;
-use super::executor::{Failed, FlowExecutor, Visited, Walked};
+use super::error::{NodeError, NodeResult, failed};
+use super::executor::{FlowExecutor, NodeEndings};
 use super::frame::{BlockScope, Frame};
-use crate::failure::{Outcome, decisive};
-
-/// Each branch's entry in its block's output, unless the block failed.
-type Joined = Outcome<Result<Vec<Value>, Failed>>;
+use crate::failure::{StepError, decisive};
 
 impl<'a> FlowExecutor<'a> {
     pub async fn parallel(
@@ -22,7 +19,7 @@ impl<'a> FlowExecutor<'a> {
         branches: &'a [Branch],
         together: Together,
         frame: &Frame<'a>,
-    ) -> Visited {
+    ) -> NodeResult {
         let block = frame.below(&node.id, "");
         let all = branches.iter().map(|branch| {
             (
@@ -32,43 +29,40 @@ impl<'a> FlowExecutor<'a> {
                 &*branch.nodes,
             )
         });
-        let joined = self.join(node, all.collect(), branches.len(), together, frame).await?;
+        let entries = self.join(node, all.collect(), branches.len(), together, frame).await?;
         let names = branches.iter().map(|branch| branch.name.clone());
-        Ok(joined.map(|entries| Some(Value::Object(names.zip(entries).collect()))))
+        Ok(Value::Object(names.zip(entries).collect()))
     }
 
-    pub async fn map(&self, node: &'a Node, map: &'a Map, frame: &Frame<'a>) -> Visited {
-        let path = format!("{}{}", frame.path, node.id);
-        let items = match &map.items {
-            Items::Written(texts) => Ok(texts.iter().map(|text| json!(text)).collect()),
-            Items::From { address, max } => self.value(address, frame).await?.and_then(|list| {
-                let items = list.as_array().cloned().unwrap_or_default();
-                let too_many =
-                    format!("`{address}` has {} items, and `max` is {max}.", items.len());
-                (items.len() <= *max as usize)
-                    .then_some(items)
-                    .ok_or(NodeError::new(ErrorKind::TooMany, too_many))
-            }),
+    pub async fn map(&self, node: &'a Node, map: &'a Map, frame: &Frame<'a>) -> NodeResult {
+        let items: Vec<Value> = match &map.items {
+            Items::Written(texts) => texts.iter().map(|text| json!(text)).collect(),
+            Items::From { address, max } => {
+                let items =
+                    self.value(address, frame).await?.as_array().cloned().unwrap_or_default();
+                if items.len() > *max as usize {
+                    let message =
+                        format!("`{address}` has {} items, and `max` is {max}.", items.len());
+                    return failed(ErrorKind::TooMany, message);
+                }
+                items
+            }
         };
-        let items: Vec<Value> = match items {
-            Ok(items) => items,
-            Err(error) => return Ok(Err(Failed::at(&path, error))),
-        };
-        self.nodes.record(&path, Event::MapItems { items: items.clone() })?;
+        self.nodes.record(&frame.path_of(node), Event::MapItems { items: items.clone() })?;
         let all = (1..).zip(&items).map(|(number, item)| {
             let inside = frame.below(&node.id, &format!("[{number}]"));
             let scope = BlockScope::new(&map.nodes, map.has_ledger.then_some(inside.own_path()));
             (inside.within(&node.id, scope).with("item", item.clone()), &*map.nodes)
         });
-        let joined =
-            self.join(node, all.collect(), map.concurrency as usize, map.together, frame).await?;
-        Ok(joined.map(|mut entries| {
-            entries.iter_mut().zip(items).for_each(|(entry, item)| entry["item"] = item);
-            Some(entries.into())
-        }))
+        let width = map.concurrency as usize;
+        let mut entries = self.join(node, all.collect(), width, map.together, frame).await?;
+        for (entry, item) in entries.iter_mut().zip(items) {
+            entry["item"] = item;
+        }
+        Ok(entries.into())
     }
 
-    /// Runs the branches, lands their copies, and gives the block's ending.
+    /// Runs the branches, lands their copies, and returns each one's entry in the block's output.
     async fn join(
         &self,
         node: &Node,
@@ -76,21 +70,25 @@ impl<'a> FlowExecutor<'a> {
         width: usize,
         together: Together,
         frame: &Frame<'a>,
-    ) -> Joined {
+    ) -> NodeResult<Vec<Value>> {
         let ended = self.run_branches(branches, width, together, frame).await;
         let mut landing = Landing::onto(frame, self);
-        if let Some((_, failure)) = decisive(ended.iter().map(|(_, walked)| walked)) {
+        if let Some((_, failure)) =
+            decisive(ended.iter().map(|(_, result)| result.as_ref().err()?.fatal()))
+        {
             // The failure that ends the run says more than one to keep a copy.
             let mut copies = ended.iter().filter(|_| together.copies);
             let _ = copies.try_for_each(|(inside, _)| landing.abandon(inside));
-            return Err(failure.clone());
+            return Err(failure.clone().into());
         }
 
-        let (mut entries, mut failures) = (Vec::new(), Vec::new());
-        for (inside, walked) in ended {
-            let mut entry = match walked? {
-                Ok(ended) => ended.into_values().next_back().unwrap_or(json!({ "ok": true })),
-                Err(failed) => failures.push_mut(failed).value(),
+        let mut entries = Vec::new();
+        let mut errors = Vec::new();
+        for (inside, result) in ended {
+            let mut entry = match result {
+                Ok(endings) => endings.into_values().next_back().unwrap_or(json!({ "ok": true })),
+                Err(StepError::Recoverable(error)) => errors.push_mut(error).value(),
+                Err(fatal) => return Err(fatal),
             };
             if together.copies {
                 let refused = landing.land(&inside).await?;
@@ -99,11 +97,11 @@ impl<'a> FlowExecutor<'a> {
             }
             entries.push(entry);
         }
-        let is_cancelled = |failed: &Failed| failed.error.kind == ErrorKind::Cancelled;
-        Ok(match failures.into_iter().min_by_key(is_cancelled) {
-            Some(failed) if !node.continues || is_cancelled(&failed) => Err(failed.in_block()),
+        let is_cancelled = |error: &NodeError| error.kind == ErrorKind::Cancelled;
+        match errors.into_iter().min_by_key(is_cancelled) {
+            Some(error) if !node.continues || is_cancelled(&error) => Err(error.in_block().into()),
             _ => Ok(entries),
-        })
+        }
     }
 
     /// Runs the branches in order, `width` at once, and returns how each went, in that order.
@@ -113,13 +111,13 @@ impl<'a> FlowExecutor<'a> {
         width: usize,
         together: Together,
         frame: &Frame<'a>,
-    ) -> Vec<(Frame<'a>, Walked)> {
+    ) -> Vec<(Frame<'a>, NodeResult<NodeEndings>)> {
         let cut = frame.cut.child_token();
         let start = frame.view.as_ref().filter(|_| together.copies).map(|view| view.fork());
         // A branch that an earlier run cut stays cut only if the failure that cut it stands, so it waits.
-        let earlier = self.nodes.earlier().filter(|it| frame.is_settled && !it.is_replayed);
+        let prior = self.nodes.prior().filter(|it| frame.is_settled && !it.is_replayed);
         let (were_cut, others): (Vec<_>, Vec<_>) = (branches.into_iter().enumerate())
-            .partition(|(_, (inside, _))| earlier.is_some_and(|it| it.was_cut_under(&inside.path)));
+            .partition(|(_, (inside, _))| prior.is_some_and(|it| it.was_cut_under(&inside.path)));
         let mut ended = Vec::new();
         for (round, were_cut) in [(others, false), (were_cut, true)] {
             let (mut waiting, mut running) = (round.into_iter(), FuturesUnordered::new());
@@ -135,20 +133,24 @@ impl<'a> FlowExecutor<'a> {
                         inside.view = Some(start.fork());
                     }
                     running.push(async move {
-                        let walked = self.branch(nodes, &mut inside, together).await;
-                        (position, inside, walked)
+                        let result = self.branch(nodes, &mut inside, together).await;
+                        (position, inside, result)
                     });
                 }
                 let Some(branch) = running.next().await else { break };
-                if !matches!((&branch.2, together.fail_fast), (Ok(Ok(_)), _) | (Ok(Err(_)), false))
-                {
+                let cuts_the_others = match &branch.2 {
+                    Ok(_) => false,
+                    Err(StepError::Recoverable(_)) => together.fail_fast,
+                    Err(StepError::Fatal(_)) => true,
+                };
+                if cuts_the_others {
                     cut.cancel();
                 }
                 ended.push(branch);
             }
         }
         ended.sort_by_key(|(position, ..)| *position);
-        ended.into_iter().map(|(_, inside, walked)| (inside, walked)).collect()
+        ended.into_iter().map(|(_, inside, result)| (inside, result)).collect()
     }
 
     async fn branch(
@@ -156,7 +158,7 @@ impl<'a> FlowExecutor<'a> {
         nodes: &'a [Node],
         inside: &mut Frame<'a>,
         together: Together,
-    ) -> Walked {
+    ) -> NodeResult<NodeEndings> {
         if together.copies {
             self.nodes.record(inside.own_path(), Event::CopyOpened)?;
         }

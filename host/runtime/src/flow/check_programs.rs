@@ -9,8 +9,8 @@ use lockgate_flowfile::{Checked, Kind};
 use lockgate_record::{open_in, sha256_of};
 use lockgate_sandbox::fs::Overlay;
 
-use super::SOURCES_FOLDER;
-use crate::guests::MAX_WASM_BYTES;
+use super::job::SOURCES_FOLDER;
+use crate::engine::MAX_WASM_BYTES;
 
 #[derive(Clone, Copy)]
 pub(crate) enum CheckSource<'a> {

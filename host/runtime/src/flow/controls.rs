@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::sandboxed::SandboxExecutor;
 use super::turn::ActiveAgent;
 use crate::exec::StageContext;
-use crate::failure::Failure;
+use crate::failure::{Failure, StepError};
 use crate::tools::Controller;
 
 /// What a turn must end with.
@@ -22,9 +22,9 @@ pub(super) enum Wanted<'a> {
 }
 
 pub(super) struct TurnControls<'a> {
-    live: &'a SandboxExecutor,
-    stage_context: &'a StageContext,
-    speaker: &'a ActiveAgent<'a>,
+    executor: &'a SandboxExecutor,
+    stage: &'a StageContext,
+    active: &'a ActiveAgent<'a>,
     wanted: Wanted<'a>,
     calls_made: u32,
     pub answer: Option<Value>,
@@ -34,18 +34,18 @@ pub(super) struct TurnControls<'a> {
 
 impl<'a> TurnControls<'a> {
     pub fn new(
-        live: &'a SandboxExecutor,
-        stage_context: &'a StageContext,
-        speaker: &'a ActiveAgent,
+        executor: &'a SandboxExecutor,
+        stage: &'a StageContext,
+        active: &'a ActiveAgent,
         wanted: Wanted<'a>,
     ) -> Self {
-        Self { live, stage_context, speaker, wanted, calls_made: 0, answer: None, broken: None }
+        Self { executor, stage, active, wanted, calls_made: 0, answer: None, broken: None }
     }
 
     fn accept(&mut self, tool: &str, decision: &str, answer: Value) -> Ruling {
         let decided =
             Decided { tool: tool.into(), decision: decision.into(), ..Decided::default() };
-        self.stage_context
+        self.stage
             .log
             .record(Event::ToolCall(decided))
             .map_err(|error| self.break_off(error.into()))?;
@@ -59,15 +59,15 @@ impl<'a> TurnControls<'a> {
     }
 
     async fn delegate(&mut self, name: &str, task: String) -> Ruling {
-        let agents = &self.live.job.checked.agents;
+        let agents = &self.executor.job.checked.agents;
         let agent = agents.get(name).ok_or_else(|| format!("There is no agent `{name}`."))?;
         self.calls_made += 1;
-        let worked = self
-            .live
-            .subagent(self.stage_context, self.speaker.frame, agent, task, self.calls_made)
-            .await;
-        let answer = worked.map_err(|failure| self.break_off(failure))?;
-        answer.map(Accepted::Answer).map_err(|error| format!("It failed ({}).", error.kind))
+        let frame = self.active.frame;
+        match self.executor.subagent(self.stage, frame, agent, task, self.calls_made).await {
+            Ok(answer) => Ok(Accepted::Answer(answer)),
+            Err(StepError::Recoverable(error)) => Err(format!("It failed ({}).", error.kind)),
+            Err(StepError::Fatal(failure)) => Err(self.break_off(failure)),
+        }
     }
 }
 
@@ -84,13 +84,13 @@ impl Controller for TurnControls<'_> {
 
 impl Decider for TurnControls<'_> {
     fn granted(&self) -> Vec<&'static str> {
-        let is_shallow = (self.stage_context.log.run.lineage.len() as u64) < MAX_SUBFLOW_CALLS;
+        let is_shallow = (self.stage.log.run.lineage.len() as u64) < MAX_SUBFLOW_CALLS;
         let offers = [
-            ("submit", self.speaker.answer_tools.submit.is_some()),
-            ("verdict", self.speaker.answer_tools.verdict),
+            ("submit", self.active.answer_tools.submit.is_some()),
+            ("verdict", self.active.answer_tools.verdict),
             (
                 "subagent",
-                is_shallow && self.speaker.agent.tools.iter().any(|tool| tool == "subagent"),
+                is_shallow && self.active.agent.tools.iter().any(|tool| tool == "subagent"),
             ),
         ];
         offers.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect()
@@ -98,8 +98,8 @@ impl Decider for TurnControls<'_> {
 
     fn parameters(&self, decision: &str) -> Option<String> {
         let object = |properties: Value, required: &[&str]| json!({ "type": "object", "properties": properties, "required": required });
-        let agents = &self.live.job.checked.agents;
-        let parameters = match (decision, &self.speaker.answer_tools.submit) {
+        let agents = &self.executor.job.checked.agents;
+        let parameters = match (decision, &self.active.answer_tools.submit) {
             ("submit", Some(schema)) if is_wrapped(schema) => {
                 object(json!({ "value": schema.json_schema() }), &["value"])
             }

@@ -7,7 +7,7 @@ use crate::agent::Transcript;
 
 pub(super) struct Conversation {
     /// What the agent has said and heard. One visit has it at a time.
-    pub history: tokio::sync::Mutex<Transcript>,
+    pub transcript: tokio::sync::Mutex<Transcript>,
     pub answer_tools: AnswerTools,
     /// The paths of the visits that have had it, in order.
     pub visits: Mutex<Vec<String>>,
@@ -24,8 +24,8 @@ pub(super) struct AnswerTools {
 
 impl Conversation {
     pub fn new(turns: &[&Turn]) -> Self {
-        let (history, visits) = Default::default();
-        Self { history, answer_tools: AnswerTools::of(turns), visits }
+        let (transcript, visits) = Default::default();
+        Self { transcript, answer_tools: AnswerTools::of(turns), visits }
     }
 }
 

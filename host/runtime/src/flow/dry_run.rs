@@ -11,11 +11,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::asking::or_fallback;
+use super::error::{NodeError, NodeResult, failed};
 use super::executor::FlowExecutor;
 use super::frame::Frame;
-use super::{Leaf, LeafVisit, NodeError, NodeExecutor, Worked, is_retried};
-use crate::failure::{Failure, Outcome};
-use crate::prepare::{StartError, input_of};
+use super::input::input_of;
+use super::node_executor::{Leaf, LeafVisit, NodeExecutor};
+use crate::error::StartError;
+use crate::failure::{Failure, Outcome, StepError};
 
 const MAX_JOURNAL_BYTES: usize = 32 << 20;
 
@@ -42,6 +44,7 @@ struct DryRunExecutor {
     run: Mutex<DryRun>,
 }
 
+/// Goes through a flow with `answers` in place of its agents, checks, asks and commits.
 pub async fn dry_run(
     checked: &Checked,
     input: &[u8],
@@ -49,13 +52,18 @@ pub async fn dry_run(
 ) -> Result<DryRun, StartError> {
     let input = input_of(checked, input)?;
     let nodes = DryRunExecutor { answers: answers.into(), run: Mutex::default() };
-    let walked = FlowExecutor::new(checked, &nodes).root(Frame::default(), input).await;
+    let result = FlowExecutor::new(checked, &nodes).root(Frame::default(), input).await;
     let mut run = nodes.run.into_inner();
-    match walked {
-        Ok(Ok(output)) => (run.ok, run.output) = (true, output),
-        Ok(Err(failed)) => run.fail_at(&failed.path, &failed.error),
-        Err(_) if run.unscripted.is_some() || run.error.is_some() => {}
-        Err(failure) => return Err(StartError::Unfit(failure.ending.reason.unwrap_or_default())),
+    match result {
+        Ok(output) => {
+            run.ok = true;
+            run.output = output;
+        }
+        Err(StepError::Recoverable(error)) => run.fail_at(error.path(), &error),
+        Err(StepError::Fatal(_)) if run.unscripted.is_some() || run.error.is_some() => {}
+        Err(StepError::Fatal(failure)) => {
+            return Err(StartError::Unfit(failure.ending.reason.unwrap_or_default()));
+        }
     }
     Ok(run)
 }
@@ -67,37 +75,35 @@ impl DryRun {
 }
 
 impl DryRunExecutor {
-    fn answer(
-        &self,
-        LeafVisit { path, address, .. }: &LeafVisit,
-    ) -> Outcome<Result<Value, ErrorKind>> {
-        self.answers.lock().next(path, address).ok_or_else(|| {
+    fn answer(&self, LeafVisit { path, address, .. }: &LeafVisit) -> NodeResult {
+        self.stand_in(path, address).unwrap_or_else(|| {
             self.run.lock().unscripted.get_or_insert(path.to_string());
-            Failure::fault("The script has no answer.")
+            Err(Failure::fault("The script has no answer.").into())
         })
     }
 
-    fn outcome(&self, visit: &LeafVisit, work: Leaf) -> Worked {
-        let mut answer = self.answer(visit)?;
-        match work {
-            Leaf::Ask { ask, .. } => return Ok(answer.or_else(|kind| or_fallback(ask, kind))),
-            Leaf::Agent(asking) => {
-                let mut attempts = 1;
-                while attempts <= asking.turn.retry
-                    && answer.as_ref().is_err_and(|kind| is_retried(*kind))
-                {
-                    (answer, attempts) = (self.answer(visit)?, attempts + 1);
-                }
-                self.run.lock().turns += u64::from(attempts);
+    fn result_of(&self, visit: &LeafVisit, leaf: Leaf) -> NodeResult {
+        let mut answer = self.answer(visit);
+        match (leaf, &answer) {
+            (Leaf::Ask { ask, .. }, Err(StepError::Recoverable(error))) => {
+                return or_fallback(ask, error.kind);
             }
-            Leaf::Check { .. } | Leaf::Commit { .. } => {}
+            (Leaf::Agent(task), _) => {
+                let mut attempts = 1;
+                while attempts <= task.turn.retry
+                    && matches!(&answer, Err(StepError::Recoverable(error)) if error.is_retried())
+                {
+                    answer = self.answer(visit);
+                    attempts += 1;
+                }
+                if !matches!(answer, Err(StepError::Fatal(_))) {
+                    self.run.lock().turns += u64::from(attempts);
+                }
+            }
+            _ => {}
         }
-        Ok(answer.map_err(scripted))
+        answer
     }
-}
-
-fn scripted(kind: ErrorKind) -> NodeError {
-    NodeError::new(kind, "The script says so.")
 }
 
 impl NodeExecutor for DryRunExecutor {
@@ -112,22 +118,25 @@ impl NodeExecutor for DryRunExecutor {
         Ok(())
     }
 
-    fn work<'a>(&'a self, visit: LeafVisit<'a>, work: Leaf<'a>) -> BoxFuture<'a, Worked> {
+    fn work<'a>(&'a self, visit: LeafVisit<'a>, leaf: Leaf<'a>) -> BoxFuture<'a, NodeResult> {
         Box::pin(async move {
-            Ok(self.outcome(&visit, work)?.inspect_err(|error| {
-                // This ends the walk at once, with a `Failure` that no longer has the error.
-                if error.kind == ErrorKind::Stopped {
-                    self.run.lock().fail_at(visit.path, error);
-                }
-            }))
+            let result = self.result_of(&visit, leaf);
+            // This ends the run at once, with a `Failure` that no longer has the error.
+            if let Err(StepError::Recoverable(error)) = &result
+                && error.kind == ErrorKind::Stopped
+            {
+                self.run.lock().fail_at(visit.path, error);
+            }
+            result
         })
     }
 
-    fn stand_in(&self, path: &str, address: &str) -> Option<Result<Value, NodeError>> {
-        Some(self.answers.lock().next(path, address)?.map_err(scripted))
+    fn stand_in(&self, path: &str, address: &str) -> Option<NodeResult> {
+        let answer = self.answers.lock().next(path, address)?;
+        Some(answer.or_else(|kind| failed(kind, "The script says so.")))
     }
 
-    fn diff(&self, _: Option<Arc<Overlay>>) -> BoxFuture<'_, Worked<String>> {
-        Box::pin(async { Ok(Ok(String::new())) })
+    fn diff(&self, _: Option<Arc<Overlay>>) -> BoxFuture<'_, NodeResult<String>> {
+        Box::pin(async { Ok(String::new()) })
     }
 }

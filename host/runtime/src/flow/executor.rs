@@ -1,15 +1,21 @@
-//! Walking a flow's nodes: sequences, choices, loops and calls, and how a failure travels up.
+//! Going through a flow's nodes: sequences, choices, loops and calls, and how an error travels up.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures::future::BoxFuture;
-use lockgate_flowfile::{Address, Case, Checked, Condition, ErrorKind, Found, Kind, Loop, Node};
+use lockgate_flowfile::{
+    Address, Case, Checked, Condition, ErrorKind, Flow, Found, Kind, Loop, Node,
+};
 use lockgate_record::{Event, VisitEnd, VisitStart};
+use lockgate_source::with_stack;
 use serde_json::{Map, Value, json};
 
+use super::error::{NodeError, NodeResult, failed};
 use super::frame::{BlockScope, Frame};
-use super::{NodeError, NodeExecutor, Worked, as_text};
-use crate::failure::{Failure, Outcome};
+use super::node_executor::{NodeExecutor, as_text};
+use crate::failure::{Failure, StepError};
 
 /// Blocks spend no budget but the disk's, which loops in loops would fill.
 const MAX_VISITS: u32 = 50_000;
@@ -20,46 +26,14 @@ pub(super) struct FlowExecutor<'a> {
     visits: AtomicU32,
 }
 
-/// A node's failure, and the one that it started from.
-#[derive(Clone)]
-pub(super) struct Failed {
-    pub error: NodeError,
-    pub origin: NodeError,
-    /// The origin's.
-    pub path: String,
-}
+/// A node's output. A call whose last node failed and went on has none.
+pub(super) type NodeOutput = Option<Value>;
 
-/// A node's output, which a call whose last node failed does not have.
-pub(super) type Visited = Outcome<Result<Option<Value>, Failed>>;
+/// How each node of a sequence ended, by its id and in order.
+pub(super) type NodeEndings = Map<String, Value>;
 
-/// How each node of a sequence ended, by its id and in order, unless one failed for good.
-pub(super) type Walked = Outcome<Result<Map<String, Value>, Failed>>;
-
-impl Failed {
-    pub fn at(path: &str, error: NodeError) -> Self {
-        Self { origin: error.clone(), error, path: path.into() }
-    }
-
-    /// As the failure of the block around it.
-    pub fn in_block(self) -> Self {
-        let Self { origin: NodeError { kind, message }, path, .. } = &self;
-        match self.error.kind {
-            ErrorKind::Stopped | ErrorKind::Cancelled => self,
-            _ => Self {
-                error: NodeError::new(ErrorKind::Child, format!("{path}: {kind}: {message}")),
-                ..self
-            },
-        }
-    }
-
-    /// As a later node reads it.
-    pub fn value(&self) -> Value {
-        json!({ "ok": false, "error": { "kind": self.error.kind, "message": self.error.message } })
-    }
-}
-
-fn last_output(ended: &Map<String, Value>) -> Option<Value> {
-    ended.values().next_back()?.get("output").cloned()
+fn last_output(endings: &NodeEndings) -> NodeOutput {
+    endings.values().next_back()?.get("output").cloned()
 }
 
 impl<'a> FlowExecutor<'a> {
@@ -68,88 +42,116 @@ impl<'a> FlowExecutor<'a> {
     }
 
     /// Runs the flow on `input`, from `frame`.
-    pub async fn root(&self, frame: Frame<'a>, input: Value) -> Visited {
+    pub async fn root(&self, frame: Frame<'a>, input: Value) -> NodeResult<NodeOutput> {
         let flow = &self.checked.flow;
-        let walked = self.sequence(&flow.nodes, &mut frame.entering(flow, input)).await?;
-        Ok(walked.map(|ended| last_output(&ended)))
+        Ok(last_output(&self.sequence(&flow.nodes, &mut frame.entering(flow, input)).await?))
     }
 
     pub fn sequence<'b>(
         &'b self,
         nodes: &'a [Node],
         frame: &'b mut Frame<'a>,
-    ) -> BoxFuture<'b, Walked> {
+    ) -> BoxFuture<'b, NodeResult<NodeEndings>> {
         Box::pin(async move {
-            let mut all = Map::new();
+            let mut endings = Map::new();
             for node in nodes {
-                let ended = match self.visit(node, frame).await? {
+                let ending = match with_room(self.visit(node, frame)).await {
                     Ok(Some(output)) => json!({ "ok": true, "output": output }),
                     Ok(None) => json!({ "ok": true }),
-                    Err(failed) if node.continues && failed.error.kind != ErrorKind::Cancelled => {
-                        failed.value()
+                    Err(StepError::Recoverable(error))
+                        if node.continues && error.kind != ErrorKind::Cancelled =>
+                    {
+                        error.value()
                     }
-                    Err(failed) => return Ok(Err(failed)),
+                    Err(error) => return Err(error),
                 };
-                frame.add_node(&node.id, ended.clone());
-                all.insert(node.id.clone(), ended);
+                frame.add_node(&node.id, ending.clone());
+                endings.insert(node.id.clone(), ending);
             }
-            Ok(Ok(all))
+            Ok(endings)
         })
     }
 
-    async fn visit(&self, node: &'a Node, frame: &Frame<'a>) -> Visited {
-        let (path, address) =
-            (format!("{}{}", frame.path, node.id), format!("{}{}", frame.address, node.id));
+    /// Runs the nodes that a block holds. The error of one of them becomes the block's.
+    async fn block_body(
+        &self,
+        nodes: &'a [Node],
+        frame: &mut Frame<'a>,
+    ) -> NodeResult<NodeEndings> {
+        self.sequence(nodes, frame).await.map_err(|error| error.map(NodeError::in_block))
+    }
+
+    /// Runs one node, between its `visit_start` and its `visit_end`.
+    async fn visit(&self, node: &'a Node, frame: &Frame<'a>) -> NodeResult<NodeOutput> {
         if self.visits.fetch_add(1, Ordering::Relaxed) >= MAX_VISITS {
-            return Err(Failure::fault(format!(
-                "The run passed the limit of {MAX_VISITS} visits."
-            )));
+            let reason = format!("The run passed the limit of {MAX_VISITS} visits.");
+            return Err(Failure::fault(reason).into());
         }
-        let start = VisitStart { node: address.clone(), kind: node.kind_name().into() };
+        let path = frame.path_of(node);
+        let start = VisitStart { node: frame.address_of(node), kind: node.kind_name().into() };
         self.nodes.record(&path, Event::VisitStart(start))?;
-        let (mut end, earlier) = (VisitEnd::default(), self.nodes.earlier());
-        let is_skipped = match earlier.filter(|_| frame.is_settled) {
-            Some(earlier) => earlier.was_skipped(&path),
+        let is_skipped = match self.nodes.prior().filter(|_| frame.is_settled) {
+            Some(prior) => prior.was_skipped(&path),
             None => frame.cut.is_cancelled(),
         };
-        end.skipped = is_skipped.then_some(true);
+        let mut end = VisitEnd { skipped: is_skipped.then_some(true), ..VisitEnd::default() };
+        let result = if is_skipped {
+            Err(NodeError::cancelled().into())
+        } else {
+            self.execute(node, frame, &mut end).await
+        };
+        let result = result.map_err(|error| error.map(|error| error.at(&path)));
+        match &result {
+            Ok(_) => end.ok = true,
+            Err(StepError::Recoverable(error)) => end.error = Some(error.recorded()),
+            Err(StepError::Fatal(_)) => return result,
+        }
+        self.nodes.record(&path, Event::VisitEnd(end))?;
+        result
+    }
+
+    async fn execute(
+        &self,
+        node: &'a Node,
+        frame: &Frame<'a>,
+        end: &mut VisitEnd,
+    ) -> NodeResult<NodeOutput> {
         let block = || {
+            let prior = self.nodes.prior();
             let mut block = frame.clone();
-            block.is_settled |= earlier.is_some_and(|it| it.is_settled(&path, node.continues));
+            block.is_settled |=
+                prior.is_some_and(|prior| prior.is_settled(&frame.path_of(node), node.continues));
             block
         };
-        let visited = match &node.kind {
-            _ if is_skipped => Err(Failed::at(&path, NodeError::cancelled())),
+        let output = match &node.kind {
             Kind::Choice { cases, default } => {
-                self.choice(node, cases, default, &block(), &mut end).await?
+                self.choice(node, cases, default, &block(), end).await
             }
-            Kind::Loop(repeat) => self.repeat(node, repeat, &block(), &mut end).await?,
+            Kind::Loop(repeat) => self.repeat(node, repeat, &block(), end).await,
             Kind::Parallel { branches, together } => {
-                self.parallel(node, branches, *together, &block()).await?
+                self.parallel(node, branches, *together, &block()).await
             }
-            Kind::Map(map) => self.map(node, map, &block()).await?,
-            Kind::Call { flow, input } => {
-                match (self.nodes.stand_in(&path, &address), self.value(input, frame).await?) {
-                    (Some(Ok(output)), _) => Ok(Some(output)),
-                    (Some(Err(error)), _) | (None, Err(error)) => Err(Failed::at(&path, error)),
-                    (None, Ok(input)) => {
-                        let input =
-                            if flow.input.is_string() { as_text(&input).into() } else { input };
-                        let mut inside = block().below(&node.id, "").entering(flow, input);
-                        let walked = self.sequence(&flow.nodes, &mut inside).await?;
-                        walked.map(|ended| last_output(&ended)).map_err(Failed::in_block)
-                    }
-                }
-            }
-            _ => {
-                let worked = self.leaf(node, frame, [&path, &address], &mut end).await?;
-                worked.map(Some).map_err(|error| Failed::at(&path, error))
-            }
+            Kind::Map(map) => self.map(node, map, &block()).await,
+            Kind::Call { flow, input } => return self.call(node, flow, input, &block()).await,
+            _ => self.leaf(node, frame, end).await,
         };
-        let error = visited.as_ref().err().map(|failed| failed.error.recorded());
-        self.nodes
-            .record(&path, Event::VisitEnd(VisitEnd { ok: error.is_none(), error, ..end }))?;
-        Ok(visited)
+        output.map(Some)
+    }
+
+    async fn call(
+        &self,
+        node: &'a Node,
+        flow: &'a Flow,
+        input: &Address,
+        frame: &Frame<'a>,
+    ) -> NodeResult<NodeOutput> {
+        if let Some(scripted) = self.nodes.stand_in(&frame.path_of(node), &frame.address_of(node)) {
+            return scripted.map(Some);
+        }
+        let input = self.value(input, frame).await?;
+        let input = if flow.input.is_string() { as_text(&input).into() } else { input };
+        let mut inside = frame.below(&node.id, "").entering(flow, input);
+        Ok(last_output(&self.block_body(&flow.nodes, &mut inside).await?))
     }
 
     async fn choice(
@@ -159,25 +161,22 @@ impl<'a> FlowExecutor<'a> {
         default: &'a [Node],
         frame: &Frame<'a>,
         end: &mut VisitEnd,
-    ) -> Visited {
+    ) -> NodeResult {
         let mut taken = ("default".to_owned(), default);
         for (number, case) in (1..).zip(cases) {
-            match holds(&case.when, frame) {
-                Ok(false) => continue,
-                Ok(true) => taken = (number.to_string(), &case.nodes),
-                Err(error) => {
-                    return Ok(Err(Failed::at(&format!("{}{}", frame.path, node.id), error)));
-                }
+            if holds(&case.when, frame)? {
+                taken = (number.to_string(), &case.nodes);
+                break;
             }
-            break;
         }
-        end.case = Some(taken.0.clone());
-        let mut inside = frame.below(&node.id, "").within(&node.id, BlockScope::new(taken.1, None));
-        Ok(self.sequence(taken.1, &mut inside).await?.map_err(Failed::in_block).map(|ended| {
-            let mut output = json!({ "case": taken.0 });
-            last_output(&ended).into_iter().for_each(|last| output["output"] = last);
-            Some(output)
-        }))
+        let (case, nodes) = taken;
+        end.case = Some(case.clone());
+        let mut inside = frame.below(&node.id, "").within(&node.id, BlockScope::new(nodes, None));
+        let mut output = json!({ "case": case });
+        if let Some(last) = last_output(&self.block_body(nodes, &mut inside).await?) {
+            output["output"] = last;
+        }
+        Ok(output)
     }
 
     async fn repeat(
@@ -186,78 +185,91 @@ impl<'a> FlowExecutor<'a> {
         repeat: &'a Loop,
         frame: &Frame<'a>,
         end: &mut VisitEnd,
-    ) -> Visited {
-        let path = format!("{}{}", frame.path, node.id);
-        let failed = |error| Ok(Err(Failed::at(&path, error)));
+    ) -> NodeResult {
+        let path = frame.path_of(node);
         let scope = BlockScope::new(&repeat.nodes, repeat.has_ledger.then_some(&path));
-        let (mut own, mut inside, mut iterations) = (json!({}), frame.clone(), 0);
+        let mut own = json!({});
+        let mut inside = frame.clone();
+        let mut iterations = 0;
         let (stop, last) = loop {
             iterations += 1;
             let next =
                 frame.below(&node.id, &format!("#{iterations}")).within(&node.id, scope.clone());
             if let Some(carry) = &repeat.carry {
                 let address = if iterations == 1 { &carry.first } else { &carry.next };
-                own["carry"] = match self.value(address, &inside).await? {
-                    Ok(value) => carry.shared.narrow(value),
-                    Err(error) => return failed(error),
-                };
+                own["carry"] = carry.shared.narrow(self.value(address, &inside).await?);
                 self.nodes.record(next.own_path(), Event::Carry { value: own["carry"].clone() })?;
             }
             inside = next.with(&node.id, own.clone());
-            let last = match self.sequence(&repeat.nodes, &mut inside).await? {
-                Ok(last) => last,
-                Err(failed) => return Ok(Err(failed.in_block())),
-            };
-            let stop = holds(&repeat.until, &inside).and_then(|is_done| match &repeat.give_up {
-                _ if is_done => Ok(Some("until")),
-                Some(give_up) if holds(give_up, &inside)? => Ok(Some("give-up")),
-                _ => Ok((iterations >= repeat.max).then_some("cap")),
-            });
-            match stop {
-                Ok(Some(stop)) => break (stop, last),
-                Ok(None) => own["previous"] = last.into(),
-                Err(error) => return failed(error),
+            let last = self.block_body(&repeat.nodes, &mut inside).await?;
+            match LoopStop::after(iterations, repeat, &inside)? {
+                Some(stop) => break (stop, last),
+                None => own["previous"] = last.into(),
             }
         };
-        end.converged = Some(stop == "until");
-        if stop != "until" && !node.continues {
-            let how = if stop == "cap" { "reached its `max`" } else { "gave up" };
-            let words = format!(
-                "It {how} at iteration {iterations}, and `{}` does not hold.",
-                repeat.until
-            );
-            return failed(NodeError::new(ErrorKind::Unconverged, words));
+        let converged = stop == LoopStop::Until;
+        end.converged = Some(converged);
+        if !converged && !node.continues {
+            let how = if stop == LoopStop::Cap { "reached its `max`" } else { "gave up" };
+            let until = &repeat.until;
+            let message =
+                format!("It {how} at iteration {iterations}, and `{until}` does not hold.");
+            return failed(ErrorKind::Unconverged, message);
         }
-        Ok(Ok(Some(
-            json!({ "converged": stop == "until", "stop": stop, "iterations": iterations, "last": last }),
-        )))
+        Ok(json!({ "converged": converged, "stop": stop, "iterations": iterations, "last": last }))
     }
 
-    pub async fn read(&self, address: &Address, frame: &Frame<'a>) -> Worked<Found> {
-        match address.first_word() {
-            "diff" => {
-                Ok(self.nodes.diff(frame.view.clone()).await?.map(|text| Found::Value(text.into())))
-            }
-            _ => Ok(Ok(address.read(&|name| frame.lookup(name)))),
+    pub async fn read(&self, address: &Address, frame: &Frame<'a>) -> NodeResult<Found> {
+        if address.first_word() == "diff" {
+            return Ok(Found::Value(self.nodes.diff(frame.view.clone()).await?.into()));
         }
+        Ok(address.read(&|name| frame.lookup(name)))
     }
 
     /// Reads an address that a node cannot do without.
-    pub async fn value(&self, address: &Address, frame: &Frame<'a>) -> Worked {
-        let unreadable = |why| {
-            Err(NodeError::new(ErrorKind::Condition, format!("`{address}` cannot be read: {why}.")))
+    pub async fn value(&self, address: &Address, frame: &Frame<'a>) -> NodeResult {
+        let why = match self.read(address, frame).await? {
+            Found::Value(value) => return Ok(value),
+            Found::Failed(_) => "its node failed",
+            Found::Absent => "it is absent",
         };
-        Ok(self.read(address, frame).await?.and_then(|found| match found {
-            Found::Value(value) => Ok(value),
-            Found::Failed(_) => unreadable("its node failed"),
-            Found::Absent => unreadable("it is absent"),
-        }))
+        failed(ErrorKind::Condition, format!("`{address}` cannot be read: {why}."))
+    }
+}
+
+/// Why a loop ended.
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum LoopStop {
+    Until,
+    GiveUp,
+    Cap,
+}
+
+impl LoopStop {
+    /// Why the loop ends after this many `iterations`, if it does.
+    fn after(iterations: u32, repeat: &Loop, frame: &Frame) -> Result<Option<Self>, NodeError> {
+        if holds(&repeat.until, frame)? {
+            return Ok(Some(Self::Until));
+        }
+        if let Some(give_up) = &repeat.give_up
+            && holds(give_up, frame)?
+        {
+            return Ok(Some(Self::GiveUp));
+        }
+        Ok((iterations >= repeat.max).then_some(Self::Cap))
     }
 }
 
 fn holds(condition: &Condition, frame: &Frame) -> Result<bool, NodeError> {
-    let unreadable = |why| {
+    condition.holds(&|name| frame.lookup(name)).map_err(|why| {
         NodeError::new(ErrorKind::Condition, format!("`{condition}` cannot be worked out: {why}"))
-    };
-    condition.holds(&|name| frame.lookup(name)).map_err(unreadable)
+    })
+}
+
+/// Awaits one level of a recursion, on a stack that grows to fit. A run is a task on the caller's
+/// threads, whose stacks may be small.
+pub(super) async fn with_room<T>(level: impl Future<Output = T>) -> T {
+    let mut level = pin!(level);
+    poll_fn(|waker| with_stack(|| level.as_mut().poll(waker))).await
 }

@@ -72,6 +72,15 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// The path of the visit to `node` here.
+    pub fn path_of(&self, node: &Node) -> String {
+        format!("{}{}", self.path, node.id)
+    }
+
+    pub fn address_of(&self, node: &Node) -> String {
+        format!("{}{}", self.address, node.id)
+    }
+
     /// One step down. `number` is an iteration's or an item's, and is not part of an address.
     pub fn below(&self, name: &str, number: &str) -> Self {
         let (path, address) =

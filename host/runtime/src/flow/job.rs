@@ -1,20 +1,24 @@
 //! A flow that has been launched: all that its run reads, and which model each agent is on.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 use lockgate_assembly::{Config, ConfigSource, Edition, Intelligence, Program, Setting};
 use lockgate_flowfile::{Agent, Checked, Kind};
+use lockgate_home::Settings;
 use lockgate_source::{Code, Diagnostic};
 use lockgate_workspace::Repository;
 use serde_json::Value;
 
 use super::check_programs::kept_path;
 use super::reuse::PriorVisits;
-use crate::settings::Settings;
+use crate::models::WantedIntelligences;
+use crate::runtime::Runtime;
 
+/// The folder in a run's directory that has its copy of the flow's files.
+pub(crate) const SOURCES_FOLDER: &str = "sources";
 const UNRESOLVED: &str = "It is neither an intelligence of the home's, nor PROVIDER/MODEL for a \
     provider that you have. Give --model, or define it:\n\
     lockgate intelligence set NAME --provider PROVIDER --model MODEL [--base-url URL]";
@@ -30,7 +34,7 @@ pub(crate) struct FlowJob {
     pub timeout: Option<Duration>,
     /// As they were at launch, by their paths in the flow.
     pub checks: BTreeMap<String, Program>,
-    pub earlier: Option<PriorVisits>,
+    pub prior: Option<PriorVisits>,
 }
 
 impl FlowJob {
@@ -62,11 +66,12 @@ impl FlowJob {
     /// Each model that an agent of the run can be on.
     pub(crate) fn intelligences(
         &self,
-        home: &Path,
+        runtime: &Runtime,
         settings: &Settings,
-    ) -> Result<BTreeMap<String, (Intelligence, ConfigSource)>, Vec<Diagnostic>> {
+    ) -> Result<WantedIntelligences, Vec<Diagnostic>> {
         let (mut faults, mut wanted) = (Vec::new(), BTreeMap::new());
-        let config = Config::read(home, &mut faults);
+        let mut config = Config::read(&runtime.home.root, &mut faults);
+        config.intelligences.extend(runtime.own_intelligences());
         for (node, flows) in self.checked.nodes() {
             let Kind::Agent(turn) = &node.kind else { continue };
             let named: Vec<_> = turn

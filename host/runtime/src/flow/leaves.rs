@@ -1,95 +1,78 @@
 //! What an agent, a check, an ask or a commit is handed, and what is made of its answer.
 
 use lockgate_flowfile::{Address, Ask, ErrorKind, Form, Found, Kind, Node, Pick, Question, Turn};
-use lockgate_record::VisitEnd;
+use lockgate_record::{Event, VisitEnd};
 use serde_json::Value;
 
+use super::error::{NodeError, NodeResult, failed};
 use super::executor::FlowExecutor;
 use super::frame::Frame;
-use super::{AgentTask, Leaf, LeafVisit, NodeError, Shown, Worked, as_text, attempt_at};
-use crate::failure::Failure;
+use super::node_executor::{AgentTask, Leaf, LeafVisit, Shown, as_text, attempt_at};
+use crate::failure::{Failure, StepError};
 use crate::user_prompt::{PromptForm, UserPrompt};
 
 const MAX_READ_BYTES: usize = 8 << 20;
 
-/// Gives up on a node if the value is its error.
-macro_rules! or_fail {
-    ($result:expr) => {
-        match $result {
-            Ok(value) => value,
-            Err(error) => return Ok(Err(error)),
-        }
-    };
-}
-
 impl<'a> FlowExecutor<'a> {
-    pub async fn leaf(
-        &self,
-        node: &'a Node,
-        frame: &Frame<'a>,
-        [path, address]: [&str; 2],
-        end: &mut VisitEnd,
-    ) -> Worked {
+    pub async fn leaf(&self, node: &'a Node, frame: &Frame<'a>, end: &mut VisitEnd) -> NodeResult {
+        let path = &frame.path_of(node);
+        let address = &frame.address_of(node);
         let mut shown = Shown::default();
-        let work = match &node.kind {
+        let leaf = match &node.kind {
             Kind::Agent(turn) => {
-                let asking = or_fail!(self.asking(turn, frame, [path, address], &mut shown).await?);
-                end.agent = Some(asking.agent.name.clone());
-                Leaf::Agent(asking)
+                let task = self.agent_task(turn, frame, [path, address], &mut shown).await?;
+                end.agent = Some(task.agent.name.clone());
+                Leaf::Agent(task)
             }
             Kind::Check { script, timeout } => Leaf::Check { script, timeout: *timeout },
             Kind::Ask(ask) => {
-                Leaf::Ask { ask, card: or_fail!(self.card(ask, frame, path, &mut shown).await?) }
+                Leaf::Ask { ask, prompt: self.user_prompt(ask, frame, path, &mut shown).await? }
             }
             Kind::Commit { message } => {
-                match as_text(&or_fail!(self.value(message, frame).await?)) {
-                    text if text.trim().is_empty() => {
-                        return Ok(Err(NodeError::new(
-                            ErrorKind::EmptyMessage,
-                            format!("`{message}` is empty."),
-                        )));
-                    }
-                    message => Leaf::Commit { message },
+                let text = as_text(&self.value(message, frame).await?);
+                if text.trim().is_empty() {
+                    return failed(ErrorKind::EmptyMessage, format!("`{message}` is empty."));
                 }
+                Leaf::Commit { message: text }
             }
             _ => {
-                return Err(Failure::fault(
-                    "A block was taken for a leaf. This is a bug in Lockgate.",
-                ));
+                let reason = "A block was taken for a leaf. This is a bug in Lockgate.";
+                return Err(Failure::fault(reason).into());
             }
         };
         let visit = LeafVisit { frame, path, address, continues: node.continues, shown };
-        let value = match self.nodes.work(visit, work).await? {
-            Err(error) if error.kind == ErrorKind::Stopped => {
-                // A declined card ends the run, whatever `on-fail` says.
-                self.nodes.record(path, error.visit_end())?;
-                return Err(Failure { at: Some(attempt_at(path)), ..error.failure() });
+        let value = match self.nodes.work(visit, leaf).await {
+            Err(StepError::Recoverable(error)) if error.kind == ErrorKind::Stopped => {
+                // A declined question ends the run, whatever `on-fail` says.
+                let end = VisitEnd { error: Some(error.recorded()), ..VisitEnd::default() };
+                self.nodes.record(path, Event::VisitEnd(end))?;
+                return Err(Failure { at: Some(attempt_at(path)), ..error.failure() }.into());
             }
-            worked => or_fail!(worked),
+            result => result?,
         };
-        let Kind::Agent(Turn { verdict: Some(id), .. }) = &node.kind else { return Ok(Ok(value)) };
+        let Kind::Agent(Turn { verdict: Some(id), .. }) = &node.kind else { return Ok(value) };
         let Some(ledger) = frame.scope(id).and_then(|scope| scope.ledger.as_ref()) else {
-            return Ok(Ok(value));
+            return Ok(value);
         };
-        let precedent = self.nodes.earlier().map(|earlier| earlier.precedent(&ledger.path, path));
+        let precedent = self.nodes.prior().map(|prior| prior.precedent(&ledger.path, path));
         let (output, events) = ledger.rule(address, &value, precedent.unwrap_or_default());
         ledger.verdicts.lock().push(path.into());
         end.approved = output["approved"].as_bool();
         events.into_iter().try_for_each(|event| self.nodes.record(path, event))?;
-        Ok(Ok(output))
+        Ok(output)
     }
 
-    async fn asking(
+    async fn agent_task(
         &self,
         turn: &'a Turn,
         frame: &Frame<'a>,
         [path, address]: [&str; 2],
         shown: &mut Shown,
-    ) -> Worked<AgentTask<'a>> {
+    ) -> NodeResult<AgentTask<'a>> {
         let name = match &turn.agent {
             Pick::Named(name) => name.clone(),
             Pick::From { address, .. } => {
-                let picked = or_fail!(self.value(address, frame).await?);
+                let picked = self.value(address, frame).await?;
                 as_text(&shown.values.push_mut((address.to_string(), picked)).1)
             }
         };
@@ -99,7 +82,7 @@ impl<'a> FlowExecutor<'a> {
             .get(&name)
             .ok_or_else(|| Failure::fault(format!("The flow has no agent `{name}`.")))?;
         let mut parts = vec![turn.prose.clone()];
-        for (address, value) in or_fail!(self.reads(&turn.reads, frame).await?) {
+        for (address, value) in self.reads(&turn.reads, frame).await? {
             let text = if value.is_string() {
                 as_text(&value)
             } else {
@@ -132,22 +115,22 @@ impl<'a> FlowExecutor<'a> {
             shown.visits.extend(visits.iter().cloned());
             visits.push(path.into());
         }
-        Ok(Ok(AgentTask {
+        Ok(AgentTask {
             agent,
             turn,
             text: parts.join("\n\n"),
             conversation,
             closable: ledger.map(|ledger| ledger.closable_by(address)).unwrap_or_default(),
-        }))
+        })
     }
 
-    async fn card(
+    async fn user_prompt(
         &self,
         ask: &Ask,
         frame: &Frame<'a>,
         path: &str,
         shown: &mut Shown,
-    ) -> Worked<UserPrompt> {
+    ) -> NodeResult<UserPrompt> {
         let options = |Question { question, header, options }, takes_text| {
             (
                 header,
@@ -158,21 +141,21 @@ impl<'a> FlowExecutor<'a> {
         let (header, question, form) = match &ask.form {
             Form::Options(question) => options(question.clone(), false),
             Form::From(address) => {
-                let value = or_fail!(self.value(address, frame).await?);
+                let value = self.value(address, frame).await?;
                 shown.values.push((address.to_string(), value.clone()));
                 let question = serde_json::from_value(value);
                 options(
-                    or_fail!(question.map_err(|error| NodeError::new(ErrorKind::Condition, error))),
+                    question.map_err(|error| NodeError::new(ErrorKind::Condition, error))?,
                     true,
                 )
             }
             Form::Confirm(question) => (None, question.clone(), PromptForm::Confirm),
             Form::Text(question) => (None, question.clone(), PromptForm::Text),
         };
-        let reads = or_fail!(self.reads(&ask.reads, frame).await?);
+        let reads = self.reads(&ask.reads, frame).await?;
         shown.values.extend(reads.iter().cloned());
         let reads = reads.into_iter().map(|(address, value)| (address, as_text(&value))).collect();
-        Ok(Ok(UserPrompt { visit: path.into(), header, question, form, reads }))
+        Ok(UserPrompt { visit: path.into(), header, question, form, reads })
     }
 
     /// Each address that is not absent, with its value or its node's failure.
@@ -180,20 +163,18 @@ impl<'a> FlowExecutor<'a> {
         &self,
         addresses: &[Address],
         frame: &Frame<'a>,
-    ) -> Worked<Vec<(String, Value)>> {
+    ) -> NodeResult<Vec<(String, Value)>> {
         let (mut reads, mut bytes) = (Vec::new(), 0);
         for address in addresses {
-            if let Found::Value(value) | Found::Failed(value) =
-                or_fail!(self.read(address, frame).await?)
-            {
+            if let Found::Value(value) | Found::Failed(value) = self.read(address, frame).await? {
                 bytes += value.to_string().len();
                 if bytes > MAX_READ_BYTES {
-                    let words = "What it reads passes the limit of 8 MiB.";
-                    return Ok(Err(NodeError::new(ErrorKind::Unavailable, words)));
+                    let message = "What it reads passes the limit of 8 MiB.";
+                    return failed(ErrorKind::Unavailable, message);
                 }
                 reads.push((address.to_string(), value));
             }
         }
-        Ok(Ok(reads))
+        Ok(reads)
     }
 }

@@ -1,4 +1,4 @@
-//! What a flow's run takes from the run that it replays, or from the lives that it resumes.
+//! What a flow's run takes from the run that it replays, or from the runs that it resumes.
 
 use std::collections::{HashMap, HashSet};
 use std::io::read_to_string;
@@ -13,20 +13,20 @@ use lockgate_workspace::RunBranch;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::error::{NodeError, NodeResult};
 use super::job::FlowJob;
 use super::ledger::Precedent;
-use super::sandboxed::SandboxExecutor;
-use super::{Leaf, LeafVisit, NodeError, Worked, attempt_at};
-use crate::assembly::copy_files;
-use crate::exec::{lasting_mounts, written};
+use super::node_executor::{Leaf, LeafVisit, attempt_at};
+use crate::context::RunContext;
 use crate::failure::{Failure, Outcome};
-use crate::history::{InputHashes, invalidation, restore};
+use crate::files::lasting_mounts;
+use crate::history::{InputHashes, copy_files, invalidation, restore};
 use crate::log::StageLog;
 
 #[derive(Default)]
 pub(crate) struct PriorVisits {
-    /// The newest first. A life that was cut short may not have reached all that it could carry.
-    lives: Vec<Arc<RunHistory>>,
+    /// The runs, newest first. One that was cut short may not have reached all that it could reuse.
+    runs: Vec<Arc<RunHistory>>,
     /// A replay does all the work again, but for what only a person or git could.
     pub is_replayed: bool,
     /// By path, each visit's last ending and the ids of the obligations that it raised.
@@ -40,17 +40,17 @@ pub(crate) struct PriorVisits {
     redone: Mutex<HashMap<String, Vec<Range<u64>>>>,
     /// The paths of the branches and blocks that hold a visit which `fail-fast` cut, each with its `/`.
     cut_under: HashSet<String>,
-    carried: Mutex<HashSet<String>>,
+    reused: Mutex<HashSet<String>>,
 }
 
 impl PriorVisits {
-    pub fn replaying(run: &Run, past: Arc<RunHistory>) -> Self {
+    pub fn replaying(run: &Run, history: Arc<RunHistory>) -> Self {
         let mut visits = Self { is_replayed: true, ..Self::default() };
-        visits.add_older(run, past, HashSet::new());
+        visits.add_older(run, history, HashSet::new());
         visits
     }
 
-    pub fn add_older(&mut self, run: &Run, past: Arc<RunHistory>, mut damaged: HashSet<String>) {
+    pub fn add_older(&mut self, run: &Run, history: Arc<RunHistory>, mut damaged: HashSet<String>) {
         let mut raised: HashMap<&str, Vec<String>> = HashMap::new();
         for entry in &run.entries {
             let Some(path) = entry.at.as_ref().map(|at| &*at.stage) else { continue };
@@ -69,7 +69,7 @@ impl PriorVisits {
                 _ => {}
             }
         }
-        for old in past.stages.iter().filter(|stage| stage.lineage.is_empty()) {
+        for old in history.stages.iter().filter(|stage| stage.lineage.is_empty()) {
             let Some(new) = self.stage(&old.at.stage) else { continue };
             damaged.remove(&old.at.stage);
             if old.succeeded() && new.order != old.order {
@@ -77,7 +77,7 @@ impl PriorVisits {
             }
         }
         self.damaged.extend(damaged);
-        self.lives.push(past);
+        self.runs.push(history);
     }
 
     fn note_cut(&mut self, path: &str) {
@@ -95,33 +95,33 @@ impl PriorVisits {
     }
 
     fn stage(&self, path: &str) -> Option<&RecordedStage> {
-        self.lives.iter().find_map(|life| life.stage(&[], &attempt_at(path)))
+        self.runs.iter().find_map(|run| run.stage(&[], &attempt_at(path)))
     }
 
     fn ending(&self, path: &str) -> Option<&VisitEnd> {
         self.endings.get(path).map(|(end, _)| end)
     }
 
-    pub(crate) fn error(&self, path: &str) -> Option<NodeError> {
+    pub(super) fn error(&self, path: &str) -> Option<NodeError> {
         let error = self.ending(path)?.error.as_ref()?;
         Some(NodeError::new(serde_json::from_value(json!(error.kind)).ok()?, &error.message))
     }
 
     pub(crate) fn last_order(&self) -> u64 {
-        self.lives.iter().map(|life| life.last_order()).max().unwrap_or(0)
+        self.runs.iter().map(|run| run.last_order()).max().unwrap_or(0)
     }
 
     /// Why a resume would only fail in the same way, if the flow itself decided the failure at `path`.
     pub fn decided(&self, path: &str) -> Option<String> {
         use ErrorKind::{Condition, EmptyMessage, TooMany, Unconverged};
-        let NodeError { kind, message } = self.error(path)?;
+        let NodeError { kind, message, .. } = self.error(path)?;
         matches!(kind, Condition | EmptyMessage | TooMany | Unconverged)
             .then(|| format!("{path}: {kind}: {message}"))
     }
 
     /// The run's branch, as its last commit left it.
     pub(crate) fn branch(&self) -> Option<RunBranch> {
-        let stages = self.lives.iter().flat_map(|life| &life.stages);
+        let stages = self.runs.iter().flat_map(|run| &run.stages);
         let tips = stages.flat_map(|stage| {
             stage.events().filter_map(|event| match event {
                 Event::BranchTip { branch, tip } => Some((stage.order[1], branch, tip)),
@@ -132,7 +132,7 @@ impl PriorVisits {
     }
 
     pub(crate) fn is_settled(&self, path: &str, continues: bool) -> bool {
-        let is_absorbed = || continues && self.error(path).is_some_and(|error| !is_cut(&error));
+        let is_absorbed = || continues && self.error(path).is_some_and(|error| !error.is_cut());
         self.is_replayed || self.ending(path).is_some_and(|end| end.ok) || is_absorbed()
     }
 
@@ -141,8 +141,8 @@ impl PriorVisits {
     }
 
     /// Verdicts that ran together entered a ledger in an order that only the record knows.
-    pub(crate) fn precedent(&self, ledger: &str, path: &str) -> Precedent {
-        let stands = self.is_replayed || self.carried.lock().contains(path);
+    pub(super) fn precedent(&self, ledger: &str, path: &str) -> Precedent {
+        let stands = self.is_replayed || self.reused.lock().contains(path);
         let own = self.endings.get(path).filter(|_| stands);
         Precedent {
             ids: own.map(|(_, ids)| ids.clone()).unwrap_or_default(),
@@ -151,15 +151,17 @@ impl PriorVisits {
         }
     }
 
-    /// How the visit ended, if that stands. Its files and its writes are then brought over.
-    pub(crate) fn carry(
+    /// Decides whether a prior run's visit stands. If so, this brings over its files and writes, and
+    /// returns its value or its error. `None` means that the work must be done.
+    pub(super) fn reuse(
         &self,
         visit: &LeafVisit,
-        work: &Leaf,
+        leaf: &Leaf,
         view: &Arc<Overlay>,
-        live: &SandboxExecutor,
+        job: &FlowJob,
+        context: &RunContext,
         log: &StageLog,
-    ) -> Outcome<Option<Result<Value, NodeError>>> {
+    ) -> NodeResult<Option<Value>> {
         let Some(stage) = self.stage(visit.path) else { return Ok(None) };
         let error = self.error(visit.path).filter(|_| !stage.succeeded());
         let stands = match &error {
@@ -169,41 +171,42 @@ impl PriorVisits {
             }
             Some(error) => {
                 stage.ending().is_some()
-                    && (visit.frame.is_settled || visit.continues && !is_cut(error))
+                    && (visit.frame.is_settled || visit.continues && !error.is_cut())
             }
             None => stage.succeeded(),
         };
         if !stands {
             return Ok(None);
         }
-        let shared = &live.shared;
-        let mounts = lasting_mounts(view, &[], &shared.new_tmp(&log.run), Arc::default());
-        if let Some(reason) = self.objection(stage, visit, work, &mounts, &live.job) {
+        let files = &context.files;
+        let mounts = lasting_mounts(view, &[], &files.new_tmp(), Arc::default());
+        if let Some(reason) = self.why_redone(stage, visit, leaf, &mounts, job) {
             self.note_redone(visit.path, stage.order[1]..u64::MAX);
             log.record(Event::NotCarried { reason })?;
             return Ok(None);
         }
         restore(stage, &mounts)?;
-        shared.checkpoint.save(view, visit.frame.copy.as_deref(), written(&mounts.journal))?;
-        copy_files(stage, log)?;
+        files.save_progress(view, visit.frame.copy.as_deref(), &mounts.journal)?;
+        copy_files(stage, log, &context.budget)?;
         log.record(Event::StageCarried {
             from: stage.origin.clone(),
             output: stage.output().cloned(),
             order: stage.order,
         })?;
-        self.carried.lock().insert(visit.path.into());
-        Ok(Some(match error {
-            Some(error) => Err(error),
-            None => Ok(output_of(stage)?),
-        }))
+        self.reused.lock().insert(visit.path.into());
+        tracing::debug!(stage = visit.path, from = stage.origin, "a visit is reused");
+        match error {
+            Some(error) => Err(error.into()),
+            None => Ok(Some(output_of(stage)?)),
+        }
     }
 
     /// Why a visit that ended must be made again.
-    fn objection(
+    fn why_redone(
         &self,
         stage: &RecordedStage,
         visit: &LeafVisit,
-        work: &Leaf,
+        leaf: &Leaf,
         view: &Mounts,
         job: &FlowJob,
     ) -> Option<String> {
@@ -212,9 +215,9 @@ impl PriorVisits {
         }
         // A commit is in the user's repository, work that was cut gave no answer to rely on, and a
         // replay has compared the directory already.
-        let was_cut = self.error(visit.path).is_some_and(|error| is_cut(&error));
+        let was_cut = self.error(visit.path).is_some_and(|error| error.is_cut());
         if self.is_replayed
-            || matches!(work, Leaf::Commit { .. })
+            || matches!(leaf, Leaf::Commit { .. })
             || was_cut && stage.changes().next().is_none()
         {
             return None;
@@ -236,7 +239,7 @@ impl PriorVisits {
             || !values.is_empty() && redone.values().any(is_after)
         {
             return Some("its record does not say what it was shown".into());
-        } else if let Leaf::Check { script, .. } = work
+        } else if let Leaf::Check { script, .. } = leaf
             && job.checks.get(*script).is_some_and(|check| may_be_misjudged(stage, check))
         {
             return Some("a check now obeys its shebang, and must be able to run".into());
@@ -245,14 +248,14 @@ impl PriorVisits {
     }
 
     /// In a replay, the ending of work that is not done again.
-    pub(crate) fn repeat(&self, visit: &LeafVisit, work: &Leaf) -> Option<Worked> {
-        if !self.is_replayed || matches!(work, Leaf::Agent(_) | Leaf::Check { .. }) {
+    pub(super) fn repeat(&self, visit: &LeafVisit, leaf: &Leaf) -> Option<NodeResult> {
+        if !self.is_replayed || matches!(leaf, Leaf::Agent(_) | Leaf::Check { .. }) {
             return None;
         }
         Some(match (self.error(visit.path), self.stage(visit.path)) {
-            (Some(error), _) => Ok(Err(error)),
-            (None, Some(stage)) => output_of(stage).map(Ok),
-            (None, None) => Err(Failure::fault("The record has no such visit.")),
+            (Some(error), _) => Err(error.into()),
+            (None, Some(stage)) => output_of(stage).map_err(Into::into),
+            (None, None) => Err(Failure::fault("The record has no such visit.").into()),
         })
     }
 }
@@ -267,10 +270,6 @@ fn may_be_misjudged(stage: &RecordedStage, check: &Program) -> bool {
         ProgramKind::Wasm | ProgramKind::Native => true,
     };
     !is_plain || stage.events().any(could_not_run)
-}
-
-fn is_cut(error: &NodeError) -> bool {
-    matches!(error.kind, ErrorKind::Stopped | ErrorKind::Cancelled)
 }
 
 fn output_of(stage: &RecordedStage) -> Outcome<Value> {

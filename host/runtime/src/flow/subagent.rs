@@ -1,33 +1,34 @@
 //! A subagent: a child run of one stage, in its caller's view.
 
-use std::sync::Arc;
-
 use futures::future::BoxFuture;
 use lockgate_assembly::Request;
 use lockgate_flowfile::Agent;
-use lockgate_record::{ChildLink, Event, SubflowCall};
+use lockgate_record::{Event, SubflowCall};
 use lockgate_sandbox::fs::Journal;
 
 use super::controls::Wanted;
+use super::error::{NodeError, NodeResult};
+use super::executor::with_room;
 use super::frame::Frame;
+use super::node_executor::{as_text, attempt_at};
 use super::sandboxed::{SandboxExecutor, close, keep};
 use super::turn::system;
-use super::{NodeError, Worked, as_text, attempt_at};
 use crate::agent::Transcript;
-use crate::exec::{Slots, StageContext, is_shared_path};
-use crate::failure::ending_of;
-use crate::log::{RunLog, StageLog};
+use crate::exec::{ActiveChild, ChildSpec, Slots, StageContext};
+use crate::files::is_shared_path;
+use crate::log::StageLog;
 
-/// A child run that has started. It gets an ending even if its caller is cut.
+/// A subagent's child run. It gets an ending even if its caller is cut.
 struct Delegation<'a> {
     caller: &'a StageContext,
-    log: Arc<RunLog>,
-    stage_context: Option<StageContext>,
-    /// Until it has ended.
+    child: ActiveChild,
+    stage: Option<StageContext>,
+    /// The event for the caller's record; `None` once the child has ended.
     call: Option<SubflowCall>,
 }
 
 impl SandboxExecutor {
+    /// Has `agent` do `task`, as the caller's call of this `number`, and returns its answer.
     pub(super) fn subagent<'a>(
         &'a self,
         caller: &'a StageContext,
@@ -35,78 +36,68 @@ impl SandboxExecutor {
         agent: &'a Agent,
         task: String,
         number: u32,
-    ) -> BoxFuture<'a, Worked<String>> {
-        Box::pin(async move {
-            let (name, folder) = (&agent.name, caller.log.at.child_folder(number));
-            let child =
-                ChildLink { flow: name.clone(), item: number.to_string(), folder: folder.clone() };
-            let log = Arc::new(caller.log.begin_child(number, child)?);
-            let request =
-                Request { bytes: task.clone().into(), extension: "txt".into(), via: "subflow" };
-            log.open(|request| self.shared.start_event(Some(name.clone()), request), request)?;
-            let call = SubflowCall {
+    ) -> BoxFuture<'a, NodeResult<String>> {
+        Box::pin(with_room(async move {
+            let mut call = SubflowCall {
                 call: number,
-                flow: name.clone(),
-                child: Some(folder),
-                depth: log.lineage.len() as u64,
-                started: true,
+                flow: agent.name.clone(),
+                depth: caller.log.run.lineage.len() as u64 + 1,
                 ..SubflowCall::default()
             };
-            let mut delegation = Delegation { caller, log, stage_context: None, call: Some(call) };
+            let request =
+                Request { bytes: task.clone().into(), extension: "txt".into(), via: "subflow" };
+            let spec =
+                ChildSpec { flow: Some(agent.name.clone()), item: number.to_string(), request };
+            let child = ActiveChild::start(&self.context, &caller.log, &mut call, spec)?;
+            let mut delegation = Delegation { caller, child, stage: None, call: Some(call) };
             let working = async {
-                let worked = self.delegate(&mut delegation, frame, agent, &task).await;
-                delegation.end(worked)
+                let result = self.delegate(&mut delegation, frame, agent, &task).await;
+                delegation.end(result)
             };
-            Ok(caller.wait_for(working).await?.map(|answer| as_text(&answer)))
-        })
+            Ok(as_text(&caller.wait_for(working).await?))
+        }))
     }
 
     async fn delegate(
         &self,
-        Delegation { caller, log, stage_context, .. }: &mut Delegation<'_>,
+        Delegation { caller, child, stage, .. }: &mut Delegation<'_>,
         frame: &Frame<'_>,
         agent: &Agent,
         task: &str,
-    ) -> Worked {
+    ) -> NodeResult {
         let journal = Journal::under(caller.slots.journal.clone(), is_shared_path).into();
-        let stage = StageLog { run: log.clone(), at: attempt_at(&agent.name), replay: None };
-        let slots = |log: &StageLog| {
-            let mut slots = Slots::new(&self.shared, log, caller.slots.view.clone(), journal);
-            slots.copy = caller.slots.copy.clone();
-            Ok(slots)
-        };
-        let stage_context =
-            stage_context.insert(StageContext::open(&self.shared, stage, slots).await?);
-        self.start_agent(stage_context, agent, frame, None, None)?;
-        stage_context.keep_prompt(&system(agent), task)?;
+        let mut slots = Slots::new(&self.context.files, caller.slots.view.clone(), journal);
+        slots.copy = caller.slots.copy.clone();
+        let log = StageLog { run: child.log.clone(), at: attempt_at(&agent.name) };
+        let stage = stage.insert(StageContext::open(&self.context, log, || Ok(slots)).await?);
+        self.start_agent(stage, agent, frame, None, None)?;
+        stage.keep_prompt(&system(agent), task)?;
         let key = format!("{}/{}", caller.log.at.stage, agent.name);
-        let speaker = self.speaker(agent, frame, None, &[&key, &agent.name])?;
-        self.attempt(stage_context, &speaker, Wanted::Text, task, &mut Transcript::default()).await
+        let active = self.active_agent(agent, frame, None, &[&key, &agent.name])?;
+        self.attempt(stage, &active, Wanted::Text, task, &mut Transcript::default()).await
     }
 }
 
 impl Delegation<'_> {
-    fn end(&mut self, worked: Worked) -> Worked {
-        let Some(call) = self.call.take() else { return worked };
-        let worked = match self.stage_context.take() {
-            Some(stage_context) => close(stage_context, worked),
-            None => worked,
+    fn end(&mut self, result: NodeResult) -> NodeResult {
+        let Some(mut call) = self.call.take() else { return result };
+        let result = match self.stage.take() {
+            Some(stage) => close(stage, result),
+            None => result,
         };
-        let outcome = worked
-            .clone()
-            .and_then(|worked| keep(&self.log, "output", &worked.map_err(|it| it.failure())?));
-        self.log.close(&outcome)?;
-        let (caller, ending) = (&self.caller.log, ending_of(&outcome));
-        caller.run.summary.lock().add_child(&caller.at, &self.log.summary.lock());
-        let (exit, cause, reason) = (Some(ending.exit), Some(ending.cause), ending.reason);
-        caller.record(Event::SubflowCall(SubflowCall { exit, cause, reason, ..call }))?;
-        worked
+        let outcome = match &result {
+            Ok(value) => keep(&self.caller.run, &self.child.log, "output", value),
+            Err(error) => Err(error.clone().into_failure(|error| error.failure())),
+        };
+        self.child.end(&outcome, &mut call)?;
+        self.caller.log.record(Event::SubflowCall(call))?;
+        result
     }
 }
 
 impl Drop for Delegation<'_> {
     fn drop(&mut self) {
         // If the record cannot be written, the caller's next event says so.
-        let _ = self.end(Ok(Err(NodeError::cancelled())));
+        let _ = self.end(Err(NodeError::cancelled().into()));
     }
 }

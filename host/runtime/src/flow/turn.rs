@@ -10,15 +10,16 @@ use serde_json::json;
 
 use super::controls::{TurnControls, Wanted};
 use super::conversation::AnswerTools;
+use super::error::{NodeResult, failed};
 use super::frame::Frame;
+use super::node_executor::{AgentTask, LeafVisit};
 use super::sandboxed::SandboxExecutor;
-use super::{AgentTask, LeafVisit, NodeError, Worked, is_retried};
-use crate::agent::{Transcript, TurnEnd};
+use crate::agent::{self, Transcript, TurnEnd};
 use crate::exec::{StageContext, model_options, option};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, StepError};
 use crate::history::InputHashes;
 use crate::models::BoundModel;
-use crate::tools::StageTools;
+use crate::tools::Toolbox;
 
 /// An agent at work on one stage.
 pub(super) struct ActiveAgent<'a> {
@@ -32,7 +33,7 @@ pub(super) struct ActiveAgent<'a> {
 
 impl SandboxExecutor {
     /// `keys` are those of a script that fit, the most specific first.
-    pub(super) fn speaker<'a>(
+    pub(super) fn active_agent<'a>(
         &self,
         agent: &'a Agent,
         frame: &'a Frame,
@@ -41,7 +42,7 @@ impl SandboxExecutor {
     ) -> Outcome<ActiveAgent<'a>> {
         let intelligence = self.job.intelligence(frame.model, agent);
         let model = self
-            .shared
+            .context
             .models
             .for_agent(&intelligence.value, || keys.iter().map(|key| key.to_string()).collect());
         let model = model
@@ -57,26 +58,26 @@ impl SandboxExecutor {
         })
     }
 
-    /// Fits the stage_context out for `agent`, and records its start.
+    /// Fits the stage out for `agent`, and records its start.
     pub(super) fn start_agent(
         &self,
-        stage_context: &mut StageContext,
+        stage: &mut StageContext,
         agent: &Agent,
         frame: &Frame,
         timeout: Option<Duration>,
         values: Option<InputHashes>,
     ) -> Outcome<()> {
-        stage_context.slots.view_access = if agent.writes() { Access::Write } else { Access::Read };
+        stage.slots.view_access = if agent.writes() { Access::Write } else { Access::Read };
         for skill in &agent.skills {
             for (path, bytes) in &skill.files {
-                stage_context.slots.skills.add(
+                stage.slots.skills.add(
                     &format!("{}/{path}", skill.name),
                     &File::of_skill(bytes.clone(), false),
                 )?;
             }
         }
         let ActiveAgent { model, intelligence, timeout, .. } =
-            self.speaker(agent, frame, timeout, &[])?;
+            self.active_agent(agent, frame, timeout, &[])?;
         let mut options = model_options(&model, &intelligence);
         options.extend([
             option("agent", json!(agent.name), ConfigSource::Stage),
@@ -86,22 +87,22 @@ impl SandboxExecutor {
             .skills
             .iter()
             .map(|skill| SkillSource { name: skill.name.clone(), source: "agent".into() });
-        stage_context.start(&[], values, options, skills.collect())
+        stage.record_start(&[], values, options, skills.collect())
     }
 
     /// Asks until an attempt succeeds or `retry` is spent. `kept` is the conversation under `memory`.
     pub(super) async fn turn(
         &self,
-        stage_context: &mut StageContext,
+        stage: &mut StageContext,
         visit: &LeafVisit<'_>,
-        asking: &AgentTask<'_>,
+        task: &AgentTask<'_>,
         kept: Option<&mut Transcript>,
-    ) -> Worked {
-        let AgentTask { agent, turn, text, closable, conversation } = asking;
+    ) -> NodeResult {
+        let AgentTask { agent, turn, text, closable, conversation } = task;
         let id = visit.address.rsplit('/').next().unwrap_or_default();
-        let mut speaker =
-            self.speaker(agent, visit.frame, turn.timeout, &[visit.path, visit.address, id])?;
-        speaker.answer_tools = match conversation {
+        let mut active =
+            self.active_agent(agent, visit.frame, turn.timeout, &[visit.path, visit.address, id])?;
+        active.answer_tools = match conversation {
             Some(conversation) => conversation.answer_tools.clone(),
             None => AnswerTools::of(&[turn]),
         };
@@ -110,26 +111,26 @@ impl SandboxExecutor {
             (None, Some(schema)) => Wanted::Typed(schema),
             (None, None) => Wanted::Text,
         };
-        stage_context.keep_prompt(&system(agent), text)?;
-        let (is_kept, mut fresh, mut message) =
-            (kept.is_some(), Transcript::default(), text.clone());
-        let history = kept.unwrap_or(&mut fresh);
+        stage.keep_prompt(&system(agent), text)?;
+        let is_kept = kept.is_some();
+        let mut fresh = Transcript::default();
+        let transcript = kept.unwrap_or(&mut fresh);
+        let mut message = text.clone();
         loop {
-            let error =
-                match self.attempt(stage_context, &speaker, wanted, &message, history).await? {
-                    Err(error) if is_retried(error.kind) => error,
-                    ended => return Ok(ended),
-                };
-            stage_context.record_check(&error.kind.to_string(), 1, &error.message)?;
-            if stage_context.log.at.retry > turn.retry {
-                return Ok(Err(error));
+            let error = match self.attempt(stage, &active, wanted, &message, transcript).await {
+                Err(StepError::Recoverable(error)) if error.is_retried() => error,
+                ended => return ended,
+            };
+            stage.record_check(&error.kind.to_string(), 1, &error.message)?;
+            if stage.log.at.retry > turn.retry {
+                return Err(error.into());
             }
             let reason = excerpt(error.message.as_bytes(), REASON_BYTES);
-            stage_context.log.record(Event::SentBack { check: error.kind.to_string(), reason })?;
-            stage_context.log.at.retry += 1;
+            stage.log.record(Event::SentBack { check: error.kind.to_string(), reason })?;
+            stage.log.at.retry += 1;
             message = match error.kind {
                 ErrorKind::Timeout if !is_kept => {
-                    *history = Transcript::default();
+                    *transcript = Transcript::default();
                     text.clone()
                 }
                 // The provider's own words name the model, which an agent is not told.
@@ -144,42 +145,37 @@ impl SandboxExecutor {
 
     pub(super) async fn attempt(
         &self,
-        stage_context: &StageContext,
-        speaker: &ActiveAgent<'_>,
+        stage: &StageContext,
+        active: &ActiveAgent<'_>,
         wanted: Wanted<'_>,
         message: &str,
-        history: &mut Transcript,
-    ) -> Worked {
-        let ActiveAgent { agent: definition, model, intelligence, timeout, .. } = speaker;
-        let mut agent = stage_context.agent(
-            model.clone(),
-            intelligence.clone(),
-            system(definition),
-            *timeout,
-        )?;
-        let controls = TurnControls::new(self, stage_context, speaker, wanted);
-        let mut tools =
-            StageTools::new(stage_context, controls, *timeout, Some(&definition.tools)).await?;
+        transcript: &mut Transcript,
+    ) -> NodeResult {
+        let ActiveAgent { agent: definition, model, intelligence, timeout, .. } = active;
+        let mut agent =
+            agent::Agent::new(model.clone(), intelligence.clone(), system(definition), *timeout);
+        let controls = TurnControls::new(self, stage, active, wanted);
+        let mut tools = Toolbox::new(stage, controls, *timeout, Some(&definition.tools)).await?;
         // A copy, so that a turn that is cut leaves the conversation as it was.
-        agent.remember(history.clone());
-        let stopped = agent.ask(&stage_context.log, message, &mut tools).await;
-        let words = agent.last_words();
-        *history = agent.into_history();
-        let (has_called, TurnControls { answer, broken, .. }) = (tools.has_called, tools.controls);
+        agent.remember(transcript.clone());
+        let stopped = agent.ask(stage, message, &mut tools).await;
+        let last_text = agent.last_text();
+        *transcript = agent.into_transcript();
+        let has_called = tools.has_called;
+        let TurnControls { answer, broken, .. } = tools.controls;
         broken.map_or(Ok(()), Err)?;
-        let failed = |kind, words: &str| Ok(Err(NodeError::new(kind, words)));
         match (stopped, answer, wanted) {
             (Err(Failure { ending, .. }), ..) if ending.cause == Cause::Timeout => {
-                failed(ErrorKind::Timeout, &ending.reason.unwrap_or_default())
+                failed(ErrorKind::Timeout, ending.reason.unwrap_or_default())
             }
-            (Err(Failure { is_the_models: true, ending, .. }), ..) => {
-                failed(ErrorKind::Provider, &ending.reason.unwrap_or_default())
+            (Err(Failure { is_from_provider: true, ending, .. }), ..) => {
+                failed(ErrorKind::Provider, ending.reason.unwrap_or_default())
             }
-            (Err(failure), ..) => Err(failure),
+            (Err(failure), ..) => Err(failure.into()),
             (Ok(TurnEnd::CutOff), ..) => {
                 failed(ErrorKind::Provider, "The reply reached the output limit.")
             }
-            (_, Some(answer), _) => Ok(Ok(answer)),
+            (_, Some(answer), _) => Ok(answer),
             (_, None, Wanted::Typed(_)) => {
                 failed(ErrorKind::Schema, "No call of `submit` was accepted.")
             }
@@ -189,7 +185,7 @@ impl SandboxExecutor {
             _ if definition.must_call_tool && !has_called => {
                 failed(ErrorKind::NoTool, "No tool was called.")
             }
-            _ => Ok(Ok(words.into())),
+            _ => Ok(last_text.into()),
         }
     }
 }

@@ -3,18 +3,17 @@
 use std::time::{Duration, Instant};
 
 use lockgate_assembly::Program;
-use lockgate_sandbox::{Guest, Limit, Sandbox, World};
+use lockgate_sandbox::{Guest, Limit, World};
 use lockgate_source::{Code, Diagnostic};
 
-use super::MAX_WASM_BYTES;
 use super::runnable::not_runnable;
-use crate::helper::{self, HelperError};
-use crate::home::Home;
-use crate::log::Observer;
+use crate::engine::{Engine, MAX_WASM_BYTES};
+use crate::error::StartError;
+use crate::helper::HelperError;
+use crate::observer::Observer;
 
 pub(super) struct Compiler<'a> {
-    pub sandbox: &'a Sandbox,
-    pub home: &'a Home,
+    pub engine: &'a Engine,
     pub observer: &'a dyn Observer,
     pub start: Instant,
     pub time: Duration,
@@ -25,28 +24,29 @@ impl Compiler<'_> {
         self.time.saturating_sub(self.start.elapsed())
     }
 
-    pub fn load(&self, program: &Program) -> anyhow::Result<Result<Guest, Diagnostic>> {
-        let too_much =
-            |sentence| Err(Diagnostic::new(Code::LimitExceeded, &program.path, sentence));
+    pub fn load(&self, program: &Program) -> Result<Guest, StartError> {
+        let too_much = |sentence| Diagnostic::new(Code::LimitExceeded, &program.path, sentence);
         let wasm = &program.file.bytes;
         if wasm.len() > MAX_WASM_BYTES {
-            return Ok(too_much("It passes the limit of 128 MiB for a .wasm file.".into()));
+            return Err(too_much("It passes the limit of 128 MiB for a .wasm file.".into()).into());
         }
-        let (cache, cancel) = (&self.home.cache, Default::default());
         let on_compile = || self.observer.compiling(&program.path);
-        Ok(match helper::load(wasm, self.sandbox, cache, self.time_left(), &cancel, on_compile) {
-            Ok(Ok(guest)) if can_be(program, &guest) => Ok(guest),
-            Ok(Ok(_)) => Err(not_runnable(program, wrong_world(program.is_gate()))),
-            Ok(Err(objection)) => Err(not_runnable(program, rebuild_advice(&objection))),
-            Err(HelperError::Host(error)) => return Err(error.into()),
+        let loaded = self.engine.foreign(wasm, self.time_left(), &Default::default(), on_compile);
+        let diagnostic = match loaded {
+            Ok(guest) if can_be(program, &guest) => return Ok(guest),
+            Ok(_) => not_runnable(program, wrong_world(program.is_gate())),
+            Err(HelperError::Rejected(reason)) => not_runnable(program, rebuild_advice(&reason)),
+            Err(HelperError::Host(error)) => return Err(StartError::Host(error.into())),
             Err(HelperError::TimedOut) => {
                 too_much(format!("It passed {}.", compile_limit(self.time)))
             }
-            Err(unfinished) => too_much(format!("Compiling it {unfinished}.")),
-        })
+            Err(error) => too_much(format!("Compiling it {error}.")),
+        };
+        Err(diagnostic.into())
     }
 }
 
+/// Whether `guest` implements a world that `program` can be run as.
 pub(super) fn can_be(program: &Program, guest: &Guest) -> bool {
     guest.implements(World::Command) || program.is_gate() && guest.implements(World::Gate)
 }

@@ -4,30 +4,29 @@ mod compiler;
 mod lazy;
 mod runnable;
 
+pub(crate) use lazy::LaunchError;
 pub use runnable::unrunnable_programs;
-pub(crate) use runnable::{objection, programs, unrunnable};
+pub(crate) use runnable::{programs, unrunnable, why_unrunnable};
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_assembly::{Program, ProgramKind};
+use lockgate_home::Plugins;
 use lockgate_sandbox::plugin::{Offer, ToolSpec};
-use lockgate_sandbox::{Builtin, Guest, Sandbox};
+use lockgate_sandbox::{Builtin, Guest};
 use parking_lot::Mutex;
 
+use crate::engine::Engine;
+use crate::error::StartError;
 use crate::failure::{Failure, Outcome};
-use crate::home::Home;
-use crate::log::Observer;
-use crate::plugins::Plugins;
-use crate::prepare::StartError;
+use crate::observer::Observer;
 use compiler::{Compiler, can_be};
 use lazy::LazyGuests;
 
-pub(crate) const MAX_WASM_BYTES: usize = 128 << 20;
-
 pub(crate) struct Guests {
-    /// The agent's, each with its name.
+    /// The plugins that have the agents' tools, each with its name.
     pub tools: Vec<(String, Guest)>,
     /// The SHA-256 of each plugin of the operator's that the run can use.
     pub pins: BTreeMap<String, String>,
@@ -35,86 +34,82 @@ pub(crate) struct Guests {
     pub described: Mutex<HashMap<(String, Offer), Vec<ToolSpec>>>,
     pub lazy: Arc<LazyGuests>,
     providers: HashMap<String, Guest>,
-    /// The workflow's own, by their SHA-256.
+    /// The workflow's own `.wasm` files, by their SHA-256.
     components: HashMap<String, Guest>,
 }
 
 impl Guests {
-    /// What `programs` need. It blocks while it compiles.
-    pub fn for_programs<'a>(
-        programs: impl IntoIterator<Item = &'a Program>,
+    /// Loads what `programs` need. It blocks while it compiles.
+    pub fn for_programs(
+        programs: &[Program],
         plugins: Plugins,
-        home: &Home,
+        engine: Arc<Engine>,
         compile_time: Duration,
-        observer: &dyn Observer,
+        observer: Arc<dyn Observer>,
     ) -> Result<Self, StartError> {
-        let sandbox = Sandbox::with_pool(&home.cache)?;
-        let (mut components, mut faults, mut names) = (HashMap::new(), Vec::new(), BTreeSet::new());
         let compiler = Compiler {
-            sandbox: &sandbox,
-            home,
-            observer,
+            engine: &engine,
+            observer: &*observer,
             start: Instant::now(),
             time: compile_time,
         };
+        let mut components = HashMap::new();
+        let mut diagnostics = Vec::new();
+        let mut interpreter_names = BTreeSet::new();
         for program in programs {
             let same_file = components.get(&program.sha256);
             match &program.kind {
                 ProgramKind::Wasm if same_file.is_some_and(|guest| can_be(program, guest)) => {}
-                ProgramKind::Wasm => match compiler.load(program)? {
+                ProgramKind::Wasm => match compiler.load(program) {
                     Ok(guest) => drop(components.insert(program.sha256.clone(), guest)),
-                    Err(fault) => faults.push(fault),
+                    Err(StartError::Refused(more)) => diagnostics.extend(more),
+                    Err(error) => return Err(error),
                 },
-                ProgramKind::Script { interpreter, .. } => _ = names.insert(interpreter),
+                ProgramKind::Script { interpreter, .. } => {
+                    _ = interpreter_names.insert(interpreter)
+                }
                 ProgramKind::Native => {}
             }
         }
-        if !faults.is_empty() {
-            return Err(StartError::Refused(faults));
+        if !diagnostics.is_empty() {
+            return Err(StartError::Refused(diagnostics));
         }
         let compile_time_left = compiler.time_left().into();
-        let load = |name: &String| Ok((name.clone(), plugins.load(name, &sandbox, observer)?));
-        let interpreters = Mutex::new(names.into_iter().map(load).collect::<anyhow::Result<_>>()?);
-        let home = home.clone();
-        let lazy = Arc::new(LazyGuests { sandbox, plugins, home, interpreters, compile_time_left });
-        let pins = lazy.interpreter_names().iter().filter_map(|name| lazy.pin(name)).collect();
+        let mut interpreters = HashMap::new();
+        for name in interpreter_names {
+            interpreters.insert(name.clone(), engine.plugin(&plugins, name, &*observer)?);
+        }
+        let interpreters = interpreters.into();
+        let lazy = LazyGuests { engine, plugins, observer, interpreters, compile_time_left };
         Ok(Self {
             tools: Vec::new(),
             described: Mutex::default(),
-            pins,
-            lazy,
+            pins: lazy.interpreter_names().iter().filter_map(|name| lazy.pin(name)).collect(),
+            lazy: lazy.into(),
             providers: HashMap::new(),
             components,
         })
     }
 
     /// Adds what agents need. `providers` is `None` under a script. It blocks while it compiles.
-    pub fn add_for_agents(
-        &mut self,
-        providers: Option<Vec<String>>,
-        observer: &dyn Observer,
-    ) -> anyhow::Result<()> {
-        let LazyGuests { plugins, sandbox, .. } = &*self.lazy;
+    pub fn add_for_agents(&mut self, providers: Option<Vec<String>>) -> anyhow::Result<()> {
+        let LazyGuests { plugins, engine, observer, .. } = &*self.lazy;
         let mut load = |name: &str| {
             self.pins.extend(self.lazy.pin(name));
-            plugins.load(name, sandbox, observer).map(|guest| (name.to_owned(), guest))
+            engine.plugin(plugins, name, &**observer).map(|guest| (name.to_owned(), guest))
         };
-        let is_added = |name: &&str| plugins.installed.contains_key(*name);
         let builtin = Builtin::TOOLS
             .into_iter()
             .map(|tool| -> &str { tool.name() })
-            .filter(|name| !is_added(name));
+            .filter(|name| !plugins.installed.contains_key(*name));
         let added = plugins.installed.iter().filter(|(_, plugin)| plugin.kind.has_tools());
-        self.tools = builtin
-            .chain(added.map(|(name, _)| name.as_str()))
-            .map(&mut load)
-            .collect::<Result<_, _>>()?;
+        let names = builtin.chain(added.map(|(name, _)| name.as_str()));
+        self.tools = names.map(&mut load).collect::<Result<_, _>>()?;
         self.providers = match providers {
             Some(names) => names.iter().map(|name| load(name)).collect::<Result<_, _>>()?,
             None => {
-                let name = Builtin::Scripted.name();
-                [(name.into(), sandbox.builtin(Builtin::Scripted, || observer.compiling(name))?)]
-                    .into()
+                let scripted = engine.builtin(Builtin::Scripted, &**observer)?;
+                [(Builtin::Scripted.name().into(), scripted)].into()
             }
         };
         Ok(())

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use lockgate_assembly::{Job, Program, ProgramKind, Stage};
+use lockgate_home::{PluginKind, Plugins};
 use lockgate_source::{Code, Diagnostic};
-
-use crate::plugins::{PluginKind, Plugins};
 
 /// The programs that the format allows but that are of a kind that does not run here.
 pub fn unrunnable_programs(job: &Job, plugins: &Plugins) -> Vec<Diagnostic> {
@@ -13,10 +12,10 @@ pub fn unrunnable_programs(job: &Job, plugins: &Plugins) -> Vec<Diagnostic> {
 }
 
 pub(crate) fn unrunnable(program: &Program, plugins: &Plugins) -> Option<Diagnostic> {
-    Some(not_runnable(program, objection(program, plugins)?))
+    Some(not_runnable(program, why_unrunnable(program, plugins)?))
 }
 
-pub(crate) fn objection(program: &Program, plugins: &Plugins) -> Option<String> {
+pub(crate) fn why_unrunnable(program: &Program, plugins: &Plugins) -> Option<String> {
     match &program.kind {
         ProgramKind::Native => Some(
             "It is a native program, and those do not run in the sandbox. \

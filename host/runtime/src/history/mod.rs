@@ -1,96 +1,29 @@
-//! Running again from a record: `run resume` and `run replay`.
+//! Earlier runs, as a resume or a replay draws on them.
+//!
+//! `reuse` has the one rule for whether finished work stands. `resumed` applies that rule to an
+//! assembly's run, and `flow::reuse` applies it to a flow file's.
 
-mod donor;
 mod replay_log;
+mod restore;
+mod resumed;
 mod reuse;
+mod stored;
 
-pub(crate) use donor::{ResumedRun, restore};
 pub(crate) use replay_log::ReplayLog;
+pub(crate) use restore::{copy_files, restore};
+pub(crate) use resumed::{ResumedRun, ReuseDecision};
 pub(crate) use reuse::{InputHashes, changed_in_base, holds, invalidation};
+pub(crate) use stored::{
+    damage_in, damage_to, edition_of, history_of, repeat_invocation, request_of, start_of, time_of,
+    verified,
+};
 
-use std::io::Read;
-use std::path::Path;
+use std::sync::Arc;
 
-use lockgate_assembly::{Edition, Invocation, OPTION_NAMES, Request, RequestSource};
-use lockgate_record::{Given, Run, RunHistory, RunStart, Verification, open_kept};
+use lockgate_record::RunHistory;
 
-use crate::prepare::StartError;
-
-/// The run that a new one draws on.
+/// The stored run that a new one draws on.
 pub(crate) enum PriorRun {
     Resumed(Box<ResumedRun>),
-    Replayed(std::sync::Arc<RunHistory>),
-}
-
-impl PriorRun {
-    pub fn donor(&self) -> Option<&ResumedRun> {
-        if let Self::Resumed(donor) = self { Some(donor) } else { None }
-    }
-}
-
-/// The first event of `run`, and what the operator gave it.
-pub(crate) fn start_of(run: &Run) -> Result<(&RunStart, &Given), StartError> {
-    let start = run
-        .summary
-        .start
-        .as_ref()
-        .ok_or_else(|| StartError::Unfit(format!("The run {} never started.", run.id)))?;
-    if start.flow.as_ref().is_some_and(|flow| flow.contains('/') || flow.starts_with('.')) {
-        return Err(StartError::Damaged(
-            "its record names a flow that no assembly can have".into(),
-        ));
-    }
-    let is_child = || StartError::Unfit("That is a child run. Name the run that holds it.".into());
-    Ok((start, start.given.as_ref().ok_or_else(is_child)?))
-}
-
-/// The rules that the run's own copy of its workflow is read under.
-pub(crate) fn edition_of(start: &RunStart) -> Edition {
-    start.edition.map_or(Edition::FIRST, Edition)
-}
-
-/// Fills in what `run` was asked to do, for the assembly at `root`. Flags that are there already win.
-pub(crate) fn repeat_invocation(
-    run: &Run,
-    root: &Path,
-    mut invocation: Invocation,
-) -> Result<Invocation, StartError> {
-    let (start, given) = start_of(run)?;
-    invocation.request = Some(RequestSource::Recorded(request_of(run)?));
-    invocation.target =
-        root.join(start.flow.as_deref().unwrap_or_default()).to_string_lossy().into();
-    let has = |flag: &str| invocation.flags.iter().any(|(name, _)| name == flag);
-    if !has("intelligence") {
-        invocation.only_intelligence =
-            invocation.only_intelligence.or(given.only_intelligence.clone());
-    }
-    // Any other name would be taken for a slot, and a stranger's record must not supply one.
-    let kept = given
-        .options
-        .iter()
-        .filter(|(name, _)| OPTION_NAMES.contains(&name.as_str()) && !has(name));
-    let kept: Vec<_> = kept.map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
-    invocation.flags.extend(kept);
-    Ok(invocation)
-}
-
-pub(crate) fn request_of(run: &Run) -> Result<Request, StartError> {
-    let (start, _) = start_of(run)?;
-    let mut bytes = Vec::new();
-    let read = open_kept(&run.folder, &start.request.file)
-        .and_then(|mut file| Ok(file.read_to_end(&mut bytes)?));
-    read.map_err(|error| StartError::Damaged(format!("{error:#}")))?;
-    let via =
-        ["task", "stdin"].into_iter().find(|via| *via == start.request.via).unwrap_or("argument");
-    let extension = Some(start.request.file.extension()).filter(|text| Request::is_extension(text));
-    Ok(Request { bytes, extension: extension.unwrap_or("txt").into(), via })
-}
-
-pub(crate) fn verified(run: &Run) -> Result<Verification, StartError> {
-    Verification::of(run)
-        .map_err(|error| StartError::Damaged(format!("its files cannot be read: {error}")))
-}
-
-pub(crate) fn history_of(run: &Run) -> Result<RunHistory, StartError> {
-    RunHistory::of(run).map_err(|error| StartError::Damaged(format!("{error:#}")))
+    Replayed(Arc<RunHistory>),
 }

@@ -1,63 +1,99 @@
-//! What one stage of a replay takes from the record: its model's replies, its clocks and its seeds.
+//! What one stage of a replay takes from the record: its model's replies, the results of tools that
+//! run outside the sandbox, its clocks and its seeds.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::io;
 
-use lockgate_record::{Cause, Ending, Event, RecordedStage};
+use lockgate_flowfile::ErrorKind;
+use lockgate_record::{
+    Cause, Ending, Event, PartContent, RecordedStage, SessionLine, SessionMessage, SessionPart,
+    read_session,
+};
 use lockgate_sandbox::Entropy;
-use lockgate_sandbox::plugin::Reply;
+use lockgate_sandbox::plugin::{Content, Finish, Part, Reply, ToolCall};
 use parking_lot::Mutex;
 
-use crate::agent::session;
 use crate::failure::{Failure, Outcome};
+
+/// A tool's text for the agent, or the error that it is told of.
+type ToolText = Result<String, String>;
 
 #[derive(Default)]
 pub(crate) struct ReplayLog {
-    /// The run that did the work.
+    /// The id of the run that did the work.
     pub run_id: Option<String>,
+    /// The tools that the agent called outside the sandbox, which are not called again.
+    pub external_tools: BTreeSet<String>,
+    /// The model's replies in order, each with the number of its attempt.
     replies: Mutex<VecDeque<(u32, Reply)>>,
+    /// The results of the external tools, by the tool's name and the call's id.
+    external_results: Mutex<HashMap<(String, String), VecDeque<ToolText>>>,
     /// Each attempt that a flow retried because its model failed or took too long.
     setbacks: HashMap<u32, Failure>,
-    /// By guest, so that a gate that is added or taken out shifts no other's.
+    /// Each guest has its own queue, so that a gate that is added or taken out shifts no other's.
     entropy: Mutex<HashMap<String, VecDeque<Entropy>>>,
-    /// The stage's start, for a guest that the record does not have.
+    /// The time of the stage's start, for a guest that the record does not have.
     clock_ms: u64,
     ending: Option<Ending>,
+    /// Whether the stage's last request to its provider gave no reply that could be used.
+    provider_failed: bool,
 }
 
 impl ReplayLog {
-    pub fn of(stage: &RecordedStage) -> std::io::Result<Self> {
-        let mut entropy: HashMap<String, VecDeque<Entropy>> = HashMap::new();
-        let mut has_turns = false;
-        for event in stage.events() {
-            has_turns |= matches!(event, Event::Turn(_));
-            if let Event::GuestCall { guest, clock_ms, seed: text } = event {
-                let mut seed = [0; 32];
-                hex::decode_to_slice(text, &mut seed).map_err(std::io::Error::other)?;
-                entropy
-                    .entry(guest.clone())
-                    .or_default()
-                    .push_back(Entropy { clock_ms: *clock_ms, seed });
-            }
-        }
-        let setbacks = stage.entries.iter().filter_map(|entry| {
-            let Event::SentBack { check, reason } = &entry.event else { return None };
-            let failure = match check.as_str() {
-                "provider" => Failure { is_the_models: true, ..Failure::fault(reason) },
-                "timeout" => Failure::new(Cause::Timeout, reason),
-                _ => return None,
-            };
-            Some((entry.at.as_ref()?.retry, failure))
-        });
-        let replies =
-            if has_turns { session::replies(&stage.run_folder, &stage.at)? } else { Vec::new() };
-        Ok(Self {
+    pub fn of(stage: &RecordedStage) -> io::Result<Self> {
+        let mut log = Self {
             run_id: Some(stage.origin.clone()),
-            replies: Mutex::new(replies.into()),
-            setbacks: setbacks.collect(),
-            entropy: entropy.into(),
             clock_ms: stage.entries.first().map_or(0, |entry| entry.ts.0.as_millisecond() as u64),
             ending: stage.ending().cloned(),
-        })
+            ..Self::default()
+        };
+        let mut has_turns = false;
+        for entry in &stage.entries {
+            match &entry.event {
+                Event::GuestCall { guest, clock_ms, seed: text } => {
+                    let mut seed = [0; 32];
+                    hex::decode_to_slice(text, &mut seed).map_err(io::Error::other)?;
+                    let queue = log.entropy.get_mut().entry(guest.clone()).or_default();
+                    queue.push_back(Entropy { clock_ms: *clock_ms, seed });
+                }
+                Event::ProviderStart { .. } | Event::PromptShortened { .. } => {
+                    log.provider_failed = true;
+                }
+                Event::Turn(_) => {
+                    has_turns = true;
+                    log.provider_failed = false;
+                }
+                Event::ExternalCall { tool } => _ = log.external_tools.insert(tool.clone()),
+                Event::SentBack { check, reason } => {
+                    let attempt = entry.at.as_ref().map(|at| at.retry);
+                    log.setbacks.extend(attempt.zip(setback(check, reason)));
+                }
+                _ => {}
+            }
+        }
+        if has_turns {
+            for line in read_session(&stage.run_folder, &stage.at)? {
+                log.add_message(line?);
+            }
+        }
+        Ok(log)
+    }
+
+    fn add_message(&mut self, SessionLine { message, retry }: SessionLine) {
+        match message {
+            SessionMessage::Assistant { parts, cut_off } => {
+                let parts = parts.into_iter().map(part_of).collect();
+                let finish = if cut_off { Finish::CutOff } else { Finish::Complete };
+                self.replies.get_mut().push_back((retry, Reply { parts, finish, usage: None }));
+            }
+            SessionMessage::Tool { id, name, text, is_error }
+                if self.external_tools.contains(&name) =>
+            {
+                let queue = self.external_results.get_mut().entry((name, id)).or_default();
+                queue.push_back(if is_error { Err(text) } else { Ok(text) });
+            }
+            SessionMessage::Tool { .. } | SessionMessage::User { .. } => {}
+        }
     }
 
     pub fn entropy(&self, guest: &str) -> Entropy {
@@ -65,21 +101,47 @@ impl ReplayLog {
         recorded.unwrap_or(Entropy { clock_ms: self.clock_ms, seed: [0; 32] })
     }
 
-    /// Where the model failed or took too long, that is what it does again.
+    /// The next recorded reply. Where the model failed or took too long, it does so again.
     pub fn next_reply(&self, attempt: u32) -> Outcome<Reply> {
         let setback = self.setbacks.get(&attempt);
         let is_due = |(of, _): &mut (u32, Reply)| setback.is_none() || *of <= attempt;
-        let reply = self.replies.lock().pop_front_if(is_due);
-        reply.map(|(_, reply)| reply).ok_or_else(|| match (setback, &self.ending) {
+        if let Some((_, reply)) = self.replies.lock().pop_front_if(is_due) {
+            return Ok(reply);
+        }
+        Err(match (setback, &self.ending) {
             (Some(failure), _) => failure.clone(),
             (_, Some(Ending { exit, cause: cause @ (Cause::Fault | Cause::Timeout), reason })) => {
-                let reason = reason.as_deref().unwrap_or_default();
-                Failure {
-                    is_the_models: reason.starts_with("provider: "),
-                    ..Failure::new(*cause, reason).with_exit(*exit)
-                }
+                let failure = Failure::new(*cause, reason.as_deref().unwrap_or_default());
+                Failure { is_from_provider: self.provider_failed, ..failure.with_exit(*exit) }
             }
             _ => Failure::fault("The record has no further reply of the model's."),
         })
     }
+
+    /// What the external tool gave for `call`.
+    pub fn external_result(&self, call: &ToolCall) -> Outcome<ToolText> {
+        let key = (call.name.clone(), call.id.clone());
+        let result = self.external_results.lock().get_mut(&key).and_then(VecDeque::pop_front);
+        result.ok_or_else(|| Failure::fault("The record has no result for a call of a tool."))
+    }
+}
+
+/// The failure behind a flow's retry, if it was the model's. `check` is the kind of the node's error.
+fn setback(check: &str, reason: &str) -> Option<Failure> {
+    match serde_json::from_value(check.into()).ok()? {
+        ErrorKind::Provider => Some(Failure { is_from_provider: true, ..Failure::fault(reason) }),
+        ErrorKind::Timeout => Some(Failure::new(Cause::Timeout, reason)),
+        _ => None,
+    }
+}
+
+fn part_of(SessionPart { content, opaque }: SessionPart) -> Part {
+    let content = match content {
+        PartContent::Text { text } => Content::Text(text),
+        PartContent::Reasoning { text } => Content::Reasoning(text),
+        PartContent::ToolCall { id, name, arguments } => {
+            Content::ToolCall(ToolCall { id, name, arguments })
+        }
+    };
+    Part { content, opaque }
 }

@@ -1,113 +1,89 @@
 //! The tools that a stage's agent has, and how the end of each call reads to it.
 
+mod source;
+
 use std::time::Duration;
 
 use lockgate_record::{FEEDBACK_BYTES, excerpt};
-use lockgate_sandbox::plugin::{Decider, Offer, ToolSpec};
-use lockgate_sandbox::{Call, Ends, Guest, Halt, World};
-use serde_json::Value;
+use lockgate_sandbox::plugin::{Decider, ToolCall, ToolSpec};
+use lockgate_sandbox::{Ends, Halt};
+use serde_json::{Map, Value};
 
-use crate::agent::{Arguments, ToolOutcome, Toolbox};
-use crate::exec::{Role, StageContext};
+use crate::exec::StageContext;
 use crate::failure::{Failure, Outcome};
+use source::ToolSource;
 
-/// For a call that gives no `timeout`, so that one stuck command does not use up the stage.
+/// The time for a call that gives no `timeout`, so that one stuck command does not use up the stage.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_RESULT_BYTES: usize = 1 << 20;
 
-/// The host's side of the control tools.
+pub(crate) type Arguments = Map<String, Value>;
+
+/// The host's side of the control tools, through which an agent makes its decisions.
 pub(crate) trait Controller: Decider + Sync {
     /// Whether what has been decided leaves the agent nothing more to say.
     fn ends_the_turn(&self) -> bool;
 }
 
-pub(crate) struct StageTools<'a, C> {
-    stage_context: &'a StageContext,
+pub(crate) struct Toolbox<'a, C> {
+    stage: &'a StageContext,
     pub controls: C,
     pub has_called: bool,
-    /// Each with its plugin and that one's name.
-    tools: Vec<(&'a (String, Guest), ToolSpec)>,
+    tools: Vec<(ToolSource<'a>, ToolSpec)>,
 }
 
-impl<'a, C: Controller> StageTools<'a, C> {
-    /// With `only`, the agent has those tools and its controls, and no other.
+pub(crate) struct ToolOutcome {
+    /// The tool's text for the agent, or the error that it is told of.
+    pub text: Result<String, String>,
+    /// The time to take off the agent's clock.
+    pub spent: Duration,
+    /// Whether the agent is to stop here, with no further reply.
+    pub is_final: bool,
+}
+
+impl<'a, C: Controller> Toolbox<'a, C> {
+    /// Gathers the stage's tools. With `only`, the agent has those and its controls, and no other.
     pub async fn new(
-        stage_context: &'a StageContext,
+        stage: &'a StageContext,
         controls: C,
         timeout: Duration,
         only: Option<&[String]>,
     ) -> Outcome<Self> {
-        let mut tools = Vec::new();
-        for plugin in &stage_context.shared.guests.tools {
-            let specs = describe(stage_context, plugin, &controls, timeout).await?;
-            // The operator's plugins come last, so theirs win over a built-in's tool of the same name.
-            tools.retain(|(_, earlier): &(_, ToolSpec)| {
-                specs.iter().all(|spec| spec.name != earlier.name)
-            });
-            tools.extend(specs.into_iter().map(|spec| (plugin, spec)));
+        let mut tools: Vec<(ToolSource, ToolSpec)> = Vec::new();
+        for source in ToolSource::all_of(stage) {
+            let specs = source.describe(stage, &controls, timeout).await?;
+            // A later source's tool wins over an earlier one's of the same name.
+            tools.retain(|(_, earlier)| specs.iter().all(|spec| spec.name != earlier.name));
+            tools.extend(specs.into_iter().map(|spec| (source, spec)));
         }
         let granted = controls.granted();
         tools.retain(|(_, spec)| {
             only.is_none_or(|only| only.contains(&spec.name)) || granted.contains(&&*spec.name)
         });
-        Ok(Self { stage_context, controls, has_called: false, tools })
+        Ok(Self { stage, controls, has_called: false, tools })
     }
-}
 
-async fn describe(
-    stage_context: &StageContext,
-    (name, guest): &(String, Guest),
-    controls: &impl Controller,
-    timeout: Duration,
-) -> Outcome<Vec<ToolSpec>> {
-    let guests = &stage_context.shared.guests;
-    let offer = if guest.implements(World::Tool) { Offer::new() } else { controls.offer() };
-    let key = (name.clone(), offer);
-    if let Some(specs) = guests.described.lock().get(&key) {
-        return Ok(specs.clone());
-    }
-    let launcher = stage_context.launcher(Role::Worker);
-    let call = Call { launcher, ..stage_context.log.new_call(name, timeout)? };
-    let specs = guest.describe(&call, controls).await.result.or_else(|halt| {
-        stage_context.log.run.propagate_fatal(&halt)?;
-        Err(Failure::fault(format!("The {name} plugin {halt}.")))
-    })?;
-    if !guests.pins.contains_key(name) {
-        guests.described.lock().insert(key, specs.clone());
-    }
-    Ok(specs)
-}
-
-impl<C: Controller> Toolbox for StageTools<'_, C> {
-    fn specs(&self) -> Vec<ToolSpec> {
+    pub fn specs(&self) -> Vec<ToolSpec> {
         self.tools.iter().map(|(_, spec)| spec.clone()).collect()
     }
 
-    async fn call(
+    /// Runs `call`, whose `arguments` have been parsed, within `time_left`.
+    pub async fn call(
         &mut self,
-        name: &str,
+        call: &ToolCall,
         arguments: Arguments,
         time_left: Duration,
     ) -> Outcome<ToolOutcome> {
-        let Some(&((plugin, guest), _)) = self.tools.iter().find(|(_, spec)| spec.name == name)
-        else {
+        let Some(&(source, _)) = self.tools.iter().find(|(_, spec)| spec.name == call.name) else {
             let names: Vec<&str> = self.tools.iter().map(|(_, spec)| spec.name.as_str()).collect();
             let text = Err(format!("There is no such tool. You have: {}.", names.join(", ")));
             return Ok(ToolOutcome { text, spent: Duration::ZERO, is_final: false });
         };
-        let asked =
-            arguments.get("timeout").and_then(Value::as_f64).filter(|seconds| *seconds > 0.0);
-        let asked =
-            asked.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
-        let timeout = asked.unwrap_or(DEFAULT_TIMEOUT).min(time_left);
-
-        let stage_context = self.stage_context;
+        let timeout = asked_timeout(&arguments).unwrap_or(DEFAULT_TIMEOUT).min(time_left);
         self.has_called = true;
-        let call = stage_context.call(&format!("{plugin}:{name}"), timeout, Role::Worker)?;
-        let arguments = Value::Object(arguments);
-        let outcome =
-            guest.call_tool(&call, name, &arguments.to_string(), &mut self.controls).await;
-        stage_context.save_progress()?;
+        let stage = self.stage;
+        let outcome = source.call(stage, call, arguments, timeout, &mut self.controls).await?;
+        stage.save_progress()?;
         let text = match outcome.result {
             Ok(Ok(text) | Err(text)) if text.len() > MAX_RESULT_BYTES => {
                 Err("The tool passed the limit of 1 MiB on its result.".into())
@@ -117,10 +93,17 @@ impl<C: Controller> Toolbox for StageTools<'_, C> {
                 return Err(Failure::fault(format!("The agent passed {limit}.")));
             }
             Err(halt) => {
-                stage_context.log.run.propagate_fatal(&halt)?;
+                stage.run.budget.propagate_fatal(&halt)?;
                 Err(format!("{}[The tool {halt}.]", excerpt(&outcome.printed, FEEDBACK_BYTES)))
             }
         };
-        Ok(ToolOutcome { text, spent: outcome.elapsed, is_final: self.controls.ends_the_turn() })
+        let spent = outcome.elapsed;
+        tracing::debug!(stage = stage.log.name(), tool = call.name, ok = text.is_ok(), time = ?spent, "a tool ran");
+        Ok(ToolOutcome { text, spent, is_final: self.controls.ends_the_turn() })
     }
+}
+
+fn asked_timeout(arguments: &Arguments) -> Option<Duration> {
+    let seconds = arguments.get("timeout")?.as_f64().filter(|seconds| *seconds > 0.0)?;
+    Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }

@@ -65,18 +65,27 @@ struct Entries {
     looks: BTreeMap<String, Look>,
     look_bytes: usize,
     noticed: BTreeSet<String>,
-    grants: BTreeSet<(&'static str, String)>,
+    grants: BTreeSet<(Permission, String)>,
     denials: BTreeSet<Denial>,
     denials_left_out: usize,
     path_bytes: usize,
+}
+
+/// What a grant lets a guest have.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Permission {
+    Host,
+    Variable,
+    HiddenPath,
+    NativeCommand,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Denial {
     pub target: String,
     pub why: &'static str,
-    /// The flag that would allow it, and the flag's value.
-    pub allow: Option<(&'static str, String)>,
+    /// The grant that would allow it, and that grant's value.
+    pub allow: Option<(Permission, String)>,
 }
 
 impl Denial {
@@ -198,13 +207,13 @@ impl Journal {
         }
     }
 
-    /// Each grant that was used, as its flag and that flag's value.
-    pub fn grants(&self) -> BTreeSet<(&'static str, String)> {
+    /// Each grant that was used, with its value.
+    pub fn grants(&self) -> BTreeSet<(Permission, String)> {
         self.entries.lock().grants.clone()
     }
 
-    pub fn note_grant(&self, flag: &'static str, value: String) {
-        self.entries.lock().grants.insert((flag, value));
+    pub fn note_grant(&self, permission: Permission, value: String) {
+        self.entries.lock().grants.insert((permission, value));
     }
 
     /// Each file that was read before the stage wrote it, with its SHA-256.
@@ -260,7 +269,9 @@ impl Journal {
         fork.reads().iter().for_each(|(path, sha256)| self.note_hash(path, sha256));
         fork.looks().into_iter().for_each(|(path, look)| self.add_look(&path, look));
         fork.noticed().into_iter().for_each(|path| self.note_noticed(path));
-        fork.grants().into_iter().for_each(|(flag, value)| self.note_grant(flag, value));
+        fork.grants()
+            .into_iter()
+            .for_each(|(permission, value)| self.note_grant(permission, value));
         let (denials, left_out) = fork.denials();
         denials.into_iter().for_each(|denial| self.note_denial(denial));
         self.entries.lock().denials_left_out += left_out;

@@ -32,7 +32,7 @@ pub use changes::Node;
 pub use devices::Inputs;
 pub(crate) use devices::{DEVICES, STDIN, is_input_path};
 pub use file::File;
-pub use journal::{Denial, Journal, Look, PathContent, Write};
+pub use journal::{Denial, Journal, Look, PathContent, Permission, Write};
 pub use lower::{IgnoreRules, LowerDir, Sharing};
 pub use mode::NEW_FILE_MODE;
 pub(crate) use mounts::absolute;

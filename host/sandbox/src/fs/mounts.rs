@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::changes::Node;
 use super::file::File;
-use super::journal::{Denial, Journal};
+use super::journal::{Denial, Journal, Permission};
 use super::overlay::{Overlay, is_folder};
 use super::quota::DiskQuota;
 use super::secret_content::Secret;
@@ -132,7 +132,7 @@ impl Mounts {
     pub(super) fn note_failure(&self, path: &str, error: &FsError) {
         let revealable = |inner: &str, why| {
             let glob = globset::escape(inner).replace('\\', "\\\\");
-            let allow = Some(("--reveal", glob));
+            let allow = Some((Permission::HiddenPath, glob));
             self.journal.note_denial(Denial { allow, ..Denial::new(path, why) });
         };
         match error {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use lockgate_record::{Event, RecordedStage, Run, RunHistory, Version, ViewChange, WORKSPACE};
+use lockgate_record::{
+    Event, PathState, RecordedStage, Run, RunHistory, Version, ViewChange, WORKSPACE,
+};
 use lockgate_sandbox::fs::NEW_FILE_MODE;
 
 pub(super) struct Recovery {
@@ -73,11 +75,11 @@ impl Recovery {
 }
 
 /// A stage's event does not have the mode of a file that it changed in place.
-fn version(held: &Option<String>) -> Option<Version> {
-    Some(match held.as_deref()? {
-        "folder" => Version::Folder,
+fn version(state: &Option<PathState>) -> Option<Version> {
+    Some(match state.as_ref()? {
+        PathState::Folder => Version::Folder,
         // Its target is not recorded.
-        "link" => Version::Link { sha256: String::new() },
-        sha256 => Version::File { sha256: sha256.into(), mode: NEW_FILE_MODE },
+        PathState::Link => Version::Link { sha256: String::new() },
+        PathState::File(sha256) => Version::File { sha256: sha256.clone(), mode: NEW_FILE_MODE },
     })
 }

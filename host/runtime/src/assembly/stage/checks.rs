@@ -5,11 +5,11 @@ use std::time::Duration;
 use lockgate_assembly::{Schema, Stage, check_frontmatter};
 use lockgate_record::{Cause, Event, FEEDBACK_BYTES, REASON_BYTES, excerpt};
 
-use super::programs;
+use super::programs::{self, GateVerdict};
 use super::visit::StageVisit;
-use crate::exec::Artifact;
-use crate::failure::{Failure, Outcome};
-use crate::helper;
+use crate::artifact::Artifact;
+use crate::failure::{Failure, Outcome, StepError};
+use crate::helper::HelperError;
 
 /// A schema is checked with the whole output in memory.
 const MAX_SCHEMA_OUTPUT_BYTES: u64 = 128 << 20;
@@ -51,11 +51,10 @@ impl Complaint {
 
     /// The stage's ending, when there is no retry left.
     pub fn into_failure(self) -> Failure {
-        match self.text.is_empty() {
-            true => {
-                Failure::new(Cause::Exhausted, format!("{} failed and gave no reason.", self.check))
-            }
-            false => Failure::quoting(Cause::Exhausted, &self.text),
+        if self.text.is_empty() {
+            Failure::new(Cause::Exhausted, format!("{} failed and gave no reason.", self.check))
+        } else {
+            Failure::quoting(Cause::Exhausted, &self.text)
         }
     }
 }
@@ -76,22 +75,22 @@ impl<'a> OutputChecker<'a> {
         &mut self,
         visit: &StageVisit<'_>,
         unmarked: &[usize],
-    ) -> Outcome<Result<Artifact, Complaint>> {
+    ) -> Result<Artifact, StepError<Complaint>> {
         let Some(file) = visit.slots.output_file() else {
             let text = "Nothing was written to `$OUTPUT`.".into();
             let advice =
                 "You are not done. Use the write tool to put your result at the path $OUTPUT";
-            return Ok(Err(Complaint::record(visit, "output", text, advice)?));
+            return Err(StepError::Recoverable(Complaint::record(visit, "output", text, advice)?));
         };
         let path = format!("{}/output.{}", visit.log.at.folder(), self.stage.extension());
-        let kept = visit.log.run.keep(&path, &file)?;
+        let kept = visit.keep(&path, &file)?;
         let output = Artifact { name: visit.node.name.clone(), kept, file };
         self.latest = Some((output.clone(), false));
         record_pass(visit, "output")?;
         let complaint = self.first_complaint(visit, &output, unmarked).await;
         let is_blocked = |failure: &Failure| failure.ending.cause == Cause::Blocked;
         self.latest = Some((output.clone(), complaint.as_ref().err().is_none_or(is_blocked)));
-        Ok(complaint?.map_or(Ok(output), Err))
+        complaint?.map_or(Ok(output), |complaint| Err(StepError::Recoverable(complaint)))
     }
 
     async fn first_complaint(
@@ -110,7 +109,7 @@ impl<'a> OutputChecker<'a> {
             record_pass(visit, "checklist")?;
         }
         if let Some(schema) = &self.stage.schema {
-            if let Err(text) = check_schema(visit, schema, output).await? {
+            if let Some(text) = schema_violation(visit, schema, output).await? {
                 let advice =
                     "Your output does not have the shape that was asked for. Write it again.";
                 return Complaint::record(visit, "schema", text, advice).map(Some);
@@ -118,7 +117,9 @@ impl<'a> OutputChecker<'a> {
             record_pass(visit, "schema")?;
         }
         for gate in &self.stage.gates {
-            if let (false, text) = programs::gate(visit, gate, &self.stage.gates).await? {
+            let GateVerdict { passed, text } =
+                programs::gate(visit, gate, &self.stage.gates).await?;
+            if !passed {
                 let advice = "A review turned your output down. Put right what it says below, and write \
                     the output again. If that is beyond your task, say so with `refuse`.";
                 return Ok(Some(Complaint { text, advice, check: gate.name.clone() }));
@@ -128,11 +129,12 @@ impl<'a> OutputChecker<'a> {
     }
 }
 
-async fn check_schema(
+/// What is wrong with `output` by its schema, if anything is.
+async fn schema_violation(
     visit: &StageVisit<'_>,
     schema: &Schema,
     output: &Artifact,
-) -> Outcome<Result<(), String>> {
+) -> Outcome<Option<String>> {
     if output.kept.bytes > MAX_SCHEMA_OUTPUT_BYTES {
         return Err(Failure::fault(
             "$OUTPUT passes the limit of 128 MiB for an output with a schema.",
@@ -140,21 +142,28 @@ async fn check_schema(
     }
     let source = match schema {
         Schema::Markdown { keys, .. } => {
-            return Ok(check_frontmatter(keys, &output.file.read_all()?));
+            return Ok(check_frontmatter(keys, &output.file.read_all()?).err());
         }
         Schema::Json { source, .. } => source.clone(),
     };
-    let (time, output) = (visit.timeout().min(MAX_SCHEMA_TIME), output.file.reader());
-    let cancel = visit.log.run.stop.token.clone();
-    let _turn = visit.log.run.budget.helper_turn().await;
-    let validate = move || helper::validate(&source, output, time, &cancel);
-    tokio::task::spawn_blocking(validate).await?.or_else(|unfinished| {
-        visit.log.run.check_not_stopped()?;
-        let seconds = time.as_secs();
-        Err(Failure::fault(format!(
-            "The check of schema.json, which has {seconds} s, {unfinished}."
-        )))
-    })
+    let time = visit.timeout().min(MAX_SCHEMA_TIME);
+    let output = output.file.reader();
+    let budget = &visit.run.budget;
+    let cancel = budget.stop.token.clone();
+    let helper = visit.run.runtime.helper.clone();
+    let _permit = budget.helper_permit().await;
+    let validate = move || helper.validate(&source, output, time, &cancel);
+    match tokio::task::spawn_blocking(validate).await? {
+        Ok(()) => Ok(None),
+        Err(HelperError::Rejected(violation)) => Ok(Some(violation)),
+        Err(error) => {
+            budget.check_not_stopped()?;
+            let seconds = time.as_secs();
+            Err(Failure::fault(format!(
+                "The check of schema.json, which has {seconds} s, {error}."
+            )))
+        }
+    }
 }
 
 pub(super) fn record_pass(visit: &StageVisit, check: &str) -> Outcome<()> {

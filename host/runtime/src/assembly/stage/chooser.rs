@@ -8,23 +8,24 @@ use lockgate_record::Event;
 use super::checks::{self, Complaint};
 use super::decisions::Decisions;
 use super::visit::StageVisit;
-use crate::assembly::{AssemblyExecutor, Position};
-use crate::exec::Artifact;
+use crate::artifact::Artifact;
+use crate::assembly::AssemblyExecutor;
+use crate::assembly::executor::Position;
 use crate::failure::Outcome;
 
 /// Asks until the agent names one of `alternatives`, or its retries are spent.
 pub(crate) async fn choose<'a>(
-    flow: &Arc<AssemblyExecutor>,
+    executor: &Arc<AssemblyExecutor>,
     id: NodeId,
     alternatives: &'a [Branch],
     place: &Position,
     inputs: &[Artifact],
 ) -> Outcome<&'a Branch> {
-    let chose = super::reuse::take(flow, id, place, inputs)?.and_then(|carried| carried.chose);
+    let chose = super::reuse::take(executor, id, place, inputs)?.and_then(|carried| carried.chose);
     if let Some(branch) = alternatives.iter().find(|branch| Some(&branch.name) == chose.as_ref()) {
         return Ok(branch);
     }
-    let mut visit = StageVisit::begin(flow, id, place, inputs).await?;
+    let mut visit = StageVisit::begin(executor, id, place, inputs).await?;
     let outcome = ask(&mut visit, alternatives).await;
     visit.end(outcome, None)
 }

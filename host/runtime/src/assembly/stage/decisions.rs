@@ -8,6 +8,8 @@ use super::visit::StageVisit;
 use crate::failure::{Failure, Outcome};
 use crate::tools::Controller;
 
+/// The name of the tool that answers a loop's question, and of its decision to go round again.
+const CONTINUE: &str = "continue";
 const NO_QUESTION_YET: &str = "`continue` is not available now: there is no question yet. \
     Finish the work, and reply without calling a tool.";
 
@@ -23,6 +25,14 @@ pub(super) enum Asked {
 pub(crate) struct LoopAnswer {
     pub again: bool,
     pub reason: String,
+}
+
+impl LoopAnswer {
+    /// The answer that a recorded decision holds, if it is one of the `continue` tool's.
+    pub(super) fn recorded_in(decided: &Decided) -> Option<Self> {
+        let reason = decided.reason.clone().unwrap_or_default();
+        (decided.tool == CONTINUE).then(|| Self { again: decided.decision == CONTINUE, reason })
+    }
 }
 
 /// What an agent has decided so far.
@@ -87,7 +97,7 @@ impl Decider for StageControls<'_> {
             ("refuse", true),
             ("fault", true),
             ("clean-temp", !is_chooser),
-            ("continue", *has_question),
+            (CONTINUE, *has_question),
             ("select", is_chooser),
             ("subflow", !self.visit.helpers.is_empty()),
         ];
@@ -139,8 +149,8 @@ impl StageControls<'_> {
         let count = self.decisions.marked.len();
         let marked = item.checked_sub(1).and_then(|at| self.decisions.marked.get_mut(at as usize));
         let marked = marked.ok_or_else(|| format!("`item` must be from 1 to {count}."))?;
-        let evidence = Some(said("evidence", &evidence)?);
-        let reason = said("reason", &reason.unwrap_or_default());
+        let evidence = Some(required_text("evidence", &evidence)?);
+        let reason = required_text("reason", &reason.unwrap_or_default());
         let (decision, reason) = match state {
             ItemState::Done => ("done".into(), reason.ok()),
             ItemState::Skipped => ("skipped".into(), Some(reason?)),
@@ -150,21 +160,21 @@ impl StageControls<'_> {
     }
 
     fn give_up(&mut self, cause: Cause, words: String) -> Result<Decided, String> {
-        let reason = Some(said("reason", &words)?);
+        let reason = Some(required_text("reason", &words)?);
         self.decisions.ended = Some(Failure::quoting(cause, words.as_bytes()));
         let decision = if cause == Cause::Fault { "fault" } else { "refuse" }.into();
         Ok(Decided { decision, reason, ..Decided::default() })
     }
 
     fn answer(&mut self, again: bool, reason: String) -> Result<Decided, String> {
-        let reason = said("reason", &reason)?;
+        let reason = required_text("reason", &reason)?;
         self.decisions.answer = Some(LoopAnswer { again, reason: reason.clone() });
-        let decision = if again { "continue" } else { "stop" }.into();
+        let decision = if again { CONTINUE } else { "stop" }.into();
         Ok(Decided { decision, reason: Some(reason), ..Decided::default() })
     }
 
     fn select(&mut self, name: String, reason: String) -> Result<Decided, String> {
-        let reason = said("reason", &reason)?;
+        let reason = required_text("reason", &reason)?;
         self.decisions.selection = Some((name.clone(), reason.clone()));
         match &self.decisions.asked {
             Asked::ToSelect(names) if names.contains(&name) => {
@@ -202,7 +212,7 @@ impl StageControls<'_> {
 }
 
 /// An argument that must not be blank, at a length fit for the record.
-fn said(argument: &str, text: &str) -> Result<String, String> {
+fn required_text(argument: &str, text: &str) -> Result<String, String> {
     match text.trim().is_empty() {
         true => Err(format!("`{argument}` must not be blank.")),
         false => Ok(excerpt(text.as_bytes(), FEEDBACK_BYTES)),

@@ -13,18 +13,20 @@ mod visit;
 
 pub(crate) use chooser::choose;
 pub(crate) use decisions::LoopAnswer;
-pub(crate) use reuse::copy_files;
 
 use std::sync::Arc;
 
-use lockgate_assembly::{NodeId, Program, Stage};
+use lockgate_assembly::{Depth, FlowId, Job, NodeId, Program, Stage};
 use lockgate_record::{Cause, StageOutput};
 use lockgate_sandbox::fs::File;
 
-use super::{AssemblyExecutor, Position};
+use super::AssemblyExecutor;
+use super::executor::{Inherited, Position};
 use crate::agent::Agent;
-use crate::exec::Artifact;
-use crate::failure::{Failure, Outcome};
+use crate::artifact::Artifact;
+use crate::context::RunContext;
+use crate::failure::{Failure, Outcome, StepError};
+use crate::log::RunLog;
 use checks::{Complaint, OutputChecker};
 use decisions::{Asked, Decisions};
 use reuse::Reused;
@@ -35,18 +37,19 @@ pub(crate) type Sealed = (Artifact, Option<LoopAnswer>);
 
 /// Runs `stage`. `question` is for the last stage of a loop that has one.
 pub(crate) async fn run(
-    flow: &Arc<AssemblyExecutor>,
+    executor: &Arc<AssemblyExecutor>,
     id: NodeId,
     stage: &Stage,
     place: &Position,
     inputs: &[Artifact],
     question: Option<&str>,
 ) -> Outcome<Sealed> {
-    if let Some(Reused { output: Some(output), answer, .. }) = reuse::take(flow, id, place, inputs)?
+    if let Some(Reused { output: Some(output), answer, .. }) =
+        reuse::take(executor, id, place, inputs)?
     {
         return Ok((output, answer));
     }
-    let mut visit = StageVisit::begin(flow, id, place, inputs).await?;
+    let mut visit = StageVisit::begin(executor, id, place, inputs).await?;
     let mut checker = OutputChecker::new(stage);
     let outcome = work(&mut visit, stage, &mut checker, question).await;
     if let (Err(failure), Some(hook)) = (&outcome, &stage.failure)
@@ -62,25 +65,40 @@ pub(crate) async fn run(
     visit.end(outcome, output)
 }
 
-/// Runs one of a stage's gates on `output`, and keeps what it said in `words`.
+/// A gate to try, and what to try it on.
+pub(crate) struct GateCase {
+    pub flow: FlowId,
+    pub node: NodeId,
+    pub gate: Program,
+    pub inputs: Vec<(String, Arc<File>)>,
+    pub output: Arc<File>,
+}
+
+/// Runs one of a stage's gates and nothing else, and keeps what it said in `text`.
 pub(crate) async fn try_gate(
-    flow: &Arc<AssemblyExecutor>,
-    id: NodeId,
-    gate: &Program,
-    inputs: &[(String, Arc<File>)],
-    output: &File,
-    words: &mut Vec<u8>,
+    job: Arc<Job>,
+    context: Arc<RunContext>,
+    log: Arc<RunLog>,
+    case: GateCase,
+    text: &mut Vec<u8>,
 ) -> Outcome<()> {
-    let visit = StageVisit::begin(flow, id, &Position::default(), &[]).await?;
-    inputs.iter().try_for_each(|(name, file)| visit.slots.input.add(name, file))?;
-    visit.slots.set_output(output)?;
-    let said = programs::gate(&visit, gate, &[]).await;
-    let outcome = said
-        .inspect_err(|failure| words.extend(failure.captured.as_deref().unwrap_or_default()))
-        .and_then(|(passed, said)| {
-            *words = said;
-            passed.then_some(()).ok_or(Failure::new(Cause::Rejected, &words))
-        });
+    let executor =
+        AssemblyExecutor::new(job, context, log, case.flow, Depth::ROOT, Inherited::default());
+    let visit = StageVisit::begin(&executor, case.node, &Position::default(), &[]).await?;
+    for (name, file) in &case.inputs {
+        visit.slots.input.add(name, file)?;
+    }
+    visit.slots.set_output(&case.output)?;
+    let outcome = match programs::gate(&visit, &case.gate, &[]).await {
+        Ok(verdict) => {
+            *text = verdict.text;
+            if verdict.passed { Ok(()) } else { Err(Failure::new(Cause::Rejected, &text)) }
+        }
+        Err(failure) => {
+            text.extend(failure.captured.as_deref().unwrap_or_default());
+            Err(failure)
+        }
+    };
     visit.end(outcome, None)
 }
 
@@ -96,7 +114,8 @@ async fn work(
     let sealed = match &stage.program {
         Some(program) => {
             programs::stage_program(visit, program).await?;
-            (checker.check(visit, &[]).await?.map_err(Complaint::into_failure)?, None)
+            let checked = checker.check(visit, &[]).await;
+            (checked.map_err(|error| error.into_failure(Complaint::into_failure))?, None)
         }
         None => converse(visit, stage, checker, question).await?,
     };
@@ -122,19 +141,20 @@ async fn converse(
             was_warned = true;
             visit.ask(&mut agent, &warning, &mut decisions).await?;
         }
-        match checker.check(visit, &decisions.unmarked()).await? {
+        match checker.check(visit, &decisions.unmarked()).await {
             Ok(output) => break output,
-            Err(complaint) => message = complaint.send_back(visit)?,
+            Err(StepError::Recoverable(complaint)) => message = complaint.send_back(visit)?,
+            Err(StepError::Fatal(failure)) => return Err(failure),
         }
     };
     let Some(question) = question else { return Ok((output, None)) };
     let answer = put_question(visit, &mut agent, &mut decisions, question).await?;
     // Gates and hooks cannot write the output, so this is the one time that it can drift.
     let now = visit.slots.output_file().map(|file| file.sha256()).transpose()?;
-    match now.as_ref() == Some(&output.kept.sha256) {
-        true => Ok((output, Some(answer))),
-        false => Err(Failure::fault("$OUTPUT changed after it had passed its checks.")),
+    if now.as_ref() != Some(&output.kept.sha256) {
+        return Err(Failure::fault("$OUTPUT changed after it had passed its checks."));
     }
+    Ok((output, Some(answer)))
 }
 
 async fn put_question(

@@ -6,17 +6,23 @@ use lockgate_sandbox::Call;
 use lockgate_sandbox::fs::{Access, File, Mount, Overlay};
 
 use super::visit::StageVisit;
-use crate::exec::{BLOCKED, Ended, NoVerdict, Role};
+use crate::exec::{BLOCKED, Ended, ProgramVerdict, Role};
 use crate::failure::{Failure, Outcome};
 
 const SCRIPT_FOLDER: &str = "/script";
 
-/// Runs one of `all` the gates. Returns whether it passed the work, and what it said.
+pub(super) struct GateVerdict {
+    pub passed: bool,
+    /// What the gate said.
+    pub text: Vec<u8>,
+}
+
+/// Runs one of `all` the gates. A gate that is blocked, or that gives no verdict, fails the stage.
 pub(super) async fn gate(
     visit: &StageVisit<'_>,
     gate: &Program,
     all: &[Program],
-) -> Outcome<(bool, Vec<u8>)> {
+) -> Outcome<GateVerdict> {
     let (file, sha256) = (gate.path.clone(), gate.sha256.clone());
     visit.log.record(Event::GateStart { file: file.clone(), sha256: sha256.clone() })?;
     let call = call_for(visit, gate, Role::Gate)?;
@@ -32,7 +38,7 @@ pub(super) async fn gate(
         BLOCKED if !ended.reason().is_empty() => {
             Err(Failure::quoting(Cause::Blocked, ended.reason()))
         }
-        code => Ok((code == 0, ended.reason().to_vec())),
+        code => Ok(GateVerdict { passed: code == 0, text: ended.reason().to_vec() }),
     }
 }
 
@@ -112,7 +118,7 @@ fn mount_file(
     name: &str,
     file: &File,
 ) -> Outcome<String> {
-    let tree = Overlay::empty(&visit.log.run.space);
+    let tree = Overlay::empty(&visit.run.files.disk);
     tree.add(name, file)?;
     call.mounts.push(Mount::new(at, &tree, Access::Read));
     Ok(format!("{at}/{name}"))
@@ -129,13 +135,12 @@ fn keep(visit: &StageVisit, name: &str, program: &Program, ended: &Ended) -> Out
 
 /// The exit code, unless the guest broke, ran out of time or was stopped.
 fn exit_code(visit: &StageVisit, program: &Program, ended: &Ended) -> Outcome<u8> {
-    visit.verdict(program, ended, visit.timeout())?.map_err(|why| {
-        let failure = match why {
-            NoVerdict::TimedOut(sentence) => Failure::new(Cause::Timeout, sentence),
-            NoVerdict::Broke(sentence) => Failure::fault(sentence),
-        };
-        failure.with_exit(2).capturing(&ended.capture)
-    })
+    let failure = match visit.verdict(program, ended, visit.timeout())? {
+        ProgramVerdict::Exited(code) => return Ok(code),
+        ProgramVerdict::TimedOut(sentence) => Failure::new(Cause::Timeout, sentence),
+        ProgramVerdict::Broke(sentence) => Failure::fault(sentence),
+    };
+    Err(failure.with_exit(2).capturing(&ended.capture))
 }
 
 fn rejection(program: &Program, ended: &Ended, code: u8) -> Failure {

@@ -12,10 +12,10 @@ const TOOLS: &str =
     "Do the work with your tools. Paths may start with a slot, as in `$INPUT/name`.";
 
 pub(super) fn system(visit: &StageVisit) -> String {
-    let assembly = &visit.flow.job.assembly;
+    let assembly = &visit.executor.job.assembly;
     let stage = visit.node.stage();
     // The assembly's own agent has the purpose as its instruction.
-    let purpose = if visit.flow.flow_id == assembly.agent { "" } else { &assembly.purpose };
+    let purpose = if visit.executor.flow_id == assembly.agent { "" } else { &assembly.purpose };
     let skills = visit.surroundings.skills.iter().map(|(name, skill)| {
         format!("- {name}: {} (read `$SKILLS/{name}/SKILL.md`)", skill.description)
     });
@@ -46,7 +46,7 @@ pub(super) fn system(visit: &StageVisit) -> String {
 }
 
 fn procedure(visit: &StageVisit) -> String {
-    let flow = visit.flow.flow();
+    let flow = visit.executor.flow();
     if flow.procedure.is_empty() || visit.node.stage().is_none() {
         return String::new();
     }
@@ -72,7 +72,7 @@ fn output(stage: &Stage) -> String {
 }
 
 fn slots(visit: &StageVisit) -> String {
-    let declared = &visit.flow.job.assembly.slots;
+    let declared = &visit.executor.job.assembly.slots;
     lines(visit.slots.variables().map(|(name, _)| {
         let meaning = match name.as_str() {
             "PWD" => "the folder you work in",
@@ -118,7 +118,8 @@ pub(super) fn tmp_warning(visit: &StageVisit) -> Outcome<Option<String>> {
     }
     entries.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
     let largest = entries.iter().take(MAX_LISTED_TMP_FILES);
-    let when = if visit.flow.flow().shares_tmp { "after the last step" } else { "when you finish" };
+    let when =
+        if visit.executor.flow().shares_tmp { "after the last step" } else { "when you finish" };
     Ok(Some(format!(
         "`$TMP` is deleted {when}, and it is not empty. Its largest entries:\n{}\n\n\
          Move what must last to `$OUTPUT` or `$PWD`. Then call `clean-temp`, or just finish.",

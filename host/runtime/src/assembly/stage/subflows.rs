@@ -8,8 +8,8 @@ use lockgate_sandbox::fs::File;
 use lockgate_sandbox::plugin::{SubflowAnswer, SubflowCall, SubflowFailure, SubflowInput};
 
 use super::visit::StageVisit;
-use crate::assembly::Inherited;
 use crate::assembly::children::{ChildCall, run_children};
+use crate::assembly::executor::Inherited;
 use crate::failure::Outcome;
 
 pub(super) const MAX_BATCH: usize = 32;
@@ -22,7 +22,7 @@ pub(super) async fn call(
 ) -> Outcome<Vec<SubflowAnswer>> {
     let (mut events, mut admitted) = (Vec::new(), Vec::new());
     for (number, call) in (first..).zip(calls) {
-        let depth = visit.flow.depth.calls + 1;
+        let depth = visit.executor.depth.calls + 1;
         let mut event =
             Recorded { call: number, flow: call.flow.clone(), depth, ..Recorded::default() };
         match admit(visit, &call) {
@@ -48,7 +48,7 @@ pub(super) async fn call(
     }
     let (workdir, journal) = (visit.slots.workdir.clone(), Some(visit.slots.journal.clone()));
     let inherited = Inherited { workdir, journal };
-    let children = run_children(visit.flow, &visit.log, &inherited, admitted, MAX_BATCH);
+    let children = run_children(visit.executor, &visit.log, &inherited, admitted, MAX_BATCH);
     let (ended, _) = visit.wait_for(children).await?;
     let mut ended = ended.into_iter().peekable();
     let mut answers = Vec::new();

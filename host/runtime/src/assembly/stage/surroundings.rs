@@ -25,13 +25,13 @@ pub(super) struct Surroundings {
 impl Surroundings {
     /// Fills `$SKILLS`, the narrowest scope winning.
     pub fn gather(
-        flow: &AssemblyExecutor,
+        executor: &AssemblyExecutor,
         node: &Node,
         options: &Options,
         slots: &Slots,
     ) -> Outcome<Self> {
         for (name, skill) in node.skills.iter() {
-            for (path, file) in flow.job.assembly.snapshot.files_under(&skill.path) {
+            for (path, file) in executor.job.assembly.snapshot.files_under(&skill.path) {
                 let inside = &path[skill.path.len()..];
                 slots.skills.add(
                     &format!("{name}{inside}"),
@@ -40,13 +40,13 @@ impl Surroundings {
             }
         }
         let mut surroundings = Self { skills: (*node.skills).clone(), workspace: Vec::new() };
-        if flow.job.workspace.is_none() {
+        if executor.job.workspace.is_none() {
             surroundings.workspace.push("No directory was shared, so `$PWD` started empty.".into());
         }
         match options.local_context.value {
             LocalContext::Ignore => {}
             LocalContext::Announce => surroundings.announce(slots)?,
-            LocalContext::Use => surroundings.admit(slots, flow.job.edition)?,
+            LocalContext::Use => surroundings.admit(slots, executor.job.edition)?,
         }
         Ok(surroundings)
     }

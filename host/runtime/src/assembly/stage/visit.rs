@@ -6,23 +6,25 @@ use std::time::Duration;
 
 use lockgate_assembly::{Flows, Node, NodeId, Options};
 use lockgate_record::{SkillSource, StageOutput};
+use lockgate_sandbox::fs::Overlay;
 use serde_json::json;
 
 use super::decisions::{Decisions, StageControls};
 use super::surroundings::Surroundings;
 use super::{prompt, reuse};
 use crate::agent::{Agent, TurnEnd};
-use crate::assembly::{AssemblyExecutor, Position};
-use crate::exec::{Artifact, Slots, StageContext, model_options, option};
+use crate::artifact::Artifact;
+use crate::assembly::AssemblyExecutor;
+use crate::assembly::executor::Position;
+use crate::exec::{Slots, StageContext, model_options, option};
 use crate::failure::{Failure, Outcome};
-use crate::log::StageLog;
 use crate::models::{BoundModel, ScriptKeys};
-use crate::tools::StageTools;
+use crate::tools::Toolbox;
 
 const CARRY_ON: &str = "Your reply was cut off by the output limit. Carry on, in smaller steps.";
 
 pub(super) struct StageVisit<'a> {
-    pub flow: &'a Arc<AssemblyExecutor>,
+    pub executor: &'a Arc<AssemblyExecutor>,
     pub node: &'a Node,
     /// The flow's root step that the node is, or is inside, from 1.
     pub step: usize,
@@ -36,27 +38,32 @@ pub(super) struct StageVisit<'a> {
 
 impl<'a> StageVisit<'a> {
     pub async fn begin(
-        flow: &'a Arc<AssemblyExecutor>,
+        executor: &'a Arc<AssemblyExecutor>,
         id: NodeId,
         place: &Position,
         inputs: &[Artifact],
     ) -> Outcome<Self> {
-        let (job, node) = (&flow.job, flow.node(id));
-        let options = job.options(node, flow.depth.calls == 0);
-        let mut helpers = job.assembly.scope(flow.flow_id, id, flow.depth);
+        let (job, node) = (&executor.job, executor.node(id));
+        let options = job.options(node, executor.depth.calls == 0);
+        let mut helpers = job.assembly.scope(executor.flow_id, id, executor.depth);
         helpers.retain(|_, _| node.has_agent());
-        let inputs = &[inputs, reuse::evidence(flow, id, place)?.as_slice()].concat();
-        let slots = |log: &StageLog| Slots::bind(flow, log, node, inputs, !helpers.is_empty());
-        let stage_context = StageContext::open(&flow.shared, flow.log_at(id, place), slots).await?;
-        let surroundings = Surroundings::gather(flow, node, &options, &stage_context.slots);
+        let inputs = &[inputs, reuse::evidence(executor, id, place)?.as_slice()].concat();
+        let slots = || bind_slots(executor, node, inputs, !helpers.is_empty());
+        let stage_context =
+            StageContext::open(&executor.context, executor.log_at(id, place), slots).await?;
+        let surroundings = Surroundings::gather(executor, node, &options, &stage_context.slots);
         let surroundings = surroundings.map_err(|failure| stage_context.log.located(failure))?;
-        let lineage = &flow.log.lineage;
-        let speaker =
-            ScriptKeys { flow: &flow.flow().name, stage: &node.id, repeat: place.repeat, lineage };
-        let model = flow.shared.models.for_agent(&options.intelligence.value, || speaker.keys());
+        let lineage = &executor.log.lineage;
+        let keys = ScriptKeys {
+            flow: &executor.flow().name,
+            stage: &node.id,
+            repeat: place.repeat,
+            lineage,
+        };
+        let model = executor.context.models.for_agent(&options.intelligence.value, || keys.keys());
         let model = model.filter(|_| node.has_agent());
         let visit = Self {
-            flow,
+            executor,
             node,
             step: place.step,
             options,
@@ -65,12 +72,12 @@ impl<'a> StageVisit<'a> {
             model,
             stage_context,
         };
-        visit.record_start(inputs)?;
+        visit.record_options(inputs)?;
         place.started.cancel();
         Ok(visit)
     }
 
-    fn record_start(&self, inputs: &[Artifact]) -> Outcome<()> {
+    fn record_options(&self, inputs: &[Artifact]) -> Outcome<()> {
         let Options { intelligence, timeout, retries, local_context } = &self.options;
         let of_model = self.model.iter().flat_map(|model| model_options(model, intelligence));
         let of_stage = [
@@ -81,7 +88,7 @@ impl<'a> StageVisit<'a> {
         let skills = self.surroundings.skills.iter();
         let skills = skills
             .map(|(name, skill)| SkillSource { name: name.clone(), source: skill.source.into() });
-        self.start(inputs, None, of_model.chain(of_stage).collect(), skills.collect())
+        self.record_start(inputs, None, of_model.chain(of_stage).collect(), skills.collect())
     }
 
     /// The length of the agent's clock, and of each gate's and hook's.
@@ -95,7 +102,7 @@ impl<'a> StageVisit<'a> {
         let (system, first_turn) = (prompt::system(self), prompt::first_turn(self)?);
         self.keep_prompt(&system, &first_turn)?;
         Ok((
-            self.agent(model, self.options.intelligence.clone(), system, self.timeout())?,
+            Agent::new(model, self.options.intelligence.clone(), system, self.timeout()),
             first_turn,
         ))
     }
@@ -108,10 +115,10 @@ impl<'a> StageVisit<'a> {
         decisions: &mut Decisions,
     ) -> Outcome<()> {
         let mut tools =
-            StageTools::new(self, StageControls { visit: self, decisions }, self.timeout(), None)
+            Toolbox::new(self, StageControls { visit: self, decisions }, self.timeout(), None)
                 .await?;
         let mut message = message;
-        while agent.ask(&self.log, message, &mut tools).await? == TurnEnd::CutOff {
+        while agent.ask(self, message, &mut tools).await? == TurnEnd::CutOff {
             message = CARRY_ON;
         }
         decisions.ended.take().map_or(Ok(()), Err)
@@ -120,6 +127,35 @@ impl<'a> StageVisit<'a> {
     pub fn end<T>(self, outcome: Outcome<T>, output: Option<StageOutput>) -> Outcome<T> {
         self.stage_context.end(outcome, output)
     }
+}
+
+/// The slots of an assembly's node.
+fn bind_slots(
+    executor: &AssemblyExecutor,
+    node: &Node,
+    inputs: &[Artifact],
+    has_subflows: bool,
+) -> Outcome<Slots> {
+    let files = &executor.context.files;
+    let mut slots = Slots::new(files, files.view.clone(), executor.journal());
+    for input in inputs {
+        slots.input.add(&input.file_name(), &input.file)?;
+    }
+    let own_workdir = node.stage().and_then(|stage| stage.workdir.as_deref());
+    let names = own_workdir.unwrap_or(&executor.inherited.workdir).split('/');
+    slots.workdir = names.filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/");
+    if !slots.view.is_folder(&slots.workdir) {
+        return Err(Failure::fault(format!(
+            "{} works in {}, which is not in the workspace's view.",
+            node.id, slots.workdir
+        )));
+    }
+    slots.tmp = executor.tmp();
+    slots.shares_tmp = executor.flow().shares_tmp;
+    slots.subflows = has_subflows.then(|| Overlay::empty(&files.disk));
+    let output = node.stage().map(|stage| format!("{}.{}", node.name, stage.extension()));
+    slots.output = output.map(|name| (name.clone(), Overlay::for_one_file(&name, &files.disk)));
+    Ok(slots)
 }
 
 impl Deref for StageVisit<'_> {

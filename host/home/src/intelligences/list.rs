@@ -1,11 +1,11 @@
 //! Each intelligence, with what it resolves to.
 
+use lockgate_assembly::Config;
 use serde::Serialize;
 
-use super::read;
-use crate::home::Home;
-use crate::plugins::PluginKind;
-use crate::prepare::StartError;
+use crate::plugins::{PluginKind, Plugins};
+use crate::secrets::Secrets;
+use crate::settings::Settings;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,8 +22,12 @@ pub struct ListedIntelligence {
     pub key_is_set: Option<bool>,
 }
 
-pub fn list_intelligences(home: &Home) -> Result<Vec<ListedIntelligence>, StartError> {
-    let (config, settings, plugins) = read(home)?;
+pub fn list_intelligences(
+    config: Config,
+    settings: &Settings,
+    plugins: &Plugins,
+    secrets: &dyn Secrets,
+) -> Vec<ListedIntelligence> {
     let rows = config.intelligences.into_iter().map(|(name, row)| {
         let provider_name = settings.provider_of(&row).cloned();
         let provider = provider_name.as_ref().and_then(|name| settings.provider(name));
@@ -32,7 +36,7 @@ pub fn list_intelligences(home: &Home) -> Result<Vec<ListedIntelligence>, StartE
             provider.map(|provider| (provider.plugin, provider.base_url)).unzip();
         let key_is_set = key_env
             .as_ref()
-            .map(|name| std::env::var(name).is_ok_and(|key| !key.trim().is_empty()));
+            .map(|name| secrets.key(name).is_some_and(|key| !key.trim().is_empty()));
         ListedIntelligence {
             name,
             model: row.model,
@@ -47,5 +51,5 @@ pub fn list_intelligences(home: &Home) -> Result<Vec<ListedIntelligence>, StartE
             key_is_set,
         }
     });
-    Ok(rows.collect())
+    rows.collect()
 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Component, Path};
 
 use lockgate_assembly::Snapshot;
-use lockgate_source::Code;
+use lockgate_source::{Code, Environment};
 
 use super::{Refusable, refusal, trouble};
 
@@ -57,7 +57,7 @@ impl WorkflowSource {
         last.strip_suffix(".git").unwrap_or(last).into()
     }
 
-    pub fn fetch(&self) -> Refusable<Snapshot> {
+    pub fn fetch(&self, environment: &Environment) -> Refusable<Snapshot> {
         let local = Path::new(&self.location);
         if local.exists() {
             return self.read(local);
@@ -68,6 +68,7 @@ impl WorkflowSource {
         let options =
             ["--quiet", "--depth=1", "--no-checkout", "--no-recurse-submodules", "--template="];
         self.git(
+            environment,
             clone.path(),
             &[["clone"].as_slice(), &options, &["--", &self.location, "."]].concat(),
         )?;
@@ -75,7 +76,11 @@ impl WorkflowSource {
         std::fs::create_dir_all(&info)
             .and_then(|()| std::fs::write(info.join("attributes"), NO_CONVERSIONS))
             .map_err(|error| trouble(&info, error))?;
-        self.git(clone.path(), &["reset", "--quiet", "--hard", "--no-recurse-submodules"])?;
+        self.git(
+            environment,
+            clone.path(),
+            &["reset", "--quiet", "--hard", "--no-recurse-submodules"],
+        )?;
         self.read(clone.path())
     }
 
@@ -99,8 +104,9 @@ impl WorkflowSource {
         }
     }
 
-    fn git(&self, folder: &Path, words: &[&str]) -> Refusable<()> {
+    fn git(&self, environment: &Environment, folder: &Path, words: &[&str]) -> Refusable<()> {
         let mut git = std::process::Command::new("git");
+        git.env_clear().envs(environment.iter());
         git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).args(words);
         git.current_dir(folder).stdin(std::process::Stdio::null());
         // Inside a git hook, these would aim it at the caller's own repository.

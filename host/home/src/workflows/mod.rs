@@ -7,17 +7,20 @@ use std::{fs, io};
 
 use lockgate_assembly::Snapshot;
 use lockgate_record::{HostPaths, Time, live_runs};
-use lockgate_source::{Code, Diagnostic};
+use lockgate_source::{Code, Diagnostic, Environment};
 use tempfile::TempDir;
 
-use crate::helper::schema_vetter;
 use crate::home::Home;
 use source::WorkflowSource;
 
 /// Where an installed assembly came from, and when, on two lines.
 const SOURCE_FILE: &str = ".bot-source";
 
-pub struct WorkflowStore<'a>(pub &'a Home);
+pub struct WorkflowStore<'a> {
+    pub home: &'a Home,
+    /// The variables that git gets when it clones a source.
+    pub environment: &'a Environment,
+}
 
 pub struct StoredWorkflow {
     pub name: String,
@@ -26,11 +29,6 @@ pub struct StoredWorkflow {
 }
 
 impl StoredWorkflow {
-    /// What is wrong with it, however it is run.
-    pub fn faults(&self) -> Vec<Diagnostic> {
-        faults_in(&self.folder)
-    }
-
     /// Its source, without any login that the URL holds.
     pub fn shown_source(&self) -> Option<String> {
         let Origin::Installed { source, .. } = &self.origin else { return None };
@@ -60,12 +58,12 @@ type Refusable<T> = Result<T, Vec<Diagnostic>>;
 
 impl WorkflowStore<'_> {
     fn root(&self) -> PathBuf {
-        self.0.root.join("assemblies")
+        self.home.root.join("assemblies")
     }
 
     /// Every assembly, by name.
     pub fn list(&self) -> Refusable<Vec<StoredWorkflow>> {
-        let (mut held, mut namespaces) = (Vec::new(), vec![PathBuf::new()]);
+        let (mut stored, mut namespaces) = (Vec::new(), vec![PathBuf::new()]);
         while let Some(namespace) = namespaces.pop() {
             let folder = self.root().join(&namespace);
             let entries = match fs::read_dir(&folder) {
@@ -74,16 +72,16 @@ impl WorkflowStore<'_> {
             };
             for entry in entries.map_err(|error| trouble(&folder, error))? {
                 let name = namespace.join(entry.file_name());
-                match self.held_at(&name.to_string_lossy()) {
+                match self.stored_at(&name.to_string_lossy()) {
                     _ if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
-                    Some(assembly) => held.push(assembly),
+                    Some(assembly) => stored.push(assembly),
                     None if entry.path().is_dir() => namespaces.push(name),
                     None => {}
                 }
             }
         }
-        held.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(held)
+        stored.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(stored)
     }
 
     /// Copies an assembly from `PATH` or `GIT-URL`, with an optional `#subdir`.
@@ -91,7 +89,7 @@ impl WorkflowStore<'_> {
         let source = WorkflowSource::parse(source)?;
         let name = name.map_or_else(|| source.default_name(), Into::into);
         let folder = self.free_place(&name)?;
-        let snapshot = source.fetch()?;
+        let snapshot = source.fetch(self.environment)?;
         let copy = self.staged(&snapshot, &source)?;
         self.publish(&name, |folder| fs::rename(copy.path().join("new"), folder))
             .map_err(|error| trouble(&folder, error))?;
@@ -112,9 +110,14 @@ impl WorkflowStore<'_> {
         self.find(&name)
     }
 
-    /// Fetches `held` again. The old copy stays until the new one is whole.
-    pub fn update(&self, held: &StoredWorkflow) -> Refusable<Updated> {
-        let source = match &held.origin {
+    /// Fetches `stored` again. The old copy stays until the new one is whole, and stays for good if
+    /// `diagnose` finds fault with the new one alone.
+    pub fn update(
+        &self,
+        stored: &StoredWorkflow,
+        diagnose: impl Fn(&Path) -> Vec<Diagnostic>,
+    ) -> Refusable<Updated> {
+        let source = match &stored.origin {
             Origin::Linked { .. } => {
                 return Ok(Updated::Unchanged("it is a link, so it is always current"));
             }
@@ -122,37 +125,37 @@ impl WorkflowStore<'_> {
             Origin::Installed { source: None, .. } => {
                 let sentence =
                     "It has no source to fetch from. Remove it, and install it from one.";
-                return Err(refusal(Code::SourceUnknown, &held.name, sentence));
+                return Err(refusal(Code::SourceUnknown, &stored.name, sentence));
             }
         };
-        self.check_idle(held)?;
-        let snapshot = source.fetch()?;
+        self.check_idle(stored)?;
+        let snapshot = source.fetch(self.environment)?;
         let is_same =
-            Snapshot::of_folder(&held.folder).is_ok_and(|old| old.hash() == snapshot.hash());
+            Snapshot::of_folder(&stored.folder).is_ok_and(|old| old.hash() == snapshot.hash());
         let copy = self.staged(&snapshot, &source)?;
         let (new, old) = (copy.path().join("new"), copy.path().join("old"));
-        let faults = faults_in(&new);
-        if !faults.is_empty() && held.faults().is_empty() {
+        let faults = diagnose(&new);
+        if !faults.is_empty() && diagnose(&stored.folder).is_empty() {
             let sentence = "Its source now has faults, so the working copy is kept.";
-            return Err([refusal(Code::RequestInvalid, &held.name, sentence), faults].concat());
+            return Err([refusal(Code::RequestInvalid, &stored.name, sentence), faults].concat());
         }
-        let swapped = fs::rename(&held.folder, &old).and_then(|()| {
-            fs::rename(new, &held.folder)
-                .or_else(|error| fs::rename(&old, &held.folder).and(Err(error)))
+        let swapped = fs::rename(&stored.folder, &old).and_then(|()| {
+            fs::rename(new, &stored.folder)
+                .or_else(|error| fs::rename(&old, &stored.folder).and(Err(error)))
         });
-        swapped.map_err(|error| trouble(&held.folder, error))?;
+        swapped.map_err(|error| trouble(&stored.folder, error))?;
         Ok(if is_same { Updated::Unchanged("its source is the same") } else { Updated::Changed })
     }
 
     /// Removes the copy, or the link but never its target.
-    pub fn remove(&self, held: &StoredWorkflow) -> Refusable<()> {
-        self.check_idle(held)?;
+    pub fn remove(&self, stored: &StoredWorkflow) -> Refusable<()> {
+        self.check_idle(stored)?;
         // Moved aside first, so that an interruption cannot leave half an assembly under the name.
         let removed = TempDir::with_prefix_in(".removing-", self.root()).and_then(|aside| {
-            fs::rename(&held.folder, aside.path().join("old")).and_then(|()| aside.close())
+            fs::rename(&stored.folder, aside.path().join("old")).and_then(|()| aside.close())
         });
-        removed.map_err(|error| trouble(&held.folder, error))?;
-        for namespace in namespaces(&held.name).rev() {
+        removed.map_err(|error| trouble(&stored.folder, error))?;
+        for namespace in namespaces(&stored.name).rev() {
             // This fails, as it should, for a namespace that holds more.
             let _ = fs::remove_dir(self.root().join(namespace));
         }
@@ -162,10 +165,10 @@ impl WorkflowStore<'_> {
     pub fn find(&self, name: &str) -> Refusable<StoredWorkflow> {
         self.check_name(name)?;
         let sentence = "The home has no such assembly. See `lockgate assembly list`.";
-        self.held_at(name).ok_or_else(|| refusal(Code::AssemblyUnknown, name, sentence))
+        self.stored_at(name).ok_or_else(|| refusal(Code::AssemblyUnknown, name, sentence))
     }
 
-    fn held_at(&self, name: &str) -> Option<StoredWorkflow> {
+    fn stored_at(&self, name: &str) -> Option<StoredWorkflow> {
         let folder = self.root().join(name);
         let is_assembly = folder.join("ASSEMBLY.md").is_file();
         let origin = match fs::read_link(&folder) {
@@ -193,7 +196,7 @@ impl WorkflowStore<'_> {
                 sentence,
             ));
         }
-        match namespaces(name).find(|namespace| self.held_at(namespace).is_some()) {
+        match namespaces(name).find(|namespace| self.stored_at(namespace).is_some()) {
             Some(outer) => Err(refusal(
                 Code::RequestInvalid,
                 name,
@@ -213,9 +216,10 @@ impl WorkflowStore<'_> {
             .map_or(Ok(folder), |_| Err(refusal(Code::RequestInvalid, name, sentence)))
     }
 
-    fn check_idle(&self, held: &StoredWorkflow) -> Refusable<()> {
-        let live = live_runs(&self.0.runs()).map_err(|error| trouble(&self.0.runs(), error))?;
-        let folder = held.folder.canonicalize().ok();
+    fn check_idle(&self, stored: &StoredWorkflow) -> Refusable<()> {
+        let live =
+            live_runs(&self.home.runs()).map_err(|error| trouble(&self.home.runs(), error))?;
+        let folder = stored.folder.canonicalize().ok();
         // A run that does not say yet may be of any assembly.
         let user = live.iter().find(|run| {
             let paths = HostPaths::of(&run.folder).ok().flatten();
@@ -224,7 +228,7 @@ impl WorkflowStore<'_> {
         user.map_or(Ok(()), |run| {
             Err(refusal(
                 Code::AssemblyInUse,
-                &held.name,
+                &stored.name,
                 &format!("Wait for the run {} to end.", run.id),
             ))
         })
@@ -233,7 +237,7 @@ impl WorkflowStore<'_> {
     /// A hidden folder in the home that holds the whole copy as `new`.
     fn staged(&self, snapshot: &Snapshot, source: &WorkflowSource) -> Refusable<TempDir> {
         let stage = || {
-            self.0.make_folder("assemblies")?;
+            self.home.make_folder("assemblies")?;
             let staging = TempDir::with_prefix_in(".staging-", self.root())?;
             let new = staging.path().join("new");
             fs::create_dir(&new)?;
@@ -245,16 +249,12 @@ impl WorkflowStore<'_> {
     }
 
     fn publish(&self, name: &str, put: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
-        self.0.make_folder(&format!(
+        self.home.make_folder(&format!(
             "assemblies/{}",
             namespaces(name).next_back().unwrap_or_default()
         ))?;
         put(&self.root().join(name))
     }
-}
-
-fn faults_in(folder: &Path) -> Vec<Diagnostic> {
-    lockgate_assembly::faults_in(folder, &schema_vetter())
 }
 
 /// `a` and `a/b`, for the name `a/b/c`.

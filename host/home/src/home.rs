@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use lockgate_record::{HostPaths, Run};
+use lockgate_source::Environment;
 use lockgate_workspace::real;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use crate::plugins::PLUGINS_FOLDER;
-use crate::settings::SETTINGS_FILE;
-
+pub const SETTINGS_FILE: &str = "lockgate.yaml";
+pub const PLUGINS_FOLDER: &str = "plugins";
 const INSTALLATION_FILE: &str = "installation.json";
 const INSTALLATION_KIND: &str = "bot.installation";
 
@@ -25,13 +25,22 @@ pub struct Home {
     pub cache: PathBuf,
 }
 
+/// A home at this path, with its compile cache in the folder `cache` inside it.
+impl<P: Into<PathBuf>> From<P> for Home {
+    fn from(root: P) -> Self {
+        let root = root.into();
+        Self { cache: root.join("cache"), root }
+    }
+}
+
 impl Home {
-    /// The home at `named`, or else where the environment says. Nothing is created.
-    pub fn locate(named: Option<PathBuf>) -> anyhow::Result<Self> {
-        let set =
-            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let standard = |name, usual| set(name).or_else(|| Some(std::env::home_dir()?.join(usual)));
-        let root = named.or_else(|| set("BOT_HOME"));
+    /// The home that the `lockgate` command would use: the one at `named`, or else where
+    /// `environment` says. Nothing is created.
+    pub fn locate(named: Option<PathBuf>, environment: &Environment) -> anyhow::Result<Self> {
+        let standard = |name, usual| {
+            environment.path(name).or_else(|| Some(environment.home_directory()?.join(usual)))
+        };
+        let root = named.or_else(|| environment.path("BOT_HOME"));
         let root = root.or_else(|| Some(standard("XDG_DATA_HOME", ".local/share")?.join("bot")));
         let cache = standard("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("lockgate"));
         let (root, cache) = root.zip(cache).context("there is no home directory; set $HOME")?;
@@ -71,7 +80,7 @@ impl Home {
         HostPaths::of(&run.folder).ok()?.filter(|_| self.holds(run))
     }
 
-    pub(crate) fn create(&self) -> anyhow::Result<()> {
+    pub fn create(&self) -> anyhow::Result<()> {
         self.make_folder("")
             .with_context(|| format!("the home {} cannot be made", self.root.display()))
     }
@@ -81,7 +90,7 @@ impl Home {
     }
 
     /// The home's identity. The first run makes it, and of two first runs one wins.
-    pub(crate) fn installation_id(&self) -> anyhow::Result<String> {
+    pub fn installation_id(&self) -> anyhow::Result<String> {
         let path = self.root.join(INSTALLATION_FILE);
         if !path.exists() {
             let id = Uuid::new_v4();

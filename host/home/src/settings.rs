@@ -10,11 +10,9 @@ use lockgate_source::{Code, Diagnostic, parse_yaml};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::budget::{Limits, TimeLimit};
-use crate::grants::Grants;
-use crate::home::Home;
-
-pub(crate) const SETTINGS_FILE: &str = "lockgate.yaml";
+use crate::home::{Home, SETTINGS_FILE};
+use crate::limits::{Limits, TimeLimit};
+use crate::secrets::Secrets;
 
 /// A provider's name, its plugin, its base URL and its key's variable.
 const PRESETS: [(&str, &str, &str, Option<&str>); 10] = [
@@ -37,15 +35,25 @@ const PRESETS: [(&str, &str, &str, Option<&str>); 10] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Settings {
+pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
-    pub grants: Grants,
+    pub grants: StandingGrants,
     pub limits: Limits,
+}
+
+/// The grants that every run of the home has. Each key is named after its flag.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct StandingGrants {
+    pub reveal: Vec<String>,
+    pub env: Vec<String>,
+    pub allow_net: Vec<String>,
+    pub only_intelligence: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub(crate) struct Provider {
+pub struct Provider {
     pub plugin: String,
     pub base_url: String,
     pub key_env: Option<String>,
@@ -92,15 +100,15 @@ impl Settings {
         Config::shown(&home.root.join(SETTINGS_FILE))
     }
 
-    /// The variables that hold providers' keys, whether or not a run uses them.
-    pub fn key_variables(&self) -> Vec<String> {
+    /// The name of each provider's key, whether or not a run uses that provider.
+    pub fn key_names(&self) -> Vec<String> {
         let own = self.providers.values().filter_map(|provider| provider.key_env.clone());
         own.chain(PRESETS.iter().filter_map(|preset| preset.3.map(Into::into))).collect()
     }
 
-    /// The values of those variables.
-    pub fn keys(&self) -> ProviderKeys {
-        ProviderKeys::new(self.key_variables().iter().filter_map(|name| std::env::var(name).ok()))
+    /// The values of those keys.
+    pub fn keys(&self, secrets: &dyn Secrets) -> ProviderKeys {
+        ProviderKeys::new(self.key_names().iter().filter_map(|name| secrets.key(name)))
     }
 
     /// An entry replaces the preset of its name whole, so a preset's key never goes to another URL.

@@ -11,9 +11,9 @@ use lockgate_source::{Diagnostic, parse_yaml};
 use serde_json::{Value, json};
 use yaml_edit::YamlFile;
 
-use crate::home::{Home, written_beside};
+use crate::home::{Home, SETTINGS_FILE, written_beside};
 use crate::plugins::{PluginKind, Plugins};
-use crate::settings::{Provider, SETTINGS_FILE, Settings};
+use crate::settings::{Provider, Settings};
 
 pub struct IntelligenceChange {
     pub name: String,

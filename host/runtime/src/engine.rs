@@ -1,0 +1,92 @@
+//! Turning wasm into guests, for all the runs of one runtime.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use lockgate_home::Plugins;
+use lockgate_sandbox::{Builtin, Guest, Sandbox};
+use tokio_util::sync::CancellationToken;
+
+use crate::helper::{Helper, HelperError};
+use crate::limits::DEFAULT_COMPILE_TIME;
+use crate::observer::Observer;
+
+pub(crate) const MAX_WASM_BYTES: usize = 128 << 20;
+
+/// The sandbox with its compile cache. Each method blocks while it compiles.
+pub(crate) struct Engine {
+    pub sandbox: Sandbox,
+    cache: PathBuf,
+    helper: Helper,
+}
+
+impl Engine {
+    pub fn new(cache: &Path, helper: Helper) -> anyhow::Result<Self> {
+        Ok(Self { sandbox: Sandbox::with_pool(cache)?, cache: cache.into(), helper })
+    }
+
+    pub fn builtin(&self, builtin: Builtin, observer: &dyn Observer) -> anyhow::Result<Guest> {
+        Ok(self.sandbox.builtin(builtin, || {
+            tracing::info!(guest = builtin.name(), "compiling a built-in");
+            observer.compiling(builtin.name());
+        })?)
+    }
+
+    /// Loads wasm that does not ship with Lockgate. If it is not in the cache, this calls
+    /// `on_compile` and has a helper process compile it within `time`.
+    pub fn foreign(
+        &self,
+        wasm: &[u8],
+        time: Duration,
+        cancel: &CancellationToken,
+        on_compile: impl FnOnce(),
+    ) -> Result<Guest, HelperError> {
+        let cached = || {
+            let loaded = self.sandbox.compiled(wasm)?;
+            Some(loaded.map_err(|error| HelperError::Rejected(error.to_string())))
+        };
+        if let Some(loaded) = cached() {
+            return loaded;
+        }
+        on_compile();
+        let start = Instant::now();
+        self.helper.compile(wasm, &self.cache, time, cancel)?;
+        tracing::info!(bytes = wasm.len(), time = ?start.elapsed(), "compiled a guest");
+        cached().ok_or_else(|| std::io::Error::other("the compile cache cannot be read"))?
+    }
+
+    /// Loads the operator's plugin of this name, or else the built-in.
+    pub fn plugin(
+        &self,
+        plugins: &Plugins,
+        name: &str,
+        observer: &dyn Observer,
+    ) -> anyhow::Result<Guest> {
+        let Some(plugin) = plugins.installed.get(name) else {
+            let builtin =
+                Builtin::named(name).with_context(|| format!("there is no plugin `{name}`"))?;
+            return self.builtin(builtin, observer);
+        };
+        let guest =
+            plugins.wasm_of(plugin).and_then(|wasm| self.plugin_wasm(name, &wasm, observer));
+        guest.with_context(|| {
+            format!("the plugin `{name}` cannot be used, so add it again or remove it")
+        })
+    }
+
+    /// Loads `wasm`, which is or is about to be the operator's plugin `name`.
+    pub fn plugin_wasm(
+        &self,
+        name: &str,
+        wasm: &[u8],
+        observer: &dyn Observer,
+    ) -> anyhow::Result<Guest> {
+        let on_compile = || observer.compiling(name);
+        match self.foreign(wasm, DEFAULT_COMPILE_TIME, &CancellationToken::new(), on_compile) {
+            Ok(guest) => Ok(guest),
+            Err(HelperError::Rejected(reason)) => bail!(reason),
+            Err(error) => bail!("compiling it {error}"),
+        }
+    }
+}

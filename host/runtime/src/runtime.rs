@@ -1,0 +1,133 @@
+//! The long-lived owner of what runs share, and its builder.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use lockgate_assembly::Intelligence;
+use lockgate_home::{Home, Secrets};
+use lockgate_source::Environment;
+use parking_lot::Mutex;
+
+use crate::engine::Engine;
+use crate::error::StartError;
+use crate::helper::Helper;
+use crate::model::Model;
+use crate::tool::Tool;
+
+/// What the record calls the provider of a [`Model`].
+pub(crate) const RUST_PROVIDER: &str = "rust";
+
+/// Runs any number of workflows, one after another or at once. A clone shares the same engine.
+///
+/// Its async methods need a Tokio runtime, such as that of [`crate::block_on`]. The home's settings
+/// and plugins are read afresh for each run.
+#[derive(Clone)]
+pub struct Runtime {
+    pub(crate) home: Home,
+    pub(crate) environment: Environment,
+    pub(crate) secrets: Arc<dyn Secrets>,
+    pub(crate) helper: Helper,
+    /// The caller's models, by the name of the intelligence that each is.
+    pub(crate) models: BTreeMap<String, Arc<dyn Model>>,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
+    /// The engine is made when a guest is first needed, so that checking a workflow costs none.
+    engine: Arc<Mutex<Option<Arc<Engine>>>>,
+}
+
+/// Sets up a [`Runtime`]. Only the home must be given. By default a runtime has no environment
+/// variables, no keys, and only the models and tools of its home.
+#[derive(Default)]
+pub struct RuntimeBuilder {
+    home: Option<Home>,
+    environment: Environment,
+    secrets: Option<Arc<dyn Secrets>>,
+    helper_program: Option<PathBuf>,
+    models: BTreeMap<String, Arc<dyn Model>>,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl RuntimeBuilder {
+    /// Sets where settings, plugins and runs are kept. Give a path, or a [`Home`] to name the
+    /// compile cache apart. The first run makes the directory.
+    pub fn home(self, home: impl Into<Home>) -> Self {
+        Self { home: Some(home.into()), ..self }
+    }
+
+    /// Sets the variables that the `env` and `unsafe_exec` grants pass on, and that git's settings
+    /// and HTTP proxies are found by. No guest sees one without a grant.
+    pub fn environment(self, environment: Environment) -> Self {
+        Self { environment, ..self }
+    }
+
+    /// Sets where providers' keys come from. Without this, they come from [`Self::environment`].
+    pub fn secrets(self, secrets: impl Secrets + 'static) -> Self {
+        Self { secrets: Some(Arc::new(secrets)), ..self }
+    }
+
+    /// Makes `model` the intelligence of this name, in place of the home's. A stage that names no
+    /// intelligence uses `default`.
+    pub fn model(mut self, intelligence: &str, model: impl Model + 'static) -> Self {
+        self.models.insert(intelligence.into(), Arc::new(model));
+        self
+    }
+
+    /// Gives `tool` to every agent of an assembly, and to each agent of a flow file that lists it.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Names a `lockgate` binary of this same version to be the helper process. It is for a program
+    /// that cannot call [`crate::serve_as_helper`], such as a test.
+    pub fn helper_program(self, program: impl Into<PathBuf>) -> Self {
+        Self { helper_program: Some(program.into()), ..self }
+    }
+
+    /// Makes the runtime. Nothing is read, written or compiled yet.
+    pub fn build(self) -> Result<Runtime, StartError> {
+        Ok(Runtime {
+            home: self.home.context("a runtime needs a home; call `home` on its builder")?,
+            secrets: self.secrets.unwrap_or_else(|| Arc::new(self.environment.clone())),
+            environment: self.environment,
+            helper: Helper { program: self.helper_program },
+            models: self.models,
+            tools: self.tools,
+            engine: Arc::default(),
+        })
+    }
+}
+
+impl Runtime {
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    pub(crate) fn engine(&self) -> anyhow::Result<Arc<Engine>> {
+        let mut slot = self.engine.lock();
+        let engine = match slot.take() {
+            Some(engine) => engine,
+            None => Engine::new(&self.home.cache, self.helper.clone())?.into(),
+        };
+        Ok(slot.insert(engine).clone())
+    }
+
+    /// The intelligences that the caller's models define.
+    pub(crate) fn own_intelligences(&self) -> BTreeMap<String, Intelligence> {
+        let row = |name: &String| Intelligence {
+            provider: Some(RUST_PROVIDER.into()),
+            model: name.clone(),
+            reasoning: "medium",
+        };
+        self.models.keys().map(|name| (name.clone(), row(name))).collect()
+    }
+}

@@ -1,0 +1,23 @@
+//! A tool that is written in Rust.
+
+use serde_json::Value;
+
+/// A tool for agents to call. Add one with [`crate::RuntimeBuilder::tool`].
+///
+/// It runs in your process, outside the sandbox, on arguments that a model wrote. So it must check
+/// them, and it can carry out whatever the agent has read. A replay does not call it again.
+#[async_trait::async_trait]
+pub trait Tool: Send + Sync {
+    /// The name that models call it by. It takes the place of any other tool of that name.
+    fn name(&self) -> &str;
+
+    /// What models are told that it does.
+    fn description(&self) -> &str;
+
+    /// The JSON Schema of its arguments, which are always an object.
+    fn parameters(&self) -> Value;
+
+    /// Returns the text for the agent, or an error that the agent is told of. The future is
+    /// dropped if the call runs out of time or the run is cancelled.
+    async fn call(&self, arguments: Value) -> Result<String, String>;
+}

@@ -1,0 +1,122 @@
+//! The places that an agent's tools come from.
+
+use std::time::Duration;
+
+use lockgate_record::Event;
+use lockgate_sandbox::plugin::{Offer, ToolCall, ToolSpec};
+use lockgate_sandbox::{Call, CallOutcome, Guest, World};
+use serde_json::Value;
+
+use super::{Arguments, Controller};
+use crate::bounded::bounded;
+use crate::exec::{Role, StageContext};
+use crate::failure::{Failure, Outcome};
+use crate::history::ReplayLog;
+use crate::tool::Tool;
+
+#[derive(Clone, Copy)]
+pub(super) enum ToolSource<'a> {
+    /// A built-in or an operator's plugin, which runs in the sandbox.
+    Wasm { plugin: &'a str, guest: &'a Guest },
+    /// A tool of the program that embeds the runtime.
+    Rust(&'a dyn Tool),
+    /// In a replay, the record stands in for each tool that ran outside the sandbox.
+    Recorded(&'a ReplayLog),
+}
+
+impl<'a> ToolSource<'a> {
+    /// The sources of `stage`: the built-ins, then the operator's plugins, then the caller's tools.
+    pub fn all_of(stage: &'a StageContext) -> Vec<Self> {
+        let plugins = stage.run.guests.tools.iter();
+        let mut sources: Vec<_> =
+            plugins.map(|(plugin, guest)| Self::Wasm { plugin, guest }).collect();
+        match &stage.replay {
+            Some(log) => sources.push(Self::Recorded(log)),
+            None => sources.extend(stage.run.runtime.tools.iter().map(|tool| Self::Rust(&**tool))),
+        }
+        sources
+    }
+
+    pub async fn describe(
+        self,
+        stage: &StageContext,
+        controls: &impl Controller,
+        timeout: Duration,
+    ) -> Outcome<Vec<ToolSpec>> {
+        match self {
+            Self::Wasm { plugin, guest } => {
+                describe_plugin(stage, plugin, guest, controls, timeout).await
+            }
+            Self::Rust(tool) => Ok(vec![ToolSpec {
+                name: tool.name().into(),
+                description: tool.description().into(),
+                parameters: tool.parameters().to_string(),
+            }]),
+            Self::Recorded(log) => {
+                // No model reads these, so a name is enough.
+                let spec = |name: &String| ToolSpec {
+                    name: name.clone(),
+                    description: String::new(),
+                    parameters: "{}".into(),
+                };
+                Ok(log.external_tools.iter().map(spec).collect())
+            }
+        }
+    }
+
+    pub async fn call(
+        self,
+        stage: &StageContext,
+        call: &ToolCall,
+        arguments: Arguments,
+        timeout: Duration,
+        controls: &mut impl Controller,
+    ) -> Outcome<CallOutcome<Result<String, String>>> {
+        let name = &call.name;
+        let arguments = Value::Object(arguments);
+        let stop = &stage.run.budget.stop;
+        let record_external = || {
+            stage.run.budget.check_not_stopped()?;
+            Outcome::Ok(stage.log.record(Event::ExternalCall { tool: name.clone() })?)
+        };
+        Ok(match self {
+            Self::Wasm { plugin, guest } => {
+                let rights = stage.call(&format!("{plugin}:{name}"), timeout, Role::Worker)?;
+                guest.call_tool(&rights, name, &arguments.to_string(), controls).await
+            }
+            Self::Rust(tool) => {
+                record_external()?;
+                bounded(tool.call(arguments), timeout, stop).await
+            }
+            Self::Recorded(log) => {
+                record_external()?;
+                bounded(std::future::ready(log.external_result(call)?), timeout, stop).await
+            }
+        })
+    }
+}
+
+async fn describe_plugin(
+    stage: &StageContext,
+    name: &str,
+    guest: &Guest,
+    controls: &impl Controller,
+    timeout: Duration,
+) -> Outcome<Vec<ToolSpec>> {
+    let guests = &stage.run.guests;
+    let offer = if guest.implements(World::Tool) { Offer::new() } else { controls.offer() };
+    let key = (name.to_owned(), offer);
+    if let Some(specs) = guests.described.lock().get(&key) {
+        return Ok(specs.clone());
+    }
+    let launcher = Some(stage.launcher(Role::Worker));
+    let call = Call { launcher, ..stage.bare_call(name, timeout)? };
+    let specs = guest.describe(&call, controls).await.result.or_else(|halt| {
+        stage.run.budget.propagate_fatal(&halt)?;
+        Err(Failure::fault(format!("The {name} plugin {halt}.")))
+    })?;
+    if !guests.pins.contains_key(name) {
+        guests.described.lock().insert(key, specs.clone());
+    }
+    Ok(specs)
+}
