@@ -1,9 +1,11 @@
 //! `cargo xtask build-guests` rebuilds the committed components whose sources have changed.
 //! `cargo xtask check-guests` fails if there are any.
 //! `cargo xtask lint-guests` runs clippy on the guests, and on bashkit as it is patched.
+//! `cargo xtask check-layers` fails if a crate's top-level modules import each other in a circle.
 
 mod bashkit;
 mod jq;
+mod layers;
 mod registry;
 
 use std::path::{Path, PathBuf};
@@ -52,7 +54,8 @@ fn main() -> Result<()> {
             Ok(())
         }
         Some("lint-guests") => lint(),
-        _ => bail!("usage: cargo xtask build-guests | check-guests | lint-guests"),
+        Some("check-layers") => layers::check(),
+        _ => bail!("usage: cargo xtask build-guests | check-guests | lint-guests | check-layers"),
     }
 }
 

@@ -28,7 +28,9 @@ pub use check_context::CheckContext;
 pub use config::{Config, Intelligence, REASONING_LEVELS};
 pub use document::skill_description;
 pub use edition::Edition;
-pub use graph::*;
+pub use graph::{
+    Assembly, Branch, Fanout, Flow, FlowId, Flows, Kind, Node, NodeId, Skill, Skills, Stage,
+};
 pub use job::{Invocation, Job, Purpose, faults_in};
 pub use options::{Authored, ConfigSource, LocalContext, OPTION_NAMES, Options, Setting};
 pub use program::{Program, ProgramKind};

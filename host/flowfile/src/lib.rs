@@ -29,7 +29,10 @@ pub use answers::Answers;
 pub use catalogue::{Catalogue, ListedFlow};
 pub use condition::Condition;
 pub use fault::Fault;
-pub use graph::*;
+pub use graph::{
+    Agent, Ask, Branch, Carry, Case, Checked, Choice, DEFAULT_TURN_TIME, ErrorKind, Flow, Form,
+    Items, Kind, Loop, Map, Node, Pick, Question, Skill, Together, Turn,
+};
 pub use launch::Launch;
 pub use schema::Schema;
 pub use sites::turns_sharing;

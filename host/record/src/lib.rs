@@ -21,11 +21,14 @@ mod verify;
 mod visit;
 mod write;
 
-pub use access::*;
+pub use access::{Change, Denial, Files, Grant, GrantKind, Hashed, PathState};
 pub use cause::{Cause, Ending};
 pub use change::{UnlandedCopy, Version, ViewChange, content_path};
-pub use child::*;
-pub use event::*;
+pub use child::{BranchEnd, CallInput, FanoutStart, PlannedItem, SubflowCall};
+pub use event::{
+    Attempt, Decided, Entry, Event, Given, Kept, OptionValue, Ran, Received, RequestFile, RunStart,
+    SkillSource, StageOutput, StageStart, Time, TokenCounts, Turn,
+};
 pub use excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
 pub use history::{EVIDENCE, RecordedStage, RunHistory, key_of};
 pub use host::HostPaths;
@@ -41,7 +44,7 @@ pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of
 pub use session::{PartContent, SessionLine, SessionMessage, SessionPart, read_session};
 pub use summary::{ChildRun, StageSummary, Summary, Tokens};
 pub use verify::{Verification, hashes_in};
-pub use visit::*;
+pub use visit::{VisitEnd, VisitError, VisitStart};
 pub use write::RunWriter;
 
 /// The version on a record's first line.
