@@ -40,7 +40,7 @@ impl<E> StepError<E> {
         }
     }
 
-    /// For a caller that cannot go on from either kind.
+    /// Makes a failure of either kind, for a caller that cannot go on from a recoverable error.
     pub fn into_failure(self, convert: impl FnOnce(E) -> Failure) -> Failure {
         match self {
             Self::Recoverable(error) => convert(error),
@@ -87,12 +87,12 @@ impl Failure {
     }
 
     /// A failure whose reason is a guest's or an agent's own words.
-    pub fn quoting(cause: Cause, words: &[u8]) -> Self {
-        Self::new(cause, words).capturing(words)
+    pub fn quoting(cause: Cause, text: &[u8]) -> Self {
+        Self::new(cause, text).capturing(text)
     }
 
-    pub fn capturing(self, words: &[u8]) -> Self {
-        Self { captured: Some(words.into()), ..self }
+    pub fn capturing(self, text: &[u8]) -> Self {
+        Self { captured: Some(text.into()), ..self }
     }
 
     pub fn with_exit(mut self, exit: u8) -> Self {

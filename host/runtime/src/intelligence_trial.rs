@@ -73,7 +73,7 @@ impl Runtime {
             .ok()
             .and_then(|reply| reply.usage)
             .map(|usage| models::counts(usage).total);
-        let answer = reply.and_then(words_of).map_err(|failure| model.explain(failure));
+        let answer = reply.and_then(text_of).map_err(|failure| model.explain(failure));
         let brief = |text: String| excerpt(model.redacted(text).as_bytes(), REASON_BYTES);
         Ok(IntelligenceTrial {
             answer: answer.map(brief).map_err(brief),
@@ -83,8 +83,8 @@ impl Runtime {
     }
 }
 
-fn words_of(reply: Reply) -> Result<String, Failure> {
-    let words = reply.parts.into_iter().map(|part| match part.content {
+fn text_of(reply: Reply) -> Result<String, Failure> {
+    let text = reply.parts.into_iter().map(|part| match part.content {
         Content::Text(text) => text,
         Content::Reasoning(_) => String::new(),
         Content::ToolCall(call) => format!("[a call of `{}`]", call.name),
@@ -93,7 +93,7 @@ fn words_of(reply: Reply) -> Result<String, Failure> {
         Finish::Complete => "its reply was empty",
         Finish::CutOff => "its reply was cut off before a word of it; raise `max-output-tokens`",
     };
-    Some(words.collect::<String>())
-        .filter(|words| !words.trim().is_empty())
+    Some(text.collect::<String>())
+        .filter(|text| !text.trim().is_empty())
         .ok_or(Failure::Other(problem.into()))
 }

@@ -1,4 +1,4 @@
-//! A question for the person who runs a flow.
+//! A flow's question for the person who runs it.
 
 use lockgate_flowfile::Choice;
 

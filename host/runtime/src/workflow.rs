@@ -62,7 +62,7 @@ impl LoadedWorkflow {
         }
     }
 
-    /// Each of its files, by the path that its author knows.
+    /// The workflow's files, each by the path that its author knows.
     pub fn files(&self) -> Vec<(String, &[u8])> {
         match self {
             Self::Assembly(job) => {

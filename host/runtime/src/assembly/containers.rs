@@ -42,10 +42,10 @@ pub(super) async fn repeat(
             Ok((output, _)) if u64::from(repeats) < limit => previous = Some(output),
             Ok((output, None)) => break ("limit".into(), None, Ok(output)),
             Ok((_, Some(LoopAnswer { reason, .. }))) => {
-                let words = format!(
+                let message = format!(
                     "The loop reached `repeat: {limit}` with its agent asking for more: {reason}"
                 );
-                break ("limit".into(), Some(reason), Err(Failure::new(Cause::Rejected, words)));
+                break ("limit".into(), Some(reason), Err(Failure::new(Cause::Rejected, message)));
             }
         }
     };

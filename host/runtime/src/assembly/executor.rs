@@ -95,8 +95,8 @@ impl AssemblyExecutor {
     }
 
     /// The record, for the first attempt of a node.
-    pub fn log_at(&self, id: NodeId, place: &Position) -> StageLog {
-        let at = Attempt { stage: self.node(id).id.clone(), repeat: place.repeat, retry: 1 };
+    pub fn log_at(&self, id: NodeId, position: &Position) -> StageLog {
+        let at = Attempt { stage: self.node(id).id.clone(), repeat: position.repeat, retry: 1 };
         StageLog { run: self.log.clone(), at }
     }
 
@@ -118,13 +118,13 @@ impl AssemblyExecutor {
     async fn visit(
         self: &Arc<Self>,
         id: NodeId,
-        place: &Position,
+        position: &Position,
         inputs: Vec<Artifact>,
     ) -> Outcome<Vec<Artifact>> {
         self.context.budget.check_not_stopped()?;
-        let log = self.log_at(id, place);
+        let log = self.log_at(id, position);
         let passed = match &self.node(id).kind {
-            Kind::Stage(stage) => stage::run(self, id, stage, place, &inputs, None)
+            Kind::Stage(stage) => stage::run(self, id, stage, position, &inputs, None)
                 .await
                 .map(|(output, _)| vec![output]),
             Kind::Loop { repeat, question, steps } => {
@@ -134,20 +134,20 @@ impl AssemblyExecutor {
                     *repeat,
                     question.as_deref(),
                     steps,
-                    place,
+                    position,
                     inputs,
                 )
                 .await;
                 last.map(|output| vec![output.named(&self.node(id).name)])
             }
             Kind::Choose { alternatives, .. } => {
-                let branch = stage::choose(self, id, alternatives, place, &inputs).await?;
-                containers::branch(self, branch, place.clone(), inputs)
+                let branch = stage::choose(self, id, alternatives, position, &inputs).await?;
+                containers::branch(self, branch, position.clone(), inputs)
                     .await
                     .map(|output| vec![output])
             }
             Kind::Parallel { width, branches } => {
-                containers::parallel(self, &log, *width, branches, place, inputs).await
+                containers::parallel(self, &log, *width, branches, position, inputs).await
             }
             Kind::Fanout(fanout) => fanout::run(self, id, &log, fanout, only(inputs)?).await,
         };
@@ -158,7 +158,7 @@ impl AssemblyExecutor {
     pub(super) fn sequence(
         self: &Arc<Self>,
         steps: &[NodeId],
-        place: Position,
+        position: Position,
         mut passed: Vec<Artifact>,
     ) -> BoxFuture<'static, Outcome<Vec<Artifact>>> {
         let executor = self.clone();
@@ -167,7 +167,7 @@ impl AssemblyExecutor {
             let task = tokio::spawn(
                 async move {
                     for id in steps {
-                        passed = executor.visit(id, &place, passed).await?;
+                        passed = executor.visit(id, &position, passed).await?;
                     }
                     Ok(passed)
                 }

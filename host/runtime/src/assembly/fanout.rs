@@ -96,7 +96,7 @@ fn plan(
 #[serde(deny_unknown_fields)]
 struct Item<'a> {
     id: String,
-    /// As it was written, since parsing would round its numbers.
+    /// The input is kept as it was written, since parsing would round its numbers.
     #[serde(borrow)]
     input: &'a RawValue,
 }

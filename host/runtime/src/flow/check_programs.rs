@@ -14,7 +14,8 @@ use crate::engine::MAX_WASM_BYTES;
 
 #[derive(Clone, Copy)]
 pub(crate) enum CheckSource<'a> {
-    /// Not the directory itself, so that a flow cannot have a secret file run and its lines printed.
+    /// The view of the workspace. It is not the directory itself, so that a flow cannot have a secret
+    /// file run and its lines printed.
     View(&'a Overlay),
     /// The directory of an earlier run, which has copies.
     Run(&'a Path),
@@ -29,7 +30,7 @@ pub(crate) fn named_in(checked: &Checked) -> BTreeSet<String> {
     scripts.collect()
 }
 
-/// Each program, or why it cannot be had.
+/// Reads each of `scripts`, and gives its program or why it cannot be read.
 pub(crate) fn read_all(
     scripts: BTreeSet<String>,
     source: CheckSource,

@@ -17,7 +17,7 @@ use crate::tools::Controller;
 pub(super) enum Wanted<'a> {
     Text,
     Typed(&'a Schema),
-    /// With the obligations that it may close.
+    /// A call of `verdict`, which may close the obligations that have these ids.
     Verdict(&'a [String]),
 }
 

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use crate::agent::Transcript;
 
 pub(super) struct Conversation {
-    /// What the agent has said and heard. One visit has it at a time.
+    /// The messages so far. One visit has them at a time.
     pub transcript: tokio::sync::Mutex<Transcript>,
     pub answer_tools: AnswerTools,
     /// The paths of the visits that have had it, in order.

@@ -1,4 +1,4 @@
-//! Where the walk is, and all that a node there can name.
+//! Where in a flow the executor is, and all that a node there can name.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,14 +19,14 @@ pub(super) struct Frame<'a> {
     /// What its nodes' paths and addresses start with.
     pub path: String,
     pub address: String,
-    /// Those of the nearest flow that sets them.
+    /// The `model` and the `timeout` are those of the nearest flow that sets them.
     pub model: Option<&'a str>,
     pub timeout: Option<Duration>,
-    /// A dry run has none.
+    /// The view that its nodes work in; `None` in a dry run.
     pub view: Option<Arc<Overlay>>,
-    /// Set when the view is a copy.
+    /// Where the view came from, if it is a copy.
     pub copy: Option<Arc<CopyOrigin>>,
-    /// Cancelled by `fail-fast`.
+    /// `fail-fast` cancels this token to cut the work here short.
     pub cut: CancellationToken,
     /// Whether an earlier run's work here all stands, failures too.
     pub is_settled: bool,
@@ -43,7 +43,7 @@ enum Binding {
 pub(super) struct BlockScope<'a> {
     nodes: &'a [Node],
     pub ledger: Option<Ledger>,
-    /// By agent.
+    /// The conversations that nodes share under `memory`, by the agent's name.
     conversations: Mutex<HashMap<String, Arc<Conversation>>>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> BlockScope<'a> {
         Arc::new(Self { nodes, ledger, conversations: Mutex::default() })
     }
 
-    /// That of `agent`, for the nodes whose `memory` is `id`, which names this scope.
+    /// The conversation of `agent`, for the nodes whose `memory` is `id`, which names this scope.
     pub fn conversation(&self, id: &str, agent: &str) -> Arc<Conversation> {
         let open = || Conversation::new(&turns_sharing(self.nodes, id, agent)).into();
         self.conversations.lock().entry(agent.into()).or_insert_with(open).clone()

@@ -32,7 +32,7 @@ pub(crate) struct FlowJob {
     pub(crate) repository: Option<Repository>,
     pub model: Option<String>,
     pub timeout: Option<Duration>,
-    /// As they were at launch, by their paths in the flow.
+    /// The checks' programs as they were at launch, by their paths in the flow.
     pub checks: BTreeMap<String, Program>,
     pub prior: Option<PriorVisits>,
 }
@@ -49,7 +49,7 @@ impl FlowJob {
         self.repository.as_ref().context("the workspace is not in a git repository")
     }
 
-    /// `of_flow` is the `model` of the nearest flow that has one.
+    /// The intelligence that `agent` is on. `of_flow` is the `model` of the nearest flow that has one.
     pub fn intelligence(&self, of_flow: Option<&str>, agent: &Agent) -> Setting<String> {
         let rungs = [
             (self.model.as_deref(), ConfigSource::Command),
@@ -63,7 +63,7 @@ impl FlowJob {
         Setting { value: name.into(), from }
     }
 
-    /// Each model that an agent of the run can be on.
+    /// Finds each intelligence that an agent of the run can be on.
     pub(crate) fn intelligences(
         &self,
         runtime: &Runtime,

@@ -158,7 +158,7 @@ impl<'a> FlowExecutor<'a> {
         Ok(UserPrompt { visit: path.into(), header, question, form, reads })
     }
 
-    /// Each address that is not absent, with its value or its node's failure.
+    /// Reads each address that is not absent, and gives its value or its node's failure.
     async fn reads(
         &self,
         addresses: &[Address],

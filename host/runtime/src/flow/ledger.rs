@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub(super) struct Ledger {
-    /// That of the loop or the item that keeps it.
+    /// The path of the loop or the item that keeps this ledger.
     pub path: String,
     obligations: Mutex<Vec<Obligation>>,
     /// The paths of the visits that have ruled on it.
@@ -25,10 +25,10 @@ struct Obligation {
 /// What earlier runs settled, for one verdict.
 #[derive(Default)]
 pub(super) struct Precedent {
-    /// Those that it gave to what it raised.
+    /// The ids that this verdict gave to the obligations that it raised.
     pub ids: Vec<String>,
     pub approved: Option<bool>,
-    /// Those that any verdict gave.
+    /// The ids that any verdict gave, which a new obligation must not have.
     pub taken: HashSet<String>,
 }
 

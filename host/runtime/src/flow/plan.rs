@@ -21,7 +21,8 @@ type TurnTime = Option<Duration>;
 struct Builder<'a> {
     checked: &'a Checked,
     plan: Plan,
-    /// By its file. Calls can multiply out to any number, so those that cost the same share one tree.
+    /// Each flow that is in the plan, by its file. Calls can multiply out to any number, so those that
+    /// cost the same share one tree.
     planned: HashMap<(&'a str, TurnTime), usize>,
 }
 

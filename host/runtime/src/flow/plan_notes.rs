@@ -7,7 +7,7 @@ use lockgate_flowfile::{
     Ask, Checked, DEFAULT_TURN_TIME, Flow, Form, Items, Kind, Loop, Map, Node, Pick, Together, Turn,
 };
 
-/// Well within what a stored plan may hold.
+/// This length is well within what a stored plan may hold.
 const MAX_NOTE_CHARS: usize = 500;
 const CONTINUES: &str = "on-fail: continue";
 

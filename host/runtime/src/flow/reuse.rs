@@ -29,13 +29,13 @@ pub(crate) struct PriorVisits {
     runs: Vec<Arc<RunHistory>>,
     /// A replay does all the work again, but for what only a person or git could.
     pub is_replayed: bool,
-    /// By path, each visit's last ending and the ids of the obligations that it raised.
+    /// The last ending of each visit and the ids of the obligations that it raised, by its path.
     endings: HashMap<String, (VisitEnd, Vec<String>)>,
     /// The ids that each ledger has given out.
     taken: HashMap<String, HashSet<String>>,
-    /// The paths of those whose files cannot be trusted.
+    /// The paths of the visits whose files cannot be trusted.
     damaged: HashSet<String>,
-    /// By path, the stretches in the order of stages from a visit's end to the start of its doing over.
+    /// For each visit that was done again, the stretches in the order of stages between the two.
     /// What started in one may have been shown an answer that is gone.
     redone: Mutex<HashMap<String, Vec<Range<u64>>>>,
     /// The paths of the branches and blocks that hold a visit which `fail-fast` cut, each with its `/`.
@@ -247,7 +247,7 @@ impl PriorVisits {
         invalidation(stage, &InputHashes::new(), view)
     }
 
-    /// In a replay, the ending of work that is not done again.
+    /// The recorded result of an ask or a commit; `None` unless the run is a replay.
     pub(super) fn repeat(&self, visit: &LeafVisit, leaf: &Leaf) -> Option<NodeResult> {
         if !self.is_replayed || matches!(leaf, Leaf::Agent(_) | Leaf::Check { .. }) {
             return None;

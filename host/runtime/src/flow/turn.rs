@@ -32,7 +32,7 @@ pub(super) struct ActiveAgent<'a> {
 }
 
 impl SandboxExecutor {
-    /// `keys` are those of a script that fit, the most specific first.
+    /// Puts `agent` on its model. `keys` are those of a script that fit it, the most specific first.
     pub(super) fn active_agent<'a>(
         &self,
         agent: &'a Agent,
@@ -58,7 +58,7 @@ impl SandboxExecutor {
         })
     }
 
-    /// Fits the stage out for `agent`, and records its start.
+    /// Gives the stage the rights and skills of `agent`, and records its start.
     pub(super) fn start_agent(
         &self,
         stage: &mut StageContext,

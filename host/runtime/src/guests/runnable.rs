@@ -40,7 +40,7 @@ pub(crate) fn why_unrunnable(program: &Program, plugins: &Plugins) -> Option<Str
     }
 }
 
-/// Each program that can run, once.
+/// The programs that the job can reach, each once.
 pub(crate) fn programs(job: &Job) -> impl Iterator<Item = &Program> {
     let programs = job.reachable().filter_map(|(node, _)| node.stage()).flat_map(Stage::programs);
     programs.map(|program| (&program.path, program)).collect::<BTreeMap<_, _>>().into_values()

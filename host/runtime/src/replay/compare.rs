@@ -17,12 +17,12 @@ const MAX_SHOWN_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize)]
 pub struct ReplayDifference {
-    /// Absent for the run as a whole.
+    /// The stage that differs; `None` if the difference is in the run as a whole.
     pub stage: Option<String>,
     /// `prompt`, `output`, `verdict`, `ending`, `stage` or `changes`.
     pub kind: &'static str,
     pub sentence: String,
-    /// A diff, or the words behind a verdict.
+    /// A diff, or the text behind a verdict.
     pub detail: String,
 }
 

@@ -11,7 +11,7 @@ use crate::artifact::Artifact;
 use crate::failure::{Failure, Outcome, StepError};
 use crate::helper::HelperError;
 
-/// A schema is checked with the whole output in memory.
+/// This limit exists because a schema is checked with the whole output in memory.
 const MAX_SCHEMA_OUTPUT_BYTES: u64 = 128 << 20;
 const MAX_SCHEMA_TIME: Duration = Duration::from_secs(60);
 

@@ -18,14 +18,14 @@ pub(crate) async fn choose<'a>(
     executor: &Arc<AssemblyExecutor>,
     id: NodeId,
     alternatives: &'a [Branch],
-    place: &Position,
+    position: &Position,
     inputs: &[Artifact],
 ) -> Outcome<&'a Branch> {
-    let chose = super::reuse::take(executor, id, place, inputs)?.and_then(|carried| carried.chose);
+    let chose = super::reuse::take(executor, id, position, inputs)?.and_then(|reused| reused.chose);
     if let Some(branch) = alternatives.iter().find(|branch| Some(&branch.name) == chose.as_ref()) {
         return Ok(branch);
     }
-    let mut visit = StageVisit::begin(executor, id, place, inputs).await?;
+    let mut visit = StageVisit::begin(executor, id, position, inputs).await?;
     let outcome = ask(&mut visit, alternatives).await;
     visit.end(outcome, None)
 }

@@ -18,7 +18,7 @@ const NO_QUESTION_YET: &str = "`continue` is not available now: there is no ques
 pub(super) enum Asked {
     ForOutput,
     LoopQuestion,
-    /// One of these names.
+    /// A `CHOOSE` asks for one of these names.
     ToSelect(Vec<String>),
 }
 
@@ -46,7 +46,7 @@ pub(super) struct Decisions {
     pub answer: Option<LoopAnswer>,
     /// A name, which may not be an alternative, and the reason for it.
     pub selection: Option<(String, String)>,
-    /// Set by a decision that ends the stage.
+    /// The stage's failure, once a decision has ended it.
     pub ended: Option<Failure>,
 }
 
@@ -159,9 +159,9 @@ impl StageControls<'_> {
         Ok(Decided { decision, item: Some(item), evidence, reason, ..Decided::default() })
     }
 
-    fn give_up(&mut self, cause: Cause, words: String) -> Result<Decided, String> {
-        let reason = Some(required_text("reason", &words)?);
-        self.decisions.ended = Some(Failure::quoting(cause, words.as_bytes()));
+    fn give_up(&mut self, cause: Cause, text: String) -> Result<Decided, String> {
+        let reason = Some(required_text("reason", &text)?);
+        self.decisions.ended = Some(Failure::quoting(cause, text.as_bytes()));
         let decision = if cause == Cause::Fault { "fault" } else { "refuse" }.into();
         Ok(Decided { decision, reason, ..Decided::default() })
     }
@@ -203,9 +203,9 @@ impl StageControls<'_> {
     }
 
     fn record(&self, decided: Decided) -> Outcome<()> {
-        if let Some(Failure { ending, captured: Some(words), .. }) = &self.decisions.ended {
+        if let Some(Failure { ending, captured: Some(text), .. }) = &self.decisions.ended {
             let name = if ending.cause == Cause::Fault { "checks/fault" } else { "checks/refusal" };
-            self.visit.log.capture(name, words)?;
+            self.visit.log.capture(name, text)?;
         }
         Ok(self.visit.log.record(Event::ToolCall(decided))?)
     }

@@ -1,5 +1,5 @@
 //! One stage: its slots are bound, `before` runs, the work is done and checked, `success` or
-//! `failure` runs, and the output is sealed.
+//! `failure` runs, and the output is sealed. `checks` says whether the output passes.
 
 mod checks;
 mod chooser;
@@ -40,16 +40,16 @@ pub(crate) async fn run(
     executor: &Arc<AssemblyExecutor>,
     id: NodeId,
     stage: &Stage,
-    place: &Position,
+    position: &Position,
     inputs: &[Artifact],
     question: Option<&str>,
 ) -> Outcome<Sealed> {
     if let Some(Reused { output: Some(output), answer, .. }) =
-        reuse::take(executor, id, place, inputs)?
+        reuse::take(executor, id, position, inputs)?
     {
         return Ok((output, answer));
     }
-    let mut visit = StageVisit::begin(executor, id, place, inputs).await?;
+    let mut visit = StageVisit::begin(executor, id, position, inputs).await?;
     let mut checker = OutputChecker::new(stage);
     let outcome = work(&mut visit, stage, &mut checker, question).await;
     if let (Err(failure), Some(hook)) = (&outcome, &stage.failure)

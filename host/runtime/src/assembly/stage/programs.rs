@@ -71,13 +71,13 @@ pub(super) async fn failure_hook(visit: &StageVisit<'_>, hook: &Program, failure
     let run = async {
         let mut call = call_for(visit, hook, Role::After)?;
         call.env.push(("CAUSE".into(), failure.ending.cause.to_string()));
-        if let Some(words) = &failure.captured {
+        if let Some(text) = &failure.captured {
             let path = mount_file(
                 visit,
                 &mut call,
                 "/reason",
                 "reason.txt",
-                &File::from_bytes(words.clone()),
+                &File::from_bytes(text.clone()),
             )?;
             call.env.push(("REASON".into(), path));
         }
@@ -146,6 +146,6 @@ fn exit_code(visit: &StageVisit, program: &Program, ended: &Ended) -> Outcome<u8
 fn rejection(program: &Program, ended: &Ended, code: u8) -> Failure {
     match ended.reason() {
         [] => Failure::new(Cause::Rejected, format!("{} exited with code {code}.", program.path)),
-        words => Failure::quoting(Cause::Rejected, words),
+        text => Failure::quoting(Cause::Rejected, text),
     }
 }

@@ -16,7 +16,7 @@ const SKILL_FOLDERS: [&str; 2] = ["skills", ".claude/skills"];
 const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
 
 pub(super) struct Surroundings {
-    /// Those under `$SKILLS`.
+    /// The skills under `$SKILLS`, by name.
     pub skills: BTreeMap<String, Skill>,
     /// What the prompt says of the workspace.
     pub workspace: Vec<String>,

@@ -40,24 +40,24 @@ impl<'a> StageVisit<'a> {
     pub async fn begin(
         executor: &'a Arc<AssemblyExecutor>,
         id: NodeId,
-        place: &Position,
+        position: &Position,
         inputs: &[Artifact],
     ) -> Outcome<Self> {
         let (job, node) = (&executor.job, executor.node(id));
         let options = job.options(node, executor.depth.calls == 0);
         let mut helpers = job.assembly.scope(executor.flow_id, id, executor.depth);
         helpers.retain(|_, _| node.has_agent());
-        let inputs = &[inputs, reuse::evidence(executor, id, place)?.as_slice()].concat();
+        let inputs = &[inputs, reuse::evidence(executor, id, position)?.as_slice()].concat();
         let slots = || bind_slots(executor, node, inputs, !helpers.is_empty());
         let stage_context =
-            StageContext::open(&executor.context, executor.log_at(id, place), slots).await?;
+            StageContext::open(&executor.context, executor.log_at(id, position), slots).await?;
         let surroundings = Surroundings::gather(executor, node, &options, &stage_context.slots);
         let surroundings = surroundings.map_err(|failure| stage_context.log.located(failure))?;
         let lineage = &executor.log.lineage;
         let keys = ScriptKeys {
             flow: &executor.flow().name,
             stage: &node.id,
-            repeat: place.repeat,
+            repeat: position.repeat,
             lineage,
         };
         let model = executor.context.models.for_agent(&options.intelligence.value, || keys.keys());
@@ -65,7 +65,7 @@ impl<'a> StageVisit<'a> {
         let visit = Self {
             executor,
             node,
-            step: place.step,
+            step: position.step,
             options,
             surroundings,
             helpers,
@@ -73,7 +73,7 @@ impl<'a> StageVisit<'a> {
             stage_context,
         };
         visit.record_options(inputs)?;
-        place.started.cancel();
+        position.started.cancel();
         Ok(visit)
     }
 
