@@ -7,7 +7,7 @@ use std::path::Path;
 use lockgate_source::{Code, Diagnostic, noted};
 use serde_json::Value;
 
-use crate::keys::{Field, Keys};
+use crate::keys::{KeyReader, KeyValue};
 use crate::options::{Authored, ConfigSource};
 use crate::snapshot::unreadable;
 use crate::yaml;
@@ -31,7 +31,7 @@ pub struct Intelligence {
 
 impl Config {
     /// Reads what it can. A home without the file sets nothing.
-    pub fn read(home: &Path, faults: &mut Vec<Diagnostic>) -> Self {
+    pub fn read(home: &Path, diagnostics: &mut Vec<Diagnostic>) -> Self {
         let file = home.join("config.yaml");
         let path = &Self::shown(&file);
         let fields = match std::fs::read(&file) {
@@ -39,14 +39,14 @@ impl Config {
             Err(error) => Err(unreadable(path, error)),
             Ok(bytes) => yaml::fields(path, &bytes, 0),
         };
-        let Some(fields) = noted(fields, faults) else { return Self::default() };
-        let mut keys = Keys::of_file(path, fields, faults);
+        let Some(fields) = noted(fields, diagnostics) else { return Self::default() };
+        let mut keys = KeyReader::of_file(path, fields, diagnostics);
         let defaults = Authored::read(&mut keys, ConfigSource::Home);
         let rows = keys.take("intelligences", "a table by name", |rows| rows.as_object().cloned());
         keys.finish();
         let rows = rows.into_iter().flatten();
-        let rows =
-            rows.filter_map(|(name, row)| Some((name.clone(), row_of(path, &name, row, faults)?)));
+        let rows = rows
+            .filter_map(|(name, row)| Some((name.clone(), row_of(path, &name, row, diagnostics)?)));
         Self { defaults, intelligences: rows.collect() }
     }
 
@@ -62,24 +62,25 @@ fn row_of(
     path: &str,
     name: &str,
     row: Value,
-    faults: &mut Vec<Diagnostic>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<Intelligence> {
     let Value::Object(row) = row else {
         let sentence = format!("The intelligence `{name}` must hold `model` and `reasoning`.");
-        faults.push(Diagnostic::new(Code::ValueInvalid, path, sentence));
+        diagnostics.push(Diagnostic::new(Code::ValueInvalid, path, sentence));
         return None;
     };
-    let fields = row.into_iter().map(|(key, value)| (key, Field { value, line: None })).collect();
+    let fields =
+        row.into_iter().map(|(key, value)| (key, KeyValue { value, line: None })).collect();
     let mut found = Vec::new();
-    let mut keys = Keys::of_file(path, fields, &mut found);
+    let mut keys = KeyReader::of_file(path, fields, &mut found);
     let provider = keys.line("provider");
     let model = keys.require("model", "the provider's name for it").line("model");
     let reasoning =
         keys.require("reasoning", "such as medium").one_of("reasoning", &REASONING_LEVELS);
     keys.finish();
-    faults.extend(found.into_iter().map(|fault| Diagnostic {
-        sentence: format!("In the intelligence `{name}`: {}", fault.sentence),
-        ..fault
+    diagnostics.extend(found.into_iter().map(|diagnostic| Diagnostic {
+        sentence: format!("In the intelligence `{name}`: {}", diagnostic.sentence),
+        ..diagnostic
     }));
     Some(Intelligence { provider, model: model?, reasoning: reasoning? })
 }

@@ -2,16 +2,16 @@
 
 use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Diagnostic, has_bom, has_cr_line_ends};
 
-use crate::keys::{Field, Fields};
+use crate::keys::{KeyValue, KeyValues};
 use crate::{markdown, yaml};
 
-pub(crate) struct Document {
-    pub fields: Fields,
+pub(crate) struct AssemblyDocument {
+    pub fields: KeyValues,
     /// With LF line ends, without comments, and trimmed.
     pub body: String,
 }
 
-impl Document {
+impl AssemblyDocument {
     pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
         let (fields, body) = frontmatter(path, bytes)?.ok_or_else(|| {
             let sentence = "It has no frontmatter. Start it with two lines that each hold `---`.";
@@ -26,7 +26,7 @@ impl Document {
 pub(crate) fn frontmatter<'a>(
     path: &str,
     bytes: &'a [u8],
-) -> Result<Option<(Fields, &'a [u8])>, Diagnostic> {
+) -> Result<Option<(KeyValues, &'a [u8])>, Diagnostic> {
     let invalid =
         |sentence| Diagnostic::new(Code::FrontmatterInvalid, path, sentence).at_line(Some(1));
     if has_bom(bytes) {
@@ -65,8 +65,8 @@ pub(crate) fn text(bytes: &[u8]) -> String {
 
 /// The `description` of a `SKILL.md`, on one line.
 pub fn skill_description(path: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
-    let fields = Document::parse(path, bytes)?.fields;
-    let Some(Field { value, line }) = fields.get("description") else {
+    let fields = AssemblyDocument::parse(path, bytes)?.fields;
+    let Some(KeyValue { value, line }) = fields.get("description") else {
         return Err(Diagnostic::new(
             Code::KeyMissing,
             path,

@@ -12,13 +12,13 @@ type FileName = (String, String);
 /// The files that arrive at a node. It is cheap to clone, since every branch gets the same ones.
 #[derive(Clone, Default)]
 pub(crate) struct Arrivals {
-    sent: Rc<Files>,
+    sent: Rc<FileSet>,
     /// At the start of a loop, the output of its previous repeat.
-    previous: Rc<Files>,
+    previous: Rc<FileSet>,
 }
 
 #[derive(Default)]
-struct Files {
+struct FileSet {
     /// One entry for each file, holding the names that the file can have.
     each: Vec<Vec<FileName>>,
     stems: BTreeSet<String>,
@@ -35,7 +35,7 @@ impl Arrivals {
                 }
             }
         }
-        Self { sent: Files { each, stems, shared_stem }.into(), previous: Rc::default() }
+        Self { sent: FileSet { each, stems, shared_stem }.into(), previous: Rc::default() }
     }
 
     fn one(stem: &str, extension: &str) -> Self {
@@ -48,12 +48,12 @@ impl Arrivals {
 
     /// One set of files that arrive together.
     pub fn together(&self) -> Vec<String> {
-        self.each().filter_map(|names| names.first()).map(spelt).collect()
+        self.each().filter_map(|names| names.first()).map(joined_name).collect()
     }
 
     /// Every file that can arrive.
     pub fn possible(&self) -> impl Iterator<Item = String> {
-        self.each().flatten().map(spelt)
+        self.each().flatten().map(joined_name)
     }
 
     /// A name that two files could share, and where they come from.
@@ -71,7 +71,7 @@ impl Arrivals {
     }
 }
 
-fn spelt((stem, extension): &FileName) -> String {
+fn joined_name((stem, extension): &FileName) -> String {
     format!("{stem}.{extension}")
 }
 

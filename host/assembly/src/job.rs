@@ -9,7 +9,7 @@ use crate::check_context::CheckContext;
 use crate::config::Config;
 use crate::edition::Edition;
 use crate::graph::{Assembly, FlowId, Node};
-use crate::keys::Keys;
+use crate::keys::KeyReader;
 use crate::options::{Authored, ConfigSource, Options, Setting};
 use crate::reach::Depth;
 use crate::request::{self, Request, RequestSource};
@@ -66,44 +66,44 @@ impl Job {
         purpose: Purpose,
         context: &CheckContext,
     ) -> Result<Self, Vec<Diagnostic>> {
-        let mut faults = Vec::new();
-        let job = Self::assemble(invocation, purpose, context, &mut faults);
-        faults.sort();
-        faults.dedup();
-        job.filter(|_| faults.is_empty()).ok_or(faults)
+        let mut diagnostics = Vec::new();
+        let job = Self::assemble(invocation, purpose, context, &mut diagnostics);
+        diagnostics.sort();
+        diagnostics.dedup();
+        job.filter(|_| diagnostics.is_empty()).ok_or(diagnostics)
     }
 
     fn assemble(
         mut invocation: Invocation,
         purpose: Purpose,
         context: &CheckContext,
-        faults: &mut Vec<Diagnostic>,
+        diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
-        let mut config = Config::read(context.home, faults);
+        let mut config = Config::read(context.home, diagnostics);
         config.intelligences.extend(context.intelligences.clone());
-        let faults_of_home = faults.len();
-        let request = invocation.request.map(|source| request::read(source, faults));
-        let (request, task) = request.and_then(|read| noted(read, faults)).unzip();
-        let target = noted(target::resolve(&invocation.target, context.home), faults)?;
-        let assembly = load::assembly(&target.root, context, faults)?;
+        let count_of_home = diagnostics.len();
+        let request = invocation.request.map(|source| request::read(source, diagnostics));
+        let (request, task) = request.and_then(|read| noted(read, diagnostics)).unzip();
+        let target = noted(target::resolve(&invocation.target, context.home), diagnostics)?;
+        let assembly = load::assembly(&target.root, context, diagnostics)?;
 
         // The format has a missing intelligence outrank an `--intelligence` with no name after it.
         let unnamed =
             invocation.flags.extract_if(.., |flag| *flag == ("intelligence".into(), None)).count()
                 > 0;
-        let mut flags = Keys::of_flags(&invocation.flags, faults);
+        let mut flags = KeyReader::of_flags(&invocation.flags, diagnostics);
         let overrides =
             Authored::read(&mut flags, ConfigSource::Command).over(&task.unwrap_or_default());
         let mut path_of = |name| flags.take(name, "a path", |path| path.as_str().map(Into::into));
         let slots = assembly.slots.iter().map(|slot| (slot.clone(), path_of(&slot.name))).collect();
         flags.finish();
-        if faults.len() > faults_of_home {
+        if diagnostics.len() > count_of_home {
             return None;
         }
 
         let slots =
-            if purpose == Purpose::Plan { Vec::new() } else { slots::supplied(slots, faults) };
-        let flow = noted(select(&assembly, target.flow.as_deref()), faults)?;
+            if purpose == Purpose::Plan { Vec::new() } else { slots::supplied(slots, diagnostics) };
+        let flow = noted(select(&assembly, target.flow.as_deref()), diagnostics)?;
         let job = Self {
             children: assembly.children(flow),
             assembly,
@@ -118,15 +118,17 @@ impl Job {
             overrides,
             only_intelligence: invocation.only_intelligence,
         };
-        job.check_agent_scope(faults);
+        job.check_agent_scope(diagnostics);
         if purpose != Purpose::Plan {
-            job.check_paths(faults);
+            job.check_paths(diagnostics);
         }
         if purpose == Purpose::Run {
-            job.check_intelligences(faults);
+            job.check_intelligences(diagnostics);
         }
-        if unnamed && faults.iter().all(|fault| fault.code != Code::IntelligenceUnresolved) {
-            faults.push(Diagnostic::new(
+        if unnamed
+            && diagnostics.iter().all(|diagnostic| diagnostic.code != Code::IntelligenceUnresolved)
+        {
+            diagnostics.push(Diagnostic::new(
                 Code::RequestInvalid,
                 "--intelligence",
                 "Give it a value.",
@@ -161,10 +163,10 @@ impl Job {
         })
     }
 
-    fn check_paths(&self, faults: &mut Vec<Diagnostic>) {
+    fn check_paths(&self, diagnostics: &mut Vec<Diagnostic>) {
         if let Some(workspace) = self.workspace.as_ref().filter(|path| !path.is_dir()) {
             let sentence = "It is not a directory. Give --in one that exists.";
-            return faults.push(Diagnostic::new(
+            return diagnostics.push(Diagnostic::new(
                 Code::PathMissing,
                 workspace.to_string_lossy(),
                 sentence,
@@ -177,18 +179,18 @@ impl Job {
             if !self.workspace.as_deref().is_some_and(|root| root.join(workdir).is_dir()) {
                 let sentence =
                     format!("{} works there. Give --in a directory that holds it.", node.file);
-                faults.push(Diagnostic::new(Code::PathMissing, workdir, sentence));
+                diagnostics.push(Diagnostic::new(Code::PathMissing, workdir, sentence));
             }
         }
     }
 
-    fn check_agent_scope(&self, faults: &mut Vec<Diagnostic>) {
+    fn check_agent_scope(&self, diagnostics: &mut Vec<Diagnostic>) {
         let assembly = &self.assembly;
         let shared = assembly.subflows.keys().filter(|name| assembly.flows.contains_key(*name));
         for name in shared.filter(|_| self.flow == assembly.agent) {
             let sentence =
                 "A flow has this name too, and the assembly's agent sees both. Rename one.";
-            faults.push(Diagnostic::new(
+            diagnostics.push(Diagnostic::new(
                 Code::InputCollision,
                 format!("subflows/{name}"),
                 sentence,
@@ -196,7 +198,7 @@ impl Job {
         }
     }
 
-    fn check_intelligences(&self, faults: &mut Vec<Diagnostic>) {
+    fn check_intelligences(&self, diagnostics: &mut Vec<Diagnostic>) {
         for (node, options) in self.reachable().filter(|(node, _)| node.has_agent()) {
             let (name, table) = (&options.intelligence.value, &self.config.intelligences);
             if !table.contains_key(name) {
@@ -206,19 +208,23 @@ impl Job {
                      lockgate intelligence set {} --provider PROVIDER --model MODEL [--base-url URL]",
                     shlex::try_quote(name).unwrap_or("NAME".into())
                 );
-                faults.push(Diagnostic::new(Code::IntelligenceUnresolved, &node.file, sentence));
+                diagnostics.push(Diagnostic::new(
+                    Code::IntelligenceUnresolved,
+                    &node.file,
+                    sentence,
+                ));
             }
         }
     }
 }
 
 /// What is wrong with the assembly at `root`, however it is run.
-pub fn faults_in(root: &Path, context: &CheckContext) -> Vec<Diagnostic> {
-    let mut faults = Vec::new();
-    load::assembly(root, context, &mut faults);
-    faults.sort();
-    faults.dedup();
-    faults
+pub fn diagnostics_in(root: &Path, context: &CheckContext) -> Vec<Diagnostic> {
+    let mut diagnostics = Vec::new();
+    load::assembly(root, context, &mut diagnostics);
+    diagnostics.sort();
+    diagnostics.dedup();
+    diagnostics
 }
 
 fn select(assembly: &Assembly, flow: Option<&str>) -> Result<FlowId, Diagnostic> {

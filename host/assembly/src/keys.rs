@@ -8,31 +8,35 @@ use serde_json::Value;
 
 const MODEL_KEYS: [&str; 5] = ["model", "provider", "reasoning", "profile", "tier"];
 
-pub(crate) struct Field {
+pub(crate) struct KeyValue {
     pub value: Value,
     pub line: Option<u64>,
 }
 
-pub(crate) type Fields = BTreeMap<String, Field>;
+pub(crate) type KeyValues = BTreeMap<String, KeyValue>;
 
 /// Keys are taken one by one, and [`Self::finish`] refuses those that nobody took.
-pub(crate) struct Keys<'a> {
+pub(crate) struct KeyReader<'a> {
     /// `None` for the command line, where each key is a flag and each value is text.
     file: Option<&'a str>,
-    fields: Fields,
+    fields: KeyValues,
     known: Vec<String>,
-    pub faults: &'a mut Vec<Diagnostic>,
+    pub diagnostics: &'a mut Vec<Diagnostic>,
 }
 
-impl<'a> Keys<'a> {
-    pub fn of_file(file: &'a str, fields: Fields, faults: &'a mut Vec<Diagnostic>) -> Self {
-        Self { file: Some(file), fields, known: Vec::new(), faults }
+impl<'a> KeyReader<'a> {
+    pub fn of_file(file: &'a str, fields: KeyValues, diagnostics: &'a mut Vec<Diagnostic>) -> Self {
+        Self { file: Some(file), fields, known: Vec::new(), diagnostics }
     }
 
-    pub fn of_flags(flags: &[(String, Option<String>)], faults: &'a mut Vec<Diagnostic>) -> Self {
-        let field = |value: &Option<String>| Field { value: value.as_deref().into(), line: None };
+    pub fn of_flags(
+        flags: &[(String, Option<String>)],
+        diagnostics: &'a mut Vec<Diagnostic>,
+    ) -> Self {
+        let field =
+            |value: &Option<String>| KeyValue { value: value.as_deref().into(), line: None };
         let fields = flags.iter().map(|(name, value)| (name.clone(), field(value))).collect();
-        Self { file: None, fields, known: Vec::new(), faults }
+        Self { file: None, fields, known: Vec::new(), diagnostics }
     }
 
     /// The key's value, if it is there and `parse` takes it. `expected` completes "must be".
@@ -43,7 +47,7 @@ impl<'a> Keys<'a> {
         parse: impl FnOnce(&Value) -> Option<T>,
     ) -> Option<T> {
         self.known.push(key.into());
-        let Field { value, line } = self.fields.remove(key)?;
+        let KeyValue { value, line } = self.fields.remove(key)?;
         if self.file.is_none() && value.is_null() {
             self.refuse(Code::RequestInvalid, key, line, format!("Give it a value: {expected}."));
             return None;
@@ -85,7 +89,7 @@ impl<'a> Keys<'a> {
     }
 
     pub fn finish(mut self) {
-        for (key, Field { line, .. }) in std::mem::take(&mut self.fields) {
+        for (key, KeyValue { line, .. }) in std::mem::take(&mut self.fields) {
             let advice = if MODEL_KEYS.contains(&key.as_str()) {
                 " Choose the model with `lockgate intelligence set`, and name it with `intelligence`."
                     .into()
@@ -102,6 +106,6 @@ impl<'a> Keys<'a> {
 
     fn refuse(&mut self, code: Code, key: &str, line: Option<u64>, sentence: String) {
         let path = self.file.map_or_else(|| format!("--{key}"), Into::into);
-        self.faults.push(Diagnostic::new(code, path, sentence).at_line(line));
+        self.diagnostics.push(Diagnostic::new(code, path, sentence).at_line(line));
     }
 }

@@ -31,7 +31,7 @@ pub use edition::Edition;
 pub use graph::{
     Assembly, Branch, Fanout, Flow, FlowId, Flows, Kind, Node, NodeId, Skill, Skills, Stage,
 };
-pub use job::{Invocation, Job, Purpose, faults_in};
+pub use job::{Invocation, Job, Purpose, diagnostics_in};
 pub use options::{Authored, ConfigSource, LocalContext, OPTION_NAMES, Options, Setting};
 pub use program::{Program, ProgramKind};
 pub use reach::{Depth, MAX_SUBFLOW_CALLS};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::keys::Keys;
+use crate::keys::KeyReader;
 
 pub const OPTION_NAMES: [&str; 4] = ["intelligence", "timeout", "retries", "local-context"];
 const MAX_TIMEOUT_SECONDS: u64 = 2_147_483;
@@ -69,7 +69,7 @@ pub struct Options {
 }
 
 impl Authored {
-    pub(crate) fn read(keys: &mut Keys, from: ConfigSource) -> Self {
+    pub(crate) fn read(keys: &mut KeyReader, from: ConfigSource) -> Self {
         // The home defines intelligences; it does not choose one.
         let intelligence =
             (from != ConfigSource::Home).then(|| keys.line("intelligence")).flatten();
@@ -110,7 +110,7 @@ impl Authored {
     pub fn of_home(options: &BTreeMap<String, String>) -> Self {
         let flags: Vec<_> =
             options.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
-        Self::read(&mut Keys::of_flags(&flags, &mut Vec::new()), ConfigSource::Home)
+        Self::read(&mut KeyReader::of_flags(&flags, &mut Vec::new()), ConfigSource::Home)
     }
 
     /// These options, with the gaps filled from a farther rung.

@@ -6,7 +6,7 @@ use std::path::Path;
 use lockgate_source::{Code, Diagnostic, NOT_UTF8_SENTENCE, first_line_not_utf8, without_bom};
 
 use crate::document;
-use crate::keys::Keys;
+use crate::keys::KeyReader;
 use crate::options::{Authored, ConfigSource};
 use crate::snapshot::unreadable;
 
@@ -59,14 +59,14 @@ pub struct Request {
 /// The request, and the options that came with it.
 pub(crate) fn read(
     source: RequestSource,
-    faults: &mut Vec<Diagnostic>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Result<(Request, Authored), Diagnostic> {
     let text = |bytes, via| (Request { bytes, extension: "txt".into(), via }, Authored::default());
     let (name, (request, options)) = match source {
         RequestSource::Recorded(request) => ("request".into(), (request, Authored::default())),
         RequestSource::Bytes(bytes) => ("stdin".into(), text(bytes, "stdin")),
         RequestSource::Text(request) => ("request".into(), text(request.into_bytes(), "argument")),
-        RequestSource::File(path) => (path.clone(), task(&path, faults)?),
+        RequestSource::File(path) => (path.clone(), task(&path, diagnostics)?),
     };
     if request.bytes.len() > MAX_REQUEST_BYTES {
         let sentence = "The request passes the limit of 4 MiB. Share large files with --in.";
@@ -75,7 +75,7 @@ pub(crate) fn read(
     Ok((request, options))
 }
 
-fn task(path: &str, faults: &mut Vec<Diagnostic>) -> Result<(Request, Authored), Diagnostic> {
+fn task(path: &str, diagnostics: &mut Vec<Diagnostic>) -> Result<(Request, Authored), Diagnostic> {
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path);
     file.and_then(|file| file.take(MAX_TASK_BYTES).read_to_end(&mut bytes))
@@ -90,12 +90,12 @@ fn task(path: &str, faults: &mut Vec<Diagnostic>) -> Result<(Request, Authored),
     let garbled_line = first_line_not_utf8(&bytes).filter(|_| is_document && is_whole);
     let mut options = Authored::default();
     if is_document && let Some((fields, body)) = document::frontmatter(path, &bytes)? {
-        let mut keys = Keys::of_file(path, fields, faults);
+        let mut keys = KeyReader::of_file(path, fields, diagnostics);
         options = Authored::read(&mut keys, ConfigSource::Task);
-        let before = keys.faults.len();
+        let before = keys.diagnostics.len();
         keys.finish();
-        for fault in &mut faults[before..] {
-            fault.sentence += " To pass the file as it is, give it on stdin.";
+        for diagnostic in &mut diagnostics[before..] {
+            diagnostic.sentence += " To pass the file as it is, give it on stdin.";
         }
         bytes = body.to_vec();
     }

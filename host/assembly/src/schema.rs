@@ -3,7 +3,7 @@
 use lockgate_source::{BOM_SENTENCE, Code, Diagnostic, has_bom};
 use serde_json::Value;
 
-use crate::keys::Fields;
+use crate::keys::KeyValues;
 use crate::{document, markdown};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
@@ -35,7 +35,7 @@ impl Schema {
         }
         if path.ends_with(".md") {
             return template(path, bytes)
-                .map_err(|fault| Diagnostic { code: Code::SchemaInvalid, ..fault });
+                .map_err(|diagnostic| Diagnostic { code: Code::SchemaInvalid, ..diagnostic });
         }
         if bytes.len() > MAX_JSON_BYTES {
             let sentence = "It passes the limit of 256 KiB for a JSON Schema. Shorten it.";
@@ -98,7 +98,7 @@ pub fn check_frontmatter(keys: &[(String, Option<&str>)], output: &[u8]) -> Resu
         return Ok(());
     }
     let frontmatter = document::frontmatter("$OUTPUT", output)
-        .map_err(|fault| format!("$OUTPUT: {}", fault.sentence))?;
+        .map_err(|diagnostic| format!("$OUTPUT: {}", diagnostic.sentence))?;
     let (fields, _) =
         frontmatter.ok_or("$OUTPUT must start with YAML frontmatter between two `---` lines.")?;
     all_of(keys.iter().filter_map(|(key, kind)| complaint(&fields, key, *kind)).collect())
@@ -124,7 +124,7 @@ fn template(path: &str, bytes: &[u8]) -> Result<Schema, Diagnostic> {
     Ok(Schema::Markdown { template, keys: keys.collect::<Result<_, _>>()? })
 }
 
-fn complaint(fields: &Fields, key: &str, kind: Option<&str>) -> Option<String> {
+fn complaint(fields: &KeyValues, key: &str, kind: Option<&str>) -> Option<String> {
     let Some(value) = fields.get(key).map(|field| &field.value) else {
         return Some(format!("The frontmatter of $OUTPUT has no `{key}`."));
     };

@@ -7,7 +7,7 @@ use lockgate_source::{Code, Diagnostic, Environment};
 
 use crate::check_context::CheckContext;
 use crate::edition::Edition;
-use crate::keys::Keys;
+use crate::keys::KeyReader;
 
 /// The variables that Lockgate sets for guests.
 pub const RUNTIME_VARIABLES: [&str; 10] = [
@@ -61,7 +61,7 @@ impl Slot {
     }
 }
 
-pub(crate) fn declared(keys: &mut Keys, context: &CheckContext) -> Vec<Slot> {
+pub(crate) fn declared(keys: &mut KeyReader, context: &CheckContext) -> Vec<Slot> {
     let slots = keys.take("slots", "a table of names, each with a description", |slots| {
         let slots = slots.as_object()?.iter().map(|(name, description)| {
             let description = description.as_str().filter(|text| !text.trim().is_empty())?;
@@ -72,15 +72,17 @@ pub(crate) fn declared(keys: &mut Keys, context: &CheckContext) -> Vec<Slot> {
     let mut taken = BTreeSet::new();
     for slot in slots.iter().flatten() {
         let was_free = context.edition < Edition::SECOND && slot.name == "force";
-        if let Some(why) = objection(slot, &context.environment, &mut taken).filter(|_| !was_free) {
+        if let Some(why) =
+            why_reserved(slot, &context.environment, &mut taken).filter(|_| !was_free)
+        {
             let sentence = format!("Rename the slot `{}`: {why}.", slot.name);
-            keys.faults.push(Diagnostic::new(Code::SlotReserved, "ASSEMBLY.md", sentence));
+            keys.diagnostics.push(Diagnostic::new(Code::SlotReserved, "ASSEMBLY.md", sentence));
         }
     }
     slots.unwrap_or_default()
 }
 
-fn objection(
+fn why_reserved(
     slot: &Slot,
     environment: &Environment,
     taken: &mut BTreeSet<String>,
@@ -106,7 +108,7 @@ fn objection(
 /// Each slot's path, for those that have one that exists.
 pub(crate) fn supplied(
     given: Vec<(Slot, Option<String>)>,
-    faults: &mut Vec<Diagnostic>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<(Slot, PathBuf)> {
     let mut supplied = Vec::new();
     for (slot, path) in given {
@@ -117,12 +119,12 @@ pub(crate) fn supplied(
             }
             Some(path) => {
                 let sentence = format!("It does not exist. Give {flag} a path that does.");
-                faults.push(Diagnostic::new(Code::PathMissing, path, sentence));
+                diagnostics.push(Diagnostic::new(Code::PathMissing, path, sentence));
             }
             None => {
                 let sentence =
                     format!("Add {flag} PATH: {}.", slot.description.trim_end_matches('.'));
-                faults.push(Diagnostic::new(Code::SlotMissing, flag, sentence));
+                diagnostics.push(Diagnostic::new(Code::SlotMissing, flag, sentence));
             }
         }
     }

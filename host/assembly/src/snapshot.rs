@@ -95,24 +95,26 @@ pub struct Snapshot {
 impl Snapshot {
     /// All that is visible under `root`, held to an assembly's limits but not to its grammar.
     pub fn of_folder(root: &Path) -> Result<Self, Vec<Diagnostic>> {
-        let (mut snapshot, mut faults) = (Self::default(), Vec::new());
-        let read = snapshot.read(root, |_| true, &mut faults);
-        faults.extend(read.err());
-        for fault in faults.iter_mut().filter(|fault| fault.code != Code::PathMissing) {
-            if !FORMAT_ENTRIES.contains(&fault.path.split('/').next().unwrap_or_default()) {
+        let (mut snapshot, mut diagnostics) = (Self::default(), Vec::new());
+        let read = snapshot.read(root, |_| true, &mut diagnostics);
+        diagnostics.extend(read.err());
+        for diagnostic in
+            diagnostics.iter_mut().filter(|diagnostic| diagnostic.code != Code::PathMissing)
+        {
+            if !FORMAT_ENTRIES.contains(&diagnostic.path.split('/').next().unwrap_or_default()) {
                 let sentence = "An install copies the whole folder, up to 256 MiB and with no links. \
                                 Move this out, or use `lockgate assembly link`.";
-                fault.sentence = sentence.into();
+                diagnostic.sentence = sentence.into();
             }
         }
-        if faults.is_empty() { Ok(snapshot) } else { Err(faults) }
+        if diagnostics.is_empty() { Ok(snapshot) } else { Err(diagnostics) }
     }
 
     /// The format's own entries under `root`, which are what an assembly's hash covers.
-    pub fn of_assembly(root: &Path, faults: &mut Vec<Diagnostic>) -> Option<Self> {
+    pub fn of_assembly(root: &Path, diagnostics: &mut Vec<Diagnostic>) -> Option<Self> {
         let mut snapshot = Self::default();
-        let read = snapshot.read(root, |name| FORMAT_ENTRIES.contains(&name), faults);
-        noted(read, faults).map(|()| snapshot)
+        let read = snapshot.read(root, |name| FORMAT_ENTRIES.contains(&name), diagnostics);
+        noted(read, diagnostics).map(|()| snapshot)
     }
 
     /// Writes every folder and file into the existing folder `root`.
@@ -141,7 +143,7 @@ impl Snapshot {
         &mut self,
         root: &Path,
         wanted: impl Fn(&str) -> bool,
-        faults: &mut Vec<Diagnostic>,
+        diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<(), Diagnostic> {
         let mut unread = vec![String::new()];
         while let Some(folder) = unread.pop() {
@@ -151,8 +153,10 @@ impl Snapshot {
                 let path =
                     if folder.is_empty() { name.clone() } else { format!("{folder}/{name}") };
                 let kind = match self.read_entry(root, &path) {
-                    Err(fault) if fault.code == Code::LimitExceeded => return Err(fault),
-                    read => noted(read, faults).unwrap_or(EntryKind::Refused),
+                    Err(diagnostic) if diagnostic.code == Code::LimitExceeded => {
+                        return Err(diagnostic);
+                    }
+                    read => noted(read, diagnostics).unwrap_or(EntryKind::Refused),
                 };
                 if let EntryKind::Folder = kind {
                     unread.push(path.clone());

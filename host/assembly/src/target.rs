@@ -4,14 +4,14 @@ use std::path::{Component, Path, PathBuf};
 
 use lockgate_source::{Code, Diagnostic};
 
-pub(crate) struct Target {
+pub(crate) struct ResolvedTarget {
     pub root: PathBuf,
     /// Its name in the home, or else its folder's name.
     pub name: String,
     pub flow: Option<String>,
 }
 
-pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Diagnostic> {
+pub(crate) fn resolve(typed: &str, home: &Path) -> Result<ResolvedTarget, Diagnostic> {
     let is_path = matches!(typed.split('/').next(), Some("" | "." | "..")) && !typed.is_empty();
     let is_name = Path::new(typed).components().all(|part| matches!(part, Component::Normal(_)));
     if !is_path && (!is_name || typed.is_empty()) {
@@ -24,7 +24,7 @@ pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Diagnostic> {
         let root = if is_path { assembly.into() } else { home.join("assemblies").join(assembly) };
         let folder = || Some(root.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
         let name = folder().filter(|_| is_path).unwrap_or_else(|| assembly.into());
-        Target { root, name, flow: flow.map(Into::into) }
+        ResolvedTarget { root, name, flow: flow.map(Into::into) }
     };
     let trimmed = typed.trim_end_matches('/');
     let whole = reading(trimmed, None);
@@ -43,7 +43,7 @@ pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Diagnostic> {
         return Err(Diagnostic::new(Code::RequestInvalid, typed, sentence));
     }
     // A folder with only `flows/` is an assembly that lacks its ASSEMBLY.md, and is refused as one.
-    let mut readings: Vec<Target> = [Some(whole), split].into_iter().flatten().collect();
+    let mut readings: Vec<ResolvedTarget> = [Some(whole), split].into_iter().flatten().collect();
     let position = |entry| readings.iter().position(|target| target.holds(entry));
     match position("ASSEMBLY.md").or_else(|| position("flows")) {
         Some(position) => Ok(readings.swap_remove(position)),
@@ -54,14 +54,14 @@ pub(crate) fn resolve(typed: &str, home: &Path) -> Result<Target, Diagnostic> {
 /// `typed`, with `flow` after it if it names an assembly and none of its flows.
 pub fn with_flow(typed: &str, flow: Option<&str>, home: &Path) -> String {
     match (resolve(typed, home), flow) {
-        (Ok(Target { flow: None, .. }), Some(flow)) => {
+        (Ok(ResolvedTarget { flow: None, .. }), Some(flow)) => {
             format!("{}/{flow}", typed.trim_end_matches('/'))
         }
         _ => typed.into(),
     }
 }
 
-impl Target {
+impl ResolvedTarget {
     fn holds(&self, entry: &str) -> bool {
         self.root.join(entry).symlink_metadata().is_ok()
     }

@@ -6,16 +6,16 @@ use lockgate_source::{Diagnostic, parse_yaml};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use crate::keys::{Field, Fields};
+use crate::keys::{KeyValue, KeyValues};
 
 /// The top-level keys of YAML that starts after `lines_before` lines of its file.
-pub(crate) fn fields(path: &str, yaml: &[u8], lines_before: u64) -> Result<Fields, Diagnostic> {
+pub(crate) fn fields(path: &str, yaml: &[u8], lines_before: u64) -> Result<KeyValues, Diagnostic> {
     let parsed: Option<BTreeMap<String, Spanned<Value>>> =
-        parse_yaml(path, yaml).map_err(|fault| Diagnostic {
-            line: fault.line.map(|line| line + lines_before),
-            ..fault
+        parse_yaml(path, yaml).map_err(|diagnostic| Diagnostic {
+            line: diagnostic.line.map(|line| line + lines_before),
+            ..diagnostic
         })?;
-    let field = |value: Spanned<Value>| Field {
+    let field = |value: Spanned<Value>| KeyValue {
         line: Some(value.referenced.line() + lines_before),
         value: value.value,
     };

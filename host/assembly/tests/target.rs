@@ -17,7 +17,7 @@ fn an_absolute_target_never_means_the_current_directory() {
             only_intelligence: None,
         };
         let context = CheckContext::new(here.path(), &|_| Ok(()));
-        let faults = Job::check(invocation, Purpose::Plan, &context).err().unwrap();
-        assert_eq!((faults[0].code, &*faults[0].path), (Code::AssemblyUnknown, target));
+        let diagnostics = Job::check(invocation, Purpose::Plan, &context).err().unwrap();
+        assert_eq!((diagnostics[0].code, &*diagnostics[0].path), (Code::AssemblyUnknown, target));
     }
 }

@@ -3,14 +3,14 @@
 use serde_json::Value;
 
 /// What the first word of an address stands for.
-pub enum Bound {
+pub enum BoundValue {
     /// A node as it ended: `{ok, output?, error?: {kind, message}}`.
     Node(Value),
     /// `input`, `item`, `diff`, or an enclosing block's `{previous?, carry?, ledger?}`.
     Plain(Value),
 }
 
-pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Bound>;
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<BoundValue>;
 
 #[derive(Clone)]
 pub struct Address {
@@ -20,7 +20,7 @@ pub struct Address {
 
 /// What an address finds.
 #[derive(Debug, PartialEq)]
-pub enum Found {
+pub enum Resolution {
     Value(Value),
     /// It leads into the output of a node that failed. This is that node as it ended.
     Failed(Value),
@@ -51,35 +51,41 @@ impl Address {
         &self.first
     }
 
-    pub fn read(&self, lookup: Lookup) -> Found {
+    pub fn read(&self, lookup: Lookup) -> Resolution {
         match lookup(&self.first) {
-            None => Found::Absent,
-            Some(Bound::Node(node)) if self.fields.is_empty() => descend(node, &["output".into()]),
-            Some(Bound::Node(value) | Bound::Plain(value)) => descend(value, &self.fields),
+            None => Resolution::Absent,
+            Some(BoundValue::Node(node)) if self.fields.is_empty() => {
+                descend(node, &["output".into()])
+            }
+            Some(BoundValue::Node(value) | BoundValue::Plain(value)) => {
+                descend(value, &self.fields)
+            }
         }
     }
 
     /// What holds the last field.
-    pub(crate) fn read_parent(&self, lookup: Lookup) -> Found {
+    pub(crate) fn read_parent(&self, lookup: Lookup) -> Resolution {
         match (lookup(&self.first), self.fields.split_last()) {
-            (Some(Bound::Node(value) | Bound::Plain(value)), Some((_, way))) => descend(value, way),
-            _ => Found::Absent,
+            (Some(BoundValue::Node(value) | BoundValue::Plain(value)), Some((_, way))) => {
+                descend(value, way)
+            }
+            _ => Resolution::Absent,
         }
     }
 }
 
-fn descend(mut value: Value, fields: &[String]) -> Found {
+fn descend(mut value: Value, fields: &[String]) -> Resolution {
     for field in fields {
         // Nodes also sit inside values: a branch, `previous`, `last`.
         if field == "output" && value["ok"] == false && value["error"]["kind"].is_string() {
-            return Found::Failed(value);
+            return Resolution::Failed(value);
         }
         match value.get_mut(field) {
-            None | Some(Value::Null) => return Found::Absent,
+            None | Some(Value::Null) => return Resolution::Absent,
             Some(inner) => value = inner.take(),
         }
     }
-    Found::Value(value)
+    Resolution::Value(value)
 }
 
 impl std::fmt::Display for Address {

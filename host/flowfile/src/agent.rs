@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::document::Document;
-use crate::fault::{Problem, offer};
-use crate::loader::Loader;
+use crate::document::FlowDocument;
+use crate::loader::FlowLoader;
 use crate::place::is_plain_name;
+use crate::problem::{Problem, offer};
 use crate::yaml::Yaml;
 use crate::{Agent, limits};
 
@@ -19,7 +19,7 @@ pub fn broken(file: &str, problem: Problem) -> Problem {
     Problem::new(code, format!("{file}{line}: {}", problem.message))
 }
 
-impl Loader<'_> {
+impl FlowLoader<'_> {
     pub fn read_agent(&mut self, name: &str) -> Result<Agent, Vec<Problem>> {
         let key = format!("agents/{name}.md");
         let path = Path::new(&key);
@@ -54,7 +54,7 @@ impl Loader<'_> {
 
 /// The agent, and the names of its skills.
 fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<(Agent, Vec<String>), Problem> {
-    let document = Document::parse(bytes)?;
+    let document = FlowDocument::parse(bytes)?;
     let wrong = |key: &str, wanted: &str| {
         Problem::new("broken-agent", format!("Its `{key}` must be {wanted}."))
     };

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::fault::Problem;
-use crate::loader::{Loader, retired};
+use crate::loader::{FlowLoader, retired};
 use crate::place::{SearchRoot, is_plain_name, resolved};
+use crate::problem::Problem;
 use crate::{Checked, Fault};
 
 /// Where flows, agents and skills are found. Of two with one name, the later place's wins.
@@ -46,7 +46,7 @@ impl Catalogue {
         if target.contains('/') || target.ends_with(".md") {
             return self.check_path(target);
         }
-        Loader::new(&self.places).check(target)
+        FlowLoader::new(&self.places).check(target)
     }
 
     fn check_path(&self, target: &str) -> Result<Checked, Vec<Fault>> {
@@ -71,7 +71,7 @@ impl Catalogue {
             SearchRoot { flows: None, ..SearchRoot::folder("path", above.into(), shown) }
         }));
         places.push(SearchRoot { flows: Some(""), ..SearchRoot::folder("path", folder, shown) });
-        Loader::new(&places).check(name)
+        FlowLoader::new(&places).check(name)
     }
 
     /// By name: each flow that is not hidden by another, and each file left in a `pipelines/`.
@@ -89,7 +89,7 @@ impl Catalogue {
         listed.extend(winners.into_iter().map(|(name, place)| ListedFlow {
             place: place.label,
             file: place.show(Path::new(&format!("flows/{name}.md"))),
-            checked: Loader::new(&self.places).check(&name),
+            checked: FlowLoader::new(&self.places).check(&name),
             name,
         }));
         listed.sort_by(|a, b| a.name.cmp(&b.name));

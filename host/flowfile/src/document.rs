@@ -2,10 +2,10 @@
 
 use lockgate_source::{CR_SENTENCE, first_line_not_utf8, has_bom, has_cr_line_ends, without_bom};
 
-use crate::fault::Problem;
+use crate::problem::Problem;
 use crate::yaml::Yaml;
 
-pub struct Document {
+pub struct FlowDocument {
     /// A mapping.
     pub front: Yaml,
     /// With LF line ends.
@@ -13,7 +13,7 @@ pub struct Document {
     pub body_line: u64,
 }
 
-impl Document {
+impl FlowDocument {
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
         let refuse = |message: &str| Problem::new("not-a-flow", message).on_line(1);
         let text = decode(bytes)?;

@@ -1,10 +1,10 @@
 //! The faults that depend on where and how a flow is started.
 
-use crate::sites::sites;
+use crate::flat::flatten;
 use crate::{Checked, Fault, Form, Kind, Map, Node};
 
 /// What a launch has at hand.
-pub struct Launch<'a> {
+pub struct LaunchConditions<'a> {
     pub has_script: &'a dyn Fn(&str) -> Result<(), String>,
     pub has_workspace: bool,
     pub is_repository: bool,
@@ -15,33 +15,33 @@ pub struct Launch<'a> {
 impl Checked {
     /// Whether some node commits, works in copies or reads `diff`.
     pub fn uses_git(&self) -> bool {
-        sites(&self.flow.nodes).iter().any(|site| use_of_git(site.node).is_some())
+        flatten(&self.flow.nodes).iter().any(|flat| use_of_git(flat.node).is_some())
     }
 
     pub fn commits(&self) -> bool {
-        sites(&self.flow.nodes).iter().any(|site| matches!(site.node.kind, Kind::Commit { .. }))
+        flatten(&self.flow.nodes).iter().any(|flat| matches!(flat.node.kind, Kind::Commit { .. }))
     }
 
     /// What the flow needs and `launch` lacks, in line order.
-    pub fn faults_at(&self, launch: &Launch) -> Vec<Fault> {
-        let mut faults = Vec::new();
-        for site in sites(&self.flow.nodes) {
+    pub fn diagnostics_at(&self, launch: &LaunchConditions) -> Vec<Fault> {
+        let mut diagnostics = Vec::new();
+        for flat in flatten(&self.flow.nodes) {
             // A callee's lines are in another file, so its faults go on the line of the call.
-            let (owner, line) = match site.calls.first() {
-                Some(call) => (&site.address, call.line),
-                None => (&site.node.id, site.node.line),
+            let (owner, line) = match flat.calls.first() {
+                Some(call) => (&flat.address, call.line),
+                None => (&flat.node.id, flat.node.line),
             };
-            faults.extend(launch.lacks(site.node).into_iter().map(|(code, key, message)| {
+            diagnostics.extend(launch.lacks(flat.node).into_iter().map(|(code, key, message)| {
                 let at = format!("{owner}.{key}");
                 Fault { code, file: self.flow.file.clone(), at, message, line }
             }));
         }
-        faults.sort_by_key(|fault| fault.line);
-        faults
+        diagnostics.sort_by_key(|diagnostic| diagnostic.line);
+        diagnostics
     }
 }
 
-impl Launch<'_> {
+impl LaunchConditions<'_> {
     /// Each as a code, a key and a message.
     fn lacks(&self, node: &Node) -> Vec<(&'static str, &'static str, String)> {
         let mut lacks = Vec::new();

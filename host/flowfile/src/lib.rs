@@ -8,31 +8,31 @@ mod answers;
 mod catalogue;
 mod condition;
 mod document;
-mod fault;
+mod flat;
 mod graph;
 mod launch;
 mod limits;
 mod loader;
 mod outputs;
 mod place;
+mod problem;
 mod read;
 mod schema;
 mod scope;
 mod sections;
 mod shipped;
-mod sites;
 mod skill;
 mod yaml;
 
-pub use address::{Address, Bound, Found, Lookup};
+pub use address::{Address, BoundValue, Lookup, Resolution};
 pub use answers::Answers;
 pub use catalogue::{Catalogue, ListedFlow};
 pub use condition::Condition;
-pub use fault::Fault;
+pub use flat::turns_sharing;
 pub use graph::{
     Agent, Ask, Branch, Carry, Case, Checked, Choice, DEFAULT_TURN_TIME, ErrorKind, Flow, Form,
     Items, Kind, Loop, Map, Node, Pick, Question, Skill, Together, Turn,
 };
-pub use launch::Launch;
+pub use launch::LaunchConditions;
+pub use problem::Fault;
 pub use schema::Schema;
-pub use sites::turns_sharing;

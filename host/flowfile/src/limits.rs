@@ -19,7 +19,7 @@ pub const ENTRIES: usize = 1_000;
 /// Of `max`, `concurrency` and `retry`.
 pub const COUNT: u64 = 100_000;
 /// A file is read no further after this many.
-pub const FAULTS: usize = 500;
+pub const DIAGNOSTICS: usize = 500;
 pub const MESSAGE_CHARS: usize = 2_000;
 
 /// Fields and enum values of a written schema.

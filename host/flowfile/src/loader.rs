@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::fault::{Problem, offer};
 use crate::place::{SearchRoot, is_plain_name};
+use crate::problem::{Problem, offer};
 use crate::skill::Candidate;
 use crate::{Agent, Checked, Fault, Flow, limits, read};
 
-pub struct Loader<'a> {
+pub struct FlowLoader<'a> {
     pub places: &'a [SearchRoot],
     /// The flows being read, the outermost first.
     pub calling: Vec<String>,
     /// The blocks and calls that are open, in all of those.
     pub nesting: usize,
-    flows: BTreeMap<String, Rc<Outcome>>,
+    flows: BTreeMap<String, Rc<LoadResult>>,
     agents: BTreeMap<String, Result<Arc<Agent>, Vec<Problem>>>,
     /// The skills in each folder of them, by its place's root and its path.
     pub shelves: BTreeMap<(Option<PathBuf>, PathBuf), Rc<[Candidate]>>,
@@ -24,7 +24,7 @@ pub struct Loader<'a> {
     bytes_read: usize,
 }
 
-pub type Outcome = Result<Loaded, Refused>;
+pub type LoadResult = Result<Loaded, Refused>;
 
 pub struct Loaded {
     pub flow: Arc<Flow>,
@@ -35,14 +35,14 @@ pub struct Loaded {
 
 pub struct Refused {
     /// At least one.
-    pub faults: Vec<Fault>,
+    pub diagnostics: Vec<Fault>,
     /// The rounds of calls that it is part of, each by the flow where it starts and ends.
     pub cycles: BTreeMap<String, Vec<String>>,
 }
 
 impl From<Fault> for Refused {
-    fn from(fault: Fault) -> Self {
-        Self { faults: vec![fault], cycles: BTreeMap::new() }
+    fn from(diagnostic: Fault) -> Self {
+        Self { diagnostics: vec![diagnostic], cycles: BTreeMap::new() }
     }
 }
 
@@ -52,7 +52,7 @@ pub fn retired(file: &str) -> Fault {
     Problem::new("pipeline-format-removed", message).at(file, "")
 }
 
-impl<'a> Loader<'a> {
+impl<'a> FlowLoader<'a> {
     pub fn new(places: &'a [SearchRoot]) -> Self {
         Self {
             places,
@@ -68,13 +68,13 @@ impl<'a> Loader<'a> {
 
     pub fn check(mut self, name: &str) -> Result<Checked, Vec<Fault>> {
         let outcome = self.flow(name).map_err(|problem| vec![problem.at(name, "")])?;
-        let flow = (*outcome).as_ref().map_err(|refused| refused.faults.clone())?.flow.clone();
+        let flow = (*outcome).as_ref().map_err(|refused| refused.diagnostics.clone())?.flow.clone();
         let agents = self.agents.into_iter().filter_map(|(name, agent)| Some((name, agent.ok()?)));
         Ok(Checked { flow, agents: agents.collect(), sources: self.sources })
     }
 
     /// The error is for a name that no file has.
-    pub fn flow(&mut self, name: &str) -> Result<Rc<Outcome>, Problem> {
+    pub fn flow(&mut self, name: &str) -> Result<Rc<LoadResult>, Problem> {
         if let Some(outcome) = self.flows.get(name) {
             return Ok(outcome.clone());
         }
@@ -101,7 +101,7 @@ impl<'a> Loader<'a> {
         })
     }
 
-    fn read_flow(&mut self, name: &str, place: &SearchRoot, path: &Path) -> Outcome {
+    fn read_flow(&mut self, name: &str, place: &SearchRoot, path: &Path) -> LoadResult {
         let file = place.show(path);
         if path.starts_with("pipelines") {
             return Err(retired(&file).into());

@@ -2,34 +2,38 @@
 
 use strum::VariantArray;
 
-use crate::schema::{Field, Schema, Shape};
+use crate::schema::{Schema, SchemaField, SchemaKind};
 use crate::{ErrorKind, Form};
 
-fn string(name: &str) -> Field {
-    Field::new(name, Shape::String)
+fn string(name: &str) -> SchemaField {
+    SchemaField::new(name, SchemaKind::String)
 }
 
-fn boolean(name: &str) -> Field {
-    Field::new(name, Shape::Boolean)
+fn boolean(name: &str) -> SchemaField {
+    SchemaField::new(name, SchemaKind::Boolean)
 }
 
 /// A node as it ended.
 pub fn ended(output: Schema) -> Schema {
     let error = Schema::object([
-        Field::new("kind", Schema::one_of(ErrorKind::VARIANTS)),
+        SchemaField::new("kind", Schema::one_of(ErrorKind::VARIANTS)),
         string("message"),
     ]);
-    Schema::object([boolean("ok"), Field::new("output?", output), Field::new("error?", error)])
+    Schema::object([
+        boolean("ok"),
+        SchemaField::new("output?", output),
+        SchemaField::new("error?", error),
+    ])
 }
 
 /// Each of a sequence's nodes as it ended, by id.
 pub fn all_ended(outputs: &[(String, Schema)]) -> Schema {
-    Schema::object(outputs.iter().map(|(id, output)| Field::new(id, ended(output.clone()))))
+    Schema::object(outputs.iter().map(|(id, output)| SchemaField::new(id, ended(output.clone()))))
 }
 
 /// A branch of a `parallel`, or with `item` an entry of a `map`.
 pub fn branch(item: Option<Schema>, output: Schema, copies: bool) -> Schema {
-    let mut fields = Vec::from_iter(item.map(|item| Field::new("item", item)));
+    let mut fields = Vec::from_iter(item.map(|item| SchemaField::new("item", item)));
     fields.extend_from_slice(ended(output).fields());
     if copies {
         fields.extend([boolean("landed"), string("refused?")]);
@@ -43,19 +47,19 @@ pub fn choice(ends: &[Option<Schema>]) -> Schema {
     let output = ends.iter().flatten().cloned().reduce(|all, next| match all == next {
         true => all,
         false if all.is_unknown() || next.is_unknown() => Schema::unknown(),
-        false => Shape::Mixed.into(),
+        false => SchemaKind::Mixed.into(),
     });
     let name = if ends.contains(&None) { "output?" } else { "output" };
-    let output = output.map(|output| Field::new(name, output));
-    Schema::object([Field::new("case", Schema::one_of(cases))].into_iter().chain(output))
+    let output = output.map(|output| SchemaField::new(name, output));
+    Schema::object([SchemaField::new("case", Schema::one_of(cases))].into_iter().chain(output))
 }
 
 pub fn looped(last: Schema) -> Schema {
     Schema::object([
         boolean("converged"),
-        Field::new("stop", Schema::one_of(["until", "give-up", "cap"])),
-        Field::new("iterations", Shape::Number),
-        Field::new("last", last),
+        SchemaField::new("stop", Schema::one_of(["until", "give-up", "cap"])),
+        SchemaField::new("iterations", SchemaKind::Number),
+        SchemaField::new("last", last),
     ])
 }
 
@@ -68,7 +72,7 @@ pub fn verdict() -> Schema {
 }
 
 pub fn verdict_call() -> Schema {
-    let texts = |name| Field::new(name, Schema::list(Shape::String));
+    let texts = |name| SchemaField::new(name, Schema::list(SchemaKind::String));
     Schema::object([boolean("approved"), string("remarks?"), texts("resolved?"), texts("raised?")])
 }
 
@@ -82,10 +86,10 @@ pub fn commit() -> Schema {
 
 pub fn ask(form: &Form) -> Schema {
     let answer = match form {
-        Form::Text(_) => return Shape::String.into(),
+        Form::Text(_) => return SchemaKind::String.into(),
         Form::Confirm(_) => return Schema::object([boolean("yes")]),
-        Form::From(_) => Shape::FreeString.into(),
+        Form::From(_) => SchemaKind::FreeString.into(),
         Form::Options(question) => Schema::one_of(question.options.iter().map(|it| &it.label)),
     };
-    Schema::object([boolean("answered"), Field::new("answer?", answer), boolean("custom?")])
+    Schema::object([boolean("answered"), SchemaField::new("answer?", answer), boolean("custom?")])
 }

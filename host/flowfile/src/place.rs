@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::fault::Problem;
+use crate::problem::Problem;
 use crate::{limits, shipped};
 
 #[derive(Clone)]

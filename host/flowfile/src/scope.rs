@@ -1,10 +1,10 @@
 //! The names that a node can read, with their types.
 
-use crate::fault::{Problem, offer};
-use crate::schema::Shape;
+use crate::problem::{Problem, offer};
+use crate::schema::SchemaKind;
 use crate::{Address, Schema, outputs};
 
-pub enum Binding {
+pub enum NameType {
     /// A node that has ended, with the type of its output.
     Node(Schema),
     Plain(Schema),
@@ -14,12 +14,12 @@ pub enum Binding {
 
 /// A later name hides an earlier one.
 #[derive(Default)]
-pub struct Scope {
-    pub names: Vec<(String, Binding)>,
+pub struct TypeScope {
+    pub names: Vec<(String, NameType)>,
 }
 
-impl Scope {
-    pub fn bind(&mut self, name: &str, binding: Binding) {
+impl TypeScope {
+    pub fn bind(&mut self, name: &str, binding: NameType) {
         self.names.push((name.into(), binding));
     }
 
@@ -31,35 +31,35 @@ impl Scope {
             return unknown(format!("`{first}` is nothing that has ended by this point. {names}"));
         };
         let mut schema = match binding {
-            Binding::Node(output) if fields.is_empty() => return Ok(output.clone()),
-            Binding::Node(output)
+            NameType::Node(output) if fields.is_empty() => return Ok(output.clone()),
+            NameType::Node(output)
                 if output.field(&fields[0]).is_some() && !is_field_of_ending(&fields[0]) =>
             {
                 let meant = format!("{first}.output.{}", fields.join("."));
                 return unknown(format!("`{address}` skips `output`. Did you mean `{meant}`?"));
             }
-            Binding::Node(output) => outputs::ended(output.clone()),
-            Binding::Block(offered) if fields.is_empty() || offered.fields().is_empty() => {
+            NameType::Node(output) => outputs::ended(output.clone()),
+            NameType::Block(offered) if fields.is_empty() || offered.fields().is_empty() => {
                 let offered = offer("", "Its fields in here", field_names(offered));
                 return unknown(format!("`{first}` is still running at this point. {offered}"));
             }
-            Binding::Plain(schema) | Binding::Block(schema) => schema.clone(),
+            NameType::Plain(schema) | NameType::Block(schema) => schema.clone(),
         };
         let mut way = first.clone();
         for field in fields {
-            schema = match (schema.field(field), schema.shape()) {
+            schema = match (schema.field(field), schema.kind()) {
                 (Some(field), _) => field.schema.clone(),
-                (_, Shape::Unknown) => break,
-                (_, Shape::Object(_)) => {
+                (_, SchemaKind::Unknown) => break,
+                (_, SchemaKind::Object(_)) => {
                     let known = offer(field, "Its fields", field_names(&schema));
                     return unknown(format!("`{way}` has no field `{field}`. {known}"));
                 }
-                (_, Shape::Text) => {
+                (_, SchemaKind::Text) => {
                     let fix = "Read all of it, or give its node an `output:`.";
                     let message = format!("`{way}` is a text, so it has no `{field}`. {fix}");
                     return Err(Problem::new("invalid-address", message));
                 }
-                (_, Shape::Mixed) => {
+                (_, SchemaKind::Mixed) => {
                     let why = "the cases of its choice end on different types";
                     return unknown(format!("`{way}` has no fields, because {why}."));
                 }

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::agent::broken;
-use crate::document::Document;
-use crate::fault::{Problem, offer};
-use crate::loader::Loader;
+use crate::document::FlowDocument;
+use crate::loader::FlowLoader;
 use crate::place::{SearchRoot, is_plain_name};
+use crate::problem::{Problem, offer};
 use crate::yaml::Yaml;
 use crate::{Agent, Skill, limits};
 
@@ -25,7 +25,7 @@ pub struct Candidate {
 
 impl Candidate {
     fn read(
-        loader: &mut Loader,
+        loader: &mut FlowLoader,
         place: &SearchRoot,
         shelf: &Path,
         folder_name: String,
@@ -34,7 +34,7 @@ impl Candidate {
         let path = Some(folder.join("SKILL.md")).filter(|path| place.holds(path))?;
         let bytes = place.read(&path, limits::FILE_BYTES, "unknown-skill");
         let bytes = bytes.and_then(|bytes| loader.count(&bytes).map(|()| bytes));
-        let document = bytes.and_then(|bytes| Document::parse(&bytes));
+        let document = bytes.and_then(|bytes| FlowDocument::parse(&bytes));
         let parsed = document.as_ref().ok();
         let flag = parsed.and_then(|it| it.front.get("disable-model-invocation"));
         Some(Self {
@@ -51,7 +51,7 @@ impl Candidate {
     }
 }
 
-impl Loader<'_> {
+impl FlowLoader<'_> {
     pub fn skills(
         &mut self,
         agents_place: &SearchRoot,

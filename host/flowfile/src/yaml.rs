@@ -5,8 +5,8 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use crate::fault::Problem;
 use crate::limits;
+use crate::problem::Problem;
 
 pub enum Yaml {
     Scalar(Value),
@@ -24,10 +24,10 @@ pub struct MapEntry {
 impl Yaml {
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
         let parsed = lockgate_source::with_stack(|| parse_yaml::<Option<Self>>("", bytes));
-        parsed.map(|yaml| yaml.unwrap_or(Self::Scalar(Value::Null))).map_err(|fault| Problem {
-            code: if fault.code == Code::LimitExceeded { limits::CODE } else { "yaml-syntax" },
-            message: fault.sentence,
-            line: fault.line,
+        parsed.map(|yaml| yaml.unwrap_or(Self::Scalar(Value::Null))).map_err(|diagnostic| Problem {
+            code: if diagnostic.code == Code::LimitExceeded { limits::CODE } else { "yaml-syntax" },
+            message: diagnostic.sentence,
+            line: diagnostic.line,
         })
     }
 
@@ -70,13 +70,13 @@ impl Yaml {
 
 impl<'de> Deserialize<'de> for Yaml {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Builder)
+        deserializer.deserialize_any(YamlVisitor)
     }
 }
 
-struct Builder;
+struct YamlVisitor;
 
-impl<'de> Visitor<'de> for Builder {
+impl<'de> Visitor<'de> for YamlVisitor {
     type Value = Yaml;
 
     fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {

@@ -26,7 +26,7 @@ fn checked() -> Checked {
 }
 
 #[test]
-fn faults_of_a_script() {
+fn diagnostics_of_a_script() {
     let checked = checked();
     for (script, expected) in [
         ("", ""),
@@ -47,12 +47,12 @@ fn faults_of_a_script() {
         ("p/b/q: { fail: timeout }", "answer-fail-kind p/b/q 1"),
         ("c/n: [[1]]\nc: { fail: child }", "answer-flow-overlap c 2"),
     ] {
-        let faults =
+        let diagnostics =
             Answers::check(&checked, "a.yaml", script.as_bytes()).err().unwrap_or_default();
-        assert_eq!(brief(&faults), expected, "{script}");
+        assert_eq!(brief(&diagnostics), expected, "{script}");
     }
-    let faults = Answers::check(&checked, "a.yaml", b"say: a").err().unwrap();
-    assert!(faults[0].message.ends_with("Did you mean `m/l/say`?"), "{faults:?}");
+    let diagnostics = Answers::check(&checked, "a.yaml", b"say: a").err().unwrap();
+    assert!(diagnostics[0].message.ends_with("Did you mean `m/l/say`?"), "{diagnostics:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 mod common;
 
 use common::World;
-use lockgate_flowfile::{Bound, Kind};
+use lockgate_flowfile::{BoundValue, Kind};
 use serde_json::json;
 
 const INPUT: &str =
@@ -19,16 +19,16 @@ fn outcome(world: &World, condition: &str) -> String {
     world.flow("f", INPUT, &nodes, "say");
     let checked = match world.catalogue().check("f") {
         Ok(checked) => checked,
-        Err(faults) => return faults[0].code.into(),
+        Err(diagnostics) => return diagnostics[0].code.into(),
     };
     let Kind::Choice { cases, .. } = &checked.flow.nodes[2].kind else { panic!("no choice") };
     let lookup = |word: &str| match word {
-        "input" => Some(Bound::Plain(
+        "input" => Some(BoundValue::Plain(
             json!({"n": 2, "s": "né", "e": "a", "l": [{"v": 1}, {"v": 2, "w": 5}]}),
         )),
-        "bad" => {
-            Some(Bound::Node(json!({"ok": false, "error": {"kind": "timeout", "message": ""}})))
-        }
+        "bad" => Some(BoundValue::Node(
+            json!({"ok": false, "error": {"kind": "timeout", "message": ""}}),
+        )),
         _ => None,
     };
     cases[0].when.holds(&lookup).map_or("error".into(), |holds| holds.to_string())

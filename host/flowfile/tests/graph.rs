@@ -3,7 +3,7 @@
 mod common;
 
 use common::World;
-use lockgate_flowfile::{Bound, Found, Kind, Pick};
+use lockgate_flowfile::{BoundValue, Kind, Pick, Resolution};
 use lockgate_source::parse_duration;
 use serde_json::json;
 
@@ -101,18 +101,18 @@ fn addresses_find_values_failures_and_gaps() {
     let failed = json!({"ok": false, "error": {"kind": "timeout", "message": "slow"}});
     let branches = json!({"a": {"ok": true, "output": {"answered": false}}, "b": failed});
     let lookup = |word: &str| {
-        Some(Bound::Node(if word == "t" {
+        Some(BoundValue::Node(if word == "t" {
             failed.clone()
         } else {
             json!({"ok": true, "output": branches})
         }))
     };
     for (address, expected) in [
-        ("p", Found::Value(branches.clone())),
-        ("p.output.a.output.answer", Found::Absent),
-        ("p.output.b.output.passed", Found::Failed(failed.clone())),
-        ("t", Found::Failed(failed.clone())),
-        ("t.error.kind", Found::Value(json!("timeout"))),
+        ("p", Resolution::Value(branches.clone())),
+        ("p.output.a.output.answer", Resolution::Absent),
+        ("p.output.b.output.passed", Resolution::Failed(failed.clone())),
+        ("t", Resolution::Failed(failed.clone())),
+        ("t.error.kind", Resolution::Value(json!("timeout"))),
     ] {
         world.flow(
             "f",

@@ -5,9 +5,12 @@ mod common;
 use common::World;
 
 fn assert_refused(world: &World, name: &str, words: &str) {
-    let faults = world.faults(name);
-    let limit = faults.iter().find(|fault| fault.code == "limit-exceeded");
-    assert!(limit.is_some_and(|fault| fault.message.contains(words)), "{words}: {faults:#?}");
+    let diagnostics = world.diagnostics(name);
+    let limit = diagnostics.iter().find(|diagnostic| diagnostic.code == "limit-exceeded");
+    assert!(
+        limit.is_some_and(|diagnostic| diagnostic.message.contains(words)),
+        "{words}: {diagnostics:#?}"
+    );
 }
 
 fn loops(depth: usize) -> String {
@@ -84,8 +87,11 @@ fn a_damaged_flow_is_checked_or_has_a_fault() {
                     &format!("home/flows/{name}.md"),
                     text.replacen(line, &format!("{key}: {damage}"), 1),
                 );
-                let faults = world.catalogue().check(name).err();
-                assert!(faults.is_none_or(|faults| !faults.is_empty()), "{key}: {damage}");
+                let diagnostics = world.catalogue().check(name).err();
+                assert!(
+                    diagnostics.is_none_or(|diagnostics| !diagnostics.is_empty()),
+                    "{key}: {damage}"
+                );
             }
         }
     }

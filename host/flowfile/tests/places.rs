@@ -47,9 +47,12 @@ fn a_later_place_wins_even_when_it_is_broken_and_inside_a_shipped_flow() {
     world.agent("scout", "");
     assert!(world.checked("explore").agents["scout"].file.ends_with("home/agents/scout.md"));
     world.write("project/.pi/agents/scout.md", "No frontmatter.");
-    let faults = world.faults("explore");
-    assert_eq!((faults[0].code, &*faults[0].file), ("broken-agent", "shipped/flows/explore.md"));
-    assert!(faults[0].message.starts_with(".pi/agents/scout.md:1: "), "{faults:?}");
+    let diagnostics = world.diagnostics("explore");
+    assert_eq!(
+        (diagnostics[0].code, &*diagnostics[0].file),
+        ("broken-agent", "shipped/flows/explore.md")
+    );
+    assert!(diagnostics[0].message.starts_with(".pi/agents/scout.md:1: "), "{diagnostics:?}");
 }
 
 #[test]
@@ -57,7 +60,7 @@ fn a_pipeline_is_refused_rather_than_hidden_by_a_shipped_flow() {
     let world = World::new();
     world.write("home/pipelines/split.md", "old");
     for target in ["split", world.path("home/pipelines/split.md").to_str().unwrap()] {
-        assert_eq!(brief(&world.faults(target)), "pipeline-format-removed  0");
+        assert_eq!(brief(&world.diagnostics(target)), "pipeline-format-removed  0");
     }
     let listed = world.catalogue().list();
     let splits = listed.iter().filter(|it| it.name == "split");
@@ -104,9 +107,9 @@ fn no_link_is_followed_out_of_a_project() {
         let link = world.path("project").join(link);
         std::fs::create_dir_all(link.parent().unwrap()).unwrap();
         symlink(world.path(target), link).unwrap();
-        let faults = world.faults("f");
-        assert_eq!(brief(&faults), expected);
-        assert!(faults[0].message.contains("a link"), "{faults:?}");
+        let diagnostics = world.diagnostics("f");
+        assert_eq!(brief(&diagnostics), expected);
+        assert!(diagnostics[0].message.contains("a link"), "{diagnostics:?}");
     }
 }
 
@@ -114,9 +117,9 @@ fn no_link_is_followed_out_of_a_project() {
 fn only_regular_files_are_read_and_a_name_is_never_a_path() {
     let world = World::new();
     world.write("project/.pi/flows/f.md/inner", "");
-    assert!(world.faults("f")[0].message.contains("not a regular file"));
+    assert!(world.diagnostics("f")[0].message.contains("not a regular file"));
     world.flow("g", "string", "- { id: a, agent: ../agents/reader }", "a");
-    assert_eq!(brief(&world.faults("g")), "unknown-agent a.agent 6");
+    assert_eq!(brief(&world.diagnostics("g")), "unknown-agent a.agent 6");
 }
 
 #[test]
@@ -133,8 +136,8 @@ fn line_ends_and_marks_change_nothing_or_are_named() {
     ];
     for (bytes, expected, words) in cases {
         world.write("home/flows/разбор.md", bytes);
-        let faults = world.faults("разбор");
-        assert_eq!(brief(&faults), expected);
-        assert!(faults[0].message.contains(words), "{faults:?}");
+        let diagnostics = world.diagnostics("разбор");
+        assert_eq!(brief(&diagnostics), expected);
+        assert!(diagnostics[0].message.contains(words), "{diagnostics:?}");
     }
 }

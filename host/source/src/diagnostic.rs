@@ -86,8 +86,8 @@ impl std::fmt::Display for Diagnostic {
 }
 
 /// The value, or `None` once its fault is among `faults`.
-pub fn noted<T>(result: Result<T, Diagnostic>, faults: &mut Vec<Diagnostic>) -> Option<T> {
-    result.map_err(|fault| faults.push(fault)).ok()
+pub fn noted<T>(result: Result<T, Diagnostic>, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
+    result.map_err(|diagnostic| diagnostics.push(diagnostic)).ok()
 }
 
 /// ` Did you mean …?`, when one of `candidates` is close to `typed`, and otherwise nothing.

@@ -34,13 +34,13 @@ pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Dia
         let words = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         // The parser counts lines from the fence, so its own position would mislead.
         let words = words.split(" at line ").next().unwrap_or_default();
-        let fault = match is_limit(&error) {
+        let diagnostic = match is_limit(&error) {
             true => {
                 Diagnostic::new(Code::LimitExceeded, path, format!("{words}. Use fewer aliases."))
             }
             false => invalid(format!("Fix its YAML: {words}.")),
         };
-        fault.at_line(error.location().map(|at| at.line()))
+        diagnostic.at_line(error.location().map(|at| at.line()))
     })
 }
 

@@ -7,9 +7,9 @@ use lockgate_source::{Code, did_you_mean};
 use super::node::{Parts, can_be_node, name_of, split_number};
 use super::sentinel::{OF_NODES, Typed};
 use super::stage::{HOOKS, SCHEMAS};
-use super::{Loader, Scope, Sentinel, without};
+use super::{AssemblyLoader, Inherited, Sentinel, without};
 use crate::graph::{Branch, Kind, Node, NodeId};
-use crate::keys::Keys;
+use crate::keys::KeyReader;
 use crate::markdown;
 use crate::options::ConfigSource;
 use crate::snapshot::SnapshotEntry;
@@ -22,10 +22,10 @@ struct Opened<'a, T> {
     own_keys: T,
     body: Option<String>,
     contents: Vec<&'a SnapshotEntry>,
-    inside: Scope,
+    inside: Inherited,
 }
 
-impl Loader<'_> {
+impl AssemblyLoader<'_> {
     pub(super) fn looped(&mut self, node: &mut Node, parts: &Parts) -> Kind {
         let Opened { own_keys: repeat, body, contents, inside } = self.open(node, parts, |keys| {
             keys.require("repeat", "the most times the loop may run")
@@ -37,7 +37,7 @@ impl Loader<'_> {
         }
         let question = body.filter(|body| !body.is_empty());
         self.check_no_checklist(parts, question.as_deref());
-        let inside = Scope { in_loop: true, ..inside.within(&format!("Loop {}", node.name)) };
+        let inside = Inherited { in_loop: true, ..inside.within(&format!("Loop {}", node.name)) };
         let steps = self.sequence(parts.entry, &contents, &inside);
         let last = steps.last().and_then(|last| self.nodes[last.0].stage());
         if question.is_some() && last.is_some_and(|stage| stage.program.is_some()) {
@@ -82,7 +82,7 @@ impl Loader<'_> {
     }
 
     fn check_alternatives(&mut self, parts: &Parts, body: &str, present: &[&SnapshotEntry]) {
-        let faults_before = self.faults.len();
+        let count_before = self.diagnostics.len();
         let listed: BTreeSet<String> = markdown::listed_names(body).into_iter().collect();
         let mut names = BTreeSet::new();
         for entry in present {
@@ -102,7 +102,7 @@ impl Loader<'_> {
             let sentence = format!("It lists `{name}`, which is not in the folder.{nearest}");
             self.refuse(Code::AlternativeMismatch, &parts.sentinel.path, sentence);
         }
-        if present.len() == 1 && self.faults.len() == faults_before {
+        if present.len() == 1 && self.diagnostics.len() == count_before {
             let sentence = "One alternative is no choice. Add another, or make it a plain stage.";
             self.refuse(Code::ChooserInvalid, &parts.entry.path, sentence);
         }
@@ -112,14 +112,14 @@ impl Loader<'_> {
         &mut self,
         node: &mut Node,
         parts: &Parts<'p>,
-        read: impl FnOnce(&mut Keys) -> T,
+        read: impl FnOnce(&mut KeyReader) -> T,
     ) -> Opened<'p, T> {
         let Sentinel { options, body, own_keys } =
             self.sentinel(parts.sentinel, ConfigSource::Container, &parts.scope.options, read);
         node.options = options.clone();
         // The node keeps the skills from around it: a chooser does not see its own folder's.
         let skills = self.skills(parts.others, &parts.scope.skills, "container-local");
-        let inside = Scope { options, skills, admits_fanout: false, ..parts.scope.clone() };
+        let inside = Inherited { options, skills, admits_fanout: false, ..parts.scope.clone() };
         let contents = self.without_checks(&without(parts.others, &["skills"]));
         Opened { own_keys, body, contents, inside }
     }
@@ -163,7 +163,7 @@ impl Loader<'_> {
         &mut self,
         folder: &SnapshotEntry,
         entries: &[&SnapshotEntry],
-        scope: &Scope,
+        scope: &Inherited,
         label: &str,
     ) -> Vec<Branch> {
         if entries.is_empty() {
@@ -187,7 +187,7 @@ impl Loader<'_> {
         branches
     }
 
-    fn branch(&mut self, entry: &SnapshotEntry, scope: &Scope) -> Vec<NodeId> {
+    fn branch(&mut self, entry: &SnapshotEntry, scope: &Inherited) -> Vec<NodeId> {
         if !entry.is_folder() {
             return vec![self.node(entry, entry, &[], scope)];
         }
@@ -215,7 +215,7 @@ impl Loader<'_> {
     }
 }
 
-impl Scope {
+impl Inherited {
     fn within(&self, container: &str) -> Self {
         let separator = if self.place.is_empty() { "" } else { "; " };
         Self { place: format!("{}{separator}{container}", self.place).into(), ..self.clone() }

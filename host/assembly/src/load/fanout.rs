@@ -2,13 +2,13 @@
 
 use lockgate_source::{Code, Diagnostic};
 
-use super::Loader;
+use super::AssemblyLoader;
 use super::container::MAX_WIDTH;
 use super::node::Parts;
 use crate::graph::{Fanout, Kind, NodeId};
-use crate::keys::Keys;
+use crate::keys::KeyReader;
 
-impl Loader<'_> {
+impl AssemblyLoader<'_> {
     pub(super) fn fanout(&mut self, parts: &Parts) -> Kind {
         let (fanout, body) = self.document(parts.sentinel, read_keys).unzip();
         let fanout = fanout.unwrap_or_default();
@@ -28,7 +28,7 @@ impl Loader<'_> {
     }
 
     /// A fan-out stands between a stage that writes JSON and another stage.
-    pub(super) fn check_fanouts(&mut self, steps: &[NodeId], earlier_faults: usize) {
+    pub(super) fn check_fanouts(&mut self, steps: &[NodeId], count_before: usize) {
         for (position, id) in steps.iter().enumerate() {
             let Kind::Fanout(_) = self.nodes[id.0].kind else { continue };
             let stage_at = |position: Option<usize>| self.nodes[steps.get(position?)?.0].stage();
@@ -42,9 +42,10 @@ impl Loader<'_> {
             let before = position.checked_sub(1).map(|before| &self.nodes[steps[before].0].file);
             let schema = before
                 .and_then(|file| Some(format!("{}schema.json", file.strip_suffix("STAGE.md")?)));
-            let explains =
-                |fault: &Diagnostic| fault.path == file || Some(&fault.path) == schema.as_ref();
-            if !self.faults[earlier_faults..].iter().any(explains) {
+            let explains = |diagnostic: &Diagnostic| {
+                diagnostic.path == file || Some(&diagnostic.path) == schema.as_ref()
+            };
+            if !self.diagnostics[count_before..].iter().any(explains) {
                 self.refuse(Code::ValueInvalid, &file, sentence);
             }
         }
@@ -52,7 +53,7 @@ impl Loader<'_> {
 }
 
 /// A key that is refused gets a value from which no further fault follows.
-fn read_keys(keys: &mut Keys) -> Fanout {
+fn read_keys(keys: &mut KeyReader) -> Fanout {
     let items = keys.require("items", "the array to go through").line("items");
     let subflow = keys.require("subflow", "what runs for each").line("subflow");
     let width = keys.require("width", "how many at once").integer("width", 1..=MAX_WIDTH);

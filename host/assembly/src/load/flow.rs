@@ -1,13 +1,13 @@
 //! A flow's folder, under `flows/` or any `subflows/`.
 
 use super::sentinel::{OF_FLOWS, Typed};
-use super::{Loader, Scope, Sentinel, without};
+use super::{AssemblyLoader, Inherited, Sentinel, without};
 use crate::graph::{Flow, FlowId, Flows, Kind, NodeId};
 use crate::options::ConfigSource;
 use crate::reach::MAX_SUBFLOW_CALLS;
 use crate::snapshot::SnapshotEntry;
 
-impl Loader<'_> {
+impl AssemblyLoader<'_> {
     /// The flows of the `subflows/` among `entries`.
     pub(super) fn subflows(&mut self, entries: &[&SnapshotEntry]) -> Flows {
         let folder = entries.iter().find(|entry| entry.name == "subflows");
@@ -47,7 +47,7 @@ impl Loader<'_> {
                 (description, keys.one_of("tmp", &["stage", "flow"]), max_depth.flatten())
             });
         let (description, tmp, max_depth) = own_keys;
-        let scope = Scope {
+        let scope = Inherited {
             flow_path: folder.path.clone(),
             options,
             skills: self.skills(&entries, &root.skills, "flow-local"),

@@ -23,10 +23,10 @@ use lockgate_source::{
 };
 
 use crate::check_context::CheckContext;
-use crate::document::Document;
+use crate::document::AssemblyDocument;
 use crate::edition::Edition;
 use crate::graph::{Assembly, Flow, Node, NodeId, Skills};
-use crate::keys::Keys;
+use crate::keys::KeyReader;
 use crate::options::{Authored, ConfigSource};
 use crate::schema::Vet;
 use crate::snapshot::{Snapshot, SnapshotEntry};
@@ -35,47 +35,49 @@ use crate::snapshot::{Snapshot, SnapshotEntry};
 pub(crate) fn assembly(
     root: &Path,
     context: &CheckContext,
-    faults: &mut Vec<Diagnostic>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<Assembly> {
-    let earlier = faults.len();
-    let assembly = root::read(root, context, faults)?;
-    faults.extend(wiring::check(&assembly, &faults[earlier..]));
+    let earlier = diagnostics.len();
+    let assembly = root::read(root, context, diagnostics)?;
+    diagnostics.extend(wiring::check(&assembly, &diagnostics[earlier..]));
     if context.edition >= Edition::SECOND {
-        faults.extend(garbled_files(&assembly.snapshot, &faults[earlier..]));
+        diagnostics.extend(garbled_files(&assembly.snapshot, &diagnostics[earlier..]));
     }
     Some(assembly)
 }
 
 /// The Markdown files that an agent would be given with letters lost, less those already `refused`.
 fn garbled_files(snapshot: &Snapshot, refused: &[Diagnostic]) -> Vec<Diagnostic> {
-    let refused: HashSet<&str> = refused.iter().map(|fault| fault.path.as_str()).collect();
+    let refused: HashSet<&str> =
+        refused.iter().map(|diagnostic| diagnostic.path.as_str()).collect();
     let is_read = |path: &str| {
         let name = path.rsplit('/').next().unwrap_or_default();
         name.ends_with(".md") && name != "README.md" && !refused.contains(path)
     };
-    let faults = snapshot.files().filter(|(path, _)| is_read(path)).filter_map(|(path, file)| {
-        let line = first_line_not_utf8(&file.bytes)?;
-        let is_schema = path.ends_with("/schema.md");
-        let code = if is_schema { Code::SchemaInvalid } else { Code::FrontmatterInvalid };
-        Some(Diagnostic::new(code, path, NOT_UTF8_SENTENCE).at_line(Some(line)))
-    });
-    faults.collect()
+    let diagnostics =
+        snapshot.files().filter(|(path, _)| is_read(path)).filter_map(|(path, file)| {
+            let line = first_line_not_utf8(&file.bytes)?;
+            let is_schema = path.ends_with("/schema.md");
+            let code = if is_schema { Code::SchemaInvalid } else { Code::FrontmatterInvalid };
+            Some(Diagnostic::new(code, path, NOT_UTF8_SENTENCE).at_line(Some(line)))
+        });
+    diagnostics.collect()
 }
 
-struct Loader<'a> {
+struct AssemblyLoader<'a> {
     snapshot: &'a Snapshot,
-    faults: &'a mut Vec<Diagnostic>,
+    diagnostics: &'a mut Vec<Diagnostic>,
     edition: Edition,
     vet: Vet<'a>,
     /// What every flow starts from, wherever it is placed.
-    root: Scope,
+    root: Inherited,
     flows: Vec<Flow>,
     nodes: Vec<Node>,
 }
 
 /// What a node takes from the folders around it.
 #[derive(Clone, Default)]
-struct Scope {
+struct Inherited {
     flow_path: String,
     options: Authored,
     skills: Skills,
@@ -94,9 +96,9 @@ struct Sentinel<T> {
     own_keys: T,
 }
 
-impl Loader<'_> {
+impl AssemblyLoader<'_> {
     fn refuse(&mut self, code: Code, path: &str, sentence: impl Into<String>) {
-        self.faults.push(Diagnostic::new(code, path, sentence));
+        self.diagnostics.push(Diagnostic::new(code, path, sentence));
     }
 
     /// Refuses an entry that has no meaning where it is. `expected` are names that would.
@@ -112,11 +114,11 @@ impl Loader<'_> {
     fn document<T>(
         &mut self,
         entry: &SnapshotEntry,
-        read: impl FnOnce(&mut Keys) -> T,
+        read: impl FnOnce(&mut KeyReader) -> T,
     ) -> Option<(T, String)> {
-        let document = Document::parse(&entry.path, &entry.file()?.bytes);
-        let Document { fields, body } = noted(document, self.faults)?;
-        let mut keys = Keys::of_file(&entry.path, fields, self.faults);
+        let document = AssemblyDocument::parse(&entry.path, &entry.file()?.bytes);
+        let AssemblyDocument { fields, body } = noted(document, self.diagnostics)?;
+        let mut keys = KeyReader::of_file(&entry.path, fields, self.diagnostics);
         let values = read(&mut keys);
         keys.finish();
         Some((values, body))
@@ -126,12 +128,12 @@ impl Loader<'_> {
     fn sentinel<T: Default>(
         &mut self,
         entry: &SnapshotEntry,
-        rung: ConfigSource,
+        source: ConfigSource,
         around: &Authored,
-        read: impl FnOnce(&mut Keys) -> T,
+        read: impl FnOnce(&mut KeyReader) -> T,
     ) -> Sentinel<T> {
         let (keys, body) =
-            self.document(entry, |keys| (read(keys), Authored::read(keys, rung))).unzip();
+            self.document(entry, |keys| (read(keys), Authored::read(keys, source))).unzip();
         let (own_keys, options) = keys.unwrap_or_default();
         Sentinel { options: options.over(around), body, own_keys }
     }

@@ -1,6 +1,6 @@
 //! What stages and containers have in common: a name, and a sentinel that gives their kind.
 
-use super::{Loader, Scope};
+use super::{AssemblyLoader, Inherited};
 use crate::graph::{Kind, Node, NodeId};
 use crate::snapshot::SnapshotEntry;
 
@@ -10,17 +10,17 @@ pub(super) struct Parts<'a> {
     pub sentinel: &'a SnapshotEntry,
     /// The rest of its folder.
     pub others: &'a [&'a SnapshotEntry],
-    pub scope: &'a Scope,
+    pub scope: &'a Inherited,
 }
 
-impl Loader<'_> {
+impl AssemblyLoader<'_> {
     /// Reads a stage or a container. For a stage file, `entry` is its own `sentinel`.
     pub(super) fn node(
         &mut self,
         entry: &SnapshotEntry,
         sentinel: &SnapshotEntry,
         others: &[&SnapshotEntry],
-        scope: &Scope,
+        scope: &Inherited,
     ) -> NodeId {
         let id = &entry.path[scope.flow_path.len() + 1..];
         let mut node = Node {

@@ -5,10 +5,10 @@ use std::path::Path;
 use lockgate_source::{Code, Diagnostic, did_you_mean};
 use serde_json::Value;
 
-use super::{Loader, Scope, Sentinel};
+use super::{AssemblyLoader, Inherited, Sentinel};
 use crate::check_context::CheckContext;
 use crate::graph::{Assembly, Flow, FlowId, Kind, Node, Stage};
-use crate::keys::Keys;
+use crate::keys::KeyReader;
 use crate::options::{Authored, ConfigSource};
 use crate::slots::{self, Slot};
 use crate::snapshot::{FORMAT_ENTRIES, Snapshot, visible_names};
@@ -28,13 +28,20 @@ struct Manifest {
 pub(super) fn read(
     root: &Path,
     context: &CheckContext,
-    faults: &mut Vec<Diagnostic>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<Assembly> {
-    let snapshot = Snapshot::of_assembly(root, faults)?;
+    let snapshot = Snapshot::of_assembly(root, diagnostics)?;
     let CheckContext { edition, vet, .. } = *context;
     let (flows, nodes) = Default::default();
-    let mut loader =
-        Loader { snapshot: &snapshot, faults, edition, vet, root: Scope::default(), flows, nodes };
+    let mut loader = AssemblyLoader {
+        snapshot: &snapshot,
+        diagnostics,
+        edition,
+        vet,
+        root: Inherited::default(),
+        flows,
+        nodes,
+    };
     let entries = snapshot.entries("");
     let entry = |name: &str| entries.iter().copied().find(|entry| entry.name == name);
 
@@ -75,7 +82,7 @@ pub(super) fn read(
     })
 }
 
-fn manifest(keys: &mut Keys, context: &CheckContext) -> Manifest {
+fn manifest(keys: &mut KeyReader, context: &CheckContext) -> Manifest {
     let expected = "a list of top-level folder names, none of them the format's own or `gate`";
     let folders = keys.take("folders", expected, |names| {
         let name = |name: &Value| name.as_str().filter(|name| can_be_opaque(name)).map(Into::into);
@@ -94,7 +101,7 @@ fn can_be_opaque(name: &str) -> bool {
     !is_reserved && !name.contains(['/', '\0'])
 }
 
-impl Loader<'_> {
+impl AssemblyLoader<'_> {
     /// Looks at, but never into, the root's entries that are not the format's.
     fn check_other_entries(&mut self, root: &Path, manifest: &Manifest) {
         let found = |name: &str| root.join(name).symlink_metadata().ok();

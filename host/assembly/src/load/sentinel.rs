@@ -2,7 +2,7 @@
 
 use lockgate_source::{Code, did_you_mean};
 
-use super::Loader;
+use super::AssemblyLoader;
 use crate::snapshot::SnapshotEntry;
 
 pub(super) const OF_FLOWS: [&str; 2] = ["FLOW.md", "DESCEND.md"];
@@ -19,7 +19,7 @@ pub(super) enum Typed<'a> {
     Refused,
 }
 
-impl<'a> Loader<'a> {
+impl<'a> AssemblyLoader<'a> {
     /// Finds which of `allowed` the folder holds.
     pub(super) fn type_of(&mut self, folder: &SnapshotEntry, allowed: &[&str]) -> Typed<'a> {
         let (sentinels, others): (Vec<&SnapshotEntry>, _) = self

@@ -4,7 +4,7 @@ use lockgate_source::Code;
 
 use super::node::{can_be_node, name_of, split_number};
 use super::sentinel::{OF_NODES, Typed};
-use super::{Loader, Scope};
+use super::{AssemblyLoader, Inherited};
 use crate::graph::NodeId;
 use crate::snapshot::SnapshotEntry;
 
@@ -24,14 +24,14 @@ fn numbering_advice(name: &str) -> String {
     }
 }
 
-impl Loader<'_> {
+impl AssemblyLoader<'_> {
     pub(super) fn sequence(
         &mut self,
         folder: &SnapshotEntry,
         entries: &[&SnapshotEntry],
-        scope: &Scope,
+        scope: &Inherited,
     ) -> Vec<NodeId> {
-        let earlier_faults = self.faults.len();
+        let count_before = self.diagnostics.len();
         if entries.is_empty() {
             let sentence = "It holds no stage. Add one, such as 01-work.md.";
             self.refuse(Code::FolderEmpty, &folder.path, sentence);
@@ -58,7 +58,7 @@ impl Loader<'_> {
             let sentence = "A sequence ends in a stage. Add one after this container.";
             self.refuse(Code::TailContainer, &entry.path, sentence);
         } else if nodes.len() == steps.len() && all_are_placed {
-            self.check_fanouts(&nodes, earlier_faults);
+            self.check_fanouts(&nodes, count_before);
         }
         nodes
     }
@@ -84,7 +84,7 @@ impl Loader<'_> {
         None
     }
 
-    fn step(&mut self, entry: &SnapshotEntry, scope: &Scope) -> Option<NodeId> {
+    fn step(&mut self, entry: &SnapshotEntry, scope: &Inherited) -> Option<NodeId> {
         if !entry.is_folder() {
             return Some(self.node(entry, entry, &[], scope));
         }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use lockgate_source::{Code, noted};
 
-use super::Loader;
+use super::AssemblyLoader;
 use crate::document::skill_description;
 use crate::graph::{Skill, Skills};
 use crate::snapshot::SnapshotEntry;
 
-impl<'a> Loader<'a> {
+impl<'a> AssemblyLoader<'a> {
     /// The skills of the `skills/` among `entries`, over those from `around` it.
     pub(super) fn skills(
         &mut self,
@@ -47,7 +47,7 @@ impl<'a> Loader<'a> {
             self.refuse(Code::SkillInvalid, &folder.path, "A skill needs a SKILL.md. Add one.");
             return None;
         };
-        noted(skill_description(&entry.path, &entry.file()?.bytes), self.faults)
+        noted(skill_description(&entry.path, &entry.file()?.bytes), self.diagnostics)
     }
 
     /// The folders in `holder`, which must hold at least one and nothing else.

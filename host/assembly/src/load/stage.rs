@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use lockgate_source::{Code, noted};
 
 use super::node::Parts;
-use super::{Loader, Sentinel};
+use super::{AssemblyLoader, Sentinel};
 use crate::edition::Edition;
 use crate::graph::{Kind, Node, Stage};
 use crate::markdown;
@@ -29,7 +29,7 @@ const USUAL_ENTRIES: [&str; 10] = [
     "subflows",
 ];
 
-impl Loader<'_> {
+impl AssemblyLoader<'_> {
     pub(super) fn stage(&mut self, node: &mut Node, parts: &Parts) -> Kind {
         let Parts { entry: folder, sentinel, others, scope } = *parts;
         let Sentinel { options, body, own_keys: workdir } =
@@ -96,7 +96,7 @@ impl Loader<'_> {
             self.refuse(Code::SchemaDuplicate, &folder.path, "It holds two schemas. Keep one.");
             return None;
         }
-        noted(Schema::read(&entry.path, &entry.file()?.bytes, self.vet), self.faults)
+        noted(Schema::read(&entry.path, &entry.file()?.bytes, self.vet), self.diagnostics)
     }
 
     fn gates(&mut self, folder: &SnapshotEntry, entries: &[&SnapshotEntry]) -> Vec<Program> {
@@ -156,7 +156,7 @@ impl Loader<'_> {
             self.refuse_entry(entry, sentence, &[]);
             return None;
         }
-        noted(Program::read(entry, entry.file()?, &folder.path), self.faults)
+        noted(Program::read(entry, entry.file()?, &folder.path), self.diagnostics)
     }
 
     fn is_strict(&self) -> bool {

@@ -29,31 +29,32 @@ const LEAVE_THE_GRAPH_WHOLE: [Code; 15] = [
 
 /// `known` are the assembly's faults so far.
 pub(super) fn check(assembly: &Assembly, known: &[Diagnostic]) -> Vec<Diagnostic> {
-    let mut faults = Vec::new();
-    if !known.iter().all(|fault| LEAVE_THE_GRAPH_WHOLE.contains(&fault.code)) {
-        return faults;
+    let mut diagnostics = Vec::new();
+    if !known.iter().all(|diagnostic| LEAVE_THE_GRAPH_WHOLE.contains(&diagnostic.code)) {
+        return diagnostics;
     }
-    let faulty: HashSet<&str> = known.iter().map(|fault| fault.path.as_str()).collect();
+    let refused_files: HashSet<&str> =
+        known.iter().map(|diagnostic| diagnostic.path.as_str()).collect();
     for flow in (0..assembly.all_flows.len()).map(FlowId) {
         for (id, arrivals) in InputAnalysis::of(assembly, flow, Depth::ROOT, "txt").at {
             let node = &assembly[id];
             if let Some((name, sources)) = arrivals.collision() {
                 let sentence =
                     format!("Two of its inputs would be named `{name}`: {sources}. Rename one.");
-                faults.push(Diagnostic::new(Code::InputCollision, &node.file, sentence));
+                diagnostics.push(Diagnostic::new(Code::InputCollision, &node.file, sentence));
             }
             let Kind::Fanout(fanout) = &node.kind else { continue };
             // At its last depth, a DESCEND no longer has itself in scope.
             let last = Depth { calls: 0, own: assembly[flow].max_depth.unwrap_or(1) };
-            if !faulty.contains(node.file.as_str())
+            if !refused_files.contains(node.file.as_str())
                 && assembly.callee(flow, id, last, &fanout.subflow).is_none()
             {
                 let scope = assembly.scope(flow, id, last);
                 let nearest = did_you_mean(&fanout.subflow, scope.keys().map(String::as_str));
                 let sentence = format!("No subflow `{}` is in scope.{nearest}", fanout.subflow);
-                faults.push(Diagnostic::new(Code::ValueInvalid, &node.file, sentence));
+                diagnostics.push(Diagnostic::new(Code::ValueInvalid, &node.file, sentence));
             }
         }
     }
-    faults
+    diagnostics
 }

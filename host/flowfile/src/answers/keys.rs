@@ -1,10 +1,10 @@
 //! The node that a key of the script names, by its address or by the path of one visit.
 
-use crate::fault::{Problem, listing, nearest};
-use crate::sites::sites;
+use crate::flat::flatten;
+use crate::problem::{Problem, listing, nearest};
 use crate::{Flow, Items, Kind, Node};
 
-pub struct Target<'a> {
+pub struct AnsweredNode<'a> {
     pub node: &'a Node,
     /// The most answers that one list can be asked for.
     pub most_asked: u64,
@@ -29,7 +29,7 @@ fn takes_answers(node: &Node) -> bool {
     !matches!(node.kind, Kind::Choice { .. } | Kind::Parallel { .. } | Kind::Map(_) | Kind::Loop(_))
 }
 
-pub fn resolve<'a>(flow: &'a Flow, key: &str) -> Result<Target<'a>, Problem> {
+pub fn resolve<'a>(flow: &'a Flow, key: &str) -> Result<AnsweredNode<'a>, Problem> {
     let is_path = key.contains(['#', '[']);
     let mut segments = key.split('/').peekable();
     let mut sequences = vec![&flow.nodes[..]];
@@ -43,7 +43,10 @@ pub fn resolve<'a>(flow: &'a Flow, key: &str) -> Result<Target<'a>, Problem> {
                 break;
             }
             let retries = if let Kind::Agent(turn) = &node.kind { turn.retry } else { 0 };
-            return Ok(Target { node, most_asked: visits.saturating_mul(u64::from(retries) + 1) });
+            return Ok(AnsweredNode {
+                node,
+                most_asked: visits.saturating_mul(u64::from(retries) + 1),
+            });
         }
         match &node.kind {
             Kind::Loop(looped) if is_path => within(id, mark, ("#", ""), looped.max.into())?,
@@ -83,12 +86,12 @@ fn within(id: &str, mark: &str, (open, close): (&str, &str), most: u64) -> Resul
 }
 
 fn unknown(flow: &Flow, key: &str) -> Problem {
-    let mut sites = sites(&flow.nodes);
-    sites.retain(|site| takes_answers(site.node));
+    let mut nodes = flatten(&flow.nodes);
+    nodes.retain(|flat| takes_answers(flat.node));
     let typed = address_of(key);
-    let addresses = sites.iter().map(|site| site.address.as_str());
-    let hint = match sites.iter().find(|site| typed.rsplit('/').next() == Some(&site.node.id)) {
-        Some(site) => format!(" Did you mean `{}`?", site.address),
+    let addresses = nodes.iter().map(|flat| flat.address.as_str());
+    let hint = match nodes.iter().find(|flat| typed.rsplit('/').next() == Some(&flat.node.id)) {
+        Some(flat) => format!(" Did you mean `{}`?", flat.address),
         None => nearest(&typed, addresses.clone()),
     };
     let message = format!("No node here takes an answer. These do: {}.{hint}", listing(addresses));

@@ -8,20 +8,20 @@ use std::collections::BTreeMap;
 use lockgate_source::without_bom;
 use serde_json::Value;
 
-use crate::fault::Problem;
+use crate::problem::Problem;
 use crate::yaml::{MapEntry, Yaml};
 use crate::{Checked, ErrorKind, Fault, Kind, limits};
 
-type Answer = Result<Value, ErrorKind>;
+type ScriptedAnswer = Result<Value, ErrorKind>;
 
-enum Script {
-    Always(Answer),
-    InTurn(Vec<Answer>),
+enum NodeScript {
+    Always(ScriptedAnswer),
+    InTurn(Vec<ScriptedAnswer>),
 }
 
 /// A dry run's script, checked against its flow.
 pub struct Answers {
-    scripts: BTreeMap<String, Script>,
+    scripts: BTreeMap<String, NodeScript>,
     /// How much of a list is spent, by its key and by who shares it.
     spent: BTreeMap<(String, String), usize>,
 }
@@ -40,17 +40,21 @@ impl Answers {
                 ]);
             }
         };
-        let (mut scripts, mut faults) = (BTreeMap::new(), Vec::new());
+        let (mut scripts, mut diagnostics) = (BTreeMap::new(), Vec::new());
         for entry in entries {
             let mut problems = Vec::new();
             let script = script(checked, entry, entries, &mut problems);
             scripts.extend(script.map(|script| (entry.key.clone(), script)));
-            faults.extend(problems.into_iter().map(|problem| problem.at(file, &entry.key)));
-            if faults.len() >= limits::FAULTS {
+            diagnostics.extend(problems.into_iter().map(|problem| problem.at(file, &entry.key)));
+            if diagnostics.len() >= limits::DIAGNOSTICS {
                 break;
             }
         }
-        if faults.is_empty() { Ok(Self { scripts, spent: BTreeMap::new() }) } else { Err(faults) }
+        if diagnostics.is_empty() {
+            Ok(Self { scripts, spent: BTreeMap::new() })
+        } else {
+            Err(diagnostics)
+        }
     }
 
     /// The next answer for the visit at `path`, whose node's address through the calls is `address`.
@@ -59,8 +63,8 @@ impl Answers {
         let (key, script) =
             [path, address].iter().find_map(|key| self.scripts.get_key_value(*key))?;
         match script {
-            Script::Always(answer) => Some(answer.clone()),
-            Script::InTurn(answers) => {
+            NodeScript::Always(answer) => Some(answer.clone()),
+            NodeScript::InTurn(answers) => {
                 // Iterations share a list and items do not, so the innermost item owns it.
                 let item = &path[..path.rfind(']').unwrap_or(0)];
                 let spent = self.spent.entry((key.clone(), item.into())).or_default();
@@ -76,7 +80,7 @@ fn script(
     MapEntry { key, line, value }: &MapEntry,
     all: &[MapEntry],
     problems: &mut Vec<Problem>,
-) -> Option<Script> {
+) -> Option<NodeScript> {
     let target = keys::resolve(&checked.flow, key);
     let target = target.map_err(|problem| problems.push(problem.on_line(*line))).ok()?;
     if matches!(target.node.kind, Kind::Call { .. })
@@ -100,9 +104,9 @@ fn script(
         answer.map_err(|problem| problems.push(problem.on_line(line))).ok()
     };
     match value {
-        Yaml::List(items) => {
-            Some(Script::InTurn(items.iter().filter_map(|(line, it)| answer(*line, it)).collect()))
-        }
-        single => answer(*line, single).map(Script::Always),
+        Yaml::List(items) => Some(NodeScript::InTurn(
+            items.iter().filter_map(|(line, it)| answer(*line, it)).collect(),
+        )),
+        single => answer(*line, single).map(NodeScript::Always),
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::Answer;
-use crate::fault::{Problem, offer};
+use super::ScriptedAnswer;
+use crate::problem::{Problem, offer};
 use crate::{Ask, Checked, ErrorKind, Form, Kind, Node, outputs};
 
-pub fn answer(checked: &Checked, node: &Node, mut value: Value) -> Result<Answer, Problem> {
+pub fn answer(checked: &Checked, node: &Node, mut value: Value) -> Result<ScriptedAnswer, Problem> {
     if let Some(kind) = value.as_object().filter(|it| it.len() == 1).and_then(|it| it.get("fail")) {
         return failure(checked, node, kind).map(Err);
     }

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use serde_json::Value;
 
 use super::{Expr, Operator, Quantifier};
-use crate::{Address, Bound, Found, Lookup, limits};
+use crate::{Address, BoundValue, Lookup, Resolution, limits};
 
 pub fn holds(tree: &Expr, lookup: Lookup) -> Result<bool, String> {
     Evaluator { lookup, steps: &Cell::new(0) }.boolean(tree)
@@ -46,7 +46,7 @@ impl Evaluator<'_> {
         }
         self.steps.set(self.steps.get() + 1);
         let lookup = |word: &str| {
-            (self.lookup)(word).inspect(|(Bound::Node(value) | Bound::Plain(value))| {
+            (self.lookup)(word).inspect(|(BoundValue::Node(value) | BoundValue::Plain(value))| {
                 self.steps.set(self.steps.get() + weight(value));
             })
         };
@@ -75,7 +75,7 @@ impl Evaluator<'_> {
             Expr::Macro { quantifier, list, name, body } => {
                 let each = self.list(list)?.into_iter().map(|item| {
                     let lookup = |word: &str| match word == name {
-                        true => Some(Bound::Plain(item.clone())),
+                        true => Some(BoundValue::Plain(item.clone())),
                         false => (self.lookup)(word),
                     };
                     Evaluator { lookup: &lookup, steps: self.steps }.boolean(body)
@@ -102,11 +102,11 @@ fn decide(
     otherwise
 }
 
-fn present(address: &Address, found: Found) -> Result<Value, String> {
+fn present(address: &Address, found: Resolution) -> Result<Value, String> {
     match found {
-        Found::Value(value) => Ok(value),
-        Found::Absent => Err(format!("`{address}` is absent")),
-        Found::Failed(node) => {
+        Resolution::Value(value) => Ok(value),
+        Resolution::Absent => Err(format!("`{address}` is absent")),
+        Resolution::Failed(node) => {
             let kind = node["error"]["kind"].as_str().unwrap_or_default();
             Err(format!("`{address}` is in the output of a node that failed ({kind})"))
         }

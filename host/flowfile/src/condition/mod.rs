@@ -7,8 +7,8 @@ mod types;
 
 use serde_json::Value;
 
-use crate::fault::Problem;
-use crate::scope::Scope;
+use crate::problem::Problem;
+use crate::scope::TypeScope;
 use crate::{Address, Lookup};
 
 /// Words that CEL keeps for itself.
@@ -78,7 +78,7 @@ enum Operator {
 }
 
 impl Condition {
-    pub(crate) fn check(text: &str, scope: &mut Scope) -> Result<Self, Vec<Problem>> {
+    pub(crate) fn check(text: &str, scope: &mut TypeScope) -> Result<Self, Vec<Problem>> {
         let tree = parse::parse(text).map_err(|problem| vec![problem])?;
         let problems = types::check(&tree, scope);
         if problems.is_empty() {

@@ -3,8 +3,8 @@
 use super::tokens::{Token, split, syntax};
 use super::{Expr, Operator, Quantifier, RESERVED};
 use crate::address::{Address, is_identifier};
-use crate::fault::Problem;
 use crate::limits;
+use crate::problem::Problem;
 
 type Parsed = Result<Expr, Problem>;
 

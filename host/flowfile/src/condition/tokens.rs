@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::address::is_in_word;
-use crate::fault::Problem;
 use crate::limits;
+use crate::problem::Problem;
 
 const SIGNS: [&str; 15] =
     ["==", "!=", "<=", ">=", "&&", "||", "<", ">", "!", "(", ")", "[", "]", ",", "."];

@@ -3,23 +3,23 @@
 use serde_json::Value;
 
 use super::{Expr, Operator};
-use crate::fault::{Problem, offer};
-use crate::schema::Shape;
-use crate::scope::{Binding, Scope};
+use crate::problem::{Problem, offer};
+use crate::schema::SchemaKind;
+use crate::scope::{NameType, TypeScope};
 use crate::{Address, Schema};
 
-pub fn check(tree: &Expr, scope: &mut Scope) -> Vec<Problem> {
-    let mut checker = Checker { scope, problems: Vec::new() };
+pub fn check(tree: &Expr, scope: &mut TypeScope) -> Vec<Problem> {
+    let mut checker = TypeChecker { scope, problems: Vec::new() };
     checker.boolean(tree);
     checker.problems
 }
 
-struct Checker<'a> {
-    scope: &'a mut Scope,
+struct TypeChecker<'a> {
+    scope: &'a mut TypeScope,
     problems: Vec<Problem>,
 }
 
-impl Checker<'_> {
+impl TypeChecker<'_> {
     fn refuse(&mut self, code: &'static str, message: String) -> Schema {
         self.problems.push(Problem::new(code, message));
         Schema::unknown()
@@ -32,16 +32,16 @@ impl Checker<'_> {
 
     fn boolean(&mut self, expr: &Expr) {
         let schema = self.type_of(expr);
-        if !matches!(schema.shape(), Shape::Boolean | Shape::Unknown) {
+        if !matches!(schema.kind(), SchemaKind::Boolean | SchemaKind::Unknown) {
             self.mismatch(expr, &schema, "true or false");
         }
     }
 
     fn item_of(&mut self, list: &Expr) -> Schema {
         let schema = self.type_of(list);
-        match schema.shape() {
-            Shape::List(item, _) => item.clone(),
-            Shape::Unknown => schema,
+        match schema.kind() {
+            SchemaKind::List(item, _) => item.clone(),
+            SchemaKind::Unknown => schema,
             _ => self.mismatch(list, &schema, "a list"),
         }
     }
@@ -56,12 +56,12 @@ impl Checker<'_> {
 
     fn type_of(&mut self, expr: &Expr) -> Schema {
         match expr {
-            Expr::Literal(Value::String(_)) => return Shape::String.into(),
-            Expr::Literal(Value::Number(_)) => return Shape::Number.into(),
+            Expr::Literal(Value::String(_)) => return SchemaKind::String.into(),
+            Expr::Literal(Value::Number(_)) => return SchemaKind::Number.into(),
             Expr::List(items) => return self.list(items),
             Expr::Read(address) => {
                 let schema = self.address(address);
-                if matches!(schema.shape(), Shape::Text | Shape::Mixed) {
+                if matches!(schema.kind(), SchemaKind::Text | SchemaKind::Mixed) {
                     let fix = "Give the node an `output:` and read a field of that.";
                     return self.refuse("condition-type", format!("`{address}` is untyped. {fix}"));
                 }
@@ -70,11 +70,11 @@ impl Checker<'_> {
             Expr::Size(inner) => {
                 let schema = self.type_of(inner);
                 if !schema.is_textual()
-                    && !matches!(schema.shape(), Shape::List(..) | Shape::Unknown)
+                    && !matches!(schema.kind(), SchemaKind::List(..) | SchemaKind::Unknown)
                 {
                     self.mismatch(inner, &schema, "a list or a string");
                 }
-                return Shape::Number.into();
+                return SchemaKind::Number.into();
             }
             Expr::Literal(_) => {}
             Expr::Has(address) => drop(self.address(address)),
@@ -83,22 +83,22 @@ impl Checker<'_> {
             Expr::Compare(operator, left, right) => self.compare(*operator, left, right),
             Expr::Macro { list, name, body, .. } => {
                 let item = self.item_of(list);
-                self.scope.bind(name, Binding::Plain(item));
+                self.scope.bind(name, NameType::Plain(item));
                 self.boolean(body);
                 self.scope.names.pop();
             }
         }
-        Shape::Boolean.into()
+        SchemaKind::Boolean.into()
     }
 
     fn list(&mut self, items: &[Expr]) -> Schema {
         let types: Vec<Schema> = items.iter().map(|item| self.type_of(item)).collect();
-        let Some(first) = types.first() else { return Schema::list(Shape::Unknown) };
+        let Some(first) = types.first() else { return Schema::list(SchemaKind::Unknown) };
         if let Some(other) = types.iter().find(|other| !comparable(first, other)) {
             return self.refuse("condition-type", format!("A list mixes `{first}` and `{other}`."));
         }
         let is_plain_strings = first.is_textual() && types.iter().any(|other| other != first);
-        Schema::list(if is_plain_strings { Shape::String.into() } else { first.clone() })
+        Schema::list(if is_plain_strings { SchemaKind::String.into() } else { first.clone() })
     }
 
     fn compare(&mut self, operator: Operator, left: &Expr, right: &Expr) {
@@ -119,15 +119,17 @@ impl Checker<'_> {
 
     /// Holds the strings written in `other` to what `expr`, of type `schema`, can be.
     fn literals(&mut self, expr: &Expr, schema: &Schema, other: &Expr) {
-        match (schema.shape(), other) {
-            (Shape::List(item, _), _) => self.literals(expr, item, other),
+        match (schema.kind(), other) {
+            (SchemaKind::List(item, _), _) => self.literals(expr, item, other),
             (_, Expr::List(items)) => items.iter().for_each(|it| self.literals(expr, schema, it)),
-            (Shape::Enum(values), Expr::Literal(Value::String(text))) if !values.contains(text) => {
+            (SchemaKind::Enum(values), Expr::Literal(Value::String(text)))
+                if !values.contains(text) =>
+            {
                 let known = offer(text, "Its values", values.iter().map(String::as_str));
                 let message = format!("{} is never `{text}`. {known}", name(expr));
                 self.refuse("condition-enum-value", message);
             }
-            (Shape::FreeString, Expr::Literal(_)) => {
+            (SchemaKind::FreeString, Expr::Literal(_)) => {
                 let message = format!(
                     "{} is worded by a model or a person, so no literal is sure to match it. \
                      Test `answered` or `custom`, or let an agent turn it into an enum.",
@@ -141,13 +143,13 @@ impl Checker<'_> {
 }
 
 fn is_number(schema: &Schema) -> bool {
-    matches!(schema.shape(), Shape::Number | Shape::Integer)
+    matches!(schema.kind(), SchemaKind::Number | SchemaKind::Integer)
 }
 
 fn comparable(ours: &Schema, theirs: &Schema) -> bool {
-    match (ours.shape(), theirs.shape()) {
-        (Shape::Unknown, _) | (_, Shape::Unknown) => true,
-        (Shape::List(ours, _), Shape::List(theirs, _)) => comparable(ours, theirs),
+    match (ours.kind(), theirs.kind()) {
+        (SchemaKind::Unknown, _) | (_, SchemaKind::Unknown) => true,
+        (SchemaKind::List(ours, _), SchemaKind::List(theirs, _)) => comparable(ours, theirs),
         _ if ours.is_textual() => theirs.is_textual(),
         _ if is_number(ours) => is_number(theirs),
         _ => ours == theirs,

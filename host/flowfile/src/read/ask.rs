@@ -2,32 +2,32 @@
 
 use serde_json::{Value, json};
 
-use super::node::Read;
-use super::{Key, Reader};
-use crate::fault::offer;
+use super::node::KindAndOutput;
+use super::{FlowReader, YamlKey};
+use crate::problem::offer;
 use crate::schema::OPTION_COUNT;
 use crate::{Ask, Choice, Form, Kind, Question, Schema, outputs};
 
-impl Reader<'_, '_> {
-    pub(super) fn ask(&mut self, node: &Key, main: &Key) -> Read {
+impl FlowReader<'_, '_> {
+    pub(super) fn ask(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let form = self.form(node, main);
         let enough = node.get("enough").and_then(|key| self.text(&key));
         let (reads, timeout) = (self.reads(node), self.timeout(node));
         let Some(form) = form else { return (None, Schema::unknown()) };
         if let (Some(key), Form::Confirm(_) | Form::Text(_)) = (node.get("enough"), &form) {
-            self.fault(&key, "ask-form-conflict", "`enough` needs `options` or `ask-from`.");
+            self.report_at(&key, "ask-form-conflict", "`enough` needs `options` or `ask-from`.");
         }
         let default = node.get("default").and_then(|key| self.default(&key, &form));
         let output = outputs::ask(&form);
         (Some(Kind::Ask(Ask { form, enough, default, reads, timeout })), output)
     }
 
-    fn form(&mut self, node: &Key, main: &Key) -> Option<Form> {
+    fn form(&mut self, node: &YamlKey, main: &YamlKey) -> Option<Form> {
         let confirms = self.flag(node, "confirm");
         if main.name == "ask-from" {
             for key in ["options", "confirm"].iter().filter_map(|name| node.get(name)) {
                 let message = format!("`ask-from` brings its own options. Remove `{}`.", key.name);
-                self.fault(&key, "ask-form-conflict", message);
+                self.report_at(&key, "ask-form-conflict", message);
             }
             let from = self.address_of(main, "a `Question`", |it| *it == Schema::question());
             return Some(Form::From(from?.0));
@@ -44,25 +44,25 @@ impl Reader<'_, '_> {
         Some(Form::Options(Question { question: question?, header: None, options: options? }))
     }
 
-    fn options(&mut self, key: &Key) -> Option<Vec<Choice>> {
+    fn options(&mut self, key: &YamlKey) -> Option<Vec<Choice>> {
         let items = self.list(key, "a list of labels")?;
         if !OPTION_COUNT.contains(&items.len()) {
             let message = format!("A question has 2 to 4 options, and this has {}.", items.len());
-            self.fault(key, "ask-options-count", message);
+            self.report_at(key, "ask-options-count", message);
         }
         let mut options: Vec<Choice> = Vec::new();
         for item in &items {
             let Some(option) = self.option(item) else { continue };
             if options.iter().any(|earlier| earlier.label == option.label) {
                 let message = format!("`{}` is offered twice.", option.label);
-                self.fault(item, "ask-options-duplicate", message);
+                self.report_at(item, "ask-options-duplicate", message);
             }
             options.push(option);
         }
         (options.len() == items.len()).then_some(options)
     }
 
-    fn option(&mut self, item: &Key) -> Option<Choice> {
+    fn option(&mut self, item: &YamlKey) -> Option<Choice> {
         if item.value.entries().is_none() {
             return Some(Choice { label: self.text(item)?, description: None });
         }
@@ -73,7 +73,7 @@ impl Reader<'_, '_> {
     }
 
     /// As the node's output.
-    fn default(&mut self, key: &Key, form: &Form) -> Option<Value> {
+    fn default(&mut self, key: &YamlKey, form: &Form) -> Option<Value> {
         let message = match (form, key.value.as_str(), key.value.as_bool()) {
             (Form::Confirm(_), _, Some(yes)) => return Some(json!({"yes": yes})),
             (Form::Text(_), Some(text), _) => return Some(text.into()),

@@ -1,29 +1,29 @@
 //! `choice`, `parallel` and `map`, and the rules for branches that run at once.
 
-use super::node::{Read, Sequence};
-use super::{Block, Key, Reader};
+use super::node::{KindAndOutput, Sequence};
+use super::{Block, FlowReader, YamlKey};
 use crate::address::is_word;
-use crate::schema::{Field, Shape};
-use crate::scope::Binding;
+use crate::schema::{SchemaField, SchemaKind};
+use crate::scope::NameType;
 use crate::{Branch, Case, Items, Kind, Map, Schema, Together, outputs};
 
 impl Block {
-    pub(super) fn of(node: &Key) -> Self {
+    pub(super) fn of(node: &YamlKey) -> Self {
         Self { id: node.at.clone(), branch: None, copies: false, has_ledger: false }
     }
 }
 
-impl Reader<'_, '_> {
+impl FlowReader<'_, '_> {
     /// Reads within `block`, which lets its body read `offered`. Nothing bound in there gets out.
     pub(super) fn inside<T>(
         &mut self,
         block: Block,
-        mut offered: Vec<Field>,
+        mut offered: Vec<SchemaField>,
         read: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let outer_names = self.scope.names.len();
-        offered.extend(block.has_ledger.then(|| Field::new("ledger", outputs::ledger())));
-        self.scope.bind(&block.id, Binding::Block(Schema::object(offered)));
+        offered.extend(block.has_ledger.then(|| SchemaField::new("ledger", outputs::ledger())));
+        self.scope.bind(&block.id, NameType::Block(Schema::object(offered)));
         self.around.push(block);
         self.loader.nesting += 1;
         let found = read(self);
@@ -33,14 +33,14 @@ impl Reader<'_, '_> {
         found
     }
 
-    pub(super) fn choice(&mut self, node: &Key, main: &Key) -> Read {
+    pub(super) fn choice(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let wanted = "a list of one or more cases, each with `when` and `do`";
         let items = self.list(main, wanted);
         if items.as_ref().is_some_and(Vec::is_empty) {
             self.wrong::<()>(main, wanted);
         }
         let (mut cases, mut ends) = (Vec::new(), Vec::new());
-        let mut arm = |this: &mut Self, owner: &Key, name| {
+        let mut arm = |this: &mut Self, owner: &YamlKey, name| {
             let sequence = this.required(owner, name).map(|key| {
                 this.inside(Block::of(node), Vec::new(), |this| this.sequence(&key, true))
             });
@@ -52,7 +52,7 @@ impl Reader<'_, '_> {
                 self.wrong::<()>(&item, wanted);
                 continue;
             }
-            let case = Key { at: node.at.clone(), ..item };
+            let case = YamlKey { at: node.at.clone(), ..item };
             self.refuse_other_keys(&case, "A case", &["when", "do"]);
             let when = self.required(&case, "when").and_then(|key| self.condition(&key));
             let nodes = arm(self, &case, "do");
@@ -62,7 +62,7 @@ impl Reader<'_, '_> {
         (Some(Kind::Choice { cases, default }), outputs::choice(&ends))
     }
 
-    pub(super) fn parallel(&mut self, node: &Key, main: &Key) -> Read {
+    pub(super) fn parallel(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let together = self.together(node);
         let entries = main.value.entries().unwrap_or_default();
         if entries.len() < 2 {
@@ -74,13 +74,13 @@ impl Reader<'_, '_> {
             let (key, name) = (main.child(entry), entry.key.clone());
             if !is_word(&name) || name.len() > 100 {
                 let message = "A branch's name is up to 100 ASCII letters, digits and `_`.";
-                self.fault(&key, "invalid-id", message);
+                self.report_at(&key, "invalid-id", message);
             }
             let block =
                 Block { branch: Some(name.clone()), copies: together.copies, ..Block::of(node) };
             let body = self.inside(block, Vec::new(), |this| this.sequence(&key, false));
             let output = body.last_output().unwrap_or_else(Schema::unknown);
-            fields.push(Field::new(&name, outputs::branch(None, output, together.copies)));
+            fields.push(SchemaField::new(&name, outputs::branch(None, output, together.copies)));
             branches.push(Branch { name, nodes: body.nodes });
         }
         if entries.len() < 2 {
@@ -92,14 +92,14 @@ impl Reader<'_, '_> {
         (Some(Kind::Parallel { branches, together }), Schema::object(fields))
     }
 
-    pub(super) fn map(&mut self, node: &Key, main: &Key) -> Read {
+    pub(super) fn map(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let (items, item) = self.items(node, main);
         let concurrency = node.get("concurrency").and_then(|key| self.count(&key, 1)).unwrap_or(1);
         let (together, has_ledger) = (self.together(node), self.has_ledger(node));
         let earlier_writers = self.notes.writers.len();
         let block = Block { copies: together.copies, has_ledger, ..Block::of(node) };
         let body = self.inside(block, Vec::new(), |this| {
-            this.scope.bind("item", Binding::Plain(item.clone()));
+            this.scope.bind("item", NameType::Plain(item.clone()));
             this.nodes_under(node, "do")
         });
         if concurrency > 1 && !together.copies {
@@ -112,24 +112,24 @@ impl Reader<'_, '_> {
     }
 
     /// With the type of one.
-    fn items(&mut self, node: &Key, main: &Key) -> (Option<Items>, Schema) {
+    fn items(&mut self, node: &YamlKey, main: &YamlKey) -> (Option<Items>, Schema) {
         if main.name == "map" {
-            return (self.texts(main).map(Items::Written), Shape::String.into());
+            return (self.texts(main).map(Items::Written), SchemaKind::String.into());
         }
-        let from = self.address_of(main, "a list", |it| matches!(it.shape(), Shape::List(..)));
+        let from = self.address_of(main, "a list", |it| matches!(it.kind(), SchemaKind::List(..)));
         let max = self.required(node, "max").and_then(|key| self.count(&key, 1));
-        let item = match from.as_ref().map(|(_, schema)| schema.shape()) {
-            Some(Shape::List(item, _)) => item.clone(),
+        let item = match from.as_ref().map(|(_, schema)| schema.kind()) {
+            Some(SchemaKind::List(item, _)) => item.clone(),
             _ => Schema::unknown(),
         };
         (from.zip(max).map(|((address, _), max)| Items::From { address, max }), item)
     }
 
-    fn together(&mut self, node: &Key) -> Together {
+    fn together(&mut self, node: &YamlKey) -> Together {
         Together { copies: self.flag(node, "copies"), fail_fast: self.flag(node, "fail-fast") }
     }
 
-    pub(super) fn has_ledger(&mut self, node: &Key) -> bool {
+    pub(super) fn has_ledger(&mut self, node: &YamlKey) -> bool {
         let Some(key) = node.get("ledger") else { return false };
         if key.value.as_str() != Some(&node.at) {
             self.wrong::<()>(&key, &format!("this node's id, `{}`", node.at));
@@ -137,12 +137,12 @@ impl Reader<'_, '_> {
         true
     }
 
-    fn forbid_writers(&mut self, node: &Key, earlier: usize, otherwise: &str) {
+    fn forbid_writers(&mut self, node: &YamlKey, earlier: usize, otherwise: &str) {
         let Some(writer) = self.notes.writers.get(earlier) else { return };
         let message = format!(
             "These branches run at once in one tree, which {writer} can change. \
              Add `copies: true`, or {otherwise}. A commit belongs after the block."
         );
-        self.fault(&node.place_of("copies"), "copies-needed", message);
+        self.report_at(&node.place_of("copies"), "copies-needed", message);
     }
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::node::Read;
-use super::{Key, Reader};
+use super::node::KindAndOutput;
+use super::{FlowReader, YamlKey};
+use crate::flat::flatten;
 use crate::loader::Refused;
-use crate::sites::sites;
 use crate::{Flow, Kind, Schema, limits};
 
-impl Reader<'_, '_> {
-    pub(super) fn call(&mut self, node: &Key, main: &Key) -> Read {
+impl FlowReader<'_, '_> {
+    pub(super) fn call(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let input = self.required(node, "input").and_then(|key| self.address(&key));
         let Some(flow) = self.callee(main) else { return (None, Schema::unknown()) };
         if let Some((address, given)) = &input
@@ -17,7 +17,7 @@ impl Reader<'_, '_> {
         {
             let (name, taken) = (&flow.name, &flow.input);
             let message = format!("`{name}` takes `{taken}`, and `{address}` is `{given}`.");
-            self.fault(&node.place_of("input"), "flow-input-mismatch", message);
+            self.report_at(&node.place_of("input"), "flow-input-mismatch", message);
         }
         if !self.rehearsing {
             self.note_writers(node, main, &flow);
@@ -26,7 +26,7 @@ impl Reader<'_, '_> {
         (input.map(|(input, _)| Kind::Call { flow, input }), output)
     }
 
-    fn callee(&mut self, key: &Key) -> Option<Arc<Flow>> {
+    fn callee(&mut self, key: &YamlKey) -> Option<Arc<Flow>> {
         let name = self.text(key)?;
         let calling = &self.loader.calling;
         if let Some(start) = calling.iter().position(|caller| *caller == name) {
@@ -52,19 +52,19 @@ impl Reader<'_, '_> {
         }
     }
 
-    fn report_cycle(&mut self, key: &Key, cycle: &[String]) {
+    fn report_cycle(&mut self, key: &YamlKey, cycle: &[String]) {
         let message = format!("These calls never end: {} -> {}.", cycle.join(" -> "), cycle[0]);
-        self.fault(key, "call-cycle", message);
+        self.report_at(key, "call-cycle", message);
     }
 
-    fn report_refused(&mut self, key: &Key, refused: &Refused) {
+    fn report_refused(&mut self, key: &YamlKey, refused: &Refused) {
         let own_name = self.loader.calling.last().cloned().unwrap_or_default();
         let mut cycles = refused.cycles.clone();
         cycles.retain(|_, cycle| cycle.contains(&own_name));
         if let Some(cycle) = cycles.values().next() {
             self.report_cycle(key, cycle);
             self.notes.cycles.append(&mut cycles);
-        } else if let Some(first) = refused.faults.first() {
+        } else if let Some(first) = refused.diagnostics.first() {
             let line = first.line.map(|line| format!(":{line}")).unwrap_or_default();
             let place = format!("{}{line} {}", first.file, first.at);
             let (code, message) = match first.code {
@@ -73,20 +73,20 @@ impl Reader<'_, '_> {
                     ("broken-flow", format!("{} ({code}): {}", place.trim_end(), first.message))
                 }
             };
-            self.fault(key, code, message);
+            self.report_at(key, code, message);
         }
     }
 
     /// The callee works in the caller's tree, so what it writes counts here.
-    fn note_writers(&mut self, node: &Key, main: &Key, flow: &Flow) {
+    fn note_writers(&mut self, node: &YamlKey, main: &YamlKey, flow: &Flow) {
         let around = self.around.iter().flat_map(|it| [Some(&*it.id), it.branch.as_deref()]);
         let call = around.flatten().chain([&*node.at]).collect::<Vec<_>>().join("/");
-        for site in sites(&flow.nodes) {
-            let address = format!("{call}/{}", site.address);
-            match &site.node.kind {
+        for flat in flatten(&flow.nodes) {
+            let address = format!("{call}/{}", flat.address);
+            match &flat.node.kind {
                 Kind::Commit { .. } => {
                     self.note_commit(
-                        &Key { at: format!("{address}.commit"), ..main.clone() },
+                        &YamlKey { at: format!("{address}.commit"), ..main.clone() },
                         &address,
                     );
                 }

@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use lockgate_source::parse_duration;
 
-use super::Reader;
-use crate::fault::offer;
+use super::FlowReader;
+use crate::problem::offer;
 use crate::yaml::{MapEntry, Yaml};
 use crate::{Address, Condition, Schema, limits};
 
 /// A value, with where a fault in it is reported.
 #[derive(Clone)]
-pub struct Key<'y> {
+pub struct YamlKey<'y> {
     pub name: &'y str,
     pub at: String,
     pub line: u64,
     pub value: &'y Yaml,
 }
 
-impl<'y> Key<'y> {
+impl<'y> YamlKey<'y> {
     pub fn root(value: &'y Yaml) -> Self {
         Self { name: "", at: String::new(), line: 1, value }
     }
@@ -42,29 +42,29 @@ impl<'y> Key<'y> {
     }
 }
 
-impl Reader<'_, '_> {
-    pub(super) fn wrong<T>(&mut self, key: &Key, wanted: &str) -> Option<T> {
+impl FlowReader<'_, '_> {
+    pub(super) fn wrong<T>(&mut self, key: &YamlKey, wanted: &str) -> Option<T> {
         self.refuse(key, "key-type", format!("`{}` must be {wanted}.", key.name))
     }
 
     /// `what` names the mapping, to start a sentence.
-    pub(super) fn refuse_other_keys(&mut self, owner: &Key, what: &str, known: &[&str]) {
+    pub(super) fn refuse_other_keys(&mut self, owner: &YamlKey, what: &str, known: &[&str]) {
         for entry in owner.value.entries().unwrap_or_default() {
             if !known.contains(&entry.key.as_str()) {
                 let keys = offer(&entry.key, "Its keys", known.iter().copied());
                 let message = format!("{what} has no `{}`. {keys}", entry.key);
-                self.fault(&owner.child(entry), "unknown-key", message);
+                self.report_at(&owner.child(entry), "unknown-key", message);
             }
         }
     }
 
-    pub(super) fn required<'y>(&mut self, owner: &Key<'y>, name: &str) -> Option<Key<'y>> {
+    pub(super) fn required<'y>(&mut self, owner: &YamlKey<'y>, name: &str) -> Option<YamlKey<'y>> {
         let missing =
             || self.refuse(&owner.place_of(name), "missing-key", format!("Add `{name}`."));
         owner.get(name).or_else(missing)
     }
 
-    pub(super) fn text(&mut self, key: &Key) -> Option<String> {
+    pub(super) fn text(&mut self, key: &YamlKey) -> Option<String> {
         match key.value {
             Yaml::Scalar(value) if value.is_number() || value.is_boolean() => {
                 self.wrong(key, &format!("a text, so put `{value}` in quotes"))
@@ -77,12 +77,12 @@ impl Reader<'_, '_> {
     }
 
     /// False when it is absent.
-    pub(super) fn flag(&mut self, owner: &Key, name: &str) -> bool {
+    pub(super) fn flag(&mut self, owner: &YamlKey, name: &str) -> bool {
         let Some(key) = owner.get(name) else { return false };
         key.value.as_bool().or_else(|| self.wrong(&key, "`true` or `false`")).unwrap_or(false)
     }
 
-    pub(super) fn count(&mut self, key: &Key, least: u64) -> Option<u32> {
+    pub(super) fn count(&mut self, key: &YamlKey, least: u64) -> Option<u32> {
         match key.value.scalar().and_then(|value| value.as_u64()) {
             Some(count) if count > limits::COUNT => {
                 let message = format!("`{}` is at most {}.", key.name, limits::COUNT);
@@ -93,35 +93,40 @@ impl Reader<'_, '_> {
         }
     }
 
-    pub(super) fn timeout(&mut self, owner: &Key) -> Option<Duration> {
+    pub(super) fn timeout(&mut self, owner: &YamlKey) -> Option<Duration> {
         let key = owner.get("timeout")?;
         let duration = key.value.as_str().and_then(parse_duration);
         duration.or_else(|| self.wrong(&key, "a length of time, such as `45s`, `5m` or `2h`"))
     }
 
     /// The items, each reported as the list itself on a line of its own.
-    pub(super) fn list<'y>(&mut self, key: &Key<'y>, wanted: &str) -> Option<Vec<Key<'y>>> {
+    pub(super) fn list<'y>(&mut self, key: &YamlKey<'y>, wanted: &str) -> Option<Vec<YamlKey<'y>>> {
         let Yaml::List(items) = key.value else { return self.wrong(key, wanted) };
         if items.len() > limits::ENTRIES {
-            self.fault(key, limits::CODE, format!("A list holds at most {}.", limits::ENTRIES));
+            self.report_at(key, limits::CODE, format!("A list holds at most {}.", limits::ENTRIES));
             self.notes.cut_short = true;
             return None;
         }
-        Some(items.iter().map(|(line, value)| Key { line: *line, value, ..key.clone() }).collect())
+        Some(
+            items
+                .iter()
+                .map(|(line, value)| YamlKey { line: *line, value, ..key.clone() })
+                .collect(),
+        )
     }
 
     /// At least one.
-    pub(super) fn texts(&mut self, key: &Key) -> Option<Vec<String>> {
+    pub(super) fn texts(&mut self, key: &YamlKey) -> Option<Vec<String>> {
         let wanted = "a list of one or more texts";
         self.list(key, wanted)?;
         key.value.texts().filter(|texts| !texts.is_empty()).or_else(|| self.wrong(key, wanted))
     }
 
-    pub(super) fn schema(&mut self, key: &Key) -> Option<Schema> {
+    pub(super) fn schema(&mut self, key: &YamlKey) -> Option<Schema> {
         Schema::parse(key.value, key.line).map_err(|problems| self.problems(key, problems)).ok()
     }
 
-    pub(super) fn address(&mut self, key: &Key) -> Option<(Address, Schema)> {
+    pub(super) fn address(&mut self, key: &YamlKey) -> Option<(Address, Schema)> {
         let Some(text) = key.value.as_str() else {
             return self.refuse(
                 key,
@@ -140,7 +145,7 @@ impl Reader<'_, '_> {
     /// An address whose type `fits`.
     pub(super) fn address_of(
         &mut self,
-        key: &Key,
+        key: &YamlKey,
         wanted: &str,
         fits: impl Fn(&Schema) -> bool,
     ) -> Option<(Address, Schema)> {
@@ -151,12 +156,12 @@ impl Reader<'_, '_> {
         self.wrong(key, &format!("the address of {wanted}, and `{address}` is `{schema}`"))
     }
 
-    pub(super) fn reads(&mut self, node: &Key) -> Vec<Address> {
+    pub(super) fn reads(&mut self, node: &YamlKey) -> Vec<Address> {
         let items = node.get("reads").and_then(|key| self.list(&key, "a list of addresses"));
         items.iter().flatten().filter_map(|item| Some(self.address(item)?.0)).collect()
     }
 
-    pub(super) fn condition(&mut self, key: &Key) -> Option<Condition> {
+    pub(super) fn condition(&mut self, key: &YamlKey) -> Option<Condition> {
         if self.notes.cut_short {
             return None;
         }

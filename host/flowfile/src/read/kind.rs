@@ -1,7 +1,7 @@
 //! Which kind a node is, and which keys go with that kind.
 
-use super::{Key, Reader};
-use crate::fault::{listing, nearest};
+use super::{FlowReader, YamlKey};
+use crate::problem::{listing, nearest};
 
 /// Each key that gives a node its kind, with the keys that may stand beside it.
 const KINDS: [(&str, &[&str]); 12] = [
@@ -19,9 +19,9 @@ const KINDS: [(&str, &[&str]); 12] = [
     ("flow", &["input"]),
 ];
 
-impl Reader<'_, '_> {
+impl FlowReader<'_, '_> {
     /// The kind and the key that gives it. Refuses the keys that it does not take.
-    pub(super) fn kind<'y>(&mut self, node: &Key<'y>) -> Option<(&'static str, Key<'y>)> {
+    pub(super) fn kind<'y>(&mut self, node: &YamlKey<'y>) -> Option<(&'static str, YamlKey<'y>)> {
         let found: Vec<_> = KINDS.iter().filter(|(name, _)| node.get(name).is_some()).collect();
         let Some((name, _)) = found.first() else {
             let kinds = KINDS.map(|(name, _)| name);
@@ -35,12 +35,16 @@ impl Reader<'_, '_> {
             return self.refuse(node, "node-kind", format!("Keep only one of {}.", listing(names)));
         }
         if let [_, (twin, _)] = found[..] {
-            self.fault(&node.place_of(twin), "twin-keys", format!("Keep `{kind}` or `{twin}`."));
+            self.report_at(
+                &node.place_of(twin),
+                "twin-keys",
+                format!("Keep `{kind}` or `{twin}`."),
+            );
         }
         let mut known: Vec<&str> = ["id", "on-fail"].into_iter().chain(names).collect();
         known.extend(found.iter().flat_map(|(_, keys)| keys.iter()));
         if let Some((key, code, message)) = misplaced(node, kind, &known) {
-            self.fault(&key, code, message);
+            self.report_at(&key, code, message);
             known.push(key.name);
         }
         self.refuse_other_keys(node, &format!("A node with `{name}`"), &known);
@@ -50,10 +54,10 @@ impl Reader<'_, '_> {
 
 /// A key that is wrong on this kind, and has a code of its own.
 fn misplaced<'y>(
-    node: &Key<'y>,
+    node: &YamlKey<'y>,
     kind: &str,
     known: &[&str],
-) -> Option<(Key<'y>, &'static str, &'static str)> {
+) -> Option<(YamlKey<'y>, &'static str, &'static str)> {
     let (name, code, message) = match kind {
         "agent" => ("among", "among-without-from", "`among` goes only with `agent-from`."),
         "check" => {

@@ -3,9 +3,9 @@
 //! Its body reads `previous` and `carry`, whose types come from that same body. So the body is
 //! rehearsed first, for its types alone.
 
-use super::node::Read;
-use super::{Block, Key, Reader};
-use crate::schema::Field;
+use super::node::KindAndOutput;
+use super::{Block, FlowReader, YamlKey};
+use crate::schema::SchemaField;
 use crate::{Address, Carry, Kind, Loop, Schema, outputs};
 
 /// The types of what one iteration hands to the next.
@@ -15,14 +15,14 @@ struct Handed {
 }
 
 impl Handed {
-    fn fields(&self) -> Vec<Field> {
-        let carry = self.carry.clone().map(|carry| Field::new("carry", carry));
-        [Field::new("previous?", self.previous.clone())].into_iter().chain(carry).collect()
+    fn fields(&self) -> Vec<SchemaField> {
+        let carry = self.carry.clone().map(|carry| SchemaField::new("carry", carry));
+        [SchemaField::new("previous?", self.previous.clone())].into_iter().chain(carry).collect()
     }
 }
 
-impl Reader<'_, '_> {
-    pub(super) fn looped(&mut self, node: &Key, main: &Key) -> Read {
+impl FlowReader<'_, '_> {
+    pub(super) fn looped(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let max = self.required(node, "max").and_then(|key| self.count(&key, 1));
         let has_ledger = self.has_ledger(node);
         let sides = node.get("carry").filter(|key| self.is_carry(key));
@@ -52,7 +52,7 @@ impl Reader<'_, '_> {
 
     fn rehearse(
         &mut self,
-        node: &Key,
+        node: &YamlKey,
         has_ledger: bool,
         handed: &Handed,
         first: Option<&Schema>,
@@ -74,7 +74,7 @@ impl Reader<'_, '_> {
         handed
     }
 
-    fn is_carry(&mut self, key: &Key) -> bool {
+    fn is_carry(&mut self, key: &YamlKey) -> bool {
         self.refuse_other_keys(key, "`carry`", &["first", "next"]);
         key.value
             .entries()
@@ -82,11 +82,11 @@ impl Reader<'_, '_> {
             .is_some()
     }
 
-    fn side(&mut self, sides: &Key, name: &str) -> Option<(Address, Schema)> {
+    fn side(&mut self, sides: &YamlKey, name: &str) -> Option<(Address, Schema)> {
         self.required(sides, name).and_then(|key| self.address(&key))
     }
 
-    fn carry(&mut self, sides: &Key, first: Option<(Address, Schema)>) -> Option<Carry> {
+    fn carry(&mut self, sides: &YamlKey, first: Option<(Address, Schema)>) -> Option<Carry> {
         let ((next, next_type), (first, first_type)) = self.side(sides, "next").zip(first)?;
         let Some(shared) = first_type.shared_with(&next_type) else {
             let message = format!(

@@ -13,20 +13,20 @@ mod workspace;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::document::{Document, one_line};
-use crate::fault::{Problem, nearest};
-use crate::loader::{Loaded, Loader, Outcome, Refused};
-use crate::schema::Shape;
-use crate::scope::{Binding, Scope};
+use crate::document::{FlowDocument, one_line};
+use crate::loader::{FlowLoader, LoadResult, Loaded, Refused};
+use crate::problem::{Problem, nearest};
+use crate::schema::SchemaKind;
+use crate::scope::{NameType, TypeScope};
 use crate::sections::{Body, Section};
 use crate::{Fault, Flow, Schema, limits};
-use keys::Key;
+use keys::YamlKey;
 
-struct Reader<'a, 'p> {
-    loader: &'a mut Loader<'p>,
+struct FlowReader<'a, 'p> {
+    loader: &'a mut FlowLoader<'p>,
     file: &'a str,
     prose: BTreeMap<&'a str, &'a Section>,
-    scope: Scope,
+    scope: TypeScope,
     /// The blocks around the node being read, the outermost first.
     around: Vec<Block>,
     /// Whether a loop's body is being read only to learn its types.
@@ -45,7 +45,7 @@ struct Block {
 /// What reading has gathered. A rehearsal's notes are thrown away.
 #[derive(Default)]
 struct Notes {
-    faults: Vec<Fault>,
+    diagnostics: Vec<Fault>,
     /// Each id with its line, and its kind if that is clear.
     ids: BTreeMap<String, (u64, Option<&'static str>)>,
     /// By memory scope and agent: the first node to declare an output, and that output.
@@ -59,38 +59,38 @@ struct Notes {
     cut_short: bool,
 }
 
-pub fn flow(loader: &mut Loader, name: &str, file: &str, bytes: &[u8]) -> Outcome {
-    let document = Document::parse(bytes).map_err(|problem| problem.at(file, ""))?;
+pub fn flow(loader: &mut FlowLoader, name: &str, file: &str, bytes: &[u8]) -> LoadResult {
+    let document = FlowDocument::parse(bytes).map_err(|problem| problem.at(file, ""))?;
     let body = Body::parse(&document.body, document.body_line);
-    let mut reader = Reader {
+    let mut reader = FlowReader {
         loader,
         file,
         prose: body.sections.iter().rev().map(|section| (&*section.id, section)).collect(),
-        scope: Scope::default(),
+        scope: TypeScope::default(),
         around: Vec::new(),
         rehearsing: false,
         notes: Notes::default(),
     };
-    let flow = reader.top(name, &Key::root(&document.front));
+    let flow = reader.top(name, &YamlKey::root(&document.front));
     reader.check_sections(&body);
-    let Notes { mut faults, cycles, size, depth, .. } = reader.notes;
-    faults.sort_by_key(|fault| fault.line.unwrap_or(u64::MAX));
+    let Notes { mut diagnostics, cycles, size, depth, .. } = reader.notes;
+    diagnostics.sort_by_key(|diagnostic| diagnostic.line.unwrap_or(u64::MAX));
     match flow {
-        Some(flow) if faults.is_empty() => Ok(Loaded { flow: Arc::new(flow), size, depth }),
-        _ => Err(Refused { faults, cycles }),
+        Some(flow) if diagnostics.is_empty() => Ok(Loaded { flow: Arc::new(flow), size, depth }),
+        _ => Err(Refused { diagnostics, cycles }),
     }
 }
 
-impl Reader<'_, '_> {
+impl FlowReader<'_, '_> {
     fn report(&mut self, at: &str, problem: Problem) {
-        let faults = &mut self.notes.faults;
+        let diagnostics = &mut self.notes.diagnostics;
         if self.notes.cut_short {
             return;
         }
-        faults.push(problem.at(self.file, at));
-        if faults.len() == limits::FAULTS {
-            let message = format!("Checking stopped after {} faults.", faults.len());
-            faults.push(Problem::new(limits::CODE, message).at(self.file, ""));
+        diagnostics.push(problem.at(self.file, at));
+        if diagnostics.len() == limits::DIAGNOSTICS {
+            let message = format!("Checking stopped after {} faults.", diagnostics.len());
+            diagnostics.push(Problem::new(limits::CODE, message).at(self.file, ""));
             self.notes.cut_short = true;
         }
     }
@@ -98,25 +98,25 @@ impl Reader<'_, '_> {
     /// Always `None`, so that a caller can give up in the same breath.
     fn refuse<T>(
         &mut self,
-        key: &Key,
+        key: &YamlKey,
         code: &'static str,
         message: impl Into<String>,
     ) -> Option<T> {
-        self.fault(key, code, message);
+        self.report_at(key, code, message);
         None
     }
 
-    fn fault(&mut self, key: &Key, code: &'static str, message: impl Into<String>) {
+    fn report_at(&mut self, key: &YamlKey, code: &'static str, message: impl Into<String>) {
         self.report(&key.at, Problem::new(code, message).on_line(key.line));
     }
 
-    fn problems(&mut self, key: &Key, problems: impl IntoIterator<Item = Problem>) {
+    fn problems(&mut self, key: &YamlKey, problems: impl IntoIterator<Item = Problem>) {
         for problem in problems {
             self.report(&key.at, Problem { line: problem.line.or(Some(key.line)), ..problem });
         }
     }
 
-    fn top(&mut self, name: &str, top: &Key) -> Option<Flow> {
+    fn top(&mut self, name: &str, top: &YamlKey) -> Option<Flow> {
         self.refuse_other_keys(
             top,
             "A flow",
@@ -125,18 +125,18 @@ impl Reader<'_, '_> {
         if let Some(key) = self.required(top, "name") {
             if self.text(&key).is_some_and(|written| written != name) {
                 let message = format!("The file is `{name}.md`, so `name` must be `{name}`.");
-                self.fault(&key, "name-mismatch", message);
+                self.report_at(&key, "name-mismatch", message);
             }
             if name == "resume" {
-                self.fault(&key, "reserved-name", "`resume` is a command. Rename the flow.");
+                self.report_at(&key, "reserved-name", "`resume` is a command. Rename the flow.");
             }
         }
         let description = self.required(top, "description").and_then(|key| self.text(&key));
         let input = self.required(top, "input").and_then(|key| self.schema(&key));
         let model = top.get("model").and_then(|key| self.text(&key));
         let timeout = self.timeout(top);
-        self.scope.bind("input", Binding::Plain(input.clone().unwrap_or_else(Schema::unknown)));
-        self.scope.bind("diff", Binding::Plain(Shape::Text.into()));
+        self.scope.bind("input", NameType::Plain(input.clone().unwrap_or_else(Schema::unknown)));
+        self.scope.bind("diff", NameType::Plain(SchemaKind::Text.into()));
         let nodes = self.nodes_under(top, "nodes").nodes;
         Some(Flow {
             name: name.into(),

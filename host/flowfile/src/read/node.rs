@@ -1,15 +1,15 @@
 //! Sequences, and what all nodes have: an id, one kind, and `on-fail`.
 
-use super::{Key, Reader};
+use super::{FlowReader, YamlKey};
 use crate::address::is_identifier;
-use crate::scope::Binding;
+use crate::scope::NameType;
 use crate::{Kind, Node, Schema, condition, limits, outputs};
 
 const ADDRESS_WORDS: [&str; 9] =
     ["input", "item", "diff", "output", "ok", "error", "previous", "carry", "ledger"];
 
 /// A node's kind unless a fault prevents it, and the type of its output either way.
-pub type Read = (Option<Kind>, Schema);
+pub type KindAndOutput = (Option<Kind>, Schema);
 
 #[derive(Default)]
 pub struct Sequence {
@@ -24,14 +24,14 @@ impl Sequence {
     }
 }
 
-impl Reader<'_, '_> {
+impl FlowReader<'_, '_> {
     /// The nodes under a key that must be there, and must hold some.
-    pub(super) fn nodes_under(&mut self, owner: &Key, name: &str) -> Sequence {
+    pub(super) fn nodes_under(&mut self, owner: &YamlKey, name: &str) -> Sequence {
         self.required(owner, name).map(|key| self.sequence(&key, false)).unwrap_or_default()
     }
 
     /// Leaves each node in scope.
-    pub(super) fn sequence(&mut self, key: &Key, may_be_empty: bool) -> Sequence {
+    pub(super) fn sequence(&mut self, key: &YamlKey, may_be_empty: bool) -> Sequence {
         let mut sequence = Sequence::default();
         let Some(items) = self.list(key, "a list of nodes") else { return sequence };
         if items.is_empty() && !may_be_empty {
@@ -44,13 +44,13 @@ impl Reader<'_, '_> {
                 .and_then(|id| id.as_str())
                 .filter(|id| (1..=200).contains(&id.len()));
             let at = id.map_or_else(|| format!("{}[{number}]", key.at), String::from);
-            let item = Key { at, ..item };
+            let item = YamlKey { at, ..item };
             if !self.has_room(&item, 1, 0) {
                 break;
             }
             let (kind, output) = lockgate_source::with_stack(|| self.node(&item));
             let continues = self.continues(&item);
-            self.scope.bind(&item.at, Binding::Node(output.clone()));
+            self.scope.bind(&item.at, NameType::Node(output.clone()));
             sequence.outputs.push((item.at.clone(), output.clone()));
             let (id, line) = (item.at, Some(item.line));
             sequence.nodes.extend(kind.map(|kind| Node { id, line, continues, output, kind }));
@@ -59,7 +59,7 @@ impl Reader<'_, '_> {
     }
 
     /// Counts `size` more nodes, which reach `depth` below this level.
-    pub(super) fn has_room(&mut self, key: &Key, size: usize, depth: usize) -> bool {
+    pub(super) fn has_room(&mut self, key: &YamlKey, size: usize, depth: usize) -> bool {
         self.notes.size += size;
         self.notes.depth = self.notes.depth.max(self.around.len() + depth);
         let passed = if self.notes.size > limits::NODES {
@@ -69,12 +69,12 @@ impl Reader<'_, '_> {
         } else {
             return !self.notes.cut_short;
         };
-        self.fault(key, limits::CODE, passed);
+        self.report_at(key, limits::CODE, passed);
         self.notes.cut_short = true;
         false
     }
 
-    fn node(&mut self, node: &Key) -> Read {
+    fn node(&mut self, node: &YamlKey) -> KindAndOutput {
         if node.value.entries().is_none() {
             let message = "A node is a mapping, with an `id` and a kind such as `agent`.";
             return (self.refuse(node, "key-type", message), Schema::unknown());
@@ -100,24 +100,24 @@ impl Reader<'_, '_> {
         (kind, output)
     }
 
-    fn id(&mut self, node: &Key, kind: Option<&'static str>) {
+    fn id(&mut self, node: &YamlKey, kind: Option<&'static str>) {
         let Some(key) = self.required(node, "id") else { return };
         let Some(id) = self.text(&key) else { return };
         if !is_identifier(&id) || id.len() > 100 {
             let rule = "Use up to 100 ASCII letters, digits and `_`, and no digit first.";
-            self.fault(&key, "invalid-id", format!("`{id}` cannot be an id. {rule}"));
+            self.report_at(&key, "invalid-id", format!("`{id}` cannot be an id. {rule}"));
         } else if ADDRESS_WORDS.contains(&&*id) || condition::RESERVED.contains(&&*id) {
             let message = format!("`{id}` has a meaning in addresses or conditions. Pick another.");
-            self.fault(&key, "reserved-id", message);
+            self.report_at(&key, "reserved-id", message);
         }
         if let Some((line, _)) = self.notes.ids.get(&id) {
-            self.fault(&key, "duplicate-id", format!("The node on line {line} is `{id}` too."));
+            self.report_at(&key, "duplicate-id", format!("The node on line {line} is `{id}` too."));
         } else {
             self.notes.ids.insert(id, (node.line, kind));
         }
     }
 
-    fn continues(&mut self, node: &Key) -> bool {
+    fn continues(&mut self, node: &YamlKey) -> bool {
         let Some(key) = node.get("on-fail") else { return false };
         key.value.as_str() == Some("continue") || self.wrong(&key, "`continue`").unwrap_or(false)
     }

@@ -1,13 +1,13 @@
 //! An `agent` node.
 
-use super::node::Read;
-use super::{Key, Reader};
-use crate::fault::{listing, offer};
-use crate::schema::Shape;
+use super::node::KindAndOutput;
+use super::{FlowReader, YamlKey};
+use crate::problem::{listing, offer};
+use crate::schema::SchemaKind;
 use crate::{Kind, Pick, Schema, Turn, outputs};
 
-impl Reader<'_, '_> {
-    pub(super) fn turn(&mut self, node: &Key, main: &Key) -> Read {
+impl FlowReader<'_, '_> {
+    pub(super) fn turn(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let (names, agent) = self.pick(node, main);
         let reads = self.reads(node);
         let output =
@@ -22,17 +22,17 @@ impl Reader<'_, '_> {
         let id = &node.at;
         let prose = self.prose.get(id.as_str()).map(|section| section.text.trim().to_owned());
         if prose.is_none() && self.notes.ids.contains_key(id) {
-            self.fault(
+            self.report_at(
                 node,
                 "section-missing",
                 format!("Add `## {id}` to the body, with its prompt."),
             );
         }
         let gives = match (node.get("verdict"), node.get("output")) {
-            (None, _) => output.clone().unwrap_or_else(|| Shape::Text.into()),
+            (None, _) => output.clone().unwrap_or_else(|| SchemaKind::Text.into()),
             (Some(_), None) => outputs::verdict(),
             (Some(_), Some(key)) => {
-                self.fault(
+                self.report_at(
                     &key,
                     "verdict-with-output",
                     "A verdict's output is fixed. Remove this.",
@@ -48,29 +48,29 @@ impl Reader<'_, '_> {
     }
 
     /// The agents that it names, which are known even when the pick has a fault.
-    fn pick(&mut self, node: &Key, main: &Key) -> (Vec<String>, Option<Pick>) {
+    fn pick(&mut self, node: &YamlKey, main: &YamlKey) -> (Vec<String>, Option<Pick>) {
         if main.name == "agent" {
             let names = Vec::from_iter(self.text(main));
             self.agents(node, main, &names);
             return (names.clone(), names.into_iter().next().map(Pick::Named));
         }
-        let from = self.address_of(main, "an enum", |it| matches!(it.shape(), Shape::Enum(_)));
+        let from = self.address_of(main, "an enum", |it| matches!(it.kind(), SchemaKind::Enum(_)));
         let among = self.required(node, "among").and_then(|key| Some((self.texts(&key)?, key)));
         let Some((among, key)) = among else { return (Vec::new(), None) };
         self.agents(node, &key, &among);
         if let Some((address, schema)) = &from
-            && let Shape::Enum(values) = schema.shape()
+            && let SchemaKind::Enum(values) = schema.kind()
             && (values.len() != among.len() || *schema != Schema::one_of(&among))
         {
             let values = listing(values.iter().map(String::as_str));
             let message =
                 format!("`among` must list what `{address}` can be, each once: {values}.");
-            self.fault(&key, "among-mismatch", message);
+            self.report_at(&key, "among-mismatch", message);
         }
         (among.clone(), from.map(|(address, _)| Pick::From { address, among }))
     }
 
-    fn agents(&mut self, node: &Key, key: &Key, names: &[String]) {
+    fn agents(&mut self, node: &YamlKey, key: &YamlKey, names: &[String]) {
         for name in names {
             match self.loader.agent(name) {
                 Ok(agent) if agent.writes() => {
@@ -83,7 +83,7 @@ impl Reader<'_, '_> {
     }
 
     /// The scope as written, and a name for it that tells a `parallel`'s branches apart.
-    fn memory(&mut self, key: &Key) -> Option<(String, String)> {
+    fn memory(&mut self, key: &YamlKey) -> Option<(String, String)> {
         let scope = self.text(key)?;
         let opens = self.around.iter().position(|block| scope != "flow" && block.id == scope);
         if opens.is_none() && scope != "flow" {
@@ -101,14 +101,20 @@ impl Reader<'_, '_> {
                 "One conversation cannot span the copies of `{}`. Name that block or one in it.",
                 block.id
             );
-            self.fault(key, "memory-outside-copies", message);
+            self.report_at(key, "memory-outside-copies", message);
         }
         let branch = opens.and_then(|index| self.around[index].branch.as_deref());
         let owner = format!("{scope}/{}", branch.unwrap_or_default());
         Some((scope, owner))
     }
 
-    fn check_shared_output(&mut self, node: &Key, owner: &str, agents: &[String], output: &Schema) {
+    fn check_shared_output(
+        &mut self,
+        node: &YamlKey,
+        owner: &str,
+        agents: &[String],
+        output: &Schema,
+    ) {
         for agent in agents.iter().filter(|_| !output.is_unknown()) {
             let entry = self.notes.shared.entry((owner.into(), agent.clone()));
             let (first, theirs) = entry.or_insert_with(|| (node.at.clone(), output.clone()));
@@ -117,12 +123,12 @@ impl Reader<'_, '_> {
                     "`{first}` has the same conversation with `{agent}`, and its output is \
                      `{theirs}`. Use that here too, or another `memory`."
                 );
-                return self.fault(&node.place_of("output"), "memory-output-mismatch", message);
+                return self.report_at(&node.place_of("output"), "memory-output-mismatch", message);
             }
         }
     }
 
-    fn verdict(&mut self, key: &Key) -> Option<String> {
+    fn verdict(&mut self, key: &YamlKey) -> Option<String> {
         let id = self.text(key)?;
         let ledgers = self.around.iter().filter(|block| block.has_ledger).map(|block| &*block.id);
         if ledgers.clone().any(|ledger| ledger == id) {

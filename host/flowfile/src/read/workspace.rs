@@ -3,14 +3,14 @@
 use std::path::{Component, Path};
 use std::time::Duration;
 
-use super::{Key, Reader};
-use crate::schema::Shape;
+use super::{FlowReader, YamlKey};
+use crate::schema::SchemaKind;
 use crate::{Kind, Schema};
 
 const CHECK_TIME: Duration = Duration::from_mins(2);
 
-impl Reader<'_, '_> {
-    pub(super) fn check(&mut self, node: &Key, main: &Key) -> Option<Kind> {
+impl FlowReader<'_, '_> {
+    pub(super) fn check(&mut self, node: &YamlKey, main: &YamlKey) -> Option<Kind> {
         let timeout = self.timeout(node).unwrap_or(CHECK_TIME);
         let script = self.text(main)?;
         let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
@@ -20,18 +20,18 @@ impl Reader<'_, '_> {
         Some(Kind::Check { script, timeout })
     }
 
-    pub(super) fn commit(&mut self, node: &Key, main: &Key) -> Option<Kind> {
+    pub(super) fn commit(&mut self, node: &YamlKey, main: &YamlKey) -> Option<Kind> {
         self.note_commit(main, &node.at);
-        let fits = |it: &Schema| it.is_textual() && !matches!(it.shape(), Shape::Enum(_));
+        let fits = |it: &Schema| it.is_textual() && !matches!(it.kind(), SchemaKind::Enum(_));
         Some(Kind::Commit { message: self.address_of(main, "a text", fits)?.0 })
     }
 
     /// `address` is the commit's, and a fault in it is reported at `key`.
-    pub(super) fn note_commit(&mut self, key: &Key, address: &str) {
+    pub(super) fn note_commit(&mut self, key: &YamlKey, address: &str) {
         self.notes.writers.push(format!("the commit `{address}`"));
         if let Some(block) = self.around.iter().find(|block| block.copies) {
             let message = format!("This would commit in a copy. Commit after `{}`.", block.id);
-            self.fault(key, "commit-in-copies", message);
+            self.report_at(key, "commit-in-copies", message);
         }
     }
 }

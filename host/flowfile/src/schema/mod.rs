@@ -13,13 +13,13 @@ pub(crate) const OPTION_COUNT: RangeInclusive<usize> = 2..=4;
 /// Two are equal when they take the same values, whatever their order and descriptions.
 #[derive(Clone)]
 pub struct Schema {
-    shape: Arc<Shape>,
+    kind: Arc<SchemaKind>,
     description: Option<Arc<str>>,
     parts: usize,
     depth: usize,
 }
 
-pub(crate) enum Shape {
+pub(crate) enum SchemaKind {
     String,
     /// An agent's prose, or `diff`.
     Text,
@@ -30,7 +30,7 @@ pub(crate) enum Shape {
     Boolean,
     Enum(Vec<String>),
     List(Schema, Option<RangeInclusive<usize>>),
-    Object(Vec<Field>),
+    Object(Vec<SchemaField>),
     /// The output of a choice whose cases end on different types.
     Mixed,
     /// Of something that has a fault already. It fits anywhere, so that one mistake is one fault.
@@ -38,13 +38,13 @@ pub(crate) enum Shape {
 }
 
 #[derive(Clone)]
-pub(crate) struct Field {
+pub(crate) struct SchemaField {
     pub name: String,
     pub schema: Schema,
     pub optional: bool,
 }
 
-impl Field {
+impl SchemaField {
     /// A `?` after the name makes it optional.
     pub fn new(name: &str, schema: impl Into<Schema>) -> Self {
         let bare = name.strip_suffix('?');
@@ -52,88 +52,93 @@ impl Field {
     }
 }
 
-impl From<Shape> for Schema {
-    fn from(shape: Shape) -> Self {
-        let (parts, depth) = match &shape {
-            Shape::Enum(values) => (values.len(), 0),
-            Shape::List(item, _) => (item.parts, item.depth),
-            Shape::Object(fields) => fields.iter().fold((0, 0), |(parts, depth), field| {
+impl From<SchemaKind> for Schema {
+    fn from(kind: SchemaKind) -> Self {
+        let (parts, depth) = match &kind {
+            SchemaKind::Enum(values) => (values.len(), 0),
+            SchemaKind::List(item, _) => (item.parts, item.depth),
+            SchemaKind::Object(fields) => fields.iter().fold((0, 0), |(parts, depth), field| {
                 (field.schema.parts.saturating_add(parts), field.schema.depth.max(depth))
             }),
             _ => (0, 0),
         };
         let (parts, depth) = (parts.saturating_add(1), depth + 1);
-        Self { shape: Arc::new(shape), description: None, parts, depth }
+        Self { kind: Arc::new(kind), description: None, parts, depth }
     }
 }
 
 impl Schema {
     /// Whether it is `string`.
     pub fn is_string(&self) -> bool {
-        matches!(self.shape(), Shape::String)
+        matches!(self.kind(), SchemaKind::String)
     }
 
-    pub(crate) fn shape(&self) -> &Shape {
-        &self.shape
+    pub(crate) fn kind(&self) -> &SchemaKind {
+        &self.kind
     }
 
     pub(crate) fn unknown() -> Self {
-        Shape::Unknown.into()
+        SchemaKind::Unknown.into()
     }
 
     pub(crate) fn list(item: impl Into<Self>) -> Self {
-        Shape::List(item.into(), None).into()
+        SchemaKind::List(item.into(), None).into()
     }
 
-    pub(crate) fn object(fields: impl IntoIterator<Item = Field>) -> Self {
-        Shape::Object(fields.into_iter().collect()).into()
+    pub(crate) fn object(fields: impl IntoIterator<Item = SchemaField>) -> Self {
+        SchemaKind::Object(fields.into_iter().collect()).into()
     }
 
     pub(crate) fn one_of(values: impl IntoIterator<Item = impl ToString>) -> Self {
-        Shape::Enum(values.into_iter().map(|value| value.to_string()).collect()).into()
+        SchemaKind::Enum(values.into_iter().map(|value| value.to_string()).collect()).into()
     }
 
     pub(crate) fn question() -> Self {
-        let string = |name| Field::new(name, Shape::String);
+        let string = |name| SchemaField::new(name, SchemaKind::String);
         let option = Self::object([string("label"), string("description?")]);
-        let options = Field::new("options", Shape::List(option, Some(OPTION_COUNT)));
+        let options = SchemaField::new("options", SchemaKind::List(option, Some(OPTION_COUNT)));
         Self::object([string("question"), string("header?"), options])
     }
 
     pub(crate) fn is_unknown(&self) -> bool {
-        matches!(self.shape(), Shape::Unknown)
+        matches!(self.kind(), SchemaKind::Unknown)
     }
 
     /// Whether its values are strings, of any kind.
     pub(crate) fn is_textual(&self) -> bool {
-        matches!(self.shape(), Shape::String | Shape::Text | Shape::FreeString | Shape::Enum(_))
+        matches!(
+            self.kind(),
+            SchemaKind::String | SchemaKind::Text | SchemaKind::FreeString | SchemaKind::Enum(_)
+        )
     }
 
     pub(crate) fn is_within(&self, parts: usize, depth: usize) -> bool {
         self.parts <= parts && self.depth <= depth
     }
 
-    pub(crate) fn fields(&self) -> &[Field] {
-        if let Shape::Object(fields) = self.shape() { fields } else { &[] }
+    pub(crate) fn fields(&self) -> &[SchemaField] {
+        if let SchemaKind::Object(fields) = self.kind() { fields } else { &[] }
     }
 
-    pub(crate) fn field(&self, name: &str) -> Option<&Field> {
+    pub(crate) fn field(&self, name: &str) -> Option<&SchemaField> {
         self.fields().iter().find(|field| field.name == name)
     }
 
     /// What a value of either type is sure to be, if anything.
     pub(crate) fn shared_with(&self, other: &Self) -> Option<Self> {
-        match (self.shape(), other.shape()) {
-            (Shape::Unknown, _) | (_, Shape::Unknown) => Some(Self::unknown()),
+        match (self.kind(), other.kind()) {
+            (SchemaKind::Unknown, _) | (_, SchemaKind::Unknown) => Some(Self::unknown()),
             _ if self == other => Some(self.clone()),
-            (Shape::Text, Shape::String) | (Shape::String, Shape::Text) => Some(Shape::Text.into()),
-            (Shape::List(ours, _), Shape::List(theirs, _)) => {
+            (SchemaKind::Text, SchemaKind::String) | (SchemaKind::String, SchemaKind::Text) => {
+                Some(SchemaKind::Text.into())
+            }
+            (SchemaKind::List(ours, _), SchemaKind::List(theirs, _)) => {
                 ours.shared_with(theirs).map(Self::list)
             }
-            (Shape::Object(fields), Shape::Object(_)) => {
+            (SchemaKind::Object(fields), SchemaKind::Object(_)) => {
                 let shared = fields.iter().filter_map(|ours| {
                     let theirs = other.field(&ours.name).filter(|it| it.schema == ours.schema)?;
-                    Some(Field { optional: ours.optional || theirs.optional, ..ours.clone() })
+                    Some(SchemaField { optional: ours.optional || theirs.optional, ..ours.clone() })
                 });
                 Some(Self::object(shared)).filter(|shared| !shared.fields().is_empty())
             }
@@ -144,15 +149,15 @@ impl Schema {
 
 impl PartialEq for Schema {
     fn eq(&self, other: &Self) -> bool {
-        match (self.shape(), other.shape()) {
-            (Shape::Enum(ours), Shape::Enum(theirs)) => {
+        match (self.kind(), other.kind()) {
+            (SchemaKind::Enum(ours), SchemaKind::Enum(theirs)) => {
                 BTreeSet::from_iter(ours) == BTreeSet::from_iter(theirs)
             }
-            (Shape::List(ours, our_count), Shape::List(theirs, their_count)) => {
+            (SchemaKind::List(ours, our_count), SchemaKind::List(theirs, their_count)) => {
                 ours == theirs && our_count == their_count
             }
-            (Shape::Object(fields), Shape::Object(others)) => {
-                let is_theirs = |ours: &Field| {
+            (SchemaKind::Object(fields), SchemaKind::Object(others)) => {
+                let is_theirs = |ours: &SchemaField| {
                     let theirs = other.field(&ours.name);
                     theirs
                         .is_some_and(|it| it.optional == ours.optional && it.schema == ours.schema)
@@ -166,18 +171,18 @@ impl PartialEq for Schema {
 
 impl fmt::Display for Schema {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self.shape() {
-            Shape::String | Shape::FreeString => formatter.write_str("string"),
-            Shape::Text => formatter.write_str("text"),
-            Shape::Number => formatter.write_str("number"),
-            Shape::Integer => formatter.write_str("integer"),
-            Shape::Boolean => formatter.write_str("boolean"),
-            Shape::Mixed | Shape::Unknown => formatter.write_str("untyped"),
-            Shape::Enum(values) => formatter.write_str(&values.join(" | ")),
-            Shape::List(item, _) => write!(formatter, "[{item}]"),
-            Shape::Object(_) if *self == Self::question() => formatter.write_str("Question"),
-            Shape::Object(fields) => {
-                let fields = fields.iter().map(|Field { name, schema, optional }| {
+        match self.kind() {
+            SchemaKind::String | SchemaKind::FreeString => formatter.write_str("string"),
+            SchemaKind::Text => formatter.write_str("text"),
+            SchemaKind::Number => formatter.write_str("number"),
+            SchemaKind::Integer => formatter.write_str("integer"),
+            SchemaKind::Boolean => formatter.write_str("boolean"),
+            SchemaKind::Mixed | SchemaKind::Unknown => formatter.write_str("untyped"),
+            SchemaKind::Enum(values) => formatter.write_str(&values.join(" | ")),
+            SchemaKind::List(item, _) => write!(formatter, "[{item}]"),
+            SchemaKind::Object(_) if *self == Self::question() => formatter.write_str("Question"),
+            SchemaKind::Object(fields) => {
+                let fields = fields.iter().map(|SchemaField { name, schema, optional }| {
                     format!("{name}{}: {schema}", if *optional { "?" } else { "" })
                 });
                 write!(formatter, "{{ {} }}", fields.collect::<Vec<_>>().join(", "))

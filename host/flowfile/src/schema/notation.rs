@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Field, Schema, Shape};
+use super::{Schema, SchemaField, SchemaKind};
 use crate::address::is_word;
-use crate::fault::{Problem, nearest, offer};
 use crate::limits;
+use crate::problem::{Problem, nearest, offer};
 use crate::yaml::{MapEntry, Yaml};
 
 const FORMS: &str = "Write `string`, `number`, `boolean`, `Question`, an enum as `a | b`, \
@@ -50,7 +50,7 @@ impl Notation {
                 [] => self.refuse(line, "An object needs at least one field."),
                 [only] if only.key == "json-schema" => self.long(&only.value, only.line),
                 _ => self.object(entries, |this, entry| {
-                    Field::new(&entry.key, this.short(&entry.value, entry.line))
+                    SchemaField::new(&entry.key, this.short(&entry.value, entry.line))
                 }),
             },
         }
@@ -58,9 +58,9 @@ impl Notation {
 
     fn word(&mut self, word: &str, line: u64) -> Schema {
         match word {
-            "string" => Shape::String.into(),
-            "number" => Shape::Number.into(),
-            "boolean" => Shape::Boolean.into(),
+            "string" => SchemaKind::String.into(),
+            "number" => SchemaKind::Number.into(),
+            "boolean" => SchemaKind::Boolean.into(),
             "Question" => Schema::question(),
             _ if word.contains('|') => {
                 self.one_of(word.split('|').map(|value| value.trim().into()).collect(), line)
@@ -83,7 +83,7 @@ impl Notation {
     fn object(
         &mut self,
         entries: &[MapEntry],
-        read: impl Fn(&mut Self, &MapEntry) -> Field,
+        read: impl Fn(&mut Self, &MapEntry) -> SchemaField,
     ) -> Schema {
         let (mut fields, mut seen) = (Vec::new(), BTreeSet::new());
         for entry in entries {
@@ -108,9 +108,9 @@ impl Notation {
         let kind = yaml.get("type").map_or(implied, Yaml::as_str).unwrap_or_default();
         let (schema, own): (Schema, &[&str]) = match kind {
             "string" => (self.long_string(yaml, line), &["enum"]),
-            "number" => (Shape::Number.into(), &[]),
-            "integer" => (Shape::Integer.into(), &[]),
-            "boolean" => (Shape::Boolean.into(), &[]),
+            "number" => (SchemaKind::Number.into(), &[]),
+            "integer" => (SchemaKind::Integer.into(), &[]),
+            "boolean" => (SchemaKind::Boolean.into(), &[]),
             "array" => match yaml.get("items") {
                 Some(items) => (Schema::list(self.long(items, line)), &["items"]),
                 None => (self.refuse(line, "An array needs `items`."), &[]),
@@ -137,7 +137,7 @@ impl Notation {
 
     fn long_string(&mut self, yaml: &Yaml, line: u64) -> Schema {
         match yaml.get("enum").map(Yaml::texts) {
-            None => Shape::String.into(),
+            None => SchemaKind::String.into(),
             Some(Some(values)) => self.one_of(values, line),
             Some(None) => self.refuse(line, "`enum` must be a list of texts."),
         }
@@ -157,7 +157,7 @@ impl Notation {
             let known = offer(stray, "The properties", names.iter().copied());
             self.refuse(line, format!("`{stray}` is required, and is no property. {known}"));
         }
-        self.object(properties, |this, entry| Field {
+        self.object(properties, |this, entry| SchemaField {
             name: entry.key.clone(),
             schema: this.long(&entry.value, entry.line),
             optional: !required.contains(&entry.key),

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Schema, Shape};
-use crate::fault::{listing, offer};
+use super::{Schema, SchemaKind};
+use crate::problem::{listing, offer};
 
 impl Schema {
     /// The error says where `value` is off the schema, in words for a model.
@@ -17,21 +17,21 @@ impl Schema {
             true => Ok(()),
             false => Err(format!("{} must be {wanted}, and is {}.", place(), describe(value))),
         };
-        match (self.shape(), value) {
-            (Shape::Mixed | Shape::Unknown, _) => Ok(()),
-            (Shape::String | Shape::Text | Shape::FreeString, _) => {
+        match (self.kind(), value) {
+            (SchemaKind::Mixed | SchemaKind::Unknown, _) => Ok(()),
+            (SchemaKind::String | SchemaKind::Text | SchemaKind::FreeString, _) => {
                 expect(value.is_string(), "a string")
             }
-            (Shape::Number, _) => expect(value.is_number(), "a number"),
-            (Shape::Integer, _) => {
+            (SchemaKind::Number, _) => expect(value.is_number(), "a number"),
+            (SchemaKind::Integer, _) => {
                 expect(value.as_f64().is_some_and(|it| it.fract() == 0.0), "a whole number")
             }
-            (Shape::Boolean, _) => expect(value.is_boolean(), "true or false"),
-            (Shape::Enum(values), _) => {
+            (SchemaKind::Boolean, _) => expect(value.is_boolean(), "true or false"),
+            (SchemaKind::Enum(values), _) => {
                 let wanted = format!("one of {}", listing(values.iter().map(String::as_str)));
                 expect(values.iter().any(|known| value == known), &wanted)
             }
-            (Shape::List(item, count), Value::Array(items)) => {
+            (SchemaKind::List(item, count), Value::Array(items)) => {
                 if let Some(count) = count {
                     let wanted = format!("a list of {} to {}", count.start(), count.end());
                     expect(count.contains(&items.len()), &wanted)?;
@@ -39,8 +39,8 @@ impl Schema {
                 let mut items = items.iter().enumerate();
                 items.try_for_each(|(index, it)| item.check_at(&format!("{path}[{index}]"), it))
             }
-            (Shape::List(..), _) => expect(false, "a list"),
-            (Shape::Object(fields), Value::Object(object)) => {
+            (SchemaKind::List(..), _) => expect(false, "a list"),
+            (SchemaKind::Object(fields), Value::Object(object)) => {
                 if let Some(extra) = object.keys().find(|key| self.field(key).is_none()) {
                     let known = offer(extra, "Its fields", fields.iter().map(|it| &*it.name));
                     return Err(format!("{} takes no field `{extra}`. {known}", place()));
@@ -55,26 +55,28 @@ impl Schema {
                     }
                 })
             }
-            (Shape::Object(_), _) => expect(false, "an object"),
+            (SchemaKind::Object(_), _) => expect(false, "an object"),
         }
     }
 
     pub fn json_schema(&self) -> Value {
-        let mut schema = match self.shape() {
-            Shape::Mixed | Shape::Unknown => json!({}),
-            Shape::String | Shape::Text | Shape::FreeString => json!({"type": "string"}),
-            Shape::Number => json!({"type": "number"}),
-            Shape::Integer => json!({"type": "integer"}),
-            Shape::Boolean => json!({"type": "boolean"}),
-            Shape::Enum(values) => json!({"type": "string", "enum": values}),
-            Shape::List(item, None) => json!({"type": "array", "items": item.json_schema()}),
-            Shape::List(item, Some(count)) => json!({
+        let mut schema = match self.kind() {
+            SchemaKind::Mixed | SchemaKind::Unknown => json!({}),
+            SchemaKind::String | SchemaKind::Text | SchemaKind::FreeString => {
+                json!({"type": "string"})
+            }
+            SchemaKind::Number => json!({"type": "number"}),
+            SchemaKind::Integer => json!({"type": "integer"}),
+            SchemaKind::Boolean => json!({"type": "boolean"}),
+            SchemaKind::Enum(values) => json!({"type": "string", "enum": values}),
+            SchemaKind::List(item, None) => json!({"type": "array", "items": item.json_schema()}),
+            SchemaKind::List(item, Some(count)) => json!({
                 "type": "array",
                 "items": item.json_schema(),
                 "minItems": count.start(),
                 "maxItems": count.end(),
             }),
-            Shape::Object(fields) => {
+            SchemaKind::Object(fields) => {
                 let properties = fields.iter().map(|it| (it.name.clone(), it.schema.json_schema()));
                 let required = fields.iter().filter(|it| !it.optional).map(|it| &it.name);
                 json!({
@@ -93,11 +95,11 @@ impl Schema {
 
     /// `value` without the fields that the schema lacks.
     pub fn narrow(&self, value: Value) -> Value {
-        match (self.shape(), value) {
-            (Shape::List(item, _), Value::Array(items)) => {
+        match (self.kind(), value) {
+            (SchemaKind::List(item, _), Value::Array(items)) => {
                 items.into_iter().map(|value| item.narrow(value)).collect()
             }
-            (Shape::Object(_), Value::Object(object)) => {
+            (SchemaKind::Object(_), Value::Object(object)) => {
                 let kept = object.into_iter().filter_map(|(name, value)| {
                     let value = self.field(&name)?.schema.narrow(value);
                     Some((name, value))

@@ -43,10 +43,10 @@ impl World {
     }
 
     pub fn checked(&self, target: &str) -> Checked {
-        self.catalogue().check(target).unwrap_or_else(|faults| panic!("{faults:#?}"))
+        self.catalogue().check(target).unwrap_or_else(|diagnostics| panic!("{diagnostics:#?}"))
     }
 
-    pub fn faults(&self, target: &str) -> Vec<Fault> {
+    pub fn diagnostics(&self, target: &str) -> Vec<Fault> {
         self.catalogue().check(target).err().unwrap_or_default()
     }
 }
@@ -58,7 +58,8 @@ pub fn flow(name: &str, input: &str, nodes: &str, sections: &str) -> String {
 }
 
 /// `code at line`, with commas between.
-pub fn brief(faults: &[Fault]) -> String {
-    let each = faults.iter().map(|it| format!("{} {} {}", it.code, it.at, it.line.unwrap_or(0)));
+pub fn brief(diagnostics: &[Fault]) -> String {
+    let each =
+        diagnostics.iter().map(|it| format!("{} {} {}", it.code, it.at, it.line.unwrap_or(0)));
     each.collect::<Vec<_>>().join(", ")
 }

@@ -193,7 +193,7 @@ fn with_row(yaml: &str, table: &str, name: &str, row: &Value) -> Option<String> 
     Some(file.to_string())
 }
 
-fn in_words(fault: Diagnostic) -> anyhow::Error {
-    let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
-    anyhow!("{}{line}: {}", fault.path, fault.sentence)
+fn in_words(diagnostic: Diagnostic) -> anyhow::Error {
+    let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
+    anyhow!("{}{line}: {}", diagnostic.path, diagnostic.sentence)
 }

@@ -134,10 +134,12 @@ impl WorkflowStore<'_> {
             Snapshot::of_folder(&stored.folder).is_ok_and(|old| old.hash() == snapshot.hash());
         let copy = self.staged(&snapshot, &source)?;
         let (new, old) = (copy.path().join("new"), copy.path().join("old"));
-        let faults = diagnose(&new);
-        if !faults.is_empty() && diagnose(&stored.folder).is_empty() {
+        let diagnostics = diagnose(&new);
+        if !diagnostics.is_empty() && diagnose(&stored.folder).is_empty() {
             let sentence = "Its source now has faults, so the working copy is kept.";
-            return Err([refusal(Code::RequestInvalid, &stored.name, sentence), faults].concat());
+            return Err(
+                [refusal(Code::RequestInvalid, &stored.name, sentence), diagnostics].concat()
+            );
         }
         let swapped = fs::rename(&stored.folder, &old).and_then(|()| {
             fs::rename(new, &stored.folder)

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures::future::BoxFuture;
 use lockgate_flowfile::{
-    Address, Case, Checked, Condition, ErrorKind, Flow, Found, Kind, Loop, Node,
+    Address, Case, Checked, Condition, ErrorKind, Flow, Kind, Loop, Node, Resolution,
 };
 use lockgate_record::{Event, VisitEnd, VisitStart};
 use lockgate_source::with_stack;
@@ -219,9 +219,9 @@ impl<'a> FlowExecutor<'a> {
         Ok(json!({ "converged": converged, "stop": stop, "iterations": iterations, "last": last }))
     }
 
-    pub async fn read(&self, address: &Address, frame: &Frame<'a>) -> NodeResult<Found> {
+    pub async fn read(&self, address: &Address, frame: &Frame<'a>) -> NodeResult<Resolution> {
         if address.first_word() == "diff" {
-            return Ok(Found::Value(self.nodes.diff(frame.view.clone()).await?.into()));
+            return Ok(Resolution::Value(self.nodes.diff(frame.view.clone()).await?.into()));
         }
         Ok(address.read(&|name| frame.lookup(name)))
     }
@@ -229,9 +229,9 @@ impl<'a> FlowExecutor<'a> {
     /// Reads an address that a node cannot do without.
     pub async fn value(&self, address: &Address, frame: &Frame<'a>) -> NodeResult {
         let why = match self.read(address, frame).await? {
-            Found::Value(value) => return Ok(value),
-            Found::Failed(_) => "its node failed",
-            Found::Absent => "it is absent",
+            Resolution::Value(value) => return Ok(value),
+            Resolution::Failed(_) => "its node failed",
+            Resolution::Absent => "it is absent",
         };
         failed(ErrorKind::Condition, format!("`{address}` cannot be read: {why}."))
     }

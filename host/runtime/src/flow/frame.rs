@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_flowfile::{Bound, Flow, Node, turns_sharing};
+use lockgate_flowfile::{BoundValue, Flow, Node, turns_sharing};
 use lockgate_sandbox::fs::Overlay;
 use lockgate_workspace::CopyOrigin;
 use parking_lot::Mutex;
@@ -112,15 +112,15 @@ impl<'a> Frame<'a> {
         self.scopes.iter().rfind(|(name, _)| *name == id).map(|(_, scope)| &**scope)
     }
 
-    pub fn lookup(&self, name: &str) -> Option<Bound> {
+    pub fn lookup(&self, name: &str) -> Option<BoundValue> {
         Some(match &*self.names.iter().rfind(|(bound, _)| *bound == name)?.1 {
-            Binding::Node(ended) => Bound::Node(ended.clone()),
+            Binding::Node(ended) => BoundValue::Node(ended.clone()),
             Binding::Plain(value) => {
                 let mut value = value.clone();
                 if let Some(ledger) = self.scope(name).and_then(|scope| scope.ledger.as_ref()) {
                     value["ledger"] = ledger.open();
                 }
-                Bound::Plain(value)
+                BoundValue::Plain(value)
             }
         })
     }

@@ -1,6 +1,8 @@
 //! What an agent, a check, an ask or a commit is handed, and what is made of its answer.
 
-use lockgate_flowfile::{Address, Ask, ErrorKind, Form, Found, Kind, Node, Pick, Question, Turn};
+use lockgate_flowfile::{
+    Address, Ask, ErrorKind, Form, Kind, Node, Pick, Question, Resolution, Turn,
+};
 use lockgate_record::{Event, VisitEnd};
 use serde_json::Value;
 
@@ -166,7 +168,9 @@ impl<'a> FlowExecutor<'a> {
     ) -> NodeResult<Vec<(String, Value)>> {
         let (mut reads, mut bytes) = (Vec::new(), 0);
         for address in addresses {
-            if let Found::Value(value) | Found::Failed(value) = self.read(address, frame).await? {
+            if let Resolution::Value(value) | Resolution::Failed(value) =
+                self.read(address, frame).await?
+            {
                 bytes += value.to_string().len();
                 if bytes > MAX_READ_BYTES {
                     let message = "What it reads passes the limit of 8 MiB.";

@@ -23,7 +23,7 @@ impl Runtime {
     /// What is wrong with the assembly at `root`, however it is run. This blocks.
     pub fn diagnose(&self, root: &Path) -> Vec<Diagnostic> {
         let vet = self.helper.schema_vetter();
-        lockgate_assembly::faults_in(root, &self.check_context(Edition::CURRENT, &vet))
+        lockgate_assembly::diagnostics_in(root, &self.check_context(Edition::CURRENT, &vet))
     }
 
     fn check_under(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::{Edition, MAX_REQUEST_BYTES, Request, RequestSource};
-use lockgate_flowfile::{Catalogue, Checked, Launch};
+use lockgate_flowfile::{Catalogue, Checked, LaunchConditions};
 use lockgate_home::Settings;
 use lockgate_record::Run;
 use lockgate_sandbox::fs::DiskQuota;
@@ -162,7 +162,7 @@ impl Runtime {
             Some(Err(why)) => Err(why.clone()),
             _ => Ok(()),
         };
-        let diagnostics = checked.faults_at(&Launch {
+        let diagnostics = checked.diagnostics_at(&LaunchConditions {
             has_script: &has_script,
             has_workspace: workspace.is_some(),
             is_repository: repository.is_some(),

@@ -3,7 +3,7 @@
 mod common;
 
 use common::{World, brief, flow};
-use lockgate_flowfile::Launch;
+use lockgate_flowfile::LaunchConditions;
 
 /// Nodes, which start on line 6; the ids that have a section; the faults.
 #[rustfmt::skip]
@@ -79,19 +79,19 @@ fn world() -> World {
 }
 
 #[test]
-fn faults_of_nodes() {
+fn diagnostics_of_nodes() {
     let world = world();
     let wrong = NODES.iter().filter_map(|(nodes, sections, expected)| {
         world.flow("f", "string", nodes, sections);
-        let faults = world.faults("f");
-        (brief(&faults) != *expected).then(|| format!("{nodes}\n{faults:#?}\n"))
+        let diagnostics = world.diagnostics("f");
+        (brief(&diagnostics) != *expected).then(|| format!("{nodes}\n{diagnostics:#?}\n"))
     });
     let wrong: String = wrong.collect();
     assert!(wrong.is_empty(), "{wrong}");
 }
 
 #[test]
-fn faults_of_files() {
+fn diagnostics_of_files() {
     let one = |name| flow(name, "string", "- { id: a, agent: reader }", "");
     let cases = [
         ("f", "Only prose.".into(), "not-a-flow  1"),
@@ -110,9 +110,9 @@ fn faults_of_files() {
     let world = World::new();
     for (name, text, expected) in cases {
         world.write(&format!("home/flows/{name}.md"), &text);
-        assert_eq!(brief(&world.faults(name)), expected, "{text}");
+        assert_eq!(brief(&world.diagnostics(name)), expected, "{text}");
     }
-    assert_eq!(brief(&world.faults("absent")), "unknown-flow  0");
+    assert_eq!(brief(&world.diagnostics("absent")), "unknown-flow  0");
 }
 
 #[test]
@@ -127,13 +127,13 @@ fn messages_name_what_was_meant() {
         ("- { id: a, check: x }\n- { id: b, commit: a.report }", "Did you mean `a.output.report`?"),
     ] {
         world.flow("f", "string", nodes, "");
-        let faults = world.faults("f");
-        assert!(faults[0].message.contains(words), "{faults:?}");
+        let diagnostics = world.diagnostics("f");
+        assert!(diagnostics[0].message.contains(words), "{diagnostics:?}");
     }
 }
 
 #[test]
-fn faults_of_the_launch() {
+fn diagnostics_of_the_launch() {
     let world = world();
     let nodes = "- { id: t, check: x.sh }\n\
         - { id: q, ask: Q, reads: [diff] }\n\
@@ -141,34 +141,41 @@ fn faults_of_the_launch() {
         - { id: c, flow: world, input: input }";
     world.flow("f", "string", nodes, "");
     let checked = world.checked("f");
-    let ready = Launch {
+    let ready = LaunchConditions {
         has_script: &|_| Ok(()),
         has_workspace: true,
         is_repository: true,
         may_commit: true,
         somebody_there: true,
     };
-    assert!(checked.faults_at(&ready).is_empty());
+    assert!(checked.diagnostics_at(&ready).is_empty());
     let no_git =
         "not-a-repository q.reads 7, not-a-repository m.copies 8, not-a-repository c/save.commit 9";
     let nowhere = format!("check-script-missing t.check 6, {no_git}");
     for (launch, expected, words) in [
         (
-            Launch { has_script: &|_| Err("gone".into()), ..ready },
+            LaunchConditions { has_script: &|_| Err("gone".into()), ..ready },
             "check-script-missing t.check 6",
             "gone",
         ),
         (
-            Launch { may_commit: false, ..ready },
+            LaunchConditions { may_commit: false, ..ready },
             "git-port-missing c/save.commit 9",
             "--allow-commit",
         ),
-        (Launch { somebody_there: false, ..ready }, "unattended-ask q.ask 7", "`default`"),
-        (Launch { is_repository: false, ..ready }, no_git, "--in"),
-        (Launch { has_workspace: false, ..ready }, &nowhere, "--in"),
+        (
+            LaunchConditions { somebody_there: false, ..ready },
+            "unattended-ask q.ask 7",
+            "`default`",
+        ),
+        (LaunchConditions { is_repository: false, ..ready }, no_git, "--in"),
+        (LaunchConditions { has_workspace: false, ..ready }, &nowhere, "--in"),
     ] {
-        let faults = checked.faults_at(&launch);
-        assert_eq!(brief(&faults), expected);
-        assert!(faults.iter().all(|fault| fault.message.contains(words)), "{faults:?}");
+        let diagnostics = checked.diagnostics_at(&launch);
+        assert_eq!(brief(&diagnostics), expected);
+        assert!(
+            diagnostics.iter().all(|diagnostic| diagnostic.message.contains(words)),
+            "{diagnostics:?}"
+        );
     }
 }

@@ -3,7 +3,7 @@
 use crate::{Address, Checked, Flow, Form, Items, Kind, Node, Pick, Turn};
 
 /// A node at one place in the whole graph.
-pub(crate) struct Site<'a> {
+pub(crate) struct FlatNode<'a> {
     pub node: &'a Node,
     /// Its visits' path without their numbers: `deliver/both/left/look`.
     pub address: String,
@@ -12,21 +12,21 @@ pub(crate) struct Site<'a> {
 }
 
 /// In file order, each node before those that it holds.
-pub(crate) fn sites(nodes: &[Node]) -> Vec<Site<'_>> {
-    let mut sites = Vec::new();
-    collect(nodes, "", &[], &mut sites);
-    sites
+pub(crate) fn flatten(nodes: &[Node]) -> Vec<FlatNode<'_>> {
+    let mut all = Vec::new();
+    collect(nodes, "", &[], &mut all);
+    all
 }
 
-fn collect<'a>(nodes: &'a [Node], prefix: &str, calls: &[&'a Node], sites: &mut Vec<Site<'a>>) {
+fn collect<'a>(nodes: &'a [Node], prefix: &str, calls: &[&'a Node], all: &mut Vec<FlatNode<'a>>) {
     for node in nodes {
         let address = format!("{prefix}{}", node.id);
-        sites.push(Site { node, address: address.clone(), calls: calls.into() });
+        all.push(FlatNode { node, address: address.clone(), calls: calls.into() });
         let call = matches!(node.kind, Kind::Call { .. }).then_some(node);
         let calls: Vec<_> = calls.iter().copied().chain(call).collect();
         for (branch, nodes) in node.sequences() {
             let branch = branch.map(|name| format!("{name}/")).unwrap_or_default();
-            collect(nodes, &format!("{address}/{branch}"), &calls, sites);
+            collect(nodes, &format!("{address}/{branch}"), &calls, all);
         }
     }
 }
@@ -34,8 +34,8 @@ fn collect<'a>(nodes: &'a [Node], prefix: &str, calls: &[&'a Node], sites: &mut 
 /// The turns among `nodes`, at any depth, that continue `agent`'s conversation under `memory: scope`.
 pub fn turns_sharing<'a>(nodes: &'a [Node], scope: &str, agent: &str) -> Vec<&'a Turn> {
     // A called flow has conversations of its own.
-    let own = sites(nodes).into_iter().filter(|site| site.calls.is_empty());
-    let turns = own.filter_map(|site| match &site.node.kind {
+    let own = flatten(nodes).into_iter().filter(|flat| flat.calls.is_empty());
+    let turns = own.filter_map(|flat| match &flat.node.kind {
         Kind::Agent(turn) if turn.memory.as_deref() == Some(scope) => Some(turn),
         _ => None,
     });
@@ -45,12 +45,12 @@ pub fn turns_sharing<'a>(nodes: &'a [Node], scope: &str, agent: &str) -> Vec<&'a
 impl Checked {
     /// Every node, those of the flows that it calls too, each with the flows that it is inside, the root first.
     pub fn nodes(&self) -> Vec<(&Node, Vec<&Flow>)> {
-        let each = sites(&self.flow.nodes).into_iter().map(|site| {
-            let called = site.calls.iter().filter_map(|call| match &call.kind {
+        let each = flatten(&self.flow.nodes).into_iter().map(|flat| {
+            let called = flat.calls.iter().filter_map(|call| match &call.kind {
                 Kind::Call { flow, .. } => Some(&**flow),
                 _ => None,
             });
-            (site.node, [&*self.flow].into_iter().chain(called).collect())
+            (flat.node, [&*self.flow].into_iter().chain(called).collect())
         });
         each.collect()
     }
