@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::loader::{FlowLoader, retired};
+use crate::load::{FlowLoader, retired};
 use crate::place::{SearchRoot, is_plain_name, resolved};
 use crate::problem::Problem;
 use crate::{Checked, Fault};

@@ -3,35 +3,34 @@
 //! [`Catalogue::check`] returns either a graph or every fault. Nothing is run here.
 
 mod address;
-mod agent;
 mod answers;
 mod catalogue;
 mod condition;
 mod document;
+mod error_kind;
 mod flat;
 mod graph;
 mod launch;
 mod limits;
-mod loader;
+mod load;
 mod outputs;
 mod place;
 mod problem;
-mod read;
 mod schema;
 mod scope;
 mod sections;
 mod shipped;
-mod skill;
 mod yaml;
 
 pub use address::{Address, BoundValue, Lookup, Resolution};
 pub use answers::Answers;
 pub use catalogue::{Catalogue, ListedFlow};
 pub use condition::Condition;
+pub use error_kind::ErrorKind;
 pub use flat::turns_sharing;
 pub use graph::{
-    Agent, Ask, Branch, Carry, Case, Checked, Choice, DEFAULT_TURN_TIME, ErrorKind, Flow, Form,
-    Items, Kind, Loop, Map, Node, Pick, Question, Skill, Together, Turn,
+    Agent, Ask, Branch, Carry, Case, Checked, Choice, DEFAULT_TURN_TIME, Flow, Form, Items, Kind,
+    Loop, Map, Node, Pick, Question, Skill, Together, Turn,
 };
 pub use launch::LaunchConditions;
 pub use problem::Fault;

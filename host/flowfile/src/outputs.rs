@@ -2,8 +2,8 @@
 
 use strum::VariantArray;
 
+use crate::ErrorKind;
 use crate::schema::{Schema, SchemaField, SchemaKind};
-use crate::{ErrorKind, Form};
 
 fn string(name: &str) -> SchemaField {
     SchemaField::new(name, SchemaKind::String)
@@ -84,12 +84,11 @@ pub fn commit() -> Schema {
     Schema::object([boolean("committed"), string("sha?"), string("branch")])
 }
 
-pub fn ask(form: &Form) -> Schema {
-    let answer = match form {
-        Form::Text(_) => return SchemaKind::String.into(),
-        Form::Confirm(_) => return Schema::object([boolean("yes")]),
-        Form::From(_) => SchemaKind::FreeString.into(),
-        Form::Options(question) => Schema::one_of(question.options.iter().map(|it| &it.label)),
-    };
+pub fn confirmation() -> Schema {
+    Schema::object([boolean("yes")])
+}
+
+/// The output of a question that has options, whose answer has the type `answer`.
+pub fn selection(answer: Schema) -> Schema {
     Schema::object([boolean("answered"), SchemaField::new("answer?", answer), boolean("custom?")])
 }

@@ -1,5 +1,9 @@
 //! One check: reads each flow and agent once, however often it is named.
 
+mod agent;
+mod read;
+mod skill;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -7,8 +11,8 @@ use std::sync::Arc;
 
 use crate::place::{SearchRoot, is_plain_name};
 use crate::problem::{Problem, offer};
-use crate::skill::Candidate;
-use crate::{Agent, Checked, Fault, Flow, limits, read};
+use crate::{Agent, Checked, Fault, Flow, limits};
+use skill::Candidate;
 
 pub struct FlowLoader<'a> {
     pub places: &'a [SearchRoot],

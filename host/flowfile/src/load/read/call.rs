@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::node::KindAndOutput;
 use super::{FlowReader, YamlKey};
 use crate::flat::flatten;
-use crate::loader::Refused;
+use crate::load::Refused;
 use crate::{Flow, Kind, Schema, limits};
 
 impl FlowReader<'_, '_> {

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::document::{FlowDocument, one_line};
-use crate::loader::{FlowLoader, LoadResult, Loaded, Refused};
+use crate::load::{FlowLoader, LoadResult, Loaded, Refused};
 use crate::problem::{Problem, nearest};
 use crate::schema::SchemaKind;
 use crate::scope::{NameType, TypeScope};

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::node::KindAndOutput;
 use super::{FlowReader, YamlKey};
 use crate::problem::offer;
-use crate::schema::OPTION_COUNT;
+use crate::schema::{OPTION_COUNT, SchemaKind};
 use crate::{Ask, Choice, Form, Kind, Question, Schema, outputs};
 
 impl FlowReader<'_, '_> {
@@ -18,7 +18,7 @@ impl FlowReader<'_, '_> {
             self.report_at(&key, "ask-form-conflict", "`enough` needs `options` or `ask-from`.");
         }
         let default = node.get("default").and_then(|key| self.default(&key, &form));
-        let output = outputs::ask(&form);
+        let output = output_of(&form);
         (Some(Kind::Ask(Ask { form, enough, default, reads, timeout })), output)
     }
 
@@ -91,5 +91,16 @@ impl FlowReader<'_, '_> {
             (Form::Text(_) | Form::From(_), ..) => "Here `default` must be a text.".into(),
         };
         self.refuse(key, "ask-default-mismatch", message)
+    }
+}
+
+fn output_of(form: &Form) -> Schema {
+    match form {
+        Form::Text(_) => SchemaKind::String.into(),
+        Form::Confirm(_) => outputs::confirmation(),
+        Form::From(_) => outputs::selection(SchemaKind::FreeString.into()),
+        Form::Options(question) => {
+            outputs::selection(Schema::one_of(question.options.iter().map(|it| &it.label)))
+        }
     }
 }

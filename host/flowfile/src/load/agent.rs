@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::document::FlowDocument;
-use crate::loader::FlowLoader;
+use crate::load::FlowLoader;
 use crate::place::is_plain_name;
 use crate::problem::{Problem, offer};
 use crate::yaml::Yaml;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use crate::agent::broken;
+use super::agent::broken;
 use crate::document::FlowDocument;
-use crate::loader::FlowLoader;
+use crate::load::FlowLoader;
 use crate::place::{SearchRoot, is_plain_name};
 use crate::problem::{Problem, offer};
 use crate::yaml::Yaml;
