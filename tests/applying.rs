@@ -43,10 +43,9 @@ fn an_apply_waits_for_one_to_a_folder_around_it_and_then_checks() {
 }
 
 #[test]
-fn root_leaves_changed_and_new_files_to_their_owner() {
-    if !rustix::process::geteuid().is_root() {
-        return skip("only root can give a file to another user");
-    }
+#[ignore = "needs root, to give a file to another user"]
+fn as_root_apply_leaves_changed_and_new_files_to_their_owner() {
+    assert!(rustix::process::geteuid().is_root(), "only root can give a file to another user");
     let case = Case::of_program("echo more >> a; mkdir new; echo b > new/b");
     case.file("repo/a", "a\n").mode("repo/a", 0o640);
     chown(case.path("repo"), Some(1234), Some(1235)).unwrap();

@@ -13,8 +13,8 @@ use crate::support::*;
 
 /// The scripts that the shell refuses to answer.
 const FAULTS: [&str; 1] = ["Latin-1 in a variable"];
-/// The scripts that jq 1.7 answers otherwise than the recorded jq 1.6.
-const DIFFERENT: [&str; 1] = ["a number's spelling"];
+/// The scripts that jq 1.7 answers otherwise than the recorded jq 1.6, each with jq 1.7's answer.
+const JQ_1_7_ANSWERS: [(&str, &str); 1] = [("a number's spelling", "| 120.50$\nexit 0")];
 
 fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/bash_answers").join(name)
@@ -76,10 +76,11 @@ fn compare(topic: &str) {
     assert!(scripts.iter().map(|case| &case.0).eq(recorded.iter().map(|answer| &answer.0)));
     let mut wrong = String::new();
     for ((name, script), (_, wanted)) in scripts.iter().zip(recorded) {
+        let newer = JQ_1_7_ANSWERS.iter().find(|(known, _)| known == name);
+        let wanted = newer.map_or(wanted, |(_, answer)| (*answer).into());
         let ours = our_answer(script);
         let is_as_known = match &ours {
             Err(_) => FAULTS.contains(&name.as_str()),
-            Ok(ours) if DIFFERENT.contains(&name.as_str()) => *ours != wanted,
             Ok(ours) => *ours == wanted,
         };
         if !is_as_known {
@@ -106,18 +107,18 @@ fn what_the_shell_lacks_is_a_fault() {
     assert!(answered.is_empty(), "{answered:#?}");
 }
 
+/// `LOCKGATE_TEST_BASH=record` writes the answers anew.
 #[test]
+#[ignore = "needs bash and the real tools, as Debian 12 has them"]
 fn the_recorded_answers_are_those_of_the_real_tools() {
-    let Some(mode) = std::env::var_os("LOCKGATE_TEST_BASH") else {
-        return skip("set LOCKGATE_TEST_BASH=check to compare with this machine's bash");
-    };
+    let is_recording = std::env::var_os("LOCKGATE_TEST_BASH").is_some_and(|mode| mode == "record");
     for topic in TOPICS {
         let mut answers = String::new();
         for (name, script) in sections(&format!("{topic}.cases")) {
             answers += &format!("### {name}\n{}\n", real_answer(&script));
         }
         let file = path(&format!("{topic}.answers"));
-        if mode == "record" {
+        if is_recording {
             fs::write(&file, &answers).unwrap();
         }
         let recorded = fs::read_to_string(file).unwrap();

@@ -10,10 +10,10 @@ use serde_json::Value;
 use crate::support::*;
 
 #[test]
+#[ignore = "needs the corpus, at LOCKGATE_CONFORMANCE"]
 fn every_case_of_the_corpus_passes() {
-    let Some(corpus) = std::env::var_os("LOCKGATE_CONFORMANCE").map(PathBuf::from) else {
-        return skip("LOCKGATE_CONFORMANCE is not set");
-    };
+    let corpus = std::env::var_os("LOCKGATE_CONFORMANCE").expect("LOCKGATE_CONFORMANCE is not set");
+    let corpus = PathBuf::from(corpus);
     let cases = ["accept", "refuse"].into_iter().flat_map(|kind| {
         corpus.join(kind).read_dir().unwrap().map(move |entry| (kind, entry.unwrap().path()))
     });

@@ -39,10 +39,8 @@ impl Grammar {
 
 /// `LOCKGATE_TEST_SEEDS=FROM..TO` chooses other scripts, or more.
 #[test]
+#[ignore = "needs bash and the real tools, as Debian 12 has them"]
 fn random_scripts_give_bashs_answer_or_a_fault() {
-    if std::env::var_os("LOCKGATE_TEST_BASH").is_none() {
-        return skip("set LOCKGATE_TEST_BASH=check to compare with this machine's bash");
-    }
     let seeds = std::env::var("LOCKGATE_TEST_SEEDS").unwrap_or("0..60".into());
     let (from, to) = seeds.split_once("..").unwrap();
     let seeds = from.parse::<u64>().unwrap()..to.parse().unwrap();

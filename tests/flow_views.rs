@@ -290,7 +290,7 @@ mod cards {
         let (screen, code) = typing(&case, "", &["\x1b", "\x1b"]);
         assert_has(&screen, "  3. Stop\n");
         assert_has(&screen, "✗ note  stopped");
-        assert_ne!(code, "0");
+        assert_eq!(code, "1", "{screen}");
 
         let case =
             asking("{ id: each, map: [a], do: [{ id: note, ask: Why?, on-fail: continue }] }");

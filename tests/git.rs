@@ -191,10 +191,12 @@ fn a_commits_author_and_committer_are_those_that_git_would_name() {
 }
 
 #[test]
-fn another_owners_repository_takes_a_commit_only_if_git_trusts_it() {
-    if !rustix::process::geteuid().is_root() {
-        return skip("only root can give a repository to another user");
-    }
+#[ignore = "needs root, to give a repository to another user"]
+fn as_root_another_owners_repository_takes_a_commit_only_if_git_trusts_it() {
+    assert!(
+        rustix::process::geteuid().is_root(),
+        "only root can give a repository to another user"
+    );
     let case = case(WORK, &["a", "r"]);
     give_away(case.commit_repo().file("linked/unused", ""));
     let mut command = case.flow_command(FLOW, replies("touch new"), &COMMIT);

@@ -5,10 +5,9 @@
 use crate::support::*;
 
 #[test]
+#[ignore = "needs a model server, at LOCKGATE_TEST_MODEL_URL"]
 fn a_real_model_completes_a_gated_stage() {
-    let Ok(url) = std::env::var("LOCKGATE_TEST_MODEL_URL") else {
-        return skip("LOCKGATE_TEST_MODEL_URL is not set");
-    };
+    let url = std::env::var("LOCKGATE_TEST_MODEL_URL").expect("LOCKGATE_TEST_MODEL_URL is not set");
     let model = std::env::var("LOCKGATE_TEST_MODEL").unwrap_or("local".into());
     let plugin = std::env::var("LOCKGATE_TEST_PLUGIN").unwrap_or("openai".into());
     let case = Case::new();

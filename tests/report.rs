@@ -1,4 +1,4 @@
-//! `run report`. Set `LOCKGATE_TEST_BROWSER` to open a page in the Chromium that is on `PATH`.
+//! `run report`.
 
 use std::fs;
 use std::process::Command;
@@ -130,10 +130,8 @@ fn markup_from_a_run_stays_text() {
 }
 
 #[test]
+#[ignore = "needs Chromium on PATH"]
 fn a_browser_runs_no_script_from_a_run() {
-    if std::env::var_os("LOCKGATE_TEST_BROWSER").is_none() {
-        return skip("LOCKGATE_TEST_BROWSER is not set");
-    }
     let case = marked_up();
     let page = report(&case, "last");
     let shown = in_browser(&case, &page);

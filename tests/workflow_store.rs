@@ -118,9 +118,6 @@ fn an_assembly_in_use_is_neither_updated_nor_removed() {
 
 #[test]
 fn installing_from_git_runs_no_hook_filter_or_helper() {
-    if Command::new("git").arg("--version").output().is_err() {
-        return skip("git is not installed");
-    }
     let case = says("cloned");
     let ran_something = case.path("ran");
     let trap = format!("#!/bin/sh\ntouch '{}'\ncat", ran_something.display());

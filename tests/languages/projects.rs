@@ -5,33 +5,36 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::is_wanted;
 use crate::support::*;
 
 #[test]
+#[ignore = "needs the wasm32-wasip2 target, and crates.io"]
 fn rust() {
-    if let Some(projects) = Projects::in_language("rust") {
-        projects.check_gate_and_stage();
-        projects.check_provider([Answer::write("héllo"), Answer::text("done")]);
-    }
+    let projects = Projects::in_language("rust");
+    projects.check_gate_and_stage();
+    projects.check_provider([Answer::write("héllo"), Answer::text("done")]);
 }
 
 #[test]
+#[ignore = "needs clang, lld and wasi-libc"]
 fn c() {
-    Projects::in_language("c").inspect(|projects| projects.check_gate_and_stage());
+    Projects::in_language("c").check_gate_and_stage();
 }
 
 #[test]
+#[ignore = "needs Go 1.21 or later"]
 fn go() {
-    Projects::in_language("go").inspect(|projects| projects.check_gate_and_stage());
+    Projects::in_language("go").check_gate_and_stage();
 }
 
 #[test]
+#[ignore = "needs python3 with venv, and PyPI"]
 fn python() {
-    Projects::in_language("python").inspect(|projects| projects.check_gate_and_stage());
+    Projects::in_language("python").check_gate_and_stage();
 }
 
 #[test]
+#[ignore = "needs npm and its registry"]
 fn js() {
     let whole = |message| {
         let usage = json!({ "prompt_tokens": 100, "completion_tokens": 10 });
@@ -41,13 +44,12 @@ fn js() {
     };
     let arguments = json!({ "path": "$OUTPUT", "content": "héllo" }).to_string();
     let call = json!({ "id": "c1", "function": { "name": "write", "arguments": arguments } });
-    if let Some(projects) = Projects::in_language("js") {
-        projects.check_gate_and_stage();
-        projects.check_provider([
-            whole(json!({ "tool_calls": [call] })),
-            whole(json!({ "content": "done" })),
-        ]);
-    }
+    let projects = Projects::in_language("js");
+    projects.check_gate_and_stage();
+    projects.check_provider([
+        whole(json!({ "tool_calls": [call] })),
+        whole(json!({ "content": "done" })),
+    ]);
 }
 
 struct Projects {
@@ -56,8 +58,8 @@ struct Projects {
 }
 
 impl Projects {
-    fn in_language(language: &'static str) -> Option<Self> {
-        is_wanted(language).then(|| Self { language, case: Case::empty() })
+    fn in_language(language: &'static str) -> Self {
+        Self { language, case: Case::empty() }
     }
 
     fn build(&self, kind: &str) -> Vec<u8> {

@@ -1,15 +1,14 @@
 //! The interpreter that `plugin install python3` builds. That is slow, so one test does it once.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use serde_json::json;
 
-use super::is_wanted;
 use crate::support::*;
 
 #[test]
+#[ignore = "needs python3 with venv, and PyPI"]
 fn the_interpreter_is_installed_and_runs_scripts_as_cpython_does() {
-    if !is_wanted("python") {
-        return;
-    }
     let case = Case::new();
     case.file("out.md", "héllo").file("repo/planted.py", "print('PLANTED')");
     case.file("repo/json.py", "print('PLANTED')").file("repo/fractions.py", "print('PLANTED')");
@@ -109,7 +108,19 @@ fn the_command_line_is_cpythons(case: &Case) {
 fn nothing_is_frozen(case: &Case) {
     let script = "import random, tempfile, time, uuid\n\
         print(random.random(), uuid.uuid4(), tempfile.mkdtemp(), time.time())";
-    let [(_, first), (_, second)] = [(); 2].map(|()| tried(case, "python3", script, &[]));
+    let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64();
+    let [first, second] = [(); 2].map(|()| {
+        let start = now();
+        let (_, text) = tried(case, "python3", script, &[]);
+        let printed = Vec::from_iter(text.split_whitespace());
+        let [fraction, uuid, folder, time] = printed[..] else { panic!("{text}") };
+        assert!((0.0..1.0).contains(&fraction.parse::<f64>().unwrap()), "{text}");
+        assert_eq!(Vec::from_iter(uuid.split('-').map(str::len)), [8, 4, 4, 4, 12], "{text}");
+        assert!(folder.starts_with("/tmp/tmp"), "{text}");
+        assert!((start - 1.0..now() + 1.0).contains(&time.parse::<f64>().unwrap()), "{text}");
+        text
+    });
+    // Random values have no right answer, but a snapshot that froze them would repeat them.
     let differing = first.split(' ').zip(second.split(' ')).filter(|(one, other)| one != other);
     assert_eq!(differing.count(), 4, "{first}{second}");
 }
@@ -177,10 +188,8 @@ fn a_gate_can_test_the_agents_code(case: &Case) {
 }
 
 #[test]
+#[ignore = "needs python3 with venv"]
 fn a_native_python_imports_the_copy_through_an_editable_install() {
-    if !is_wanted("python") {
-        return;
-    }
     let case = Case::new();
     case.file("repo/.gitignore", ".venv").file("repo/back/src/calc/__init__.py", "print('mine')");
     git(&case.path("repo"), &["init", "-q"]);

@@ -50,12 +50,6 @@ pub fn assert_has(text: impl AsRef<str>, wanted: impl AsRef<str>) {
     assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
 }
 
-/// Says why a test does nothing. It writes directly, because the harness hides what passing tests print.
-pub fn skip(why: &str) {
-    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {why}\n").as_bytes())
-        .unwrap();
-}
-
 pub fn git(folder: &std::path::Path, words: &[&str]) {
     let ran = std::process::Command::new("git")
         .args(words)
