@@ -57,6 +57,7 @@ mod resume;
 mod secrets;
 mod shell;
 mod subflows;
+mod timeout_flag;
 mod tools;
 mod unsafe_exec;
 mod verify;

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use crate::keys::{KeyReader, KeyValue};
 use crate::options::{Authored, ConfigSource};
-use crate::snapshot::unreadable;
 use crate::yaml;
 
 pub const REASONING_LEVELS: [&str; 6] = ["minimal", "low", "medium", "high", "xhigh", "max"];
@@ -36,7 +35,7 @@ impl Config {
         let path = &Self::shown(&file);
         let fields = match std::fs::read(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Self::default(),
-            Err(error) => Err(unreadable(path, error)),
+            Err(error) => Err(Diagnostic::unreadable(path, error)),
             Ok(bytes) => yaml::fields(path, &bytes, 0),
         };
         let Some(fields) = noted(fields, diagnostics) else { return Self::default() };

@@ -1,9 +1,18 @@
-//! A Markdown file as fenced YAML frontmatter and a body.
+//! An assembly's Markdown file, as the keys of its frontmatter and a body.
 
-use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Diagnostic, has_bom, has_cr_line_ends};
+use lockgate_source::{
+    BOM_SENTENCE, Code, Diagnostic, FrontmatterRules, collapse_whitespace, has_bom, lf_text,
+};
 
 use crate::keys::{KeyValue, KeyValues};
 use crate::{markdown, yaml};
+
+pub(crate) const FRONTMATTER: FrontmatterRules = FrontmatterRules {
+    code: Code::FrontmatterInvalid,
+    missing: "It has no frontmatter. Start it with two lines that each hold `---`.",
+    unclosed: "Its frontmatter is never closed. End it with a line that holds `---`.",
+    allows_unicode_spaces: false,
+};
 
 pub(crate) struct AssemblyDocument {
     pub fields: KeyValues,
@@ -13,12 +22,8 @@ pub(crate) struct AssemblyDocument {
 
 impl AssemblyDocument {
     pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
-        let (fields, body) = frontmatter(path, bytes)?.ok_or_else(|| {
-            let sentence = "It has no frontmatter. Start it with two lines that each hold `---`.";
-            let sentence = if has_cr_line_ends(bytes) { CR_SENTENCE } else { sentence };
-            Diagnostic::new(Code::FrontmatterInvalid, path, sentence).at_line(Some(1))
-        })?;
-        Ok(Self { fields, body: markdown::without_comments(&text(body)).trim().into() })
+        let (fields, body) = keys_and_body(path, bytes)?;
+        Ok(Self { fields, body: prompt_text(body) })
     }
 }
 
@@ -27,40 +32,25 @@ pub(crate) fn frontmatter<'a>(
     path: &str,
     bytes: &'a [u8],
 ) -> Result<Option<(KeyValues, &'a [u8])>, Diagnostic> {
-    let invalid =
-        |sentence| Diagnostic::new(Code::FrontmatterInvalid, path, sentence).at_line(Some(1));
+    // A byte-order mark may hide a fence, so it is refused here too.
+    if has_bom(bytes) || FRONTMATTER.opens_with_fence(bytes) {
+        keys_and_body(path, bytes).map(Some)
+    } else {
+        Ok(None)
+    }
+}
+
+fn keys_and_body<'a>(path: &str, bytes: &'a [u8]) -> Result<(KeyValues, &'a [u8]), Diagnostic> {
     if has_bom(bytes) {
-        return Err(invalid(BOM_SENTENCE));
+        return Err(Diagnostic::new(FRONTMATTER.code, path, BOM_SENTENCE).at_line(Some(1)));
     }
-    if !opens_with_fence(bytes) {
-        return Ok(None);
-    }
-    let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
-    let start = lines.next().unwrap_or_default().len();
-    let mut end = start;
-    for line in lines {
-        if is_fence(line) {
-            return Ok(Some((
-                yaml::fields(path, &bytes[start..end], 1)?,
-                &bytes[end + line.len()..],
-            )));
-        }
-        end += line.len();
-    }
-    Err(invalid("Its frontmatter is never closed. End it with a line that holds `---`."))
+    let parts = FRONTMATTER.split(path, bytes)?;
+    Ok((yaml::fields(path, parts.yaml, 1)?, parts.body))
 }
 
-pub(crate) fn opens_with_fence(bytes: &[u8]) -> bool {
-    bytes.split(|byte| *byte == b'\n').next().is_some_and(is_fence)
-}
-
-fn is_fence(line: &[u8]) -> bool {
-    line.trim_ascii_end() == b"---"
-}
-
-/// Prompt text: decoded lossily, with LF line ends.
-pub(crate) fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).replace("\r\n", "\n")
+/// The text that an agent is given for `bytes`: trimmed, with LF line ends and no comments.
+pub(crate) fn prompt_text(bytes: &[u8]) -> String {
+    markdown::without_comments(&lf_text(bytes)).trim().into()
 }
 
 /// The `description` of a `SKILL.md`, on one line.
@@ -73,10 +63,10 @@ pub fn skill_description(path: &str, bytes: &[u8]) -> Result<String, Diagnostic>
             "Add `description`: what the skill is for.",
         ));
     };
-    let words = value.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>();
-    if words.is_empty() {
+    let description = collapse_whitespace(value.as_str().unwrap_or_default());
+    if description.is_empty() {
         let sentence = "`description` must be text that says what the skill is for.";
         return Err(Diagnostic::new(Code::ValueInvalid, path, sentence).at_line(*line));
     }
-    Ok(words.join(" "))
+    Ok(description)
 }

@@ -27,7 +27,8 @@ struct FileSet {
 
 impl Arrivals {
     fn new(each: Vec<Vec<FileName>>) -> Self {
-        let (mut stems, mut shared_stem) = (BTreeSet::new(), None);
+        let mut stems = BTreeSet::new();
+        let mut shared_stem = None;
         for names in &each {
             for stem in names.iter().map(|(stem, _)| stem).collect::<BTreeSet<_>>() {
                 if !stems.insert(stem.clone()) {

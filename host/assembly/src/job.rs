@@ -200,7 +200,8 @@ impl Job {
 
     fn check_intelligences(&self, diagnostics: &mut Vec<Diagnostic>) {
         for (node, options) in self.reachable().filter(|(node, _)| node.has_agent()) {
-            let (name, table) = (&options.intelligence.value, &self.config.intelligences);
+            let name = &options.intelligence.value;
+            let table = &self.config.intelligences;
             if !table.contains_key(name) {
                 let nearest = did_you_mean(name, table.keys().map(String::as_str));
                 let sentence = format!(

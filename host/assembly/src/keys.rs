@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use lockgate_source::{Code, Diagnostic, did_you_mean};
+use lockgate_source::{Code, Diagnostic, did_you_mean, parse_timeout};
 use serde_json::Value;
 
 const MODEL_KEYS: [&str; 5] = ["model", "provider", "reasoning", "profile", "tier"];
@@ -72,6 +72,18 @@ impl<'a> KeyReader<'a> {
         self.take(key, &expected, |value| {
             let typed = || value.as_str().filter(|_| is_flag)?.parse().ok();
             value.as_u64().or_else(typed).filter(|number| range.contains(number))
+        })
+    }
+
+    /// Takes a number of seconds, from 1 to `most`. A flag may give it with a unit, as in `10m`.
+    pub fn seconds(&mut self, key: &str, most: u64) -> Option<u64> {
+        if self.file.is_some() {
+            return self.integer(key, 1..=most);
+        }
+        let expected = format!("a time from 1 to {most} whole seconds, as in 90, 10m or 1h");
+        self.take(key, &expected, |value| {
+            let seconds = parse_timeout(value.as_str()?)?.as_secs();
+            (seconds <= most).then_some(seconds)
         })
     }
 

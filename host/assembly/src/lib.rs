@@ -4,6 +4,7 @@
 //! fault that stands in its way. No code of the assembly is compiled or run here.
 
 mod check_context;
+mod check_row;
 mod config;
 mod document;
 mod edition;
@@ -25,6 +26,7 @@ mod target;
 mod yaml;
 
 pub use check_context::CheckContext;
+pub use check_row::{CallableFlows, CheckRow, CheckRowKind, ChildDifferences, RowOptions};
 pub use config::{Config, Intelligence, REASONING_LEVELS};
 pub use document::skill_description;
 pub use edition::Edition;

@@ -12,7 +12,8 @@ pub(crate) fn without_comments(body: &str) -> String {
         matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))))
     });
     let code: Vec<Range<usize>> = code.map(|(_, range)| range).collect();
-    let (mut kept, mut copied) = (String::new(), 0);
+    let mut kept = String::new();
+    let mut copied = 0;
     for (start, _) in body.match_indices("<!--") {
         let next_code = code.get(code.partition_point(|range| range.end <= start));
         if start < copied || next_code.is_some_and(|range| range.contains(&start)) {
@@ -35,15 +36,21 @@ pub(crate) struct Checklist {
 }
 
 pub(crate) fn checklist(body: &str, edition: Edition) -> Checklist {
-    let (mut checklist, mut depth, mut heading) = (Checklist::default(), 0, String::new());
-    let (mut in_heading, mut in_checklist, mut section) = (false, false, None);
+    let mut checklist = Checklist::default();
+    let mut depth = 0;
+    let mut heading = String::new();
+    let mut in_heading = false;
+    let mut in_checklist = false;
+    let mut section = None;
     for (event, range) in Parser::new(body).into_offset_iter() {
         match event {
             Event::Start(Tag::Heading { .. }) if depth == 0 => {
-                (heading, in_heading) = (String::new(), true);
+                heading.clear();
+                in_heading = true;
             }
             Event::End(TagEnd::Heading(level)) if in_heading => {
-                (in_heading, in_checklist) = (false, names_a_checklist(&heading, edition));
+                in_heading = false;
+                in_checklist = names_a_checklist(&heading, edition);
                 section = in_checklist.then_some(level).or(section.filter(|outer| *outer < level));
             }
             Event::Text(text) | Event::Code(text) if in_heading => heading += &text,
@@ -75,7 +82,9 @@ fn names_a_checklist(heading: &str, edition: Edition) -> bool {
 
 /// The code spans that start top-level list items: the alternatives that a `CHOOSE.md` names.
 pub(crate) fn listed_names(body: &str) -> Vec<String> {
-    let (mut names, mut depth, mut at_item_start) = (Vec::new(), 0, false);
+    let mut names = Vec::new();
+    let mut depth = 0;
+    let mut at_item_start = false;
     for event in Parser::new(body) {
         match &event {
             Event::Start(Tag::Paragraph) => continue,

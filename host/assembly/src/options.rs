@@ -81,7 +81,7 @@ impl Authored {
         });
         Self {
             intelligence: set(intelligence, from),
-            timeout: set(keys.integer("timeout", 1..=MAX_TIMEOUT_SECONDS), from),
+            timeout: set(keys.seconds("timeout", MAX_TIMEOUT_SECONDS), from),
             retries: set(keys.integer("retries", 0..=MAX_RETRIES), from),
             local_context: set(local_context, from),
         }
@@ -115,7 +115,8 @@ impl Authored {
 
     /// These options, with the gaps filled from a farther rung.
     pub(crate) fn over(&self, farther: &Self) -> Self {
-        let (near, far) = (self.clone(), farther.clone());
+        let near = self.clone();
+        let far = farther.clone();
         Self {
             intelligence: near.intelligence.or(far.intelligence),
             timeout: near.timeout.or(far.timeout),

@@ -74,8 +74,8 @@ impl Assembly {
                 if called != flow && self.subflows.get(&self[called].name) == Some(&called) {
                     unreached.remove(&self[called].name);
                 }
-                let (below, known) =
-                    (depth.below(flow, called), reached.entry(called).or_default());
+                let below = depth.below(flow, called);
+                let known = reached.entry(called).or_default();
                 if known.iter().all(|depth| depth.own != below.own) {
                     known.push(below);
                     unvisited.push_back((called, below));

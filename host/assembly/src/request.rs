@@ -8,7 +8,6 @@ use lockgate_source::{Code, Diagnostic, NOT_UTF8_SENTENCE, first_line_not_utf8, 
 use crate::document;
 use crate::keys::KeyReader;
 use crate::options::{Authored, ConfigSource};
-use crate::snapshot::unreadable;
 
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// A request of the greatest size, after frontmatter of the greatest size.
@@ -79,10 +78,10 @@ fn task(path: &str, diagnostics: &mut Vec<Diagnostic>) -> Result<(Request, Autho
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path);
     file.and_then(|file| file.take(MAX_TASK_BYTES).read_to_end(&mut bytes))
-        .map_err(|error| unreadable(path, error))?;
+        .map_err(|error| Diagnostic::unreadable(path, error))?;
     let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
     let extension = extension.filter(|text| Request::is_extension(text)).unwrap_or("txt");
-    let has_fence = document::opens_with_fence(without_bom(&bytes));
+    let has_fence = document::FRONTMATTER.opens_with_fence(without_bom(&bytes));
     // Any other file is data, which may start as it likes.
     let is_document = extension == "md" || (has_fence && ["markdown", "txt"].contains(&extension));
     // A file that was cut off in the middle of a letter is refused for its size.

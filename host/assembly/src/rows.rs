@@ -1,10 +1,9 @@
-//! The format's check rows: each flow that a job can reach, and each node in it, once.
+//! Working out the rows of `assembly check`: each flow that a job can reach, and each node in it, once.
 
 use std::ops::Range;
 
-use serde_json::{Map, Value, json};
-
-use crate::graph::{Flow, FlowId, Kind, Node, NodeId, Stage};
+use crate::check_row::{CallableFlows, CheckRow, CheckRowKind, ChildDifferences, RowOptions};
+use crate::graph::{Flow, FlowId, Flows, Kind, Node, NodeId, Stage};
 use crate::inputs::{Arrivals, InputAnalysis};
 use crate::job::Job;
 use crate::options::{Options, Setting};
@@ -19,8 +18,9 @@ impl Job {
     }
 
     /// The rows at the positions `wanted`. One row can name thousands of files, so no others are made.
-    pub fn rows(&self, wanted: Range<usize>) -> Vec<Value> {
-        let (mut rows, mut first) = (Vec::new(), 0);
+    pub fn rows(&self, wanted: Range<usize>) -> Vec<CheckRow> {
+        let mut rows = Vec::new();
+        let mut first = 0;
         for flow in self.flows_in_order() {
             let count = self.rows_in(flow);
             let own =
@@ -46,8 +46,9 @@ impl Job {
         self.assembly[flow].nodes.len() + usize::from(flow != self.assembly.agent)
     }
 
-    fn rows_of(&self, id: FlowId, wanted: Range<usize>) -> Vec<Value> {
-        let (assembly, is_root) = (&self.assembly, id == self.flow);
+    fn rows_of(&self, id: FlowId, wanted: Range<usize>) -> Vec<CheckRow> {
+        let assembly = &self.assembly;
+        let is_root = id == self.flow;
         let depths = self.children.get(&id).into_iter().flatten();
         let as_child: Vec<InputAnalysis> = depths
             .map(|&depth| InputAnalysis::of(assembly, id, depth, UNKNOWN_EXTENSION))
@@ -55,105 +56,73 @@ impl Job {
         let extension = self.request.as_ref().map_or("txt", |request| &request.extension);
         let as_root = is_root.then(|| InputAnalysis::of(assembly, id, Depth::ROOT, extension));
         let flow = &assembly[id];
-        let of_node = |node: NodeId| {
-            let child = Facts::of(self, node, &as_child, false);
-            match &as_root {
-                Some(as_root) => {
-                    let root = Facts::of(self, node, std::slice::from_ref(as_root), true);
-                    let mut row = self.row(flow, &assembly[node], &root);
-                    if !as_child.is_empty() {
-                        add_differences(&mut row, &assembly[node], &root, &child);
-                    }
-                    row
-                }
-                None => self.row(flow, &assembly[node], &child),
+        let node_row = |node_id: NodeId| {
+            let node = &assembly[node_id];
+            let child = NodeFacts::of(self, node_id, &as_child, false);
+            let root = as_root
+                .as_ref()
+                .map(|inputs| NodeFacts::of(self, node_id, std::slice::from_ref(inputs), true));
+            let as_child = match &root {
+                Some(root) if !as_child.is_empty() => differences(node, root, &child),
+                _ => ChildDifferences::default(),
+            };
+            let facts = root.unwrap_or(child);
+            if id == assembly.agent {
+                return self.agent_row(node, facts);
             }
+            let kind = kind_of(node, facts);
+            CheckRow { stage: node.id.clone(), flow: Some(flow.path.clone()), kind, as_child }
         };
         let rows = wanted.map(|position| match position {
-            _ if id == assembly.agent => self.agent_row(&of_node(flow.nodes[position])),
-            0 => definition(flow),
-            _ => Value::Object(of_node(flow.nodes[position - 1])),
+            _ if id == assembly.agent => node_row(flow.nodes[position]),
+            0 => flow_row(flow),
+            _ => node_row(flow.nodes[position - 1]),
         });
         rows.collect()
     }
 
-    fn row(&self, flow: &Flow, node: &Node, facts: &Facts) -> Map<String, Value> {
-        let (input, output, options) = (&facts.input, facts.outputs.first(), &facts.options);
-        let skills: Vec<&String> = node.skills.keys().collect();
-        let own = match &node.kind {
-            Kind::Stage(stage) => json!({
-                "type": "STAGE",
-                "input": input,
-                "output": output,
-                "files": files(node, stage),
-                "skills": Some(skills).filter(|skills| !skills.is_empty()),
-                "workdir": stage.workdir,
-                "options": options,
-                "possible_inputs": facts.other_inputs(),
-            }),
-            Kind::Loop { repeat, .. } => {
-                json!({ "type": "LOOP", "repeat": repeat, "options": options })
-            }
-            Kind::Parallel { width, .. } => {
-                json!({ "type": "PARALLEL", "width": width, "options": options })
-            }
-            Kind::Choose { .. } => json!({ "type": "CHOOSE", "options": options }),
-            Kind::Fanout(fanout) => json!({
-                "type": "FANOUT",
-                "items": fanout.items,
-                "subflow": fanout.subflow,
-                "width": fanout.width,
-                "max_items": fanout.max_items,
-                "input": input,
-                "output": output,
-                "possible_outputs": Some(&facts.outputs).filter(|outputs| outputs.len() > 1),
-            }),
+    fn agent_row(&self, node: &Node, facts: NodeFacts) -> CheckRow {
+        let names = |flows: &Flows| flows.keys().cloned().collect();
+        let kind = CheckRowKind::Assembly {
+            input: facts.input,
+            output: facts.outputs.first().cloned(),
+            files: node.stage().map(|stage| files(node, stage)).unwrap_or_default(),
+            scope: CallableFlows {
+                flows: names(&self.assembly.flows),
+                subflows: names(&self.assembly.subflows),
+            },
+            options: facts.options,
         };
-        present(json!({ "stage": node.id, "flow": flow.path })).chain(present(own)).collect()
+        CheckRow { stage: node.id.clone(), flow: None, kind, as_child: ChildDifferences::default() }
     }
 
-    fn agent_row(&self, as_stage: &Map<String, Value>) -> Value {
-        let names = |flows: &crate::Flows| flows.keys().cloned().collect::<Vec<_>>();
-        json!({
-            "stage": "assembly",
-            "type": "ASSEMBLY",
-            "input": as_stage["input"],
-            "output": as_stage["output"],
-            "files": as_stage["files"],
-            "scope": { "flows": names(&self.assembly.flows), "subflows": names(&self.assembly.subflows) },
-            "options": as_stage["options"],
-        })
-    }
-
-    fn options_json(&self, node: &Node, options: Options) -> Value {
+    fn row_options(&self, node: &Node, options: Options) -> RowOptions {
+        let Options { intelligence: name, timeout, retries, local_context } = options;
         let is_program = node.stage().is_some_and(|stage| stage.program.is_some());
-        let name = Some(&options.intelligence).filter(|_| !is_program);
-        let row = name.and_then(|name| self.config.intelligences.get(&name.value));
-        let of_row =
-            |value: Option<&str>| Some(Setting { value: value?.to_owned(), from: name?.from });
-        let all = json!({
-            "intelligence": name.filter(|_| row.is_some()),
-            "provider": of_row(row.and_then(|row| row.provider.as_deref())),
-            "model": of_row(row.map(|row| row.model.as_str())),
-            "reasoning": of_row(row.map(|row| row.reasoning)),
-            "timeout": options.timeout,
-            "retries": options.retries,
-            "local-context": options.local_context,
-        });
-        Value::Object(present(all).collect())
+        let defined = self.config.intelligences.get(&name.value).filter(|_| !is_program);
+        let setting = |value: &str| Setting { value: value.to_owned(), from: name.from };
+        RowOptions {
+            intelligence: defined.map(|_| name.clone()),
+            provider: defined.and_then(|defined| defined.provider.as_deref()).map(setting),
+            model: defined.map(|defined| setting(&defined.model)),
+            reasoning: defined.map(|defined| setting(defined.reasoning)),
+            timeout,
+            retries,
+            local_context,
+        }
     }
 }
 
 /// What is true of a node over some of the depths that it can run at.
-struct Facts {
+struct NodeFacts {
     /// At the first depth.
     input: Vec<String>,
     possible_inputs: Vec<String>,
     outputs: Vec<String>,
-    options: Value,
+    options: RowOptions,
 }
 
-impl Facts {
+impl NodeFacts {
     fn of(job: &Job, id: NodeId, depths: &[InputAnalysis], in_root_run: bool) -> Self {
         let node = &job.assembly[id];
         let arrivals = || depths.iter().filter_map(|inputs| inputs.at.get(&id));
@@ -161,7 +130,7 @@ impl Facts {
             input: arrivals().next().map(Arrivals::together).unwrap_or_default(),
             possible_inputs: distinct(arrivals().flat_map(Arrivals::possible)),
             outputs: distinct(depths.iter().flat_map(|inputs| inputs.output(id).together())),
-            options: job.options_json(node, job.options(node, in_root_run)),
+            options: job.row_options(node, job.options(node, in_root_run)),
         }
     }
 
@@ -171,40 +140,67 @@ impl Facts {
     }
 }
 
-/// Says how a node of the selected flow differs when that flow runs again as a child.
-fn add_differences(row: &mut Map<String, Value>, node: &Node, root: &Facts, child: &Facts) {
+fn kind_of(node: &Node, facts: NodeFacts) -> CheckRowKind {
+    let possible_inputs = facts.other_inputs().cloned();
+    let NodeFacts { input, outputs, options, .. } = facts;
+    let output = outputs.first().cloned();
+    match &node.kind {
+        Kind::Stage(stage) => CheckRowKind::Stage {
+            input,
+            output,
+            files: files(node, stage),
+            skills: node.skills.keys().cloned().collect(),
+            workdir: stage.workdir.clone(),
+            options,
+            possible_inputs,
+        },
+        Kind::Loop { repeat, .. } => CheckRowKind::Loop { repeat: *repeat, options },
+        Kind::Parallel { width, .. } => CheckRowKind::Parallel { width: *width, options },
+        Kind::Choose { .. } => CheckRowKind::Choose { options },
+        Kind::Fanout(fanout) => CheckRowKind::Fanout {
+            items: fanout.items.clone(),
+            subflow: fanout.subflow.clone(),
+            width: fanout.width,
+            max_items: fanout.max_items,
+            input,
+            output,
+            possible_outputs: (outputs.len() > 1).then_some(outputs),
+        },
+    }
+}
+
+fn differences(node: &Node, root: &NodeFacts, child: &NodeFacts) -> ChildDifferences {
     let has_files = matches!(node.kind, Kind::Stage(_) | Kind::Fanout(_));
-    let differences = json!({
-        "child_options": Some(&child.options).filter(|options| row.contains_key("options") && **options != root.options),
-        "child_input": Some(&child.input).filter(|input| has_files && **input != root.input),
-        "child_possible_inputs": child.other_inputs().filter(|inputs| has_files && Some(*inputs) != root.other_inputs()),
-        "child_outputs": Some(&child.outputs).filter(|outputs| **outputs != root.outputs),
-    });
-    row.extend(present(differences));
+    let has_options = !matches!(node.kind, Kind::Fanout(_));
+    let other_inputs_differ = has_files && child.other_inputs() != root.other_inputs();
+    ChildDifferences {
+        child_options: (has_options && child.options != root.options)
+            .then(|| child.options.clone()),
+        child_input: (has_files && child.input != root.input).then(|| child.input.clone()),
+        child_possible_inputs: child.other_inputs().filter(|_| other_inputs_differ).cloned(),
+        child_outputs: (child.outputs != root.outputs).then(|| child.outputs.clone()),
+    }
 }
 
-fn definition(flow: &Flow) -> Value {
-    let kind = if flow.max_depth.is_some() { "DESCEND" } else { "FLOW" };
-    let row = json!({
-        "stage": format!("{}/{kind}.md", flow.path),
-        "flow": flow.path,
-        "type": kind,
-        "max_subflow_calls": MAX_SUBFLOW_CALLS,
-        "max_depth": flow.max_depth,
-    });
-    Value::Object(present(row).collect())
+fn flow_row(flow: &Flow) -> CheckRow {
+    let max_subflow_calls = MAX_SUBFLOW_CALLS;
+    let kind = match flow.max_depth {
+        Some(max_depth) => CheckRowKind::Descend { max_subflow_calls, max_depth },
+        None => CheckRowKind::Flow { max_subflow_calls },
+    };
+    CheckRow {
+        stage: format!("{}/{kind}.md", flow.path),
+        flow: Some(flow.path.clone()),
+        kind,
+        as_child: ChildDifferences::default(),
+    }
 }
 
-fn files<'a>(node: &'a Node, stage: &'a Stage) -> Vec<&'a str> {
+fn files(node: &Node, stage: &Stage) -> Vec<String> {
     let sentinel = node.file.rsplit('/').take(1);
     let schema = stage.schema.iter().map(|schema| schema.file_name());
-    sentinel.chain(schema).chain(stage.programs().map(|program| program.name.as_str())).collect()
-}
-
-/// The members of an object that are not null.
-fn present(object: Value) -> impl Iterator<Item = (String, Value)> {
-    let members = if let Value::Object(members) = object { members } else { Map::new() };
-    members.into_iter().filter(|(_, value)| !value.is_null())
+    let programs = stage.programs().map(|program| program.name.as_str());
+    sentinel.chain(schema).chain(programs).map(String::from).collect()
 }
 
 fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {

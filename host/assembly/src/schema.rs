@@ -3,8 +3,8 @@
 use lockgate_source::{BOM_SENTENCE, Code, Diagnostic, has_bom};
 use serde_json::Value;
 
+use crate::document;
 use crate::keys::KeyValues;
-use crate::{document, markdown};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 const SLIM_TYPES: [&str; 6] = ["str", "int", "float", "bool", "list", "date"];
@@ -120,7 +120,7 @@ fn template(path: &str, bytes: &[u8]) -> Result<Schema, Diagnostic> {
             kind => Ok((key, kind)),
         }
     });
-    let template = markdown::without_comments(&document::text(bytes)).trim().into();
+    let template = document::prompt_text(bytes);
     Ok(Schema::Markdown { template, keys: keys.collect::<Result<_, _>>()? })
 }
 

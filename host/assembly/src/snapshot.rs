@@ -95,7 +95,8 @@ pub struct Snapshot {
 impl Snapshot {
     /// All that is visible under `root`, held to an assembly's limits but not to its grammar.
     pub fn of_folder(root: &Path) -> Result<Self, Vec<Diagnostic>> {
-        let (mut snapshot, mut diagnostics) = (Self::default(), Vec::new());
+        let mut snapshot = Self::default();
+        let mut diagnostics = Vec::new();
         let read = snapshot.read(root, |_| true, &mut diagnostics);
         diagnostics.extend(read.err());
         for diagnostic in
@@ -147,8 +148,8 @@ impl Snapshot {
     ) -> Result<(), Diagnostic> {
         let mut unread = vec![String::new()];
         while let Some(folder) = unread.pop() {
-            let names =
-                visible_names(&root.join(&folder)).map_err(|error| unreadable(&folder, error))?;
+            let names = visible_names(&root.join(&folder))
+                .map_err(|error| Diagnostic::unreadable(&folder, error))?;
             for name in names.into_iter().filter(|name| !folder.is_empty() || wanted(name)) {
                 let path =
                     if folder.is_empty() { name.clone() } else { format!("{folder}/{name}") };
@@ -182,7 +183,7 @@ impl Snapshot {
             Err(_) if path.contains(char::REPLACEMENT_CHARACTER) => {
                 return refuse(Code::EntryUnknown, "Its name is not UTF-8. Rename it.");
             }
-            Err(error) => return Err(unreadable(path, error)),
+            Err(error) => return Err(Diagnostic::unreadable(path, error)),
         };
         if found.is_symlink() {
             return refuse(Code::Symlink, "An assembly holds no links. Copy what it points to.");
@@ -199,7 +200,7 @@ impl Snapshot {
         let mut bytes = Vec::with_capacity(found.len() as usize);
         let file = fs::File::open(root.join(path));
         file.and_then(|file| file.take(found.len()).read_to_end(&mut bytes))
-            .map_err(|error| unreadable(path, error))?;
+            .map_err(|error| Diagnostic::unreadable(path, error))?;
         Ok(EntryKind::File(SourceFile { bytes: bytes.into(), executable }))
     }
 
@@ -260,11 +261,6 @@ pub(crate) fn visible_names(folder: &Path) -> io::Result<Vec<String>> {
     names.retain(|name| !name.starts_with('.'));
     names.sort();
     Ok(names)
-}
-
-pub(crate) fn unreadable(path: &str, error: io::Error) -> Diagnostic {
-    let path = if path.is_empty() { "." } else { path };
-    Diagnostic::new(Code::PathMissing, path, format!("It cannot be read: {error}."))
 }
 
 fn too_big(path: &str, limit: &str) -> Diagnostic {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use clap::error::ErrorKind;
+use lockgate_flowfile::FlowDiagnosticJson;
 use lockgate_runtime::StartError;
 use lockgate_source::Diagnostic;
 use serde_json::{Value, json};
@@ -65,7 +66,7 @@ impl Error {
     }
 
     pub fn run_refused(faults: Vec<Diagnostic>) -> Self {
-        let refusals = faults.iter().take(MAX_REFUSALS).map(|Diagnostic { code, path, line, sentence }| {
+        let refusals = faults.iter().take(MAX_REFUSALS).map(|Diagnostic { code, path, line, sentence, .. }| {
             json!({ "code": code, "path": path, "line": line, "message": sentence })
         });
         let omitted = faults.len().saturating_sub(MAX_REFUSALS);
@@ -77,15 +78,16 @@ impl Error {
         Self::request("assembly-invalid", listed(&faults)).with_details(json!({ "faults": faults }))
     }
 
-    pub fn flow_invalid(faults: Vec<lockgate_flowfile::Fault>) -> Self {
+    pub fn flow_invalid(faults: Vec<Diagnostic>) -> Self {
         let lines = faults.iter().map(|fault| {
             let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
             let place =
-                out::one_line(&format!("{}  {}{line}  {}", fault.code, fault.file, fault.at));
-            format!("{}\n{}", place.trim_end(), out::indented(&fault.message))
+                out::one_line(&format!("{}  {}{line}  {}", fault.code, fault.path, fault.at));
+            format!("{}\n{}", place.trim_end(), out::indented(&fault.sentence))
         });
         let message = lines.collect::<Vec<_>>().join("\n");
-        Self::request("flow-invalid", message).with_details(json!({ "faults": faults }))
+        Self::request("flow-invalid", message)
+            .with_details(json!({ "faults": FlowDiagnosticJson::list(&faults) }))
     }
 
     pub fn with_details(self, details: Value) -> Self {

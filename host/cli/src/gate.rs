@@ -33,8 +33,8 @@ pub struct TryArgs {
     /// Give it a throwaway view of DIR as its working directory
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
-    /// The time that it gets
-    #[arg(long, value_name = "SECONDS")]
+    /// The time that it gets, in seconds or as in 10m or 1h
+    #[arg(long, value_name = "TIME")]
     timeout: Option<String>,
     #[command(flatten)]
     allowances: Allowances,

@@ -35,8 +35,8 @@ pub struct JobOptions {
     /// Use this intelligence for every stage of the flow itself
     #[arg(long, value_name = "NAME")]
     intelligence: Option<String>,
-    /// The time that each agent, gate and hook gets
-    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
+    /// The time that each agent, gate and hook gets, in seconds or as in 10m or 1h
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
     timeout: Option<String>,
     /// How often a failed check may send an agent back
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]

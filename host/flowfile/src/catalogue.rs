@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use lockgate_source::{Code, Diagnostic};
+
+use crate::Checked;
 use crate::load::{FlowLoader, retired};
 use crate::place::{SearchRoot, is_plain_name, resolved};
 use crate::problem::Problem;
-use crate::{Checked, Fault};
 
 /// Where flows, agents and skills are found. Of two with one name, the later place's wins.
 #[derive(Default)]
@@ -19,7 +21,7 @@ pub struct ListedFlow {
     /// `shipped`, `home` or `project`.
     pub place: &'static str,
     pub file: String,
-    pub checked: Result<Checked, Vec<Fault>>,
+    pub checked: Result<Checked, Vec<Diagnostic>>,
 }
 
 impl Catalogue {
@@ -42,15 +44,15 @@ impl Catalogue {
     }
 
     /// `target` is a name, or a path if it has a `/` or ends in `.md`.
-    pub fn check(&self, target: &str) -> Result<Checked, Vec<Fault>> {
+    pub fn check(&self, target: &str) -> Result<Checked, Vec<Diagnostic>> {
         if target.contains('/') || target.ends_with(".md") {
             return self.check_path(target);
         }
         FlowLoader::new(&self.places).check(target)
     }
 
-    fn check_path(&self, target: &str) -> Result<Checked, Vec<Fault>> {
-        let refuse = |why| Err(vec![Problem::new("unknown-flow", why).at(target, "")]);
+    fn check_path(&self, target: &str) -> Result<Checked, Vec<Diagnostic>> {
+        let refuse = |why| Err(vec![Problem::new(Code::UnknownFlow, why).at(target, "")]);
         let path = Path::new(target);
         let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".md"));
         let (Some(name), Some(typed)) = (name.filter(|it| is_plain_name(it)), path.parent()) else {
@@ -76,7 +78,8 @@ impl Catalogue {
 
     /// By name: each flow that is not hidden by another, and each file left in a `pipelines/`.
     pub fn list(&self) -> Vec<ListedFlow> {
-        let (mut listed, mut winners) = (Vec::new(), BTreeMap::new());
+        let mut listed = Vec::new();
+        let mut winners = BTreeMap::new();
         for place in &self.places {
             for name in place.stems("pipelines") {
                 winners.remove(&name);

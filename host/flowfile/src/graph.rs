@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Address, Condition, Schema};
+use crate::{Address, BuiltinTool, Condition, Schema};
 
 /// An agent's turn has this long unless the node, a flow or the operator says otherwise.
 pub const DEFAULT_TURN_TIME: Duration = Duration::from_mins(30);
@@ -184,10 +184,14 @@ pub struct Choice {
 }
 
 impl Agent {
+    /// The built-in tools among those that the agent lists.
+    pub fn builtin_tools(&self) -> impl Iterator<Item = BuiltinTool> {
+        self.tools.iter().filter_map(|name| BuiltinTool::named(name))
+    }
+
+    /// Whether the agent may change the workspace. A plugin's tool does not give it that right.
     pub fn writes(&self) -> bool {
-        self.tools
-            .iter()
-            .any(|tool| matches!(tool.as_str(), "write" | "edit" | "bash" | "subagent"))
+        self.builtin_tools().any(BuiltinTool::writes)
     }
 }
 

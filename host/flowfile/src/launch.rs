@@ -1,7 +1,9 @@
 //! The faults that depend on where and how a flow is started.
 
+use lockgate_source::{Code, Diagnostic};
+
 use crate::flat::flatten;
-use crate::{Checked, Fault, Form, Kind, Map, Node};
+use crate::{Checked, Form, Kind, Map, Node};
 
 /// What a launch has at hand.
 pub struct LaunchConditions<'a> {
@@ -23,7 +25,7 @@ impl Checked {
     }
 
     /// What the flow needs and `launch` lacks, in line order.
-    pub fn diagnostics_at(&self, launch: &LaunchConditions) -> Vec<Fault> {
+    pub fn diagnostics_at(&self, launch: &LaunchConditions) -> Vec<Diagnostic> {
         let mut diagnostics = Vec::new();
         for flat in flatten(&self.flow.nodes) {
             // A callee's lines are in another file, so its faults go on the line of the call.
@@ -32,8 +34,9 @@ impl Checked {
                 None => (&flat.node.id, flat.node.line),
             };
             diagnostics.extend(launch.lacks(flat.node).into_iter().map(|(code, key, message)| {
-                let at = format!("{owner}.{key}");
-                Fault { code, file: self.flow.file.clone(), at, message, line }
+                Diagnostic::new(code, &self.flow.file, message)
+                    .at_line(line)
+                    .at_key(format!("{owner}.{key}"))
             }));
         }
         diagnostics.sort_by_key(|diagnostic| diagnostic.line);
@@ -43,40 +46,46 @@ impl Checked {
 
 impl LaunchConditions<'_> {
     /// Each as a code, a key and a message.
-    fn lacks(&self, node: &Node) -> Vec<(&'static str, &'static str, String)> {
+    fn lacks(&self, node: &Node) -> Vec<(Code, &'static str, String)> {
         let mut lacks = Vec::new();
         match &node.kind {
             Kind::Check { script, .. } => {
-                let found = match self.has_workspace {
-                    true => (self.has_script)(script),
-                    false => Err("there is no workspace, so name one with `--in`".into()),
+                let found = if self.has_workspace {
+                    (self.has_script)(script)
+                } else {
+                    Err("there is no workspace, so name one with `--in`".into())
                 };
                 if let Err(why) = found {
                     let message = format!("`{script}` cannot run: {}.", why.trim_end_matches('.'));
-                    lacks.push(("check-script-missing", "check", message));
+                    lacks.push((Code::CheckScriptMissing, "check", message));
                 }
             }
             Kind::Commit { .. } if !self.may_commit => {
                 let message = "This flow commits. Pass `--allow-commit` to let it.";
-                lacks.push(("git-port-missing", "commit", message.into()));
+                lacks.push((Code::GitPortMissing, "commit", message.into()));
             }
             Kind::Ask(ask)
                 if !self.somebody_there && ask.default.is_none() && ask.enough.is_none() =>
             {
                 let key = if matches!(ask.form, Form::From(_)) { "ask-from" } else { "ask" };
                 let message = "Nobody is there to answer. Run it with stderr on a terminal, or add a `default`.";
-                lacks.push(("unattended-ask", key, message.into()));
+                lacks.push((Code::UnattendedAsk, key, message.into()));
             }
             _ => {}
         }
         if let Some((key, what)) =
             use_of_git(node).filter(|_| !self.has_workspace || !self.is_repository)
         {
-            let fix = match self.has_workspace {
-                true => "The folder given to `--in` is not in one.",
-                false => "Name one with `--in`.",
+            let fix = if self.has_workspace {
+                "The folder given to `--in` is not in one."
+            } else {
+                "Name one with `--in`."
             };
-            lacks.push(("not-a-repository", key, format!("{what} needs a git repository. {fix}")));
+            lacks.push((
+                Code::NotARepository,
+                key,
+                format!("{what} needs a git repository. {fix}"),
+            ));
         }
         lacks
     }

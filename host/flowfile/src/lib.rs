@@ -10,6 +10,7 @@ mod document;
 mod error_kind;
 mod flat;
 mod graph;
+mod json;
 mod launch;
 mod limits;
 mod load;
@@ -20,6 +21,7 @@ mod schema;
 mod scope;
 mod sections;
 mod shipped;
+mod tools;
 mod yaml;
 
 pub use address::{Address, BoundValue, Lookup, Resolution};
@@ -32,6 +34,7 @@ pub use graph::{
     Agent, Ask, Branch, Carry, Case, Checked, Choice, DEFAULT_TURN_TIME, Flow, Form, Items, Kind,
     Loop, Map, Node, Pick, Question, Skill, Together, Turn,
 };
+pub use json::FlowDiagnosticJson;
 pub use launch::LaunchConditions;
-pub use problem::Fault;
 pub use schema::Schema;
+pub use tools::BuiltinTool;

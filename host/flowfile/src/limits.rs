@@ -1,7 +1,5 @@
 //! Bounds well above real use, so that no file can make checking slow or deep.
 
-pub const CODE: &str = "limit-exceeded";
-
 /// Of one flow, agent or `SKILL.md`.
 pub const FILE_BYTES: usize = 1 << 20;
 /// Of all that one check reads, skills included.

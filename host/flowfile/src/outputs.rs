@@ -44,10 +44,14 @@ pub fn branch(item: Option<Schema>, output: Schema, copies: bool) -> Schema {
 /// `ends` has the last output of each case and then of the default, `None` where nothing runs.
 pub fn choice(ends: &[Option<Schema>]) -> Schema {
     let cases = (1..ends.len()).map(|number| number.to_string()).chain(["default".into()]);
-    let output = ends.iter().flatten().cloned().reduce(|all, next| match all == next {
-        true => all,
-        false if all.is_unknown() || next.is_unknown() => Schema::unknown(),
-        false => SchemaKind::Mixed.into(),
+    let output = ends.iter().flatten().cloned().reduce(|all, next| {
+        if all == next {
+            all
+        } else if all.is_unknown() || next.is_unknown() {
+            Schema::unknown()
+        } else {
+            SchemaKind::Mixed.into()
+        }
     });
     let name = if ends.contains(&None) { "output?" } else { "output" };
     let output = output.map(|output| SchemaField::new(name, output));

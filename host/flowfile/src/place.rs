@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lockgate_source::Code;
+
 use crate::problem::Problem;
 use crate::{limits, shipped};
 
@@ -86,13 +88,13 @@ impl SearchRoot {
     }
 
     /// `code` is for a file that cannot be read.
-    pub fn read(&self, path: &Path, most: usize, code: &'static str) -> Result<Arc<[u8]>, Problem> {
+    pub fn read(&self, path: &Path, most: usize, code: Code) -> Result<Arc<[u8]>, Problem> {
         let bytes = self.bytes(path, most as u64 + 1);
         let bytes =
             bytes.map_err(|why| Problem::new(code, format!("It cannot be read: {why}.")))?;
         if bytes.len() > most {
             let message = format!("It is larger than the limit of {} MiB.", most >> 20);
-            return Err(Problem::new(limits::CODE, message));
+            return Err(Problem::new(Code::LimitExceeded, message));
         }
         Ok(bytes.into())
     }

@@ -1,29 +1,20 @@
-//! Why a flow is refused.
+//! What is wrong with a part of a flow, and the phrases that such messages share.
 
-use serde::Serialize;
+use lockgate_source::{Code, Diagnostic};
 
 use crate::limits;
 
-/// `at` is a node's id or call path and then its key, as in `first.agent-from`.
-#[derive(Clone, Debug, Serialize)]
-pub struct Fault {
-    pub code: &'static str,
-    pub file: String,
-    pub at: String,
-    pub message: String,
-    pub line: Option<u64>,
-}
-
-/// A fault that has yet to be given its place.
+/// A [`Diagnostic`] from code that does not know which file and key it is checking.
+/// [`Self::at`] adds those.
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {
-    pub code: &'static str,
+    pub code: Code,
     pub message: String,
     pub line: Option<u64>,
 }
 
 impl Problem {
-    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
         let mut message = message.into();
         // Messages quote the file, and a name or a type can be as long as the file.
         if let Some((end, _)) = message.char_indices().nth(limits::MESSAGE_CHARS) {
@@ -36,9 +27,14 @@ impl Problem {
         Self { line: Some(line), ..self }
     }
 
-    pub fn at(self, file: &str, at: &str) -> Fault {
-        let Self { code, message, line } = self;
-        Fault { code, file: file.into(), at: at.into(), message, line }
+    pub fn at(self, file: &str, at: &str) -> Diagnostic {
+        Diagnostic::new(self.code, file, self.message).at_line(self.line).at_key(at)
+    }
+}
+
+impl From<Diagnostic> for Problem {
+    fn from(Diagnostic { code, sentence, line, .. }: Diagnostic) -> Self {
+        Self { code, message: sentence, line }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The names that a node can read, with their types.
 
+use lockgate_source::Code;
+
 use crate::problem::{Problem, offer};
 use crate::schema::SchemaKind;
 use crate::{Address, Schema, outputs};
@@ -25,7 +27,7 @@ impl TypeScope {
 
     pub fn type_of(&self, address: &Address) -> Result<Schema, Problem> {
         let Address { first, fields } = address;
-        let unknown = |message: String| Err(Problem::new("unknown-address", message));
+        let unknown = |message: String| Err(Problem::new(Code::UnknownAddress, message));
         let Some((_, binding)) = self.names.iter().rfind(|(name, _)| name == first) else {
             let names = offer(first, "Readable here", self.names.iter().rev().map(|it| &*it.0));
             return unknown(format!("`{first}` is nothing that has ended by this point. {names}"));
@@ -57,7 +59,7 @@ impl TypeScope {
                 (_, SchemaKind::Text) => {
                     let fix = "Read all of it, or give its node an `output:`.";
                     let message = format!("`{way}` is a text, so it has no `{field}`. {fix}");
-                    return Err(Problem::new("invalid-address", message));
+                    return Err(Problem::new(Code::InvalidAddress, message));
                 }
                 (_, SchemaKind::Mixed) => {
                     let why = "the cases of its choice end on different types";

@@ -24,11 +24,11 @@ pub struct MapEntry {
 impl Yaml {
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
         let parsed = lockgate_source::with_stack(|| parse_yaml::<Option<Self>>("", bytes));
-        parsed.map(|yaml| yaml.unwrap_or(Self::Scalar(Value::Null))).map_err(|diagnostic| Problem {
-            code: if diagnostic.code == Code::LimitExceeded { limits::CODE } else { "yaml-syntax" },
-            message: diagnostic.sentence,
-            line: diagnostic.line,
-        })
+        match parsed {
+            Ok(yaml) => Ok(yaml.unwrap_or(Self::Scalar(Value::Null))),
+            Err(diagnostic) if diagnostic.code == Code::LimitExceeded => Err(diagnostic.into()),
+            Err(diagnostic) => Err(Problem { code: Code::YamlSyntax, ..diagnostic.into() }),
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {

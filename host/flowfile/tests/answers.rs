@@ -52,7 +52,7 @@ fn diagnostics_of_a_script() {
         assert_eq!(brief(&diagnostics), expected, "{script}");
     }
     let diagnostics = Answers::check(&checked, "a.yaml", b"say: a").err().unwrap();
-    assert!(diagnostics[0].message.ends_with("Did you mean `m/l/say`?"), "{diagnostics:?}");
+    assert!(diagnostics[0].sentence.ends_with("Did you mean `m/l/say`?"), "{diagnostics:?}");
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn outcome(world: &World, condition: &str) -> String {
     world.flow("f", INPUT, &nodes, "say");
     let checked = match world.catalogue().check("f") {
         Ok(checked) => checked,
-        Err(diagnostics) => return diagnostics[0].code.into(),
+        Err(diagnostics) => return diagnostics[0].code.to_string(),
     };
     let Kind::Choice { cases, .. } = &checked.flow.nodes[2].kind else { panic!("no choice") };
     let lookup = |word: &str| match word {

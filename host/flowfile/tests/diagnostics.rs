@@ -128,7 +128,7 @@ fn messages_name_what_was_meant() {
     ] {
         world.flow("f", "string", nodes, "");
         let diagnostics = world.diagnostics("f");
-        assert!(diagnostics[0].message.contains(words), "{diagnostics:?}");
+        assert!(diagnostics[0].sentence.contains(words), "{diagnostics:?}");
     }
 }
 
@@ -174,7 +174,7 @@ fn diagnostics_of_the_launch() {
         let diagnostics = checked.diagnostics_at(&launch);
         assert_eq!(brief(&diagnostics), expected);
         assert!(
-            diagnostics.iter().all(|diagnostic| diagnostic.message.contains(words)),
+            diagnostics.iter().all(|diagnostic| diagnostic.sentence.contains(words)),
             "{diagnostics:?}"
         );
     }

@@ -4,7 +4,6 @@ mod common;
 
 use common::World;
 use lockgate_flowfile::{BoundValue, Kind, Pick, Resolution};
-use lockgate_source::parse_duration;
 use serde_json::json;
 
 const ROUTE: &str = "---
@@ -124,11 +123,4 @@ fn addresses_find_values_failures_and_gaps() {
         let Kind::Ask(ask) = &checked.flow.nodes[2].kind else { panic!("no ask") };
         assert_eq!(ask.reads[0].read(&lookup), expected, "{address}");
     }
-}
-
-#[test]
-fn durations() {
-    let seconds = |text| parse_duration(text).map(|duration| duration.as_secs());
-    assert_eq!(["90s", "10m", "1h"].map(seconds), [Some(90), Some(600), Some(3600)]);
-    assert_eq!(["", "5", "m", "0s", "1.5h", "5м", "9999999999999999999h"].map(seconds), [None; 7]);
 }

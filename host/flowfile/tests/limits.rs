@@ -3,12 +3,13 @@
 mod common;
 
 use common::World;
+use lockgate_source::Code;
 
 fn assert_refused(world: &World, name: &str, words: &str) {
     let diagnostics = world.diagnostics(name);
-    let limit = diagnostics.iter().find(|diagnostic| diagnostic.code == "limit-exceeded");
+    let limit = diagnostics.iter().find(|diagnostic| diagnostic.code == Code::LimitExceeded);
     assert!(
-        limit.is_some_and(|diagnostic| diagnostic.message.contains(words)),
+        limit.is_some_and(|diagnostic| diagnostic.sentence.contains(words)),
         "{words}: {diagnostics:#?}"
     );
 }
@@ -22,8 +23,8 @@ fn loops(depth: usize) -> String {
 fn large_and_deep_files() {
     let world = World::new();
     let doubling = (1..40).map(|n| {
-        let (from, body) =
-            (format!("map-from: m{}, max: 1", n - 1), format!("{{ id: b{n}, check: x }}"));
+        let from = format!("map-from: m{}, max: 1", n - 1);
+        let body = format!("{{ id: b{n}, check: x }}");
         format!("\n- {{ id: m{n}, {from}, do: [{{ id: i{n}, {from}, do: [{body}] }}] }}")
     });
     let doubling = format!(

@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 
 use common::{World, brief, flow};
 use lockgate_flowfile::{Catalogue, Checked};
+use lockgate_source::Code;
 
 const CALLS_READER: &str = "- { id: a, agent: reader }";
 const SKILL: &str = "---\nname: tidy\ndescription: Tidies\n---\nTidy up.\n";
@@ -24,7 +25,8 @@ fn assert_checks_again(world: &World, checked: &Checked) {
 #[test]
 fn the_shipped_flows_check_and_every_shipped_file_is_embedded() {
     let world = World::new();
-    let (mut names, mut used) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut used = Vec::new();
     for listed in world.catalogue().list() {
         let checked = listed.checked.unwrap();
         assert_eq!(listed.file, format!("shipped/flows/{}.md", listed.name));
@@ -49,10 +51,10 @@ fn a_later_place_wins_even_when_it_is_broken_and_inside_a_shipped_flow() {
     world.write("project/.pi/agents/scout.md", "No frontmatter.");
     let diagnostics = world.diagnostics("explore");
     assert_eq!(
-        (diagnostics[0].code, &*diagnostics[0].file),
-        ("broken-agent", "shipped/flows/explore.md")
+        (diagnostics[0].code, &*diagnostics[0].path),
+        (Code::BrokenAgent, "shipped/flows/explore.md")
     );
-    assert!(diagnostics[0].message.starts_with(".pi/agents/scout.md:1: "), "{diagnostics:?}");
+    assert!(diagnostics[0].sentence.starts_with(".pi/agents/scout.md:1: "), "{diagnostics:?}");
 }
 
 #[test]
@@ -109,7 +111,7 @@ fn no_link_is_followed_out_of_a_project() {
         symlink(world.path(target), link).unwrap();
         let diagnostics = world.diagnostics("f");
         assert_eq!(brief(&diagnostics), expected);
-        assert!(diagnostics[0].message.contains("a link"), "{diagnostics:?}");
+        assert!(diagnostics[0].sentence.contains("a link"), "{diagnostics:?}");
     }
 }
 
@@ -117,7 +119,7 @@ fn no_link_is_followed_out_of_a_project() {
 fn only_regular_files_are_read_and_a_name_is_never_a_path() {
     let world = World::new();
     world.write("project/.pi/flows/f.md/inner", "");
-    assert!(world.diagnostics("f")[0].message.contains("not a regular file"));
+    assert!(world.diagnostics("f")[0].sentence.contains("not a regular file"));
     world.flow("g", "string", "- { id: a, agent: ../agents/reader }", "a");
     assert_eq!(brief(&world.diagnostics("g")), "unknown-agent a.agent 6");
 }
@@ -138,6 +140,6 @@ fn line_ends_and_marks_change_nothing_or_are_named() {
         world.write("home/flows/разбор.md", bytes);
         let diagnostics = world.diagnostics("разбор");
         assert_eq!(brief(&diagnostics), expected);
-        assert!(diagnostics[0].message.contains(words), "{diagnostics:?}");
+        assert!(diagnostics[0].sentence.contains(words), "{diagnostics:?}");
     }
 }

@@ -4,6 +4,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::str::FromStr;
 use std::time::Duration;
 
+use lockgate_source::parse_duration;
 use serde::Deserialize;
 use serde_with::DeserializeFromStr;
 
@@ -50,10 +51,7 @@ impl FromStr for TimeLimit {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
-        let time = format!("{text}{unit}").parse::<jiff::SignedDuration>().ok();
-        let time = time.filter(|time| time.is_positive()).map(|time| Self(time.unsigned_abs()));
-        time.ok_or("write a time above 0, in seconds or as in 20m or 48h")
+        parse_duration(text).map(Self).ok_or("write a time above 0, in seconds or as in 20m or 48h")
     }
 }
 

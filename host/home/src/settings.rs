@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 
 use lockgate_assembly::{Config, Intelligence};
 use lockgate_sandbox::fs::ProviderKeys;
-use lockgate_source::{Code, Diagnostic, parse_yaml};
+use lockgate_source::{Diagnostic, parse_yaml};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -68,8 +68,12 @@ pub struct Provider {
 impl Provider {
     pub fn preset(name: &str) -> Option<Self> {
         let &(_, plugin, base_url, key) = PRESETS.iter().find(|preset| preset.0 == name)?;
-        let (plugin, base_url, key_env) = (plugin.into(), base_url.into(), key.map(Into::into));
-        Some(Self { plugin, base_url, key_env, ..Self::default() })
+        Some(Self {
+            plugin: plugin.into(),
+            base_url: base_url.into(),
+            key_env: key.map(Into::into),
+            ..Self::default()
+        })
     }
 
     pub fn key_header(&self) -> &str {
@@ -87,11 +91,7 @@ impl Settings {
         match std::fs::read(home.root.join(SETTINGS_FILE)) {
             Ok(bytes) => Ok(parse_yaml::<Option<Self>>(&path, &bytes)?.unwrap_or_default()),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => Err(Diagnostic::new(
-                Code::PathMissing,
-                path,
-                format!("It cannot be read: {error}."),
-            )),
+            Err(error) => Err(Diagnostic::unreadable(&path, error)),
         }
     }
 

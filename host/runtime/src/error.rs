@@ -9,8 +9,8 @@ pub enum StartError {
     #[error("the run is refused:{}", listed(.0))]
     Refused(Vec<Diagnostic>),
     /// Something is wrong with the flow file.
-    #[error("the flow is refused:{}", .0.iter().map(|fault| format!("\n{}", fault.message)).collect::<String>())]
-    Flow(Vec<lockgate_flowfile::Fault>),
+    #[error("the flow is refused:{}", listed(.0))]
+    Flow(Vec<Diagnostic>),
     /// The file of scripted replies cannot be used.
     #[error("{0:#}")]
     Script(anyhow::Error),

@@ -1,11 +1,14 @@
-//! Why an assembly or a request is refused.
+//! Why a workflow or a request is refused.
 
 use serde::Serialize;
 
-/// What a person has to fix. All but the last two are the format's own.
+/// The kind of thing that a person has to fix.
+///
+/// Each format spells its own codes, so `KeyUnknown` is an assembly's and `UnknownKey` a flow file's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
+    // The assembly format's codes. A flow file can have `SchemaInvalid` too.
     SentinelMissing,
     SentinelDuplicate,
     SentinelUnknown,
@@ -47,8 +50,70 @@ pub enum Code {
     AssemblyInUse,
     SourceUnknown,
     ToolMissing,
+
+    // Lockgate's own codes.
     LimitExceeded,
     ProviderUnreachable,
+
+    // The flow file format's codes.
+    NotAFlow,
+    YamlSyntax,
+    PipelineFormatRemoved,
+    NameMismatch,
+    ReservedName,
+    UnknownKey,
+    MissingKey,
+    KeyType,
+    NodeKind,
+    TwinKeys,
+    InvalidId,
+    ReservedId,
+    DuplicateId,
+    UnknownFlow,
+    BrokenFlow,
+    CallCycle,
+    FlowInputMismatch,
+    UnknownAgent,
+    BrokenAgent,
+    SkillsWithoutRead,
+    UnknownSkill,
+    SkillHidden,
+    UnknownAddress,
+    InvalidAddress,
+    AmongWithoutFrom,
+    AmongMismatch,
+    UnknownScope,
+    MemoryOutputMismatch,
+    MemoryOutsideCopies,
+    CarryMismatch,
+    VerdictWithOutput,
+    CopiesNeeded,
+    CommitInCopies,
+    RetryRefused,
+    AskFormConflict,
+    AskOptionsCount,
+    AskOptionsDuplicate,
+    AskDefaultMismatch,
+    BodyPreamble,
+    SectionMissing,
+    SectionUnknown,
+    SectionDuplicate,
+    SectionNotAgent,
+    SectionEmpty,
+    ConditionSyntax,
+    ConditionUnknownAddress,
+    ConditionType,
+    ConditionEnumValue,
+    ConditionFreeString,
+    CheckScriptMissing,
+    GitPortMissing,
+    UnattendedAsk,
+    NotARepository,
+    AnswerUnknownNode,
+    AnswerPastMax,
+    AnswerOffSchema,
+    AnswerFailKind,
+    AnswerFlowOverlap,
 }
 
 impl std::fmt::Display for Code {
@@ -57,35 +122,59 @@ impl std::fmt::Display for Code {
     }
 }
 
+/// One reason for a refusal, with its place.
+///
+/// It serialises as an assembly's commands print it. A flow file's commands print another shape.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Diagnostic {
-    /// Relative to the assembly's root, or a word of the command line as it was typed.
+    /// The file, or a word of the command line as it was typed. An assembly's files are named from
+    /// its root.
     pub path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
     pub code: Code,
     /// What is wrong and how to fix it.
     pub sentence: String,
+    /// The place in a flow file: a node's id or call path and then its key, as in
+    /// `first.agent-from`. It is empty when the diagnostic is about no one key.
+    #[serde(skip)]
+    pub at: String,
 }
 
 impl Diagnostic {
     pub fn new(code: Code, path: impl Into<String>, sentence: impl Into<String>) -> Self {
-        Self { path: path.into(), line: None, code, sentence: sentence.into() }
+        Self { path: path.into(), line: None, code, sentence: sentence.into(), at: String::new() }
+    }
+
+    /// The diagnostic for a file or folder that cannot be read. An empty `path` is shown as `.`.
+    pub fn unreadable(path: &str, error: std::io::Error) -> Self {
+        let path = if path.is_empty() { "." } else { path };
+        Self::new(Code::PathMissing, path, format!("It cannot be read: {error}."))
     }
 
     pub fn at_line(self, line: Option<u64>) -> Self {
         Self { line, ..self }
     }
+
+    pub fn at_key(self, at: impl Into<String>) -> Self {
+        Self { at: at.into(), ..self }
+    }
+
+    /// The path, followed by the line and the key if it has them, as in `build.md:6 plan.agent`.
+    pub fn location(&self) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let space = if self.at.is_empty() { "" } else { " " };
+        format!("{}{line}{space}{}", self.path, self.at)
+    }
 }
 
 impl std::fmt::Display for Diagnostic {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        write!(formatter, "{}{line}: {} ({})", self.path, self.sentence, self.code)
+        write!(formatter, "{}: {} ({})", self.location(), self.sentence, self.code)
     }
 }
 
-/// The value, or `None` once its fault is among `faults`.
+/// Returns the value, or else adds the error to `diagnostics` and returns `None`.
 pub fn noted<T>(result: Result<T, Diagnostic>, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
     result.map_err(|diagnostic| diagnostics.push(diagnostic)).ok()
 }

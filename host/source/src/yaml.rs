@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::encoding::{BOM_SENTENCE, has_bom};
+use crate::encoding::{BOM_SENTENCE, first_line_not_utf8, has_bom};
 
 const MAX_YAML_BYTES: usize = 1 << 20;
 const MAX_YAML_NODES: usize = 100_000;
@@ -18,9 +18,9 @@ pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Dia
     if has_bom(yaml) {
         return Err(invalid(BOM_SENTENCE.into()));
     }
-    let yaml = str::from_utf8(yaml).map_err(|error| {
-        let line = yaml[..error.valid_up_to()].split(|byte| *byte == b'\n').count() as u64;
-        invalid("Its YAML is not UTF-8. Save it as UTF-8.".into()).at_line(Some(line))
+    let text = str::from_utf8(yaml).map_err(|_| {
+        invalid("Its YAML is not UTF-8. Save it as UTF-8.".into())
+            .at_line(first_line_not_utf8(yaml))
     })?;
     let options = serde_saphyr::options! {
         strict_booleans: true,
@@ -30,15 +30,14 @@ pub fn parse_yaml<T: DeserializeOwned>(path: &str, yaml: &[u8]) -> Result<T, Dia
             max_total_scalar_bytes: 4 * MAX_YAML_BYTES,
         },
     };
-    serde_saphyr::from_str_with_options(yaml, options).map_err(|error| {
-        let words = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         // The parser counts lines from the fence, so its own position would mislead.
-        let words = words.split(" at line ").next().unwrap_or_default();
-        let diagnostic = match is_limit(&error) {
-            true => {
-                Diagnostic::new(Code::LimitExceeded, path, format!("{words}. Use fewer aliases."))
-            }
-            false => invalid(format!("Fix its YAML: {words}.")),
+        let message = message.split(" at line ").next().unwrap_or_default();
+        let diagnostic = if is_limit(&error) {
+            Diagnostic::new(Code::LimitExceeded, path, format!("{message}. Use fewer aliases."))
+        } else {
+            invalid(format!("Fix its YAML: {message}."))
         };
         diagnostic.at_line(error.location().map(|at| at.line()))
     })

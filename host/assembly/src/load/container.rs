@@ -129,10 +129,12 @@ impl AssemblyLoader<'_> {
         &mut self,
         entries: &[&'p SnapshotEntry],
     ) -> Vec<&'p SnapshotEntry> {
-        let is_check = |entry: &&SnapshotEntry| match entry.is_folder() {
-            true => entry.name == "gate",
-            false if entry.name.ends_with(".md") => entry.name == "schema.md",
-            false => {
+        let is_check = |entry: &&SnapshotEntry| {
+            if entry.is_folder() {
+                entry.name == "gate"
+            } else if entry.name.ends_with(".md") {
+                entry.name == "schema.md"
+            } else {
                 let is_program = entry.stem() == "gate" || HOOKS.contains(&entry.stem());
                 is_program || SCHEMAS.contains(&entry.name.as_str())
             }

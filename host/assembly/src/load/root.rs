@@ -32,15 +32,14 @@ pub(super) fn read(
 ) -> Option<Assembly> {
     let snapshot = Snapshot::of_assembly(root, diagnostics)?;
     let CheckContext { edition, vet, .. } = *context;
-    let (flows, nodes) = Default::default();
     let mut loader = AssemblyLoader {
         snapshot: &snapshot,
         diagnostics,
         edition,
         vet,
         root: Inherited::default(),
-        flows,
-        nodes,
+        flows: Vec::new(),
+        nodes: Vec::new(),
     };
     let entries = snapshot.entries("");
     let entry = |name: &str| entries.iter().copied().find(|entry| entry.name == name);

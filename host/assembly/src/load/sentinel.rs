@@ -31,12 +31,13 @@ impl<'a> AssemblyLoader<'a> {
             sentinels.into_iter().partition(|entry| allowed.contains(&entry.name.as_str()));
         for entry in unknown.iter().filter(|entry| !entry.is_refused()) {
             let nearest = did_you_mean(&entry.name, allowed.iter().copied().chain(["README.md"]));
-            let sentence = match nearest.is_empty() {
-                true => format!(
+            let sentence = if nearest.is_empty() {
+                format!(
                     "A name in capitals says what its folder is. Use {}, or write the name in lower case.",
                     allowed.join(" or ")
-                ),
-                false => format!("`{}` is not a sentinel.{nearest}", entry.name),
+                )
+            } else {
+                format!("`{}` is not a sentinel.{nearest}", entry.name)
             };
             self.refuse(Code::SentinelUnknown, &entry.path, sentence);
         }

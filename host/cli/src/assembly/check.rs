@@ -1,9 +1,9 @@
 //! `assembly check`.
 
-use lockgate_assembly::Purpose;
+use lockgate_assembly::{CheckRow, CheckRowKind, Purpose};
 use lockgate_home::Plugins;
 use lockgate_runtime::Runtime;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::args::CheckArgs;
 use crate::error::Error;
@@ -47,20 +47,25 @@ pub fn check(args: CheckArgs, runtime: &Runtime, out: &Out) -> Result<(), Error>
     Ok(())
 }
 
-fn cells(row: &Value) -> [String; 5] {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let names =
-        |key: &str| Some(row[key].as_array()?.iter().map(text).collect::<Vec<_>>().join(", "));
-    let indent = if row.get("max_subflow_calls").is_some() { "" } else { "  " };
-    let has_agent = matches!(row["type"].as_str(), Some("STAGE" | "CHOOSE" | "ASSEMBLY"));
-    [
-        format!("{indent}{}", text(&row["stage"])),
-        text(&row["type"]),
-        names("possible_inputs")
-            .map(|names| format!("some of {names}"))
-            .or(names("input"))
-            .unwrap_or_default(),
-        names("possible_outputs").unwrap_or(text(&row["output"])),
-        if has_agent { text(&row["options"]["model"]["value"]) } else { String::new() },
-    ]
+fn cells(row: &CheckRow) -> [String; 5] {
+    use CheckRowKind::{Assembly, Choose, Descend, Fanout, Flow, Stage};
+    let indent = if matches!(row.kind, Flow { .. } | Descend { .. }) { "" } else { "  " };
+    let input = match &row.kind {
+        Stage { possible_inputs: Some(names), .. } => format!("some of {}", names.join(", ")),
+        Stage { input, .. } | Assembly { input, .. } | Fanout { input, .. } => input.join(", "),
+        _ => String::new(),
+    };
+    let output = match &row.kind {
+        Fanout { possible_outputs: Some(names), .. } => Some(names.join(", ")),
+        Stage { output, .. } | Assembly { output, .. } | Fanout { output, .. } => output.clone(),
+        _ => None,
+    };
+    let model = match &row.kind {
+        Stage { options, .. } | Assembly { options, .. } | Choose { options } => {
+            options.model.as_ref().map(|model| model.value.clone())
+        }
+        _ => None,
+    };
+    let stage = format!("{indent}{}", row.stage);
+    [stage, row.kind.to_string(), input, output.unwrap_or_default(), model.unwrap_or_default()]
 }

@@ -44,12 +44,12 @@ impl SearchFlags {
             let project = self.workspace.as_deref().unwrap_or(".".as_ref());
             let file = project.join(format!(".pi/flows/{flow}.md"));
             if let [fault] = &mut faults[..]
-                && fault.code == "unknown-flow"
-                && fault.file == flow
+                && fault.code == lockgate_source::Code::UnknownFlow
+                && fault.path == flow
                 && !self.project
                 && file.is_file()
             {
-                fault.message +=
+                fault.sentence +=
                     "\nThe project has one of that name. To use it: --in DIR --project";
             }
             Error::flow_invalid(faults)

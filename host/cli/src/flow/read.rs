@@ -1,7 +1,7 @@
 //! `flow list`, `flow check` and `flow plan`.
 
 use clap::Subcommand;
-use lockgate_flowfile::{Checked, ListedFlow};
+use lockgate_flowfile::{Checked, FlowDiagnosticJson, ListedFlow};
 use lockgate_runtime::{Home, flow_plan};
 use serde_json::{Value, json};
 
@@ -72,7 +72,7 @@ fn list(flows: Vec<ListedFlow>, out: &Out) -> Result<(), Error> {
                 (plan::bound_words(total).join(" · "), one_line(&checked.flow.description))
             }
             Err(faults) => {
-                row["faults"] = json!(faults);
+                row["faults"] = json!(FlowDiagnosticJson::list(&faults));
                 ("refused".into(), Error::flow_invalid(faults).message)
             }
         };

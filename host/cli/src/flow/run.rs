@@ -9,7 +9,7 @@ use clap::Args;
 use lockgate_assembly::RequestSource;
 use lockgate_flowfile::Answers;
 use lockgate_runtime::{DryRun, Home, RunOptions, Runtime, Workflow};
-use lockgate_source::parse_duration;
+use lockgate_source::parse_timeout;
 use serde_json::{Value, json};
 
 use super::SearchFlags;
@@ -29,7 +29,7 @@ pub struct RunArgs {
     /// Put every agent on this intelligence, or on PROVIDER/MODEL
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// The time that each agent's turn gets, as in 90s, 10m or 1h
+    /// The time that each agent's turn gets, in seconds or as in 10m or 1h
     #[arg(long, value_name = "TIME", value_parser = time)]
     timeout: Option<Duration>,
     #[command(flatten)]
@@ -50,7 +50,7 @@ pub struct DryRunArgs {
 }
 
 fn time(text: &str) -> Result<Duration, &'static str> {
-    parse_duration(text).ok_or("write a time, as in 90s, 10m or 1h")
+    parse_timeout(text).ok_or("write a time, as in 90, 10m or 1h")
 }
 
 /// Returns the run's exit code.

@@ -1,5 +1,7 @@
 //! The node that a key of the script names, by its address or by the path of one visit.
 
+use lockgate_source::Code;
+
 use crate::flat::flatten;
 use crate::problem::{Problem, listing, nearest};
 use crate::{Flow, Items, Kind, Node};
@@ -74,13 +76,13 @@ fn within(id: &str, mark: &str, (open, close): (&str, &str), most: u64) -> Resul
     let digits = digits.filter(|digits| !digits.starts_with(['0', '+']));
     match digits.and_then(|digits| digits.parse::<u64>().ok()) {
         Some(number) if number <= most => Ok(()),
-        Some(_) => Err(Problem::new("answer-past-max", format!("`{id}` stops at {most}."))),
+        Some(_) => Err(Problem::new(Code::AnswerPastMax, format!("`{id}` stops at {most}."))),
         None => {
             let message = format!(
                 "A visit's path numbers every loop and map from 1, as in `{id}{open}1{close}`. \
                  An address numbers none."
             );
-            Err(Problem::new("answer-unknown-node", message))
+            Err(Problem::new(Code::AnswerUnknownNode, message))
         }
     }
 }
@@ -95,5 +97,5 @@ fn unknown(flow: &Flow, key: &str) -> Problem {
         None => nearest(&typed, addresses.clone()),
     };
     let message = format!("No node here takes an answer. These do: {}.{hint}", listing(addresses));
-    Problem::new("answer-unknown-node", message)
+    Problem::new(Code::AnswerUnknownNode, message)
 }

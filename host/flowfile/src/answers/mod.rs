@@ -5,14 +5,18 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use lockgate_source::without_bom;
+use lockgate_source::{Code, Diagnostic, without_bom};
 use serde_json::Value;
 
 use crate::problem::Problem;
 use crate::yaml::{MapEntry, Yaml};
-use crate::{Checked, ErrorKind, Fault, Kind, limits};
+use crate::{Checked, ErrorKind, Kind, limits};
 
-type ScriptedAnswer = Result<Value, ErrorKind>;
+#[derive(Clone)]
+enum ScriptedAnswer {
+    Output(Value),
+    Failure(ErrorKind),
+}
 
 enum NodeScript {
     Always(ScriptedAnswer),
@@ -28,7 +32,7 @@ pub struct Answers {
 
 impl Answers {
     /// `bytes` are JSON or YAML.
-    pub fn check(checked: &Checked, file: &str, bytes: &[u8]) -> Result<Self, Vec<Fault>> {
+    pub fn check(checked: &Checked, file: &str, bytes: &[u8]) -> Result<Self, Vec<Diagnostic>> {
         let yaml = Yaml::parse(without_bom(bytes)).map_err(|problem| vec![problem.at(file, "")])?;
         let entries = match &yaml {
             Yaml::Map(entries) => &entries[..],
@@ -36,11 +40,12 @@ impl Answers {
             _ => {
                 let message = "The answers must be a mapping, from each node to its answer.";
                 return Err(vec![
-                    Problem::new("answer-off-schema", message).on_line(1).at(file, ""),
+                    Problem::new(Code::AnswerOffSchema, message).on_line(1).at(file, ""),
                 ]);
             }
         };
-        let (mut scripts, mut diagnostics) = (BTreeMap::new(), Vec::new());
+        let mut scripts = BTreeMap::new();
+        let mut diagnostics = Vec::new();
         for entry in entries {
             let mut problems = Vec::new();
             let script = script(checked, entry, entries, &mut problems);
@@ -62,16 +67,20 @@ impl Answers {
     pub fn next(&mut self, path: &str, address: &str) -> Option<Result<Value, ErrorKind>> {
         let (key, script) =
             [path, address].iter().find_map(|key| self.scripts.get_key_value(*key))?;
-        match script {
-            NodeScript::Always(answer) => Some(answer.clone()),
+        let answer = match script {
+            NodeScript::Always(answer) => answer,
             NodeScript::InTurn(answers) => {
                 // Iterations share a list and items do not, so the innermost item owns it.
                 let item = &path[..path.rfind(']').unwrap_or(0)];
                 let spent = self.spent.entry((key.clone(), item.into())).or_default();
                 *spent += 1;
-                answers.get(*spent - 1).cloned()
+                answers.get(*spent - 1)?
             }
-        }
+        };
+        Some(match answer.clone() {
+            ScriptedAnswer::Output(value) => Ok(value),
+            ScriptedAnswer::Failure(kind) => Err(kind),
+        })
     }
 }
 
@@ -87,17 +96,18 @@ fn script(
         && let Some(inner) = all.iter().find(|other| keys::is_under(&other.key, key))
     {
         let message = format!("This answers the whole call, so `{}` is never used.", inner.key);
-        problems.push(Problem::new("answer-flow-overlap", message).on_line(*line));
+        problems.push(Problem::new(Code::AnswerFlowOverlap, message).on_line(*line));
     }
     if let Yaml::List(items) = value
         && items.len() as u64 > target.most_asked
     {
-        let (given, most) = (items.len(), target.most_asked);
+        let given = items.len();
+        let most = target.most_asked;
         let message = format!(
             "There are {given} answers, and at most {most} can be asked for. \
              An output that is a list goes inside a list of answers."
         );
-        problems.push(Problem::new("answer-past-max", message).on_line(*line));
+        problems.push(Problem::new(Code::AnswerPastMax, message).on_line(*line));
     }
     let mut answer = |line: u64, yaml: &Yaml| {
         let answer = values::answer(checked, target.node, yaml.to_json());

@@ -1,5 +1,6 @@
 //! Whether a node could have given an answer.
 
+use lockgate_source::Code;
 use serde_json::Value;
 
 use super::ScriptedAnswer;
@@ -8,7 +9,7 @@ use crate::{Ask, Checked, ErrorKind, Form, Kind, Node, outputs};
 
 pub fn answer(checked: &Checked, node: &Node, mut value: Value) -> Result<ScriptedAnswer, Problem> {
     if let Some(kind) = value.as_object().filter(|it| it.len() == 1).and_then(|it| it.get("fail")) {
-        return failure(checked, node, kind).map(Err);
+        return failure(checked, node, kind).map(ScriptedAnswer::Failure);
     }
     let fits = match &node.kind {
         Kind::Agent(turn) if turn.verdict.is_some() => {
@@ -21,7 +22,8 @@ pub fn answer(checked: &Checked, node: &Node, mut value: Value) -> Result<Script
         Kind::Ask(ask) => node.output.check(&value).and_then(|()| card(ask, &value)),
         _ => node.output.check(&value),
     };
-    fits.map(|()| Ok(value)).map_err(|why| Problem::new("answer-off-schema", why))
+    fits.map(|()| ScriptedAnswer::Output(value))
+        .map_err(|why| Problem::new(Code::AnswerOffSchema, why))
 }
 
 /// What the type of a card's output leaves unsaid.
@@ -59,7 +61,7 @@ fn failure(checked: &Checked, node: &Node, kind: &Value) -> Result<ErrorKind, Pr
         let names: Vec<String> = possible.iter().map(ErrorKind::to_string).collect();
         let known = offer(&typed, "It can with", names.iter().map(String::as_str));
         Problem::new(
-            "answer-fail-kind",
+            Code::AnswerFailKind,
             format!("`{}` cannot fail with `{typed}`. {known}", node.id),
         )
     })

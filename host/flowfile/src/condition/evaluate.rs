@@ -74,9 +74,12 @@ impl Evaluator<'_> {
             }
             Expr::Macro { quantifier, list, name, body } => {
                 let each = self.list(list)?.into_iter().map(|item| {
-                    let lookup = |word: &str| match word == name {
-                        true => Some(BoundValue::Plain(item.clone())),
-                        false => (self.lookup)(word),
+                    let lookup = |word: &str| {
+                        if word == name {
+                            Some(BoundValue::Plain(item.clone()))
+                        } else {
+                            (self.lookup)(word)
+                        }
                     };
                     Evaluator { lookup: &lookup, steps: self.steps }.boolean(body)
                 });

@@ -1,5 +1,7 @@
 //! Tokens as a tree, with CEL's precedence.
 
+use lockgate_source::Code;
+
 use super::tokens::{Token, split, syntax};
 use super::{Expr, Operator, Quantifier, RESERVED};
 use crate::address::{Address, is_identifier};
@@ -73,7 +75,7 @@ impl<'a> Parser<'a> {
     fn nested(&mut self, inner: impl FnOnce(&mut Self) -> Parsed) -> Parsed {
         if self.depth == limits::CONDITION_NESTING {
             let message = format!("A condition nests at most {} deep.", self.depth);
-            return Err(Problem::new(limits::CODE, message));
+            return Err(Problem::new(Code::LimitExceeded, message));
         }
         self.depth += 1;
         let parsed = inner(self);

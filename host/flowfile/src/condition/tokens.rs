@@ -1,5 +1,6 @@
 //! A condition's text as words, literals and signs.
 
+use lockgate_source::Code;
 use serde_json::Value;
 
 use crate::address::is_in_word;
@@ -20,15 +21,16 @@ pub struct Token<'a> {
 pub fn syntax(onwards: &str, why: &str) -> Problem {
     let quoted: String = onwards.trim().chars().take(40).collect();
     let place = if quoted.is_empty() { "its end".into() } else { format!("`{quoted}`") };
-    Problem::new("condition-syntax", format!("The condition goes wrong at {place}: {why}."))
+    Problem::new(Code::ConditionSyntax, format!("The condition goes wrong at {place}: {why}."))
 }
 
 pub fn split(text: &str) -> Result<Vec<Token<'_>>, Problem> {
-    let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
+    let mut tokens = Vec::new();
+    let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
         if tokens.len() == limits::CONDITION_TOKENS {
             let message = format!("A condition holds at most {} words and signs.", tokens.len());
-            return Err(Problem::new(limits::CODE, message));
+            return Err(Problem::new(Code::LimitExceeded, message));
         }
         let is_number =
             rest.strip_prefix('-').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit());
@@ -69,7 +71,8 @@ fn number(text: &str) -> Option<(usize, Option<Value>)> {
 }
 
 fn string(text: &str, quote: char) -> Result<(usize, Option<Value>), &'static str> {
-    let (mut value, mut chars) = (String::new(), text[1..].chars());
+    let mut value = String::new();
+    let mut chars = text[1..].chars();
     loop {
         match chars.next() {
             None | Some('\n') => return Err("this string is never closed"),

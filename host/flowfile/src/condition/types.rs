@@ -1,5 +1,6 @@
 //! Whether the parts of a condition fit each other.
 
+use lockgate_source::Code;
 use serde_json::Value;
 
 use super::{Expr, Operator};
@@ -20,14 +21,14 @@ struct TypeChecker<'a> {
 }
 
 impl TypeChecker<'_> {
-    fn refuse(&mut self, code: &'static str, message: String) -> Schema {
+    fn refuse(&mut self, code: Code, message: String) -> Schema {
         self.problems.push(Problem::new(code, message));
         Schema::unknown()
     }
 
     fn mismatch(&mut self, expr: &Expr, schema: &Schema, wanted: &str) -> Schema {
         let message = format!("{} is `{schema}`, where {wanted} is needed.", name(expr));
-        self.refuse("condition-type", message)
+        self.refuse(Code::ConditionType, message)
     }
 
     fn boolean(&mut self, expr: &Expr) {
@@ -51,7 +52,7 @@ impl TypeChecker<'_> {
             "diff" => Err("A condition cannot read `diff`. Have a node read it and decide.".into()),
             _ => self.scope.type_of(address).map_err(|problem| problem.message),
         };
-        found.unwrap_or_else(|message| self.refuse("condition-unknown-address", message))
+        found.unwrap_or_else(|message| self.refuse(Code::ConditionUnknownAddress, message))
     }
 
     fn type_of(&mut self, expr: &Expr) -> Schema {
@@ -63,7 +64,8 @@ impl TypeChecker<'_> {
                 let schema = self.address(address);
                 if matches!(schema.kind(), SchemaKind::Text | SchemaKind::Mixed) {
                     let fix = "Give the node an `output:` and read a field of that.";
-                    return self.refuse("condition-type", format!("`{address}` is untyped. {fix}"));
+                    return self
+                        .refuse(Code::ConditionType, format!("`{address}` is untyped. {fix}"));
                 }
                 return schema;
             }
@@ -95,7 +97,8 @@ impl TypeChecker<'_> {
         let types: Vec<Schema> = items.iter().map(|item| self.type_of(item)).collect();
         let Some(first) = types.first() else { return Schema::list(SchemaKind::Unknown) };
         if let Some(other) = types.iter().find(|other| !comparable(first, other)) {
-            return self.refuse("condition-type", format!("A list mixes `{first}` and `{other}`."));
+            return self
+                .refuse(Code::ConditionType, format!("A list mixes `{first}` and `{other}`."));
         }
         let is_plain_strings = first.is_textual() && types.iter().any(|other| other != first);
         Schema::list(if is_plain_strings { SchemaKind::String.into() } else { first.clone() })
@@ -108,7 +111,7 @@ impl TypeChecker<'_> {
         let orders = !matches!(operator, Operator::Equal | Operator::Unequal | Operator::In);
         if !comparable(&ours, &theirs) {
             let message = format!("{} is `{ours}`, and is compared with `{theirs}`.", name(left));
-            self.refuse("condition-type", message);
+            self.refuse(Code::ConditionType, message);
         } else if orders && !(ours.is_textual() || is_number(&ours) || ours.is_unknown()) {
             self.mismatch(left, &ours, "a number or a string");
         } else {
@@ -127,7 +130,7 @@ impl TypeChecker<'_> {
             {
                 let known = offer(text, "Its values", values.iter().map(String::as_str));
                 let message = format!("{} is never `{text}`. {known}", name(expr));
-                self.refuse("condition-enum-value", message);
+                self.refuse(Code::ConditionEnumValue, message);
             }
             (SchemaKind::FreeString, Expr::Literal(_)) => {
                 let message = format!(
@@ -135,7 +138,7 @@ impl TypeChecker<'_> {
                      Test `answered` or `custom`, or let an agent turn it into an enum.",
                     name(expr)
                 );
-                self.refuse("condition-free-string", message);
+                self.refuse(Code::ConditionFreeString, message);
             }
             _ => {}
         }

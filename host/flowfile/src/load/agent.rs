@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use lockgate_source::Code;
+
 use crate::document::FlowDocument;
 use crate::load::FlowLoader;
 use crate::place::is_plain_name;
 use crate::problem::{Problem, offer};
 use crate::yaml::Yaml;
-use crate::{Agent, limits};
-
-const DEFAULT_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
+use crate::{Agent, BuiltinTool, limits};
 
 /// Says of a problem inside `file` that it breaks the agent.
 pub fn broken(file: &str, problem: Problem) -> Problem {
-    let code = if problem.code == limits::CODE { limits::CODE } else { "broken-agent" };
+    let code =
+        if problem.code == Code::LimitExceeded { Code::LimitExceeded } else { Code::BrokenAgent };
     let line = problem.line.map(|line| format!(":{line}")).unwrap_or_default();
     Problem::new(code, format!("{file}{line}: {}", problem.message))
 }
@@ -28,19 +29,19 @@ impl FlowLoader<'_> {
             let names: BTreeSet<_> = self.places.iter().flat_map(|it| it.stems("agents")).collect();
             let known = offer(name, "The agents", names.iter().map(String::as_str));
             return Err(vec![Problem::new(
-                "unknown-agent",
+                Code::UnknownAgent,
                 format!("No agent is `{name}`. {known}"),
             )]);
         };
         let file = place.show(path);
-        let (mut agent, skills) = (place.read(path, limits::FILE_BYTES, "broken-agent"))
+        let (mut agent, skills) = (place.read(path, limits::FILE_BYTES, Code::BrokenAgent))
             .and_then(|bytes| self.keep(key.clone(), bytes))
             .and_then(|bytes| parse(name, &file, &bytes))
             .map_err(|problem| vec![broken(&file, problem)])?;
         let mut problems = Vec::new();
-        if !skills.is_empty() && !agent.tools.iter().any(|tool| tool == "read") {
+        if !skills.is_empty() && !agent.builtin_tools().any(|tool| tool == BuiltinTool::Read) {
             let message = format!("{file}: Skills are opened with `read`. Add it to `tools`.");
-            problems.push(Problem::new("skills-without-read", message));
+            problems.push(Problem::new(Code::SkillsWithoutRead, message));
         }
         for skill in self.skills(place, &agent, &skills) {
             match skill {
@@ -56,7 +57,7 @@ impl FlowLoader<'_> {
 fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<(Agent, Vec<String>), Problem> {
     let document = FlowDocument::parse(bytes)?;
     let wrong = |key: &str, wanted: &str| {
-        Problem::new("broken-agent", format!("Its `{key}` must be {wanted}."))
+        Problem::new(Code::BrokenAgent, format!("Its `{key}` must be {wanted}."))
     };
     let given =
         |key| document.front.get(key).filter(|it| !it.scalar().is_some_and(|it| it.is_null()));
@@ -74,7 +75,8 @@ fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<(Agent, Vec<String>), P
         name: name.into(),
         description: description.ok_or_else(|| wrong("description", "there, and be a text"))?,
         file: file.into(),
-        tools: names("tools")?.unwrap_or_else(|| DEFAULT_TOOLS.map(String::from).into()),
+        tools: names("tools")?
+            .unwrap_or_else(|| BuiltinTool::DEFAULT.map(|tool| tool.to_string()).into()),
         model: model.map(|model| model.ok_or_else(|| wrong("model", "a text"))).transpose()?,
         skills: Vec::new(),
         must_call_tool: must_call_tool.ok_or_else(|| wrong("mustCallTool", "`true` or `false`"))?,

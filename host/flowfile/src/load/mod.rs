@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use lockgate_source::{Code, Diagnostic};
+
 use crate::place::{SearchRoot, is_plain_name};
 use crate::problem::{Problem, offer};
-use crate::{Agent, Checked, Fault, Flow, limits};
+use crate::{Agent, Checked, Flow, limits};
 use skill::Candidate;
 
 pub struct FlowLoader<'a> {
@@ -20,7 +22,7 @@ pub struct FlowLoader<'a> {
     pub calling: Vec<String>,
     /// The blocks and calls that are open, in all of those.
     pub nesting: usize,
-    flows: BTreeMap<String, Rc<LoadResult>>,
+    flows: BTreeMap<String, Result<Loaded, LoadError>>,
     agents: BTreeMap<String, Result<Arc<Agent>, Vec<Problem>>>,
     /// The skills in each folder of them, by its place's root and its path.
     pub shelves: BTreeMap<(Option<PathBuf>, PathBuf), Rc<[Candidate]>>,
@@ -28,8 +30,14 @@ pub struct FlowLoader<'a> {
     bytes_read: usize,
 }
 
-pub type LoadResult = Result<Loaded, Refused>;
+#[derive(Clone)]
+pub enum LoadError {
+    /// No file has the flow's name.
+    Unknown(Problem),
+    Refused(Rc<Refused>),
+}
 
+#[derive(Clone)]
 pub struct Loaded {
     pub flow: Arc<Flow>,
     /// Its nodes, with those that it calls.
@@ -39,21 +47,21 @@ pub struct Loaded {
 
 pub struct Refused {
     /// At least one.
-    pub diagnostics: Vec<Fault>,
+    pub diagnostics: Vec<Diagnostic>,
     /// The rounds of calls that it is part of, each by the flow where it starts and ends.
     pub cycles: BTreeMap<String, Vec<String>>,
 }
 
-impl From<Fault> for Refused {
-    fn from(diagnostic: Fault) -> Self {
+impl From<Diagnostic> for Refused {
+    fn from(diagnostic: Diagnostic) -> Self {
         Self { diagnostics: vec![diagnostic], cycles: BTreeMap::new() }
     }
 }
 
-pub fn retired(file: &str) -> Fault {
+pub fn retired(file: &str) -> Diagnostic {
     let message =
         "Files in `pipelines/` do not run. Make this one a flow in `flows/` and remove it.";
-    Problem::new("pipeline-format-removed", message).at(file, "")
+    Problem::new(Code::PipelineFormatRemoved, message).at(file, "")
 }
 
 impl<'a> FlowLoader<'a> {
@@ -70,29 +78,33 @@ impl<'a> FlowLoader<'a> {
         }
     }
 
-    pub fn check(mut self, name: &str) -> Result<Checked, Vec<Fault>> {
-        let outcome = self.flow(name).map_err(|problem| vec![problem.at(name, "")])?;
-        let flow = (*outcome).as_ref().map_err(|refused| refused.diagnostics.clone())?.flow.clone();
+    pub fn check(mut self, name: &str) -> Result<Checked, Vec<Diagnostic>> {
+        let Loaded { flow, .. } = self.flow(name).map_err(|error| match error {
+            LoadError::Unknown(problem) => vec![problem.at(name, "")],
+            LoadError::Refused(refused) => refused.diagnostics.clone(),
+        })?;
         let agents = self.agents.into_iter().filter_map(|(name, agent)| Some((name, agent.ok()?)));
         Ok(Checked { flow, agents: agents.collect(), sources: self.sources })
     }
 
-    /// The error is for a name that no file has.
-    pub fn flow(&mut self, name: &str) -> Result<Rc<LoadResult>, Problem> {
+    pub fn flow(&mut self, name: &str) -> Result<Loaded, LoadError> {
         if let Some(outcome) = self.flows.get(name) {
-            return Ok(outcome.clone());
+            return outcome.clone();
         }
         let Some((place, path)) = self.find_flow(name) else {
             let stems = self.places.iter().filter_map(|place| Some(place.stems(place.flows?)));
             let names: BTreeSet<String> = stems.flatten().collect();
             let known = offer(name, "The flows", names.iter().map(String::as_str));
-            return Err(Problem::new("unknown-flow", format!("No flow is `{name}`. {known}")));
+            let problem = Problem::new(Code::UnknownFlow, format!("No flow is `{name}`. {known}"));
+            return Err(LoadError::Unknown(problem));
         };
         self.calling.push(name.into());
-        let outcome = Rc::new(self.read_flow(name, place, &path));
+        let outcome = self
+            .read_flow(name, place, &path)
+            .map_err(|refused| LoadError::Refused(refused.into()));
         self.calling.pop();
         self.flows.insert(name.into(), outcome.clone());
-        Ok(outcome)
+        outcome
     }
 
     fn find_flow(&self, name: &str) -> Option<(&'a SearchRoot, PathBuf)> {
@@ -105,12 +117,17 @@ impl<'a> FlowLoader<'a> {
         })
     }
 
-    fn read_flow(&mut self, name: &str, place: &SearchRoot, path: &Path) -> LoadResult {
+    fn read_flow(
+        &mut self,
+        name: &str,
+        place: &SearchRoot,
+        path: &Path,
+    ) -> Result<Loaded, Refused> {
         let file = place.show(path);
         if path.starts_with("pipelines") {
             return Err(retired(&file).into());
         }
-        let bytes = place.read(path, limits::FILE_BYTES, "not-a-flow");
+        let bytes = place.read(path, limits::FILE_BYTES, Code::NotAFlow);
         let bytes = bytes.and_then(|bytes| self.keep(format!("flows/{name}.md"), bytes));
         read::flow(self, name, &file, &bytes.map_err(|problem| problem.at(&file, ""))?)
     }
@@ -136,7 +153,7 @@ impl<'a> FlowLoader<'a> {
         if self.bytes_read > limits::TOTAL_BYTES {
             let most = limits::TOTAL_BYTES >> 20;
             let message = format!("With it, the flow's files and skills pass {most} MiB in all.");
-            return Err(Problem::new(limits::CODE, message));
+            return Err(Problem::new(Code::LimitExceeded, message));
         }
         Ok(())
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use lockgate_source::Code;
+
 use super::agent::broken;
 use crate::document::FlowDocument;
 use crate::load::FlowLoader;
@@ -32,7 +34,7 @@ impl Candidate {
     ) -> Option<Self> {
         let folder = shelf.join(&folder_name);
         let path = Some(folder.join("SKILL.md")).filter(|path| place.holds(path))?;
-        let bytes = place.read(&path, limits::FILE_BYTES, "unknown-skill");
+        let bytes = place.read(&path, limits::FILE_BYTES, Code::UnknownSkill);
         let bytes = bytes.and_then(|bytes| loader.count(&bytes).map(|()| bytes));
         let document = bytes.and_then(|bytes| FlowDocument::parse(&bytes));
         let parsed = document.as_ref().ok();
@@ -44,7 +46,7 @@ impl Candidate {
             name: parsed.and_then(|it| it.line("name")).unwrap_or(folder_name),
             hidden: flag.and_then(Yaml::as_bool) == Some(true),
             description: document.and_then(|document| {
-                let missing = || Problem::new("unknown-skill", "It needs a `description`.");
+                let missing = || Problem::new(Code::UnknownSkill, "It needs a `description`.");
                 document.line("description").ok_or_else(missing)
             }),
         })
@@ -73,9 +75,10 @@ impl FlowLoader<'_> {
         let find = |name: &String| {
             candidates.iter().find(|it| it.name == *name).ok_or_else(|| {
                 let known = offer(name, "The skills there", candidates.iter().map(|it| &*it.name));
-                let (file, searched) = (&agent.file, searched.join(", "));
+                let file = &agent.file;
+                let searched = searched.join(", ");
                 let message = format!("{file}: No skill in {searched} is named `{name}`. {known}");
-                Problem::new("unknown-skill", message)
+                Problem::new(Code::UnknownSkill, message)
             })
         };
         names.iter().map(|name| self.skill(agent, find(name)?)).collect()
@@ -99,20 +102,22 @@ impl FlowLoader<'_> {
                 "{}: `{name}` would never be offered, since {file} sets `disable-model-invocation`.",
                 agent.file
             );
-            return Err(Problem::new("skill-hidden", message));
+            return Err(Problem::new(Code::SkillHidden, message));
         }
-        let (mut files, mut entries, mut size) = (BTreeMap::new(), 0, 0);
+        let mut files = BTreeMap::new();
+        let mut entries = 0;
+        let mut size = 0;
         let mut pending = place.names(folder);
         while let Some(inner) = pending.pop() {
             let path = folder.join(&inner);
             if place.has_untrusted_link(&path) {
                 let why = "It is, or is behind, a link. Outside the home a skill may have none.";
-                return Err(broken(&place.show(&path), Problem::new("broken-agent", why)));
+                return Err(broken(&place.show(&path), Problem::new(Code::BrokenAgent, why)));
             } else if place.is_folder(&path) {
                 pending.extend(place.names(&path).iter().map(|name| format!("{inner}/{name}")));
             } else {
                 let key = format!("agents/{}/skills/{name}/{inner}", agent.name);
-                let bytes = place.read(&path, limits::SKILL_BYTES, "broken-agent");
+                let bytes = place.read(&path, limits::SKILL_BYTES, Code::BrokenAgent);
                 let bytes = bytes.and_then(|bytes| self.keep(key, bytes));
                 let bytes = bytes.map_err(|why| broken(&place.show(&path), why))?;
                 size += bytes.len();
@@ -120,9 +125,13 @@ impl FlowLoader<'_> {
             }
             entries += 1;
             if entries > limits::SKILL_ENTRIES || size > limits::SKILL_BYTES {
-                let (entries, size) = (limits::SKILL_ENTRIES, limits::SKILL_BYTES >> 20);
+                let entries = limits::SKILL_ENTRIES;
+                let size = limits::SKILL_BYTES >> 20;
                 let most = format!("A skill holds at most {entries} files and {size} MiB.");
-                return Err(Problem::new(limits::CODE, format!("{}: {most}", place.show(folder))));
+                return Err(Problem::new(
+                    Code::LimitExceeded,
+                    format!("{}: {most}", place.show(folder)),
+                ));
             }
         }
         Ok(Skill { name: name.clone(), description, files })

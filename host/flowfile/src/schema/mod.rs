@@ -62,8 +62,12 @@ impl From<SchemaKind> for Schema {
             }),
             _ => (0, 0),
         };
-        let (parts, depth) = (parts.saturating_add(1), depth + 1);
-        Self { kind: Arc::new(kind), description: None, parts, depth }
+        Self {
+            kind: Arc::new(kind),
+            description: None,
+            parts: parts.saturating_add(1),
+            depth: depth + 1,
+        }
     }
 }
 

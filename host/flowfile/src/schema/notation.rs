@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use lockgate_source::Code;
+
 use super::{Schema, SchemaField, SchemaKind};
 use crate::address::is_word;
 use crate::limits;
@@ -19,7 +21,7 @@ impl Schema {
         if !schema.is_within(limits::SCHEMA_PARTS, limits::OUTPUT_DEPTH) {
             let most = limits::SCHEMA_PARTS;
             let message = format!("A schema holds at most {most} fields and values.");
-            return Err(vec![Problem::new(limits::CODE, message).on_line(line)]);
+            return Err(vec![Problem::new(Code::LimitExceeded, message).on_line(line)]);
         }
         if notation.problems.is_empty() { Ok(schema) } else { Err(notation.problems) }
     }
@@ -32,7 +34,7 @@ struct Notation {
 
 impl Notation {
     fn refuse(&mut self, line: u64, message: impl Into<String>) -> Schema {
-        self.problems.push(Problem::new("schema-invalid", message).on_line(line));
+        self.problems.push(Problem::new(Code::SchemaInvalid, message).on_line(line));
         Schema::unknown()
     }
 
@@ -85,7 +87,8 @@ impl Notation {
         entries: &[MapEntry],
         read: impl Fn(&mut Self, &MapEntry) -> SchemaField,
     ) -> Schema {
-        let (mut fields, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut fields = Vec::new();
+        let mut seen = BTreeSet::new();
         for entry in entries {
             let field = read(self, entry);
             let name = &field.name;

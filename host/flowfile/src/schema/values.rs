@@ -13,9 +13,12 @@ impl Schema {
 
     fn check_at(&self, path: &str, value: &Value) -> Result<(), String> {
         let place = || if path.is_empty() { "The value".into() } else { format!("`{path}`") };
-        let expect = |holds: bool, wanted: &str| match holds {
-            true => Ok(()),
-            false => Err(format!("{} must be {wanted}, and is {}.", place(), describe(value))),
+        let expect = |holds: bool, wanted: &str| {
+            if holds {
+                Ok(())
+            } else {
+                Err(format!("{} must be {wanted}, and is {}.", place(), describe(value)))
+            }
         };
         match (self.kind(), value) {
             (SchemaKind::Mixed | SchemaKind::Unknown, _) => Ok(()),

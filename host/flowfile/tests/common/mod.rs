@@ -6,7 +6,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use lockgate_flowfile::{Catalogue, Checked, Fault};
+use lockgate_flowfile::{Catalogue, Checked};
+use lockgate_source::Diagnostic;
 
 pub struct World(tempfile::TempDir);
 
@@ -46,7 +47,7 @@ impl World {
         self.catalogue().check(target).unwrap_or_else(|diagnostics| panic!("{diagnostics:#?}"))
     }
 
-    pub fn diagnostics(&self, target: &str) -> Vec<Fault> {
+    pub fn diagnostics(&self, target: &str) -> Vec<Diagnostic> {
         self.catalogue().check(target).err().unwrap_or_default()
     }
 }
@@ -58,7 +59,7 @@ pub fn flow(name: &str, input: &str, nodes: &str, sections: &str) -> String {
 }
 
 /// `code at line`, with commas between.
-pub fn brief(diagnostics: &[Fault]) -> String {
+pub fn brief(diagnostics: &[Diagnostic]) -> String {
     let each =
         diagnostics.iter().map(|it| format!("{} {} {}", it.code, it.at, it.line.unwrap_or(0)));
     each.collect::<Vec<_>>().join(", ")

@@ -46,7 +46,7 @@ impl IntelligenceChange {
                 !word.is_empty() && word.trim() == word && !word.contains(char::is_control);
             ensure!(is_plain, "{word:?} cannot be a name");
         }
-        let settings = Settings::read(home).map_err(in_words)?;
+        let settings = Settings::read(home).map_err(to_error)?;
         let known = settings.provider(&self.provider);
         let (base_url, key_env) = self.binding(known.as_ref())?;
         let plugin = self.plugin(known.as_ref()).to_owned();
@@ -142,7 +142,7 @@ fn edited(
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         read => read.with_context(|| format!("{shown} cannot be read"))?,
     };
-    let mut wanted: Value = parse_yaml(&shown, &before).map_err(in_words)?;
+    let mut wanted: Value = parse_yaml(&shown, &before).map_err(to_error)?;
     let row = [table, name].into_iter().try_fold(&mut wanted, |holder, key| {
         (holder.is_object() || holder.is_null()).then(|| &mut holder[key])
     });
@@ -193,7 +193,6 @@ fn with_row(yaml: &str, table: &str, name: &str, row: &Value) -> Option<String> 
     Some(file.to_string())
 }
 
-fn in_words(diagnostic: Diagnostic) -> anyhow::Error {
-    let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
-    anyhow!("{}{line}: {}", diagnostic.path, diagnostic.sentence)
+fn to_error(diagnostic: Diagnostic) -> anyhow::Error {
+    anyhow!("{}: {}", diagnostic.location(), diagnostic.sentence)
 }

@@ -63,7 +63,8 @@ impl WorkflowStore<'_> {
 
     /// Every assembly, by name.
     pub fn list(&self) -> Refusable<Vec<StoredWorkflow>> {
-        let (mut stored, mut namespaces) = (Vec::new(), vec![PathBuf::new()]);
+        let mut stored = Vec::new();
+        let mut namespaces = vec![PathBuf::new()];
         while let Some(namespace) = namespaces.pop() {
             let folder = self.root().join(&namespace);
             let entries = match fs::read_dir(&folder) {
@@ -133,7 +134,8 @@ impl WorkflowStore<'_> {
         let is_same =
             Snapshot::of_folder(&stored.folder).is_ok_and(|old| old.hash() == snapshot.hash());
         let copy = self.staged(&snapshot, &source)?;
-        let (new, old) = (copy.path().join("new"), copy.path().join("old"));
+        let new = copy.path().join("new");
+        let old = copy.path().join("old");
         let diagnostics = diagnose(&new);
         if !diagnostics.is_empty() && diagnose(&stored.folder).is_empty() {
             let sentence = "Its source now has faults, so the working copy is kept.";

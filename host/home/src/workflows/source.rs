@@ -104,10 +104,10 @@ impl WorkflowSource {
         }
     }
 
-    fn git(&self, environment: &Environment, folder: &Path, words: &[&str]) -> Refusable<()> {
+    fn git(&self, environment: &Environment, folder: &Path, argv: &[&str]) -> Refusable<()> {
         let mut git = std::process::Command::new("git");
         git.env_clear().envs(environment.iter());
-        git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).args(words);
+        git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).args(argv);
         git.current_dir(folder).stdin(std::process::Stdio::null());
         // Inside a git hook, these would aim it at the caller's own repository.
         for name in ["DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY"] {
@@ -115,7 +115,7 @@ impl WorkflowSource {
         }
         // `ext::` and other remote helpers would run a program that the source names.
         git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh");
-        let words = match git.output() {
+        let message = match git.output() {
             Ok(output) if output.status.success() => return Ok(()),
             Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
             Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -128,7 +128,7 @@ impl WorkflowSource {
             Err(error) => error.to_string(),
         };
         let sentence =
-            format!("It is neither a folder nor a repository that git can clone:\n{words}");
+            format!("It is neither a folder nor a repository that git can clone:\n{message}");
         Err(refusal(Code::PathMissing, &without_login(&self.location), &sentence))
     }
 }

@@ -14,8 +14,7 @@ pub(crate) use restore::{copy_files, restore};
 pub(crate) use resumed::{ResumedRun, ReuseDecision};
 pub(crate) use reuse::{InputHashes, changed_in_base, holds, invalidation};
 pub(crate) use stored::{
-    damage_in, damage_to, edition_of, history_of, repeat_invocation, request_of, start_of, time_of,
-    verified,
+    damage_in, damage_to, edition_of, history_of, repeat_invocation, request_of, start_of, verified,
 };
 
 use std::sync::Arc;

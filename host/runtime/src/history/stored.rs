@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
 
 use lockgate_assembly::{Edition, Invocation, OPTION_NAMES, Request, RequestSource};
 use lockgate_record::{
     Given, RECORD_FILE, RecordedStage, Run, RunHistory, RunStart, RunState, SEAL_FILE,
     Verification, hashes_in, open_kept,
 };
-use lockgate_source::parse_duration;
 
 use crate::error::StartError;
 
@@ -104,9 +102,4 @@ pub(crate) fn damage_to(
         named.find_map(|(path, _)| problems.get_key_value(&(stage.prefix() + &path)))
     })?;
     Some(format!("{path} {problem}"))
-}
-
-/// A duration, or bare seconds.
-pub(crate) fn time_of(text: &str) -> Option<Duration> {
-    parse_duration(text).or_else(|| parse_duration(&format!("{text}s")))
 }

@@ -7,17 +7,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::{Edition, MAX_REQUEST_BYTES, Request, RequestSource};
-use lockgate_flowfile::{Catalogue, Checked, LaunchConditions};
+use lockgate_flowfile::{BuiltinTool, Catalogue, Checked, LaunchConditions};
 use lockgate_home::Settings;
 use lockgate_record::Run;
 use lockgate_sandbox::fs::DiskQuota;
-use lockgate_source::{Code, Diagnostic};
+use lockgate_source::{Code, Diagnostic, parse_timeout};
 use lockgate_workspace::Repository;
 
 use crate::directories::SharedPaths;
 use crate::flow::check_programs::{self, CheckSource};
 use crate::flow::{FlowJob, PriorVisits, SOURCES_FOLDER, input_of};
-use crate::history::{request_of, start_of, time_of};
+use crate::history::{request_of, start_of};
 use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError};
 use crate::runtime::Runtime;
 use crate::tool::Tool;
@@ -75,8 +75,8 @@ impl FlowLaunch {
 pub(crate) fn flow_timeout(options: &RunOptions) -> Result<Option<Duration>, Diagnostic> {
     let given = options.all_flags().into_iter().find(|(name, _)| name == "timeout");
     let Some((_, text)) = given else { return Ok(None) };
-    let sentence = "Write a time, as in 90s, 10m or 1h.";
-    let time = text.as_deref().and_then(time_of);
+    let sentence = "Write a time, as in 90, 10m or 1h.";
+    let time = text.as_deref().and_then(parse_timeout);
     time.map(Some).ok_or(Diagnostic::new(Code::RequestInvalid, "--timeout", sentence))
 }
 
@@ -216,13 +216,11 @@ fn open_repository(folder: &Path, commits: bool) -> Result<Option<Repository>, D
 
 /// A diagnostic for each agent that lists a tool which is neither built in nor one of `own_tools`.
 fn unknown_tools(checked: &Checked, own_tools: &[Arc<dyn Tool>]) -> Vec<Diagnostic> {
-    let listed = ["read", "grep", "find", "ls", "write", "edit", "bash", "subagent"];
+    let listed: Vec<String> = BuiltinTool::listable().map(|tool| tool.to_string()).collect();
     let is_known = |tool: &str| {
-        listed.contains(&tool)
-            || matches!(tool, "submit" | "verdict")
-            || own_tools.iter().any(|own| own.name() == tool)
+        BuiltinTool::named(tool).is_some() || own_tools.iter().any(|own| own.name() == tool)
     };
-    let faults = checked.agents.values().filter_map(|agent| {
+    let diagnostics = checked.agents.values().filter_map(|agent| {
         let tool = agent.tools.iter().find(|tool| !is_known(tool))?;
         let sentence = format!(
             "There is no tool `{tool}`. Use {}, or add a plugin that has it.",
@@ -230,7 +228,7 @@ fn unknown_tools(checked: &Checked, own_tools: &[Arc<dyn Tool>]) -> Vec<Diagnost
         );
         Some(Diagnostic::new(Code::NotRunnable, &agent.file, sentence))
     });
-    faults.collect()
+    diagnostics.collect()
 }
 
 impl FlowLaunch {
@@ -248,7 +246,7 @@ impl FlowLaunch {
             checked: checked.map_or_else(|| own_copy(run), Ok)?,
             input: request_of(run)?.bytes,
             model: given.only_intelligence.clone(),
-            timeout: given.options.get("timeout").and_then(|text| time_of(text)),
+            timeout: given.options.get("timeout").and_then(|text| parse_timeout(text)),
             edition,
             prior: Some(prior),
         })

@@ -1,5 +1,6 @@
 //! An `ask` node.
 
+use lockgate_source::Code;
 use serde_json::{Value, json};
 
 use super::node::KindAndOutput;
@@ -12,10 +13,11 @@ impl FlowReader<'_, '_> {
     pub(super) fn ask(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let form = self.form(node, main);
         let enough = node.get("enough").and_then(|key| self.text(&key));
-        let (reads, timeout) = (self.reads(node), self.timeout(node));
+        let reads = self.reads(node);
+        let timeout = self.timeout(node);
         let Some(form) = form else { return (None, Schema::unknown()) };
         if let (Some(key), Form::Confirm(_) | Form::Text(_)) = (node.get("enough"), &form) {
-            self.report_at(&key, "ask-form-conflict", "`enough` needs `options` or `ask-from`.");
+            self.report_at(&key, Code::AskFormConflict, "`enough` needs `options` or `ask-from`.");
         }
         let default = node.get("default").and_then(|key| self.default(&key, &form));
         let output = output_of(&form);
@@ -27,7 +29,7 @@ impl FlowReader<'_, '_> {
         if main.name == "ask-from" {
             for key in ["options", "confirm"].iter().filter_map(|name| node.get(name)) {
                 let message = format!("`ask-from` brings its own options. Remove `{}`.", key.name);
-                self.report_at(&key, "ask-form-conflict", message);
+                self.report_at(&key, Code::AskFormConflict, message);
             }
             let from = self.address_of(main, "a `Question`", |it| *it == Schema::question());
             return Some(Form::From(from?.0));
@@ -39,7 +41,7 @@ impl FlowReader<'_, '_> {
         let options = self.options(&key);
         if confirms {
             let message = "Keep `options` or `confirm`.";
-            return self.refuse(&node.place_of("confirm"), "ask-form-conflict", message);
+            return self.refuse(&node.place_of("confirm"), Code::AskFormConflict, message);
         }
         Some(Form::Options(Question { question: question?, header: None, options: options? }))
     }
@@ -48,14 +50,14 @@ impl FlowReader<'_, '_> {
         let items = self.list(key, "a list of labels")?;
         if !OPTION_COUNT.contains(&items.len()) {
             let message = format!("A question has 2 to 4 options, and this has {}.", items.len());
-            self.report_at(key, "ask-options-count", message);
+            self.report_at(key, Code::AskOptionsCount, message);
         }
         let mut options: Vec<Choice> = Vec::new();
         for item in &items {
             let Some(option) = self.option(item) else { continue };
             if options.iter().any(|earlier| earlier.label == option.label) {
                 let message = format!("`{}` is offered twice.", option.label);
-                self.report_at(item, "ask-options-duplicate", message);
+                self.report_at(item, Code::AskOptionsDuplicate, message);
             }
             options.push(option);
         }
@@ -90,7 +92,7 @@ impl FlowReader<'_, '_> {
             (Form::Confirm(_), ..) => "With `confirm`, `default` is `true` or `false`.".into(),
             (Form::Text(_) | Form::From(_), ..) => "Here `default` must be a text.".into(),
         };
-        self.refuse(key, "ask-default-mismatch", message)
+        self.refuse(key, Code::AskDefaultMismatch, message)
     }
 }
 

@@ -1,5 +1,7 @@
 //! `choice`, `parallel` and `map`, and the rules for branches that run at once.
 
+use lockgate_source::Code;
+
 use super::node::{KindAndOutput, Sequence};
 use super::{Block, FlowReader, YamlKey};
 use crate::address::is_word;
@@ -39,7 +41,8 @@ impl FlowReader<'_, '_> {
         if items.as_ref().is_some_and(Vec::is_empty) {
             self.wrong::<()>(main, wanted);
         }
-        let (mut cases, mut ends) = (Vec::new(), Vec::new());
+        let mut cases = Vec::new();
+        let mut ends = Vec::new();
         let mut arm = |this: &mut Self, owner: &YamlKey, name| {
             let sequence = this.required(owner, name).map(|key| {
                 this.inside(Block::of(node), Vec::new(), |this| this.sequence(&key, true))
@@ -69,12 +72,14 @@ impl FlowReader<'_, '_> {
             self.wrong::<()>(main, "two or more branches, each a name with a list of nodes");
         }
         let earlier_writers = self.notes.writers.len();
-        let (mut branches, mut fields) = (Vec::new(), Vec::new());
+        let mut branches = Vec::new();
+        let mut fields = Vec::new();
         for entry in entries {
-            let (key, name) = (main.child(entry), entry.key.clone());
+            let key = main.child(entry);
+            let name = entry.key.clone();
             if !is_word(&name) || name.len() > 100 {
                 let message = "A branch's name is up to 100 ASCII letters, digits and `_`.";
-                self.report_at(&key, "invalid-id", message);
+                self.report_at(&key, Code::InvalidId, message);
             }
             let block =
                 Block { branch: Some(name.clone()), copies: together.copies, ..Block::of(node) };
@@ -95,7 +100,8 @@ impl FlowReader<'_, '_> {
     pub(super) fn map(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
         let (items, item) = self.items(node, main);
         let concurrency = node.get("concurrency").and_then(|key| self.count(&key, 1)).unwrap_or(1);
-        let (together, has_ledger) = (self.together(node), self.has_ledger(node));
+        let together = self.together(node);
+        let has_ledger = self.has_ledger(node);
         let earlier_writers = self.notes.writers.len();
         let block = Block { copies: together.copies, has_ledger, ..Block::of(node) };
         let body = self.inside(block, Vec::new(), |this| {
@@ -143,6 +149,6 @@ impl FlowReader<'_, '_> {
             "These branches run at once in one tree, which {writer} can change. \
              Add `copies: true`, or {otherwise}. A commit belongs after the block."
         );
-        self.report_at(&node.place_of("copies"), "copies-needed", message);
+        self.report_at(&node.place_of("copies"), Code::CopiesNeeded, message);
     }
 }

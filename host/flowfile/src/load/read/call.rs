@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use lockgate_source::Code;
+
 use super::node::KindAndOutput;
 use super::{FlowReader, YamlKey};
 use crate::flat::flatten;
-use crate::load::Refused;
+use crate::load::{LoadError, Refused};
 use crate::{Flow, Kind, Schema, limits};
 
 impl FlowReader<'_, '_> {
@@ -15,9 +17,10 @@ impl FlowReader<'_, '_> {
         if let Some((address, given)) = &input
             && !(flow.input.is_string() || given.is_unknown() || *given == flow.input)
         {
-            let (name, taken) = (&flow.name, &flow.input);
+            let name = &flow.name;
+            let taken = &flow.input;
             let message = format!("`{name}` takes `{taken}`, and `{address}` is `{given}`.");
-            self.report_at(&node.place_of("input"), "flow-input-mismatch", message);
+            self.report_at(&node.place_of("input"), Code::FlowInputMismatch, message);
         }
         if !self.rehearsing {
             self.note_writers(node, main, &flow);
@@ -41,12 +44,14 @@ impl FlowReader<'_, '_> {
         self.loader.nesting += 1;
         let outcome = self.loader.flow(&name);
         self.loader.nesting -= 1;
-        match &*outcome.map_err(|problem| self.problems(key, [problem])).ok()? {
-            Ok(callee) => {
-                self.has_room(key, callee.size, callee.depth + 1).then(|| callee.flow.clone())
+        match outcome {
+            Ok(callee) => self.has_room(key, callee.size, callee.depth + 1).then_some(callee.flow),
+            Err(LoadError::Unknown(problem)) => {
+                self.problems(key, [problem]);
+                None
             }
-            Err(refused) => {
-                self.report_refused(key, refused);
+            Err(LoadError::Refused(refused)) => {
+                self.report_refused(key, &refused);
                 None
             }
         }
@@ -54,7 +59,7 @@ impl FlowReader<'_, '_> {
 
     fn report_cycle(&mut self, key: &YamlKey, cycle: &[String]) {
         let message = format!("These calls never end: {} -> {}.", cycle.join(" -> "), cycle[0]);
-        self.report_at(key, "call-cycle", message);
+        self.report_at(key, Code::CallCycle, message);
     }
 
     fn report_refused(&mut self, key: &YamlKey, refused: &Refused) {
@@ -65,13 +70,12 @@ impl FlowReader<'_, '_> {
             self.report_cycle(key, cycle);
             self.notes.cycles.append(&mut cycles);
         } else if let Some(first) = refused.diagnostics.first() {
-            let line = first.line.map(|line| format!(":{line}")).unwrap_or_default();
-            let place = format!("{}{line} {}", first.file, first.at);
+            let place = first.location();
             let (code, message) = match first.code {
-                limits::CODE => (limits::CODE, format!("{}: {}", place.trim_end(), first.message)),
-                code => {
-                    ("broken-flow", format!("{} ({code}): {}", place.trim_end(), first.message))
+                Code::LimitExceeded => {
+                    (Code::LimitExceeded, format!("{place}: {}", first.sentence))
                 }
+                code => (Code::BrokenFlow, format!("{place} ({code}): {}", first.sentence)),
             };
             self.report_at(key, code, message);
         }

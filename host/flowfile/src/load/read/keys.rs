@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockgate_source::parse_duration;
+use lockgate_source::{Code, parse_flow_timeout};
 
 use super::FlowReader;
 use crate::problem::offer;
@@ -44,7 +44,7 @@ impl<'y> YamlKey<'y> {
 
 impl FlowReader<'_, '_> {
     pub(super) fn wrong<T>(&mut self, key: &YamlKey, wanted: &str) -> Option<T> {
-        self.refuse(key, "key-type", format!("`{}` must be {wanted}.", key.name))
+        self.refuse(key, Code::KeyType, format!("`{}` must be {wanted}.", key.name))
     }
 
     /// `what` names the mapping, to start a sentence.
@@ -53,14 +53,14 @@ impl FlowReader<'_, '_> {
             if !known.contains(&entry.key.as_str()) {
                 let keys = offer(&entry.key, "Its keys", known.iter().copied());
                 let message = format!("{what} has no `{}`. {keys}", entry.key);
-                self.report_at(&owner.child(entry), "unknown-key", message);
+                self.report_at(&owner.child(entry), Code::UnknownKey, message);
             }
         }
     }
 
     pub(super) fn required<'y>(&mut self, owner: &YamlKey<'y>, name: &str) -> Option<YamlKey<'y>> {
         let missing =
-            || self.refuse(&owner.place_of(name), "missing-key", format!("Add `{name}`."));
+            || self.refuse(&owner.place_of(name), Code::MissingKey, format!("Add `{name}`."));
         owner.get(name).or_else(missing)
     }
 
@@ -86,7 +86,7 @@ impl FlowReader<'_, '_> {
         match key.value.scalar().and_then(|value| value.as_u64()) {
             Some(count) if count > limits::COUNT => {
                 let message = format!("`{}` is at most {}.", key.name, limits::COUNT);
-                self.refuse(key, limits::CODE, message)
+                self.refuse(key, Code::LimitExceeded, message)
             }
             Some(count) if count >= least => Some(count as u32),
             _ => self.wrong(key, &format!("a whole number, {least} or more")),
@@ -95,7 +95,7 @@ impl FlowReader<'_, '_> {
 
     pub(super) fn timeout(&mut self, owner: &YamlKey) -> Option<Duration> {
         let key = owner.get("timeout")?;
-        let duration = key.value.as_str().and_then(parse_duration);
+        let duration = key.value.as_str().and_then(parse_flow_timeout);
         duration.or_else(|| self.wrong(&key, "a length of time, such as `45s`, `5m` or `2h`"))
     }
 
@@ -103,7 +103,11 @@ impl FlowReader<'_, '_> {
     pub(super) fn list<'y>(&mut self, key: &YamlKey<'y>, wanted: &str) -> Option<Vec<YamlKey<'y>>> {
         let Yaml::List(items) = key.value else { return self.wrong(key, wanted) };
         if items.len() > limits::ENTRIES {
-            self.report_at(key, limits::CODE, format!("A list holds at most {}.", limits::ENTRIES));
+            self.report_at(
+                key,
+                Code::LimitExceeded,
+                format!("A list holds at most {}.", limits::ENTRIES),
+            );
             self.notes.cut_short = true;
             return None;
         }
@@ -130,13 +134,13 @@ impl FlowReader<'_, '_> {
         let Some(text) = key.value.as_str() else {
             return self.refuse(
                 key,
-                "key-type",
+                Code::KeyType,
                 "Write an address here, such as `plan.output.task`.",
             );
         };
         let Some(address) = Address::parse(text) else {
             let message = format!("`{text}` is no address. One looks like `plan.output.task`.");
-            return self.refuse(key, "invalid-address", message);
+            return self.refuse(key, Code::InvalidAddress, message);
         };
         let schema = self.scope.type_of(&address);
         Some((address, schema.map_err(|problem| self.problems(key, [problem])).ok()?))

@@ -1,5 +1,7 @@
 //! Which kind a node is, and which keys go with that kind.
 
+use lockgate_source::Code;
+
 use super::{FlowReader, YamlKey};
 use crate::problem::{listing, nearest};
 
@@ -27,17 +29,25 @@ impl FlowReader<'_, '_> {
             let kinds = KINDS.map(|(name, _)| name);
             let mut hints = node.value.entries()?.iter().map(|entry| nearest(&entry.key, kinds));
             let hint = hints.find(|hint| !hint.is_empty()).unwrap_or_default();
-            return self.refuse(node, "node-kind", format!("Add one of {}.{hint}", listing(kinds)));
+            return self.refuse(
+                node,
+                Code::NodeKind,
+                format!("Add one of {}.{hint}", listing(kinds)),
+            );
         };
         let kind = name.trim_end_matches("-from");
         let names = found.iter().map(|(name, _)| *name);
         if names.clone().any(|name| name.trim_end_matches("-from") != kind) {
-            return self.refuse(node, "node-kind", format!("Keep only one of {}.", listing(names)));
+            return self.refuse(
+                node,
+                Code::NodeKind,
+                format!("Keep only one of {}.", listing(names)),
+            );
         }
         if let [_, (twin, _)] = found[..] {
             self.report_at(
                 &node.place_of(twin),
-                "twin-keys",
+                Code::TwinKeys,
                 format!("Keep `{kind}` or `{twin}`."),
             );
         }
@@ -57,15 +67,19 @@ fn misplaced<'y>(
     node: &YamlKey<'y>,
     kind: &str,
     known: &[&str],
-) -> Option<(YamlKey<'y>, &'static str, &'static str)> {
+) -> Option<(YamlKey<'y>, Code, &'static str)> {
     let (name, code, message) = match kind {
-        "agent" => ("among", "among-without-from", "`among` goes only with `agent-from`."),
+        "agent" => ("among", Code::AmongWithoutFrom, "`among` goes only with `agent-from`."),
         "check" => {
-            ("retry", "retry-refused", "A check runs once. Put it in a `loop` to repeat it.")
+            ("retry", Code::RetryRefused, "A check runs once. Put it in a `loop` to repeat it.")
         }
-        "commit" => ("retry", "retry-refused", "A commit is tried once. Only agents take `retry`."),
-        "ask" => ("retry", "retry-refused", "A question is put once. It can have a `default`."),
-        "flow" => ("retry", "retry-refused", "A call runs once. Put `retry` on the agents in it."),
+        "commit" => {
+            ("retry", Code::RetryRefused, "A commit is tried once. Only agents take `retry`.")
+        }
+        "ask" => ("retry", Code::RetryRefused, "A question is put once. It can have a `default`."),
+        "flow" => {
+            ("retry", Code::RetryRefused, "A call runs once. Put `retry` on the agents in it.")
+        }
         _ => return None,
     };
     Some((node.get(name).filter(|_| !known.contains(&name))?, code, message))

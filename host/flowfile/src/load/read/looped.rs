@@ -3,6 +3,8 @@
 //! Its body reads `previous` and `carry`, whose types come from that same body. So the body is
 //! rehearsed first, for its types alone.
 
+use lockgate_source::Code;
+
 use super::node::KindAndOutput;
 use super::{Block, FlowReader, YamlKey};
 use crate::schema::SchemaField;
@@ -92,7 +94,7 @@ impl FlowReader<'_, '_> {
             let message = format!(
                 "`{first}` is `{first_type}` and `{next}` is `{next_type}`: nothing is in both."
             );
-            return self.refuse(sides, "carry-mismatch", message);
+            return self.refuse(sides, Code::CarryMismatch, message);
         };
         Some(Carry { first, next, shared })
     }

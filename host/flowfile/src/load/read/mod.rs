@@ -13,13 +13,15 @@ mod workspace;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::document::{FlowDocument, one_line};
-use crate::load::{FlowLoader, LoadResult, Loaded, Refused};
+use lockgate_source::{Code, Diagnostic};
+
+use crate::document::FlowDocument;
+use crate::load::{FlowLoader, Loaded, Refused};
 use crate::problem::{Problem, nearest};
 use crate::schema::SchemaKind;
 use crate::scope::{NameType, TypeScope};
 use crate::sections::{Body, Section};
-use crate::{Fault, Flow, Schema, limits};
+use crate::{Flow, Schema, limits};
 use keys::YamlKey;
 
 struct FlowReader<'a, 'p> {
@@ -45,7 +47,7 @@ struct Block {
 /// What reading has gathered. A rehearsal's notes are thrown away.
 #[derive(Default)]
 struct Notes {
-    diagnostics: Vec<Fault>,
+    diagnostics: Vec<Diagnostic>,
     /// Each id with its line, and its kind if that is clear.
     ids: BTreeMap<String, (u64, Option<&'static str>)>,
     /// By memory scope and agent: the first node to declare an output, and that output.
@@ -59,7 +61,12 @@ struct Notes {
     cut_short: bool,
 }
 
-pub fn flow(loader: &mut FlowLoader, name: &str, file: &str, bytes: &[u8]) -> LoadResult {
+pub fn flow(
+    loader: &mut FlowLoader,
+    name: &str,
+    file: &str,
+    bytes: &[u8],
+) -> Result<Loaded, Refused> {
     let document = FlowDocument::parse(bytes).map_err(|problem| problem.at(file, ""))?;
     let body = Body::parse(&document.body, document.body_line);
     let mut reader = FlowReader {
@@ -90,23 +97,18 @@ impl FlowReader<'_, '_> {
         diagnostics.push(problem.at(self.file, at));
         if diagnostics.len() == limits::DIAGNOSTICS {
             let message = format!("Checking stopped after {} faults.", diagnostics.len());
-            diagnostics.push(Problem::new(limits::CODE, message).at(self.file, ""));
+            diagnostics.push(Problem::new(Code::LimitExceeded, message).at(self.file, ""));
             self.notes.cut_short = true;
         }
     }
 
     /// Always `None`, so that a caller can give up in the same breath.
-    fn refuse<T>(
-        &mut self,
-        key: &YamlKey,
-        code: &'static str,
-        message: impl Into<String>,
-    ) -> Option<T> {
+    fn refuse<T>(&mut self, key: &YamlKey, code: Code, message: impl Into<String>) -> Option<T> {
         self.report_at(key, code, message);
         None
     }
 
-    fn report_at(&mut self, key: &YamlKey, code: &'static str, message: impl Into<String>) {
+    fn report_at(&mut self, key: &YamlKey, code: Code, message: impl Into<String>) {
         self.report(&key.at, Problem::new(code, message).on_line(key.line));
     }
 
@@ -125,10 +127,10 @@ impl FlowReader<'_, '_> {
         if let Some(key) = self.required(top, "name") {
             if self.text(&key).is_some_and(|written| written != name) {
                 let message = format!("The file is `{name}.md`, so `name` must be `{name}`.");
-                self.report_at(&key, "name-mismatch", message);
+                self.report_at(&key, Code::NameMismatch, message);
             }
             if name == "resume" {
-                self.report_at(&key, "reserved-name", "`resume` is a command. Rename the flow.");
+                self.report_at(&key, Code::ReservedName, "`resume` is a command. Rename the flow.");
             }
         }
         let description = self.required(top, "description").and_then(|key| self.text(&key));
@@ -140,7 +142,7 @@ impl FlowReader<'_, '_> {
         let nodes = self.nodes_under(top, "nodes").nodes;
         Some(Flow {
             name: name.into(),
-            description: one_line(&description?),
+            description: lockgate_source::collapse_whitespace(&description?),
             file: self.file.into(),
             input: input?,
             model,
@@ -153,7 +155,7 @@ impl FlowReader<'_, '_> {
         if let Some(line) = body.preamble {
             let message =
                 "No agent is given this text. Put it under a `## <id>`, or in a YAML comment.";
-            self.report("body", Problem::new("body-preamble", message).on_line(line));
+            self.report("body", Problem::new(Code::BodyPreamble, message).on_line(line));
         }
         for Section { id, line, text } in &body.sections {
             if self.notes.cut_short {
@@ -162,20 +164,20 @@ impl FlowReader<'_, '_> {
             let first = self.prose[id.as_str()].line;
             let (code, message) = match self.notes.ids.get(id) {
                 _ if first != *line => {
-                    ("section-duplicate", format!("`## {id}` is on line {first} too. Keep one."))
+                    (Code::SectionDuplicate, format!("`## {id}` is on line {first} too. Keep one."))
                 }
                 // With no nodes read, every section would be blamed.
                 None if self.notes.ids.is_empty() => continue,
                 None => {
                     let hint = nearest(id, self.notes.ids.keys().map(String::as_str));
                     let fix = "A heading inside a prompt starts with `###`.";
-                    ("section-unknown", format!("No node is `{id}`. {fix}{hint}"))
+                    (Code::SectionUnknown, format!("No node is `{id}`. {fix}{hint}"))
                 }
                 Some((_, Some(kind))) if *kind != "agent" => {
-                    ("section-not-agent", format!("`{id}` is a `{kind}`, which takes no prompt."))
+                    (Code::SectionNotAgent, format!("`{id}` is a `{kind}`, which takes no prompt."))
                 }
                 _ if text.trim().is_empty() => {
-                    ("section-empty", format!("Write what the agent should do under `## {id}`."))
+                    (Code::SectionEmpty, format!("Write what the agent should do under `## {id}`."))
                 }
                 _ => continue,
             };

@@ -1,5 +1,7 @@
 //! Sequences, and what all nodes have: an id, one kind, and `on-fail`.
 
+use lockgate_source::Code;
+
 use super::{FlowReader, YamlKey};
 use crate::address::is_identifier;
 use crate::scope::NameType;
@@ -52,7 +54,8 @@ impl FlowReader<'_, '_> {
             let continues = self.continues(&item);
             self.scope.bind(&item.at, NameType::Node(output.clone()));
             sequence.outputs.push((item.at.clone(), output.clone()));
-            let (id, line) = (item.at, Some(item.line));
+            let id = item.at;
+            let line = Some(item.line);
             sequence.nodes.extend(kind.map(|kind| Node { id, line, continues, output, kind }));
         }
         sequence
@@ -69,7 +72,7 @@ impl FlowReader<'_, '_> {
         } else {
             return !self.notes.cut_short;
         };
-        self.report_at(key, limits::CODE, passed);
+        self.report_at(key, Code::LimitExceeded, passed);
         self.notes.cut_short = true;
         false
     }
@@ -77,7 +80,7 @@ impl FlowReader<'_, '_> {
     fn node(&mut self, node: &YamlKey) -> KindAndOutput {
         if node.value.entries().is_none() {
             let message = "A node is a mapping, with an `id` and a kind such as `agent`.";
-            return (self.refuse(node, "key-type", message), Schema::unknown());
+            return (self.refuse(node, Code::KeyType, message), Schema::unknown());
         }
         let kind = self.kind(node);
         self.id(node, kind.as_ref().map(|(kind, _)| *kind));
@@ -95,7 +98,7 @@ impl FlowReader<'_, '_> {
         };
         if !output.is_within(limits::OUTPUT_PARTS, limits::OUTPUT_DEPTH) {
             let message = "Its output nests too many other outputs.";
-            return (self.refuse(node, limits::CODE, message), Schema::unknown());
+            return (self.refuse(node, Code::LimitExceeded, message), Schema::unknown());
         }
         (kind, output)
     }
@@ -105,13 +108,17 @@ impl FlowReader<'_, '_> {
         let Some(id) = self.text(&key) else { return };
         if !is_identifier(&id) || id.len() > 100 {
             let rule = "Use up to 100 ASCII letters, digits and `_`, and no digit first.";
-            self.report_at(&key, "invalid-id", format!("`{id}` cannot be an id. {rule}"));
+            self.report_at(&key, Code::InvalidId, format!("`{id}` cannot be an id. {rule}"));
         } else if ADDRESS_WORDS.contains(&&*id) || condition::RESERVED.contains(&&*id) {
             let message = format!("`{id}` has a meaning in addresses or conditions. Pick another.");
-            self.report_at(&key, "reserved-id", message);
+            self.report_at(&key, Code::ReservedId, message);
         }
         if let Some((line, _)) = self.notes.ids.get(&id) {
-            self.report_at(&key, "duplicate-id", format!("The node on line {line} is `{id}` too."));
+            self.report_at(
+                &key,
+                Code::DuplicateId,
+                format!("The node on line {line} is `{id}` too."),
+            );
         } else {
             self.notes.ids.insert(id, (node.line, kind));
         }

@@ -1,5 +1,7 @@
 //! An `agent` node.
 
+use lockgate_source::Code;
+
 use super::node::KindAndOutput;
 use super::{FlowReader, YamlKey};
 use crate::problem::{listing, offer};
@@ -24,7 +26,7 @@ impl FlowReader<'_, '_> {
         if prose.is_none() && self.notes.ids.contains_key(id) {
             self.report_at(
                 node,
-                "section-missing",
+                Code::SectionMissing,
                 format!("Add `## {id}` to the body, with its prompt."),
             );
         }
@@ -34,7 +36,7 @@ impl FlowReader<'_, '_> {
             (Some(_), Some(key)) => {
                 self.report_at(
                     &key,
-                    "verdict-with-output",
+                    Code::VerdictWithOutput,
                     "A verdict's output is fixed. Remove this.",
                 );
                 Schema::unknown()
@@ -65,7 +67,7 @@ impl FlowReader<'_, '_> {
             let values = listing(values.iter().map(String::as_str));
             let message =
                 format!("`among` must list what `{address}` can be, each once: {values}.");
-            self.report_at(&key, "among-mismatch", message);
+            self.report_at(&key, Code::AmongMismatch, message);
         }
         (among.clone(), from.map(|(address, _)| Pick::From { address, among }))
     }
@@ -91,7 +93,7 @@ impl FlowReader<'_, '_> {
             let known = offer(&scope, "The scopes here", scopes);
             return self.refuse(
                 key,
-                "unknown-scope",
+                Code::UnknownScope,
                 format!("This is not inside `{scope}`. {known}"),
             );
         }
@@ -101,7 +103,7 @@ impl FlowReader<'_, '_> {
                 "One conversation cannot span the copies of `{}`. Name that block or one in it.",
                 block.id
             );
-            self.report_at(key, "memory-outside-copies", message);
+            self.report_at(key, Code::MemoryOutsideCopies, message);
         }
         let branch = opens.and_then(|index| self.around[index].branch.as_deref());
         let owner = format!("{scope}/{}", branch.unwrap_or_default());
@@ -123,7 +125,11 @@ impl FlowReader<'_, '_> {
                     "`{first}` has the same conversation with `{agent}`, and its output is \
                      `{theirs}`. Use that here too, or another `memory`."
                 );
-                return self.report_at(&node.place_of("output"), "memory-output-mismatch", message);
+                return self.report_at(
+                    &node.place_of("output"),
+                    Code::MemoryOutputMismatch,
+                    message,
+                );
             }
         }
     }
@@ -137,7 +143,7 @@ impl FlowReader<'_, '_> {
         let known = offer(&id, "Those here", ledgers);
         self.refuse(
             key,
-            "unknown-scope",
+            Code::UnknownScope,
             format!("`{id}` is no enclosing block with a `ledger`. {known}"),
         )
     }

@@ -3,6 +3,8 @@
 use std::path::{Component, Path};
 use std::time::Duration;
 
+use lockgate_source::Code;
+
 use super::{FlowReader, YamlKey};
 use crate::schema::SchemaKind;
 use crate::{Kind, Schema};
@@ -31,7 +33,7 @@ impl FlowReader<'_, '_> {
         self.notes.writers.push(format!("the commit `{address}`"));
         if let Some(block) = self.around.iter().find(|block| block.copies) {
             let message = format!("This would commit in a copy. Commit after `{}`.", block.id);
-            self.report_at(key, "commit-in-copies", message);
+            self.report_at(key, Code::CommitInCopies, message);
         }
     }
 }
