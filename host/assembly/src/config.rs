@@ -29,7 +29,7 @@ pub struct Intelligence {
 }
 
 impl Config {
-    /// Reads what it can. A home without the file sets nothing.
+    /// Reads as much of the file as is valid. A home without the file sets nothing.
     pub fn read(home: &Path, diagnostics: &mut Vec<Diagnostic>) -> Self {
         let file = home.join("config.yaml");
         let path = &Self::shown(&file);
@@ -49,7 +49,8 @@ impl Config {
         Self { defaults, intelligences: rows.collect() }
     }
 
-    /// How a fault names a file of the home: from the current directory, if it is under that.
+    /// The path by which a diagnostic names a file of the home. It starts at the current directory
+    /// if the file is under that.
     pub fn shown(file: &Path) -> String {
         let here = std::env::current_dir().unwrap_or_default();
         let short = file.strip_prefix(&here).ok().filter(|_| here.parent().is_some());

@@ -16,7 +16,7 @@ pub(crate) const FRONTMATTER: FrontmatterRules = FrontmatterRules {
 
 pub(crate) struct AssemblyDocument {
     pub fields: KeyValues,
-    /// With LF line ends, without comments, and trimmed.
+    /// The body is trimmed, and has LF line ends and no comments.
     pub body: String,
 }
 

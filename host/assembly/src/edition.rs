@@ -6,10 +6,10 @@
 pub struct Edition(pub u32);
 
 impl Edition {
-    /// That of a run which records none.
+    /// The edition of a run that records none.
     pub const FIRST: Self = Self(1);
-    /// A checklist's heading has any case, backups and Markdown that is not UTF-8 are refused, and a
-    /// flow's check runs as a gate does.
+    /// From this edition on, a checklist's heading may have any case, backups and Markdown that is
+    /// not UTF-8 are refused, and a flow's check runs as a gate does.
     pub const SECOND: Self = Self(2);
     pub const CURRENT: Self = Self::SECOND;
 }

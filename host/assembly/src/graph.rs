@@ -56,13 +56,13 @@ impl Index<NodeId> for Assembly {
 #[derive(Default)]
 pub struct Flow {
     pub name: String,
-    /// Its folder, relative to the assembly's root.
+    /// The flow's folder, relative to the assembly's root.
     pub path: String,
     pub description: String,
     pub procedure: String,
-    /// `tmp: flow`.
+    /// Whether the flow's stages share one `$TMP`, as `tmp: flow` asks.
     pub shares_tmp: bool,
-    /// Set for a `DESCEND.md`.
+    /// How deep the flow may call itself. Only a `DESCEND.md` sets it.
     pub max_depth: Option<u64>,
     pub subflows: Flows,
     pub steps: Vec<NodeId>,
@@ -71,16 +71,16 @@ pub struct Flow {
 }
 
 pub struct Node {
-    /// Without its number. The next stage finds this node's output under it.
+    /// The node's name, without its number. The next stage finds this node's output under it.
     pub name: String,
-    /// Its path inside the flow, numbers kept, and a file's `.md` dropped.
+    /// The node's path inside the flow, with its numbers and without a file's `.md`.
     pub id: String,
-    /// The file that defines it, relative to the assembly's root.
+    /// The file that defines the node, relative to the assembly's root.
     pub file: String,
-    /// Its own options over those of everything around it in the assembly.
+    /// The node's own options, with the gaps filled from the folders around it.
     pub options: Authored,
     pub skills: Skills,
-    /// The containers around it, as its prompt names them.
+    /// The containers around the node, as its prompt names them.
     pub place: Arc<str>,
     pub kind: Kind,
 }
@@ -97,10 +97,10 @@ pub enum Kind {
 pub struct Stage {
     pub instruction: String,
     pub checklist: Vec<String>,
-    /// As it was written.
+    /// The folder of the workspace that the stage works in, as its file spells it.
     pub workdir: Option<String>,
     pub schema: Option<Schema>,
-    /// What runs in place of the agent.
+    /// The program that runs in place of the agent.
     pub program: Option<Program>,
     pub gates: Vec<Program>,
     pub before: Option<Program>,
@@ -126,9 +126,9 @@ pub struct Fanout {
 #[derive(Clone)]
 pub struct Skill {
     pub description: String,
-    /// Its folder, relative to the assembly's root.
+    /// The skill's folder, relative to the assembly's root.
     pub path: String,
-    /// The scope that it comes from, as the record names it.
+    /// The scope that the skill comes from, as the record names it.
     pub source: &'static str,
 }
 
@@ -148,7 +148,7 @@ impl Node {
 }
 
 impl Stage {
-    /// The extension of its output.
+    /// The extension of the stage's output.
     pub fn extension(&self) -> &'static str {
         match self.schema {
             Some(Schema::Json { .. }) => "json",
@@ -157,7 +157,7 @@ impl Stage {
         }
     }
 
-    /// Its program, gates and hooks, in the order that a check row lists them.
+    /// The stage's program, gates and hooks, in the order that a check row lists them.
     pub fn programs(&self) -> impl Iterator<Item = &Program> {
         let hooks = [&self.before, &self.failure, &self.success].into_iter().flatten();
         self.program.iter().chain(&self.gates).chain(hooks)

@@ -6,14 +6,14 @@ use std::rc::Rc;
 use crate::graph::{Assembly, Branch, FlowId, Kind, NodeId};
 use crate::reach::Depth;
 
-/// A name without its extension, and an extension.
+/// A file's stem and its extension.
 type FileName = (String, String);
 
 /// The files that arrive at a node. It is cheap to clone, since every branch gets the same ones.
 #[derive(Clone, Default)]
 pub(crate) struct Arrivals {
     sent: Rc<FileSet>,
-    /// At the start of a loop, the output of its previous repeat.
+    /// The output of a loop's previous repeat. Only a loop's first node has it.
     previous: Rc<FileSet>,
 }
 
@@ -57,7 +57,7 @@ impl Arrivals {
         self.each().flatten().map(joined_name)
     }
 
-    /// A name that two files could share, and where they come from.
+    /// A stem that two arriving files could share, and a phrase that says where they come from.
     pub fn collision(&self) -> Option<(&str, &'static str)> {
         let of_loop = || self.previous.stems.iter().find(|stem| self.sent.stems.contains(*stem));
         match &self.sent.shared_stem {
@@ -66,7 +66,7 @@ impl Arrivals {
         }
     }
 
-    /// The names that these can have when they are passed on as `stem`.
+    /// The names that these files can have when they are passed on as `stem`.
     fn renamed(self, stem: &str) -> Vec<FileName> {
         self.each().flatten().map(|(_, extension)| (stem.into(), extension.clone())).collect()
     }

@@ -25,7 +25,7 @@ pub struct Invocation {
     pub flags: Vec<(String, Option<String>)>,
     /// The directory that `$PWD` is a view of.
     pub workspace: Option<PathBuf>,
-    /// The intelligence of every agent, whatever any rung says.
+    /// The intelligence of every agent, whatever the flags and files say.
     pub only_intelligence: Option<String>,
 }
 
@@ -33,16 +33,16 @@ pub struct Invocation {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Run,
-    /// No intelligence has to be defined.
+    /// A run with scripted replies, which needs no intelligence to be defined.
     ScriptedRun,
-    /// Nor do slots and working directories have to be supplied.
+    /// A plan, which needs no intelligence, slot or working directory.
     Plan,
 }
 
-/// An invocation in which nothing is wrong that can be known without compiling a guest.
+/// An invocation that has passed every check that needs no guest to be compiled.
 pub struct Job {
     pub assembly: Assembly,
-    /// The rules that it was read under.
+    /// The rules that the assembly was read under.
     pub edition: Edition,
     /// The assembly's name in the home, or else its folder's name.
     pub name: String,
@@ -60,7 +60,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Returns the job, or every fault of the first phase that has any, in path order.
+    /// Returns the job, or every diagnostic of the first phase that has any, in path order.
     pub fn check(
         invocation: Invocation,
         purpose: Purpose,
@@ -148,7 +148,7 @@ impl Job {
         options
     }
 
-    /// `None` for the assembly's own agent.
+    /// The flow's name, or `None` for the assembly's own agent.
     pub fn flow_name(&self, flow: FlowId) -> Option<String> {
         (flow != self.assembly.agent).then(|| self.assembly[flow].name.clone())
     }
@@ -219,7 +219,7 @@ impl Job {
     }
 }
 
-/// What is wrong with the assembly at `root`, however it is run.
+/// Returns what is wrong with the assembly at `root`, however it is run.
 pub fn diagnostics_in(root: &Path, context: &CheckContext) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
     load::assembly(root, context, &mut diagnostics);

@@ -15,9 +15,10 @@ pub(crate) struct KeyValue {
 
 pub(crate) type KeyValues = BTreeMap<String, KeyValue>;
 
-/// Keys are taken one by one, and [`Self::finish`] refuses those that nobody took.
+/// Reads keys one by one. [`Self::finish`] refuses those that nobody took.
 pub(crate) struct KeyReader<'a> {
-    /// `None` for the command line, where each key is a flag and each value is text.
+    /// The file that holds the keys. It is `None` for the command line, where each key is a flag
+    /// and each value is text.
     file: Option<&'a str>,
     fields: KeyValues,
     known: Vec<String>,
@@ -39,7 +40,8 @@ impl<'a> KeyReader<'a> {
         Self { file: None, fields, known: Vec::new(), diagnostics }
     }
 
-    /// The key's value, if it is there and `parse` takes it. `expected` completes "must be".
+    /// Takes the key's value, if it is there and `parse` accepts it. `expected` completes the
+    /// sentence "`key` must be …".
     pub fn take<T>(
         &mut self,
         key: &str,
@@ -58,7 +60,7 @@ impl<'a> KeyReader<'a> {
         })
     }
 
-    /// Refuses the holder if it lacks `key`. Take the key afterwards.
+    /// Reports `key` if it is missing. The caller must still take the key afterwards.
     pub fn require(&mut self, key: &str, meaning: &str) -> &mut Self {
         if !self.fields.contains_key(key) {
             self.refuse(Code::KeyMissing, key, None, format!("Add `{key}`: {meaning}."));
@@ -87,7 +89,7 @@ impl<'a> KeyReader<'a> {
         })
     }
 
-    /// One line of text that is not blank.
+    /// Takes one line of text that is not blank.
     pub fn line(&mut self, key: &str) -> Option<String> {
         self.take(key, "one line of text", |value| {
             let text = value.as_str()?.trim();

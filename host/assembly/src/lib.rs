@@ -1,7 +1,7 @@
 //! Reads an assembly, a folder of Markdown whose tree is a graph, and checks it.
 //!
 //! [`Job::check`] takes an [`Invocation`] and returns either everything that a run needs or every
-//! fault that stands in its way. No code of the assembly is compiled or run here.
+//! diagnostic that stands in its way. No code of the assembly is compiled or run here.
 
 mod check_context;
 mod check_row;

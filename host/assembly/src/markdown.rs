@@ -1,4 +1,4 @@
-//! The little that the format reads in a body.
+//! Reads the comments, the checklist and the list of alternatives in a Markdown body.
 
 use std::ops::Range;
 
@@ -71,7 +71,8 @@ pub(crate) fn checklist(body: &str, edition: Edition) -> Checklist {
     checklist
 }
 
-/// Letter case, spaces, punctuation, numbers and a remark in brackets do not count.
+/// Whether `heading` starts a checklist. From the second edition on, letter case, spaces,
+/// punctuation, numbers and a remark in brackets do not count.
 fn names_a_checklist(heading: &str, edition: Edition) -> bool {
     if edition < Edition::SECOND {
         return heading.trim() == "Checklist";

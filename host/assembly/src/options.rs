@@ -1,4 +1,4 @@
-//! The four options that every stage inherits, and the rungs that can set them.
+//! The four options that every stage inherits, and the places that can set them.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ pub const OPTION_NAMES: [&str; 4] = ["intelligence", "timeout", "retries", "loca
 const MAX_TIMEOUT_SECONDS: u64 = 2_147_483;
 const MAX_RETRIES: u64 = i32::MAX as u64;
 
-/// From the nearest to the farthest.
+/// A place that can set an option. An earlier one wins over a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ConfigSource {
@@ -50,7 +50,7 @@ pub struct Setting<T> {
     pub from: ConfigSource,
 }
 
-/// The options that one rung sets, or several rungs together.
+/// The options that one source sets, or several sources together.
 #[derive(Clone, Default)]
 pub struct Authored {
     intelligence: Option<Setting<String>>,
@@ -62,7 +62,7 @@ pub struct Authored {
 #[derive(Clone, PartialEq)]
 pub struct Options {
     pub intelligence: Setting<String>,
-    /// In seconds.
+    /// The time that each agent, gate and hook gets, in seconds.
     pub timeout: Setting<u64>,
     pub retries: Setting<u64>,
     pub local_context: Setting<LocalContext>,
@@ -113,7 +113,7 @@ impl Authored {
         Self::read(&mut KeyReader::of_flags(&flags, &mut Vec::new()), ConfigSource::Home)
     }
 
-    /// These options, with the gaps filled from a farther rung.
+    /// These options, with the gaps filled from `farther`.
     pub(crate) fn over(&self, farther: &Self) -> Self {
         let near = self.clone();
         let far = farther.clone();

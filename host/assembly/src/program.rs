@@ -6,15 +6,15 @@ use lockgate_source::{BOM_SENTENCE, CR_SENTENCE, Code, Diagnostic, has_bom, has_
 
 use crate::snapshot::{SnapshotEntry, SourceFile};
 
-/// ELF, and the Mach-O and PE families.
+/// The first bytes of an ELF, Mach-O or PE executable.
 const NATIVE_MAGIC: [&[u8]; 5] =
     [b"\x7FELF", b"\xCF\xFA\xED\xFE", b"\xCE\xFA\xED\xFE", b"\xCA\xFE\xBA\xBE", b"MZ"];
 
 #[derive(Clone)]
 pub struct Program {
-    /// Relative to the assembly's root.
+    /// The program's path, relative to the assembly's root.
     pub path: String,
-    /// Relative to the stage's folder: `gate.sh`, or `gate/01-lint.sh`.
+    /// The program's path relative to the stage's folder, as in `gate.sh` or `gate/01-lint.sh`.
     pub name: String,
     pub file: SourceFile,
     pub sha256: String,
@@ -29,7 +29,7 @@ pub enum ProgramKind {
         interpreter: String,
         options: Vec<String>,
     },
-    /// Well formed as far as the format goes, though Lockgate will not run it.
+    /// A native executable. The format allows one, but Lockgate will not run it.
     Native,
 }
 

@@ -10,9 +10,9 @@ pub const MAX_SUBFLOW_CALLS: u64 = 10;
 /// How far down a run is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Depth {
-    /// The subflow calls above it.
+    /// The number of subflow calls above the run.
     pub calls: u64,
-    /// Its place, from 1, in an unbroken chain of one flow calling itself.
+    /// The run's position, from 1, in an unbroken chain of one flow calling itself.
     pub own: u64,
 }
 
@@ -36,7 +36,8 @@ impl Assembly {
         self.scope_among(flow, node, depth, self.subflows.keys()).next().is_some()
     }
 
-    /// As [`Self::scope`], but of the root's subflows only those named in `of_root` are tried.
+    /// Works like [`Self::scope`], but tries only those of the root's subflows that `of_root`
+    /// names.
     fn scope_among<'a>(
         &'a self,
         flow: FlowId,
@@ -62,8 +63,9 @@ impl Assembly {
         of_stage.or_else(|| self[flow].subflows.get(name)).or_else(of_root).copied()
     }
 
-    /// Each flow that can run as a child under `root`, with the least depth at which it can reach
-    /// each place in its own chain, the shallowest first.
+    /// Each flow that can run as a child under `root`, with its depths, the shallowest first. A
+    /// flow that calls itself has one depth for each value of [`Depth::own`], which is the
+    /// shallowest that reaches that value.
     pub fn children(&self, root: FlowId) -> BTreeMap<FlowId, Vec<Depth>> {
         let mut reached: BTreeMap<FlowId, Vec<Depth>> = BTreeMap::new();
         let mut unvisited = VecDeque::from([(root, Depth::ROOT)]);

@@ -10,7 +10,7 @@ use crate::keys::KeyReader;
 use crate::options::{Authored, ConfigSource};
 
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
-/// A request of the greatest size, after frontmatter of the greatest size.
+/// This leaves room for the largest request after the largest frontmatter.
 const MAX_TASK_BYTES: u64 = 6 << 20;
 
 /// Where a run's request comes from. A string converts to [`Self::Text`].
@@ -51,7 +51,7 @@ impl From<&str> for RequestSource {
 pub struct Request {
     pub bytes: Vec<u8>,
     pub extension: String,
-    /// `argument`, `task` or `stdin`.
+    /// How the request was given: `argument`, `task` or `stdin`.
     pub via: &'static str,
 }
 

@@ -115,7 +115,7 @@ impl Job {
 
 /// What is true of a node over some of the depths that it can run at.
 struct NodeFacts {
-    /// At the first depth.
+    /// The files that arrive together at the first of the depths.
     input: Vec<String>,
     possible_inputs: Vec<String>,
     outputs: Vec<String>,

@@ -13,14 +13,15 @@ const MAX_JSON_BYTES: usize = 256 << 10;
 /// The validator recurses along `$ref`s, and this is enough for the longest chain that fits.
 const STACK_BYTES: usize = 512 << 20;
 
-/// Does what [`vet_json`] does. The caller supplies it, since only the caller can put it on a clock.
+/// A function that does what [`vet_json`] does. The caller supplies it, since only the caller can
+/// limit its time.
 pub type Vet<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 
 pub enum Schema {
     Json {
-        /// What an agent is told.
+        /// The schema as an agent is shown it.
         shown: String,
-        /// The whole of it, on one line.
+        /// The whole schema, on one line.
         source: String,
     },
     /// `keys` are those that the output's frontmatter must have, each with its type if it has one.
@@ -81,8 +82,8 @@ pub fn vet_json(schema: &str) -> Result<(), String> {
     with_validator(schema, |_| ())
 }
 
-/// An error is the complaint, worded for whoever wrote the output. A schema can make this take any
-/// time and any memory.
+/// Checks `output` against `schema`. The error is worded for whoever wrote the output. A schema can
+/// make this take any time and any memory.
 pub fn check_json(schema: &str, output: &[u8]) -> Result<(), String> {
     let output = serde_json::from_slice(output)
         .map_err(|error| format!("$OUTPUT is not valid JSON: {error}."))?;
@@ -92,7 +93,7 @@ pub fn check_json(schema: &str, output: &[u8]) -> Result<(), String> {
     })?)
 }
 
-/// As [`check_json`], for the keys of a `schema.md`. It is quick whatever they are.
+/// Works like [`check_json`], for the keys of a `schema.md`. It is quick whatever the keys are.
 pub fn check_frontmatter(keys: &[(String, Option<&str>)], output: &[u8]) -> Result<(), String> {
     if keys.is_empty() {
         return Ok(());

@@ -105,7 +105,7 @@ fn why_reserved(
     }
 }
 
-/// Each slot's path, for those that have one that exists.
+/// Returns the slots whose paths exist, and reports each of the others.
 pub(crate) fn supplied(
     given: Vec<(Slot, Option<String>)>,
     diagnostics: &mut Vec<Diagnostic>,

@@ -26,7 +26,7 @@ pub struct SourceFile {
 #[derive(Clone)]
 pub(crate) struct SnapshotEntry {
     pub name: String,
-    /// Relative to the assembly's root.
+    /// The entry's path, relative to the assembly's root.
     pub path: String,
     pub kind: EntryKind,
 }
@@ -35,7 +35,7 @@ pub(crate) struct SnapshotEntry {
 pub(crate) enum EntryKind {
     File(SourceFile),
     Folder,
-    /// Already reported. It stays listed so that its absence is not reported too.
+    /// The entry is reported already. It stays listed so that its absence is not reported too.
     Refused,
 }
 
@@ -55,7 +55,7 @@ impl SnapshotEntry {
         matches!(self.kind, EntryKind::Refused)
     }
 
-    /// Whether it is named like the copy that an editor, a merge or a file manager leaves.
+    /// Whether the entry is named like the copy that an editor, a merge or a file manager leaves.
     pub fn is_backup(&self) -> bool {
         let name = self.name.to_lowercase();
         let is_marked = |word: &str| BACKUP_EXTENSIONS.contains(&word);
@@ -93,7 +93,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// All that is visible under `root`, held to an assembly's limits but not to its grammar.
+    /// Reads all that is visible under `root`. An assembly's limits apply, but its grammar does
+    /// not.
     pub fn of_folder(root: &Path) -> Result<Self, Vec<Diagnostic>> {
         let mut snapshot = Self::default();
         let mut diagnostics = Vec::new();

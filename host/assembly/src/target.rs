@@ -1,4 +1,4 @@
-//! From the word that names an assembly and a flow, to the assembly's folder.
+//! Finds an assembly's folder from the word that names the assembly and a flow.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -6,7 +6,7 @@ use lockgate_source::{Code, Diagnostic};
 
 pub(crate) struct ResolvedTarget {
     pub root: PathBuf,
-    /// Its name in the home, or else its folder's name.
+    /// The assembly's name in the home, or else its folder's name.
     pub name: String,
     pub flow: Option<String>,
 }
@@ -51,7 +51,7 @@ pub(crate) fn resolve(typed: &str, home: &Path) -> Result<ResolvedTarget, Diagno
     }
 }
 
-/// `typed`, with `flow` after it if it names an assembly and none of its flows.
+/// Returns `typed`, with `flow` added if `typed` names an assembly and none of its flows.
 pub fn with_flow(typed: &str, flow: Option<&str>, home: &Path) -> String {
     match (resolve(typed, home), flow) {
         (Ok(ResolvedTarget { flow: None, .. }), Some(flow)) => {

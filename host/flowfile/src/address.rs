@@ -22,9 +22,9 @@ pub struct Address {
 #[derive(Debug, PartialEq)]
 pub enum Resolution {
     Value(Value),
-    /// It leads into the output of a node that failed. This is that node as it ended.
+    /// The address leads into the output of a node that failed. The value is that node as it ended.
     Failed(Value),
-    /// An optional field, or `previous` on a first iteration.
+    /// The address names an optional field that is not there, or `previous` on a first iteration.
     Absent,
 }
 
@@ -36,7 +36,7 @@ pub(crate) fn is_word(text: &str) -> bool {
     !text.is_empty() && text.chars().all(is_in_word)
 }
 
-/// A word that a condition would not take for a number.
+/// Whether `text` is a word that a condition would not take for a number.
 pub(crate) fn is_identifier(text: &str) -> bool {
     is_word(text) && !text.starts_with(|c: char| c.is_ascii_digit())
 }
@@ -63,7 +63,7 @@ impl Address {
         }
     }
 
-    /// What holds the last field.
+    /// Reads the value that holds the address's last field.
     pub(crate) fn read_parent(&self, lookup: Lookup) -> Resolution {
         match (lookup(&self.first), self.fields.split_last()) {
             (Some(BoundValue::Node(value) | BoundValue::Plain(value)), Some((_, way))) => {

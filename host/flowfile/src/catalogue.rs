@@ -10,7 +10,8 @@ use crate::load::{FlowLoader, retired};
 use crate::place::{SearchRoot, is_plain_name, resolved};
 use crate::problem::Problem;
 
-/// Where flows, agents and skills are found. Of two with one name, the later place's wins.
+/// The places where flows, agents and skills are found. If two places have one name, the later
+/// place wins.
 #[derive(Default)]
 pub struct Catalogue {
     places: Vec<SearchRoot>,
@@ -18,14 +19,14 @@ pub struct Catalogue {
 
 pub struct ListedFlow {
     pub name: String,
-    /// `shipped`, `home` or `project`.
+    /// Where the flow was found: `shipped`, `home` or `project`.
     pub place: &'static str,
     pub file: String,
     pub checked: Result<Checked, Vec<Diagnostic>>,
 }
 
 impl Catalogue {
-    /// The shipped files, then the home's, then those under `.pi/` in `project`.
+    /// A catalogue of the shipped files, then the home's, then those under `.pi/` in `project`.
     pub fn new(home: &Path, project: Option<&Path>) -> Self {
         let root = resolved(home);
         let shown = from_here(&root).unwrap_or_else(|| home.into());
@@ -38,12 +39,12 @@ impl Catalogue {
         Self { places: [SearchRoot::shipped(), home].into_iter().chain(project).collect() }
     }
 
-    /// Only a run's copy of [`Checked::sources`].
+    /// A catalogue that holds only a run's copy of [`Checked::sources`].
     pub fn of_snapshot(folder: PathBuf) -> Self {
         Self { places: vec![SearchRoot::folder("snapshot", resolved(&folder), PathBuf::new())] }
     }
 
-    /// `target` is a name, or a path if it has a `/` or ends in `.md`.
+    /// Reads and checks a flow. `target` is a name, or a path if it has a `/` or ends in `.md`.
     pub fn check(&self, target: &str) -> Result<Checked, Vec<Diagnostic>> {
         if target.contains('/') || target.ends_with(".md") {
             return self.check_path(target);
@@ -76,7 +77,7 @@ impl Catalogue {
         FlowLoader::new(&places).check(name)
     }
 
-    /// By name: each flow that is not hidden by another, and each file left in a `pipelines/`.
+    /// Lists each flow that no other hides, and each file left in a `pipelines/`, in name order.
     pub fn list(&self) -> Vec<ListedFlow> {
         let mut listed = Vec::new();
         let mut winners = BTreeMap::new();
@@ -100,7 +101,7 @@ impl Catalogue {
     }
 }
 
-/// `path` from the current directory, if it is under it.
+/// Makes `path` relative to the current directory, if it is under that.
 fn from_here(path: &Path) -> Option<PathBuf> {
     Some(path.strip_prefix(std::env::current_dir().ok()?).ok()?.into())
 }

@@ -15,9 +15,9 @@ const FRONTMATTER: FrontmatterRules = FrontmatterRules {
 };
 
 pub struct FlowDocument {
-    /// A mapping.
+    /// The frontmatter, which is always a mapping.
     pub front: Yaml,
-    /// With LF line ends.
+    /// The text after the frontmatter, with LF line ends.
     pub body: String,
     pub body_line: u64,
 }

@@ -1,17 +1,17 @@
-//! A graph laid out flat, through its calls.
+//! Lists a graph's nodes in one flat sequence, with those of the flows that it calls.
 
 use crate::{Address, Checked, Flow, Form, Items, Kind, Node, Pick, Turn};
 
 /// A node at one place in the whole graph.
 pub(crate) struct FlatNode<'a> {
     pub node: &'a Node,
-    /// Its visits' path without their numbers: `deliver/both/left/look`.
+    /// The path of the node's visits without their numbers, as in `deliver/both/left/look`.
     pub address: String,
-    /// The calls that it is inside, the outermost first.
+    /// The calls that the node is inside, the outermost first.
     pub calls: Vec<&'a Node>,
 }
 
-/// In file order, each node before those that it holds.
+/// Lists the nodes at any depth in file order, each before those that it holds.
 pub(crate) fn flatten(nodes: &[Node]) -> Vec<FlatNode<'_>> {
     let mut all = Vec::new();
     collect(nodes, "", &[], &mut all);
@@ -43,7 +43,8 @@ pub fn turns_sharing<'a>(nodes: &'a [Node], scope: &str, agent: &str) -> Vec<&'a
 }
 
 impl Checked {
-    /// Every node, those of the flows that it calls too, each with the flows that it is inside, the root first.
+    /// Every node, including those of called flows. Each comes with the flows that it is inside,
+    /// the root first.
     pub fn nodes(&self) -> Vec<(&Node, Vec<&Flow>)> {
         let each = flatten(&self.flow.nodes).into_iter().map(|flat| {
             let called = flat.calls.iter().filter_map(|call| match &call.kind {
@@ -57,7 +58,7 @@ impl Checked {
 }
 
 impl Node {
-    /// The sequences right under it, a `parallel`'s with their names.
+    /// The sequences directly under this node. Those of a `parallel` have their branches' names.
     pub(crate) fn sequences(&self) -> Vec<(Option<&str>, &[Node])> {
         match &self.kind {
             Kind::Choice { cases, default } => {
@@ -74,7 +75,7 @@ impl Node {
         }
     }
 
-    /// The addresses that it reads outside conditions, each with its key.
+    /// The addresses that this node reads outside conditions, each with its key.
     pub(crate) fn addresses(&self) -> Vec<(&'static str, &Address)> {
         let mut all = Vec::new();
         match &self.kind {

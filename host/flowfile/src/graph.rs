@@ -12,19 +12,20 @@ use crate::{Address, BuiltinTool, Condition, Schema};
 /// An agent's turn has this long unless the node, a flow or the operator says otherwise.
 pub const DEFAULT_TURN_TIME: Duration = Duration::from_mins(30);
 
-/// A flow with all that it calls.
+/// A checked flow, with every flow and agent that it uses.
 pub struct Checked {
     pub flow: Arc<Flow>,
     /// Every agent that some node names, by name.
     pub agents: BTreeMap<String, Arc<Agent>>,
-    /// The bytes that were checked, laid out as a place of a catalogue, so that they check again alone.
+    /// The files that were checked, by their paths in a catalogue's folder. Written to a folder,
+    /// they can be checked again with nothing else.
     pub sources: BTreeMap<String, Arc<[u8]>>,
 }
 
 pub struct Flow {
     pub name: String,
     pub description: String,
-    /// As people are shown it.
+    /// The flow's file, as people are shown it.
     pub file: String,
     pub input: Schema,
     pub model: Option<String>,
@@ -35,7 +36,7 @@ pub struct Flow {
 pub struct Agent {
     pub name: String,
     pub description: String,
-    /// As people are shown it.
+    /// The agent's file, as people are shown it.
     pub file: String,
     pub tools: Vec<String>,
     pub model: Option<String>,
@@ -47,16 +48,16 @@ pub struct Agent {
 pub struct Skill {
     pub name: String,
     pub description: String,
-    /// By their paths in its folder.
+    /// The skill's files, by their paths in its folder.
     pub files: BTreeMap<String, Arc<[u8]>>,
 }
 
 pub struct Node {
     pub id: String,
     pub line: Option<u64>,
-    /// `on-fail: continue`.
+    /// Whether the flow goes on when this node fails, as `on-fail: continue` asks.
     pub continues: bool,
-    /// The type of its output.
+    /// The type of the node's output.
     pub output: Schema,
     pub kind: Kind,
 }
@@ -90,11 +91,11 @@ pub enum Kind {
 
 pub struct Turn {
     pub agent: Pick,
-    /// Its section of the body.
+    /// The node's section of the flow's body, which is the agent's prompt.
     pub prose: String,
     pub reads: Vec<Address>,
     pub output: Option<Schema>,
-    /// An enclosing node's id, or `flow`.
+    /// The scope in which the agent keeps its conversation: an enclosing node's id, or `flow`.
     pub memory: Option<String>,
     /// The id of an enclosing node that has a ledger.
     pub verdict: Option<String>,
@@ -148,7 +149,7 @@ pub struct Loop {
 pub struct Carry {
     pub first: Address,
     pub next: Address,
-    /// What the two have in common.
+    /// The type that `first` and `next` have in common.
     pub shared: Schema,
 }
 
@@ -163,13 +164,13 @@ pub struct Ask {
 
 pub enum Form {
     Options(Question),
-    /// The address is of a [`Question`].
+    /// The node asks the [`Question`] that is at this address.
     From(Address),
     Confirm(String),
     Text(String),
 }
 
-/// The schema `Question`.
+/// A value of the built-in schema `Question`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Question {
     pub question: String,
@@ -205,7 +206,7 @@ impl Pick {
 }
 
 impl Node {
-    /// Its kind's key.
+    /// The key that gives the node its kind, such as `agent` or `loop`.
     pub fn kind_name(&self) -> &'static str {
         match self.kind {
             Kind::Agent(_) => "agent",

@@ -1,11 +1,11 @@
-//! The faults that depend on where and how a flow is started.
+//! The diagnostics that depend on where and how a flow is started.
 
 use lockgate_source::{Code, Diagnostic};
 
 use crate::flat::flatten;
 use crate::{Checked, Form, Kind, Map, Node};
 
-/// What a launch has at hand.
+/// What is available to a flow where it is started.
 pub struct LaunchConditions<'a> {
     pub has_script: &'a dyn Fn(&str) -> Result<(), String>,
     pub has_workspace: bool,
@@ -28,7 +28,7 @@ impl Checked {
     pub fn diagnostics_at(&self, launch: &LaunchConditions) -> Vec<Diagnostic> {
         let mut diagnostics = Vec::new();
         for flat in flatten(&self.flow.nodes) {
-            // A callee's lines are in another file, so its faults go on the line of the call.
+            // A callee's lines are in another file, so its diagnostics go on the line of the call.
             let (owner, line) = match flat.calls.first() {
                 Some(call) => (&flat.address, call.line),
                 None => (&flat.node.id, flat.node.line),
@@ -45,7 +45,7 @@ impl Checked {
 }
 
 impl LaunchConditions<'_> {
-    /// Each as a code, a key and a message.
+    /// What `node` needs and this launch lacks, each as a code, a key and a message.
     fn lacks(&self, node: &Node) -> Vec<(Code, &'static str, String)> {
         let mut lacks = Vec::new();
         match &node.kind {

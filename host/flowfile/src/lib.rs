@@ -1,6 +1,6 @@
 //! Reads a flow file, with the flows and agents that it names, and checks it.
 //!
-//! [`Catalogue::check`] returns either a graph or every fault. Nothing is run here.
+//! [`Catalogue::check`] returns either a graph or every diagnostic. Nothing is run here.
 
 mod address;
 mod answers;

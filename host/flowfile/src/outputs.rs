@@ -13,7 +13,7 @@ fn boolean(name: &str) -> SchemaField {
     SchemaField::new(name, SchemaKind::Boolean)
 }
 
-/// A node as it ended.
+/// The type of a node as it ended, which has either `output` or an error.
 pub fn ended(output: Schema) -> Schema {
     let error = Schema::object([
         SchemaField::new("kind", Schema::one_of(ErrorKind::VARIANTS)),
@@ -26,12 +26,12 @@ pub fn ended(output: Schema) -> Schema {
     ])
 }
 
-/// Each of a sequence's nodes as it ended, by id.
+/// The type of an object that holds each of a sequence's nodes as it ended, by id.
 pub fn all_ended(outputs: &[(String, Schema)]) -> Schema {
     Schema::object(outputs.iter().map(|(id, output)| SchemaField::new(id, ended(output.clone()))))
 }
 
-/// A branch of a `parallel`, or with `item` an entry of a `map`.
+/// The type of a branch of a `parallel` or, with `item`, of an entry of a `map`.
 pub fn branch(item: Option<Schema>, output: Schema, copies: bool) -> Schema {
     let mut fields = Vec::from_iter(item.map(|item| SchemaField::new("item", item)));
     fields.extend_from_slice(ended(output).fields());
@@ -41,7 +41,8 @@ pub fn branch(item: Option<Schema>, output: Schema, copies: bool) -> Schema {
     Schema::object(fields)
 }
 
-/// `ends` has the last output of each case and then of the default, `None` where nothing runs.
+/// The type of a `choice`'s output. `ends` has the last output of each case and then of the
+/// default, with `None` where nothing runs.
 pub fn choice(ends: &[Option<Schema>]) -> Schema {
     let cases = (1..ends.len()).map(|number| number.to_string()).chain(["default".into()]);
     let output = ends.iter().flatten().cloned().reduce(|all, next| {

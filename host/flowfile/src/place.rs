@@ -13,11 +13,11 @@ use crate::{limits, shipped};
 #[derive(Clone)]
 pub struct SearchRoot {
     pub label: &'static str,
-    /// `None` for the shipped files.
+    /// The folder on disk, or `None` for the shipped files.
     pub root: Option<PathBuf>,
     /// The root as people are shown it.
     pub shown: PathBuf,
-    /// Its folder of flows, if it has one.
+    /// The folder under the root that holds flows, if there is one.
     pub flows: Option<&'static str>,
     /// Whether links must stay inside the root, because a stranger may have made them.
     pub confined: bool,
@@ -28,7 +28,7 @@ pub fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\\', '\0'])
 }
 
-/// `path` without links, if it exists.
+/// Returns `path` with its links resolved, or as it is if it does not exist.
 pub fn resolved(path: &Path) -> PathBuf {
     let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
     fs::canonicalize(path).unwrap_or_else(|_| path.into())
@@ -40,7 +40,8 @@ impl SearchRoot {
         Self { label: "shipped", root: None, shown, flows: Some("flows"), confined: true }
     }
 
-    /// Reading is refused wherever `root` itself has a link in it, so resolve what is trusted.
+    /// A place on disk. Every read is refused if `root` has a link in it, so the caller must
+    /// resolve the part that it trusts.
     pub fn folder(label: &'static str, root: PathBuf, shown: PathBuf) -> Self {
         Self { label, root: Some(root), shown, flows: Some("flows"), confined: true }
     }
@@ -49,7 +50,7 @@ impl SearchRoot {
         self.shown.join(path).display().to_string()
     }
 
-    /// Whether anything is there, readable or not.
+    /// Whether anything is at `path`, readable or not.
     pub fn holds(&self, path: &Path) -> bool {
         match &self.root {
             None => shipped::file(path).is_some(),
@@ -61,7 +62,8 @@ impl SearchRoot {
         self.locate(path).is_ok_and(|path| path.is_dir())
     }
 
-    /// Such a link could lead to a secret file elsewhere in the same project.
+    /// Whether `path` goes through a link in a confined place. Such a link could lead to a secret
+    /// file elsewhere in the same project.
     pub fn has_untrusted_link(&self, path: &Path) -> bool {
         let plain = self.root.as_ref().filter(|_| self.confined).map(|root| root.join(path));
         plain.is_some_and(|plain| self.locate(path).is_ok_and(|real| real != plain))
@@ -87,7 +89,7 @@ impl SearchRoot {
         names.iter().filter_map(|name| name.strip_suffix(".md").map(String::from)).collect()
     }
 
-    /// `code` is for a file that cannot be read.
+    /// Reads a file of at most `most` bytes. If it cannot be read, the problem has `code`.
     pub fn read(&self, path: &Path, most: usize, code: Code) -> Result<Arc<[u8]>, Problem> {
         let bytes = self.bytes(path, most as u64 + 1);
         let bytes =

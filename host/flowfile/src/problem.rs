@@ -38,7 +38,7 @@ impl From<Diagnostic> for Problem {
     }
 }
 
-/// ` Did you mean …?`, or nothing.
+/// Returns ` Did you mean …?` if one of `names` is close to `typed`, and otherwise nothing.
 pub(crate) fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     // Comparing takes the square of the length.
     if typed.len() > 200 { String::new() } else { lockgate_source::did_you_mean(typed, names) }
@@ -52,7 +52,7 @@ pub(crate) fn listing<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     if shown.is_empty() { "none".into() } else { shown.join(", ") }
 }
 
-/// What could have been written instead of `typed`, under `title`, and then the nearest.
+/// A sentence that lists `names` after `title`, and suggests the one nearest to `typed`.
 pub(crate) fn offer<'a>(
     typed: &str,
     title: &str,

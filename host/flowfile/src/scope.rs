@@ -14,7 +14,7 @@ pub enum NameType {
     Block(Schema),
 }
 
-/// A later name hides an earlier one.
+/// The names that are readable at one point of a flow. A later name hides an earlier one.
 #[derive(Default)]
 pub struct TypeScope {
     pub names: Vec<(String, NameType)>,

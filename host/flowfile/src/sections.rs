@@ -13,7 +13,8 @@ pub struct Body {
 }
 
 impl Body {
-    /// Goes by lines: in full Markdown, a prompt's `<tag>` would swallow the heading after it.
+    /// Splits the body line by line. A full Markdown parser would let a prompt's `<tag>` swallow
+    /// the heading after it.
     pub fn parse(text: &str, first_line: u64) -> Self {
         let mut body = Self { preamble: None, sections: Vec::new() };
         let mut open_fence: Option<&str> = None;

@@ -10,7 +10,7 @@ use crate::problem::Problem;
 
 pub enum Yaml {
     Scalar(Value),
-    /// Each item with its line.
+    /// A list, in which each item has its line.
     List(Vec<(u64, Yaml)>),
     Map(Vec<MapEntry>),
 }
@@ -51,7 +51,7 @@ impl Yaml {
         self.scalar()?.as_bool()
     }
 
-    /// A list of nothing but texts.
+    /// The items of a list, if every one is a text.
     pub fn texts(&self) -> Option<Vec<String>> {
         let Self::List(items) = self else { return None };
         items.iter().map(|(_, item)| item.as_str().map(String::from)).collect()

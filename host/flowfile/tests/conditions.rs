@@ -9,7 +9,8 @@ use serde_json::json;
 const INPUT: &str =
     "{ n: number, s: string, e: a | b, note?: string, l: [{ v: number, w?: number }] }";
 
-/// `true`, `false`, `error`, or the code of its fault. `bad` has failed, and `say` gave a text.
+/// Returns `true`, `false`, `error`, or the code that the condition is refused with. In the flow,
+/// the node `bad` has failed, and `say` gave a text.
 fn outcome(world: &World, condition: &str) -> String {
     let nodes = format!(
         "- {{ id: bad, check: x }}\n- {{ id: say, agent: reader }}\n\

@@ -1,11 +1,11 @@
-//! Each fault of a flow: its code, its place and its line.
+//! Each diagnostic of a flow: its code, its place and its line.
 
 mod common;
 
 use common::{World, brief, flow};
 use lockgate_flowfile::LaunchConditions;
 
-/// Nodes, which start on line 6; the ids that have a section; the faults.
+/// Each row has nodes, which start on line 6, the ids that have a section, and the diagnostics.
 #[rustfmt::skip]
 const NODES: &[(&str, &str, &str)] = &[
     ("- { id: a, flow: nope, input: input }", "", "unknown-flow a.flow 6"),

@@ -75,7 +75,8 @@ impl Home {
         run.folder.parent().is_some_and(|runs| real(runs) == real(&self.runs()))
     }
 
-    /// Where `run` had its directories. A stranger's run does not get to name any of this machine's.
+    /// Where `run` had its directories. It is `None` for a run from outside this home, which may
+    /// not name this machine's paths.
     pub fn host_paths_of(&self, run: &Run) -> Option<HostPaths> {
         HostPaths::of(&run.folder).ok()?.filter(|_| self.holds(run))
     }
@@ -89,7 +90,8 @@ impl Home {
         DirBuilder::new().recursive(true).mode(0o700).create(self.root.join(path))
     }
 
-    /// The home's identity. The first run makes it, and of two first runs one wins.
+    /// Returns the home's identity, and makes it if there is none. If two runs race to make it,
+    /// both get the winner's.
     pub fn installation_id(&self) -> anyhow::Result<String> {
         let path = self.root.join(INSTALLATION_FILE);
         if !path.exists() {
@@ -124,7 +126,8 @@ fn uuid_in(value: &Value) -> Option<String> {
     }
 }
 
-/// An owner-only file on the disk, ready to be renamed to `path`.
+/// Writes `content` to an owner-only temporary file that is synced and ready to be renamed to
+/// `path`.
 pub(crate) fn written_beside(path: &Path, content: impl AsRef<[u8]>) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
     file.write_all(content.as_ref())?;

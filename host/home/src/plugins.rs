@@ -42,7 +42,7 @@ pub struct Plugin {
 
 pub enum RemovedPlugin {
     Whole(Plugin),
-    /// Its pin could not be read, so nothing is known of it.
+    /// The plugin's pin could not be read, so nothing is known of it.
     Damaged,
 }
 

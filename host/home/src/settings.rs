@@ -60,7 +60,7 @@ pub struct Provider {
     key_header: Option<String>,
     pub stall_timeout: Option<TimeLimit>,
     pub max_output_tokens: Option<NonZeroU32>,
-    /// Handed to the plugin as they are.
+    /// Options that are handed to the plugin as they are.
     #[serde(default)]
     pub options: Map<String, Value>,
 }
@@ -95,7 +95,7 @@ impl Settings {
         }
     }
 
-    /// The file's path, as a fault names it.
+    /// The settings file's path, as a diagnostic names it.
     pub fn shown(home: &Home) -> String {
         Config::shown(&home.root.join(SETTINGS_FILE))
     }
@@ -106,7 +106,7 @@ impl Settings {
         own.chain(PRESETS.iter().filter_map(|preset| preset.3.map(Into::into))).collect()
     }
 
-    /// The values of those keys.
+    /// The values of the keys that [`Self::key_names`] names.
     pub fn keys(&self, secrets: &dyn Secrets) -> ProviderKeys {
         ProviderKeys::new(self.key_names().iter().filter_map(|name| secrets.key(name)))
     }

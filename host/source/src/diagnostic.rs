@@ -179,7 +179,7 @@ pub fn noted<T>(result: Result<T, Diagnostic>, diagnostics: &mut Vec<Diagnostic>
     result.map_err(|diagnostic| diagnostics.push(diagnostic)).ok()
 }
 
-/// ` Did you mean …?`, when one of `candidates` is close to `typed`, and otherwise nothing.
+/// Returns ` Did you mean …?` if one of `candidates` is close to `typed`, and otherwise nothing.
 pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let typed = typed.to_lowercase();
     let distance = |name: &str| strsim::osa_distance(&typed, &name.to_lowercase());

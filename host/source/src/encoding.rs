@@ -6,12 +6,13 @@ pub const BOM_SENTENCE: &str = "It starts with a byte-order mark. Save it as UTF
 pub const NOT_UTF8_SENTENCE: &str = "It is not UTF-8. Save it as UTF-8.";
 pub const CR_SENTENCE: &str = "Its lines end in a lone CR. Save it with LF or CRLF line ends.";
 
-/// In UTF-8, or in either UTF-16.
+/// Whether `bytes` start with the byte-order mark of UTF-8 or of either UTF-16.
 pub fn has_bom(bytes: &[u8]) -> bool {
     [UTF8_BOM, b"\xFF\xFE", b"\xFE\xFF"].iter().any(|mark| bytes.starts_with(mark))
 }
 
-/// UTF-16 keeps its mark, so that it can still be named as the cause of a fault.
+/// Removes UTF-8's byte-order mark. UTF-16 keeps its mark, so that a diagnostic can name the
+/// encoding.
 pub fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(UTF8_BOM).unwrap_or(bytes)
 }

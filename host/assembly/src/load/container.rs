@@ -1,4 +1,4 @@
-//! `LOOP`, `CHOOSE` and `PARALLEL`.
+//! Reads the containers `LOOP`, `CHOOSE` and `PARALLEL`.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! `FANOUT`, and what must stand around it.
+//! Reads a `FANOUT`, and checks the stages around it.
 
 use lockgate_source::{Code, Diagnostic};
 
@@ -52,7 +52,7 @@ impl AssemblyLoader<'_> {
     }
 }
 
-/// A key that is refused gets a value from which no further fault follows.
+/// Reads a fan-out's keys. A key that is refused gets a value that causes no further diagnostic.
 fn read_keys(keys: &mut KeyReader) -> Fanout {
     let items = keys.require("items", "the array to go through").line("items");
     let subflow = keys.require("subflow", "what runs for each").line("subflow");

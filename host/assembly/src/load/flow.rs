@@ -1,4 +1,4 @@
-//! A flow's folder, under `flows/` or any `subflows/`.
+//! Reads a flow's folder, under `flows/` or any `subflows/`.
 
 use super::sentinel::{OF_FLOWS, Typed};
 use super::{AssemblyLoader, Inherited, Sentinel, without};

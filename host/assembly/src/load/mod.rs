@@ -1,7 +1,7 @@
-//! From a snapshot to a graph, noting every fault on the way.
+//! Builds the graph from a snapshot, and notes every diagnostic on the way.
 //!
 //! A part that is refused is left out and the reading goes on, so the graph means something only
-//! when there are no faults. One fault hides those that would only follow from it.
+//! when there are no diagnostics. One diagnostic hides those that would only follow from it.
 
 mod container;
 mod fanout;
@@ -31,7 +31,7 @@ use crate::options::{Authored, ConfigSource};
 use crate::schema::Vet;
 use crate::snapshot::{Snapshot, SnapshotEntry};
 
-/// Reads the assembly at `root`. It is sound only if `faults` did not grow.
+/// Reads the assembly at `root`. The result is sound only if `diagnostics` did not grow.
 pub(crate) fn assembly(
     root: &Path,
     context: &CheckContext,
@@ -46,7 +46,8 @@ pub(crate) fn assembly(
     Some(assembly)
 }
 
-/// The Markdown files that an agent would be given with letters lost, less those already `refused`.
+/// A diagnostic for each Markdown file that is not UTF-8 and is not `refused` already. An agent
+/// would be given such a file with letters lost.
 fn garbled_files(snapshot: &Snapshot, refused: &[Diagnostic]) -> Vec<Diagnostic> {
     let refused: HashSet<&str> =
         refused.iter().map(|diagnostic| diagnostic.path.as_str()).collect();
@@ -87,11 +88,12 @@ struct Inherited {
     admits_fanout: bool,
 }
 
-/// A sentinel or a stage file, read.
+/// The contents of a sentinel or a stage file. A sentinel is the file, named in capitals, that says
+/// what its folder is.
 struct Sentinel<T> {
-    /// Its options, over those around it.
+    /// The file's own options, with the gaps filled from the folders around it.
     options: Authored,
-    /// `None` if the file could not be parsed.
+    /// The file's body, or `None` if the file could not be parsed.
     body: Option<String>,
     own_keys: T,
 }
@@ -101,7 +103,8 @@ impl AssemblyLoader<'_> {
         self.diagnostics.push(Diagnostic::new(code, path, sentence));
     }
 
-    /// Refuses an entry that has no meaning where it is. `expected` are names that would.
+    /// Refuses an entry that has no meaning where it is. `holder` says what belongs there, and
+    /// `expected` are the names to suggest.
     fn refuse_entry(&mut self, entry: &SnapshotEntry, holder: &str, expected: &[&str]) {
         if !entry.is_refused() {
             let nearest =

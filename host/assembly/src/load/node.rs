@@ -8,7 +8,7 @@ use crate::snapshot::SnapshotEntry;
 pub(super) struct Parts<'a> {
     pub entry: &'a SnapshotEntry,
     pub sentinel: &'a SnapshotEntry,
-    /// The rest of its folder.
+    /// The other entries of the node's folder.
     pub others: &'a [&'a SnapshotEntry],
     pub scope: &'a Inherited,
 }
@@ -44,7 +44,7 @@ impl AssemblyLoader<'_> {
     }
 }
 
-/// The digits and the rest of `01-name`.
+/// Splits a name such as `01-name` into its digits and the rest.
 pub(super) fn split_number(name: &str) -> Option<(&str, &str)> {
     let is_number = |digits: &str| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit());
     name.split_once('-').filter(|(digits, _)| is_number(digits))

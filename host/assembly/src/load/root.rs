@@ -1,4 +1,4 @@
-//! The assembly's root folder.
+//! Reads the assembly's root folder.
 
 use std::path::Path;
 
@@ -101,7 +101,7 @@ fn can_be_opaque(name: &str) -> bool {
 }
 
 impl AssemblyLoader<'_> {
-    /// Looks at, but never into, the root's entries that are not the format's.
+    /// Checks the root's entries that are not the format's, without reading what they hold.
     fn check_other_entries(&mut self, root: &Path, manifest: &Manifest) {
         let found = |name: &str| root.join(name).symlink_metadata().ok();
         for name in &manifest.folders {

@@ -15,7 +15,8 @@ pub(super) enum Typed<'a> {
         others: Vec<&'a SnapshotEntry>,
     },
     Untyped(Vec<&'a SnapshotEntry>),
-    /// Already reported. The rest of the folder means nothing until its type is known.
+    /// The folder's sentinels are reported already. Its other entries mean nothing until its type
+    /// is known.
     Refused,
 }
 
@@ -59,7 +60,7 @@ impl<'a> AssemblyLoader<'a> {
     }
 }
 
-/// A Markdown file named in capitals, or named like a sentinel in any case.
+/// Whether the entry is a Markdown file named in capitals, or is named like a sentinel in any case.
 fn looks_like_sentinel(entry: &SnapshotEntry) -> bool {
     let in_capitals = entry.name.strip_suffix(".md").is_some_and(|stem| {
         stem.starts_with(|c: char| c.is_ascii_uppercase())

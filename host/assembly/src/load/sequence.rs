@@ -1,4 +1,4 @@
-//! Numbered entries that run in order.
+//! Reads a sequence, which is numbered entries that run in order.
 
 use lockgate_source::Code;
 

@@ -1,4 +1,4 @@
-//! A `skills/` folder.
+//! Reads a `skills/` folder.
 
 use std::sync::Arc;
 

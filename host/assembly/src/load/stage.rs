@@ -1,4 +1,4 @@
-//! A stage, in either of its forms.
+//! Reads a stage, which is either one file or a folder.
 
 use std::path::{Component, Path};
 
@@ -126,7 +126,7 @@ impl AssemblyLoader<'_> {
         programs
     }
 
-    /// The one file whose name before the first dot is `stem`.
+    /// Reads the one program whose name before the first dot is `stem`, and refuses any second.
     fn only_program(
         &mut self,
         folder: &SnapshotEntry,

@@ -1,4 +1,4 @@
-//! Faults that only show once the whole graph is read: in what its nodes pass to each other.
+//! Checks what the nodes pass to each other, which shows only once the whole graph is read.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,8 @@ use crate::graph::{Assembly, FlowId, Kind};
 use crate::inputs::InputAnalysis;
 use crate::reach::Depth;
 
-/// With any other fault, a part of the graph may be missing, and more faults would follow from that.
+/// The codes after which the graph is still whole. After any other, a part of it may be missing,
+/// and checking the wiring would only report what follows from that.
 const LEAVE_THE_GRAPH_WHOLE: [Code; 15] = [
     Code::BodyMissing,
     Code::BodyUnexpected,
@@ -27,7 +28,7 @@ const LEAVE_THE_GRAPH_WHOLE: [Code; 15] = [
     Code::ValueInvalid,
 ];
 
-/// `known` are the assembly's faults so far.
+/// Returns the new diagnostics. `known` are those that the assembly has so far.
 pub(super) fn check(assembly: &Assembly, known: &[Diagnostic]) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
     if !known.iter().all(|diagnostic| LEAVE_THE_GRAPH_WHOLE.contains(&diagnostic.code)) {

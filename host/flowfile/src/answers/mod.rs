@@ -26,12 +26,12 @@ enum NodeScript {
 /// A dry run's script, checked against its flow.
 pub struct Answers {
     scripts: BTreeMap<String, NodeScript>,
-    /// How much of a list is spent, by its key and by who shares it.
+    /// How many answers of each list are used, by the list's key and the map item that uses it.
     spent: BTreeMap<(String, String), usize>,
 }
 
 impl Answers {
-    /// `bytes` are JSON or YAML.
+    /// Reads a script from `bytes`, which are JSON or YAML, and checks it against the flow.
     pub fn check(checked: &Checked, file: &str, bytes: &[u8]) -> Result<Self, Vec<Diagnostic>> {
         let yaml = Yaml::parse(without_bom(bytes)).map_err(|problem| vec![problem.at(file, "")])?;
         let entries = match &yaml {
@@ -62,8 +62,9 @@ impl Answers {
         }
     }
 
-    /// The next answer for the visit at `path`, whose node's address through the calls is `address`.
-    /// An output comes as the node gives it, and a verdict as its call. `None` if the script has none.
+    /// Takes the next answer for the visit at `path`, whose node's address through the calls is
+    /// `address`. An output comes as the node gives it, and a verdict as its call's arguments. The
+    /// result is `None` if the script has no answer.
     pub fn next(&mut self, path: &str, address: &str) -> Option<Result<Value, ErrorKind>> {
         let (key, script) =
             [path, address].iter().find_map(|key| self.scripts.get_key_value(*key))?;

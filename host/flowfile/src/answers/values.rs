@@ -26,7 +26,7 @@ pub fn answer(checked: &Checked, node: &Node, mut value: Value) -> Result<Script
         .map_err(|why| Problem::new(Code::AnswerOffSchema, why))
 }
 
-/// What the type of a card's output leaves unsaid.
+/// Checks the rules for an `ask` node's answer that its type cannot express.
 fn card(ask: &Ask, value: &Value) -> Result<(), String> {
     let why = match (value["answered"].as_bool(), value.get("answer")) {
         (Some(true), None) => "`answered: true` needs an `answer`.",

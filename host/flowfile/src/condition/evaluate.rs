@@ -24,7 +24,7 @@ fn weight(value: &Value) -> usize {
 
 struct Evaluator<'a> {
     lookup: Lookup<'a>,
-    /// Macros inside macros multiply.
+    /// The steps taken so far. They are limited because nested macros multiply the work.
     steps: &'a Cell<usize>,
 }
 

@@ -36,7 +36,7 @@ pub(crate) const RESERVED: [&str; 21] = [
     "while",
 ];
 
-/// Well typed where it stands. It never names `diff`, so evaluating it needs no git.
+/// A condition that has passed type checking. It never names `diff`, so evaluating it needs no git.
 pub struct Condition {
     text: String,
     tree: Expr,
@@ -49,7 +49,7 @@ enum Expr {
     Has(Address),
     Size(Box<Expr>),
     Not(Box<Expr>),
-    /// `&&` or `||`.
+    /// Parts that are joined by `&&` or by `||`.
     Join(Quantifier, Vec<Expr>),
     Compare(Operator, Box<Expr>, Box<Expr>),
     Macro {
@@ -88,7 +88,7 @@ impl Condition {
         }
     }
 
-    /// The error says why it cannot be evaluated.
+    /// Evaluates the condition. The error says why that cannot be done.
     pub fn holds(&self, lookup: Lookup) -> Result<bool, String> {
         evaluate::holds(&self.tree, lookup)
     }

@@ -1,4 +1,4 @@
-//! Tokens as a tree, with CEL's precedence.
+//! Parses a condition's tokens into a tree, with CEL's precedence.
 
 use lockgate_source::Code;
 

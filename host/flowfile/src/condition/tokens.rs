@@ -1,4 +1,4 @@
-//! A condition's text as words, literals and signs.
+//! Splits a condition's text into words, literals and signs.
 
 use lockgate_source::Code;
 use serde_json::Value;
@@ -14,7 +14,7 @@ pub struct Token<'a> {
     pub text: &'a str,
     /// The condition from this token on, for messages.
     pub onwards: &'a str,
-    /// Of a string or a number.
+    /// The token's value, if it is a string or a number.
     pub literal: Option<Value>,
 }
 

@@ -120,7 +120,8 @@ impl TypeChecker<'_> {
         }
     }
 
-    /// Holds the strings written in `other` to what `expr`, of type `schema`, can be.
+    /// Checks that each string written in `other` is a value that `expr`, of type `schema`, can
+    /// have.
     fn literals(&mut self, expr: &Expr, schema: &Schema, other: &Expr) {
         match (schema.kind(), other) {
             (SchemaKind::List(item, _), _) => self.literals(expr, item, other),
@@ -159,7 +160,7 @@ fn comparable(ours: &Schema, theirs: &Schema) -> bool {
     }
 }
 
-/// As the start of a sentence.
+/// The words for `expr` at the start of a message.
 fn name(expr: &Expr) -> String {
     match expr {
         Expr::Read(address) => format!("`{address}`"),

@@ -1,4 +1,4 @@
-//! An agent's file.
+//! Reads an agent's file.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,7 +12,7 @@ use crate::problem::{Problem, offer};
 use crate::yaml::Yaml;
 use crate::{Agent, BuiltinTool, limits};
 
-/// Says of a problem inside `file` that it breaks the agent.
+/// Turns a problem inside `file` into one that says the agent is broken.
 pub fn broken(file: &str, problem: Problem) -> Problem {
     let code =
         if problem.code == Code::LimitExceeded { Code::LimitExceeded } else { Code::BrokenAgent };
@@ -85,7 +85,7 @@ fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<(Agent, Vec<String>), P
     Ok((agent, names("skills")?.unwrap_or_default()))
 }
 
-/// `a, b` or `[a, b]`, each once.
+/// Reads a list of names, written as `a, b` or `[a, b]`, and drops repeats.
 fn names(yaml: &Yaml) -> Option<Vec<String>> {
     let text = yaml.as_str().map(String::from).or_else(|| Some(yaml.texts()?.join(",")))?;
     let mut seen = BTreeSet::from([""]);

@@ -1,4 +1,5 @@
-//! One check: reads each flow and agent once, however often it is named.
+//! Loads a flow with all that it names. Each flow and agent is read once, however often it is
+//! named.
 
 mod agent;
 mod read;
@@ -20,11 +21,11 @@ pub struct FlowLoader<'a> {
     pub places: &'a [SearchRoot],
     /// The flows being read, the outermost first.
     pub calling: Vec<String>,
-    /// The blocks and calls that are open, in all of those.
+    /// The number of blocks and calls that are open, in all the flows being read.
     pub nesting: usize,
     flows: BTreeMap<String, Result<Loaded, LoadError>>,
     agents: BTreeMap<String, Result<Arc<Agent>, Vec<Problem>>>,
-    /// The skills in each folder of them, by its place's root and its path.
+    /// The skills in each folder of skills, by the root of its place and its path there.
     pub shelves: BTreeMap<(Option<PathBuf>, PathBuf), Rc<[Candidate]>>,
     sources: BTreeMap<String, Arc<[u8]>>,
     bytes_read: usize,
@@ -40,15 +41,15 @@ pub enum LoadError {
 #[derive(Clone)]
 pub struct Loaded {
     pub flow: Arc<Flow>,
-    /// Its nodes, with those that it calls.
+    /// The number of the flow's nodes, with those that it calls.
     pub size: usize,
     pub depth: usize,
 }
 
 pub struct Refused {
-    /// At least one.
+    /// What is wrong with the flow. There is always at least one.
     pub diagnostics: Vec<Diagnostic>,
-    /// The rounds of calls that it is part of, each by the flow where it starts and ends.
+    /// The cycles of calls that the flow is part of, each by the flow where it starts and ends.
     pub cycles: BTreeMap<String, Vec<String>>,
 }
 

@@ -17,9 +17,9 @@ use crate::{Agent, Skill, limits};
 pub struct Candidate {
     place: SearchRoot,
     folder: PathBuf,
-    /// Its `SKILL.md`, as people are shown it.
+    /// The skill's `SKILL.md`, as people are shown it.
     file: String,
-    /// The folder's name, where the file gives none.
+    /// The name in the skill's file, or else its folder's name.
     name: String,
     description: Result<String, Problem>,
     hidden: bool,

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 pub(crate) const OPTION_COUNT: RangeInclusive<usize> = 2..=4;
 
-/// Two are equal when they take the same values, whatever their order and descriptions.
+/// The type of a value. Two schemas are equal when they take the same values, whatever their order
+/// and descriptions.
 #[derive(Clone)]
 pub struct Schema {
     kind: Arc<SchemaKind>,
@@ -33,7 +34,8 @@ pub(crate) enum SchemaKind {
     Object(Vec<SchemaField>),
     /// The output of a choice whose cases end on different types.
     Mixed,
-    /// Of something that has a fault already. It fits anywhere, so that one mistake is one fault.
+    /// The type of something that is refused already. It fits anywhere, so that one mistake gets
+    /// one diagnostic.
     Unknown,
 }
 
@@ -45,7 +47,7 @@ pub(crate) struct SchemaField {
 }
 
 impl SchemaField {
-    /// A `?` after the name makes it optional.
+    /// Makes a field, which is optional if `name` ends in `?`.
     pub fn new(name: &str, schema: impl Into<Schema>) -> Self {
         let bare = name.strip_suffix('?');
         Self { name: bare.unwrap_or(name).into(), schema: schema.into(), optional: bare.is_some() }
@@ -72,7 +74,7 @@ impl From<SchemaKind> for Schema {
 }
 
 impl Schema {
-    /// Whether it is `string`.
+    /// Whether the schema is `string`.
     pub fn is_string(&self) -> bool {
         matches!(self.kind(), SchemaKind::String)
     }
@@ -108,7 +110,7 @@ impl Schema {
         matches!(self.kind(), SchemaKind::Unknown)
     }
 
-    /// Whether its values are strings, of any kind.
+    /// Whether the schema's values are strings, of any kind.
     pub(crate) fn is_textual(&self) -> bool {
         matches!(
             self.kind(),
@@ -128,7 +130,7 @@ impl Schema {
         self.fields().iter().find(|field| field.name == name)
     }
 
-    /// What a value of either type is sure to be, if anything.
+    /// The type that the values of both schemas are sure to have, if there is one.
     pub(crate) fn shared_with(&self, other: &Self) -> Option<Self> {
         match (self.kind(), other.kind()) {
             (SchemaKind::Unknown, _) | (_, SchemaKind::Unknown) => Some(Self::unknown()),

@@ -1,4 +1,4 @@
-//! A schema held against values, and told to a model.
+//! Checks values against a schema, and writes the schema as JSON Schema for a model.
 
 use serde_json::{Map, Value, json};
 
@@ -6,7 +6,7 @@ use super::{Schema, SchemaKind};
 use crate::problem::{listing, offer};
 
 impl Schema {
-    /// The error says where `value` is off the schema, in words for a model.
+    /// Checks `value` against the schema. The error says what does not fit, in words for a model.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         self.check_at("", value)
     }
@@ -96,7 +96,7 @@ impl Schema {
         schema
     }
 
-    /// `value` without the fields that the schema lacks.
+    /// Returns `value` without the fields that the schema lacks.
     pub fn narrow(&self, value: Value) -> Value {
         match (self.kind(), value) {
             (SchemaKind::List(item, _), Value::Array(items)) => {

@@ -12,7 +12,7 @@ use lockgate_source::Diagnostic;
 pub struct World(tempfile::TempDir);
 
 impl World {
-    /// With the agents `reader` and `writer`.
+    /// Makes a home that has the agents `reader` and `writer`.
     pub fn new() -> Self {
         let world = Self(tempfile::Builder::new().prefix("моя папка ").tempdir().unwrap());
         world.agent("reader", "");
@@ -58,7 +58,7 @@ pub fn flow(name: &str, input: &str, nodes: &str, sections: &str) -> String {
     format!("---\nname: {name}\ndescription: A test\ninput: {input}\nnodes:\n{nodes}\n---\n{body}")
 }
 
-/// `code at line`, with commas between.
+/// Writes each diagnostic as `code at line`, with commas between.
 pub fn brief(diagnostics: &[Diagnostic]) -> String {
     let each =
         diagnostics.iter().map(|it| format!("{} {} {}", it.code, it.at, it.line.unwrap_or(0)));

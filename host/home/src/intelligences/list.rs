@@ -14,7 +14,7 @@ pub struct ListedIntelligence {
     pub model: String,
     pub reasoning: &'static str,
     pub provider: Option<String>,
-    /// This and the rest are absent if the home has no such provider.
+    /// The provider's plugin. It and the later options are `None` if the home has no such provider.
     pub plugin: Option<String>,
     pub plugin_is_missing: bool,
     pub base_url: Option<String>,

@@ -19,22 +19,22 @@ pub struct IntelligenceChange {
     pub name: String,
     pub provider: String,
     pub model: String,
-    /// By default, what it was, or else `medium`.
+    /// The reasoning level. `None` keeps the current one, or else means `medium`.
     pub reasoning: Option<String>,
-    /// By default, what it was, or else `openai`.
+    /// The provider's plugin. `None` keeps the current one, or else means `openai`.
     pub plugin: Option<String>,
-    /// Needed for a provider that the home does not have yet.
+    /// The provider's URL, which is required if the home does not have the provider yet.
     pub base_url: Option<String>,
     /// The variable that holds the provider's key.
     pub key_env: Option<String>,
 }
 
-/// What a change came to.
+/// The result of applying an [`IntelligenceChange`].
 pub struct IntelligenceSet {
     pub reasoning: String,
     /// The variable that the provider's key now comes from.
     pub key_env: Option<String>,
-    /// The other intelligences whose provider it changed.
+    /// The other intelligences whose provider was changed too.
     pub also_changed: Vec<String>,
 }
 
@@ -130,7 +130,8 @@ impl IntelligenceChange {
     }
 }
 
-/// Where to write, and the file's text with `fields` set or removed under `table` and `name`.
+/// Returns the path to write to, and the file's text with `fields` set or removed under `table` and
+/// `name`.
 fn edited(
     path: &Path,
     table: &str,

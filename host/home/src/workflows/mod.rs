@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::home::Home;
 use source::WorkflowSource;
 
-/// Where an installed assembly came from, and when, on two lines.
+/// The file that says where an installed assembly came from, and when, on two lines.
 const SOURCE_FILE: &str = ".bot-source";
 
 pub struct WorkflowStore<'a> {
@@ -29,7 +29,7 @@ pub struct StoredWorkflow {
 }
 
 impl StoredWorkflow {
-    /// Its source, without any login that the URL holds.
+    /// The workflow's source, without any login that the URL holds.
     pub fn shown_source(&self) -> Option<String> {
         let Origin::Installed { source, .. } = &self.origin else { return None };
         source.as_deref().map(source::without_login)
@@ -50,7 +50,7 @@ pub enum Origin {
 
 pub enum Updated {
     Changed,
-    /// With the reason.
+    /// The copy is as it was, for this reason.
     Unchanged(&'static str),
 }
 
@@ -112,7 +112,7 @@ impl WorkflowStore<'_> {
     }
 
     /// Fetches `stored` again. The old copy stays until the new one is whole, and stays for good if
-    /// `diagnose` finds fault with the new one alone.
+    /// `diagnose` refuses the new one alone.
     pub fn update(
         &self,
         stored: &StoredWorkflow,
@@ -261,7 +261,7 @@ impl WorkflowStore<'_> {
     }
 }
 
-/// `a` and `a/b`, for the name `a/b/c`.
+/// The namespaces that `name` is inside. For `a/b/c` they are `a` and `a/b`.
 fn namespaces(name: &str) -> impl DoubleEndedIterator<Item = &str> {
     name.match_indices('/').map(|(end, _)| &name[..end])
 }

@@ -12,7 +12,7 @@ use super::{Refusable, refusal, trouble};
 const NO_CONVERSIONS: &str = "* -filter -text -eol -ident -working-tree-encoding\n";
 
 pub(super) struct WorkflowSource {
-    /// An absolute path, or whatever git is to make of it.
+    /// An absolute path, or else a location to hand to `git clone`.
     location: String,
     subdir: Option<String>,
 }

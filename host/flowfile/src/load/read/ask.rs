@@ -1,4 +1,4 @@
-//! An `ask` node.
+//! Reads an `ask` node.
 
 use lockgate_source::Code;
 use serde_json::{Value, json};
@@ -74,7 +74,7 @@ impl FlowReader<'_, '_> {
         Some(Choice { label, description })
     }
 
-    /// As the node's output.
+    /// Reads the node's `default`, and returns the output that it stands for.
     fn default(&mut self, key: &YamlKey, form: &Form) -> Option<Value> {
         let message = match (form, key.value.as_str(), key.value.as_bool()) {
             (Form::Confirm(_), _, Some(yes)) => return Some(json!({"yes": yes})),

@@ -1,4 +1,4 @@
-//! `choice`, `parallel` and `map`, and the rules for branches that run at once.
+//! Reads `choice`, `parallel` and `map`, and checks the rules for branches that run at once.
 
 use lockgate_source::Code;
 
@@ -16,7 +16,8 @@ impl Block {
 }
 
 impl FlowReader<'_, '_> {
-    /// Reads within `block`, which lets its body read `offered`. Nothing bound in there gets out.
+    /// Calls `read` inside `block`, whose body may read the `offered` fields. The names that `read`
+    /// binds go out of scope afterwards.
     pub(super) fn inside<T>(
         &mut self,
         block: Block,
@@ -117,7 +118,7 @@ impl FlowReader<'_, '_> {
         (map.map(Kind::Map), Schema::list(outputs::branch(Some(item), output, together.copies)))
     }
 
-    /// With the type of one.
+    /// Reads a map's items, and returns them with the type of one item.
     fn items(&mut self, node: &YamlKey, main: &YamlKey) -> (Option<Items>, Schema) {
         if main.name == "map" {
             return (self.texts(main).map(Items::Written), SchemaKind::String.into());

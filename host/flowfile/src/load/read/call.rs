@@ -1,4 +1,4 @@
-//! A `flow` node, and the rules that read through it.
+//! Reads a `flow` node, and checks the rules that depend on what the called flow holds.
 
 use std::sync::Arc;
 

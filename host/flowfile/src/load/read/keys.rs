@@ -9,7 +9,7 @@ use crate::problem::offer;
 use crate::yaml::{MapEntry, Yaml};
 use crate::{Address, Condition, Schema, limits};
 
-/// A value, with where a fault in it is reported.
+/// A YAML value, with the place at which a diagnostic about it is reported.
 #[derive(Clone)]
 pub struct YamlKey<'y> {
     pub name: &'y str,
@@ -32,7 +32,7 @@ impl<'y> YamlKey<'y> {
         self.value.entries()?.iter().find(|entry| entry.key == name).map(|it| self.child(it))
     }
 
-    /// That key, or where it is absent the place that it would have.
+    /// The key `name`, or the place that it would have if it is absent.
     pub fn place_of(&self, name: &str) -> Self {
         self.get(name).unwrap_or_else(|| Self { at: self.path_to(name), ..self.clone() })
     }
@@ -47,7 +47,8 @@ impl FlowReader<'_, '_> {
         self.refuse(key, Code::KeyType, format!("`{}` must be {wanted}.", key.name))
     }
 
-    /// `what` names the mapping, to start a sentence.
+    /// Refuses each key of `owner` that is not `known`. `what` names the mapping at the start of
+    /// the message.
     pub(super) fn refuse_other_keys(&mut self, owner: &YamlKey, what: &str, known: &[&str]) {
         for entry in owner.value.entries().unwrap_or_default() {
             if !known.contains(&entry.key.as_str()) {
@@ -76,7 +77,7 @@ impl FlowReader<'_, '_> {
         }
     }
 
-    /// False when it is absent.
+    /// Reads a boolean key, which is false when it is absent.
     pub(super) fn flag(&mut self, owner: &YamlKey, name: &str) -> bool {
         let Some(key) = owner.get(name) else { return false };
         key.value.as_bool().or_else(|| self.wrong(&key, "`true` or `false`")).unwrap_or(false)
@@ -99,7 +100,7 @@ impl FlowReader<'_, '_> {
         duration.or_else(|| self.wrong(&key, "a length of time, such as `45s`, `5m` or `2h`"))
     }
 
-    /// The items, each reported as the list itself on a line of its own.
+    /// Reads a list's items. A diagnostic about an item names the list's key and the item's line.
     pub(super) fn list<'y>(&mut self, key: &YamlKey<'y>, wanted: &str) -> Option<Vec<YamlKey<'y>>> {
         let Yaml::List(items) = key.value else { return self.wrong(key, wanted) };
         if items.len() > limits::ENTRIES {
@@ -119,7 +120,7 @@ impl FlowReader<'_, '_> {
         )
     }
 
-    /// At least one.
+    /// Reads a list of one or more texts.
     pub(super) fn texts(&mut self, key: &YamlKey) -> Option<Vec<String>> {
         let wanted = "a list of one or more texts";
         self.list(key, wanted)?;
@@ -146,7 +147,7 @@ impl FlowReader<'_, '_> {
         Some((address, schema.map_err(|problem| self.problems(key, [problem])).ok()?))
     }
 
-    /// An address whose type `fits`.
+    /// Reads an address, and refuses it unless its type `fits`.
     pub(super) fn address_of(
         &mut self,
         key: &YamlKey,

@@ -22,7 +22,8 @@ const KINDS: [(&str, &[&str]); 12] = [
 ];
 
 impl FlowReader<'_, '_> {
-    /// The kind and the key that gives it. Refuses the keys that it does not take.
+    /// Returns the node's kind and the key that gives it, and refuses keys that the kind does not
+    /// take.
     pub(super) fn kind<'y>(&mut self, node: &YamlKey<'y>) -> Option<(&'static str, YamlKey<'y>)> {
         let found: Vec<_> = KINDS.iter().filter(|(name, _)| node.get(name).is_some()).collect();
         let Some((name, _)) = found.first() else {

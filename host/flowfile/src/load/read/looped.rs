@@ -1,7 +1,7 @@
-//! A `loop` node.
+//! Reads a `loop` node.
 //!
 //! Its body reads `previous` and `carry`, whose types come from that same body. So the body is
-//! rehearsed first, for its types alone.
+//! first read for its types alone, which is called a rehearsal.
 
 use lockgate_source::Code;
 

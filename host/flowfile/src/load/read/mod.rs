@@ -1,4 +1,5 @@
-//! One flow file as a graph. A fault never stops the reading, so that all are found at once.
+//! Reads one flow file into a graph. A diagnostic never stops the reading, so all are found at
+//! once.
 
 mod ask;
 mod blocks;
@@ -38,7 +39,7 @@ struct FlowReader<'a, 'p> {
 
 struct Block {
     id: String,
-    /// Of a `parallel`.
+    /// The branch being read, if the block is a `parallel`.
     branch: Option<String>,
     copies: bool,
     has_ledger: bool,
@@ -50,9 +51,9 @@ struct Notes {
     diagnostics: Vec<Diagnostic>,
     /// Each id with its line, and its kind if that is clear.
     ids: BTreeMap<String, (u64, Option<&'static str>)>,
-    /// By memory scope and agent: the first node to declare an output, and that output.
+    /// For each memory scope and agent, the first node to declare an output, and that output.
     shared: BTreeMap<(String, String), (String, Schema)>,
-    /// What changes the tree, each as a phrase for a message.
+    /// The nodes that can change the workspace, each as a phrase for a message.
     writers: Vec<String>,
     cycles: BTreeMap<String, Vec<String>>,
     size: usize,
@@ -102,7 +103,7 @@ impl FlowReader<'_, '_> {
         }
     }
 
-    /// Always `None`, so that a caller can give up in the same breath.
+    /// Reports a diagnostic and returns `None`, so that a caller can return the result.
     fn refuse<T>(&mut self, key: &YamlKey, code: Code, message: impl Into<String>) -> Option<T> {
         self.report_at(key, code, message);
         None

@@ -10,13 +10,13 @@ use crate::{Kind, Node, Schema, condition, limits, outputs};
 const ADDRESS_WORDS: [&str; 9] =
     ["input", "item", "diff", "output", "ok", "error", "previous", "carry", "ledger"];
 
-/// A node's kind unless a fault prevents it, and the type of its output either way.
+/// A node's kind, or `None` if the node is refused, and the type of its output either way.
 pub type KindAndOutput = (Option<Kind>, Schema);
 
 #[derive(Default)]
 pub struct Sequence {
     pub nodes: Vec<Node>,
-    /// By id, those of faulty nodes too.
+    /// The type of each node's output by its id, including those of refused nodes.
     pub outputs: Vec<(String, Schema)>,
 }
 
@@ -27,12 +27,12 @@ impl Sequence {
 }
 
 impl FlowReader<'_, '_> {
-    /// The nodes under a key that must be there, and must hold some.
+    /// Reads the nodes under the key `name`, which must be there and must hold at least one.
     pub(super) fn nodes_under(&mut self, owner: &YamlKey, name: &str) -> Sequence {
         self.required(owner, name).map(|key| self.sequence(&key, false)).unwrap_or_default()
     }
 
-    /// Leaves each node in scope.
+    /// Reads a list of nodes, and leaves the id of each in scope.
     pub(super) fn sequence(&mut self, key: &YamlKey, may_be_empty: bool) -> Sequence {
         let mut sequence = Sequence::default();
         let Some(items) = self.list(key, "a list of nodes") else { return sequence };
@@ -61,7 +61,8 @@ impl FlowReader<'_, '_> {
         sequence
     }
 
-    /// Counts `size` more nodes, which reach `depth` below this level.
+    /// Counts `size` more nodes, which reach `depth` below this level, and returns whether the flow
+    /// is still within its limits.
     pub(super) fn has_room(&mut self, key: &YamlKey, size: usize, depth: usize) -> bool {
         self.notes.size += size;
         self.notes.depth = self.notes.depth.max(self.around.len() + depth);

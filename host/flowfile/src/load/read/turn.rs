@@ -1,4 +1,4 @@
-//! An `agent` node.
+//! Reads an `agent` node.
 
 use lockgate_source::Code;
 
@@ -49,7 +49,8 @@ impl FlowReader<'_, '_> {
         (turn, gives)
     }
 
-    /// The agents that it names, which are known even when the pick has a fault.
+    /// Reads which agent the node picks. The names that it lists are returned even if the pick is
+    /// refused.
     fn pick(&mut self, node: &YamlKey, main: &YamlKey) -> (Vec<String>, Option<Pick>) {
         if main.name == "agent" {
             let names = Vec::from_iter(self.text(main));
@@ -84,7 +85,8 @@ impl FlowReader<'_, '_> {
         }
     }
 
-    /// The scope as written, and a name for it that tells a `parallel`'s branches apart.
+    /// Reads `memory`. It returns the scope as written, and a name for the scope that tells a
+    /// `parallel`'s branches apart.
     fn memory(&mut self, key: &YamlKey) -> Option<(String, String)> {
         let scope = self.text(key)?;
         let opens = self.around.iter().position(|block| scope != "flow" && block.id == scope);

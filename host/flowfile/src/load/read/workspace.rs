@@ -1,4 +1,4 @@
-//! `check` and `commit`, which act on the workspace without an agent.
+//! Reads `check` and `commit`, which act on the workspace without an agent.
 
 use std::path::{Component, Path};
 use std::time::Duration;
@@ -28,7 +28,7 @@ impl FlowReader<'_, '_> {
         Some(Kind::Commit { message: self.address_of(main, "a text", fits)?.0 })
     }
 
-    /// `address` is the commit's, and a fault in it is reported at `key`.
+    /// Notes that the commit at `address` writes, and refuses it at `key` if it is inside a copy.
     pub(super) fn note_commit(&mut self, key: &YamlKey, address: &str) {
         self.notes.writers.push(format!("the commit `{address}`"));
         if let Some(block) = self.around.iter().find(|block| block.copies) {
