@@ -9,7 +9,6 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 
 use crate::bash_answers::{our_answer, real_answer, sections};
-use crate::support::*;
 
 const STATEMENTS: usize = 10;
 

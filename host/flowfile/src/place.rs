@@ -8,7 +8,7 @@ use std::sync::Arc;
 use lockgate_source::Code;
 
 use crate::problem::Problem;
-use crate::{limits, shipped};
+use crate::shipped;
 
 #[derive(Clone)]
 pub struct SearchRoot {

@@ -5,7 +5,6 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use crate::limits;
 use crate::problem::Problem;
 
 pub enum Yaml {

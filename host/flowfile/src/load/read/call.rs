@@ -8,7 +8,7 @@ use super::node::KindAndOutput;
 use super::{FlowReader, YamlKey};
 use crate::flat::flatten;
 use crate::load::{LoadError, Refused};
-use crate::{Flow, Kind, Schema, limits};
+use crate::{Flow, Kind, Schema};
 
 impl FlowReader<'_, '_> {
     pub(super) fn call(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
