@@ -7,7 +7,7 @@ use lockgate_source::{Code, did_you_mean};
 use super::node::{Parts, can_be_node, name_of, split_number};
 use super::sentinel::{OF_NODES, Typed};
 use super::stage::{HOOKS, SCHEMAS};
-use super::{AssemblyLoader, Inherited, Sentinel, without};
+use super::{AssemblyLoader, FolderContext, Sentinel, without};
 use crate::graph::{Branch, Kind, Node, NodeId};
 use crate::keys::KeyReader;
 use crate::markdown;
@@ -22,7 +22,7 @@ struct Opened<'a, T> {
     own_keys: T,
     body: Option<String>,
     contents: Vec<&'a SnapshotEntry>,
-    inside: Inherited,
+    inside: FolderContext,
 }
 
 impl AssemblyLoader<'_> {
@@ -37,7 +37,8 @@ impl AssemblyLoader<'_> {
         }
         let question = body.filter(|body| !body.is_empty());
         self.check_no_checklist(parts, question.as_deref());
-        let inside = Inherited { in_loop: true, ..inside.within(&format!("Loop {}", node.name)) };
+        let inside =
+            FolderContext { in_loop: true, ..inside.within(&format!("Loop {}", node.name)) };
         let steps = self.sequence(parts.entry, &contents, &inside);
         let last = steps.last().and_then(|last| self.nodes[last.0].stage());
         if question.is_some() && last.is_some_and(|stage| stage.program.is_some()) {
@@ -119,7 +120,7 @@ impl AssemblyLoader<'_> {
         node.options = options.clone();
         // The node keeps the skills from around it: a chooser does not see its own folder's.
         let skills = self.skills(parts.others, &parts.scope.skills, "container-local");
-        let inside = Inherited { options, skills, admits_fanout: false, ..parts.scope.clone() };
+        let inside = FolderContext { options, skills, admits_fanout: false, ..parts.scope.clone() };
         let contents = self.without_checks(&without(parts.others, &["skills"]));
         Opened { own_keys, body, contents, inside }
     }
@@ -165,7 +166,7 @@ impl AssemblyLoader<'_> {
         &mut self,
         folder: &SnapshotEntry,
         entries: &[&SnapshotEntry],
-        scope: &Inherited,
+        scope: &FolderContext,
         label: &str,
     ) -> Vec<Branch> {
         if entries.is_empty() {
@@ -189,7 +190,7 @@ impl AssemblyLoader<'_> {
         branches
     }
 
-    fn branch(&mut self, entry: &SnapshotEntry, scope: &Inherited) -> Vec<NodeId> {
+    fn branch(&mut self, entry: &SnapshotEntry, scope: &FolderContext) -> Vec<NodeId> {
         if !entry.is_folder() {
             return vec![self.node(entry, entry, &[], scope)];
         }
@@ -217,7 +218,7 @@ impl AssemblyLoader<'_> {
     }
 }
 
-impl Inherited {
+impl FolderContext {
     fn within(&self, container: &str) -> Self {
         let separator = if self.place.is_empty() { "" } else { "; " };
         Self { place: format!("{}{separator}{container}", self.place).into(), ..self.clone() }

@@ -1,7 +1,7 @@
 //! Reads a flow's folder, under `flows/` or any `subflows/`.
 
 use super::sentinel::{OF_FLOWS, Typed};
-use super::{AssemblyLoader, Inherited, Sentinel, without};
+use super::{AssemblyLoader, FolderContext, Sentinel, without};
 use crate::graph::{Flow, FlowId, Flows, Kind, NodeId};
 use crate::options::ConfigSource;
 use crate::reach::MAX_SUBFLOW_CALLS;
@@ -47,7 +47,7 @@ impl AssemblyLoader<'_> {
                 (description, keys.one_of("tmp", &["stage", "flow"]), max_depth.flatten())
             });
         let (description, tmp, max_depth) = own_keys;
-        let scope = Inherited {
+        let scope = FolderContext {
             flow_path: folder.path.clone(),
             options,
             skills: self.skills(&entries, &root.skills, "flow-local"),

@@ -71,14 +71,14 @@ struct AssemblyLoader<'a> {
     edition: Edition,
     vet: Vet<'a>,
     /// What every flow starts from, wherever it is placed.
-    root: Inherited,
+    root: FolderContext,
     flows: Vec<Flow>,
     nodes: Vec<Node>,
 }
 
 /// What a node takes from the folders around it.
 #[derive(Clone, Default)]
-struct Inherited {
+struct FolderContext {
     flow_path: String,
     options: Authored,
     skills: Skills,

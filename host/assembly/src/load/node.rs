@@ -1,6 +1,6 @@
 //! What stages and containers have in common: a name, and a sentinel that gives their kind.
 
-use super::{AssemblyLoader, Inherited};
+use super::{AssemblyLoader, FolderContext};
 use crate::graph::{Kind, Node, NodeId};
 use crate::snapshot::SnapshotEntry;
 
@@ -10,7 +10,7 @@ pub(super) struct Parts<'a> {
     pub sentinel: &'a SnapshotEntry,
     /// The other entries of the node's folder.
     pub others: &'a [&'a SnapshotEntry],
-    pub scope: &'a Inherited,
+    pub scope: &'a FolderContext,
 }
 
 impl AssemblyLoader<'_> {
@@ -20,7 +20,7 @@ impl AssemblyLoader<'_> {
         entry: &SnapshotEntry,
         sentinel: &SnapshotEntry,
         others: &[&SnapshotEntry],
-        scope: &Inherited,
+        scope: &FolderContext,
     ) -> NodeId {
         let id = &entry.path[scope.flow_path.len() + 1..];
         let mut node = Node {

@@ -5,7 +5,7 @@ use std::path::Path;
 use lockgate_source::{Code, Diagnostic, did_you_mean};
 use serde_json::Value;
 
-use super::{AssemblyLoader, Inherited, Sentinel};
+use super::{AssemblyLoader, FolderContext, Sentinel};
 use crate::check_context::CheckContext;
 use crate::graph::{Assembly, Flow, FlowId, Kind, Node, Stage};
 use crate::keys::KeyReader;
@@ -37,7 +37,7 @@ pub(super) fn read(
         diagnostics,
         edition,
         vet,
-        root: Inherited::default(),
+        root: FolderContext::default(),
         flows: Vec::new(),
         nodes: Vec::new(),
     };

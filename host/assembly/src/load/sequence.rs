@@ -4,7 +4,7 @@ use lockgate_source::Code;
 
 use super::node::{can_be_node, name_of, split_number};
 use super::sentinel::{OF_NODES, Typed};
-use super::{AssemblyLoader, Inherited};
+use super::{AssemblyLoader, FolderContext};
 use crate::graph::NodeId;
 use crate::snapshot::SnapshotEntry;
 
@@ -29,7 +29,7 @@ impl AssemblyLoader<'_> {
         &mut self,
         folder: &SnapshotEntry,
         entries: &[&SnapshotEntry],
-        scope: &Inherited,
+        scope: &FolderContext,
     ) -> Vec<NodeId> {
         let count_before = self.diagnostics.len();
         if entries.is_empty() {
@@ -84,7 +84,7 @@ impl AssemblyLoader<'_> {
         None
     }
 
-    fn step(&mut self, entry: &SnapshotEntry, scope: &Inherited) -> Option<NodeId> {
+    fn step(&mut self, entry: &SnapshotEntry, scope: &FolderContext) -> Option<NodeId> {
         if !entry.is_folder() {
             return Some(self.node(entry, entry, &[], scope));
         }

@@ -23,7 +23,7 @@ pub struct FlowLoader<'a> {
     pub calling: Vec<String>,
     /// The number of blocks and calls that are open, in all the flows being read.
     pub nesting: usize,
-    flows: BTreeMap<String, Result<Loaded, LoadError>>,
+    flows: BTreeMap<String, Result<Loaded, FlowLoadError>>,
     agents: BTreeMap<String, Result<Arc<Agent>, Vec<Problem>>>,
     /// The skills in each folder of skills, by the root of its place and its path there.
     pub shelves: BTreeMap<(Option<PathBuf>, PathBuf), Rc<[Candidate]>>,
@@ -32,7 +32,7 @@ pub struct FlowLoader<'a> {
 }
 
 #[derive(Clone)]
-pub enum LoadError {
+pub enum FlowLoadError {
     /// No file has the flow's name.
     Unknown(Problem),
     Refused(Rc<Refused>),
@@ -81,14 +81,14 @@ impl<'a> FlowLoader<'a> {
 
     pub fn check(mut self, name: &str) -> Result<Checked, Vec<Diagnostic>> {
         let Loaded { flow, .. } = self.flow(name).map_err(|error| match error {
-            LoadError::Unknown(problem) => vec![problem.at(name, "")],
-            LoadError::Refused(refused) => refused.diagnostics.clone(),
+            FlowLoadError::Unknown(problem) => vec![problem.at(name, "")],
+            FlowLoadError::Refused(refused) => refused.diagnostics.clone(),
         })?;
         let agents = self.agents.into_iter().filter_map(|(name, agent)| Some((name, agent.ok()?)));
         Ok(Checked { flow, agents: agents.collect(), sources: self.sources })
     }
 
-    pub fn flow(&mut self, name: &str) -> Result<Loaded, LoadError> {
+    pub fn flow(&mut self, name: &str) -> Result<Loaded, FlowLoadError> {
         if let Some(outcome) = self.flows.get(name) {
             return outcome.clone();
         }
@@ -97,12 +97,12 @@ impl<'a> FlowLoader<'a> {
             let names: BTreeSet<String> = stems.flatten().collect();
             let known = offer(name, "The flows", names.iter().map(String::as_str));
             let problem = Problem::new(Code::UnknownFlow, format!("No flow is `{name}`. {known}"));
-            return Err(LoadError::Unknown(problem));
+            return Err(FlowLoadError::Unknown(problem));
         };
         self.calling.push(name.into());
         let outcome = self
             .read_flow(name, place, &path)
-            .map_err(|refused| LoadError::Refused(refused.into()));
+            .map_err(|refused| FlowLoadError::Refused(refused.into()));
         self.calling.pop();
         self.flows.insert(name.into(), outcome.clone());
         outcome

@@ -7,7 +7,7 @@ use lockgate_source::Code;
 use super::node::KindAndOutput;
 use super::{FlowReader, YamlKey};
 use crate::flat::flatten;
-use crate::load::{LoadError, Refused};
+use crate::load::{FlowLoadError, Refused};
 use crate::{Flow, Kind, Schema};
 
 impl FlowReader<'_, '_> {
@@ -46,11 +46,11 @@ impl FlowReader<'_, '_> {
         self.loader.nesting -= 1;
         match outcome {
             Ok(callee) => self.has_room(key, callee.size, callee.depth + 1).then_some(callee.flow),
-            Err(LoadError::Unknown(problem)) => {
+            Err(FlowLoadError::Unknown(problem)) => {
                 self.problems(key, [problem]);
                 None
             }
-            Err(LoadError::Refused(refused)) => {
+            Err(FlowLoadError::Refused(refused)) => {
                 self.report_refused(key, &refused);
                 None
             }
