@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::num::NonZeroU32;
 
 use lockgate_assembly::{Config, Intelligence};
-use lockgate_sandbox::fs::ProviderKeys;
 use lockgate_source::{Diagnostic, parse_yaml};
+use lockgate_workspace::ProviderKeys;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

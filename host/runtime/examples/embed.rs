@@ -9,6 +9,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     lockgate_runtime::serve_as_helper();
     let arguments: Vec<String> = std::env::args().collect();
     let [_, target, request] = &arguments[..] else { Err("usage: embed TARGET REQUEST")? };
+    #[expect(clippy::disallowed_methods, reason = "a program may read its own environment")]
     let environment = Environment::from_iter(std::env::vars_os());
     let home = Home::locate(None, &environment)?;
     let runtime = Runtime::builder().home(home).environment(environment).build()?;

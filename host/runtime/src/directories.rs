@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::ensure;
 use lockgate_assembly::{Job, Slot};
 use lockgate_home::{PLUGINS_FOLDER, SETTINGS_FILE};
-use lockgate_sandbox::fs::{
-    DiskQuota, File, FsError, LowerDir, Overlay, ProviderKeys, Revealed, Secret, Sharing,
-};
+use lockgate_sandbox::fs::{DiskQuota, File, FsError, LowerDir, Overlay};
 use lockgate_source::{Code, Diagnostic};
-use lockgate_workspace::{Ignores, LetterCase, is_in_git_data, real};
+use lockgate_workspace::{
+    ProviderKeys, Revealed, Sharing, SharingRules, open_directory, open_file, real,
+};
 
 use crate::runtime::Runtime;
 
@@ -72,33 +71,20 @@ impl SharedPaths {
         let whole =
             self.assembly.iter().chain(&self.hidden).chain([&home.root]).map(|path| real(path));
         let absent: Vec<PathBuf> = closed.iter().cloned().chain(whole).collect();
-        let folder = |path: &Path, is_workspace: bool| {
-            let root = path.canonicalize()?;
-            let is_ours = closed.iter().any(|closed| root.starts_with(closed));
-            ensure!(!is_ours, "it is part of the assembly, the home or the cache");
-            ensure!(!is_in_git_data(&root), "it is git's own data");
-            let sharing = if is_workspace {
-                Sharing::Workspace(Box::new(Ignores::new(&root, LetterCase::Any)?))
-            } else {
-                Sharing::ReadOnly
-            };
-            Ok(LowerDir::open(&root, &absent, revealed, keys, sharing)?)
-        };
+        let environment = &runtime.environment;
+        let rules = SharingRules { closed: &closed, absent: &absent, revealed, keys, environment };
         let single_file = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let file = File::from_host(path)?;
-            let secret = keys.scan(&name, file.reader(), |_| ())?;
-            ensure!(secret != Some(Secret::ProviderKey), Secret::ProviderKey.reason());
-            Ok(Supplied::File { name, file })
+            open_file(path, keys).map(|file| Supplied::File { name, file })
         };
 
-        let workspace = self
-            .workspace
-            .as_deref()
-            .map(|path| folder(path, true).map_err(|error| unusable("in", path, error)));
+        let workspace = self.workspace.as_deref().map(|path| {
+            open_directory(path, Sharing::Workspace, &rules)
+                .map_err(|error| unusable("in", path, error))
+        });
         let slots = self.slots.iter().map(|(slot, path)| {
             let supplied = if path.is_dir() {
-                folder(path, false).map(Supplied::Folder)
+                open_directory(path, Sharing::ReadOnly, &rules).map(Supplied::Folder)
             } else {
                 single_file(path)
             };

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use lockgate_assembly::{RUNTIME_VARIABLES, Slot};
 use lockgate_home::{Secrets, Settings, StandingGrants};
 use lockgate_record::{Grant, GrantKind};
-use lockgate_sandbox::fs::{Permission, Revealed};
+use lockgate_sandbox::fs::Permission;
 use lockgate_sandbox::{AllowedHost, Key};
 use lockgate_source::{Code, Diagnostic, Environment};
+use lockgate_workspace::Revealed;
 
 /// What one run may have beyond its slots. By default that is nothing.
 #[derive(Clone, Debug, Default)]

@@ -9,10 +9,11 @@ use wasmtime::Trap;
 use wasmtime::component::ResourceTableError;
 use wasmtime_wasi::I32Exit;
 
+use crate::bindings::lockgate::plugin::programs::Finished;
 use crate::fs::{File, FsError, Journal, Mount, Mounts};
+use crate::inputs::Inputs;
 use crate::limits::{Limit, MAX_HANDLES, Memory};
 use crate::net::AllowedHost;
-use crate::programs::Launcher;
 
 /// All that a guest can reach. Nothing of the host's is added to it.
 #[derive(Clone)]
@@ -35,16 +36,14 @@ pub struct Call {
 impl Call {
     /// A call with no files, no environment and no network.
     pub fn bare(entropy: Entropy, timeout: Duration, cancel: CancellationToken) -> Self {
-        let (mounts, env, hosts, launcher, journal) = Default::default();
-        let memory = Memory::new(Memory::DEFAULT_EACH, Memory::DEFAULT_EACH);
         Self {
-            mounts,
-            env,
+            mounts: Vec::new(),
+            env: Vec::new(),
             cwd: "/".into(),
-            hosts,
-            launcher,
-            memory,
-            journal,
+            hosts: None,
+            launcher: None,
+            memory: Memory::new(Memory::DEFAULT_EACH, Memory::DEFAULT_EACH),
+            journal: Arc::default(),
             entropy,
             timeout,
             cancel,
@@ -69,6 +68,20 @@ impl Call {
     pub fn mount_table(&self) -> Mounts {
         Mounts { table: self.mounts.clone(), journal: self.journal.clone() }
     }
+}
+
+/// The inner error says why the command could not be started. A halt ends the caller too.
+pub type Launched = CallOutcome<Result<Finished, String>>;
+
+/// Finds and runs what a guest asks for.
+#[async_trait::async_trait]
+pub trait Launcher: Send + Sync {
+    fn interpreters(&self) -> Vec<String>;
+
+    fn native_commands(&self) -> Vec<Vec<String>>;
+
+    /// `call` is the caller's own, with the command's environment and working directory.
+    async fn launch(&self, call: Call, words: Vec<String>, inputs: Inputs) -> Launched;
 }
 
 /// The source of every time and random number that a guest sees.

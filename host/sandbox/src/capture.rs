@@ -4,12 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use wasmtime::component::{HasSelf, Linker, Resource};
-use wasmtime_wasi::p2::bindings::cli::{stderr, stdout};
-use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use crate::limits::{Limit, MAX_PRINTED_BYTES};
-use crate::state::State;
 
 #[derive(Clone)]
 pub(crate) struct Capture {
@@ -37,23 +34,6 @@ impl Capture {
         let room = self.most - printed.len();
         printed.extend_from_slice(&bytes[..bytes.len().min(room)]);
         (bytes.len() <= room).then_some(()).ok_or_else(|| Limit::bytes("output", self.most as u64))
-    }
-}
-
-pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    stdout::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
-    stderr::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
-}
-
-impl stdout::Host for State {
-    fn get_stdout(&mut self) -> wasmtime::Result<Resource<DynOutputStream>> {
-        Ok(self.table.push(Box::new(self.stdout.clone()) as DynOutputStream)?)
-    }
-}
-
-impl stderr::Host for State {
-    fn get_stderr(&mut self) -> wasmtime::Result<Resource<DynOutputStream>> {
-        Ok(self.table.push(Box::new(self.stderr.clone()) as DynOutputStream)?)
     }
 }
 

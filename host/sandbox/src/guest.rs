@@ -8,11 +8,11 @@ use wasmtime::Store;
 use wasmtime::component::{Instance, InstancePre};
 use wasmtime_wasi::p2::bindings::Command;
 
+use crate::bindings::exports::lockgate::plugin::{judgement, model, tools};
 use crate::call::{Call, CallOutcome, Halt};
 use crate::capture::Capture;
 use crate::http::Endpoint;
 use crate::limits::{MAX_HANDLES, MAX_HOST_CALL_BYTES};
-use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
 use crate::plugin::{
     Decider, Decision, Failure, OnStreamed, Reply, Request, Ruling, ToolSpec, Verdict,
 };

@@ -12,6 +12,7 @@ use url::{Host, Url};
 use wasmtime_wasi_http::{Error, WasiBody};
 
 use crate::key::Key;
+use crate::proxy::ProxySettings;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
@@ -28,17 +29,25 @@ pub struct Endpoint {
     base: Url,
     key: Option<Key>,
     client: reqwest::Client,
+    /// Whether a proxy may stand between, so that the server need not be reachable from here.
+    may_be_proxied: bool,
 }
 
 impl Endpoint {
     /// `stall` is how long the server may stay silent.
-    pub fn new(base_url: &str, key: Option<Key>, stall: Option<Duration>) -> anyhow::Result<Self> {
+    pub fn new(
+        base_url: &str,
+        key: Option<Key>,
+        stall: Option<Duration>,
+        proxies: &ProxySettings,
+    ) -> anyhow::Result<Self> {
         let base = Self::parse(base_url)?;
         let mut client = client_for(&base).read_timeout(stall.unwrap_or(STALL_TIMEOUT));
-        if !may_use_proxy(&base) {
-            client = client.no_proxy();
+        let may_be_proxied = proxies.is_named && may_use_proxy(&base);
+        if let Some(proxy) = proxies.proxy.clone().filter(|_| may_be_proxied) {
+            client = client.proxy(proxy);
         }
-        Ok(Self { base, key, client: client.build()? })
+        Ok(Self { base, key, client: client.build()?, may_be_proxied })
     }
 
     /// Checks that `base_url` can be one.
@@ -59,9 +68,7 @@ impl Endpoint {
 
     /// Opens a connection and closes it, to learn early that the server is down.
     pub async fn probe(&self) -> std::io::Result<()> {
-        let proxies = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
-        if may_use_proxy(&self.base) && proxies.iter().any(|name| std::env::var_os(name).is_some())
-        {
+        if self.may_be_proxied {
             return Ok(());
         }
         let host = self.base.host_str().unwrap_or_default().trim_matches(['[', ']']);
@@ -92,11 +99,13 @@ impl Endpoint {
 }
 
 /// A client that follows no redirect, so that each hop is a request that the host checks.
+/// It uses no proxy unless it is given one.
 pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
     // Fails only when a provider is installed already, which is just as good.
     #[expect(deprecated, reason = "the other provider adds minutes of C to every build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder()
+        .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(STALL_TIMEOUT);
@@ -177,7 +186,8 @@ mod tests {
 
     #[test]
     fn only_urls_under_the_base_are_admitted() {
-        let endpoint = Endpoint::new("http://127.0.0.1:81/v1", None, None).unwrap();
+        let endpoint =
+            Endpoint::new("http://127.0.0.1:81/v1", None, None, &ProxySettings::default()).unwrap();
         let admits = |url| endpoint.admits(&Url::parse(url).unwrap());
         assert!(admits("http://127.0.0.1:81/v1/chat/completions?x=1"));
         for url in [

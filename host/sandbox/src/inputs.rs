@@ -1,33 +1,16 @@
-//! The files under `/dev`, which belong to one guest and to no slot.
+//! What a command is handed to read, and the report that its caller gets of what it did with that.
 
 use std::collections::{BTreeSet, HashMap};
-use std::io::ErrorKind;
-use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use wasmtime::component::Resource;
-use wasmtime_wasi::cli::WasiCliView;
-use wasmtime_wasi::p2::bindings::cli::stdin;
-use wasmtime_wasi::p2::pipe::SinkOutputStream;
-use wasmtime_wasi::p2::{
-    DynInputStream, DynOutputStream, InputStream, Pollable, StreamError, StreamResult,
-};
+use wasmtime_wasi::p2::{DynInputStream, InputStream, Pollable, StreamError, StreamResult};
 
-use super::changes::Node;
-use super::file::File;
-use super::mounts::{READ_ONLY, absolute};
-use super::{FsError, FsResult};
 use crate::clock::Clock;
-use crate::state::State;
+use crate::fs::{FsError, Node};
 
-/// A guest that has a preopen for each slot needs one for this too.
-pub(crate) const DEVICES: &str = "/dev";
 pub(crate) const STDIN: &str = "/dev/stdin";
-const NULL: &str = "/dev/null";
-const STDOUT: &str = "/dev/stdout";
-const STDERR: &str = "/dev/stderr";
 
 /// After a guest has run a program, this holds what the program left of its stdin: all or nothing.
 /// It is missing if the program stopped part of the way, since how far depends on its buffers.
@@ -102,29 +85,42 @@ impl Inputs {
         self.usage.as_ref()?.lock().clock.clone()
     }
 
-    pub(super) fn note_use(&self, path: &str, node: &Node) {
+    pub(crate) fn note_use(&self, path: &str, node: &Node) {
         if let (Some(usage), Node::File(_)) = (&self.usage, node) {
             usage.lock().files.insert(path.into());
         }
     }
 
-    pub(super) fn note_refusal(&self, path: &str, error: &FsError) {
+    pub(crate) fn note_refusal(&self, path: &str, error: &FsError) {
         let is_by_rule = match error {
-            FsError::Denied(READ_ONLY) => false,
-            FsError::Denied(_) | FsError::Ignored { .. } | FsError::Secret { .. } => true,
-            FsError::Io(_) | FsError::Limit(_) => false,
+            FsError::Denied(_) | FsError::Hidden { .. } | FsError::Secret { .. } => true,
+            FsError::ReadOnly | FsError::Io(_) | FsError::Limit(_) => false,
         };
         if let Some(usage) = self.usage.as_ref().filter(|_| is_by_rule) {
             usage.lock().refused = path.into();
         }
     }
 
+    /// Wraps a program's stdin, so that its report can say how much of it was read.
+    pub(crate) fn watch_stdin(&self, stream: DynInputStream) -> DynInputStream {
+        match self.usage.clone() {
+            Some(usage) => Box::new(WatchedStdin { stream, usage }),
+            None => stream,
+        }
+    }
+
     /// A program that opens its stdin by name reads all of it.
-    pub(super) fn note_device(&self, path: &str) {
+    pub(crate) fn note_device(&self, path: &str) {
         if let Some(usage) = self.usage.as_ref().filter(|_| matches!(path, STDIN | "/dev/fd/0")) {
             usage.lock().has_reached_end = true;
         }
     }
+}
+
+/// Whether a guest may hand a program an input at `path`.
+pub(crate) fn is_input_path(path: &str) -> bool {
+    let is_descriptor = |number: &str| number.parse::<u16>().is_ok_and(|number| number > 2);
+    path == STDIN || path.strip_prefix("/dev/fd/").is_some_and(is_descriptor)
 }
 
 struct WatchedStdin {
@@ -147,67 +143,4 @@ impl InputStream for WatchedStdin {
         usage.has_reached_end |= matches!(read, Err(StreamError::Closed));
         read
     }
-}
-
-impl stdin::Host for State {
-    fn get_stdin(&mut self) -> wasmtime::Result<Resource<DynInputStream>> {
-        let handle = self.cli().get_stdin()?;
-        let Some(usage) = self.inputs.usage.clone() else { return Ok(handle) };
-        let stream = self.table.delete(handle)?;
-        Ok(self.table.push(Box::new(WatchedStdin { stream, usage }) as DynInputStream)?)
-    }
-}
-
-#[derive(Clone)]
-pub(super) enum Device {
-    Null,
-    Stdout,
-    Stderr,
-    Input(Arc<[u8]>),
-}
-
-impl Device {
-    /// What there is to read.
-    pub fn content(&self) -> Arc<File> {
-        File::from_bytes(if let Self::Input(bytes) = self { bytes.clone() } else { [].into() })
-    }
-}
-
-impl State {
-    pub(super) fn device(&self, path: &str) -> Option<Device> {
-        match path {
-            NULL => Some(Device::Null),
-            STDOUT | "/dev/fd/1" => Some(Device::Stdout),
-            STDERR | "/dev/fd/2" => Some(Device::Stderr),
-            STDIN | "/dev/fd/0" => {
-                Some(Device::Input(self.inputs.get(STDIN).cloned().unwrap_or_default()))
-            }
-            _ => self.inputs.get(path).cloned().map(Device::Input),
-        }
-    }
-
-    /// What the guest means by `path`. With a preopen for each slot, its libc spells `dev/notes`
-    /// as `/dev/notes` too.
-    pub(super) fn meant_by(&self, path: String) -> FsResult<String> {
-        let is_in_dev = Path::new(&path).starts_with(DEVICES) && self.device(&path).is_none();
-        match self.preopens.first() {
-            Some((name, cwd)) if is_in_dev && name == "." => absolute(cwd, &path),
-            _ => Ok(path),
-        }
-    }
-
-    pub(super) fn stream_to(&self, device: &Device) -> FsResult<DynOutputStream> {
-        match device {
-            Device::Null => Ok(Box::new(SinkOutputStream)),
-            Device::Stdout => Ok(Box::new(self.stdout.clone())),
-            Device::Stderr => Ok(Box::new(self.stderr.clone())),
-            Device::Input(_) => Err(ErrorKind::PermissionDenied.into()),
-        }
-    }
-}
-
-/// Whether a guest may hand a program an input at `path`.
-pub(crate) fn is_input_path(path: &str) -> bool {
-    let is_descriptor = |number: &str| number.parse::<u16>().is_ok_and(|number| number > 2);
-    path == STDIN || path.strip_prefix("/dev/fd/").is_some_and(is_descriptor)
 }

@@ -11,14 +11,15 @@ use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine};
 use wasmtime_wasi::p2::bindings::CommandIndices;
 
-use crate::adapter;
+use crate::bindings::exports::lockgate::plugin::{judgement, model, tools};
 use crate::builtin::Builtin;
 use crate::cache::Cache;
 use crate::guest::{Guest, World};
-use crate::imports::{WIT_VERSION, foreign_version};
-use crate::plugin::bindings::exports::lockgate::plugin::{judgement, model, tools};
+use crate::imports::foreign_version;
+use crate::load_error::LoadError;
 use crate::pool::{self, Places, Pooled};
-use crate::state::{self, State};
+use crate::state::State;
+use crate::{adapter, host};
 
 /// How long a busy guest runs before the host looks at its clock.
 const EPOCH: Duration = Duration::from_millis(10);
@@ -35,34 +36,19 @@ pub struct Sandbox {
     linked: Mutex<HashMap<Vec<u8>, Guest>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error("it is not valid WebAssembly ({0:#})")]
-    Invalid(anyhow::Error),
-    #[error("it needs something that Lockgate does not offer ({0:#})")]
-    Imports(anyhow::Error),
-    #[error(
-        "it was built for lockgate:plugin@{}.{}, which is too {} for this Lockgate's {}.{}",
-        .0[0], .0[1], if *.0 < WIT_VERSION { "old" } else { "new" }, WIT_VERSION[0], WIT_VERSION[1]
-    )]
-    Version([u64; 2]),
-    #[error("the compile cache cannot be written ({0:#})")]
-    Cache(anyhow::Error),
-}
-
 impl Sandbox {
     pub fn new(cache: &Path) -> anyhow::Result<Self> {
         let engine = ticking_engine(&config())?;
         let cache = Cache::open(cache, &engine)
             .with_context(|| format!("the cache {} cannot be used", cache.display()))?;
-        Ok(Self { linker: state::linker(&engine)?, pool: None, cache, linked: Mutex::default() })
+        Ok(Self { linker: host::linker(&engine)?, pool: None, cache, linked: Mutex::default() })
     }
 
     /// For many calls. There is no pool if the process's address space is limited or too small.
     pub fn with_pool(cache: &Path) -> anyhow::Result<Self> {
         let reserve = || ticking_engine(config().allocation_strategy(pool::config())).ok();
         let engine = pool::is_affordable().then(reserve).flatten();
-        let pool = engine.as_ref().map(state::linker).transpose()?.zip(Some(Places::default()));
+        let pool = engine.as_ref().map(host::linker).transpose()?.zip(Some(Places::default()));
         Ok(Self { pool, ..Self::new(cache)? })
     }
 

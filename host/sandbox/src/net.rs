@@ -8,7 +8,6 @@ use tokio::sync::Semaphore;
 use url::{Host, Url};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiHttpHooks};
 
-use crate::call::Call;
 use crate::fs::{Denial, Journal, Permission};
 use crate::http::{self, Endpoint, Request, Response, in_words};
 
@@ -55,15 +54,15 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    pub fn new(call: &Call) -> Self {
+    pub fn new(hosts: Option<Arc<[AllowedHost]>>, journal: Arc<Journal>) -> Self {
         let at_once = Semaphore::new(MAX_REQUESTS_AT_ONCE).into();
-        Self { endpoint: None, hosts: call.hosts.clone(), journal: call.journal.clone(), at_once }
+        Self { endpoint: None, hosts, journal, at_once }
     }
 
     async fn send(self, request: Request) -> Result<Response, Error> {
         let url =
             Url::parse(&request.uri().to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
-        let _turn = self.at_once.acquire().await.map_err(in_words)?;
+        let _permit = self.at_once.acquire().await.map_err(in_words)?;
         if let Some(endpoint) = self.endpoint.clone().filter(|endpoint| endpoint.admits(&url)) {
             return endpoint.send(url, request).await;
         }
@@ -76,8 +75,8 @@ impl Network {
             return Err(self.deny(&url, "that address is not granted", grant));
         }
         self.journal.note_grant(Permission::Host, format!("{host}:{port}"));
-        // No proxy, which would look the name up again for itself.
-        let mut client = http::client_for(&url).no_proxy();
+        // This client gets no proxy, which would look the name up again for itself.
+        let mut client = http::client_for(&url);
         if let Host::Domain(name) = &host {
             let found = tokio::net::lookup_host((name.as_str(), port)).await.map_err(in_words)?;
             let found: Vec<SocketAddr> = found.collect();

@@ -1,48 +1,18 @@
-//! The host's side of `lockgate:plugin`.
+//! The types of `lockgate:plugin`, and what a caller supplies to answer a plugin.
 
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
-use wasmtime::component::{HasSelf, Linker};
 
-use crate::state::State;
-
-pub(crate) mod bindings {
-    wasmtime::component::bindgen!({
-        path: "wit",
-        inline: "
-            package lockgate:host;
-            world every-plugin {
-                include lockgate:plugin/gate@0.1.0;
-                include lockgate:plugin/control@0.1.0;
-                include lockgate:plugin/provider@0.1.0;
-                import lockgate:plugin/gaps@0.1.0;
-                import lockgate:plugin/modes@0.1.0;
-                import lockgate:plugin/programs@0.1.0;
-            }
-        ",
-        world: "lockgate:host/every-plugin",
-        imports: {
-            "lockgate:plugin/decisions": async | trappable,
-            "lockgate:plugin/gaps": trappable,
-            "lockgate:plugin/modes": trappable,
-            "lockgate:plugin/programs": async | trappable,
-        },
-        exports: { default: async },
-    });
-}
-
-pub use bindings::exports::lockgate::plugin::judgement::Verdict;
-pub use bindings::exports::lockgate::plugin::model::{
+pub use crate::bindings::exports::lockgate::plugin::judgement::Verdict;
+pub use crate::bindings::exports::lockgate::plugin::model::{
     Content, Effort, Failure, Finish, Message, Part, Reply, Request, Retryable, ToolCall,
     ToolResult, Usage,
 };
-pub use bindings::lockgate::plugin::decisions::{
+pub use crate::bindings::lockgate::plugin::decisions::{
     ItemState, SubflowAnswer, SubflowCall, SubflowFailure, SubflowInput,
 };
-pub use bindings::lockgate::plugin::types::ToolSpec;
-
-use bindings::lockgate::plugin::{decisions, progress, types};
+pub use crate::bindings::lockgate::plugin::types::ToolSpec;
 
 /// What a control guest asks of the host.
 pub enum Decision {
@@ -121,103 +91,3 @@ pub(crate) struct Imports {
     pub questions: Option<mpsc::Sender<Question>>,
     pub on_streamed: Option<OnStreamed>,
 }
-
-pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    bindings::EveryPlugin::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
-}
-
-type Decided<T = ()> = wasmtime::Result<Result<T, String>>;
-
-impl State {
-    async fn tell(&mut self, decision: Decision) -> Decided {
-        Ok(self.ask(decision).await?.map(drop))
-    }
-
-    async fn ask(&mut self, decision: Decision) -> wasmtime::Result<Ruling> {
-        let Some(questions) = &self.imports.questions else {
-            wasmtime::bail!("it made a decision outside a tool call");
-        };
-        let (reply, answer) = oneshot::channel();
-        // The caller listens for as long as the guest runs.
-        let _ = questions.send((decision, reply)).await;
-        Ok(answer.await?)
-    }
-}
-
-impl decisions::Host for State {
-    async fn granted(&mut self) -> wasmtime::Result<Vec<String>> {
-        Ok(self.imports.granted.iter().map(|(name, _)| name.to_string()).collect())
-    }
-
-    async fn mark(
-        &mut self,
-        item: u32,
-        state: ItemState,
-        evidence: String,
-        reason: Option<String>,
-    ) -> Decided {
-        self.tell(Decision::Mark { item, state, evidence, reason }).await
-    }
-
-    async fn refuse(&mut self, reason: String) -> Decided {
-        self.tell(Decision::Refuse { reason }).await
-    }
-
-    async fn fault(&mut self, reason: String) -> Decided {
-        self.tell(Decision::Fault { reason }).await
-    }
-
-    async fn clean_temp(&mut self) -> Decided {
-        self.tell(Decision::CleanTemp).await
-    }
-
-    async fn continue_(&mut self, again: bool, reason: String) -> Decided {
-        self.tell(Decision::Continue { again, reason }).await
-    }
-
-    async fn select(&mut self, name: String, reason: String) -> Decided {
-        self.tell(Decision::Select { name, reason }).await
-    }
-
-    async fn subflow(&mut self, calls: Vec<SubflowCall>) -> Decided<Vec<SubflowAnswer>> {
-        let answers = |accepted| {
-            if let Accepted::Subflows(answers) = accepted { answers } else { Vec::new() }
-        };
-        Ok(self.ask(Decision::Subflow(calls)).await?.map(answers))
-    }
-
-    async fn parameters(&mut self, decision: String) -> wasmtime::Result<Option<String>> {
-        let found = self.imports.granted.iter().find(|(name, _)| *name == decision);
-        Ok(found.and_then(|(_, parameters)| parameters.clone()))
-    }
-
-    async fn submit(&mut self, arguments: String) -> Decided {
-        self.tell(Decision::Submit { arguments }).await
-    }
-
-    async fn verdict(
-        &mut self,
-        approved: bool,
-        remarks: Option<String>,
-        resolved: Vec<String>,
-        raised: Vec<String>,
-    ) -> Decided {
-        self.tell(Decision::Verdict { approved, remarks, resolved, raised }).await
-    }
-
-    async fn subagent(&mut self, agent: String, task: String) -> Decided<String> {
-        let answer =
-            |accepted| if let Accepted::Answer(text) = accepted { text } else { String::new() };
-        Ok(self.ask(Decision::Subagent { agent, task }).await?.map(answer))
-    }
-}
-
-impl progress::Host for State {
-    fn streamed(&mut self, text: String) {
-        if let Some(on_streamed) = &self.imports.on_streamed {
-            on_streamed(&text);
-        }
-    }
-}
-
-impl types::Host for State {}

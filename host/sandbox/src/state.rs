@@ -1,24 +1,25 @@
-//! Everything that one instance can reach, and the host functions that reach it.
+//! Everything that one instance can reach.
 
 use bytes::Bytes;
 use rand::SeedableRng;
 use rand::rngs::ChaCha20Rng;
-use wasmtime::Engine;
-use wasmtime::component::{Linker, ResourceTable};
-use wasmtime_wasi::p2::bindings::sockets::{ip_name_lookup, tcp_create_socket, udp_create_socket};
+use wasmtime::component::ResourceTable;
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
-use wasmtime_wasi::sockets::{WasiSockets, WasiSocketsCtxView, WasiSocketsView};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::call::Call;
-use crate::capture::{self, Capture};
-use crate::clock::{self, Clock};
-use crate::fs::{self, Denial, Inputs, Mounts};
+use crate::capture::Capture;
+use crate::clock::Clock;
+use crate::fs::Mounts;
+use crate::inputs::{Inputs, STDIN};
 use crate::limits::{Limiter, MAX_HANDLES};
 use crate::net::{MAX_HEADER_BYTES, Network};
-use crate::plugin::{self, Imports};
+use crate::plugin::Imports;
 use crate::programs::Parent;
+
+/// The folder of a guest's devices. A guest that has a preopen for each slot needs one for this too.
+pub(crate) const DEVICES: &str = "/dev";
 
 pub(crate) struct State {
     pub table: ResourceTable,
@@ -53,7 +54,7 @@ impl State {
         [stdout, stderr]: [Capture; 2],
     ) -> Self {
         let mut random = ChaCha20Rng::from_seed(call.entropy.seed);
-        let stdin = inputs.get(fs::STDIN).cloned().unwrap_or_default();
+        let stdin = inputs.get(STDIN).cloned().unwrap_or_default();
         let wasi = WasiCtx::builder()
             .args(arguments)
             .stdin(MemoryInputPipe::new(Bytes::from_owner(stdin)))
@@ -84,7 +85,7 @@ impl State {
             stderr,
             parent: Parent::of(call),
             limiter: Limiter::new(&call.memory),
-            network: Network::new(call),
+            network: Network::new(call.hosts.clone(), call.journal.clone()),
             imports: Imports::default(),
             wasi,
             http,
@@ -92,32 +93,10 @@ impl State {
     }
 
     pub fn preopen_each_mount(&mut self, cwd: &str) {
-        let paths = self.mounts.table.iter().map(|mount| mount.at.as_str()).chain([fs::DEVICES]);
+        let paths = self.mounts.table.iter().map(|mount| mount.at.as_str()).chain([DEVICES]);
         let named = paths.map(|path| (path.into(), path.into()));
         self.preopens = [(".".into(), cwd.into())].into_iter().chain(named).collect();
     }
-
-    /// The sockets' state, in which everything is refused, for a call that is about to be.
-    fn denied_sockets(&mut self) -> WasiSocketsCtxView<'_> {
-        self.mounts.journal.note_denial(Denial::new("a socket", "guests have no sockets"));
-        self.sockets()
-    }
-}
-
-pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
-    let mut linker = Linker::new(engine);
-    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-    plugin::add_to_linker(&mut linker)?;
-    // These replace what wasmtime-wasi put there.
-    linker.allow_shadowing(true);
-    fs::add_to_linker(&mut linker)?;
-    clock::add_to_linker(&mut linker)?;
-    capture::add_to_linker(&mut linker)?;
-    tcp_create_socket::add_to_linker::<_, WasiSockets>(&mut linker, State::denied_sockets)?;
-    udp_create_socket::add_to_linker::<_, WasiSockets>(&mut linker, State::denied_sockets)?;
-    ip_name_lookup::add_to_linker::<_, WasiSockets>(&mut linker, State::denied_sockets)?;
-    Ok(linker)
 }
 
 impl WasiView for State {

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Seek, Write};
 
 use lockgate_record::{Cause, Run, RunState, Version, ViewChange};
-use lockgate_runtime::Home;
+use lockgate_runtime::{Environment, Runtime};
 use lockgate_workspace::Changes;
 use lockgate_workspace::{ApplyError, Unlanded};
 use serde_json::{Value, json};
@@ -15,11 +15,11 @@ use crate::out::{self, Out, one_line};
 /// Few enough to leave a run's result within its size.
 const MAX_UNLANDED_ROWS: usize = 50;
 
-pub fn diff(prefix: &str, copy: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
-    let run = read::find(prefix, home)?;
+pub fn diff(prefix: &str, copy: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, runtime.home())?;
     let changes = changes_of(&run)?;
     let shown = copy.map_or(Ok(&changes.all), |copy| changes_in_copy(&changes, copy))?;
-    let risky = changes.risky(shown);
+    let risky = changes.risky(shown, runtime.environment());
     if out.json {
         let risky: Value =
             risky.iter().map(|(path, kind)| json!({ "path": path, "kind": kind })).collect();
@@ -100,10 +100,10 @@ pub(super) fn add_unlanded(data: &mut Value, run: &Run, copies: &[Unlanded]) {
     }
 }
 
-pub fn apply(prefix: &str, force: bool, home: &Home, out: &Out) -> Result<(), Error> {
-    let run = read::find(prefix, home)?;
+pub fn apply(prefix: &str, force: bool, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, runtime.home())?;
     let changes = changes_of(&run)?;
-    let (paths, report) = apply_changes(&run, &changes, force, out)?;
+    let (paths, report) = apply_changes(&run, &changes, force, runtime.environment(), out)?;
     let ending = words::cause_or_state(&run);
     let mut data = json!({ "run": run.id, "applied": paths, "runEnding": ending });
     add_unlanded(&mut data, &run, &changes.unlanded);
@@ -118,10 +118,15 @@ pub fn apply(prefix: &str, force: bool, home: &Home, out: &Out) -> Result<(), Er
 }
 
 /// What `--apply` does for a run that succeeded. Returns the words for it.
-pub(super) fn apply_whole(run: &Run, force: bool, out: &Out) -> Result<String, Error> {
+pub(super) fn apply_whole(
+    run: &Run,
+    force: bool,
+    environment: &Environment,
+    out: &Out,
+) -> Result<String, Error> {
     let changes = changes_of(run)?;
     if changes.unlanded.is_empty() {
-        return Ok(apply_changes(run, &changes, force, out)?.1);
+        return Ok(apply_changes(run, &changes, force, environment, out)?.1);
     }
     let message = format!(
         "Nothing was applied, because the run's changes are not whole.\n{}\n\
@@ -137,6 +142,7 @@ fn apply_changes(
     run: &Run,
     changes: &Changes,
     force: bool,
+    environment: &Environment,
     out: &Out,
 ) -> Result<(Vec<String>, String), Error> {
     let workspace = one_line(&changes.workspace.clone().unwrap_or_default().to_string_lossy());
@@ -145,7 +151,8 @@ fn apply_changes(
             out::note(&format!("Waiting for another command that is using {workspace}."));
         }
     };
-    let applied = changes.apply(force, on_wait).map_err(|error| explain(error, &run.id))?;
+    let applied =
+        changes.apply(force, environment, on_wait).map_err(|error| explain(error, &run.id))?;
     let report = match (changes.all.as_slice(), applied.as_slice()) {
         ([], _) => "The run changed nothing.".into(),
         (_, []) => format!("{workspace} has the run's changes already."),

@@ -79,8 +79,8 @@ pub fn dispatch(command: RunCommand, runtime: &Runtime, out: &Out) -> Result<u8,
         RunCommand::Verify { run } => sealed::verify(&run, home, out),
         RunCommand::Export { run, folder } => sealed::export(&run, &folder, home, out),
         RunCommand::View(command) => view::dispatch(command, home, out),
-        RunCommand::Diff { run, copy } => changes::diff(&run, copy.as_deref(), home, out),
-        RunCommand::Apply { run, force } => changes::apply(&run, force, home, out),
+        RunCommand::Diff { run, copy } => changes::diff(&run, copy.as_deref(), runtime, out),
+        RunCommand::Apply { run, force } => changes::apply(&run, force, runtime, out),
         RunCommand::Read(command) => read::dispatch(command, home, out),
     }?;
     Ok(0)

@@ -103,7 +103,7 @@ pub fn conduct(
     if !finished.summary.changes.is_empty() || !finished.summary.unlanded.is_empty() {
         let run = Run::read(&finished.folder);
         let report = match apply && finished.ending.exit == 0 {
-            true => changes::apply_whole(&run, force, out)?,
+            true => changes::apply_whole(&run, force, runtime.environment(), out)?,
             false => words::left(&run).join("\n"),
         };
         if !out.json {

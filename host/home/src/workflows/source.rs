@@ -1,15 +1,12 @@
 //! Fetching an assembly from a folder or a git repository, without running anything of it.
 
-use std::io::ErrorKind;
 use std::path::{Component, Path};
 
 use lockgate_assembly::Snapshot;
-use lockgate_source::{Code, Environment};
+use lockgate_source::{Code, Diagnostic, Environment};
+use lockgate_workspace::{CloneError, clone_into, is_bare_repository, without_git_suffix};
 
 use super::{Refusable, refusal, trouble};
-
-/// Overrides the repository's own attributes, which could name a filter for git to run.
-const NO_CONVERSIONS: &str = "* -filter -text -eol -ident -working-tree-encoding\n";
 
 pub(super) struct WorkflowSource {
     /// An absolute path, or else a location to hand to `git clone`.
@@ -52,9 +49,7 @@ impl WorkflowSource {
 
     pub fn default_name(&self) -> String {
         let path = self.subdir.as_ref().unwrap_or(&self.location).trim_end_matches('/');
-        let path = path.strip_suffix("/.git").unwrap_or(path);
-        let last = path.rsplit(['/', ':']).next().unwrap_or_default();
-        last.strip_suffix(".git").unwrap_or(last).into()
+        without_git_suffix(path).rsplit(['/', ':']).next().unwrap_or_default().into()
     }
 
     pub fn fetch(&self, environment: &Environment) -> Refusable<Snapshot> {
@@ -65,22 +60,8 @@ impl WorkflowSource {
             return Err(refusal(Code::PathMissing, &self.location, "It does not exist."));
         }
         let clone = tempfile::tempdir().map_err(|error| trouble(&std::env::temp_dir(), error))?;
-        let options =
-            ["--quiet", "--depth=1", "--no-checkout", "--no-recurse-submodules", "--template="];
-        self.git(
-            environment,
-            clone.path(),
-            &[["clone"].as_slice(), &options, &["--", &self.location, "."]].concat(),
-        )?;
-        let info = clone.path().join(".git/info");
-        std::fs::create_dir_all(&info)
-            .and_then(|()| std::fs::write(info.join("attributes"), NO_CONVERSIONS))
-            .map_err(|error| trouble(&info, error))?;
-        self.git(
-            environment,
-            clone.path(),
-            &["reset", "--quiet", "--hard", "--no-recurse-submodules"],
-        )?;
+        clone_into(clone.path(), &self.location, environment)
+            .map_err(|error| self.explain(error))?;
         self.read(clone.path())
     }
 
@@ -92,7 +73,7 @@ impl WorkflowSource {
         };
         if !root.canonicalize().is_ok_and(|root| folder.starts_with(root)) {
             refuse(Code::RequestInvalid, "That folder is a link that leaves the source.")
-        } else if folder.join("HEAD").is_file() && folder.join("objects").is_dir() {
+        } else if is_bare_repository(&folder) {
             refuse(Code::AssemblyUnknown, "It is a bare git repository. Give it as file:///PATH.")
         } else if !folder.join("ASSEMBLY.md").is_file() {
             refuse(
@@ -104,32 +85,21 @@ impl WorkflowSource {
         }
     }
 
-    fn git(&self, environment: &Environment, folder: &Path, argv: &[&str]) -> Refusable<()> {
-        let mut git = std::process::Command::new("git");
-        git.env_clear().envs(environment.iter());
-        git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).args(argv);
-        git.current_dir(folder).stdin(std::process::Stdio::null());
-        // Inside a git hook, these would aim it at the caller's own repository.
-        for name in ["DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY"] {
-            git.env_remove(format!("GIT_{name}"));
-        }
-        // `ext::` and other remote helpers would run a program that the source names.
-        git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh");
-        let message = match git.output() {
-            Ok(output) if output.status.success() => return Ok(()),
-            Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(refusal(
-                    Code::ToolMissing,
-                    "git",
-                    "That source is no folder, so it needs git. Install it.",
-                ));
+    fn explain(&self, error: CloneError) -> Vec<Diagnostic> {
+        match error {
+            CloneError::GitMissing => refusal(
+                Code::ToolMissing,
+                "git",
+                "That source is no folder, so it needs git. Install it.",
+            ),
+            CloneError::GitFailed(output) => {
+                let sentence = format!(
+                    "It is neither a folder nor a repository that git can clone:\n{output}"
+                );
+                refusal(Code::PathMissing, &without_login(&self.location), &sentence)
             }
-            Err(error) => error.to_string(),
-        };
-        let sentence =
-            format!("It is neither a folder nor a repository that git can clone:\n{message}");
-        Err(refusal(Code::PathMissing, &without_login(&self.location), &sentence))
+            CloneError::Unwritable { path, error } => trouble(&path, error),
+        }
     }
 }
 

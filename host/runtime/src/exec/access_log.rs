@@ -61,9 +61,10 @@ fn files_of(journal: &Journal, changed: Vec<Change>) -> Option<Files> {
     if read.is_empty() && noticed.is_empty() && changed.is_empty() && looked.is_empty() {
         return None;
     }
-    let in_view = |(path, look): (&String, &Look)| Some((path.clone(), look.in_view.clone()?));
+    let in_view =
+        |(path, look): (&String, &Look)| Some((path.clone(), look.in_view.as_ref()?.to_string()));
     let found = looked.iter().filter_map(in_view).collect();
-    let looked = looked.into_iter().map(|(path, look)| (path, look.in_base)).collect();
+    let looked = looked.into_iter().map(|(path, look)| (path, look.in_base.to_string())).collect();
     Some(Files { read, changed, looked, found, noticed })
 }
 

@@ -63,7 +63,7 @@ fn read(
             .and_then(|file| file.take(most).read_to_end(&mut bytes)),
         CheckSource::View(view) => {
             if let Some(secret) = view.secret_at(&name) {
-                return Err(format!("It is withheld from guests: {}.", secret.reason()));
+                return Err(format!("It is withheld from guests: {}.", secret.reason));
             }
             let missing = "It is not a file in the view of --in. If git ignores it, add --reveal.";
             view.file(&name).ok_or(missing)?.reader().take(most).read_to_end(&mut bytes)

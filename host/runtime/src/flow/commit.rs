@@ -18,9 +18,14 @@ impl SandboxExecutor {
         let view = stage.slots.view.clone();
         let before = branch.clone();
         let is_forced = self.context.granted.force;
+        let environment = self.context.runtime.environment.clone();
         let commit = move || {
             let vet = |taken: &[Difference]| {
-                if is_forced { Ok(()) } else { refuse_risky(job.workspace.as_deref(), taken) }
+                if is_forced {
+                    Ok(())
+                } else {
+                    refuse_risky(job.workspace.as_deref(), taken, &environment)
+                }
             };
             job.repository()?.commit(&Proposal {
                 view: &view,

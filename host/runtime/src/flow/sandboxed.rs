@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use lockgate_flowfile::ErrorKind;
 use lockgate_record::{Event, Kept, StageOutput, ViewChange};
 use lockgate_sandbox::fs::{File, Overlay};
-use lockgate_workspace::{Keeping, RunBranch, keep_all};
+use lockgate_workspace::{Keeping, LandError, RunBranch, keep_all};
 use serde_json::Value;
 
 use super::asking;
@@ -181,7 +181,11 @@ impl NodeExecutor for SandboxExecutor {
         let trees = frame.view.clone().zip(copy.copy.clone()).zip(copy.view.clone());
         let land = move || {
             let Some(((view, origin), copy)) = trees else { return Ok(None) };
-            let conflict = lockgate_workspace::land(&view, &origin.start, &copy)?.err();
+            let conflict = match lockgate_workspace::land(&view, &origin.start, &copy) {
+                Ok(()) => None,
+                Err(LandError::Conflict(why)) => Some(why),
+                Err(LandError::Failed(error)) => return Err(error.into()),
+            };
             let changes = copy.differences_from(Some(&origin.start))?;
             let paths = changes.into_iter().map(|change| change.path);
             context.files.checkpoint.save(&view, outer.as_deref(), paths)?;

@@ -151,8 +151,8 @@ fn note_reads(journal: &Journal, stage: &RecordedStage) {
         files.read.iter().for_each(|file| journal.note_hash(&file.path, &file.sha256));
         files.noticed.iter().for_each(|path| journal.note_noticed(path.clone()));
         for (path, in_base) in &files.looked {
-            let in_view = files.found.get(path).cloned();
-            journal.add_look(path, Look { in_base: in_base.clone(), in_view });
+            let in_view = files.found.get(path).map(|found| found.as_str().into());
+            journal.add_look(path, Look { in_base: in_base.as_str().into(), in_view });
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use lockgate_record::{Files, PathState, RecordedStage};
-use lockgate_sandbox::fs::{Look, Mounts};
+use lockgate_sandbox::fs::{Look, Mounts, Outline};
 
 use crate::files::to_record;
 
@@ -44,7 +44,9 @@ fn look_as(stage: &RecordedStage, view: &Mounts, path: &str) -> Look {
 pub(crate) fn changed_in_base<'a>(stage: &'a RecordedStage, view: &Mounts) -> Option<&'a str> {
     let mut looked = stage.files()?.looked.iter();
     looked
-        .find(|(path, in_base)| look_as(stage, view, path).in_base != **in_base)
+        .find(|(path, in_base)| {
+            look_as(stage, view, path).in_base != Outline::from(in_base.as_str())
+        })
         .map(|(path, _)| &**path)
 }
 
@@ -52,10 +54,10 @@ pub(crate) fn changed_in_base<'a>(stage: &'a RecordedStage, view: &Mounts) -> Op
 fn changed_look(stage: &RecordedStage, files: &Files, view: &Mounts) -> Option<String> {
     let has_changed = |(path, in_base): &(&String, &String)| {
         let now = look_as(stage, view, path);
-        let found = files.found.get(*path);
+        let found = files.found.get(*path).map(|found| Outline::from(found.as_str()));
         // A record with no `found` says only that the path had come or gone, which is judged apart.
         let is_unknown = found.is_none() && files.noticed.binary_search(path).is_ok();
-        now.in_base != **in_base || !is_unknown && now.in_view.as_ref() != found
+        now.in_base != Outline::from(in_base.as_str()) || !is_unknown && now.in_view != found
     };
     files.looked.iter().find(has_changed).map(|(path, _)| path.clone())
 }
@@ -194,7 +196,7 @@ mod tests {
 
     #[test]
     fn a_listed_folder_must_have_gained_no_name() {
-        let listing = view(&[]).look("/workspace/").in_base;
+        let listing = view(&[]).look("/workspace/").in_base.to_string();
         let listed = json!({ "looked": { "/workspace/": listing } });
         assert_eq!(why(listed.clone(), &[]), None);
         assert_eq!(why(listed, &[("a", "")]), changed("/workspace/"));

@@ -3,7 +3,7 @@
 use lockgate_assembly::{Config, Intelligence};
 use lockgate_home::{PluginKind, Plugins, Settings};
 use lockgate_sandbox::plugin::Request;
-use lockgate_sandbox::{Endpoint, Key};
+use lockgate_sandbox::{Endpoint, Key, ProxySettings};
 use lockgate_source::{Code, Diagnostic};
 use serde_json::Value;
 
@@ -52,7 +52,8 @@ pub(crate) async fn bind_provider(
         })
     });
     let stall_timeout = provider.stall_timeout.map(|time| time.0);
-    let endpoint = Endpoint::new(&provider.base_url, key.transpose()?, stall_timeout);
+    let proxies = ProxySettings::from_variables(|name| runtime.environment.text(name));
+    let endpoint = Endpoint::new(&provider.base_url, key.transpose()?, stall_timeout, &proxies);
     let endpoint = endpoint.map_err(|error| {
         let sentence = format!("the base-url of `{name}` cannot be used: {error:#}.");
         in_settings(Code::ValueInvalid, sentence)

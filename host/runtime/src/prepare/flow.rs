@@ -11,7 +11,7 @@ use lockgate_flowfile::{BuiltinTool, Catalogue, Checked, LaunchConditions};
 use lockgate_home::Settings;
 use lockgate_record::Run;
 use lockgate_sandbox::fs::DiskQuota;
-use lockgate_source::{Code, Diagnostic, parse_timeout};
+use lockgate_source::{Code, Diagnostic, Environment, parse_timeout};
 use lockgate_workspace::Repository;
 
 use crate::directories::SharedPaths;
@@ -137,8 +137,10 @@ impl Runtime {
             paths.open(self, &revealed, &settings.keys(&*self.secrets))
         };
         let repository = match workspace.as_deref().filter(|_| checked.uses_git()) {
-            Some(folder) => open_repository(folder, checked.commits() && !is_replayed)
-                .or_else(|diagnostic| open_directories().and(Err(diagnostic)))?,
+            Some(folder) => {
+                open_repository(folder, checked.commits() && !is_replayed, &self.environment)
+                    .or_else(|diagnostic| open_directories().and(Err(diagnostic)))?
+            }
             None => None,
         };
         let branch = prior.as_ref().filter(|_| !is_replayed).and_then(PriorVisits::branch);
@@ -200,12 +202,16 @@ impl Runtime {
 }
 
 /// The repository that `folder` is in. A failure is found here, before any agent is paid.
-fn open_repository(folder: &Path, commits: bool) -> Result<Option<Repository>, Diagnostic> {
+fn open_repository(
+    folder: &Path,
+    commits: bool,
+    environment: &Environment,
+) -> Result<Option<Repository>, Diagnostic> {
     let unusable = |error: anyhow::Error| {
         let sentence = format!("Its git repository cannot be used: {error:#}");
         Diagnostic::new(Code::PathMissing, folder.to_string_lossy(), sentence)
     };
-    let repository = Repository::open(folder).map_err(unusable)?;
+    let repository = Repository::open(folder, environment).map_err(unusable)?;
     repository
         .iter()
         .filter(|_| commits)

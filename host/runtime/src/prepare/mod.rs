@@ -14,10 +14,10 @@ use std::time::Duration;
 use anyhow::bail;
 use lockgate_assembly::{Edition, Program, Request};
 use lockgate_home::{Home, Plugins, Settings};
-use lockgate_sandbox::fs::ProviderKeys;
 use lockgate_sandbox::plugin::{self, Failure};
 use lockgate_sandbox::{Builtin, Call, Entropy};
 use lockgate_source::{Code, Diagnostic};
+use lockgate_workspace::ProviderKeys;
 
 use crate::directories::{Directories, SharedPaths};
 use crate::error::StartError;

@@ -8,7 +8,9 @@ use anyhow::Context;
 use wasm_encoder::{
     ConstExpr, Encode, ExportKind, Function, GlobalType, RawSection, SectionId, ValType,
 };
-use wasmparser::{BinaryReader, DataKind, Operator, Parser, Payload};
+use wasmparser::{BinaryReader, DataKind, Operator, Payload};
+
+use super::sections::{self, Section};
 
 const PAGE: u32 = 1 << 16;
 const MAX_DATA_BYTES: usize = 256 << 20;
@@ -16,8 +18,8 @@ const MAX_DATA_BYTES: usize = 256 << 20;
 const END: usize = 34;
 
 /// Returns `None` for a module that is not Go's, or that has its own `cabi_realloc`.
-pub(crate) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-    let payloads = Parser::new(0).parse_all(module).collect::<Result<Vec<_>, _>>()?;
+pub(super) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
+    let payloads = sections::parse(module)?;
     let (mut types, mut functions, mut globals) = (0, 0, 0);
     let (mut is_go, mut can_allocate) = (false, false);
     for payload in &payloads {
@@ -60,17 +62,18 @@ pub(crate) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
         (SectionId::Code, encoded(&[&allocate])),
         (SectionId::Data, encoded(&[&0u32, &ConstExpr::i32_const(field), &new_end.as_slice()])),
     ];
-    let mut rebuilt = wasm_encoder::Module::new();
-    for (id, range) in payloads.iter().filter_map(Payload::as_section) {
-        let mut data = module[range].to_vec();
-        if let Some((_, item)) = additions.iter().find(|(section, _)| *section as u8 == id) {
-            let mut reader = BinaryReader::new(&data, 0);
-            let count = encoded(&[&(reader.read_var_u32()? + 1)]);
-            data = [&count, &data[reader.current_position()..], item].concat();
-        }
-        rebuilt.section(&RawSection { id, data: &data });
-    }
-    Ok(Some(rebuilt.finish()))
+    let rebuilt = sections::rebuild(module, &payloads, |payload, rebuilt| {
+        let Some((id, range)) = payload.as_section() else { return Ok(Section::Kept) };
+        let Some((_, item)) = additions.iter().find(|(section, _)| *section as u8 == id) else {
+            return Ok(Section::Kept);
+        };
+        let mut reader = BinaryReader::new(&module[range.clone()], 0);
+        let count = encoded(&[&(reader.read_var_u32()? + 1)]);
+        let items = &module[range][reader.current_position()..];
+        rebuilt.section(&RawSection { id, data: &[&count, items, item].concat() });
+        Ok(Section::Replaced)
+    });
+    rebuilt.map(Some)
 }
 
 fn initial_memory(payloads: &[Payload]) -> Option<Vec<u8>> {

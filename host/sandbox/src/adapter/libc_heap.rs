@@ -4,8 +4,10 @@
 //! first `malloc` took all memory up to `sbrk(0)` for its heap, and wrote over them. So until
 //! memory has grown by more than those pages, `sbrk(0)` is made to give its first size.
 
-use wasm_encoder::{CodeSection, InstructionSink, RawSection};
-use wasmparser::{FunctionBody, Operator, Parser, Payload};
+use wasm_encoder::{CodeSection, InstructionSink};
+use wasmparser::{FunctionBody, Operator, Payload};
+
+use super::sections::{self, Section};
 
 const ADAPTER_PAGES: i32 = 2;
 /// How `sbrk(0)` is compiled: `memory.size`, `i32.const 16`, `i32.shl`, `return`.
@@ -13,11 +15,11 @@ const SIZE_IN_BYTES: [u8; 6] = [0x3F, 0, 0x41, 16, 0x74, 0x0F];
 const MEMORY_SIZE_BYTES: usize = 2;
 
 /// Returns `None` for a module that has no such `sbrk`.
-pub(crate) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
+pub(super) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
     if memchr::memmem::find(module, &SIZE_IN_BYTES).is_none() {
         return Ok(None);
     }
-    let payloads = Parser::new(0).parse_all(module).collect::<Result<Vec<_>, _>>()?;
+    let payloads = sections::parse(module)?;
     let (mut first_pages, mut code) = (0, CodeSection::new());
     for payload in &payloads {
         match payload {
@@ -29,15 +31,12 @@ pub(crate) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
             _ => {}
         }
     }
-    let mut rebuilt = wasm_encoder::Module::new();
-    for payload in &payloads {
-        if let Payload::CodeSectionStart { .. } = payload {
-            rebuilt.section(&code);
-        } else if let Some((id, range)) = payload.as_section() {
-            rebuilt.section(&RawSection { id, data: &module[range] });
-        }
-    }
-    Ok(Some(rebuilt.finish()))
+    let rebuilt = sections::rebuild(module, &payloads, |payload, rebuilt| {
+        let Payload::CodeSectionStart { .. } = payload else { return Ok(Section::Kept) };
+        rebuilt.section(&code);
+        Ok(Section::Replaced)
+    });
+    rebuilt.map(Some)
 }
 
 fn mended(module: &[u8], body: &FunctionBody, first_pages: i32) -> anyhow::Result<Vec<u8>> {

@@ -3,15 +3,19 @@
 //! The stock adapter reports every failing exit code as 1, which would lose 75, 126 and 127. So the
 //! module's `proc_exit` is bound straight to `exit-with-code`, whose core signature is the same.
 
+mod go_heap;
+mod libc_heap;
+mod sections;
+
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as WASI_P1, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
 };
-use wasm_encoder::{EntityType, ImportSection, RawSection};
-use wasmparser::{ImportSectionReader, Parser, Payload, TypeRef, Validator};
+use wasm_encoder::{EntityType, ImportSection};
+use wasmparser::{ImportSectionReader, Payload, TypeRef, Validator};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
-use crate::load::LoadError;
-use crate::{go_heap, libc_heap};
+use crate::load_error::LoadError;
+use sections::Section;
 
 /// Part of the key of an adapted module in the compile cache. Raise it when [`adapt`] changes.
 pub(crate) const VERSION: u8 = 2;
@@ -34,18 +38,11 @@ fn adapt(module: &[u8]) -> anyhow::Result<Vec<u8>> {
         None => libc_heap::make_room(module)?,
     };
     let module = roomier.as_deref().unwrap_or(module);
-    let mut rebuilt = wasm_encoder::Module::new();
-    for payload in Parser::new(0).parse_all(module) {
-        match payload? {
-            Payload::ImportSection(imports) => drop(rebuilt.section(&rebind_exit(imports)?)),
-            payload => {
-                if let Some((id, range)) = payload.as_section() {
-                    rebuilt.section(&RawSection { id, data: &module[range] });
-                }
-            }
-        }
-    }
-    let mut module = rebuilt.finish();
+    let mut module = sections::rebuild(module, &sections::parse(module)?, |payload, rebuilt| {
+        let Payload::ImportSection(imports) = payload else { return Ok(Section::Kept) };
+        rebuilt.section(&rebind_exit(imports.clone())?);
+        Ok(Section::Replaced)
+    })?;
     let mut resolve = wit_parser::Resolve::default();
     let package = resolve.push_str("exit.wit", EXIT_WIT)?;
     let world = resolve.select_world(&[package], None)?;

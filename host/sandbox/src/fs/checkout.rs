@@ -3,16 +3,13 @@
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
 
-use super::changes::Node;
 use super::mounts::Mounts;
+use super::upper::Node;
 use super::{FsError, FsResult, join};
-
-/// Where git ignores one of these, the copy links to the real one.
-const DEPENDENCY_FOLDERS: [&str; 3] = ["target", ".venv", "node_modules"];
 
 impl Mounts {
     /// Copies what a guest can read of the mount `at` into the new folder `to`.
@@ -21,9 +18,7 @@ impl Mounts {
         let mut folders = vec![(String::new(), to.to_owned())];
         while let Some((folder, copy)) = folders.pop() {
             fs::create_dir(&copy)?;
-            let real = |name| Some((name, mount.tree.ignored_folder(&join(&folder, name))?));
-            let linked: Vec<(&str, PathBuf)> =
-                DEPENDENCY_FOLDERS.into_iter().filter_map(real).collect();
+            let linked = mount.tree.linked_folders(&folder);
             linked.iter().try_for_each(|(name, real)| symlink(real, copy.join(name)))?;
             for (name, node) in self.list(&join(at, &folder))? {
                 let (path, copy) = (join(&folder, &name), copy.join(&name));

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::FsResult;
-use super::changes::Node;
 use super::file::File;
+use super::filter::Secret;
 use super::mode::Mode;
 use super::overlay::{Overlay, Witness, is_folder};
-use super::secret_content::Secret;
+use super::upper::Node;
 
 const UNSEEN: Witness = &|_, _| Ok(());
 

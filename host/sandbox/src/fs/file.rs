@@ -11,10 +11,10 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::blob::Blob;
+use super::filter::Secret;
 use super::mode::Mode;
 use super::quota::DiskQuota;
-use super::secret_content::Secret;
+use super::written::Blob;
 use super::{FsError, FsResult};
 
 /// A regular file. No descriptor stays open between calls, so a guest cannot use up the host's.
@@ -46,11 +46,9 @@ enum Source {
         start: u64,
     },
     Written(Arc<Blob>),
-    /// Listed, but never opened.
-    Secret,
+    /// The file is listed, but never opened.
+    Secret(Secret),
 }
-
-const SECRET: &str = Secret::WellKnownName.reason();
 
 /// Tells one version of a user's file from another, without reading it.
 #[derive(Clone, Copy, PartialEq)]
@@ -105,8 +103,8 @@ impl File {
         Self::new(len, Source::Part { whole, start }, SystemTime::UNIX_EPOCH)
     }
 
-    pub(super) fn secret() -> Arc<Self> {
-        Self::new(0, Source::Secret, SystemTime::UNIX_EPOCH)
+    pub(super) fn secret(secret: Secret) -> Arc<Self> {
+        Self::new(0, Source::Secret(secret), SystemTime::UNIX_EPOCH)
     }
 
     fn new(len: u64, source: Source, modified: SystemTime) -> Arc<Self> {
@@ -147,8 +145,8 @@ impl File {
         Ok(sha256)
     }
 
-    pub(super) fn is_secret(&self) -> bool {
-        matches!(self.0.lock().source, Source::Secret)
+    pub(super) fn as_secret(&self) -> Option<Secret> {
+        if let Source::Secret(secret) = self.0.lock().source { Some(secret) } else { None }
     }
 
     pub(super) fn mode(&self) -> Mode {
@@ -174,24 +172,24 @@ impl File {
         if self.is_on_host() { self.resize(self.size(), space) } else { Ok(()) }
     }
 
-    pub(super) fn modified(&self) -> SystemTime {
+    pub(crate) fn modified(&self) -> SystemTime {
         self.0.lock().modified
     }
 
-    pub(super) fn set_modified(&self, time: SystemTime) {
+    pub(crate) fn set_modified(&self, time: SystemTime) {
         self.0.lock().modified = time;
     }
 
-    pub(super) fn accessed(&self) -> SystemTime {
+    pub(crate) fn accessed(&self) -> SystemTime {
         let content = self.0.lock();
         content.accessed.unwrap_or(content.modified)
     }
 
-    pub(super) fn set_accessed(&self, time: SystemTime) {
+    pub(crate) fn set_accessed(&self, time: SystemTime) {
         self.0.lock().accessed = Some(time);
     }
 
-    pub(super) fn read_at(&self, offset: u64, most: usize) -> io::Result<Vec<u8>> {
+    pub(crate) fn read_at(&self, offset: u64, most: usize) -> io::Result<Vec<u8>> {
         let content = self.0.lock();
         let mut bytes = vec![0; content.len.saturating_sub(offset).min(most as u64) as usize];
         content.fill(offset, &mut bytes)?;
@@ -199,7 +197,7 @@ impl File {
     }
 
     /// Writes at `offset`, or at the end without one.
-    pub(super) fn write(
+    pub(crate) fn write(
         &self,
         offset: Option<u64>,
         bytes: &[u8],
@@ -214,12 +212,13 @@ impl File {
         content.change(len, space, |blob| blob.write_at(offset, bytes))
     }
 
-    pub(super) fn resize(&self, len: u64, space: &Arc<DiskQuota>) -> FsResult<()> {
+    pub(crate) fn resize(&self, len: u64, space: &Arc<DiskQuota>) -> FsResult<()> {
         let mut content = self.0.lock();
         if len > 0 {
             return content.change(len, space, |blob| blob.set_len(len));
         }
-        (content.source, content.len) = (Source::Memory([].into()), 0);
+        content.source = Source::Memory([].into());
+        content.len = 0;
         content.sha256 = Arc::default();
         Ok(())
     }
@@ -233,7 +232,9 @@ impl Content {
 
     fn fill(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
         match &self.source {
-            Source::Secret => Err(io::Error::new(io::ErrorKind::PermissionDenied, SECRET)),
+            Source::Secret(secret) => {
+                Err(io::Error::new(io::ErrorKind::PermissionDenied, secret.reason))
+            }
             _ if bytes.is_empty() => Ok(()),
             Source::Memory(all) => {
                 bytes.copy_from_slice(&all[offset as usize..][..bytes.len()]);
@@ -274,8 +275,8 @@ impl Content {
 
     /// A blob with room for `len` bytes, and with as many of these as fit.
     fn copy(&self, len: u64, space: &Arc<DiskQuota>) -> FsResult<Blob> {
-        if matches!(self.source, Source::Secret) {
-            return Err(FsError::Denied(SECRET));
+        if let Source::Secret(secret) = self.source {
+            return Err(FsError::Denied(secret.reason));
         }
         let (mut blob, mut old, mut offset) = (Blob::new(space)?, self.reader().take(len), 0);
         blob.make_room(len)?;

@@ -4,38 +4,36 @@ use std::io::{ErrorKind, Read};
 
 use sha2::{Digest, Sha256};
 
-use super::changes::{Found, Node};
-use super::journal::{EXECUTABLE, Look, PathContent};
+use super::journal::PathContent;
+use super::look::{Look, Outline};
 use super::mounts::{Mounts, absolute};
 use super::overlay::Overlay;
+use super::upper::{Found, Node};
 use super::{FsError, FsResult, join};
 
 impl Mounts {
     /// What is at `path`. A path that leads through a link, or cannot be read, holds nothing.
     pub fn held(&self, path: &str) -> PathContent {
-        let node = self.plain_node(path);
-        if node.is_none() {
+        let Some(node) = self.plain_node(path) else {
             self.note_failure(path, &ErrorKind::NotFound.into());
+            return PathContent::Nothing;
+        };
+        if let Node::File(file) = &node
+            && let Err(error) = self.read(path, file)
+        {
+            self.note_failure(path, &error);
+            return PathContent::Nothing;
         }
-        match node {
-            Some(Node::File(file))
-                if self
-                    .read(path, &file)
-                    .inspect_err(|error| self.note_failure(path, error))
-                    .is_err() =>
-            {
-                PathContent::Nothing
-            }
-            node => PathContent::of(node.as_ref()).unwrap_or(PathContent::Nothing),
-        }
+        PathContent::of(Some(&node)).unwrap_or(PathContent::Nothing)
     }
 
     /// What a stage that asked about `path` now would be recorded to have found.
     pub fn look(&self, path: &str) -> Look {
-        match (self.mount_of(path), path.ends_with('/')) {
-            (Some((mount, inner)), true) => mount.tree.look_into(inner.trim_end_matches('/')),
-            (Some((mount, inner)), false) => mount.tree.look(inner, None),
-            (None, _) => Look::default(),
+        let Some((mount, inner)) = self.mount_of(path) else { return Look::default() };
+        if path.ends_with('/') {
+            mount.tree.look_into(inner.trim_end_matches('/'))
+        } else {
+            mount.tree.look(inner, None)
         }
     }
 
@@ -111,7 +109,7 @@ impl Overlay {
             && resolved == path
             && file.is_on_host()
         {
-            return Look { in_base: outline(node.as_ref()), in_view: None };
+            return Look { in_base: Outline::of(node.as_ref()), in_view: None };
         }
         let in_base = self.unchanged().outline_at(path);
         let is_changed = !self.changes.lock().is_empty();
@@ -119,10 +117,10 @@ impl Overlay {
         Look { in_base, in_view }
     }
 
-    fn outline_at(&self, path: &str) -> String {
+    fn outline_at(&self, path: &str) -> Outline {
         match self.find(path, true) {
-            Ok(found) if found.path != path => format!("a link to {}", found.path),
-            found => outline(found.ok().and_then(|found| found.node).as_ref()),
+            Ok(found) if found.path != path => Outline::LinkTo(found.path),
+            found => Outline::of(found.ok().and_then(|found| found.node).as_ref()),
         }
     }
 
@@ -134,18 +132,7 @@ impl Overlay {
             Node::Folder { .. } => format!("{name}/\0"),
             Node::Link(target) => format!("{name}//{}\0", target.unwrap_or_default()),
         });
-        Look { in_base: hex::encode(Sha256::digest(String::from_iter(entries))), in_view: None }
-    }
-}
-
-fn outline(node: Option<&Node>) -> String {
-    match node {
-        None => "nothing".into(),
-        Some(Node::Folder { .. }) => "folder".into(),
-        Some(Node::Link(_)) => "link".into(),
-        Some(Node::File(file)) if file.is_executable() => {
-            format!("{} bytes{EXECUTABLE}", file.size())
-        }
-        Some(Node::File(file)) => format!("{} bytes", file.size()),
+        let sha256 = hex::encode(Sha256::digest(String::from_iter(entries)));
+        Look { in_base: Outline::Entries { sha256 }, in_view: None }
     }
 }

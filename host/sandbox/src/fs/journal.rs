@@ -7,17 +7,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::FsResult;
-use super::changes::Node;
 use super::file::File;
+use super::look::{Look, Outline};
 use super::mode::NEW_FILE_MODE;
 use super::overlay::Overlay;
-use crate::Limit;
+use super::upper::Node;
+use crate::limits::Limit;
 
 const MAX_DENIALS: usize = 1_000;
 const MAX_WRITES: usize = 400_000;
 const MAX_PATH_BYTES_IN_ALL: usize = 32 << 20;
-/// How a [`Look`] at an executable file ends.
-pub(super) const EXECUTABLE: &str = ", executable";
 
 /// Paths in the journal are guest paths, with links resolved.
 #[derive(Default)]
@@ -25,28 +24,7 @@ pub struct Journal {
     entries: Mutex<Entries>,
     caller: Option<Caller>,
     /// Whether the sizes of the files in a listed folder count as read.
-    pub(super) counts_sizes: bool,
-}
-
-/// What a stage found at a path that it asked about and did not read.
-#[derive(Clone, Default, PartialEq)]
-pub struct Look {
-    /// What the shared directory itself has there.
-    pub in_base: String,
-    /// What the view has, if earlier work has made that differ.
-    pub in_view: Option<String>,
-}
-
-impl Look {
-    /// As it was spelt in the records of a Lockgate whose guests saw no modes.
-    pub fn without_mode(self) -> Self {
-        let plain = |found: String| found.trim_end_matches(EXECUTABLE).to_owned();
-        Self { in_base: plain(self.in_base), in_view: self.in_view.map(plain) }
-    }
-
-    fn is_executable(&self) -> bool {
-        self.in_view.as_ref().unwrap_or(&self.in_base).ends_with(EXECUTABLE)
-    }
+    pub(crate) counts_sizes: bool,
 }
 
 /// The journal of the stage whose subflow this one is in.
@@ -145,10 +123,10 @@ impl Journal {
         let is_implied = |path: &String| {
             let inside = format!("{path}/");
             let leads_on = looks.range(inside.clone()..).next().is_some_and(|(next, found)| {
-                next.starts_with(&inside) && found.in_base != "nothing"
+                next.starts_with(&inside) && found.in_base != Outline::Nothing
             });
             reads.contains_key(path) && !looks.get(path).is_some_and(Look::is_executable)
-                || leads_on && looks.get(path).is_some_and(|found| found.in_base == "folder")
+                || leads_on && looks.get(path).is_some_and(|found| found.in_base == Outline::Folder)
         };
         looks
             .iter()
@@ -179,12 +157,12 @@ impl Journal {
         }
         // What the stage itself wrote is no part of what it read.
         look.in_view.take_if(|_| entries.writes.contains_key(path));
-        entries.look_bytes += path.len() + look.in_base.len();
+        entries.look_bytes += path.len() + look.in_base.to_string().len();
         if entries.look_bytes <= MAX_PATH_BYTES_IN_ALL {
             entries.looks.insert(path.into(), look);
         } else {
             // No directory matches this, so the stage is never taken to be unaffected by one.
-            let in_base = "too many paths to list".into();
+            let in_base = Outline::TooManyPaths;
             entries.looks.insert("/".into(), Look { in_base, in_view: None });
         }
     }

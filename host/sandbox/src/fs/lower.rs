@@ -7,89 +7,70 @@ use std::sync::Arc;
 
 use cap_std::fs::{Dir, MetadataExt};
 
-use super::changes::Node;
 use super::file::File;
-use super::path_filter::{PathFilter, Revealed};
+use super::filter::{PathFilter, Protection, Secret};
+use super::mounts::Access;
 use super::quota::DiskQuota;
-use super::readings::Readings;
-use super::secret_content::{ProviderKeys, Secret};
+use super::scans::Readings;
+use super::upper::Node;
 use super::version::{Hashed, Version};
 use super::{FsError, FsResult, join, split};
 
 pub struct LowerDir {
     handle: Arc<Dir>,
     root: PathBuf,
-    screen: PathFilter,
-    sharing: Sharing,
+    filter: Arc<dyn PathFilter>,
     readings: Readings,
 }
 
-/// What a directory is shared as.
-pub enum Sharing {
-    /// Guests can change their view of it, and do not see what the rules ignore.
-    Workspace(Box<dyn IgnoreRules>),
-    /// Guests only read it, ignored files included.
-    ReadOnly,
-}
-
-/// Which paths of a directory its version control ignores.
-pub trait IgnoreRules: Send + Sync {
-    /// Whether `path`, or a folder that holds it, is ignored.
-    fn covers(&self, path: &str, is_folder: bool) -> io::Result<bool>;
-}
-
 impl LowerDir {
-    /// Opens `root`. Those of the canonical paths in `absent` that lie under it do not exist for guests.
-    pub fn open(
-        root: &Path,
-        absent: &[PathBuf],
-        revealed: &Revealed,
-        keys: &ProviderKeys,
-        sharing: Sharing,
-    ) -> io::Result<Arc<Self>> {
+    /// Opens `root` behind `filter`. `access` says whether guests will change their view of it,
+    /// in which case the files that they read are copied, for the old side of the diff.
+    pub fn open(root: &Path, filter: Arc<dyn PathFilter>, access: Access) -> io::Result<Arc<Self>> {
         let root = root.canonicalize()?;
         let handle = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority())?);
-        let absent = absent
-            .iter()
-            .filter_map(|path| Some(path.strip_prefix(&root).ok()?.to_str()?.to_owned()));
-        let screen = PathFilter::new(&root, absent, revealed.clone());
-        let readings = Readings::new(keys.clone(), matches!(sharing, Sharing::Workspace(_)));
-        Ok(Arc::new(Self { handle, root, screen, sharing, readings }))
+        let readings = Readings::new(filter.clone(), access == Access::Write);
+        Ok(Arc::new(Self { handle, root, filter, readings }))
     }
 
     /// What is at `path`, whose folder is known to be a real one. Devices and FIFOs are nothing.
     pub(super) fn node(&self, path: &str) -> io::Result<Option<Node>> {
-        if self.screen.absence(path).is_some() {
+        if self.filter.protection(path).is_some() {
             return Ok(None);
         }
         let found = match self.handle.symlink_metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             found => found?,
         };
-        Ok(match found.file_type() {
-            kind if self.is_ignored(path, kind.is_dir())? => None,
-            kind if kind.is_dir() => {
-                let modified = found.modified().ok().map(|time| time.into_std());
-                Some(Node::Folder { over_base: true, modified })
-            }
-            kind if !kind.is_file() && !kind.is_symlink() => None,
-            _ if self.screen.is_secret(path) => Some(Node::File(File::secret())),
-            kind if kind.is_symlink() => Some(Node::Link(self.link_target(path)?)),
-            _ => Some(Node::File(File::under(&self.handle, path.into(), &found))),
+        let kind = found.file_type();
+        if self.filter.hides(path, kind.is_dir())? {
+            return Ok(None);
+        }
+        Ok(if kind.is_dir() {
+            let modified = found.modified().ok().map(|time| time.into_std());
+            Some(Node::Folder { over_base: true, modified })
+        } else if !kind.is_file() && !kind.is_symlink() {
+            None
+        } else if let Some(secret) = self.closed_by_name(path) {
+            Some(Node::File(File::secret(secret)))
+        } else if kind.is_symlink() {
+            Some(Node::Link(self.link_target(path)?))
+        } else {
+            Some(Node::File(File::under(&self.handle, path.into(), &found)))
         })
     }
 
-    fn is_ignored(&self, path: &str, is_folder: bool) -> io::Result<bool> {
-        let Sharing::Workspace(ignores) = &self.sharing else { return Ok(false) };
-        Ok(ignores.covers(path, is_folder)? && !self.screen.revealed.shows(path, is_folder))
+    /// The secret that a file at `path` is by its name, unless the operator has opened it.
+    fn closed_by_name(&self, path: &str) -> Option<Secret> {
+        self.filter.secret_by_name(path).filter(|secret| !self.is_revealed(path, *secret))
     }
 
-    /// Goes by the name alone. Rules that cannot be read withhold it.
+    /// Whether its name alone keeps a file at `path` from guests. Rules that cannot be read do so.
     pub(super) fn withholds(&self, path: &str) -> bool {
         let mut holders = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
-        holders.any(|path| self.screen.absence(path).is_some())
-            || self.screen.is_secret(path)
-            || self.is_ignored(path, false).unwrap_or(true)
+        holders.any(|path| self.filter.protection(path).is_some())
+            || self.closed_by_name(path).is_some()
+            || self.filter.hides(path, false).unwrap_or(true)
     }
 
     /// Admits a guest to `file`, which is at `path`. Returns its SHA-256 if it is still the user's own.
@@ -108,17 +89,17 @@ impl LowerDir {
     }
 
     pub(super) fn is_revealed(&self, path: &str, secret: Secret) -> bool {
-        secret != Secret::ProviderKey && self.screen.revealed.opens(path)
+        secret.can_be_revealed && self.filter.reveals(path)
     }
 
     /// What makes a file at `path` with this content a secret, whether or not it is revealed.
     pub(super) fn secret_in(
         &self,
         path: &str,
-        content: impl io::Read,
+        mut content: impl io::Read,
     ) -> io::Result<Option<Secret>> {
-        let by_name = self.screen.has_secret_name(path).then_some(Secret::WellKnownName);
-        Ok(self.readings.keys.scan(path, content, |_| ())?.max(by_name))
+        let by_content = self.filter.secret_by_content(path, &mut content, &mut |_| ())?;
+        Ok(by_content.or_else(|| self.filter.secret_by_name(path)))
     }
 
     /// `node`, which is at `path` and is about to be changed, as the run first saw it.
@@ -163,12 +144,18 @@ impl LowerDir {
     /// Why a guest is told that `path` does not exist, though it does.
     pub(super) fn why_hidden(&self, path: &str) -> Option<FsError> {
         let found = self.handle.symlink_metadata(path).ok()?;
-        let mut holders = Path::new(path).ancestors().filter_map(Path::to_str);
-        match holders.find_map(|path| self.screen.absence(path).filter(|_| !path.is_empty())) {
-            Some(why) => Some(FsError::Denied(why)),
-            None => (self.is_ignored(path, found.is_dir()).unwrap_or(true))
-                .then(|| FsError::Ignored { path: path.into() }),
+        if let Some(protection) = self.protection_around(path) {
+            return Some(FsError::Denied(protection.reason));
         }
+        let is_hidden = self.filter.hides(path, found.is_dir()).unwrap_or(true);
+        is_hidden
+            .then(|| FsError::Hidden { path: path.into(), why: self.filter.reason_for_hiding() })
+    }
+
+    /// The protection of `path`, or of a folder that holds it.
+    fn protection_around(&self, path: &str) -> Option<Protection> {
+        let holders = Path::new(path).ancestors().filter_map(Path::to_str);
+        holders.filter(|path| !path.is_empty()).find_map(|path| self.filter.protection(path))
     }
 
     /// The permission bits of the classes of users that cannot enter the folder at `path`.
@@ -177,34 +164,32 @@ impl LowerDir {
         Ok([0o070, 0o007].into_iter().filter(|class| mode & class & 0o011 == 0).sum())
     }
 
-    pub(super) fn ignored_folder(&self, path: &str) -> Option<PathBuf> {
-        // Some tools make a folder ignore itself, with a `*` inside it.
-        let is_withheld =
-            |path: &str| matches!(self.why_hidden(path), Some(FsError::Ignored { .. }));
-        let is_ignored = is_withheld(path) || is_withheld(&join(path, ".gitignore"));
-        Some(self.root.join(path)).filter(|real| is_ignored && real.is_dir())
+    /// The hidden folders in `folder` that a real copy links to, each with its path on the host.
+    pub(super) fn linked_folders(&self, folder: &str) -> Vec<(&'static str, PathBuf)> {
+        let is_hidden = |path: &str| matches!(self.why_hidden(path), Some(FsError::Hidden { .. }));
+        let names = self.filter.linked_folders(folder, &is_hidden).into_iter();
+        let on_host = names.map(|name| (name, self.root.join(join(folder, name))));
+        on_host.filter(|(_, real)| real.is_dir()).collect()
     }
 
-    /// Refuses to remove or move a folder that holds a protected path. Ignored files are no
+    /// Refuses to remove or move a folder that holds a protected path. Hidden files are no
     /// obstacle: they stay where they are on the disk.
     pub(super) fn allow_removal(&self, folder: &str) -> FsResult<()> {
-        let is_protected = |name: &String| {
-            matches!(self.why_hidden(&join(folder, name)), Some(FsError::Denied(_)))
-        };
-        if self.names(folder)?.iter().any(is_protected) {
-            return Err(FsError::Denied(
-                "it holds git's data, the assembly, the home or the cache",
-            ));
-        }
-        Ok(())
+        let names = self.names(folder)?;
+        let protection = names.iter().find_map(|name| {
+            let path = join(folder, name);
+            self.protection_around(&path).filter(|_| self.handle.symlink_metadata(&path).is_ok())
+        });
+        protection.map_or(Ok(()), |protection| Err(FsError::Denied(protection.reason_for_holder)))
     }
 
-    /// Refuses a change to a protected path. An ignored folder can be made again, to hold new files.
+    /// Refuses a change to a protected path. A hidden folder can be made again, to hold new files.
     pub(super) fn allow_change(&self, path: &str, is_folder: bool) -> FsResult<()> {
-        if let Some(why) = self.screen.absence(path) {
-            return Err(FsError::Denied(why));
-        } else if !is_folder && self.screen.is_secret(path) {
-            return Err(Secret::WellKnownName.at(path));
+        if let Some(protection) = self.filter.protection(path) {
+            return Err(FsError::Denied(protection.reason));
+        }
+        if !is_folder && let Some(secret) = self.closed_by_name(path) {
+            return Err(secret.at(path));
         }
         let is_same_folder =
             is_folder && self.handle.symlink_metadata(path).is_ok_and(|m| m.is_dir());

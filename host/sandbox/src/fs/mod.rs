@@ -1,55 +1,48 @@
 //! The filesystem that guests see.
 //!
-//! Every slot is a [`Overlay`]: a table of changes in memory, over an optional host directory that is
+//! Every slot is an [`Overlay`]: a table of changes in memory, over an optional host directory that is
 //! only ever read. What a guest writes goes into memory, or scratch files that the host names, so
 //! no name, link or mode that a guest chose reaches the host's disk.
 
-mod blob;
-mod changes;
 mod checkout;
 mod compare;
-mod descriptor;
-mod devices;
 mod editing;
 mod file;
+mod filter;
 mod inspect;
 mod journal;
+mod look;
 mod lower;
 mod mode;
-mod modes;
 mod mounts;
 mod overlay;
-mod path_filter;
 mod quota;
-mod readings;
-mod secret_content;
-mod secret_names;
-mod streams;
+mod scans;
+mod upper;
 mod version;
-mod wasi;
+mod written;
 
-pub use changes::Node;
-pub use devices::Inputs;
-pub(crate) use devices::{DEVICES, STDIN, is_input_path};
 pub use file::File;
-pub use journal::{Denial, Journal, Look, PathContent, Permission, Write};
-pub use lower::{IgnoreRules, LowerDir, Sharing};
+pub use filter::{PathFilter, Protection, Secret};
+pub use journal::{Denial, Journal, PathContent, Permission, Write};
+pub use look::{Look, Outline};
+pub use lower::LowerDir;
+pub(crate) use mode::FOLDER_MODE;
 pub use mode::NEW_FILE_MODE;
 pub(crate) use mounts::absolute;
 pub use mounts::{Access, Mount, Mounts};
+pub(crate) use overlay::NO_LINKS;
 pub use overlay::Overlay;
-pub use path_filter::Revealed;
 pub use quota::{Charge, DiskQuota};
-pub use secret_content::{ProviderKeys, Secret};
-pub use secret_names::at_any_depth;
+pub(crate) use upper::LINK_LEAVES;
+pub use upper::Node;
 pub use version::{Difference, Hashed, Version};
-pub(crate) use wasi::add_to_linker;
 
 use std::io;
 
-use crate::Limit;
+use crate::limits::Limit;
 
-const IGNORED: &str = "git ignores it";
+const READ_ONLY: &str = "it is read-only";
 
 #[derive(Debug, thiserror::Error)]
 pub enum FsError {
@@ -58,10 +51,13 @@ pub enum FsError {
     /// A rule of the sandbox said no. The text names the rule, for the record.
     #[error("{0}")]
     Denied(&'static str),
-    /// A path of a shared directory that git ignores.
-    #[error("{IGNORED}")]
-    Ignored { path: String },
-    #[error("{}", secret.reason())]
+    /// The mount or the open file takes no writes.
+    #[error("{READ_ONLY}")]
+    ReadOnly,
+    /// The directory's filter hides this path, and a grant can show it.
+    #[error("{why}")]
+    Hidden { path: String, why: &'static str },
+    #[error("{}", secret.reason)]
     Secret { path: String, secret: Secret },
     #[error(transparent)]
     Limit(#[from] Limit),
@@ -73,7 +69,7 @@ impl From<io::ErrorKind> for FsError {
     }
 }
 
-type FsResult<T> = Result<T, FsError>;
+pub(crate) type FsResult<T> = Result<T, FsError>;
 
 /// Joins two paths inside a tree, where the root is the empty path.
 fn join(folder: &str, name: &str) -> String {

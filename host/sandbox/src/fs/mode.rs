@@ -2,7 +2,7 @@
 
 /// What is recorded for a new file. The user's umask is taken from it when it is applied.
 pub const NEW_FILE_MODE: u32 = 0o666;
-pub(super) const FOLDER_MODE: u32 = 0o755;
+pub(crate) const FOLDER_MODE: u32 = 0o755;
 
 /// The umask that guests seem to have.
 const UMASK: u32 = 0o022;

@@ -5,18 +5,17 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::changes::Node;
 use super::file::File;
 use super::journal::{Denial, Journal, Permission};
+use super::mode::FOLDER_MODE;
 use super::overlay::{Overlay, is_folder};
 use super::quota::DiskQuota;
-use super::secret_content::Secret;
-use super::{FsError, FsResult, IGNORED, join, split};
+use super::upper::Node;
+use super::{FsError, FsResult, READ_ONLY, join, split};
 use crate::clock::Clock;
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_NAME_BYTES: usize = 255;
-pub(super) const READ_ONLY: &str = "it is read-only";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -73,13 +72,13 @@ impl Mounts {
     fn writable<'a>(&self, path: &'a str) -> FsResult<(&Mount, &'a str)> {
         match self.mount_of(path) {
             Some((mount, inner)) if mount.access == Access::Write => Ok((mount, inner)),
-            Some(_) => Err(FsError::Denied(READ_ONLY)),
+            Some(_) => Err(FsError::ReadOnly),
             None => Err(FsError::Denied("it is outside the slots")),
         }
     }
 
     /// What is at `path`, and its path once links are resolved.
-    pub(super) fn node(&self, path: &str, follow: bool) -> FsResult<(String, Node)> {
+    pub(crate) fn node(&self, path: &str, follow: bool) -> FsResult<(String, Node)> {
         let Some((mount, inner)) = self.mount_of(path) else {
             self.list(path)?;
             return Ok((path.into(), Node::NEW_FOLDER));
@@ -100,7 +99,7 @@ impl Mounts {
         Ok((join(&mount.at, &found.path), found.node.ok_or(ErrorKind::NotFound)?))
     }
 
-    pub(super) fn list(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
+    pub(crate) fn list(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
         if let Some((mount, inner)) = self.mount_of(path) {
             if mount.journaled {
                 self.journal.note_look(&format!("{path}/"), || mount.tree.look_into(inner));
@@ -129,7 +128,7 @@ impl Mounts {
     }
 
     /// Records the failure of a call on `path`, if a rule of the sandbox is behind it.
-    pub(super) fn note_failure(&self, path: &str, error: &FsError) {
+    pub(crate) fn note_failure(&self, path: &str, error: &FsError) {
         let revealable = |inner: &str, why| {
             let glob = globset::escape(inner).replace('\\', "\\\\");
             let allow = Some((Permission::HiddenPath, glob));
@@ -137,11 +136,12 @@ impl Mounts {
         };
         match error {
             FsError::Denied(why) => self.journal.note_denial(Denial::new(path, why)),
-            FsError::Secret { secret: secret @ Secret::ProviderKey, .. } => {
-                self.journal.note_denial(Denial::new(path, secret.reason()))
+            FsError::ReadOnly => self.journal.note_denial(Denial::new(path, READ_ONLY)),
+            FsError::Secret { secret, .. } if !secret.can_be_revealed => {
+                self.journal.note_denial(Denial::new(path, secret.reason))
             }
-            FsError::Secret { path: inner, secret } => revealable(inner, secret.reason()),
-            FsError::Ignored { path: inner } => revealable(inner, IGNORED),
+            FsError::Secret { path: inner, secret } => revealable(inner, secret.reason),
+            FsError::Hidden { path: inner, why } => revealable(inner, why),
             FsError::Io(error) if error.kind() == ErrorKind::NotFound => {
                 let why =
                     self.mount_of(path).and_then(|(mount, inner)| mount.tree.why_hidden(inner));
@@ -152,7 +152,7 @@ impl Mounts {
     }
 
     /// Admits a read of `file`, which [`Self::node`] found at `path`.
-    pub(super) fn read(&self, path: &str, file: &File) -> FsResult<()> {
+    pub(crate) fn read(&self, path: &str, file: &File) -> FsResult<()> {
         let (mount, inner) = self.mount_of(path).ok_or(ErrorKind::NotFound)?;
         match mount.tree.admit_to(inner, file)? {
             _ if !mount.journaled => {}
@@ -163,12 +163,12 @@ impl Mounts {
     }
 
     /// The file at `path`, made if need be, and the space that its writes are charged to.
-    pub(super) fn write(&self, path: &str) -> FsResult<(Arc<File>, Arc<DiskQuota>)> {
+    pub(crate) fn write(&self, path: &str) -> FsResult<(Arc<File>, Arc<DiskQuota>)> {
         let (mount, inner) = self.writable(path)?;
         Ok((mount.tree.own_file(inner, &self.witness(mount))?, mount.tree.space.clone()))
     }
 
-    pub(super) fn make_folder(&self, path: &str) -> FsResult<()> {
+    pub(crate) fn make_folder(&self, path: &str) -> FsResult<()> {
         // `mkdir -p` tries every folder on the way, the read-only ones too.
         if self.node(path, false).is_ok() {
             return Err(ErrorKind::AlreadyExists.into());
@@ -180,7 +180,24 @@ impl Mounts {
         Ok(())
     }
 
-    pub(super) fn set_folder_time(&self, path: &str, time: SystemTime) -> FsResult<()> {
+    /// Sets the mode of `path`. Returns false if no guest may give it that mode.
+    pub(crate) fn set_mode(&self, path: &str, bits: u32) -> FsResult<bool> {
+        let (path, Node::File(file)) = self.node(path, true)? else {
+            return Ok(bits == FOLDER_MODE);
+        };
+        if bits == file.mode().shown() {
+            return Ok(true);
+        }
+        let Some(mode) = file.mode().changed_to(bits) else { return Ok(false) };
+        // The record keeps the content of each changed file, so that must stay as it is now.
+        self.read(&path, &file)?;
+        let (file, space) = self.write(&path)?;
+        file.detach(&space)?;
+        file.set_mode(mode);
+        Ok(true)
+    }
+
+    pub(crate) fn set_folder_time(&self, path: &str, time: SystemTime) -> FsResult<()> {
         let (mount, inner) = self.writable(path)?;
         let mut changes = mount.tree.changes.lock();
         let folder = changes.find(inner, true)?;
@@ -189,20 +206,21 @@ impl Mounts {
     }
 
     /// Notes in the time of the folder that holds `path` that the name has come or gone.
-    pub(super) fn touch_holder(&self, path: &str, clock: &Clock) -> FsResult<()> {
+    pub(crate) fn touch_holder(&self, path: &str, clock: &Clock) -> FsResult<()> {
         self.set_folder_time(split(path).0, clock.time())
     }
 
-    pub(super) fn remove(&self, path: &str, folder: bool) -> FsResult<()> {
+    pub(crate) fn remove(&self, path: &str, folder: bool) -> FsResult<()> {
         self.node(path, false)?;
         let (mount, inner) = self.writable(path)?;
         mount.tree.remove(inner, folder, &self.witness(mount))
     }
 
     /// Moves a file or a folder, between slots too. Every rule is checked before anything moves.
-    pub(super) fn rename(&self, from: &str, to: &str) -> FsResult<()> {
+    pub(crate) fn rename(&self, from: &str, to: &str) -> FsResult<()> {
         let (from, node) = self.node(from, false)?;
-        let ((source, from), (target, to)) = (self.writable(&from)?, self.writable(to)?);
+        let (source, from) = self.writable(&from)?;
+        let (target, to) = self.writable(to)?;
         let to = &target.tree.find(to, false)?.path;
         match under(from, to).filter(|_| Arc::ptr_eq(&source.tree, &target.tree)) {
             _ if from.is_empty() => return Err(FsError::Denied("it is a slot's own folder")),
@@ -238,7 +256,7 @@ impl Mounts {
     }
 
     /// Whether a rule keeps what is at `path` from moving anywhere.
-    pub(super) fn is_pinned(&self, path: &str) -> bool {
+    pub(crate) fn is_pinned(&self, path: &str) -> bool {
         let Ok((Mount { tree, .. }, top)) = self.writable(path) else { return false };
         let Some(node) = tree.find(top, false).ok().and_then(|found| found.node) else {
             return false;
@@ -249,9 +267,11 @@ impl Mounts {
     }
 
     fn witness(&self, mount: &Mount) -> impl Fn(&str, Option<&Node>) -> FsResult<()> {
-        move |inner, before| match mount.journaled {
-            true => self.journal.note_write(join(&mount.at, inner), &mount.tree, inner, before),
-            false => Ok(()),
+        move |inner, before| {
+            if !mount.journaled {
+                return Ok(());
+            }
+            self.journal.note_write(join(&mount.at, inner), &mount.tree, inner, before)
         }
     }
 }

@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::changes::{Changes, Found, Node, admit_to};
 use super::file::File;
+use super::filter::Secret;
 use super::lower::LowerDir;
 use super::quota::DiskQuota;
-use super::secret_content::Secret;
+use super::upper::{Changes, Found, Node, admit_to};
 use super::{FsError, FsResult, join, split};
 
 /// A folder tree. Paths in it are relative, and its root is the empty path.
@@ -124,9 +125,9 @@ impl Overlay {
         self.changes.lock().why_hidden(path)
     }
 
-    /// Where the folder at `path` is on the host, if it is hidden only because git ignores it.
-    pub(super) fn ignored_folder(&self, path: &str) -> Option<std::path::PathBuf> {
-        self.base()?.ignored_folder(path)
+    /// The hidden folders in `folder` that a real copy links to, each with its path on the host.
+    pub(super) fn linked_folders(&self, folder: &str) -> Vec<(&'static str, PathBuf)> {
+        self.base().map(|base| base.linked_folders(folder)).unwrap_or_default()
     }
 
     pub(super) fn find(&self, path: &str, follow_last: bool) -> FsResult<Found> {
@@ -242,10 +243,12 @@ impl Overlay {
             _ if at.path.is_empty() => Err(FsError::Denied("it is a slot's own folder")),
             (None, _) => Err(ErrorKind::NotFound.into()),
             (Some(Node::Folder { .. }), false) => Err(ErrorKind::IsADirectory.into()),
-            (Some(Node::Folder { .. }), true) => match changes.list(at)?.is_empty() {
-                true => self.allow_leaving(changes, &at.path, at.node.as_ref()),
-                false => Err(ErrorKind::DirectoryNotEmpty.into()),
-            },
+            (Some(Node::Folder { .. }), true) => {
+                if !changes.list(at)?.is_empty() {
+                    return Err(ErrorKind::DirectoryNotEmpty.into());
+                }
+                self.allow_leaving(changes, &at.path, at.node.as_ref())
+            }
             (Some(_), true) => Err(ErrorKind::NotADirectory.into()),
             (Some(Node::Link(_)), false) => Ok(()),
             (Some(file), false) => self.allow(changes, &at.path, file),
@@ -253,7 +256,7 @@ impl Overlay {
     }
 }
 
-pub(super) const NO_LINKS: &str = "links cannot be made or moved";
+pub(crate) const NO_LINKS: &str = "links cannot be made or moved";
 
 pub(super) fn is_folder(node: &Node) -> bool {
     matches!(node, Node::Folder { .. })

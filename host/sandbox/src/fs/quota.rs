@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::Semaphore;
 
-use crate::{Ends, Limit};
+use crate::limits::{Ends, Limit};
 
 const MAX_FILES_IN_MEMORY: usize = 1024;
 

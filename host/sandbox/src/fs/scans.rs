@@ -12,15 +12,15 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::file::{File, Stamp};
+use super::filter::{PathFilter, Secret};
 use super::quota::DiskQuota;
-use super::secret_content::{ProviderKeys, Secret};
 use super::version::Hashed;
 
 /// A larger file is copied only when the run changes it.
 const MAX_COPIED_WHEN_READ: u64 = 16 << 20;
 
 pub(super) struct Readings {
-    pub keys: ProviderKeys,
+    filter: Arc<dyn PathFilter>,
     /// Absent for a directory that no guest can change.
     copies: Option<Copies>,
     by_path: Mutex<HashMap<String, History>>,
@@ -49,8 +49,8 @@ struct Copies {
 }
 
 impl Readings {
-    pub fn new(keys: ProviderKeys, keeps_copies: bool) -> Self {
-        Self { keys, copies: keeps_copies.then(Copies::default), by_path: Mutex::default() }
+    pub fn new(filter: Arc<dyn PathFilter>, keeps_copies: bool) -> Self {
+        Self { filter, copies: keeps_copies.then(Copies::default), by_path: Mutex::default() }
     }
 
     /// Reads the user's `file`, unless it is unchanged since it was last read.
@@ -109,7 +109,7 @@ impl Readings {
     ) -> io::Result<(Reading, Option<Arc<File>>)> {
         let mut place = copies.and_then(|copies| copies.reserve(file.size(), scratch));
         let (mut hasher, mut written) = (Sha256::new(), 0);
-        let secret = self.keys.scan(path, file.reader(), |piece| {
+        let secret = self.filter.secret_by_content(path, &mut file.reader(), &mut |piece| {
             hasher.update(piece);
             place.take_if(|(copies, start)| copies.write_all_at(piece, *start + written).is_err());
             written += piece.len() as u64;

@@ -8,16 +8,15 @@ use std::time::SystemTime;
 use super::file::File;
 use super::lower::LowerDir;
 use super::quota::{Charge, DiskQuota};
-use super::secret_content::Secret;
 use super::version::Version;
 use super::{FsError, FsResult, join, split};
-use crate::{Ends, Limit};
+use crate::limits::{Ends, Limit};
 
 const MAX_ENTRIES: usize = 200_000;
 /// What an entry costs though it be empty, as on a real disk.
 const ENTRY_BYTES: u64 = 4096;
 const MAX_LINK_HOPS: usize = 40;
-pub(super) const LINK_LEAVES: &str = "it is a link that leaves the directory";
+pub(crate) const LINK_LEAVES: &str = "it is a link that leaves the directory";
 
 #[derive(Clone)]
 pub enum Node {
@@ -33,7 +32,7 @@ pub enum Node {
 }
 
 impl Node {
-    pub(super) const NEW_FOLDER: Self = Self::Folder { over_base: false, modified: None };
+    pub(crate) const NEW_FOLDER: Self = Self::Folder { over_base: false, modified: None };
 }
 
 /// Where a path leads, once its links are followed.
@@ -69,8 +68,13 @@ struct Original {
 
 impl Changes {
     pub fn new(base: Option<Arc<LowerDir>>, space: &Arc<DiskQuota>) -> Self {
-        let (entries, folder_times) = Default::default();
-        Self { base, space: space.clone(), entries, count: 0, folder_times }
+        Self {
+            base,
+            space: space.clone(),
+            entries: HashMap::new(),
+            count: 0,
+            folder_times: HashMap::new(),
+        }
     }
 
     /// A copy that shares content until either side writes.
@@ -289,8 +293,8 @@ pub(super) fn admit_to(
     file: &File,
     space: &DiskQuota,
 ) -> FsResult<Option<String>> {
-    if file.is_secret() {
-        return Err(Secret::WellKnownName.at(path));
+    if let Some(secret) = file.as_secret() {
+        return Err(secret.at(path));
     }
     base.map_or(Ok(None), |base| base.admit(path, file, space))
 }

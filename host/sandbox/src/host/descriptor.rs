@@ -10,13 +10,10 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
     DescriptorFlags, DescriptorStat, DescriptorType, MetadataHashValue, OpenFlags,
 };
 
-use super::changes::Node;
 use super::devices::Device;
-use super::file::File;
-use super::mounts::{Mounts, READ_ONLY};
-use super::streams::FileWriter;
-use super::{FsError, FsResult};
+use super::file_streams::FileWriter;
 use crate::clock::Clock;
+use crate::fs::{File, FsError, FsResult, Mounts, Node};
 
 /// A folder is held by its path, so its rights are always those of the mount table.
 #[derive(Clone)]
@@ -94,7 +91,7 @@ impl Open {
 
     /// A writer at `offset`, or one that appends.
     pub fn writer(&self, offset: Option<u64>) -> FsResult<FileWriter> {
-        let writer = self.writer.clone().ok_or(FsError::Denied(READ_ONLY))?;
+        let writer = self.writer.clone().ok_or(FsError::ReadOnly)?;
         Ok(FileWriter { offset, ..writer })
     }
 }

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
-use super::file::File;
-use super::quota::DiskQuota;
-use super::{FsError, FsResult};
 use crate::clock::Clock;
+use crate::fs::{DiskQuota, File, FsError, FsResult};
 
 /// The most that one read or write moves, which bounds what a guest can make the host allocate.
 pub(super) const MAX_CHUNK_BYTES: usize = 1 << 20;

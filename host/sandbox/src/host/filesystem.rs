@@ -6,8 +6,7 @@
 use std::io::{self, ErrorKind};
 use std::time::{Duration, SystemTime};
 
-use wasmtime::component::{HasSelf, Linker, Resource};
-use wasmtime_wasi::p2::bindings::cli::stdin;
+use wasmtime::component::Resource;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
     self, Advice, Descriptor, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntry,
@@ -17,13 +16,10 @@ use wasmtime_wasi::p2::{
     self, DynInputStream, DynOutputStream, FsResult as WasiResult, StreamError,
 };
 
-use super::changes::{LINK_LEAVES, Node};
 use super::descriptor::{Open, identity, kind, stat};
-use super::mounts::{READ_ONLY, absolute};
-use super::overlay::NO_LINKS;
-use super::streams::{FileReader, MAX_CHUNK_BYTES};
-use super::{FsError, FsResult, Secret};
-use crate::Limit;
+use super::file_streams::{FileReader, MAX_CHUNK_BYTES};
+use crate::fs::{FsError, FsResult, LINK_LEAVES, NO_LINKS, Node, absolute};
+use crate::limits::Limit;
 use crate::state::State;
 
 type Handle = Resource<Descriptor>;
@@ -34,12 +30,6 @@ const MAX_LISTED: usize = 500_000;
 struct Listing {
     entries: std::vec::IntoIter<DirectoryEntry>,
     len: usize,
-}
-
-pub(crate) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    types::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
-    stdin::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
-    preopens::add_to_linker::<_, HasSelf<State>>(linker, |state| state)
 }
 
 fn retype<T: 'static, U: 'static>(handle: Resource<T>) -> Resource<U> {
@@ -83,12 +73,12 @@ impl State {
         self.mounts.note_failure(path, &error);
         match error {
             FsError::Limit(limit) => p2::FsError::trap(limit),
-            FsError::Denied(READ_ONLY) => ErrorCode::ReadOnly.into(),
+            FsError::ReadOnly => ErrorCode::ReadOnly.into(),
             // A listing cannot show that such a file is secret, so a search tells by this code.
-            FsError::Secret { secret: Secret::PrivateKey | Secret::ProviderKey, .. } => {
+            FsError::Secret { secret, .. } if !secret.is_known_by_name => {
                 ErrorCode::NotPermitted.into()
             }
-            FsError::Denied(_) | FsError::Ignored { .. } | FsError::Secret { .. } => {
+            FsError::Denied(_) | FsError::Hidden { .. } | FsError::Secret { .. } => {
                 ErrorCode::Access.into()
             }
             FsError::Io(error) => match code_for(&error) {
@@ -99,7 +89,7 @@ impl State {
         }
     }
 
-    /// As [`Mounts::node`](super::Mounts), with the guest's devices too.
+    /// Finds what is at `path`, among the mounts and the guest's devices.
     pub(super) fn node(&self, path: &str, follow: bool) -> FsResult<(String, Node)> {
         match self.device(path) {
             Some(device) => Ok((path.into(), Node::File(device.content()))),

@@ -1,7 +1,7 @@
 //! The host's side of the `gaps` interface: a guest says that it cannot give a true answer.
 
+use crate::bindings::lockgate::plugin::gaps::{self, Gap};
 use crate::call::Halt;
-use crate::plugin::bindings::lockgate::plugin::gaps::{self, Gap};
 use crate::state::State;
 
 impl gaps::Host for State {

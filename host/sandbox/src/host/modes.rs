@@ -3,13 +3,10 @@
 use std::io::ErrorKind;
 use std::time::SystemTime;
 
-use super::changes::Node;
 use super::descriptor::size_and_times;
-use super::mode::FOLDER_MODE;
-use super::mounts::{Mounts, absolute};
-use super::{FsError, FsResult};
+use crate::bindings::lockgate::plugin::modes::{self, Failure, Kind, Status};
 use crate::clock::Clock;
-use crate::plugin::bindings::lockgate::plugin::modes::{self, Failure, Kind, Status};
+use crate::fs::{FOLDER_MODE, FsError, FsResult, Node, absolute};
 use crate::state::State;
 
 type Answer<T> = wasmtime::Result<Result<T, Failure>>;
@@ -53,29 +50,13 @@ impl State {
                 // The host's own trouble must not become a verdict.
                 _ => Err(error.into()),
             },
-            Err(FsError::Denied(_) | FsError::Ignored { .. } | FsError::Secret { .. }) => {
-                Ok(Err(Failure::Denied))
-            }
+            Err(
+                FsError::Denied(_)
+                | FsError::ReadOnly
+                | FsError::Hidden { .. }
+                | FsError::Secret { .. },
+            ) => Ok(Err(Failure::Denied)),
         }
-    }
-}
-
-impl Mounts {
-    /// Returns false if no guest may give `path` that mode.
-    fn set_mode(&self, path: &str, bits: u32) -> FsResult<bool> {
-        let (path, Node::File(file)) = self.node(path, true)? else {
-            return Ok(bits == FOLDER_MODE);
-        };
-        if bits == file.mode().shown() {
-            return Ok(true);
-        }
-        let Some(mode) = file.mode().changed_to(bits) else { return Ok(false) };
-        // The record keeps the content of each changed file, so that must stay as it is now.
-        self.read(&path, &file)?;
-        let (file, space) = self.write(&path)?;
-        file.detach(&space)?;
-        file.set_mode(mode);
-        Ok(true)
     }
 }
 
@@ -87,7 +68,7 @@ fn status(node: &Node, clock: &Clock) -> Status {
     let (kind, mode) = match node {
         Node::Folder { .. } => (Kind::Folder, FOLDER_MODE),
         Node::Link(_) => (Kind::Link, 0o777),
-        Node::File(file) => (Kind::File, file.mode().shown()),
+        Node::File(file) => (Kind::File, file.permissions()),
     };
     let (size, modified, accessed) = size_and_times(node, clock);
     let [modified, accessed] = [modified, accessed].map(nanoseconds);

@@ -10,6 +10,7 @@ use anyhow::Context;
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, MetadataExt};
 use lockgate_record::{Version, ViewChange, sha256_of};
+use lockgate_source::Environment;
 use rustix::fs::{Access, AtFlags, accessat};
 
 use super::Changes;
@@ -56,6 +57,7 @@ impl Changes<'_> {
     pub fn apply(
         &self,
         force: bool,
+        environment: &Environment,
         on_wait: impl FnOnce(),
     ) -> Result<Vec<&ViewChange>, ApplyError> {
         if self.all.is_empty() {
@@ -78,7 +80,7 @@ impl Changes<'_> {
             return Err(ApplyError::Conflicts(conflicts));
         }
         let is_to_do = |path: &str| to_do.binary_search_by_key(&path, |c| &c.path).is_ok();
-        let risky = if force { Vec::new() } else { self.risky(&self.all) };
+        let risky = if force { Vec::new() } else { self.risky(&self.all, environment) };
         let risky = risky.into_iter().filter(|(path, _)| is_to_do(path));
         let risky: Vec<_> = risky.map(|(path, kind)| (path.into(), kind)).collect();
         if !risky.is_empty() {

@@ -22,6 +22,7 @@ use anyhow::ensure;
 use lockgate_record::{
     Cause, HostPaths, Run, RunState, UnlandedCopy, Version, ViewChange, open_checked, open_content,
 };
+use lockgate_source::Environment;
 
 use crate::git::{Checkout, is_git_name};
 use recover::Recovery;
@@ -107,8 +108,12 @@ impl<'a> Changes<'a> {
     }
 
     /// Each of `changes` that some other program would act on, and what kind of file it is.
-    pub fn risky<'b>(&self, changes: &'b [ViewChange]) -> Vec<(&'b str, &'static str)> {
-        let risks = risk::Risks::new(self.workspace.as_deref());
+    pub fn risky<'b>(
+        &self,
+        changes: &'b [ViewChange],
+        environment: &Environment,
+    ) -> Vec<(&'b str, &'static str)> {
+        let risks = risk::Risks::new(self.workspace.as_deref(), environment);
         let risk_of = |ViewChange { path, before, after }: &ViewChange| {
             let text = |version: &Option<Version>| match version {
                 Some(Version::File { sha256, .. }) => {

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
-use lockgate_sandbox::fs::{Difference, Version, at_any_depth};
+use lockgate_sandbox::fs::{Difference, Version};
+use lockgate_source::Environment;
 use walkdir::{DirEntry, WalkDir};
 
 use super::path_in_repository;
 use crate::git::Checkout;
-use crate::paths::real;
+use crate::paths::{at_any_depth, real};
 
 const UNKNOWN: &str = "git's data cannot be read, so this may be among its hooks";
 const UNIGNORES: &str = "ignore rules, which also keep files from later runs";
@@ -70,13 +71,14 @@ pub(super) struct Risks {
 }
 
 impl Risks {
-    pub fn new(workspace: Option<&Path>) -> Self {
+    pub fn new(workspace: Option<&Path>, environment: &Environment) -> Self {
         let kinds = KINDS.iter().chain(&[("installed code, which git does not show", INSTALLED)]);
         let by_name = kinds.map(|(kind, patterns)| (*kind, at_any_depth(patterns))).collect();
         let within = workspace.map(path_in_repository).unwrap_or_default();
         let mut risks = Self { within, by_name, by_place: Vec::new() };
         let Some(root) = workspace else { return risks };
-        let hooks = Checkout::around(root).and_then(|found| found.map(|it| it.hooks()).transpose());
+        let hooks = Checkout::around(root)
+            .and_then(|found| found.map(|it| it.hooks(environment)).transpose());
         let Ok(hooks) = hooks else {
             return Self { by_place: vec![(UNKNOWN, "".into())], ..risks };
         };
@@ -130,8 +132,12 @@ fn loses_a_rule(old: &str, new: &str) -> bool {
 }
 
 /// Fails, naming them, if some of the `changes` that a commit would take need `--force`.
-pub fn refuse_risky(workspace: Option<&Path>, changes: &[Difference]) -> anyhow::Result<()> {
-    let risks = Risks::new(workspace);
+pub fn refuse_risky(
+    workspace: Option<&Path>,
+    changes: &[Difference],
+    environment: &Environment,
+) -> anyhow::Result<()> {
+    let risks = Risks::new(workspace, environment);
     let text = |version: &Option<Version>| match version {
         Some(Version::File { content, .. }) => std::io::read_to_string(content.file.reader()).ok(),
         Some(Version::Link(_)) => None,

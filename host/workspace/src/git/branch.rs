@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use git2::{Commit, Oid};
+use lockgate_source::Environment;
 
 use super::config::{GitConfig, Person};
 use super::{Repository, RunBranch};
@@ -14,7 +15,7 @@ const OPENED_AS_ROOT: &str = "lockgate: opened with the first commit";
 impl Repository {
     /// Fails unless `branch` exists and its tip is the recorded one.
     pub fn check_tip(&self, branch: &RunBranch) -> anyhow::Result<()> {
-        branch.checked_tip(&self.checkout.open()?).map(drop)
+        branch.checked_tip(&self.checkout.open(&self.environment)?).map(drop)
     }
 }
 
@@ -94,14 +95,24 @@ impl RunBranch {
         }
     }
 
-    pub(super) fn open_at(&mut self, git: &git2::Repository, head: Oid) -> anyhow::Result<()> {
-        self.create(git, head, OPENED)
+    pub(super) fn open_at(
+        &mut self,
+        git: &git2::Repository,
+        head: Oid,
+        environment: &Environment,
+    ) -> anyhow::Result<()> {
+        self.create(git, head, OPENED, environment)
     }
 
     /// Moves it to `commit`, unless somebody has moved it first.
-    pub(super) fn advance(&mut self, git: &git2::Repository, commit: Oid) -> anyhow::Result<()> {
+    pub(super) fn advance(
+        &mut self,
+        git: &git2::Repository,
+        commit: Oid,
+        environment: &Environment,
+    ) -> anyhow::Result<()> {
         if self.tip.is_empty() {
-            return self.create(git, commit, OPENED_AS_ROOT);
+            return self.create(git, commit, OPENED_AS_ROOT, environment);
         }
         let tip = git.revparse_single(&self.tip)?.id();
         git.reference_matching(&self.reference(), commit, true, tip, "lockgate: commit")?;
@@ -109,13 +120,23 @@ impl RunBranch {
         Ok(())
     }
 
-    fn create(&mut self, git: &git2::Repository, at: Oid, why: &str) -> anyhow::Result<()> {
+    fn create(
+        &mut self,
+        git: &git2::Repository,
+        at: Oid,
+        why: &str,
+        environment: &Environment,
+    ) -> anyhow::Result<()> {
         git.reference(&self.reference(), at, false, why)
             .with_context(|| format!("cannot make the branch {}", self.name))?;
         let mut log = git.reflog(&self.reference())?;
         // The user may have turned reflogs off.
         if log.is_empty() {
-            log.append(at, &GitConfig::of(git)?.signature(Person::Committer)?, Some(why))?;
+            log.append(
+                at,
+                &GitConfig::of(git, environment)?.signature(Person::Committer)?,
+                Some(why),
+            )?;
             log.write()?;
         }
         self.tip = at.to_string();

@@ -4,16 +4,18 @@
 //! monitor never run, and one of another owner is as safe to read as the user's own.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, bail};
 use git2::ObjectFormat;
+use lockgate_source::Environment;
 
 use super::config::GitConfig;
+use super::config_files::{in_xdg_folder, use_files_of};
 use super::index::Index;
 
 #[derive(Clone)]
@@ -58,12 +60,12 @@ impl Checkout {
     }
 
     /// The library's handle, which cannot be shared between threads.
-    pub(super) fn open(&self) -> anyhow::Result<git2::Repository> {
+    pub(super) fn open(&self, environment: &Environment) -> anyhow::Result<git2::Repository> {
         let open = || {
             // Unlike the library's other ways in, this one does not refuse another owner's repository.
             let mut git = git2::Repository::open_bare(&self.data)?;
             git.set_workdir(&self.top, false)?;
-            GitConfig::use_files_of_environment(&git)?;
+            use_files_of(environment, &git)?;
             Ok(git)
         };
         open().map_err(|error: git2::Error| {
@@ -76,27 +78,24 @@ impl Checkout {
     }
 
     pub fn object_format(&self) -> anyhow::Result<ObjectFormat> {
-        Ok(self.open()?.object_format())
+        Ok(git2::Repository::open_bare(&self.data)?.object_format())
     }
 
     /// The folder that git runs hooks from.
-    pub fn hooks(&self) -> anyhow::Result<PathBuf> {
-        let git = self.open()?;
-        let named = GitConfig::of(&git)?.path("core.hooksPath")?;
+    pub fn hooks(&self, environment: &Environment) -> anyhow::Result<PathBuf> {
+        let git = self.open(environment)?;
+        let named = GitConfig::of(&git, environment)?.path("core.hooksPath")?;
         Ok(named.map_or_else(|| git.commondir().join("hooks"), |path| self.top.join(path)))
     }
 
     /// The files of ignore rules that hold for the whole working tree, the weakest first.
-    pub(super) fn exclude_files(&self) -> anyhow::Result<Vec<PathBuf>> {
-        let git = self.open()?;
+    pub(super) fn exclude_files(&self, environment: &Environment) -> anyhow::Result<Vec<PathBuf>> {
+        let git = self.open(environment)?;
         Index::check_header(&git)?;
-        let usual = || {
-            let named = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
-            let folder =
-                named.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".config")));
-            Some(folder?.join("git/ignore"))
-        };
-        let named = GitConfig::of(&git)?.path("core.excludesFile")?.map(|path| self.top.join(path));
+        let usual = || in_xdg_folder("ignore", environment);
+        let named = GitConfig::of(&git, environment)?
+            .path("core.excludesFile")?
+            .map(|path| self.top.join(path));
         Ok(named.or_else(usual).into_iter().chain([git.commondir().join("info/exclude")]).collect())
     }
 
@@ -113,15 +112,16 @@ impl Checkout {
     }
 
     /// Whether git itself would write to it. Objects of another owner can lock the real one out.
-    pub fn may_be_written(&self) -> anyhow::Result<bool> {
+    pub fn may_be_written(&self, environment: &Environment) -> anyhow::Result<bool> {
         let (owner, user) = (self.data.metadata()?.uid(), rustix::process::geteuid());
-        let is_sudoer = user.is_root() && env::var("SUDO_UID") == Ok(owner.to_string());
+        let is_sudoer = user.is_root() && environment.text("SUDO_UID") == Some(&owner.to_string());
         let names_it = |safe: &String| match safe.strip_suffix('*') {
             Some("") => true,
             Some(folder) => self.top.starts_with(folder),
             None => Path::new(safe).canonicalize().is_ok_and(|safe| safe == self.top),
         };
-        let safe = GitConfig::of(&self.open()?)?.operators_values("safe.directory")?;
+        let safe = GitConfig::of(&self.open(environment)?, environment)?
+            .operators_values("safe.directory")?;
         Ok(owner == user.as_raw() || is_sudoer || safe.iter().any(names_it))
     }
 }
@@ -134,12 +134,12 @@ fn marker_in(folder: &Path) -> anyhow::Result<Marker> {
     };
     let Ok(found) = marker.metadata() else { return Ok(Marker::Nothing) };
     if found.is_dir() {
-        return Ok(match (has_head(&marker)?, marker.join("objects").exists()) {
-            (true, true) => Marker::Data(marker),
-            (false, true) => Marker::Broken(marker),
-            // A folder that only has the name is no repository to git either.
-            (_, false) => Marker::Nothing,
-        });
+        let has_head = has_head(&marker)?;
+        // A folder that only has the name is no repository to git either.
+        if !marker.join("objects").exists() {
+            return Ok(Marker::Nothing);
+        }
+        return Ok(if has_head { Marker::Data(marker) } else { Marker::Broken(marker) });
     } else if !found.is_file() {
         return Ok(Marker::Nothing);
     }

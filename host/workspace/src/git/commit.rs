@@ -37,7 +37,7 @@ pub struct Committed {
 impl Repository {
     /// Commits the run's changes.
     pub fn commit(&self, proposal: &Proposal) -> anyhow::Result<Committed> {
-        let git = self.checkout.open()?;
+        let git = self.checkout.open(&self.environment)?;
         let (mut branch, base, parent) = match proposal.branch {
             None => {
                 let head = find_commit(&git, self.head)?;
@@ -60,18 +60,18 @@ impl Repository {
         (proposal.vet)(&taken)?;
         let tree = git.find_tree(self.write_tree(&mut reading, taken)?)?;
         if let Some(head) = parent.as_ref().filter(|_| branch.tip.is_empty()) {
-            branch.open_at(&git, head.id())?;
+            branch.open_at(&git, head.id(), &self.environment)?;
         }
         let is_new =
             parent.as_ref().map_or(!tree.is_empty(), |parent| parent.tree_id() != tree.id());
         if is_new {
             let message = git2::message_prettify(proposal.message.replace('\0', ""), None)?;
-            let config = GitConfig::of(&git)?;
+            let config = GitConfig::of(&git, &self.environment)?;
             let author = config.signature(Person::Author)?;
             let committer = config.signature(Person::Committer)?;
             let parents = Vec::from_iter(&parent);
-            branch
-                .advance(&git, git.commit(None, &author, &committer, &message, &tree, &parents)?)?;
+            let commit = git.commit(None, &author, &committer, &message, &tree, &parents)?;
+            branch.advance(&git, commit, &self.environment)?;
         }
         Ok(Committed { branch, is_new, left_out })
     }
@@ -131,6 +131,7 @@ impl Repository {
                 );
             }
             // Unless the run changed it, git's mode is the true one: some disks keep none.
+            // The two sides are compared, since a file that was moved here has no change of its own.
             let is_changed = matches!(before, Some(Version::File { mode: was, .. }) if (was ^ mode) & 0o100 != 0);
             let in_view = if mode & 0o100 == 0 { FILE } else { EXECUTABLE };
             let mode = old_mode.filter(|mode| *mode != LINK && !is_changed).unwrap_or(in_view);
@@ -148,8 +149,8 @@ impl Repository {
 
 /// An encoding, or a filter such as git-crypt's, without which a secret would be committed in the clear.
 fn filter_of(git: &git2::Repository, path: &Path) -> Result<Option<String>, git2::Error> {
-    let (attribute, config) =
-        (|key| git.get_attr(path, key, AttrCheckFlags::default()), git.config()?);
+    let attribute = |key| git.get_attr(path, key, AttrCheckFlags::default());
+    let config = git.config()?;
     let is_set_up = |name: &&str| {
         ["clean", "process"]
             .iter()

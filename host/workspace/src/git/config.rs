@@ -1,18 +1,18 @@
 //! Git's settings, with those that the environment gives, and who git would say makes a commit.
 
-use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use git2::{ConfigLevel, Signature, Time};
+use lockgate_source::Environment;
 
-use super::includes::{in_home, included_file};
-
-const NO_FILE: &str = "/dev/null";
+use super::config_files::in_home;
+use super::includes::included_file;
 
 pub(super) struct GitConfig<'a> {
     git: &'a git2::Repository,
     settings: git2::Config,
+    environment: &'a Environment,
 }
 
 #[derive(Clone, Copy)]
@@ -22,21 +22,11 @@ pub(super) enum Person {
 }
 
 impl<'a> GitConfig<'a> {
-    pub fn of(git: &'a git2::Repository) -> Result<Self, git2::Error> {
-        Ok(Self { git, settings: git.config()? })
-    }
-
-    /// Puts the files that git's variables name in the place of the user's and the system's.
-    pub fn use_files_of_environment(git: &git2::Repository) -> Result<(), git2::Error> {
-        let mut config = git.config()?;
-        if let Some(global) = env::var_os("GIT_CONFIG_GLOBAL") {
-            config.add_file(global.as_ref(), ConfigLevel::Global, true)?;
-            config.add_file(NO_FILE.as_ref(), ConfigLevel::XDG, true)?;
-        }
-        let has_no_system = env::var("GIT_CONFIG_NOSYSTEM")
-            .is_ok_and(|it| git2::Config::parse_bool(it) == Ok(true));
-        let system = has_no_system.then(|| NO_FILE.into()).or(env::var_os("GIT_CONFIG_SYSTEM"));
-        system.map_or(Ok(()), |path| config.add_file(path.as_ref(), ConfigLevel::System, true))
+    pub fn of(
+        git: &'a git2::Repository,
+        environment: &'a Environment,
+    ) -> Result<Self, git2::Error> {
+        Ok(Self { git, settings: git.config()?, environment })
     }
 
     pub fn text(&self, name: &str) -> Result<Option<String>, git2::Error> {
@@ -44,12 +34,12 @@ impl<'a> GitConfig<'a> {
         self.settings.entries(None)?.for_each(|entry| {
             if entry.name_bytes().eq_ignore_ascii_case(name.as_bytes()) && entry.has_value() {
                 value = Some(String::from_utf8_lossy(entry.value_bytes()).into());
-            } else if let Some(file) = included_file(self.git, entry) {
+            } else if let Some(file) = included_file(self.git, entry, self.environment) {
                 let included = git2::Config::open(&file).and_then(|it| it.get_string(name));
                 value = included.ok().or(value.take());
             }
         })?;
-        Ok(from_environment(name).pop().or(value))
+        Ok(from_environment(name, self.environment).pop().or(value))
     }
 
     pub fn flag(&self, name: &str) -> Option<bool> {
@@ -57,12 +47,12 @@ impl<'a> GitConfig<'a> {
     }
 
     pub fn path(&self, name: &str) -> Result<Option<PathBuf>, git2::Error> {
-        Ok(self.text(name)?.as_deref().map(in_home))
+        Ok(self.text(name)?.map(|path| in_home(&path, self.environment)))
     }
 
     /// Each value of `name` that does not come from the repository itself.
     pub fn operators_values(&self, name: &str) -> Result<Vec<String>, git2::Error> {
-        let mut values = from_environment(name);
+        let mut values = from_environment(name, self.environment);
         self.settings.multivar(name, None)?.for_each(|entry| {
             use ConfigLevel::{Global, System, XDG};
             if matches!(entry.level(), System | XDG | Global) && entry.has_value() {
@@ -79,18 +69,19 @@ impl<'a> GitConfig<'a> {
             Person::Committer => "committer",
         };
         let variable = |field: &str| format!("GIT_{section}_{field}").to_uppercase();
+        let from_variable = |name: &str| self.environment.text(name).map(String::from);
         let first_set = |field: &str, last: Option<String>| -> Result<_, git2::Error> {
             let own = self.text(&format!("{section}.{field}"))?;
             let general = self.text(&format!("user.{field}"))?;
-            let values = [env::var(variable(field)).ok(), own, general, last];
+            let values = [from_variable(&variable(field)), own, general, last];
             Ok(values.into_iter().flatten().find(|value| !value.trim().is_empty()))
         };
         // Git drops these characters, where the library would refuse them.
         let plain = |text: String| text.replace(['<', '>', '\n'], "");
         let name = first_set("name", None)?.map_or("Lockgate".into(), plain);
-        let email = first_set("email", env::var("EMAIL").ok())?;
+        let email = first_set("email", from_variable("EMAIL"))?;
         let email = email.map_or("lockgate@localhost".into(), plain);
-        let Some(date) = env::var(variable("date")).ok().filter(|date| !date.is_empty()) else {
+        let Some(date) = from_variable(&variable("date")).filter(|date| !date.is_empty()) else {
             return Ok(Signature::now(&name, &email)?);
         };
         let time = gix_date::parse(&date, Some(gix_date::ZonedDateTime::now()));
@@ -101,11 +92,12 @@ impl<'a> GitConfig<'a> {
 }
 
 /// The values that `GIT_CONFIG_COUNT` and its pairs of variables give to `name`, in order.
-fn from_environment(name: &str) -> Vec<String> {
-    let count = env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
+fn from_environment(name: &str, environment: &Environment) -> Vec<String> {
+    let count = environment.text("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok());
     let keys = (0..count.unwrap_or(0u32))
-        .map_while(|number| Some((number, env::var(format!("GIT_CONFIG_KEY_{number}")).ok()?)));
+        .map_while(|number| Some((number, environment.text(&format!("GIT_CONFIG_KEY_{number}"))?)));
     keys.filter(|(_, key)| key.eq_ignore_ascii_case(name))
-        .filter_map(|(number, _)| env::var(format!("GIT_CONFIG_VALUE_{number}")).ok())
+        .filter_map(|(number, _)| environment.text(&format!("GIT_CONFIG_VALUE_{number}")))
+        .map(String::from)
         .collect()
 }

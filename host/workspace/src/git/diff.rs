@@ -205,8 +205,9 @@ impl Differ<'_> {
         if file.has_changed_executable_bit() {
             return own;
         }
-        let trusts_disk =
-            GitConfig::of(&self.reading.git).ok().and_then(|it| it.flag("core.fileMode"));
+        let trusts_disk = GitConfig::of(&self.reading.git, &self.repository.environment)
+            .ok()
+            .and_then(|it| it.flag("core.fileMode"));
         // A file that a guest wrote keeps the mode of the one that it replaced.
         if file.modified_on_host().is_some() && trusts_disk != Some(false) { own } else { old }
     }

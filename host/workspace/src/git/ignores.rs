@@ -1,13 +1,13 @@
 //! Which paths git ignores in a user's directory. Each folder's rules are read when first needed.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::{fs, io};
 
 use anyhow::{Context, anyhow};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use lockgate_sandbox::fs::IgnoreRules;
+use lockgate_source::Environment;
 use parking_lot::Mutex;
 
 use super::checkout::Checkout;
@@ -16,6 +16,7 @@ use super::index::Index;
 pub struct Ignores {
     root: PathBuf,
     case: LetterCase,
+    environment: Environment,
     folders: Mutex<HashMap<String, Arc<Folder>>>,
     /// Whether the repository around the directory ignores all of it.
     pub is_left_out: bool,
@@ -43,13 +44,14 @@ type Rules = [Gitignore; 2];
 
 struct Tracked {
     checkout: Checkout,
+    environment: Environment,
     /// Read only once some path has matched a rule.
     index: OnceLock<Result<Index, String>>,
 }
 
 impl Ignores {
     /// `root` is canonical. The rules of the repository around it count too.
-    pub fn new(root: &Path, case: LetterCase) -> anyhow::Result<Self> {
+    pub fn new(root: &Path, case: LetterCase, environment: &Environment) -> anyhow::Result<Self> {
         let marked = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
         let top = Checkout::around(root)?.map_or(marked.into(), |checkout| checkout.top);
         let way: Vec<_> = root.ancestors().take_while(|folder| folder.starts_with(&top)).collect();
@@ -57,12 +59,13 @@ impl Ignores {
         for path in way.into_iter().rev() {
             // Sharing an ignored folder by name is a grant of it, so only its own rules hold there.
             if folder.ignores(path, true)? {
-                (folder, is_left_out) = (Arc::default(), true);
+                folder = Arc::default();
+                is_left_out = true;
             }
-            folder = folder.enter(path, case)?;
+            folder = folder.enter(path, case, environment)?;
         }
         let folders = HashMap::from([("".into(), folder)]).into();
-        Ok(Self { root: root.into(), case, folders, is_left_out })
+        Ok(Self { root: root.into(), case, environment: environment.clone(), folders, is_left_out })
     }
 
     /// Whether `path`, or a folder that holds it, is ignored. What git tracks never is.
@@ -85,22 +88,10 @@ impl Ignores {
         }
         let mut folder = folders[known].clone();
         for path in unread.into_iter().rev() {
-            folder = folder.enter(&self.root.join(path), self.case)?;
+            folder = folder.enter(&self.root.join(path), self.case, &self.environment)?;
             folders.insert(path.into(), folder.clone());
         }
         Ok(folder)
-    }
-}
-
-impl IgnoreRules for Ignores {
-    fn covers(&self, path: &str, is_folder: bool) -> io::Result<bool> {
-        self.ignores(path, is_folder).map_err(|error| {
-            let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
-            let kind = cause.filter(|kind| *kind == io::ErrorKind::PermissionDenied);
-            // The text can reach the record, which holds no path of this machine.
-            let text = format!("{error:#}").replace(&*self.root.to_string_lossy(), "$PWD");
-            io::Error::new(kind.unwrap_or(io::ErrorKind::Other), text)
-        })
     }
 }
 
@@ -110,7 +101,12 @@ fn folder_of(path: &str) -> &str {
 
 impl Folder {
     /// The state of its subfolder at `path`.
-    fn enter(mut self: Arc<Self>, path: &Path, case: LetterCase) -> anyhow::Result<Arc<Self>> {
+    fn enter(
+        mut self: Arc<Self>,
+        path: &Path,
+        case: LetterCase,
+        environment: &Environment,
+    ) -> anyhow::Result<Arc<Self>> {
         let is_ignored = self.matches(path, true);
         let checkout = Checkout::nested_at(path)?;
         if is_ignored && (checkout.is_none() || !self.tracks(path)?) {
@@ -120,9 +116,12 @@ impl Folder {
         // These rules hold even where the rest of git's data is gone.
         let mut files = vec![path.join(".git/info/exclude")];
         if let Some(checkout) = checkout {
-            files = checkout.exclude_files()?;
+            files = checkout.exclude_files(environment)?;
             let own = Arc::make_mut(&mut self);
-            own.repository = Some(Tracked { checkout, index: OnceLock::new() }.into());
+            own.repository = Some(
+                Tracked { checkout, environment: environment.clone(), index: OnceLock::new() }
+                    .into(),
+            );
             own.is_ignored = false;
         }
         files.push(path.join(".gitignore"));
@@ -157,13 +156,13 @@ impl Folder {
 
     /// Whether git tracks `path`, or something under it.
     fn tracks(&self, path: &Path) -> anyhow::Result<bool> {
-        let Some(Tracked { checkout, index }) = self.repository.as_deref() else {
+        let Some(Tracked { checkout, environment, index }) = self.repository.as_deref() else {
             return Ok(false);
         };
-        let read = || Index::read(&checkout.open()?);
+        let read = || Index::read(&checkout.open(environment)?);
         let index = index.get_or_init(|| read().map_err(|error| format!("{error:#}")));
         let index = index.as_ref().map_err(|why| anyhow!("{why}"))?;
-        index.tracks(path.strip_prefix(&checkout.top)?, || checkout.open())
+        index.tracks(path.strip_prefix(&checkout.top)?, || checkout.open(environment))
     }
 }
 

@@ -1,39 +1,43 @@
 //! Git's `includeIf`. The library does not know the condition `hasconfig`, and follows no condition
 //! at all in a file that a variable names.
 
-use std::env;
 use std::path::{Path, PathBuf};
 
 use git2::{ConfigEntry, ConfigLevel, Repository};
 use globset::GlobBuilder;
+use lockgate_source::Environment;
+
+use super::config_files::{file_at, in_home};
 
 /// The file that `entry` includes, if it is an `includeIf` whose condition holds.
-pub(super) fn included_file(git: &Repository, entry: &ConfigEntry) -> Option<PathBuf> {
+pub(super) fn included_file(
+    git: &Repository,
+    entry: &ConfigEntry,
+    environment: &Environment,
+) -> Option<PathBuf> {
     let name = str::from_utf8(entry.name_bytes()).ok()?;
     let condition = name.strip_prefix("includeif.")?.strip_suffix(".path")?;
     let path = str::from_utf8(entry.has_value().then(|| entry.value_bytes())?).ok()?;
-    let folder = folder_of(git, entry.level()).unwrap_or_default();
-    holds(git, condition, &folder)?.then(|| folder.join(in_home(path)))
-}
-
-pub(super) fn in_home(path: &str) -> PathBuf {
-    let inside = path.strip_prefix("~/").zip(env::home_dir());
-    inside.map_or(path.into(), |(inside, home)| home.join(inside))
+    let folder = folder_of(git, entry.level(), environment).unwrap_or_default();
+    holds(git, condition, &folder, environment)?.then(|| folder.join(in_home(path, environment)))
 }
 
 /// The folder of the settings at `level`, which their relative paths start from.
-fn folder_of(git: &Repository, level: ConfigLevel) -> Option<PathBuf> {
-    let named = |variable| env::var_os(variable).map(PathBuf::from);
-    let file = match level {
-        ConfigLevel::System => named("GIT_CONFIG_SYSTEM").or(git2::Config::find_system().ok()),
-        ConfigLevel::XDG => git2::Config::find_xdg().ok(),
-        ConfigLevel::Global => named("GIT_CONFIG_GLOBAL").or(git2::Config::find_global().ok()),
-        _ => return Some(git.commondir().into()),
-    };
-    Some(file?.parent()?.into())
+fn folder_of(git: &Repository, level: ConfigLevel, environment: &Environment) -> Option<PathBuf> {
+    match level {
+        ConfigLevel::System | ConfigLevel::XDG | ConfigLevel::Global => {
+            Some(file_at(level, environment)?.parent()?.into())
+        }
+        _ => Some(git.commondir().into()),
+    }
 }
 
-fn holds(git: &Repository, condition: &str, folder: &Path) -> Option<bool> {
+fn holds(
+    git: &Repository,
+    condition: &str,
+    folder: &Path,
+    environment: &Environment,
+) -> Option<bool> {
     let (kind, pattern) = condition.split_once(':')?;
     let matches = |pattern: &str, text: &Path| {
         let mut glob = GlobBuilder::new(pattern);
@@ -45,7 +49,7 @@ fn holds(git: &Repository, condition: &str, folder: &Path) -> Option<bool> {
         "gitdir" | "gitdir/i" => {
             let whole = match pattern.strip_prefix("./") {
                 Some(inside) => folder.join(inside),
-                None => Path::new("**").join(in_home(pattern)),
+                None => Path::new("**").join(in_home(pattern, environment)),
             };
             let data: PathBuf = git.path().components().collect();
             Some(matches(&format!("{}{all_under}", whole.to_str()?), &data))

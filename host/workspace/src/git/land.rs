@@ -11,40 +11,34 @@ use super::patch::MAX_TEXT_BYTES;
 
 const FILE_AND_FOLDER: &str = "is a file on one side and a folder on the other";
 
-enum Unmerged {
+/// Why a copy did not land. The view is as it was.
+#[derive(Debug)]
+pub enum LandError {
+    /// The two sides cannot be merged. The text names the path and says why.
     Conflict(String),
     Failed(FsError),
 }
 
-impl<E: Into<FsError>> From<E> for Unmerged {
+impl<E: Into<FsError>> From<E> for LandError {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
-fn conflict<T>(path: &str, what: &str) -> Result<T, Unmerged> {
-    Err(Unmerged::Conflict(format!("{path} {what}")))
+fn conflict<T>(path: &str, what: &str) -> Result<T, LandError> {
+    Err(LandError::Conflict(format!("{path} {what}")))
 }
 
-/// Brings what `copy` has changed since `start` into `view`, all of it or none. `start` and `copy` were
-/// forked from `view` together. The inner error is the conflict, in words. It blocks.
-pub fn land(
-    view: &Arc<Overlay>,
-    start: &Overlay,
-    copy: &Overlay,
-) -> Result<Result<(), String>, FsError> {
+/// Brings what `copy` has changed since `start` into `view`, all of it or none. `start` and `copy`
+/// were forked from `view` together. This function blocks.
+pub fn land(view: &Arc<Overlay>, start: &Overlay, copy: &Overlay) -> Result<(), LandError> {
     let draft = view.fork();
-    match merge(&draft, start, copy) {
-        Ok(()) => {
-            view.adopt(&draft);
-            Ok(Ok(()))
-        }
-        Err(Unmerged::Conflict(why)) => Ok(Err(why)),
-        Err(Unmerged::Failed(error)) => Err(error),
-    }
+    merge(&draft, start, copy)?;
+    view.adopt(&draft);
+    Ok(())
 }
 
-fn merge(draft: &Overlay, start: &Overlay, copy: &Overlay) -> Result<(), Unmerged> {
+fn merge(draft: &Overlay, start: &Overlay, copy: &Overlay) -> Result<(), LandError> {
     let differences = start.differences()?.into_iter().chain(copy.differences()?);
     let paths: BTreeSet<String> = differences.map(|difference| difference.path).collect();
     let (mut files, mut folders, mut modes) = (Vec::new(), Vec::new(), Vec::new());
@@ -109,7 +103,7 @@ fn merged_mode(sides: [&Option<Node>; 3]) -> Option<u32> {
     (changed != 0).then_some(was ^ changed)
 }
 
-fn make_folders(draft: &Overlay, path: &str) -> Result<(), Unmerged> {
+fn make_folders(draft: &Overlay, path: &str) -> Result<(), LandError> {
     for folder in path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]) {
         match draft.entry(folder)? {
             None => draft.make_folder(folder)?,
@@ -121,7 +115,7 @@ fn make_folders(draft: &Overlay, path: &str) -> Result<(), Unmerged> {
 }
 
 /// `sides` are the common start, ours and theirs.
-fn merge_text(path: &str, sides: [&File; 3]) -> Result<Vec<u8>, Unmerged> {
+fn merge_text(path: &str, sides: [&File; 3]) -> Result<Vec<u8>, LandError> {
     if sides.iter().any(|file| file.size() > MAX_TEXT_BYTES) {
         return conflict(path, "was changed on both sides, and is too large to merge");
     }

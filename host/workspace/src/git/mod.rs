@@ -2,25 +2,27 @@
 
 mod branch;
 mod checkout;
+mod clone;
 mod commit;
 mod config;
+mod config_files;
 mod diff;
 mod ignores;
 mod includes;
 mod index;
 mod land;
 pub(crate) mod patch;
-#[cfg(test)]
-mod tests;
 
 pub use checkout::Checkout;
+pub use clone::{CloneError, clone_into, is_bare_repository, without_git_suffix};
 pub use commit::{Committed, Proposal};
 pub use ignores::{Ignores, LetterCase};
-pub use land::land;
+pub use land::{LandError, land};
 
 use std::path::{Path, PathBuf};
 
 use git2::{Commit, ErrorCode, Oid};
+use lockgate_source::Environment;
 
 use config::{GitConfig, Person};
 
@@ -31,7 +33,8 @@ const SUBMODULE: u32 = 0o160_000;
 
 /// The repository that the workspace is in. Its methods block.
 pub struct Repository {
-    pub checkout: Checkout,
+    checkout: Checkout,
+    environment: Environment,
     /// The workspace's path from the top.
     within: PathBuf,
     /// `HEAD` when it was opened. A commit on a later one would undo the user's work in between.
@@ -58,10 +61,10 @@ struct Reading {
 impl Repository {
     /// `None` if `workspace` is in no repository, as is a folder that its repository ignores whole.
     /// It reads all that a diff will, so that a repository which cannot be read costs no model's work.
-    pub fn open(workspace: &Path) -> anyhow::Result<Option<Self>> {
+    pub fn open(workspace: &Path, environment: &Environment) -> anyhow::Result<Option<Self>> {
         let workspace = workspace.canonicalize()?;
         let Some(checkout) = Checkout::around(&workspace)? else { return Ok(None) };
-        let git = checkout.open()?;
+        let git = checkout.open(environment)?;
         if !checkout.owns(&git) {
             return Ok(None);
         }
@@ -70,7 +73,7 @@ impl Repository {
             head => Some(head?.peel_to_commit()?.id()),
         };
         let within = workspace.strip_prefix(&checkout.top)?.into();
-        let repository = Self { checkout, within, head };
+        let repository = Self { checkout, environment: environment.clone(), within, head };
         let is_left_out = repository.read(head)?.ignores.is_left_out;
         Ok((!is_left_out).then_some(repository))
     }
@@ -79,26 +82,30 @@ impl Repository {
     pub fn check_commit(&self) -> anyhow::Result<()> {
         let top = self.checkout.top.to_string_lossy();
         anyhow::ensure!(
-            self.checkout.may_be_written()?,
+            self.checkout.may_be_written(&self.environment)?,
             "it belongs to another user. To commit to it all the same:\n\
              git config --global --add safe.directory {}",
             shlex::try_quote(&top)?
         );
-        let git = self.checkout.open()?;
-        let config = GitConfig::of(&git)?;
+        let git = self.checkout.open(&self.environment)?;
+        let config = GitConfig::of(&git, &self.environment)?;
         config.signature(Person::Author).and(config.signature(Person::Committer))?;
         RunBranch::check_room(&git)
     }
 
     fn read(&self, start: Option<Oid>) -> anyhow::Result<Reading> {
-        let git = self.checkout.open()?;
+        let git = self.checkout.open(&self.environment)?;
         let mut committed = git2::Index::new_ext(git.object_format())?;
         if let Some(commit) = find_commit(&git, start)? {
             committed.read_tree(&commit.tree()?)?;
         }
         // The library looks for attributes in an index, and cannot read a split or a sparse one.
         git.set_index(&mut committed)?;
-        let ignores = Ignores::new(&self.checkout.top.join(&self.within), LetterCase::AsWritten)?;
+        let ignores = Ignores::new(
+            &self.checkout.top.join(&self.within),
+            LetterCase::AsWritten,
+            &self.environment,
+        )?;
         Ok(Reading { staged: index::Index::read(&git)?, git, committed, ignores })
     }
 

@@ -1,89 +1,98 @@
-//! Which paths of a user's directory a guest may not have, by their names.
+//! The answers that the sandbox gets when it asks about a path of a user's directory.
 
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+use lockgate_sandbox::fs::{PathFilter, Protection, Secret};
 
-use super::secret_content::is_source_name;
+use super::revealed::Revealed;
+use super::secret_content::{ProviderKeys, is_source_name};
+use super::secret_kind::SecretKind;
 use super::secret_names::is_secret_name;
+use crate::git::Ignores;
 
-/// The rules go by name, in any letter case, whether or not the path exists.
-pub(super) struct PathFilter {
-    /// Its own name counts too, so that sharing `.aws` itself opens nothing.
-    root: PathBuf,
-    /// In lower case, relative to the directory.
-    absent: Vec<String>,
+/// Where git ignores one of these, a native command's copy links to the real one.
+const DEPENDENCY_FOLDERS: [&str; 3] = ["target", ".venv", "node_modules"];
+
+pub(super) const GIT_DATA: &str = "it is git's own data";
+const LOCKGATES_OWN: &str = "it belongs to the assembly, the home or the cache";
+const HOLDS_PROTECTED: &str = "it holds git's data, the assembly, the home or the cache";
+
+/// The rules for one directory. Those that go by name hold in any letter case, and whether or not
+/// the path exists.
+pub(super) struct DirectoryFilter {
+    /// The directory's own name counts too, so that sharing `.aws` itself opens nothing.
+    pub root: PathBuf,
+    /// Lockgate's own paths, in lower case and relative to the directory.
+    pub absent: Vec<String>,
+    /// This is `None` for a directory that is shared with its ignored files.
+    pub ignores: Option<Ignores>,
     pub revealed: Revealed,
+    pub keys: ProviderKeys,
 }
 
-impl PathFilter {
-    pub fn new(root: &Path, absent: impl Iterator<Item = String>, revealed: Revealed) -> Self {
-        Self {
-            root: root.into(),
-            absent: absent.map(|path| path.to_lowercase()).collect(),
-            revealed,
-        }
+impl PathFilter for DirectoryFilter {
+    fn protection(&self, path: &str) -> Option<Protection> {
+        let reason = if name_of(path).eq_ignore_ascii_case(".git") {
+            GIT_DATA
+        } else if self.absent.contains(&path.to_lowercase()) {
+            LOCKGATES_OWN
+        } else {
+            return None;
+        };
+        Some(Protection { reason, reason_for_holder: HOLDS_PROTECTED })
     }
 
-    /// Why `path` does not exist for a guest and cannot be made, if that is so. No grant lifts it.
-    pub fn absence(&self, path: &str) -> Option<&'static str> {
-        if super::split(path).1.eq_ignore_ascii_case(".git") {
-            return Some("it is git's own data");
-        }
-        let is_ours = self.absent.contains(&path.to_lowercase());
-        is_ours.then_some("it belongs to the assembly, the home or the cache")
+    fn hides(&self, path: &str, is_folder: bool) -> io::Result<bool> {
+        let Some(ignores) = &self.ignores else { return Ok(false) };
+        let is_ignored = ignores.ignores(path, is_folder);
+        let is_ignored = is_ignored.map_err(|error| without_host_path(&error, &self.root))?;
+        Ok(is_ignored && !self.revealed.shows(path, is_folder))
     }
 
-    /// Whether a file at `path` is listed but can be neither read nor written.
-    pub fn is_secret(&self, path: &str) -> bool {
-        self.has_secret_name(path) && !self.revealed.opens(path)
+    fn reason_for_hiding(&self) -> &'static str {
+        "git ignores it"
     }
 
-    pub fn has_secret_name(&self, path: &str) -> bool {
+    fn secret_by_name(&self, path: &str) -> Option<Secret> {
         // A program such as `id_rsa_test.go` is source, but `.env.js` holds settings.
-        let is_source = is_source_name(path) && !super::split(path).1.starts_with('.');
-        is_secret_name(&self.root.join(path)) && !is_source
+        let is_source = is_source_name(path) && !name_of(path).starts_with('.');
+        let is_secret = is_secret_name(&self.root.join(path)) && !is_source;
+        is_secret.then(|| SecretKind::WellKnownName.into())
+    }
+
+    fn secret_by_content(
+        &self,
+        path: &str,
+        content: &mut dyn Read,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> io::Result<Option<Secret>> {
+        Ok(self.keys.scan(path, content, sink)?.map(Secret::from))
+    }
+
+    fn reveals(&self, path: &str) -> bool {
+        self.revealed.opens(path)
+    }
+
+    fn linked_folders(&self, folder: &str, is_hidden: &dyn Fn(&str) -> bool) -> Vec<&'static str> {
+        let is_ignored = |name: &&str| {
+            let path =
+                if folder.is_empty() { name.to_string() } else { format!("{folder}/{name}") };
+            // Some tools make a folder ignore itself, with a `*` inside it.
+            is_hidden(&path) || is_hidden(&format!("{path}/.gitignore"))
+        };
+        DEPENDENCY_FOLDERS.into_iter().filter(is_ignored).collect()
     }
 }
 
-/// The paths that the operator has opened, from the top of each shared directory.
-#[derive(Clone, Default)]
-pub struct Revealed {
-    paths: GlobSet,
-    /// The folders on the way to them.
-    ways: GlobSet,
+fn name_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
-impl Revealed {
-    pub fn new(globs: &[String]) -> anyhow::Result<Self> {
-        let (mut paths, mut ways) = (GlobSetBuilder::new(), GlobSetBuilder::new());
-        for written in globs {
-            let pattern = written.trim_start_matches("./").trim_end_matches('/');
-            anyhow::ensure!(
-                pattern.split('/').all(|name| !matches!(name, "" | "." | "..")),
-                "`{written}` must be a path or a glob from the top of the shared directory"
-            );
-            paths.add(glob(pattern)?);
-            // `**/name` would otherwise lay bare every ignored folder.
-            let ends = pattern.match_indices('/').filter(|_| !pattern.starts_with("**"));
-            let folders = ends.map(|(end, _)| glob(&pattern[..end]));
-            folders.flatten().for_each(|folder| _ = ways.add(folder));
-        }
-        Ok(Self { paths: paths.build()?, ways: ways.build()? })
-    }
-
-    /// Whether the secret file at `path` is opened.
-    pub(super) fn opens(&self, path: &str) -> bool {
-        self.paths.is_match(path)
-    }
-
-    /// Whether `path` is shown even if git ignores it. Opening a folder opens no secret file in it.
-    pub(super) fn shows(&self, path: &str, is_folder: bool) -> bool {
-        let mut holders = Path::new(path).ancestors().filter(|path| *path != Path::new(""));
-        holders.any(|path| self.paths.is_match(path)) || (is_folder && self.ways.is_match(path))
-    }
-}
-
-fn glob(pattern: &str) -> Result<Glob, globset::Error> {
-    GlobBuilder::new(pattern).literal_separator(true).build()
+/// The error's text can reach the record, which holds no path of this machine.
+fn without_host_path(error: &anyhow::Error, root: &Path) -> io::Error {
+    let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    let kind = cause.filter(|kind| *kind == io::ErrorKind::PermissionDenied);
+    let text = format!("{error:#}").replace(&*root.to_string_lossy(), "$PWD");
+    io::Error::new(kind.unwrap_or(io::ErrorKind::Other), text)
 }

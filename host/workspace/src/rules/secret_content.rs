@@ -5,11 +5,11 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use lockgate_sandbox::Key;
 use memchr::memmem;
 use regex::bytes::Regex;
 
-use super::FsError;
-use crate::Key;
+use super::secret_kind::SecretKind;
 
 const PIECE_BYTES: u64 = 4 << 20;
 /// Pieces overlap by more than the length of any key, so that none is missed at a boundary.
@@ -40,28 +40,6 @@ static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?-u){}", patterns.join("|"))).expect("the patterns are valid")
 });
 
-/// The kinds of secret, the one that no grant opens last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Secret {
-    WellKnownName,
-    PrivateKey,
-    ProviderKey,
-}
-
-impl Secret {
-    pub const fn reason(self) -> &'static str {
-        match self {
-            Self::WellKnownName => "it is a well-known secret file",
-            Self::PrivateKey => "it holds a private key",
-            Self::ProviderKey => "it holds a provider's key, which no guest can be given",
-        }
-    }
-
-    pub(super) fn at(self, path: &str) -> FsError {
-        FsError::Secret { path: path.into(), secret: self }
-    }
-}
-
 /// The values of the operator's provider keys. It has no `Debug`, so that they cannot be logged.
 #[derive(Clone, Default)]
 pub struct ProviderKeys(Arc<[String]>);
@@ -78,18 +56,18 @@ impl ProviderKeys {
     }
 
     /// Reads the file `path` from `content`, gives each piece to `sink` once, and says what secret it holds.
-    pub fn scan(
+    pub(super) fn scan(
         &self,
         path: &str,
         mut content: impl Read,
         mut sink: impl FnMut(&[u8]),
-    ) -> io::Result<Option<Secret>> {
+    ) -> io::Result<Option<SecretKind>> {
         let (mut window, mut found, mut kind) = (Vec::new(), None, None);
         loop {
             let overlap = window.len();
             let count = content.by_ref().take(PIECE_BYTES).read_to_end(&mut window)?;
             sink(&window[overlap..]);
-            let kind = *kind.get_or_insert_with(|| Kind::of(path, &window));
+            let kind = *kind.get_or_insert_with(|| ContentKind::of(path, &window));
             found = found.max(self.secret_in(&window, kind));
             if (count as u64) < PIECE_BYTES {
                 return Ok(found);
@@ -98,26 +76,28 @@ impl ProviderKeys {
         }
     }
 
-    fn secret_in(&self, bytes: &[u8], kind: Kind) -> Option<Secret> {
+    fn secret_in(&self, bytes: &[u8], kind: ContentKind) -> Option<SecretKind> {
         let text: Cow<[u8]> = match kind {
-            Kind::Utf16 => bytes.iter().copied().filter(|byte| *byte != 0).collect(),
+            ContentKind::Utf16 => bytes.iter().copied().filter(|byte| *byte != 0).collect(),
             _ => bytes.into(),
         };
         let is_private = || match kind {
-            Kind::DerKey => true,
-            Kind::Source => false,
-            Kind::Utf16 | Kind::Other => HINT.is_match(&text) && PRIVATE_KEY.is_match(&text),
+            ContentKind::DerKey => true,
+            ContentKind::Source => false,
+            ContentKind::Utf16 | ContentKind::Other => {
+                HINT.is_match(&text) && PRIVATE_KEY.is_match(&text)
+            }
         };
         if self.are_in(&text) {
-            Some(Secret::ProviderKey)
+            Some(SecretKind::ProviderKey)
         } else {
-            is_private().then_some(Secret::PrivateKey)
+            is_private().then_some(SecretKind::PrivateKey)
         }
     }
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum ContentKind {
     /// Code, which may hold a key for its tests and must stay readable.
     Source,
     /// A private key in its binary form.
@@ -126,7 +106,7 @@ enum Kind {
     Other,
 }
 
-impl Kind {
+impl ContentKind {
     fn of(path: &str, start: &[u8]) -> Self {
         let is_bare_key = start.trim_ascii_start().starts_with(b"-----BEGIN ");
         if is_der_key(start) {

@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::GlobSet;
 use regex::Regex;
+
+use crate::paths::at_any_depth;
 
 const SECRETS: &[&str] = &[
     // Variables.
@@ -90,19 +92,4 @@ pub(super) fn is_secret_name(path: &Path) -> bool {
     let is_backup_of_one = original != name
         && (is_listed(&path.with_file_name(&*original)) || is_listed(&path.with_file_name(bare)));
     is_listed(path) || is_backup_of_one
-}
-
-/// Matches paths that end as one of `patterns` does, in any letter case.
-///
-/// # Panics
-/// On a pattern that is not a glob, so they must be constants.
-pub fn at_any_depth(patterns: &[&'static str]) -> GlobSet {
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        let pattern = format!("**/{pattern}");
-        let mut glob = GlobBuilder::new(&pattern);
-        glob.case_insensitive(true).literal_separator(true).empty_alternates(true);
-        set.add(glob.build().expect("the patterns are valid"));
-    }
-    set.build().expect("the patterns are valid")
 }

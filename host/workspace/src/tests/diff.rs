@@ -104,5 +104,5 @@ fn a_head_with_a_path_that_git_forbids_is_an_error() {
     let tree = project.git("hash-object -w -t tree --literally .git/tree");
     let commit = project.git(&format!("commit-tree -m bad {}", tree.trim()));
     project.git(&format!("update-ref HEAD {}", commit.trim()));
-    assert!(super::Repository::open(&project.top).is_err());
+    assert!(super::Repository::open(&project.top, &project.environment()).is_err());
 }

@@ -1,7 +1,7 @@
 use lockgate_sandbox::fs::Overlay;
 
 use super::{Project, put};
-use crate::git::land;
+use crate::git::{LandError, land};
 
 /// Each path gets its text, or is removed.
 type Edits<'a> = &'a [(&'a str, Option<&'a str>)];
@@ -30,7 +30,10 @@ fn landed(ours: Edits, theirs: Edits) -> Result<Vec<String>, String> {
     edit(&view, ours);
     edit(&copy, theirs);
     let before = contents(&view);
-    let landing = land(&view, &start, &copy).unwrap();
+    let landing = land(&view, &start, &copy).map_err(|error| match error {
+        LandError::Conflict(why) => why,
+        LandError::Failed(error) => panic!("{error}"),
+    });
     assert_eq!(project.git("status --porcelain"), "");
     landing.map(|()| contents(&view)).inspect_err(|_| assert_eq!(contents(&view), before))
 }

@@ -9,10 +9,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lockgate_sandbox::fs::{DiskQuota, File, LowerDir, Overlay, Revealed, Sharing};
+use lockgate_sandbox::fs::{DiskQuota, File, Overlay};
+use lockgate_source::Environment;
 use tempfile::TempDir;
 
-use super::{Ignores, LetterCase, Proposal, Repository, RunBranch};
+use crate::git::{Proposal, Repository, RunBranch};
+use crate::rules::{Sharing, SharingRules, open_directory};
 
 struct Project {
     top: PathBuf,
@@ -61,13 +63,26 @@ impl Project {
 
     /// A view of `folder`, in which `home` stands for Lockgate's own.
     fn open(&self, folder: &str) -> (Repository, Arc<Overlay>) {
-        let (root, absent) = (self.top.join(folder), [self.top.join("home")]);
-        let sharing = Sharing::Workspace(Box::new(Ignores::new(&root, LetterCase::Any).unwrap()));
-        let base =
-            LowerDir::open(&root, &absent, &Revealed::default(), &Default::default(), sharing)
-                .unwrap();
+        self.open_with(folder, &self.environment())
+    }
+
+    /// Variables that keep the settings of whoever runs the tests out.
+    fn environment(&self) -> Environment {
+        Environment::from_iter([("HOME", self.scratch.path())])
+    }
+
+    fn open_with(&self, folder: &str, environment: &Environment) -> (Repository, Arc<Overlay>) {
+        let root = self.top.join(folder);
+        let rules = SharingRules {
+            closed: &[],
+            absent: &[self.top.join("home")],
+            revealed: &Default::default(),
+            keys: &Default::default(),
+            environment,
+        };
+        let lower = open_directory(&root, Sharing::Workspace, &rules).unwrap();
         let space = DiskQuota::new(self.scratch.path(), 1 << 30, Arc::default());
-        (Repository::open(&root).unwrap().unwrap(), Overlay::over(base, &space))
+        (Repository::open(&root, environment).unwrap().unwrap(), Overlay::over(lower, &space))
     }
 }
 
@@ -93,8 +108,8 @@ fn put(view: &Overlay, path: &str, text: &str) {
 fn a_folder_that_is_ignored_whole_is_in_no_repository() {
     let project = Project::new(&[(".gitignore", "out/\n"), ("src/a", "a\n")]);
     project.write("out/b", "b\n");
-    assert!(Repository::open(&project.top.join("out")).unwrap().is_none());
-    assert!(Repository::open(&project.top.join("src")).unwrap().is_some());
+    assert!(Repository::open(&project.top.join("out"), &project.environment()).unwrap().is_none());
+    assert!(Repository::open(&project.top.join("src"), &project.environment()).unwrap().is_some());
 }
 
 #[test]
@@ -102,6 +117,30 @@ fn a_git_file_counts_only_if_the_repository_points_back() {
     let project = Project::new(&[("a", "a\n")]);
     project.write("unpacked/.git", "gitdir: ../.git\n");
     project.git("worktree add -q linked");
-    assert!(Repository::open(&project.top.join("unpacked")).unwrap().is_none());
-    assert!(Repository::open(&project.top.join("linked")).unwrap().is_some());
+    assert!(
+        Repository::open(&project.top.join("unpacked"), &project.environment()).unwrap().is_none()
+    );
+    assert!(
+        Repository::open(&project.top.join("linked"), &project.environment()).unwrap().is_some()
+    );
+}
+
+#[test]
+fn the_global_ignore_rules_are_those_that_the_given_variables_lead_to() {
+    let project = Project::new(&[("a", "a\n")]);
+    let files = ["by-default", "by-setting", "by-xdg"];
+    files.iter().for_each(|name| project.write(name, "text\n"));
+    project.write("../plain/.config/git/ignore", "by-default\n");
+    project.write("../set/.gitconfig", "[core]\nexcludesFile = ~/rules\n");
+    project.write("../set/rules", "by-setting\n");
+    project.write("../xdg/git/ignore", "by-xdg\n");
+    let hidden = |variables: &[(&str, &str)]| {
+        let paths =
+            variables.iter().map(|(name, folder)| (name, project.scratch.path().join(folder)));
+        let (_, view) = project.open_with("", &paths.collect());
+        Vec::from_iter(files.into_iter().filter(|name| view.file(name).is_none()))
+    };
+    assert_eq!(hidden(&[("HOME", "plain")]), ["by-default"]);
+    assert_eq!(hidden(&[("HOME", "set")]), ["by-setting"]);
+    assert_eq!(hidden(&[("HOME", "plain"), ("XDG_CONFIG_HOME", "xdg")]), ["by-xdg"]);
 }

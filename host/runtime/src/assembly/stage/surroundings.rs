@@ -114,7 +114,7 @@ fn workspace_skills(slots: &Slots) -> Outcome<BTreeMap<String, Skill>> {
 fn read(slots: &Slots, relative: &str) -> Outcome<Option<Vec<u8>>> {
     let path = in_view(slots, relative);
     if let Some(secret) = slots.view.secret_at(&path) {
-        let why = secret.reason();
+        let why = secret.reason;
         return Err(Failure::fault(format!("$PWD/{relative} cannot go into the prompt: {why}.")));
     }
     let Some(file) = slots.view.file(&path) else { return Ok(None) };

@@ -26,7 +26,7 @@ pub fn changes(run: &Run) -> Markup {
     };
     // Otherwise the patch would name the folders above the workspace.
     changes.workspace = None;
-    let risky = changes.risky(&changes.all);
+    let risky = changes.risky(&changes.all, &Default::default());
     let files: Vec<&ViewChange> = changes.all.iter().filter(|change| change.is_of_file()).collect();
     let (mut shown, mut bytes) = (Vec::new(), 0);
     for &change in files.iter().take(MAX_FILES) {

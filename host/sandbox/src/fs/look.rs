@@ -1,0 +1,144 @@
+//! What a stage found at a path that it asked about and did not read.
+
+use std::fmt;
+
+use super::upper::Node;
+
+const LINK_TO: &str = "a link to ";
+const BYTES: &str = " bytes";
+const EXECUTABLE: &str = ", executable";
+
+/// What a stage found at one path.
+#[derive(Clone, Default, PartialEq)]
+pub struct Look {
+    /// What the shared directory itself has there.
+    pub in_base: Outline,
+    /// What the view has, if earlier work has made that differ.
+    pub in_view: Option<Outline>,
+}
+
+/// What can be known of a path without reading a file.
+///
+/// The record holds it as text. `Display` writes that text, and `From<&str>` reads it back.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Outline {
+    /// No mount holds the path.
+    #[default]
+    Unmounted,
+    Nothing,
+    Folder,
+    /// The path is a link that was not followed.
+    Link,
+    /// The path leads through a link to this other path.
+    LinkTo(String),
+    File {
+        size: u64,
+        is_executable: bool,
+    },
+    /// The path is a folder that was listed, and its entries have this hash.
+    Entries {
+        sha256: String,
+    },
+    /// The stage asked about more paths than the journal holds.
+    TooManyPaths,
+    /// A record has this text, which this version does not write. It matches nothing that is found.
+    Unknown(String),
+}
+
+impl Look {
+    /// Returns the look as a Lockgate whose guests saw no modes would have recorded it.
+    pub fn without_mode(self) -> Self {
+        let plain = |outline| match outline {
+            Outline::File { size, .. } => Outline::File { size, is_executable: false },
+            other => other,
+        };
+        Self { in_base: plain(self.in_base), in_view: self.in_view.map(plain) }
+    }
+
+    pub(super) fn is_executable(&self) -> bool {
+        let seen = self.in_view.as_ref().unwrap_or(&self.in_base);
+        matches!(seen, Outline::File { is_executable: true, .. })
+    }
+}
+
+impl Outline {
+    pub(super) fn of(node: Option<&Node>) -> Self {
+        match node {
+            None => Self::Nothing,
+            Some(Node::Folder { .. }) => Self::Folder,
+            Some(Node::Link(_)) => Self::Link,
+            Some(Node::File(file)) => {
+                Self::File { size: file.size(), is_executable: file.is_executable() }
+            }
+        }
+    }
+
+    fn parse_file(text: &str) -> Option<Self> {
+        let (size, rest) = text.split_once(BYTES)?;
+        let file = Self::File { size: size.parse().ok()?, is_executable: rest == EXECUTABLE };
+        // Another spelling, such as `+1 bytes`, would not be written back as it was.
+        (file.to_string() == text).then_some(file)
+    }
+}
+
+impl fmt::Display for Outline {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unmounted => Ok(()),
+            Self::Nothing => formatter.write_str("nothing"),
+            Self::Folder => formatter.write_str("folder"),
+            Self::Link => formatter.write_str("link"),
+            Self::LinkTo(path) => write!(formatter, "{LINK_TO}{path}"),
+            Self::File { size, is_executable: false } => write!(formatter, "{size}{BYTES}"),
+            Self::File { size, is_executable: true } => {
+                write!(formatter, "{size}{BYTES}{EXECUTABLE}")
+            }
+            Self::TooManyPaths => formatter.write_str("too many paths to list"),
+            Self::Entries { sha256: text } | Self::Unknown(text) => formatter.write_str(text),
+        }
+    }
+}
+
+impl From<&str> for Outline {
+    fn from(text: &str) -> Self {
+        let is_hash = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match text {
+            "" => Self::Unmounted,
+            "nothing" => Self::Nothing,
+            "folder" => Self::Folder,
+            "link" => Self::Link,
+            "too many paths to list" => Self::TooManyPaths,
+            _ if is_hash => Self::Entries { sha256: text.into() },
+            _ => match text.strip_prefix(LINK_TO) {
+                Some(path) => Self::LinkTo(path.into()),
+                None => Self::parse_file(text).unwrap_or_else(|| Self::Unknown(text.into())),
+            },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Outline;
+
+    #[test]
+    fn an_outline_is_read_back_as_the_record_spells_it() {
+        let hash = "0f".repeat(32);
+        for (text, outline) in [
+            ("", Outline::Unmounted),
+            ("nothing", Outline::Nothing),
+            ("folder", Outline::Folder),
+            ("link", Outline::Link),
+            ("a link to 1 bytes, executable", Outline::LinkTo("1 bytes, executable".into())),
+            ("0 bytes", Outline::File { size: 0, is_executable: false }),
+            ("12 bytes, executable", Outline::File { size: 12, is_executable: true }),
+            (&hash, Outline::Entries { sha256: hash.clone() }),
+            ("too many paths to list", Outline::TooManyPaths),
+            ("012 bytes", Outline::Unknown("012 bytes".into())),
+            ("1 bytes, sticky", Outline::Unknown("1 bytes, sticky".into())),
+        ] {
+            assert_eq!(Outline::from(text), outline);
+            assert_eq!(outline.to_string(), text);
+        }
+    }
+}

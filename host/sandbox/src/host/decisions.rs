@@ -1,0 +1,103 @@
+//! The host's side of the `decisions` and `progress` interfaces.
+
+use tokio::sync::oneshot;
+
+use crate::bindings::lockgate::plugin::{decisions, progress, types};
+use crate::plugin::{Accepted, Decision, ItemState, Ruling, SubflowAnswer, SubflowCall};
+use crate::state::State;
+
+type Decided<T = ()> = wasmtime::Result<Result<T, String>>;
+
+impl State {
+    async fn tell(&mut self, decision: Decision) -> Decided {
+        Ok(self.ask(decision).await?.map(drop))
+    }
+
+    async fn ask(&mut self, decision: Decision) -> wasmtime::Result<Ruling> {
+        let Some(questions) = &self.imports.questions else {
+            wasmtime::bail!("it made a decision outside a tool call");
+        };
+        let (reply, answer) = oneshot::channel();
+        // The caller listens for as long as the guest runs.
+        let _ = questions.send((decision, reply)).await;
+        Ok(answer.await?)
+    }
+}
+
+impl decisions::Host for State {
+    async fn granted(&mut self) -> wasmtime::Result<Vec<String>> {
+        Ok(self.imports.granted.iter().map(|(name, _)| name.to_string()).collect())
+    }
+
+    async fn mark(
+        &mut self,
+        item: u32,
+        state: ItemState,
+        evidence: String,
+        reason: Option<String>,
+    ) -> Decided {
+        self.tell(Decision::Mark { item, state, evidence, reason }).await
+    }
+
+    async fn refuse(&mut self, reason: String) -> Decided {
+        self.tell(Decision::Refuse { reason }).await
+    }
+
+    async fn fault(&mut self, reason: String) -> Decided {
+        self.tell(Decision::Fault { reason }).await
+    }
+
+    async fn clean_temp(&mut self) -> Decided {
+        self.tell(Decision::CleanTemp).await
+    }
+
+    async fn continue_(&mut self, again: bool, reason: String) -> Decided {
+        self.tell(Decision::Continue { again, reason }).await
+    }
+
+    async fn select(&mut self, name: String, reason: String) -> Decided {
+        self.tell(Decision::Select { name, reason }).await
+    }
+
+    async fn subflow(&mut self, calls: Vec<SubflowCall>) -> Decided<Vec<SubflowAnswer>> {
+        let answers = |accepted| {
+            if let Accepted::Subflows(answers) = accepted { answers } else { Vec::new() }
+        };
+        Ok(self.ask(Decision::Subflow(calls)).await?.map(answers))
+    }
+
+    async fn parameters(&mut self, decision: String) -> wasmtime::Result<Option<String>> {
+        let found = self.imports.granted.iter().find(|(name, _)| *name == decision);
+        Ok(found.and_then(|(_, parameters)| parameters.clone()))
+    }
+
+    async fn submit(&mut self, arguments: String) -> Decided {
+        self.tell(Decision::Submit { arguments }).await
+    }
+
+    async fn verdict(
+        &mut self,
+        approved: bool,
+        remarks: Option<String>,
+        resolved: Vec<String>,
+        raised: Vec<String>,
+    ) -> Decided {
+        self.tell(Decision::Verdict { approved, remarks, resolved, raised }).await
+    }
+
+    async fn subagent(&mut self, agent: String, task: String) -> Decided<String> {
+        let answer =
+            |accepted| if let Accepted::Answer(text) = accepted { text } else { String::new() };
+        Ok(self.ask(Decision::Subagent { agent, task }).await?.map(answer))
+    }
+}
+
+impl progress::Host for State {
+    fn streamed(&mut self, text: String) {
+        if let Some(on_streamed) = &self.imports.on_streamed {
+            on_streamed(&text);
+        }
+    }
+}
+
+impl types::Host for State {}

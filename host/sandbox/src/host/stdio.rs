@@ -1,0 +1,28 @@
+//! `wasi:cli`'s three standard streams.
+
+use wasmtime::component::Resource;
+use wasmtime_wasi::cli::WasiCliView;
+use wasmtime_wasi::p2::bindings::cli::{stderr, stdin, stdout};
+use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
+
+use crate::state::State;
+
+impl stdin::Host for State {
+    fn get_stdin(&mut self) -> wasmtime::Result<Resource<DynInputStream>> {
+        let handle = self.cli().get_stdin()?;
+        let stream = self.table.delete(handle)?;
+        Ok(self.table.push(self.inputs.watch_stdin(stream))?)
+    }
+}
+
+impl stdout::Host for State {
+    fn get_stdout(&mut self) -> wasmtime::Result<Resource<DynOutputStream>> {
+        Ok(self.table.push(Box::new(self.stdout.clone()) as DynOutputStream)?)
+    }
+}
+
+impl stderr::Host for State {
+    fn get_stderr(&mut self) -> wasmtime::Result<Resource<DynOutputStream>> {
+        Ok(self.table.push(Box::new(self.stderr.clone()) as DynOutputStream)?)
+    }
+}
