@@ -32,7 +32,7 @@ impl Builtin {
         Self::PROGRAMS.into_iter().find(|program| program.name() == name)
     }
 
-    /// The shell goes by the names that a shebang has for it, too.
+    /// Finds a provider or a tool by name. The shell is also found as `sh` and `bash`.
     pub fn named(name: &str) -> Option<Self> {
         let mut all = Self::PROVIDERS.into_iter().chain(Self::TOOLS);
         all.find(|builtin| builtin.name() == name)

@@ -29,14 +29,14 @@ impl Cache {
         if found.mode() & 0o022 != 0 {
             return Err(io::Error::other("others can write to it, so delete it"));
         }
-        // Only if need be, since a warmed cache may be on a read-only filesystem.
+        // The mode is set only if need be, since a warmed cache may be on a read-only filesystem.
         if found.mode() & 0o077 != 0 {
             fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
         }
         Ok(Self { folder })
     }
 
-    /// `None` when there is no usable entry, so that a damaged one is compiled again.
+    /// Returns `None` when there is no usable entry, so that a damaged one is compiled again.
     #[expect(unsafe_code, reason = "wasmtime cannot verify compiled code")]
     pub fn get(&self, engine: &Engine, key: &str) -> Option<Component> {
         // SAFETY: only `put` writes to this owner-only folder, no guest can reach it, and an entry

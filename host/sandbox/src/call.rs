@@ -20,11 +20,12 @@ use crate::net::AllowedHost;
 pub struct Call {
     pub mounts: Vec<Mount>,
     pub env: Vec<(String, String)>,
-    /// A guest path.
+    /// The working directory, as a guest path.
     pub cwd: String,
-    /// What it may reach over HTTP. `None` for a guest that no grant can give any.
+    /// The hosts that the guest may reach over HTTP. This is `None` for a guest that no grant can
+    /// give any.
     pub hosts: Option<Arc<[AllowedHost]>>,
-    /// What runs the programs that it asks for.
+    /// The launcher runs the programs that the guest asks for.
     pub launcher: Option<Arc<dyn Launcher>>,
     pub memory: Arc<Memory>,
     pub journal: Arc<Journal>,
@@ -70,7 +71,8 @@ impl Call {
     }
 }
 
-/// The inner error says why the command could not be started. A halt ends the caller too.
+/// How a launched command ended. The inner error says why the command could not be started. A halt
+/// ends the caller too.
 pub type Launched = CallOutcome<Result<Finished, String>>;
 
 /// Finds and runs what a guest asks for.
@@ -80,14 +82,15 @@ pub trait Launcher: Send + Sync {
 
     fn native_commands(&self) -> Vec<Vec<String>>;
 
-    /// `call` is the caller's own, with the command's environment and working directory.
+    /// Runs a command. `call` is that of the guest that asks, with the command's environment and
+    /// working directory.
     async fn launch(&self, call: Call, words: Vec<String>, inputs: Inputs) -> Launched;
 }
 
 /// The source of every time and random number that a guest sees.
 #[derive(Clone, Copy)]
 pub struct Entropy {
-    /// Milliseconds since 1970.
+    /// The time at which the guest's clock starts, in milliseconds since 1970.
     pub clock_ms: u64,
     pub seed: [u8; 32],
 }
@@ -101,9 +104,9 @@ impl Entropy {
 
 pub struct CallOutcome<T> {
     pub result: Result<T, Halt>,
-    /// Its stdout and stderr, merged.
+    /// The guest's stdout and stderr, merged.
     pub printed: Vec<u8>,
-    /// The time that it ran, less the time that the host spent on its decisions.
+    /// The time that the guest ran, less the time that the host spent on its decisions.
     pub elapsed: Duration,
 }
 
@@ -116,10 +119,10 @@ pub enum Halt {
     Cancelled,
     #[error("passed {0}")]
     Limit(Limit),
-    /// It has printed what that was.
+    /// The guest has printed what it needed.
     #[error("needed something that the sandbox does not have")]
     Unsupported,
-    /// It has printed which.
+    /// The guest has printed which limit it passed.
     #[error("passed a limit of its interpreter")]
     OwnLimit,
     #[error("exited with code {0}")]
@@ -130,7 +133,7 @@ pub enum Halt {
 
 impl From<wasmtime::Error> for Halt {
     fn from(error: wasmtime::Error) -> Self {
-        // A program that it ran was halted.
+        // The error is a halt already if a program that the guest ran was halted.
         let error = match error.downcast() {
             Ok(halt) => return halt,
             Err(error) => error,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-/// What one reading adds, so that a guest that waits by polling gets there.
+/// Each reading of the clock adds this much, so that a guest that waits by polling ends its wait.
 pub(crate) const TICK_NANOS: u64 = 1_000;
 
 #[derive(Clone)]

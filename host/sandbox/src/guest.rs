@@ -34,10 +34,12 @@ pub enum World {
 /// How a command finds its files.
 #[derive(Clone, Copy)]
 pub enum Preopens {
-    /// For an interpreter, which finds its way from `/` and `$PWD` as a tool does.
+    /// Only `/` is opened. This suits an interpreter, which finds its way from `/` and `$PWD` as a
+    /// tool does.
     Root,
-    /// For a program that knows nothing of Lockgate. Its libc starts in `/` whatever it is told,
-    /// but looks under a preopen named `.` for any path that no other preopen claims.
+    /// Each mount is opened. This suits a program that knows nothing of Lockgate. Its libc starts
+    /// in `/` whatever it is told, but looks under a preopen named `.` for any path that no other
+    /// preopen claims.
     EachMount,
 }
 
@@ -188,7 +190,8 @@ impl Guest {
         let pre = placed.as_ref().map_or(&self.pre, |(in_pool, _)| &in_pool.pre);
         let mut store = Store::new(pre.engine(), state);
         store.limiter(|state| &mut state.limiter);
-        // Looser than the cap on the table, so that the error is the one that we can name.
+        // This cap is looser than the one on the table, so that the error is the one that we can
+        // name.
         store.set_max_component_handles(4 * MAX_HANDLES);
         store.set_hostcall_fuel(MAX_HOST_CALL_BYTES);
         store.set_epoch_deadline(1);

@@ -17,7 +17,7 @@ use crate::proxy::ProxySettings;
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Long, because a reasoning model or a slow local one can be silent for minutes.
+/// This is long, because a reasoning model or a slow local one can be silent for minutes.
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(crate) type Request = http::Request<WasiBody>;
@@ -50,7 +50,7 @@ impl Endpoint {
         Ok(Self { base, key, client: client.build()?, may_be_proxied })
     }
 
-    /// Checks that `base_url` can be one.
+    /// Checks that `base_url` can be an endpoint's base URL.
     pub fn parse(base_url: &str) -> anyhow::Result<Url> {
         let base = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.context("it must be a URL that starts with http:// or https://")?;
@@ -101,7 +101,7 @@ impl Endpoint {
 /// A client that follows no redirect, so that each hop is a request that the host checks.
 /// It uses no proxy unless it is given one.
 pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
-    // Fails only when a provider is installed already, which is just as good.
+    // This fails only when a TLS provider is installed already, which is just as good.
     #[expect(deprecated, reason = "the other provider adds minutes of C to every build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder()

@@ -22,10 +22,12 @@ pub(crate) fn foreign_version(wasm: &[u8]) -> Option<[u64; 2]> {
     versions.find(|version| *version != WIT_VERSION)
 }
 
-/// Its imports, and a component's exports.
+/// Returns the names that `wasm` imports, and those that it exports if it is a component.
 fn outer_names(wasm: &[u8]) -> anyhow::Result<(BTreeSet<String>, BTreeSet<String>)> {
     anyhow::ensure!(wasm.starts_with(b"\0asm"), "it does not start as a .wasm file does");
-    let (mut names, mut exports, mut depth) = (BTreeSet::new(), BTreeSet::new(), 0);
+    let mut names = BTreeSet::new();
+    let mut exports = BTreeSet::new();
+    let mut depth = 0;
     for payload in Parser::new(0).parse_all(wasm) {
         match payload? {
             Payload::Version { .. } => depth += 1,

@@ -15,17 +15,20 @@ pub(crate) const STDIN: &str = "/dev/stdin";
 /// After a guest has run a program, this holds what the program left of its stdin: all or nothing.
 /// It is missing if the program stopped part of the way, since how far depends on its buffers.
 const UNREAD: &str = "/dev/unread";
-/// Likewise, the path of each file that the program opened or asked about, each before a NUL.
+/// After a guest has run a program, this lists the files that the program opened or asked about. A
+/// NUL ends each path.
 const USED: &str = "/dev/used";
-/// Likewise, the path of the last file that a rule kept the program from making.
+/// After a guest has run a program, this holds the path of the last file that a rule kept the
+/// program from making.
 const REFUSED: &str = "/dev/refused";
 
 /// What a command is handed to read, and what it does with that.
 #[derive(Clone, Default)]
 pub struct Inputs {
-    /// By path: its stdin, and each `/dev/fd/N`.
+    /// The command's stdin and each `/dev/fd/N`, by path.
     files: HashMap<String, Arc<[u8]>>,
-    /// Only a program that a guest runs has one. Clones share it.
+    /// What the command has done so far. It is kept only for a program that a guest runs, and
+    /// clones share it.
     usage: Option<Arc<Mutex<Usage>>>,
 }
 

@@ -16,16 +16,16 @@ pub struct Key {
 
 /// A shorter value, such as `none`, is a placeholder.
 const SHORTEST_REAL: usize = 8;
-/// So is a value that has only these words, such as `sk-no-key-required`.
+/// A value that has only these words, such as `sk-no-key-required`, is a placeholder too.
 const PLACEHOLDER_WORDS: &str = "any anything api apikey change changeme dummy empty fake here \
     ignored key llama lm lmstudio local me needed no nokey none not notneeded ollama openai \
     placeholder required sk studio token unused used value your 123 1234 abc123 12345678";
 
 /// How the start of some bytes compares with the key.
 enum Start {
-    /// The key, spelt in this many bytes.
+    /// The bytes start with the key, which is spelt in this many of them.
     Key(usize),
-    /// They end before it can be told.
+    /// The bytes end before it is known whether they are the key.
     Unfinished,
     Other,
 }
@@ -42,8 +42,8 @@ impl Key {
         value.len() < SHORTEST_REAL || value.split(['-', '_', ' ']).all(is_filler)
     }
 
-    /// A key sent in `header`, as a bearer token if that is `Authorization`. `name` stands in for it
-    /// in responses.
+    /// A key sent in `header`, as a bearer token if that is `Authorization`. `name` stands in for
+    /// it in responses.
     pub fn new(name: &str, header: HeaderName, secret: &str) -> Option<Self> {
         let scheme = if header == http::header::AUTHORIZATION { "Bearer " } else { "" };
         let mut value = HeaderValue::from_str(&format!("{scheme}{secret}"))
@@ -79,7 +79,8 @@ impl Key {
     pub(crate) fn redact_chunk(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
         held.extend(chunk);
         let first = self.spellings[0][0].as_bytes()[0];
-        let (mut ready, mut rest) = (Vec::new(), held.as_slice());
+        let mut ready = Vec::new();
+        let mut rest = held.as_slice();
         loop {
             let plain = memchr::memchr3(first, b'\\', b'%', rest).unwrap_or(rest.len());
             ready.extend(&rest[..plain]);
@@ -97,7 +98,8 @@ impl Key {
     }
 
     fn compare(&self, bytes: &[u8]) -> Start {
-        let (mut ends, mut ran_out) = (vec![0], false);
+        let mut ends = vec![0];
+        let mut ran_out = false;
         for forms in &self.spellings {
             let tries =
                 ends.iter().flat_map(|&end| forms.iter().map(move |form| (end, form.as_bytes())));

@@ -97,7 +97,8 @@ impl ResourceLimiter for Limiter {
         to: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        let (Memory { each, all, used }, growth) = (&*self.memory, (to - from) as u64);
+        let Memory { each, all, used } = &*self.memory;
+        let growth = (to - from) as u64;
         if self.memory_bytes.saturating_add(growth) > *each {
             return Err(Limit::bytes("memory (--max-memory)", *each).into());
         }
@@ -117,10 +118,10 @@ impl ResourceLimiter for Limiter {
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
         self.table_elements = self.table_elements.saturating_add(to - from);
-        match self.table_elements {
-            ..=MAX_TABLE_ELEMENTS => Ok(true),
-            _ => Err(Limit::count("table elements", MAX_TABLE_ELEMENTS as u64).into()),
+        if self.table_elements > MAX_TABLE_ELEMENTS {
+            return Err(Limit::count("table elements", MAX_TABLE_ELEMENTS as u64).into());
         }
+        Ok(true)
     }
 
     fn memories(&self) -> usize {

@@ -1,4 +1,4 @@
-//! From wasm to a linked guest, without running any of it.
+//! Turning wasm into a linked guest, without running any of it.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -24,7 +24,7 @@ use crate::{adapter, host};
 /// How long a busy guest runs before the host looks at its clock.
 const EPOCH: Duration = Duration::from_millis(10);
 
-/// Enough for Python to reach its own limit on recursion.
+/// This stack is enough for Python to reach its own limit on recursion.
 const STACK_BYTES: usize = 8 << 20;
 
 /// The engine, its host functions and its compile cache.
@@ -32,7 +32,8 @@ pub struct Sandbox {
     linker: Linker<State>,
     pool: Option<(Linker<State>, Places)>,
     cache: Cache,
-    /// By cache key. Many stages may hold one gate, and the shell goes by several names.
+    /// The guests that are loaded, by cache key. Many stages may hold one gate, and the shell goes
+    /// by several names.
     linked: Mutex<HashMap<Vec<u8>, Guest>>,
 }
 
@@ -44,7 +45,8 @@ impl Sandbox {
         Ok(Self { linker: host::linker(&engine)?, pool: None, cache, linked: Mutex::default() })
     }
 
-    /// For many calls. There is no pool if the process's address space is limited or too small.
+    /// Makes a sandbox with a pool of instances, which pays off over many calls. There is no pool
+    /// if the process's address space is limited or too small.
     pub fn with_pool(cache: &Path) -> anyhow::Result<Self> {
         let reserve = || ticking_engine(config().allocation_strategy(pool::config())).ok();
         let engine = pool::is_affordable().then(reserve).flatten();

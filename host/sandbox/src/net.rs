@@ -13,7 +13,7 @@ use crate::http::{self, Endpoint, Request, Response, in_words};
 
 pub(crate) const MAX_HEADER_BYTES: usize = 32 << 10;
 const MAX_CHUNK_BYTES: usize = 64 << 10;
-/// Each holds its whole body in the host's memory.
+/// Each request holds its whole body in the host's memory.
 const MAX_REQUESTS_AT_ONCE: usize = 2;
 
 /// `HOST` or `HOST:PORT`, as the operator granted it. Without a port, it means every port.
@@ -44,7 +44,7 @@ impl AllowedHost {
     }
 }
 
-/// One guest's way out, if it has one.
+/// The endpoint and the hosts that one guest may send requests to.
 #[derive(Clone)]
 pub(crate) struct Network {
     pub endpoint: Option<Endpoint>,

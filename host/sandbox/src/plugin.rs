@@ -32,11 +32,11 @@ pub enum Decision {
 pub enum Accepted {
     Done,
     Subflows(Vec<SubflowAnswer>),
-    /// A subagent's.
+    /// The subagent's answer.
     Answer(String),
 }
 
-/// An error is text for the model.
+/// The host's answer to a decision. An error is text for the model.
 pub type Ruling = Result<Accepted, String>;
 
 impl Decision {
@@ -75,16 +75,16 @@ pub trait Decider: Send {
         self.granted().into_iter().map(|name| (name, self.parameters(name))).collect()
     }
 
-    /// The guest's clock stands still meanwhile.
+    /// Carries out one decision. The guest's time limit does not run meanwhile.
     fn decide(&mut self, decision: Decision) -> impl Future<Output = Ruling> + Send;
 }
 
-/// Told of each piece of a reply as it arrives.
+/// A callback that is given each piece of a reply as it arrives.
 pub type OnStreamed = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub(crate) type Question = (Decision, oneshot::Sender<Ruling>);
 
-/// What stands behind the imports of the `control` and `provider` worlds.
+/// The state behind the imports of the `control` and `provider` worlds.
 #[derive(Default)]
 pub(crate) struct Imports {
     pub granted: Offer,

@@ -1,4 +1,5 @@
-//! Address space that instances take turns in, which spares each call its mappings and page faults.
+//! Address space that one instance after another reuses, which spares each call its mappings and
+//! page faults.
 //!
 //! A pool's size is fixed, and no run may fail for that. So a call that finds it full, or whose
 //! guest does not fit it, gets mappings of its own.

@@ -14,7 +14,7 @@ pub use crate::bindings::lockgate::plugin::programs::{Command, Finished};
 pub use crate::call::{Launched, Launcher};
 pub use crate::inputs::Inputs;
 
-/// The stdin among `inputs`.
+/// Returns the stdin among `inputs`.
 pub fn stdin_of(inputs: &Inputs) -> &[u8] {
     inputs.get(STDIN).map_or(&[], |bytes| bytes)
 }
@@ -24,7 +24,7 @@ pub(crate) struct Parent {
     pub launcher: Arc<dyn Launcher>,
     pub call: Call,
     pub seeds: ChaCha20Rng,
-    /// For the next child, by path.
+    /// The inputs of the next child, by path.
     inputs: HashMap<String, Vec<u8>>,
     input_bytes: u64,
 }

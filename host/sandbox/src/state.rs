@@ -18,7 +18,8 @@ use crate::net::{MAX_HEADER_BYTES, Network};
 use crate::plugin::Imports;
 use crate::programs::Parent;
 
-/// The folder of a guest's devices. A guest that has a preopen for each slot needs one for this too.
+/// The folder of a guest's devices. A guest that has a preopen for each slot needs one for this
+/// too.
 pub(crate) const DEVICES: &str = "/dev";
 
 pub(crate) struct State {
@@ -26,12 +27,13 @@ pub(crate) struct State {
     pub mounts: Mounts,
     /// Each preopen's name, and the guest path that it opens.
     pub preopens: Vec<(String, String)>,
-    /// The entries of the listings that it holds open.
+    /// The number of entries in the listings that the guest holds open.
     pub listed: usize,
     pub clock: Clock,
     pub inputs: Inputs,
     pub stdout: Capture,
-    /// The same as `stdout`, so that their order is kept, unless the guest is in a pipe.
+    /// This is the same capture as `stdout`, so that their order is kept, unless the guest is in a
+    /// pipe.
     pub stderr: Capture,
     pub parent: Option<Parent>,
     pub limiter: Limiter,

@@ -20,8 +20,11 @@ const END: usize = 34;
 /// Returns `None` for a module that is not Go's, or that has its own `cabi_realloc`.
 pub(super) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
     let payloads = sections::parse(module)?;
-    let (mut types, mut functions, mut globals) = (0, 0, 0);
-    let (mut is_go, mut can_allocate) = (false, false);
+    let mut types = 0;
+    let mut functions = 0;
+    let mut globals = 0;
+    let mut is_go = false;
+    let mut can_allocate = false;
     for payload in &payloads {
         match payload {
             Payload::CustomSection(section) => {

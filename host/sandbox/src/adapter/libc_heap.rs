@@ -20,7 +20,8 @@ pub(super) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
         return Ok(None);
     }
     let payloads = sections::parse(module)?;
-    let (mut first_pages, mut code) = (0, CodeSection::new());
+    let mut first_pages = 0;
+    let mut code = CodeSection::new();
     for payload in &payloads {
         match payload {
             Payload::MemorySection(memories) => {
@@ -40,7 +41,8 @@ pub(super) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
 }
 
 fn mended(module: &[u8], body: &FunctionBody, first_pages: i32) -> anyhow::Result<Vec<u8>> {
-    let (mut bytes, mut copied) = (Vec::new(), body.range().start);
+    let mut bytes = Vec::new();
+    let mut copied = body.range().start;
     for operator in body.get_operators_reader()?.into_iter_with_offsets() {
         if let (Operator::MemorySize { .. }, at) = operator?
             && module[at..].starts_with(&SIZE_IN_BYTES)

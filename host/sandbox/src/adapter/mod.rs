@@ -17,7 +17,8 @@ use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use crate::load_error::LoadError;
 use sections::Section;
 
-/// Part of the key of an adapted module in the compile cache. Raise it when [`adapt`] changes.
+/// This number is part of an adapted module's key in the compile cache. Raise it when [`adapt`]
+/// changes.
 pub(crate) const VERSION: u8 = 2;
 
 const EXIT_INTERFACE: &str = "wasi:cli/exit@0.2.12";
@@ -57,7 +58,8 @@ fn rebind_exit(imports: ImportSectionReader) -> anyhow::Result<ImportSection> {
     let mut section = ImportSection::new();
     for import in imports.into_imports() {
         let import = import?;
-        let (module, name) = (import.module, import.name);
+        let module = import.module;
+        let name = import.name;
         let (WASI_P1, TypeRef::Func(signature)) = (module, import.ty) else {
             anyhow::bail!("it imports `{name}` from `{module}`");
         };

@@ -1,4 +1,5 @@
-//! A real copy of a view, for a native command. Nothing else puts a guest's names on the host's disk.
+//! A real copy of a view, for a native command. Nothing else puts a guest's names on the host's
+//! disk.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -21,7 +22,8 @@ impl Mounts {
             let linked = mount.tree.linked_folders(&folder);
             linked.iter().try_for_each(|(name, real)| symlink(real, copy.join(name)))?;
             for (name, node) in self.list(&join(at, &folder))? {
-                let (path, copy) = (join(&folder, &name), copy.join(&name));
+                let path = join(&folder, &name);
+                let copy = copy.join(&name);
                 match node {
                     _ if cancel.is_cancelled() => return Err(ErrorKind::Interrupted.into()),
                     _ if linked.iter().any(|(linked, _)| *linked == name) => {}

@@ -12,7 +12,8 @@ impl Overlay {
         self.differences_from(None)
     }
 
-    /// As [`Self::differences`], but from `start` if there is one. That is a tree over the same base.
+    /// Lists the differences from `start`, or from the base without one. `start` is a tree over the
+    /// same base.
     pub fn differences_from(&self, start: Option<&Self>) -> io::Result<Vec<Difference>> {
         let mut paths = BTreeSet::new();
         [self].into_iter().chain(start).for_each(|tree| paths.extend(tree.changes.lock().paths()));

@@ -30,7 +30,8 @@ impl Overlay {
         self.base().is_some_and(|base| base.withholds(path))
     }
 
-    /// What would make a user's file at `path` with this content a secret, whether or not it is revealed.
+    /// What would make a user's file at `path` with this content a secret, whether or not it is
+    /// revealed.
     pub fn secret_in(&self, path: &str, content: impl Read) -> io::Result<Option<Secret>> {
         self.base().map_or(Ok(None), |base| base.secret_in(path, content))
     }
@@ -69,7 +70,7 @@ impl Overlay {
         Ok(file)
     }
 
-    /// Becomes, in one step, what `fork` is now.
+    /// Makes this tree, in one step, what `fork` is now.
     pub fn adopt(&self, fork: &Self) {
         let changes = fork.changes.lock().fork();
         *self.changes.lock() = changes;
@@ -77,7 +78,7 @@ impl Overlay {
 }
 
 impl File {
-    /// When the user last wrote it, if it is still the user's own file.
+    /// When the user last wrote the file, if it is still the user's own.
     pub fn modified_on_host(&self) -> Option<SystemTime> {
         self.is_on_host().then(|| self.modified())
     }
@@ -87,7 +88,7 @@ impl File {
         matches!(self.mode(), Mode::Users { was, now } if (was ^ now) & 0o100 != 0)
     }
 
-    /// Its mode, as guests see it.
+    /// The file's mode, as guests see it.
     pub fn permissions(&self) -> u32 {
         self.mode().shown()
     }

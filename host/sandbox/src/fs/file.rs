@@ -25,10 +25,10 @@ struct Content {
     source: Source,
     len: u64,
     modified: SystemTime,
-    /// Only a guest sets it. Until then it is the time of the last change.
+    /// The time of the last access, if a guest has set one.
     accessed: Option<SystemTime>,
     mode: Mode,
-    /// Shared with the snapshots that have the same bytes.
+    /// The hash is shared with the snapshots that have the same bytes.
     sha256: Arc<OnceLock<String>>,
 }
 
@@ -50,7 +50,7 @@ enum Source {
     Secret(Secret),
 }
 
-/// Tells one version of a user's file from another, without reading it.
+/// A stamp tells one version of a user's file from another, without reading it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Stamp {
     inode: u64,
@@ -162,7 +162,7 @@ impl File {
         self.stamp().is_some()
     }
 
-    /// Only a user's file has one.
+    /// Returns the stamp of a user's file, or `None` for any other file.
     pub(super) fn stamp(&self) -> Option<Stamp> {
         if let Source::Host { stamp, .. } = self.0.lock().source { Some(stamp) } else { None }
     }
@@ -278,7 +278,9 @@ impl Content {
         if let Source::Secret(secret) = self.source {
             return Err(FsError::Denied(secret.reason));
         }
-        let (mut blob, mut old, mut offset) = (Blob::new(space)?, self.reader().take(len), 0);
+        let mut blob = Blob::new(space)?;
+        let mut old = self.reader().take(len);
+        let mut offset = 0;
         blob.make_room(len)?;
         while let piece @ [_, ..] = old.fill_buf()? {
             let count = piece.len();

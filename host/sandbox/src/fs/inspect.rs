@@ -1,4 +1,4 @@
-//! What the host asks of a mount table, and does to it, to carry a stage's work into another run.
+//! What the host asks of a mount table, and does to it, to reuse a stage's work in another run.
 
 use std::io::{ErrorKind, Read};
 

@@ -18,7 +18,7 @@ const MAX_DENIALS: usize = 1_000;
 const MAX_WRITES: usize = 400_000;
 const MAX_PATH_BYTES_IN_ALL: usize = 32 << 20;
 
-/// Paths in the journal are guest paths, with links resolved.
+/// The log of one stage's accesses. Its paths are guest paths, with links resolved.
 #[derive(Default)]
 pub struct Journal {
     entries: Mutex<Entries>,
@@ -67,7 +67,7 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// One that no grant lifts.
+    /// Makes a denial that no grant lifts.
     pub fn new(target: &str, why: &'static str) -> Self {
         Self { target: target.into(), why, allow: None }
     }
@@ -96,7 +96,8 @@ pub struct Write {
     pub after: PathContent,
     /// The content, when `after` is a file.
     pub file: Option<Arc<File>>,
-    /// Its permission bits, unless they are those of the file that was there, or of a new file.
+    /// The file's permission bits, unless they are those of the file that was there, or of a new
+    /// file.
     pub mode: Option<u32>,
 }
 
@@ -201,7 +202,7 @@ impl Journal {
 
     /// Ends the log of writes, and returns those that left a difference.
     pub fn take_writes(&self) -> io::Result<Vec<Write>> {
-        // Taken out first: a tree's lock always comes before the journal's.
+        // The writes are taken out first, because a tree's lock always comes before the journal's.
         let touched = std::mem::take(&mut self.entries.lock().writes);
         let mut writes = Vec::new();
         for (path, Touched { tree, inner_path, before, mode_before }) in touched {
@@ -298,7 +299,8 @@ impl Journal {
             let what = "the names of the paths that one stage changes";
             return Err(Limit::bytes(what, MAX_PATH_BYTES_IN_ALL as u64).into());
         }
-        let (tree, inner_path) = (tree.clone(), inner_path.into());
+        let tree = tree.clone();
+        let inner_path = inner_path.into();
         let mode_before =
             if let Some(Node::File(file)) = before { file.mode().bits() } else { NEW_FILE_MODE };
         let before = PathContent::of(before)?;

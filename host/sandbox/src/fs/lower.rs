@@ -73,7 +73,8 @@ impl LowerDir {
             || self.filter.hides(path, false).unwrap_or(true)
     }
 
-    /// Admits a guest to `file`, which is at `path`. Returns its SHA-256 if it is still the user's own.
+    /// Admits a guest to `file`, which is at `path`. Returns its SHA-256 if it is still the user's
+    /// own.
     pub(super) fn admit(
         &self,
         path: &str,

@@ -1,8 +1,8 @@
 //! The filesystem that guests see.
 //!
-//! Every slot is an [`Overlay`]: a table of changes in memory, over an optional host directory that is
-//! only ever read. What a guest writes goes into memory, or scratch files that the host names, so
-//! no name, link or mode that a guest chose reaches the host's disk.
+//! Every slot is an [`Overlay`]: a table of changes in memory, over an optional host directory that
+//! is only ever read. What a guest writes goes into memory, or scratch files that the host names,
+//! so no name, link or mode that a guest chose reaches the host's disk.
 
 mod checkout;
 mod compare;

@@ -11,11 +11,11 @@ const OTHERS_ACCESS: u32 = 0o066;
 
 #[derive(Clone, Copy)]
 pub(super) enum Mode {
-    /// Of a file that a guest made and gave no mode. WASI has no modes, so a guest that writes a
+    /// A guest made the file and gave it no mode. WASI has no modes, so a guest that writes a
     /// copy of a user's file and renames it over that file cannot keep one by itself.
     Unset,
     Chosen(u32),
-    /// Of a user's file, or of one that has taken its place.
+    /// The file is the user's, or has taken the place of one that was.
     Users {
         was: u32,
         now: u32,

@@ -25,7 +25,7 @@ pub enum Access {
 
 #[derive(Clone)]
 pub struct Mount {
-    /// An absolute guest path. No mount is under another.
+    /// The mount point, as an absolute guest path. No mount is under another.
     pub at: String,
     pub tree: Arc<Overlay>,
     pub access: Access,
@@ -57,10 +57,10 @@ pub(crate) fn absolute(folder: &str, path: &str) -> FsResult<String> {
         }
     }
     let absolute = format!("/{}", names.join("/"));
-    match absolute.len() {
-        ..=MAX_PATH_BYTES => Ok(absolute),
-        _ => Err(ErrorKind::InvalidFilename.into()),
+    if absolute.len() > MAX_PATH_BYTES {
+        return Err(ErrorKind::InvalidFilename.into());
     }
+    Ok(absolute)
 }
 
 impl Mounts {

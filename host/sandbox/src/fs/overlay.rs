@@ -22,7 +22,7 @@ pub struct Overlay {
     pub(super) space: Arc<DiskQuota>,
 }
 
-/// Told of a path, and of what was there, just before it changes.
+/// A callback that is given a path and what is there, just before that changes.
 pub(super) type Witness<'a> = &'a dyn Fn(&str, Option<&Node>) -> FsResult<()>;
 
 impl Overlay {
@@ -40,7 +40,7 @@ impl Overlay {
         Self::new(Changes::new(None, space), Some(name.into()), space)
     }
 
-    /// A tree that starts as this one is now, and then goes its own way.
+    /// A tree that starts as this one is now, and then changes independently.
     pub fn fork(&self) -> Arc<Self> {
         Self::new(self.changes.lock().fork(), self.only.clone(), &self.space)
     }
@@ -92,7 +92,8 @@ impl Overlay {
         }
     }
 
-    /// Fails if `file`, which is at `path`, is a secret. Returns its SHA-256 if it is the user's own.
+    /// Fails if `file`, which is at `path`, is a secret. Returns its SHA-256 if it is the user's
+    /// own.
     pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<String>> {
         admit_to(self.base().as_deref(), path, file, &self.space)
     }
@@ -191,7 +192,9 @@ impl Overlay {
     /// For each of `entries`, the permission bits of the users that its folders keep out. The
     /// entries are `top` and what is under it, relative to it, each folder before its own.
     pub(super) fn shut_out(&self, top: &str, entries: &[(String, Node)]) -> FsResult<Vec<u32>> {
-        let (base, mut by_folder, mut all) = (self.base(), HashMap::new(), Vec::new());
+        let base = self.base();
+        let mut by_folder = HashMap::new();
+        let mut all = Vec::new();
         for (path, node) in entries {
             let mut bits = by_folder.get(split(path).0).copied().unwrap_or(0);
             if let (Some(base), Node::Folder { over_base: true, .. }) = (&base, node) {

@@ -13,10 +13,10 @@ const MAX_FILES_IN_MEMORY: usize = 1024;
 /// A budget of bytes in a private host folder.
 pub struct DiskQuota {
     pub(super) folder: PathBuf,
-    /// One permit for each small file that may be held in memory instead.
+    /// There is one permit for each small file that may be held in memory instead.
     pub(super) in_memory: Arc<Semaphore>,
     pub(super) limit: u64,
-    /// What is said when it is passed.
+    /// The error for a write that would pass the limit.
     passed: Limit,
     used: Arc<AtomicU64>,
     whole: Option<Arc<DiskQuota>>,
@@ -32,7 +32,8 @@ impl DiskQuota {
 
     /// A smaller budget, whose use also counts against this one.
     pub fn part(self: &Arc<Self>, name: &'static str, limit: u64) -> Arc<Self> {
-        let (folder, whole) = (self.folder.clone(), Some(self.clone()));
+        let folder = self.folder.clone();
+        let whole = Some(self.clone());
         let passed = Limit::bytes(name, limit).ending(Ends::Stage);
         let in_memory = self.in_memory.clone();
         Arc::new(Self { folder, in_memory, limit, passed, used: Arc::default(), whole })

@@ -21,7 +21,7 @@ const MAX_COPIED_WHEN_READ: u64 = 16 << 20;
 
 pub(super) struct Readings {
     filter: Arc<dyn PathFilter>,
-    /// Absent for a directory that no guest can change.
+    /// This is `None` for a directory that no guest can change.
     copies: Option<Copies>,
     by_path: Mutex<HashMap<String, History>>,
 }
@@ -98,7 +98,8 @@ impl Readings {
         Ok(Hashed { file: copy.unwrap_or(first.file), sha256: first.sha256 })
     }
 
-    /// Also returns the copy that it made in `copies`. A full disk costs only that copy.
+    /// Hashes and scans `file`, and returns the copy of it that was made in `copies`. A full disk
+    /// costs only that copy.
     fn read(
         &self,
         path: &str,
@@ -108,7 +109,8 @@ impl Readings {
         scratch: &Path,
     ) -> io::Result<(Reading, Option<Arc<File>>)> {
         let mut place = copies.and_then(|copies| copies.reserve(file.size(), scratch));
-        let (mut hasher, mut written) = (Sha256::new(), 0);
+        let mut hasher = Sha256::new();
+        let mut written = 0;
         let secret = self.filter.secret_by_content(path, &mut file.reader(), &mut |piece| {
             hasher.update(piece);
             place.take_if(|(copies, start)| copies.write_all_at(piece, *start + written).is_err());
@@ -120,7 +122,7 @@ impl Readings {
 }
 
 impl Copies {
-    /// The file to write `bytes` to, and where in it.
+    /// Reserves room for `bytes` bytes, and returns the file and the offset to write them at.
     fn reserve(&self, bytes: u64, scratch: &Path) -> Option<(Arc<fs::File>, u64)> {
         let file = self.file.get_or_init(|| tempfile::tempfile_in(scratch).ok().map(Arc::new));
         Some((file.clone()?, self.end.fetch_add(bytes, Relaxed)))

@@ -1,4 +1,4 @@
-//! A tree's changes over its base, and finding a path through both.
+//! The upper layer of an overlay, which holds its changes, and finding a path through both layers.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
@@ -24,7 +24,7 @@ pub enum Node {
     /// `over_base` says that the base has a real folder at the same path.
     Folder {
         over_base: bool,
-        /// When it last changed, unless the host has made it.
+        /// When the folder last changed. This is `None` for a folder that the host made.
         modified: Option<SystemTime>,
     },
     /// A link of the base. The target is absent when it would show a host path.
@@ -46,7 +46,7 @@ pub(super) struct Found {
 pub(super) struct Changes {
     pub base: Option<Arc<LowerDir>>,
     space: Arc<DiskQuota>,
-    /// By folder, then by name.
+    /// The changed paths, by folder and then by name.
     entries: HashMap<String, BTreeMap<String, Entry>>,
     count: usize,
     /// The times that guests have given folders, by path. They are no changes to apply.
@@ -286,7 +286,8 @@ impl Changes {
     }
 }
 
-/// As [`Changes::admit_to`], for a caller that must not hold the tree's lock while a file is read.
+/// Does what [`Changes::admit_to`] does, for a caller that must not hold the tree's lock while a
+/// file is read.
 pub(super) fn admit_to(
     base: Option<&LowerDir>,
     path: &str,

@@ -8,7 +8,7 @@ use super::file::File;
 #[derive(Clone)]
 pub enum Version {
     Folder,
-    /// Its content is its target.
+    /// A link, whose content is its target.
     Link(Hashed),
     File {
         content: Hashed,
@@ -19,7 +19,8 @@ pub enum Version {
 #[derive(Clone)]
 pub struct Hashed {
     pub file: Arc<File>,
-    /// For a file of the user's, as the run first saw it. The user may have changed it since.
+    /// For a file of the user's, this is its hash as the run first saw it. The user may have
+    /// changed it since.
     pub sha256: String,
 }
 
@@ -30,7 +31,8 @@ pub struct Difference {
 }
 
 impl Hashed {
-    /// False for a large file of the user's that the user has changed since the run read it.
+    /// Whether the content can still be read. It cannot for a large file of the user's that the
+    /// user has changed since the run read it.
     pub fn is_at_hand(&self) -> bool {
         !self.file.is_on_host() || self.file.sha256().is_ok_and(|now| now == self.sha256)
     }
@@ -58,7 +60,7 @@ impl Version {
 }
 
 impl Difference {
-    /// `None` if the two are the same.
+    /// Returns `None` if the two versions are the same.
     pub(super) fn between(
         path: &str,
         before: Option<Version>,
@@ -71,7 +73,7 @@ impl Difference {
         (!is_same).then(|| Self { path: path.into(), before, after })
     }
 
-    /// Whether there is more to it than a folder that comes or goes.
+    /// Whether the difference is more than a folder that comes or goes.
     pub fn is_of_file(&self) -> bool {
         self.before.iter().chain(&self.after).any(|side| !matches!(side, Version::Folder))
     }

@@ -13,7 +13,7 @@ use super::quota::{Charge, DiskQuota};
 
 const MAX_BYTES_IN_MEMORY: u64 = 16 << 10;
 
-/// Dropping it deletes its scratch file.
+/// The bytes of one file. Dropping them deletes their scratch file.
 pub(super) struct Blob {
     held: Held,
     charge: Charge,
@@ -33,7 +33,7 @@ impl Blob {
         Ok(Self { held, charge: Charge::nothing(space) })
     }
 
-    /// Comes before a change after which it has `len` bytes. Holes are charged too.
+    /// Prepares for a change that leaves `len` bytes. Holes are charged too.
     pub fn make_room(&mut self, len: u64) -> FsResult<()> {
         self.charge.set(len)?;
         match &mut self.held {
@@ -48,7 +48,7 @@ impl Blob {
 
     pub fn set_len(&mut self, len: u64) -> io::Result<()> {
         match &self.held {
-            // Making room has done it.
+            // `make_room` has resized the bytes already.
             Held::Memory { .. } => Ok(()),
             Held::Scratch(path) => fs::File::options().write(true).open(path)?.set_len(len),
         }

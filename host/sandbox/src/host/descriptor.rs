@@ -15,7 +15,8 @@ use super::file_streams::FileWriter;
 use crate::clock::Clock;
 use crate::fs::{File, FsError, FsResult, Mounts, Node};
 
-/// A folder is held by its path, so its rights are always those of the mount table.
+/// An open file, folder or device. A folder is held by its path, so its rights are always those of
+/// the mount table.
 #[derive(Clone)]
 pub(super) struct Open {
     pub path: String,

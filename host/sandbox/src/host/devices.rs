@@ -24,7 +24,7 @@ pub(super) enum Device {
 }
 
 impl Device {
-    /// What there is to read.
+    /// Returns what a guest reads from the device.
     pub fn content(&self) -> Arc<File> {
         File::from_bytes(if let Self::Input(bytes) = self { bytes.clone() } else { [].into() })
     }

@@ -19,7 +19,7 @@ pub(super) struct FileReader {
 #[derive(Clone)]
 pub(super) struct FileWriter {
     pub file: Arc<File>,
-    /// `None` appends.
+    /// Where the next write goes. With `None`, writes append.
     pub offset: Option<u64>,
     pub space: Arc<DiskQuota>,
     pub clock: Clock,

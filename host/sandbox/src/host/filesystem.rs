@@ -24,7 +24,8 @@ use crate::state::State;
 
 type Handle = Resource<Descriptor>;
 
-/// Over all the listings that a guest holds open, since each is in the host's memory.
+/// This bounds the entries of all the listings that a guest holds open, since each is in the host's
+/// memory.
 const MAX_LISTED: usize = 500_000;
 
 struct Listing {
@@ -111,7 +112,8 @@ impl State {
     }
 
     fn touch(&self, path: &str, accessed: NewTimestamp, modified: NewTimestamp) -> FsResult<()> {
-        let (accessed, modified) = (self.time_of(accessed)?, self.time_of(modified)?);
+        let accessed = self.time_of(accessed)?;
+        let modified = self.time_of(modified)?;
         if accessed.or(modified).is_none() || self.device(path).is_some() {
             return Ok(());
         }
@@ -320,7 +322,8 @@ impl types::HostDescriptor for State {
         let moved = self.mounts.rename(&from, &to).and_then(|()| touch(&from).and(touch(&to)));
         moved.map_err(|error| {
             let error = self.to_wasi(&format!("{from} -> {to}"), error);
-            // So that a guest can tell what may not move from a name that may not be made.
+            // The two codes tell a guest whether the source may not move or the target may not be
+            // made.
             let is_denied = error.downcast_ref() == Some(&ErrorCode::Access);
             if is_denied && self.mounts.is_pinned(&from) {
                 ErrorCode::NotPermitted.into()

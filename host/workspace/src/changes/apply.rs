@@ -52,8 +52,10 @@ enum State {
 }
 
 impl Changes<'_> {
-    /// Returns the changes that were still to make. `force` lets [`Self::risky`] ones through.
-    /// Applies to one directory take turns, and `on_wait` is called if this one has to wait.
+    /// Applies the changes, and returns those that were still to make. `force` lets [`Self::risky`]
+    /// ones through.
+    /// Only one apply at a time has a directory's lock, and `on_wait` is called if this one has to
+    /// wait.
     pub fn apply(
         &self,
         force: bool,
@@ -66,7 +68,8 @@ impl Changes<'_> {
         let turn =
             DirectoryLock::take(self.workspace.as_ref().ok_or(ApplyError::NoWorkspace)?, on_wait);
         let root = self.open_workspace()?;
-        let (mut to_do, mut conflicts) = (Vec::new(), Vec::new());
+        let mut to_do = Vec::new();
+        let mut conflicts = Vec::new();
         for change in &self.all {
             let state =
                 self.state(&root, change).context(format!("{} cannot be applied", change.path));
@@ -92,7 +95,7 @@ impl Changes<'_> {
         for change in to_do.iter().rev().filter(|change| starts_by_removing(change)) {
             remove(&root, change).map_err(|error| cut_short(change, error))?;
         }
-        // Two applies that cannot take turns must not write into one draft.
+        // Two applies that have no lock must not write into one draft.
         let own =
             if turn.is_exclusive { String::new() } else { format!("-{}", uuid::Uuid::new_v4()) };
         let draft = format!(".lockgate-{}{own}.tmp", self.run.id);
@@ -158,9 +161,11 @@ impl Changes<'_> {
         self.check_content(change).map(|()| State::ToDo)
     }
 
-    /// Whether the folder at `path` holds files that the run changed, and whether it holds any other entry.
+    /// Whether the folder at `path` holds files that the run changed, and whether it holds any
+    /// other entry.
     fn contents(&self, holder: &Dir, name: &str, path: &str) -> io::Result<(bool, bool)> {
-        let (mut holds_changes, mut holds_more) = (false, false);
+        let mut holds_changes = false;
+        let mut holds_more = false;
         for entry in holder.read_dir(name)? {
             let inside = format!("{path}/{}", entry?.file_name().to_string_lossy());
             match self.change_at(&inside) {

@@ -26,7 +26,8 @@ pub struct CopyOrigin {
 /// The path of a copy, or `None` for the run's own view.
 pub(super) type ViewName = Option<String>;
 
-/// A later line for the same path takes its place. With neither side, the path is as it was.
+/// One saved change. A later line for the same path takes its place. With neither side, the path is
+/// as it was.
 #[derive(Serialize, Deserialize)]
 struct Line {
     copy: ViewName,
@@ -69,7 +70,8 @@ impl Checkpoint {
             return Ok(());
         }
         let State { latest, uses } = &mut *self.state.lock();
-        let (mut lines, mut replaced) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut replaced = Vec::new();
         for path in paths {
             let found = view.difference_at(&path, copy.map(|copy| &*copy.start))?;
             let difference = found.unwrap_or(Difference { path, before: None, after: None });

@@ -14,14 +14,16 @@ pub enum Keeping {
     AtTheEnd,
 }
 
-/// Keeps the content of both sides. No budget refuses this, so that a run that has spent one loses no work.
+/// Keeps the content of both sides. No budget refuses this, so that a run that has spent one loses
+/// no work.
 pub fn keep_all(
     differences: Vec<Difference>,
     writer: &RunWriter,
     when: Keeping,
 ) -> io::Result<Vec<ViewChange>> {
     let keep_content = |content: &Hashed| {
-        let (path, saved) = (content_path(&content.sha256), saved_path(&content.sha256));
+        let path = content_path(&content.sha256);
+        let saved = saved_path(&content.sha256);
         if writer.has(&path) {
             Ok(())
         } else if when == Keeping::AtTheEnd && writer.has(&saved) {

@@ -32,14 +32,14 @@ pub const CUT_SHORT: &str = "the run ended before its block did";
 
 /// The changes of a run that is over, whether it ended or crashed.
 pub struct Changes<'a> {
-    /// In path order.
+    /// The changes to the run's view, in path order.
     pub all: Vec<ViewChange>,
     /// The copies whose changes are not among those.
     pub unlanded: Vec<Unlanded>,
     /// The directory that the run had a view of.
     pub workspace: Option<PathBuf>,
     run: &'a Run,
-    /// Further directories whose `files` may have a content.
+    /// The directories of further runs, whose `files` may hold content that this run lacks.
     child_runs: Vec<PathBuf>,
 }
 
@@ -49,12 +49,12 @@ pub struct Unlanded {
     pub path: String,
     /// Only the first copy that cannot land has a reason. Those after it are not tried.
     pub refused: Option<String>,
-    /// From the view as it was when the copy was made, in path order.
+    /// The changes from the view as it was when the copy was made, in path order.
     pub changes: Vec<ViewChange>,
 }
 
 impl<'a> Changes<'a> {
-    /// A run can come from anywhere, so its paths are checked again.
+    /// Reads the changes of `run`. A run can come from anywhere, so its paths are checked again.
     pub fn of(run: &'a Run) -> anyhow::Result<Self> {
         let workspace = HostPaths::of(&run.folder)?.and_then(|paths| paths.workspace);
         let mut changes = Self {
@@ -74,7 +74,8 @@ impl<'a> Changes<'a> {
 
     /// Adds what the record's `changes` event does not give.
     fn gather(&mut self) -> anyhow::Result<()> {
-        let (run, summary) = (self.run, &self.run.summary);
+        let run = self.run;
+        let summary = &self.run.summary;
         // A full disk is a fault, and can keep a run from recording its changes at its end.
         let is_cut_short = self.all.is_empty()
             && summary.ending.as_ref().is_none_or(|ending| ending.cause == Cause::Fault);
@@ -151,7 +152,8 @@ fn check_paths(changes: &[ViewChange]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Empty if `folder` is the top of a repository, or in none that can be read.
+/// Returns the path of `folder` from the top of its repository. It is empty if `folder` is the top,
+/// or is in no repository that can be read.
 fn path_in_repository(folder: &Path) -> PathBuf {
     let checkout = Checkout::around(folder).ok().flatten();
     checkout.and_then(|it| Some(folder.strip_prefix(it.top).ok()?.into())).unwrap_or_default()

@@ -1,4 +1,5 @@
-//! A run's changes as its stages' own events give them, for a run that has no other account of them.
+//! A run's changes as its stages' own events give them, for a run that has no other account of
+//! them.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -66,7 +67,7 @@ impl Recovery {
         Ok(changes.into_values().filter(|change| change.before != change.after).collect())
     }
 
-    /// The outermost first.
+    /// Lists the copies that `stage` ran in, the outermost first, and whether each landed.
     fn copies_around<'a>(&self, stage: &'a RecordedStage) -> Vec<(&'a str, bool)> {
         let path = &stage.at.stage;
         let holders = path.match_indices('/').map(|(end, _)| &path[..end]);

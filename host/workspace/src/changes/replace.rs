@@ -17,11 +17,11 @@ use rustix::process::geteuid;
 pub(super) struct Replacement<'a> {
     pub folder: &'a Dir,
     pub name: &'a str,
-    /// The name that it has until it is whole.
+    /// The name that the file has until it is whole.
     pub draft: &'a str,
-    /// For a file that is new.
+    /// The mode to give the file if it is new.
     pub mode: u32,
-    /// For a file that is there.
+    /// The change to make to the mode if the file exists.
     pub mode_change: Option<ModeChange>,
     pub content: File,
 }
@@ -38,7 +38,8 @@ impl ModeChange {
         match (&change.before, &change.after) {
             (Some(Version::File { mode: was, .. }), Some(Version::File { mode, .. })) => {
                 // Whatever a record says, no run lets more users read or write a file.
-                let (set, cleared) = (mode & !was & 0o711, was & !mode & 0o177);
+                let set = mode & !was & 0o711;
+                let cleared = was & !mode & 0o177;
                 (set | cleared != 0).then_some(Self { set, cleared })
             }
             _ => None,
@@ -57,7 +58,7 @@ impl Replacement<'_> {
     /// to the old one keeps the old content. `last_look` can still refuse, just before that.
     pub fn write(mut self, last_look: impl Fn() -> anyhow::Result<()>) -> anyhow::Result<()> {
         let Self { folder, name, draft, mode, mode_change, .. } = self;
-        // One is left only by an apply that was cut short.
+        // A draft is left only by an apply that was cut short.
         let _ = folder.remove_file(draft);
         let old = folder.symlink_metadata(name).ok().filter(Metadata::is_file);
         let mut options = OpenOptions::new();
@@ -82,7 +83,7 @@ impl Replacement<'_> {
             Ok(folder.rename(draft, folder, name)?)
         };
         let written = write();
-        // It is still there only if it was not used.
+        // The draft is still there only if it was not used.
         let _ = folder.remove_file(draft);
         written
     }

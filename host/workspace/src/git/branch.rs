@@ -52,7 +52,7 @@ impl RunBranch {
             || self.is_checked_out(git)?)
     }
 
-    /// In any of the repository's working trees.
+    /// Whether the branch is checked out in any of the repository's working trees.
     pub(super) fn is_checked_out(&self, git: &git2::Repository) -> anyhow::Result<bool> {
         let linked = std::fs::read_dir(git.commondir().join("worktrees")).into_iter().flatten();
         let mut linked =
@@ -80,7 +80,7 @@ impl RunBranch {
         Ok(Some(git.find_commit(tip)?))
     }
 
-    /// The commit that it was opened from. `HEAD` may have gone anywhere since.
+    /// The commit that the branch was opened from. `HEAD` may have gone anywhere since.
     pub(super) fn base<'a>(&self, git: &'a git2::Repository) -> anyhow::Result<Option<Commit<'a>>> {
         if self.tip.is_empty() {
             return Ok(None);
@@ -104,7 +104,7 @@ impl RunBranch {
         self.create(git, head, OPENED, environment)
     }
 
-    /// Moves it to `commit`, unless somebody has moved it first.
+    /// Moves the branch to `commit`, unless somebody has moved it first.
     pub(super) fn advance(
         &mut self,
         git: &git2::Repository,

@@ -30,7 +30,7 @@ pub struct Checkout {
 enum Marker {
     Nothing,
     Data(PathBuf),
-    /// It stands for git data at this path, which is missing or not whole.
+    /// The marker stands for git data at this path, which is missing or not whole.
     Broken(PathBuf),
 }
 
@@ -62,7 +62,8 @@ impl Checkout {
     /// The library's handle, which cannot be shared between threads.
     pub(super) fn open(&self, environment: &Environment) -> anyhow::Result<git2::Repository> {
         let open = || {
-            // Unlike the library's other ways in, this one does not refuse another owner's repository.
+            // Unlike the library's other ways in, this one does not refuse another owner's
+            // repository.
             let mut git = git2::Repository::open_bare(&self.data)?;
             git.set_workdir(&self.top, false)?;
             use_files_of(environment, &git)?;
@@ -103,7 +104,8 @@ impl Checkout {
     /// submodule's do. Otherwise a `.git` file in a stranger's folder could name any repository.
     pub(super) fn owns(&self, git: &git2::Repository) -> bool {
         let real = |path: &Path| git.path().join(path).canonicalize().unwrap_or_default();
-        let (own, common) = (real(git.path()), real(git.commondir()));
+        let own = real(git.path());
+        let common = real(git.commondir());
         let is_worktree = fs::read_to_string(own.join("gitdir"))
             .is_ok_and(|path| real(path.trim_end().as_ref()).parent() == Some(&self.top));
         let is_submodule = (git.config().and_then(|config| config.get_path("core.worktree")))
@@ -111,9 +113,11 @@ impl Checkout {
         common.starts_with(&self.top) || own.starts_with(&common) && (is_worktree || is_submodule)
     }
 
-    /// Whether git itself would write to it. Objects of another owner can lock the real one out.
+    /// Whether git itself would write to the repository. Objects that another user writes can lock
+    /// its owner out.
     pub fn may_be_written(&self, environment: &Environment) -> anyhow::Result<bool> {
-        let (owner, user) = (self.data.metadata()?.uid(), rustix::process::geteuid());
+        let owner = self.data.metadata()?.uid();
+        let user = rustix::process::geteuid();
         let is_sudoer = user.is_root() && environment.text("SUDO_UID") == Some(&owner.to_string());
         let names_it = |safe: &String| match safe.strip_suffix('*') {
             Some("") => true,

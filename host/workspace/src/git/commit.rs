@@ -18,11 +18,11 @@ const OVERLOOKED: &str = "git is told to overlook it, so a commit does not take 
 /// A commit to make.
 pub struct Proposal<'a> {
     pub view: &'a Overlay,
-    /// Without one, `lockgate/<slug of title>` is opened at `HEAD`.
+    /// The run's branch. Without one, `lockgate/<slug of title>` is opened at `HEAD`.
     pub branch: Option<&'a RunBranch>,
     pub title: &'a str,
     pub message: &'a str,
-    /// Shown the changes that would be taken. Its error refuses them all.
+    /// This function is shown the changes that would be taken. Its error refuses them all.
     pub vet: &'a dyn Fn(&[Difference]) -> anyhow::Result<()>,
 }
 
@@ -30,7 +30,8 @@ pub struct Committed {
     pub branch: RunBranch,
     /// Whether there was anything new to commit.
     pub is_new: bool,
-    /// The changed paths that it does not hold though git does not ignore them, each with the reason.
+    /// The changed paths that the commit does not hold though git does not ignore them, each with
+    /// the reason.
     pub left_out: Vec<(String, &'static str)>,
 }
 
@@ -53,7 +54,8 @@ impl Repository {
                 (branch.clone(), branch.base(&git)?, tip)
             }
         };
-        // Built on the base each time, so that a change which the run has undone goes away.
+        // The commit is built on the base each time, so that a change which the run has undone goes
+        // away.
         let mut reading = self.read(base.map(|base| base.id()))?;
         let mut left_out = Vec::new();
         let taken = self.changes_to_take(&reading, proposal.view, &mut left_out)?;
@@ -82,9 +84,11 @@ impl Repository {
         view: &Overlay,
         left_out: &mut Vec<(String, &'static str)>,
     ) -> anyhow::Result<Vec<Difference>> {
-        let (mut taken, mut secrets) = (Vec::new(), HashSet::new());
+        let mut taken = Vec::new();
+        let mut secrets = HashSet::new();
         for change in view.differences()?.into_iter().filter(Difference::is_of_file) {
-            let (shown, path) = (&change.path, self.within.join(&change.path));
+            let shown = &change.path;
+            let path = self.within.join(&change.path);
             ensure!(!may_be_git_data(shown), "{shown} could be taken for git's own data");
             let is_committed = reading.committed.get_path(&path, 0).is_some();
             let content = match &change.after {
@@ -131,7 +135,8 @@ impl Repository {
                 );
             }
             // Unless the run changed it, git's mode is the true one: some disks keep none.
-            // The two sides are compared, since a file that was moved here has no change of its own.
+            // The two sides are compared, since a file that was moved here has no change of its
+            // own.
             let is_changed = matches!(before, Some(Version::File { mode: was, .. }) if (was ^ mode) & 0o100 != 0);
             let in_view = if mode & 0o100 == 0 { FILE } else { EXECUTABLE };
             let mode = old_mode.filter(|mode| *mode != LINK && !is_changed).unwrap_or(in_view);
@@ -147,7 +152,8 @@ impl Repository {
     }
 }
 
-/// An encoding, or a filter such as git-crypt's, without which a secret would be committed in the clear.
+/// An encoding, or a filter such as git-crypt's, without which a secret would be committed in the
+/// clear.
 fn filter_of(git: &git2::Repository, path: &Path) -> Result<Option<String>, git2::Error> {
     let attribute = |key| git.get_attr(path, key, AttrCheckFlags::default());
     let config = git.config()?;

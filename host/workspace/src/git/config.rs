@@ -62,7 +62,8 @@ impl<'a> GitConfig<'a> {
         Ok(values)
     }
 
-    /// As git has it: `GIT_AUTHOR_NAME`, then `author.name`, then `user.name`, and so for the rest.
+    /// Makes a signature as git does: from `GIT_AUTHOR_NAME`, then `author.name`, then `user.name`,
+    /// and so for the rest.
     pub fn signature(&self, person: Person) -> anyhow::Result<Signature<'static>> {
         let section = match person {
             Person::Author => "author",

@@ -24,7 +24,8 @@ pub(super) fn use_files_of(
             [(ConfigLevel::Global, Config::find_global()), (ConfigLevel::XDG, Config::find_xdg())];
         for (level, found) in found {
             let wanted = file_at(level, environment).filter(|file| file.exists());
-            // The library follows `includeIf` only in a file that it found itself, so that one stays.
+            // The library follows `includeIf` only in a file that it found itself, so that one
+            // stays.
             if wanted != found.ok() {
                 let readable = wanted.filter(|file| File::open(file).is_ok());
                 replace(level, readable.as_deref().unwrap_or(NO_FILE.as_ref()))?;

@@ -27,7 +27,8 @@ struct Differ<'a> {
 }
 
 impl Repository {
-    /// `view` against `HEAD`, hidden files left out, cut at 60,000 bytes with a line that says so.
+    /// Compares `view` with `HEAD`, and leaves hidden files out. The diff is cut at 60,000 bytes
+    /// with a line that says so.
     pub fn diff(&self, view: &Overlay) -> anyhow::Result<String> {
         let reading = self.read(self.head)?;
         let mut paths = files_in(view)?;
@@ -55,9 +56,11 @@ impl Repository {
     }
 }
 
-/// The paths of the view's files and links. As git does, it passes over a folder that it cannot read.
+/// The paths of the view's files and links. As git does, it passes over a folder that it cannot
+/// read.
 fn files_in(view: &Overlay) -> Result<BTreeSet<String>, FsError> {
-    let (mut files, mut folders) = (BTreeSet::new(), vec![String::new()]);
+    let mut files = BTreeSet::new();
+    let mut folders = vec![String::new()];
     while let Some(folder) = folders.pop() {
         for (name, node) in unless_forbidden(view.list(&folder))?.unwrap_or_default() {
             let path = if folder.is_empty() { name } else { format!("{folder}/{name}") };
@@ -70,7 +73,7 @@ fn files_in(view: &Overlay) -> Result<BTreeSet<String>, FsError> {
     Ok(files)
 }
 
-/// `None` if the system does not let this user read it.
+/// Returns `None` if the system did not let this user read.
 fn unless_forbidden<T>(read: Result<T, FsError>) -> Result<Option<T>, FsError> {
     match read {
         Err(FsError::Io(error)) if error.kind() == ErrorKind::PermissionDenied => Ok(None),
@@ -126,7 +129,8 @@ impl Differ<'_> {
     fn is_untouched(&self, path: &Path, old: &IndexEntry, node: Option<&Node>) -> bool {
         let index = &self.reading.staged;
         match (index.get(path), node) {
-            // A sparse checkout has deleted nothing, and local settings that git overlooks are private.
+            // A sparse checkout has deleted nothing, and local settings that git overlooks are
+            // private.
             (Some(staged), _) if staged.is_overlooked => true,
             (Some(staged), Some(Node::File(file))) if staged.id == old.id => {
                 let is_known = |modified| index.vouches_for(staged, modified, file.size());
@@ -175,14 +179,15 @@ impl Differ<'_> {
 
     fn committed_blob(&self, entry: &IndexEntry) -> anyhow::Result<Blob> {
         let git = &self.reading.git;
-        let (size, mode) = (git.odb()?.read_header(entry.id)?.0 as u64, spelt(entry.mode));
+        let size = git.odb()?.read_header(entry.id)?.0 as u64;
+        let mode = spelt(entry.mode);
         if size > MAX_TEXT_BYTES {
             return Ok(Blob { mode, id: entry.id.to_string(), text: None });
         }
         Ok(Blob::read(git.object_format(), mode, size, git.find_blob(entry.id)?.content())?)
     }
 
-    /// `file` with the line endings that git would store.
+    /// Returns `file` with the line endings that git would store.
     fn file_blob(&self, path: &Path, file: &Arc<File>, old: Option<&Blob>) -> anyhow::Result<Blob> {
         let git = &self.reading.git;
         let mode = self.mode_of(file, old.map(|old| old.mode));

@@ -25,37 +25,42 @@ pub struct Ignores {
 /// How a rule is compared with a path.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LetterCase {
-    /// As git does, to say what a diff or a commit holds.
+    /// Case counts, as it does for git. This decides what a diff or a commit holds.
     AsWritten,
-    /// In any case too, so that a view on a disk that takes no notice of case hides the same files.
+    /// A rule matches in any case too, so that a view on a disk that takes no notice of case hides
+    /// the same files.
     Any,
 }
 
 #[derive(Clone, Default)]
 struct Folder {
-    /// The weakest first.
-    rules: Vec<Arc<Rules>>,
+    /// The patterns that hold in this folder, the weakest first.
+    rules: Vec<Arc<Patterns>>,
     is_ignored: bool,
     repository: Option<Arc<Tracked>>,
 }
 
-/// One folder's patterns: as they are written, and in any letter case.
-type Rules = [Gitignore; 2];
+/// The patterns of one folder's ignore files.
+struct Patterns {
+    as_written: Gitignore,
+    in_any_case: Gitignore,
+}
 
 struct Tracked {
     checkout: Checkout,
     environment: Environment,
-    /// Read only once some path has matched a rule.
+    /// The index is read only once some path has matched a rule.
     index: OnceLock<Result<Index, String>>,
 }
 
 impl Ignores {
-    /// `root` is canonical. The rules of the repository around it count too.
+    /// Reads the rules for the canonical `root`. The rules of the repository around it count too.
     pub fn new(root: &Path, case: LetterCase, environment: &Environment) -> anyhow::Result<Self> {
         let marked = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
         let top = Checkout::around(root)?.map_or(marked.into(), |checkout| checkout.top);
         let way: Vec<_> = root.ancestors().take_while(|folder| folder.starts_with(&top)).collect();
-        let (mut folder, mut is_left_out) = (Arc::<Folder>::default(), false);
+        let mut folder = Arc::<Folder>::default();
+        let mut is_left_out = false;
         for path in way.into_iter().rev() {
             // Sharing an ignored folder by name is a grant of it, so only its own rules hold there.
             if folder.ignores(path, true)? {
@@ -81,7 +86,8 @@ impl Ignores {
 
     fn folder(&self, path: &str) -> anyhow::Result<Arc<Folder>> {
         let mut folders = self.folders.lock();
-        let (mut known, mut unread) = (path, Vec::new());
+        let mut known = path;
+        let mut unread = Vec::new();
         while !folders.contains_key(known) {
             unread.push(known);
             known = folder_of(known);
@@ -100,7 +106,7 @@ fn folder_of(path: &str) -> &str {
 }
 
 impl Folder {
-    /// The state of its subfolder at `path`.
+    /// Returns the rules of the subfolder at `path`.
     fn enter(
         mut self: Arc<Self>,
         path: &Path,
@@ -131,13 +137,12 @@ impl Folder {
                 fs::read(file).with_context(|| format!("{} cannot be read", file.display()))
             };
             let texts = files.iter().map(read).collect::<anyhow::Result<Vec<_>>>()?;
+            let as_written = rules_in(path, &texts, false)?;
             let in_any_case = match case {
                 LetterCase::Any => rules_in(path, &texts, true)?,
                 LetterCase::AsWritten => Gitignore::empty(),
             };
-            Arc::make_mut(&mut self)
-                .rules
-                .push([rules_in(path, &texts, false)?, in_any_case].into());
+            Arc::make_mut(&mut self).rules.push(Patterns { as_written, in_any_case }.into());
         }
         Ok(self)
     }
@@ -147,11 +152,11 @@ impl Folder {
     }
 
     fn matches(&self, path: &Path, is_folder: bool) -> bool {
-        let by = |reading: usize| {
-            let verdicts = self.rules.iter().map(|rules| rules[reading].matched(path, is_folder));
+        let by = |pick: fn(&Patterns) -> &Gitignore| {
+            let verdicts = self.rules.iter().map(|rules| pick(rules).matched(path, is_folder));
             verdicts.rev().find(|verdict| !verdict.is_none()).is_some_and(|last| last.is_ignore())
         };
-        self.is_ignored || by(0) || by(1)
+        self.is_ignored || by(|rules| &rules.as_written) || by(|rules| &rules.in_any_case)
     }
 
     /// Whether git tracks `path`, or something under it.

@@ -60,7 +60,8 @@ fn holds(
             Some(matches(&format!("refs/heads/{pattern}{all_under}"), branch.as_ref()))
         }
         "hasconfig" => {
-            let (pattern, mut has_it) = (pattern.strip_prefix("remote.*.url:")?, false);
+            let pattern = pattern.strip_prefix("remote.*.url:")?;
+            let mut has_it = false;
             let settings = git.config().ok()?;
             let check = |url: &ConfigEntry| {
                 has_it |= url.has_value()

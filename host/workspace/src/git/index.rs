@@ -14,7 +14,8 @@ use git2::{ObjectFormat, Oid};
 use gix_index::entry::Flags;
 
 pub(super) struct Index {
-    /// By their paths from the top. In a sparse index a folder may stand for all that is in it.
+    /// The entries, by their paths from the top. In a sparse index a folder may stand for all that
+    /// is in it.
     entries: BTreeMap<PathBuf, Staged>,
     written: SystemTime,
 }
@@ -29,7 +30,8 @@ pub(super) struct Staged {
 }
 
 impl Index {
-    /// A quick look, so that a run is refused at its start though the index is read only when needed.
+    /// Checks the index's first bytes, so that a run is refused at its start though the index is
+    /// read only when needed.
     pub fn check_header(git: &git2::Repository) -> anyhow::Result<()> {
         let (path, mut signature) = (git.path().join("index"), [0; 4]);
         match File::open(&path).and_then(|mut file| file.read_exact(&mut signature)) {
@@ -75,7 +77,8 @@ impl Index {
             .find_map(|holder| Some((holder, self.entries.get(holder).filter(|it| it.is_folder)?)))
     }
 
-    /// Whether git tracks `path`, or something under it. `open` is called only under a sparse folder.
+    /// Whether git tracks `path`, or something under it. `open` is called only under a sparse
+    /// folder.
     pub fn tracks(
         &self,
         path: &Path,

@@ -41,17 +41,21 @@ pub fn land(view: &Arc<Overlay>, start: &Overlay, copy: &Overlay) -> Result<(), 
 fn merge(draft: &Overlay, start: &Overlay, copy: &Overlay) -> Result<(), LandError> {
     let differences = start.differences()?.into_iter().chain(copy.differences()?);
     let paths: BTreeSet<String> = differences.map(|difference| difference.path).collect();
-    let (mut files, mut folders, mut modes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut folders = Vec::new();
+    let mut modes = Vec::new();
     // Removals come first and deepest first, to make room for what takes their place.
     for path in paths.iter().rev() {
-        let (was, ours, theirs) = (start.entry(path)?, draft.entry(path)?, copy.entry(path)?);
-        match (is_folder(&was), is_folder(&theirs)) {
-            (false, true) => folders.push(path),
-            // It stays if the other side has put something in it.
-            (true, false) if is_folder(&ours) && draft.list(path)?.is_empty() => {
-                draft.discard(path)?
-            }
-            _ => {}
+        let was = start.entry(path)?;
+        let ours = draft.entry(path)?;
+        let theirs = copy.entry(path)?;
+        if !is_folder(&was) && is_folder(&theirs) {
+            folders.push(path);
+        }
+        let is_removed = is_folder(&was) && !is_folder(&theirs);
+        // The folder stays if the other side has put something in it.
+        if is_removed && is_folder(&ours) && draft.list(path)?.is_empty() {
+            draft.discard(path)?;
         }
         let [was, ours, theirs] =
             [was, ours, theirs].map(|node| if is_folder(&node) { None } else { node });
@@ -91,14 +95,17 @@ fn merge(draft: &Overlay, start: &Overlay, copy: &Overlay) -> Result<(), LandErr
     Ok(modes.into_iter().try_for_each(|(path, mode)| draft.set_mode(path, mode))?)
 }
 
-/// The mode with each side's changes, if either made any. `sides` are the common start, ours and theirs.
+/// The mode with each side's changes, if either made any. `sides` are the common start, ours and
+/// theirs.
 fn merged_mode(sides: [&Option<Node>; 3]) -> Option<u32> {
     let mode = |node: &Option<Node>| match node {
         Some(Node::File(file)) => Some(file.permissions()),
         _ => None,
     };
     let [was, ours, theirs] = sides.map(mode);
-    let (was, ours, theirs) = (was?, ours?, theirs?);
+    let was = was?;
+    let ours = ours?;
+    let theirs = theirs?;
     let changed = (was ^ ours) | (was ^ theirs);
     (changed != 0).then_some(was ^ changed)
 }
@@ -114,7 +121,7 @@ fn make_folders(draft: &Overlay, path: &str) -> Result<(), LandError> {
     Ok(())
 }
 
-/// `sides` are the common start, ours and theirs.
+/// Merges two edits of one text. `sides` are the common start, ours and theirs.
 fn merge_text(path: &str, sides: [&File; 3]) -> Result<Vec<u8>, LandError> {
     if sides.iter().any(|file| file.size() > MAX_TEXT_BYTES) {
         return conflict(path, "was changed on both sides, and is too large to merge");

@@ -45,7 +45,7 @@ pub struct Repository {
 #[derive(Clone)]
 pub struct RunBranch {
     pub name: String,
-    /// Empty while neither the repository nor the run has made a commit.
+    /// The tip is empty while neither the repository nor the run has made a commit.
     pub tip: String,
 }
 
@@ -59,8 +59,10 @@ struct Reading {
 }
 
 impl Repository {
-    /// `None` if `workspace` is in no repository, as is a folder that its repository ignores whole.
-    /// It reads all that a diff will, so that a repository which cannot be read costs no model's work.
+    /// Returns `None` if `workspace` is in no repository, as is a folder that its repository
+    /// ignores whole.
+    /// It reads all that a diff will, so that a repository which cannot be read costs no model's
+    /// work.
     pub fn open(workspace: &Path, environment: &Environment) -> anyhow::Result<Option<Self>> {
         let workspace = workspace.canonicalize()?;
         let Some(checkout) = Checkout::around(&workspace)? else { return Ok(None) };
@@ -78,7 +80,7 @@ impl Repository {
         Ok((!is_left_out).then_some(repository))
     }
 
-    /// Fails if a commit is sure to.
+    /// Fails if a later commit is sure to fail.
     pub fn check_commit(&self) -> anyhow::Result<()> {
         let top = self.checkout.top.to_string_lossy();
         anyhow::ensure!(
@@ -120,12 +122,13 @@ impl Repository {
     }
 }
 
-/// `None` before the first commit.
+/// Returns `None` before the first commit.
 fn find_commit(git: &git2::Repository, id: Option<Oid>) -> Result<Option<Commit<'_>>, git2::Error> {
     id.map(|id| git.find_commit(id)).transpose()
 }
 
-/// Whether `name` is that of git's own data. HFS+ takes no notice of zero-width characters in a name.
+/// Whether `name` is that of git's own data. HFS+ takes no notice of zero-width characters in a
+/// name.
 pub fn is_git_name(name: &str) -> bool {
     let is_unseen = |c| matches!(c, '\u{200C}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{206A}'..='\u{206F}' | '\u{FEFF}');
     name.replace(is_unseen, "").eq_ignore_ascii_case(".git")

@@ -77,7 +77,8 @@ pub fn open_directory(
     Ok(LowerDir::open(&root, Arc::new(filter), access)?)
 }
 
-/// Opens one file that the operator has named. Naming it grants it, unless it holds a provider's key.
+/// Opens one file that the operator has named. Naming it grants it, unless it holds a provider's
+/// key.
 pub fn open_file(path: &Path, keys: &ProviderKeys) -> anyhow::Result<Arc<File>> {
     let file = File::from_host(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();

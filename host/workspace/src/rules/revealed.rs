@@ -8,13 +8,14 @@ use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 #[derive(Clone, Default)]
 pub struct Revealed {
     paths: GlobSet,
-    /// The folders on the way to them.
+    /// The folders that lead to those paths.
     ways: GlobSet,
 }
 
 impl Revealed {
     pub fn new(globs: &[String]) -> anyhow::Result<Self> {
-        let (mut paths, mut ways) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        let mut paths = GlobSetBuilder::new();
+        let mut ways = GlobSetBuilder::new();
         for written in globs {
             let pattern = written.trim_start_matches("./").trim_end_matches('/');
             anyhow::ensure!(

@@ -32,7 +32,8 @@ static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
         r#"BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)? ?-----?(?:[\s"',>#+]|\\+[rn]|&#x?[0-9A-Da-d]+;|[A-Z][A-Za-z-]+: [^\n]*)*(?:[A-Za-z0-9+]|\\?/){40}[A-Za-z0-9+/=\\\s"',>#&;]*-----? ?END "#,
         r"PuTTY-User-Key-File-\d: (?s:.)*Private-Lines: \d+\s+[A-Za-z0-9+/]{40}",
         r"AGE-SECRET-KEY-1[0-9A-Z]{58}",
-        // A PEM key in base64 once more, as Kubernetes keeps it: plain, encrypted, RSA, EC and OpenSSH.
+        // A PEM key in base64 once more, as Kubernetes keeps it: plain, encrypted, RSA, EC and
+        // OpenSSH.
         r"LS0tLS1CRUdJTi(?:BQUklWQVRF|BFTkNSWVBURUQg|BSU0EgUFJJVkFU|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZB)(?:[A-Za-z0-9+/]\s*){100}",
         // A JSON Web Key, whose private part is `d`.
         r#""kty"[^{}]*"d"\s*:\s*"[\w-]{40}|"d"\s*:\s*"[\w-]{40}[^{}]*"kty""#,
@@ -55,14 +56,17 @@ impl ProviderKeys {
         self.0.iter().any(|key| memmem::find(bytes, key.as_bytes()).is_some())
     }
 
-    /// Reads the file `path` from `content`, gives each piece to `sink` once, and says what secret it holds.
+    /// Reads the file `path` from `content`, gives each piece to `sink` once, and says what secret
+    /// it holds.
     pub(super) fn scan(
         &self,
         path: &str,
         mut content: impl Read,
         mut sink: impl FnMut(&[u8]),
     ) -> io::Result<Option<SecretKind>> {
-        let (mut window, mut found, mut kind) = (Vec::new(), None, None);
+        let mut window = Vec::new();
+        let mut found = None;
+        let mut kind = None;
         loop {
             let overlap = window.len();
             let count = content.by_ref().take(PIECE_BYTES).read_to_end(&mut window)?;
@@ -98,7 +102,7 @@ impl ProviderKeys {
 
 #[derive(Clone, Copy)]
 enum ContentKind {
-    /// Code, which may hold a key for its tests and must stay readable.
+    /// The file is code, which may hold a key for its tests and must stay readable.
     Source,
     /// A private key in its binary form.
     DerKey,

@@ -22,7 +22,7 @@ struct Project {
 }
 
 impl Project {
-    /// With `files` committed, if there are any.
+    /// Makes a repository, with `files` committed if there are any.
     fn new(files: &[(&str, &str)]) -> Self {
         let scratch = TempDir::new().unwrap();
         let project = Self { top: scratch.path().canonicalize().unwrap().join("project"), scratch };
