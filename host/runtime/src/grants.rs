@@ -8,7 +8,7 @@ use lockgate_assembly::{RUNTIME_VARIABLES, Slot};
 use lockgate_home::{Secrets, Settings, StandingGrants};
 use lockgate_record::{Grant, GrantKind};
 use lockgate_sandbox::fs::Permission;
-use lockgate_sandbox::{AllowedHost, Key};
+use lockgate_sandbox::{AllowedHost, ApiKey};
 use lockgate_source::{Code, Diagnostic, Environment};
 use lockgate_workspace::Revealed;
 
@@ -57,7 +57,7 @@ impl KnownKeys {
     fn new(settings: &Settings, secrets: &dyn Secrets) -> Self {
         let with_value = |name: String| {
             let value = secrets.key(&name).map(|key| key.trim().to_owned());
-            (name, value.filter(|key| !Key::is_placeholder_value(key)))
+            (name, value.filter(|key| !ApiKey::is_placeholder_value(key)))
         };
         Self(settings.key_names().into_iter().map(with_value).collect())
     }

@@ -84,7 +84,7 @@ pub trait Launcher: Send + Sync {
 
     /// Runs a command. `call` is that of the guest that asks, with the command's environment and
     /// working directory.
-    async fn launch(&self, call: Call, words: Vec<String>, inputs: Inputs) -> Launched;
+    async fn launch(&self, call: Call, argv: Vec<String>, inputs: Inputs) -> Launched;
 }
 
 /// The source of every time and random number that a guest sees.

@@ -18,7 +18,7 @@ use crate::plugin::{
 };
 use crate::pool::Pooled;
 use crate::programs::{Finished, Inputs, Launched};
-use crate::state::State;
+use crate::state::GuestState;
 
 /// What a guest is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +46,7 @@ pub enum Preopens {
 /// Compiled and linked code. It holds no state, and is cheap to clone.
 #[derive(Clone)]
 pub struct Guest {
-    pub(crate) pre: InstancePre<State>,
+    pub(crate) pre: InstancePre<GuestState>,
     pub(crate) pooled: Option<Pooled>,
     pub(crate) worlds: Vec<World>,
 }
@@ -63,7 +63,7 @@ impl Guest {
         arguments: &[String],
         preopens: Preopens,
     ) -> CallOutcome<u8> {
-        self.run_command(call, State::new(call, arguments), preopens).await
+        self.run_command(call, GuestState::new(call, arguments), preopens).await
     }
 
     /// Runs a command for another guest, with its three streams apart.
@@ -76,7 +76,7 @@ impl Guest {
     ) -> Launched {
         let stdout = Capture::of_up_to(call.memory.piped_bytes() as usize);
         let state =
-            State::with_streams(call, arguments, inputs, [stdout.clone(), Capture::default()]);
+            GuestState::with_streams(call, arguments, inputs, [stdout.clone(), Capture::default()]);
         let mut ended = self.run_command(call, state, preopens).await;
         let finished = |code| {
             Ok(Finished { code, stdout: stdout.take(), stderr: std::mem::take(&mut ended.printed) })
@@ -91,13 +91,13 @@ impl Guest {
     async fn run_command(
         &self,
         call: &Call,
-        mut state: State,
+        mut state: GuestState,
         preopens: Preopens,
     ) -> CallOutcome<u8> {
         if let Preopens::EachMount = preopens {
             state.preopen_each_mount(&call.cwd);
         }
-        let work = async |store: &mut Store<State>, instance: Instance| {
+        let work = async |store: &mut Store<GuestState>, instance: Instance| {
             let command = Command::new(&mut *store, &instance)?;
             Ok(u8::from(command.wasi_cli_run().call_run(store).await?.is_err()))
         };
@@ -110,9 +110,9 @@ impl Guest {
 
     /// Asks a typed gate about the file at the guest path `output`.
     pub async fn judge(&self, call: &Call, output: &str) -> CallOutcome<Verdict> {
-        let mut state = State::new(call, &[]);
+        let mut state = GuestState::new(call, &[]);
         state.preopen_each_mount(&call.cwd);
-        let work = async |store: &mut Store<State>, instance: Instance| {
+        let work = async |store: &mut Store<GuestState>, instance: Instance| {
             let gate = judgement::GuestIndices::new(&instance.instance_pre(&*store))?
                 .load(&mut *store, &instance)?;
             gate.call_judge(store, output).await
@@ -126,9 +126,9 @@ impl Guest {
         call: &Call,
         decider: &impl Decider,
     ) -> CallOutcome<Vec<ToolSpec>> {
-        let mut state = State::new(call, &[]);
+        let mut state = GuestState::new(call, &[]);
         state.imports.granted = decider.offer();
-        let work = async |store: &mut Store<State>, instance: Instance| {
+        let work = async |store: &mut Store<GuestState>, instance: Instance| {
             let tools = tools::GuestIndices::new(&instance.instance_pre(&*store))?
                 .load(&mut *store, &instance)?;
             tools.call_describe(store).await
@@ -144,9 +144,9 @@ impl Guest {
         arguments: &str,
         decider: &mut impl Decider,
     ) -> CallOutcome<Result<String, String>> {
-        let mut state = State::new(call, &[]);
+        let mut state = GuestState::new(call, &[]);
         state.imports.granted = decider.offer();
-        let work = async |store: &mut Store<State>, instance: Instance| {
+        let work = async |store: &mut Store<GuestState>, instance: Instance| {
             let tools = tools::GuestIndices::new(&instance.instance_pre(&*store))?
                 .load(&mut *store, &instance)?;
             tools.call_call(store, name, arguments).await
@@ -162,10 +162,10 @@ impl Guest {
         endpoint: Option<&Endpoint>,
         on_streamed: OnStreamed,
     ) -> CallOutcome<Result<Reply, Failure>> {
-        let mut state = State::new(call, &[]);
+        let mut state = GuestState::new(call, &[]);
         state.network.endpoint = endpoint.cloned();
         state.imports.on_streamed = Some(on_streamed);
-        let work = async |store: &mut Store<State>, instance: Instance| {
+        let work = async |store: &mut Store<GuestState>, instance: Instance| {
             let model = model::GuestIndices::new(&instance.instance_pre(&*store))?
                 .load(&mut *store, &instance)?;
             model.call_turn(store, request).await
@@ -178,9 +178,9 @@ impl Guest {
     async fn supervise<T>(
         &self,
         call: &Call,
-        mut state: State,
+        mut state: GuestState,
         decider: &mut impl Decider,
-        work: impl AsyncFnOnce(&mut Store<State>, Instance) -> wasmtime::Result<T>,
+        work: impl AsyncFnOnce(&mut Store<GuestState>, Instance) -> wasmtime::Result<T>,
     ) -> CallOutcome<T> {
         let (asker, mut questions) = mpsc::channel(1);
         state.imports.questions = Some(asker);

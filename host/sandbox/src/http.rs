@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Limited, StreamBody};
 use url::{Host, Url};
 use wasmtime_wasi_http::{Error, WasiBody};
 
-use crate::key::Key;
+use crate::key::ApiKey;
 use crate::proxy::ProxySettings;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
@@ -20,14 +20,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// This is long, because a reasoning model or a slow local one can be silent for minutes.
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(crate) type Request = http::Request<WasiBody>;
-pub(crate) type Response = http::Response<WasiBody>;
+pub(crate) type HttpRequest = http::Request<WasiBody>;
+pub(crate) type HttpResponse = http::Response<WasiBody>;
 
 /// A base URL, and the key that the host adds to requests under it.
 #[derive(Clone)]
 pub struct Endpoint {
     base: Url,
-    key: Option<Key>,
+    key: Option<ApiKey>,
     client: reqwest::Client,
     /// Whether a proxy may stand between, so that the server need not be reachable from here.
     may_be_proxied: bool,
@@ -37,7 +37,7 @@ impl Endpoint {
     /// `stall` is how long the server may stay silent.
     pub fn new(
         base_url: &str,
-        key: Option<Key>,
+        key: Option<ApiKey>,
         stall: Option<Duration>,
         proxies: &ProxySettings,
     ) -> anyhow::Result<Self> {
@@ -93,7 +93,7 @@ impl Endpoint {
             && rest.is_some_and(|rest| rest.starts_with('/') && !escapes(&rest.to_lowercase()))
     }
 
-    pub(crate) async fn send(self, url: Url, request: Request) -> Result<Response, Error> {
+    pub(crate) async fn send(self, url: Url, request: HttpRequest) -> Result<HttpResponse, Error> {
         send(&self.client, self.key, url, request).await
     }
 }
@@ -114,12 +114,12 @@ pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
 
 pub(crate) async fn send(
     client: &reqwest::Client,
-    key: Option<Key>,
+    key: Option<ApiKey>,
     url: Url,
-    request: Request,
-) -> Result<Response, Error> {
+    request: HttpRequest,
+) -> Result<HttpResponse, Error> {
     let (mut head, body) = request.into_parts();
-    let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(in_words)?;
+    let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(internal_error)?;
     // A compressed or partial echo of the key would get past the redaction.
     for name in [header::HOST, header::CONTENT_LENGTH, header::ACCEPT_ENCODING, header::RANGE] {
         head.headers.remove(name);
@@ -128,22 +128,22 @@ pub(crate) async fn send(
         head.headers.insert(&key.header, key.value.clone());
     }
     let request = client.request(head.method, url).headers(head.headers);
-    let response = request.body(body.to_bytes()).send().await.map_err(in_words)?;
+    let response = request.body(body.to_bytes()).send().await.map_err(internal_error)?;
 
     let mut answer = http::Response::builder().status(response.status());
     let key = key.filter(|key| !key.is_placeholder || !response.status().is_success());
     for (name, value) in response.headers().iter().filter(|(name, _)| *name != "content-length") {
         let value = match key.as_ref().filter(|key| !key.is_placeholder) {
             Some(key) => {
-                HeaderValue::from_bytes(&key.redact(value.as_bytes())).map_err(in_words)?
+                HeaderValue::from_bytes(&key.redact(value.as_bytes())).map_err(internal_error)?
             }
             None => value.clone(),
         };
         answer = answer.header(name, value);
     }
     let body = StreamBody::new(chunks(response, key).map_ok(Frame::data));
-    let body = Limited::new(body, MAX_RESPONSE_BYTES).map_err(in_words).boxed_unsync();
-    answer.body(body).map_err(in_words)
+    let body = Limited::new(body, MAX_RESPONSE_BYTES).map_err(internal_error).boxed_unsync();
+    answer.body(body).map_err(internal_error)
 }
 
 /// A proxy would read the key of a plain request, and cannot reach this machine's own servers.
@@ -158,25 +158,25 @@ fn may_use_proxy(base: &Url) -> bool {
 
 fn chunks(
     response: reqwest::Response,
-    key: Option<Key>,
+    key: Option<ApiKey>,
 ) -> impl Stream<Item = reqwest::Result<Bytes>> {
-    stream::try_unfold((response, key, Vec::new()), async |(mut response, key, mut held)| {
+    stream::try_unfold((response, key, Vec::new()), async |(mut response, key, mut pending)| {
         loop {
             let ready = match (response.chunk().await?, &key) {
-                (Some(chunk), Some(key)) => key.redact_chunk(&mut held, &chunk).into(),
+                (Some(chunk), Some(key)) => key.redact_chunk(&mut pending, &chunk).into(),
                 (Some(chunk), None) => chunk,
-                (None, _) if held.is_empty() => return Ok(None),
-                (None, _) => std::mem::take(&mut held).into(),
+                (None, _) if pending.is_empty() => return Ok(None),
+                (None, _) => std::mem::take(&mut pending).into(),
             };
             // Too many empty reads in a row would trap the guest.
             if !ready.is_empty() {
-                return Ok(Some((ready, (response, key, held))));
+                return Ok(Some((ready, (response, key, pending))));
             }
         }
     })
 }
 
-pub(crate) fn in_words(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+pub(crate) fn internal_error(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
     Error::InternalError(Some(anyhow::Error::from_boxed(error.into()).root_cause().to_string()))
 }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use wasmtime_wasi::p2::{DynInputStream, InputStream, Pollable, StreamError, StreamResult};
 
 use crate::clock::Clock;
-use crate::fs::{FsError, Node};
+use crate::fs::{FsError, FsNode};
 
 pub(crate) const STDIN: &str = "/dev/stdin";
 
@@ -29,11 +29,11 @@ pub struct Inputs {
     files: HashMap<String, Arc<[u8]>>,
     /// What the command has done so far. It is kept only for a program that a guest runs, and
     /// clones share it.
-    usage: Option<Arc<Mutex<Usage>>>,
+    usage: Option<Arc<Mutex<InputUse>>>,
 }
 
 #[derive(Default)]
-struct Usage {
+struct InputUse {
     has_read: bool,
     has_reached_end: bool,
     files: BTreeSet<String>,
@@ -88,8 +88,8 @@ impl Inputs {
         self.usage.as_ref()?.lock().clock.clone()
     }
 
-    pub(crate) fn note_use(&self, path: &str, node: &Node) {
-        if let (Some(usage), Node::File(_)) = (&self.usage, node) {
+    pub(crate) fn note_use(&self, path: &str, node: &FsNode) {
+        if let (Some(usage), FsNode::File(_)) = (&self.usage, node) {
             usage.lock().files.insert(path.into());
         }
     }
@@ -128,7 +128,7 @@ pub(crate) fn is_input_path(path: &str) -> bool {
 
 struct WatchedStdin {
     stream: DynInputStream,
-    usage: Arc<Mutex<Usage>>,
+    usage: Arc<Mutex<InputUse>>,
 }
 
 #[async_trait::async_trait]

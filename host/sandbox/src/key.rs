@@ -4,7 +4,7 @@ use http::{HeaderName, HeaderValue};
 
 /// A secret that only the host holds. It has no `Debug`, so it cannot be logged by accident.
 #[derive(Clone)]
-pub struct Key {
+pub struct ApiKey {
     pub(crate) header: HeaderName,
     pub(crate) value: HeaderValue,
     /// For each character of the key: itself, and how it may be escaped in a JSON string or a URL.
@@ -22,7 +22,7 @@ const PLACEHOLDER_WORDS: &str = "any anything api apikey change changeme dummy e
     placeholder required sk studio token unused used value your 123 1234 abc123 12345678";
 
 /// How the start of some bytes compares with the key.
-enum Start {
+enum KeyMatch {
     /// The bytes start with the key, which is spelt in this many of them.
     Key(usize),
     /// The bytes end before it is known whether they are the key.
@@ -30,7 +30,7 @@ enum Start {
     Other,
 }
 
-impl Key {
+impl ApiKey {
     /// Whether `value` only fills the place of a key, for a server that needs none.
     pub fn is_placeholder_value(value: &str) -> bool {
         let is_filler = |word: &str| {
@@ -70,34 +70,34 @@ impl Key {
     }
 
     pub(crate) fn redact(&self, bytes: &[u8]) -> Vec<u8> {
-        let mut held = Vec::new();
-        [self.redact_chunk(&mut held, bytes), held].concat()
+        let mut pending = Vec::new();
+        [self.redact_chunk(&mut pending, bytes), pending].concat()
     }
 
     /// Redacts the next chunk of a stream. An ending that could be the start of the key waits in
-    /// `held` for the chunk after it.
-    pub(crate) fn redact_chunk(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
-        held.extend(chunk);
+    /// `pending` for the chunk after it.
+    pub(crate) fn redact_chunk(&self, pending: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
+        pending.extend(chunk);
         let first = self.spellings[0][0].as_bytes()[0];
         let mut ready = Vec::new();
-        let mut rest = held.as_slice();
+        let mut rest = pending.as_slice();
         loop {
             let plain = memchr::memchr3(first, b'\\', b'%', rest).unwrap_or(rest.len());
             ready.extend(&rest[..plain]);
             rest = &rest[plain..];
             let (kept, len) = match self.compare(rest) {
-                Start::Key(len) => (self.marker.as_bytes(), len),
-                Start::Other => (&rest[..1], 1),
-                Start::Unfinished => break,
+                KeyMatch::Key(len) => (self.marker.as_bytes(), len),
+                KeyMatch::Other => (&rest[..1], 1),
+                KeyMatch::Unfinished => break,
             };
             ready.extend(kept);
             rest = &rest[len..];
         }
-        *held = rest.to_vec();
+        *pending = rest.to_vec();
         ready
     }
 
-    fn compare(&self, bytes: &[u8]) -> Start {
+    fn compare(&self, bytes: &[u8]) -> KeyMatch {
         let mut ends = vec![0];
         let mut ran_out = false;
         for forms in &self.spellings {
@@ -112,10 +112,10 @@ impl Key {
                 .collect();
             ends.dedup();
             if ends.is_empty() {
-                return if ran_out { Start::Unfinished } else { Start::Other };
+                return if ran_out { KeyMatch::Unfinished } else { KeyMatch::Other };
             }
         }
-        Start::Key(ends[0])
+        KeyMatch::Key(ends[0])
     }
 }
 
@@ -125,13 +125,13 @@ mod tests {
 
     #[test]
     fn a_key_is_removed_however_the_stream_is_split() {
-        let key = Key::new("KEY", http::header::AUTHORIZATION, "sk-sk/secret").unwrap();
+        let key = ApiKey::new("KEY", http::header::AUTHORIZATION, "sk-sk/secret").unwrap();
         let body = br"sk-sk-sk/secret and sk-sk\/secret, sk-sk%2Fsecret, \u0073k\u002Dsk\u002fsecret, sk-s";
         for size in 1..body.len() {
-            let mut held = Vec::new();
+            let mut pending = Vec::new();
             let mut out: Vec<u8> =
-                body.chunks(size).flat_map(|chunk| key.redact_chunk(&mut held, chunk)).collect();
-            out.extend(held);
+                body.chunks(size).flat_map(|chunk| key.redact_chunk(&mut pending, chunk)).collect();
+            out.extend(pending);
             assert_eq!(
                 String::from_utf8(out).unwrap(),
                 "sk-[$KEY] and [$KEY], [$KEY], [$KEY], sk-s"

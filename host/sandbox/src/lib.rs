@@ -33,7 +33,7 @@ pub use call::{Call, CallOutcome, Entropy, Halt};
 pub use guest::{Guest, Preopens, World};
 pub use http::Endpoint;
 pub use imports::imports;
-pub use key::Key;
+pub use key::ApiKey;
 pub use limits::{Ends, Limit, MAX_PRINTED_BYTES, Memory};
 pub use load::Sandbox;
 pub use load_error::LoadError;

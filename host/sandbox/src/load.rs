@@ -17,8 +17,8 @@ use crate::cache::Cache;
 use crate::guest::{Guest, World};
 use crate::imports::foreign_version;
 use crate::load_error::LoadError;
-use crate::pool::{self, Places, Pooled};
-use crate::state::State;
+use crate::pool::{self, FreePlaces, Pooled};
+use crate::state::GuestState;
 use crate::{adapter, host};
 
 /// How long a busy guest runs before the host looks at its clock.
@@ -29,8 +29,8 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// The engine, its host functions and its compile cache.
 pub struct Sandbox {
-    linker: Linker<State>,
-    pool: Option<(Linker<State>, Places)>,
+    linker: Linker<GuestState>,
+    pool: Option<(Linker<GuestState>, FreePlaces)>,
     cache: Cache,
     /// The guests that are loaded, by cache key. Many stages may hold one gate, and the shell goes
     /// by several names.
@@ -50,7 +50,7 @@ impl Sandbox {
     pub fn with_pool(cache: &Path) -> anyhow::Result<Self> {
         let reserve = || ticking_engine(config().allocation_strategy(pool::config())).ok();
         let engine = pool::is_affordable().then(reserve).flatten();
-        let pool = engine.as_ref().map(host::linker).transpose()?.zip(Some(Places::default()));
+        let pool = engine.as_ref().map(host::linker).transpose()?.zip(Some(FreePlaces::default()));
         Ok(Self { pool, ..Self::new(cache)? })
     }
 

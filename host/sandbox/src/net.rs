@@ -8,8 +8,8 @@ use tokio::sync::Semaphore;
 use url::{Host, Url};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiHttpHooks};
 
-use crate::fs::{Denial, Journal, Permission};
-use crate::http::{self, Endpoint, Request, Response, in_words};
+use crate::fs::{DeniedAccess, Journal, Permission};
+use crate::http::{self, Endpoint, HttpRequest, HttpResponse, internal_error};
 
 pub(crate) const MAX_HEADER_BYTES: usize = 32 << 10;
 const MAX_CHUNK_BYTES: usize = 64 << 10;
@@ -59,10 +59,10 @@ impl Network {
         Self { endpoint: None, hosts, journal, at_once }
     }
 
-    async fn send(self, request: Request) -> Result<Response, Error> {
+    async fn send(self, request: HttpRequest) -> Result<HttpResponse, Error> {
         let url =
             Url::parse(&request.uri().to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
-        let _permit = self.at_once.acquire().await.map_err(in_words)?;
+        let _permit = self.at_once.acquire().await.map_err(internal_error)?;
         if let Some(endpoint) = self.endpoint.clone().filter(|endpoint| endpoint.admits(&url)) {
             return endpoint.send(url, request).await;
         }
@@ -78,7 +78,8 @@ impl Network {
         // This client gets no proxy, which would look the name up again for itself.
         let mut client = http::client_for(&url);
         if let Host::Domain(name) = &host {
-            let found = tokio::net::lookup_host((name.as_str(), port)).await.map_err(in_words)?;
+            let found =
+                tokio::net::lookup_host((name.as_str(), port)).await.map_err(internal_error)?;
             let found: Vec<SocketAddr> = found.collect();
             if let Some(private) = found.iter().find(|address| !may_lead_to(hosts, name, address)) {
                 let why = "its name leads to a private address that is not granted";
@@ -86,14 +87,18 @@ impl Network {
             }
             client = client.resolve_to_addrs(name, &found);
         }
-        http::send(&client.build().map_err(in_words)?, None, url, request).await
+        http::send(&client.build().map_err(internal_error)?, None, url, request).await
     }
 
     fn deny(&self, url: &Url, why: &'static str, grant: Option<String>) -> Error {
         // A query or a login may hold a granted secret.
         let target = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let allow = grant.filter(|grant| grant.len() < 300).map(|grant| (Permission::Host, grant));
-        self.journal.note_denial(Denial { target: target.chars().take(256).collect(), why, allow });
+        self.journal.note_denial(DeniedAccess {
+            target: target.chars().take(256).collect(),
+            why,
+            allow,
+        });
         Error::HttpRequestDenied
     }
 }
@@ -139,10 +144,10 @@ type Finishing = Box<dyn Future<Output = Result<(), Error>> + Send>;
 impl WasiHttpHooks for Network {
     fn send_request(
         &mut self,
-        request: Request,
+        request: HttpRequest,
         _options: Option<RequestOptions>,
         _finishing: Finishing,
-    ) -> Box<dyn Future<Output = Result<(Response, Finishing), Error>> + Send> {
+    ) -> Box<dyn Future<Output = Result<(HttpResponse, Finishing), Error>> + Send> {
         let sending = self.clone().send(request);
         Box::new(async { Ok((sending.await?, Box::new(async { Ok(()) }) as Finishing)) })
     }

@@ -82,12 +82,12 @@ pub trait Decider: Send {
 /// A callback that is given each piece of a reply as it arrives.
 pub type OnStreamed = Arc<dyn Fn(&str) + Send + Sync>;
 
-pub(crate) type Question = (Decision, oneshot::Sender<Ruling>);
+pub(crate) type PendingDecision = (Decision, oneshot::Sender<Ruling>);
 
 /// The state behind the imports of the `control` and `provider` worlds.
 #[derive(Default)]
 pub(crate) struct Imports {
     pub granted: Offer,
-    pub questions: Option<mpsc::Sender<Question>>,
+    pub questions: Option<mpsc::Sender<PendingDecision>>,
     pub on_streamed: Option<OnStreamed>,
 }

@@ -12,7 +12,7 @@ use wasmtime::component::InstancePre;
 use wasmtime::{Enabled, PoolingAllocationConfig};
 
 use crate::limits::{MAX_TABLE_ELEMENTS, Memory};
-use crate::state::State;
+use crate::state::GuestState;
 
 const PLACES: u32 = 32;
 const TABLES_EACH: u32 = 3;
@@ -50,9 +50,9 @@ fn kept_bytes() -> usize {
 
 /// The free places of one pool.
 #[derive(Clone)]
-pub(crate) struct Places(Arc<Semaphore>);
+pub(crate) struct FreePlaces(Arc<Semaphore>);
 
-impl Default for Places {
+impl Default for FreePlaces {
     fn default() -> Self {
         Self(Semaphore::new(PLACES as usize).into())
     }
@@ -61,8 +61,8 @@ impl Default for Places {
 /// A guest, as the pool's engine loaded it.
 #[derive(Clone)]
 pub(crate) struct Pooled {
-    pub pre: InstancePre<State>,
-    pub places: Places,
+    pub pre: InstancePre<GuestState>,
+    pub places: FreePlaces,
 }
 
 impl Pooled {

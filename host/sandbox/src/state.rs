@@ -22,7 +22,7 @@ use crate::programs::Parent;
 /// too.
 pub(crate) const DEVICES: &str = "/dev";
 
-pub(crate) struct State {
+pub(crate) struct GuestState {
     pub table: ResourceTable,
     pub mounts: Mounts,
     /// Each preopen's name, and the guest path that it opens.
@@ -43,7 +43,7 @@ pub(crate) struct State {
     http: WasiHttpCtx,
 }
 
-impl State {
+impl GuestState {
     pub fn new(call: &Call, arguments: &[String]) -> Self {
         let printed = Capture::default();
         Self::with_streams(call, arguments, Inputs::new(), [printed.clone(), printed])
@@ -101,13 +101,13 @@ impl State {
     }
 }
 
-impl WasiView for State {
+impl WasiView for GuestState {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
     }
 }
 
-impl WasiHttpView for State {
+impl WasiHttpView for GuestState {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.network }
     }

@@ -64,11 +64,11 @@ fn files_of(journal: &Journal, changed: Vec<Change>) -> Option<Files> {
     let in_view =
         |(path, look): (&String, &Look)| Some((path.clone(), look.in_view.as_ref()?.to_string()));
     let found = looked.iter().filter_map(in_view).collect();
-    let looked = looked.into_iter().map(|(path, look)| (path, look.in_base.to_string())).collect();
+    let looked = looked.into_iter().map(|(path, look)| (path, look.in_lower.to_string())).collect();
     Some(Files { read, changed, looked, found, noticed })
 }
 
-fn recorded_denial(fs::Denial { target, why, allow }: fs::Denial) -> Denial {
+fn recorded_denial(fs::DeniedAccess { target, why, allow }: fs::DeniedAccess) -> Denial {
     let allow = allow.and_then(|(permission, value)| {
         let between = if value.starts_with('-') { '=' } else { ' ' };
         Some(format!("{}{between}{}", grant_for(permission), shlex::try_quote(&value).ok()?))

@@ -2,7 +2,7 @@
 
 use lockgate_flowfile::ErrorKind;
 use lockgate_record::{Event, WORKSPACE};
-use lockgate_sandbox::fs::{Denial, Difference};
+use lockgate_sandbox::fs::{DeniedAccess, Difference};
 use lockgate_workspace::{Committed, Proposal, RunBranch, refuse_risky};
 use serde_json::json;
 
@@ -39,7 +39,7 @@ impl SandboxExecutor {
         let Committed { branch: after, is_new, left_out } =
             committed.map_err(|error| NodeError::new(ErrorKind::Unavailable, error))?;
         for (path, why) in left_out {
-            stage.slots.journal.note_denial(Denial::new(&format!("{WORKSPACE}/{path}"), why));
+            stage.slots.journal.note_denial(DeniedAccess::new(&format!("{WORKSPACE}/{path}"), why));
         }
         let RunBranch { name, tip } = after.clone();
         if branch.replace(after).is_none() {

@@ -150,9 +150,9 @@ fn note_reads(journal: &Journal, stage: &RecordedStage) {
     if let Some(files) = stage.files() {
         files.read.iter().for_each(|file| journal.note_hash(&file.path, &file.sha256));
         files.noticed.iter().for_each(|path| journal.note_noticed(path.clone()));
-        for (path, in_base) in &files.looked {
+        for (path, in_lower) in &files.looked {
             let in_view = files.found.get(path).map(|found| found.as_str().into());
-            journal.add_look(path, Look { in_base: in_base.as_str().into(), in_view });
+            journal.add_look(path, Look { in_lower: in_lower.as_str().into(), in_view });
         }
     }
 }

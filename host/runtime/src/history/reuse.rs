@@ -31,7 +31,7 @@ pub(crate) fn invalidation(
 
 /// Whether `view` has `state` at `path`, where `None` means that nothing is there.
 pub(crate) fn holds(view: &Mounts, path: &str, state: &Option<PathState>) -> bool {
-    to_record(view.held(path)) == *state
+    to_record(view.content_at(path)) == *state
 }
 
 /// What is at `path` now, in the terms of `stage`'s record.
@@ -44,20 +44,20 @@ fn look_as(stage: &RecordedStage, view: &Mounts, path: &str) -> Look {
 pub(crate) fn changed_in_base<'a>(stage: &'a RecordedStage, view: &Mounts) -> Option<&'a str> {
     let mut looked = stage.files()?.looked.iter();
     looked
-        .find(|(path, in_base)| {
-            look_as(stage, view, path).in_base != Outline::from(in_base.as_str())
+        .find(|(path, in_lower)| {
+            look_as(stage, view, path).in_lower != Outline::from(in_lower.as_str())
         })
         .map(|(path, _)| &**path)
 }
 
 /// A path that was asked about, and that the directory or earlier work has left otherwise.
 fn changed_look(stage: &RecordedStage, files: &Files, view: &Mounts) -> Option<String> {
-    let has_changed = |(path, in_base): &(&String, &String)| {
+    let has_changed = |(path, in_lower): &(&String, &String)| {
         let now = look_as(stage, view, path);
         let found = files.found.get(*path).map(|found| Outline::from(found.as_str()));
         // A record with no `found` says only that the path had come or gone, which is judged apart.
         let is_unknown = found.is_none() && files.noticed.binary_search(path).is_ok();
-        now.in_base != Outline::from(in_base.as_str()) || !is_unknown && now.in_view != found
+        now.in_lower != Outline::from(in_lower.as_str()) || !is_unknown && now.in_view != found
     };
     files.looked.iter().find(has_changed).map(|(path, _)| path.clone())
 }
@@ -196,7 +196,7 @@ mod tests {
 
     #[test]
     fn a_listed_folder_must_have_gained_no_name() {
-        let listing = view(&[]).look("/workspace/").in_base.to_string();
+        let listing = view(&[]).look("/workspace/").in_lower.to_string();
         let listed = json!({ "looked": { "/workspace/": listing } });
         assert_eq!(why(listed.clone(), &[]), None);
         assert_eq!(why(listed, &[("a", "")]), changed("/workspace/"));

@@ -3,7 +3,7 @@
 use lockgate_assembly::{Config, Intelligence};
 use lockgate_home::{PluginKind, Plugins, Settings};
 use lockgate_sandbox::plugin::Request;
-use lockgate_sandbox::{Endpoint, Key, ProxySettings};
+use lockgate_sandbox::{ApiKey, Endpoint, ProxySettings};
 use lockgate_source::{Code, Diagnostic};
 use serde_json::Value;
 
@@ -45,7 +45,7 @@ pub(crate) async fn bind_provider(
             in_settings(Code::ValueInvalid, sentence)
         })?;
         let secret = runtime.secrets.key(variable).unwrap_or_default();
-        Key::new(variable, header, secret.trim()).ok_or_else(|| {
+        ApiKey::new(variable, header, secret.trim()).ok_or_else(|| {
             let sentence =
                 format!("set ${variable} to the key for `{name}`, as one line of ASCII.");
             in_settings(Code::CredentialMissing, sentence)

@@ -9,7 +9,7 @@ use std::path::Path;
 use tokio_util::sync::CancellationToken;
 
 use super::mounts::Mounts;
-use super::upper::Node;
+use super::upper::FsNode;
 use super::{FsError, FsResult, join};
 
 impl Mounts {
@@ -19,7 +19,7 @@ impl Mounts {
         let mut folders = vec![(String::new(), to.to_owned())];
         while let Some((folder, copy)) = folders.pop() {
             fs::create_dir(&copy)?;
-            let linked = mount.tree.linked_folders(&folder);
+            let linked = mount.overlay.linked_folders(&folder);
             linked.iter().try_for_each(|(name, real)| symlink(real, copy.join(name)))?;
             for (name, node) in self.list(&join(at, &folder))? {
                 let path = join(&folder, &name);
@@ -27,8 +27,8 @@ impl Mounts {
                 match node {
                     _ if cancel.is_cancelled() => return Err(ErrorKind::Interrupted.into()),
                     _ if linked.iter().any(|(linked, _)| *linked == name) => {}
-                    Node::Folder { .. } => folders.push((path, copy)),
-                    Node::File(file) => {
+                    FsNode::Folder { .. } => folders.push((path, copy)),
+                    FsNode::File(file) => {
                         match self.read(&join(at, &path), &file) {
                             Err(FsError::Secret { .. }) => continue,
                             read => read?,
@@ -39,10 +39,10 @@ impl Mounts {
                         options.write(true).create_new(true).mode(mode);
                         io::copy(&mut file.reader(), &mut options.open(copy)?)?;
                     }
-                    Node::Link(Some(target)) if mount.tree.find(&path, true).is_ok() => {
+                    FsNode::Link(Some(target)) if mount.overlay.find(&path, true).is_ok() => {
                         symlink(target, copy)?
                     }
-                    Node::Link(_) => {}
+                    FsNode::Link(_) => {}
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! How a tree differs from its base, or from the tree that it was forked from.
+//! How an overlay differs from its lower directory, or from the overlay that it was forked from.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,16 +7,19 @@ use super::overlay::Overlay;
 use super::version::Difference;
 
 impl Overlay {
-    /// Each path that holds something else than in the base, in path order.
+    /// Each path that holds something else than in the lower directory, in path order.
     pub fn differences(&self) -> io::Result<Vec<Difference>> {
         self.differences_from(None)
     }
 
-    /// Lists the differences from `start`, or from the base without one. `start` is a tree over the
-    /// same base.
+    /// Lists the differences from `start`, or from the lower directory without one. `start` is an
+    /// overlay over the same lower directory.
     pub fn differences_from(&self, start: Option<&Self>) -> io::Result<Vec<Difference>> {
         let mut paths = BTreeSet::new();
-        [self].into_iter().chain(start).for_each(|tree| paths.extend(tree.changes.lock().paths()));
+        [self]
+            .into_iter()
+            .chain(start)
+            .for_each(|overlay| paths.extend(overlay.upper.lock().paths()));
         paths.iter().filter_map(|path| self.difference_at(path, start).transpose()).collect()
     }
 
@@ -26,14 +29,14 @@ impl Overlay {
         path: &str,
         start: Option<&Self>,
     ) -> io::Result<Option<Difference>> {
-        let own = self.changes.lock().sides(path);
-        let started = start.and_then(|start| start.changes.lock().sides(path));
-        let Some(in_base) = own.as_ref().or(started.as_ref()).map(|sides| &sides.in_base) else {
+        let own = self.upper.lock().sides(path);
+        let started = start.and_then(|start| start.upper.lock().sides(path));
+        let Some(in_lower) = own.as_ref().or(started.as_ref()).map(|sides| &sides.in_lower) else {
             return Ok(None);
         };
         let [before, after] = [&started, &own].map(|sides| match sides {
             Some(sides) => sides.version(),
-            None => Ok(in_base.clone()),
+            None => Ok(in_lower.clone()),
         });
         Ok(Difference::between(path, before?, after?))
     }

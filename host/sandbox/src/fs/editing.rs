@@ -1,4 +1,5 @@
-//! What the host asks of a tree, and does to it, to compare it with another or merge one into it.
+//! What the host asks of an overlay, and does to it, to compare it with another or merge one into
+//! it.
 //! No link is followed here.
 
 use std::io::{self, Read};
@@ -10,13 +11,13 @@ use super::file::File;
 use super::filter::Secret;
 use super::mode::Mode;
 use super::overlay::{Overlay, Witness, is_folder};
-use super::upper::Node;
+use super::upper::FsNode;
 
 const UNSEEN: Witness = &|_, _| Ok(());
 
 impl Overlay {
     /// What is at `path`, if only real folders lead to it.
-    pub fn entry(&self, path: &str) -> FsResult<Option<Node>> {
+    pub fn entry(&self, path: &str) -> FsResult<Option<FsNode>> {
         for (end, _) in path.match_indices('/') {
             if !self.find(&path[..end], false)?.node.as_ref().is_some_and(is_folder) {
                 return Ok(None);
@@ -27,34 +28,34 @@ impl Overlay {
 
     /// Whether a user's file at `path` would be kept from guests, whether or not there is one.
     pub fn withholds(&self, path: &str) -> bool {
-        self.base().is_some_and(|base| base.withholds(path))
+        self.lower().is_some_and(|lower| lower.withholds(path))
     }
 
     /// What would make a user's file at `path` with this content a secret, whether or not it is
     /// revealed.
     pub fn secret_in(&self, path: &str, content: impl Read) -> io::Result<Option<Secret>> {
-        self.base().map_or(Ok(None), |base| base.secret_in(path, content))
+        self.lower().map_or(Ok(None), |lower| lower.secret_in(path, content))
     }
 
     /// Whether the operator has opened that `secret` at `path`.
     pub fn reveals(&self, path: &str, secret: Secret) -> bool {
-        self.base().is_some_and(|base| base.is_revealed(path, secret))
+        self.lower().is_some_and(|lower| lower.is_revealed(path, secret))
     }
 
     /// Puts a snapshot of `file` at `path`, over any file or link.
     pub fn set_file(&self, path: &str, file: &File) -> FsResult<()> {
-        self.put(path, &Node::File(file.snapshot()), true, UNSEEN)
+        self.put(path, &FsNode::File(file.snapshot()), true, UNSEEN)
     }
 
     pub fn set_mode(&self, path: &str, bits: u32) -> FsResult<()> {
         let file = self.own_file(path, UNSEEN)?;
-        file.detach(&self.space)?;
+        file.detach(&self.quota)?;
         file.set_mode(file.mode().set_to(bits));
         Ok(())
     }
 
     pub fn make_folder(&self, path: &str) -> FsResult<()> {
-        self.put(path, &Node::NEW_FOLDER, false, UNSEEN)
+        self.put(path, &FsNode::NEW_FOLDER, false, UNSEEN)
     }
 
     /// Removes the file, the link or the empty folder at `path`, if there is one.
@@ -62,18 +63,18 @@ impl Overlay {
         self.entry(path)?.map_or(Ok(()), |node| self.remove(path, is_folder(&node), UNSEEN))
     }
 
-    /// A file with the mode of `like` that holds `bytes`, charged to this tree's space.
+    /// A file with the mode of `like` that holds `bytes`, charged to this overlay's quota.
     pub fn rewritten(&self, like: &File, bytes: &[u8]) -> FsResult<Arc<File>> {
         let file = like.snapshot();
-        file.resize(0, &self.space)?;
-        file.write(None, bytes, &self.space)?;
+        file.resize(0, &self.quota)?;
+        file.write(None, bytes, &self.quota)?;
         Ok(file)
     }
 
-    /// Makes this tree, in one step, what `fork` is now.
+    /// Makes this overlay, in one step, what `fork` is now.
     pub fn adopt(&self, fork: &Self) {
-        let changes = fork.changes.lock().fork();
-        *self.changes.lock() = changes;
+        let upper = fork.upper.lock().fork();
+        *self.upper.lock() = upper;
     }
 }
 

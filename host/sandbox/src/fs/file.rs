@@ -14,15 +14,15 @@ use sha2::{Digest, Sha256};
 use super::filter::Secret;
 use super::mode::Mode;
 use super::quota::DiskQuota;
-use super::written::Blob;
+use super::written::WrittenBytes;
 use super::{FsError, FsResult};
 
 /// A regular file. No descriptor stays open between calls, so a guest cannot use up the host's.
-pub struct File(Mutex<Content>);
+pub struct File(Mutex<FileState>);
 
 #[derive(Clone)]
-struct Content {
-    source: Source,
+struct FileState {
+    backing: Backing,
     len: u64,
     modified: SystemTime,
     /// The time of the last access, if a guest has set one.
@@ -33,7 +33,7 @@ struct Content {
 }
 
 #[derive(Clone)]
-enum Source {
+enum Backing {
     Memory(Arc<[u8]>),
     Host {
         folder: Arc<Dir>,
@@ -45,7 +45,7 @@ enum Source {
         whole: Arc<std::fs::File>,
         start: u64,
     },
-    Written(Arc<Blob>),
+    Written(Arc<WrittenBytes>),
     /// The file is listed, but never opened.
     Secret(Secret),
 }
@@ -60,7 +60,7 @@ pub(super) struct Stamp {
 
 impl File {
     pub fn from_bytes(bytes: Arc<[u8]>) -> Arc<Self> {
-        Self::new(bytes.len() as u64, Source::Memory(bytes), SystemTime::UNIX_EPOCH)
+        Self::new(bytes.len() as u64, Backing::Memory(bytes), SystemTime::UNIX_EPOCH)
     }
 
     /// A file of a skill. It can be run if it starts as a program does, since a copy of a folder
@@ -93,23 +93,24 @@ impl File {
         let modified = found.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std());
         let changed = (found.ctime(), found.ctime_nsec());
         let stamp = Stamp { inode: found.ino(), len: found.len(), changed };
-        let source = Source::Host { folder: folder.clone(), path, stamp };
-        let file = Self::new(found.len(), source, modified);
+        let backing = Backing::Host { folder: folder.clone(), path, stamp };
+        let file = Self::new(found.len(), backing, modified);
         file.set_mode(Mode::of_user(found.mode()));
         file
     }
 
     pub(super) fn part_of(whole: Arc<std::fs::File>, start: u64, len: u64) -> Arc<Self> {
-        Self::new(len, Source::Part { whole, start }, SystemTime::UNIX_EPOCH)
+        Self::new(len, Backing::Part { whole, start }, SystemTime::UNIX_EPOCH)
     }
 
     pub(super) fn secret(secret: Secret) -> Arc<Self> {
-        Self::new(0, Source::Secret(secret), SystemTime::UNIX_EPOCH)
+        Self::new(0, Backing::Secret(secret), SystemTime::UNIX_EPOCH)
     }
 
-    fn new(len: u64, source: Source, modified: SystemTime) -> Arc<Self> {
+    fn new(len: u64, backing: Backing, modified: SystemTime) -> Arc<Self> {
         let sha256 = Arc::default();
-        let content = Content { source, len, modified, accessed: None, mode: Mode::Unset, sha256 };
+        let content =
+            FileState { backing, len, modified, accessed: None, mode: Mode::Unset, sha256 };
         Arc::new(Self(Mutex::new(content)))
     }
 
@@ -134,7 +135,7 @@ impl File {
     pub fn sha256(&self) -> io::Result<String> {
         let content = self.0.lock().clone();
         // The user can change a file of theirs at any time.
-        let is_settled = !matches!(content.source, Source::Host { .. });
+        let is_settled = !matches!(content.backing, Backing::Host { .. });
         if let Some(known) = content.sha256.get().filter(|_| is_settled) {
             return Ok(known.clone());
         }
@@ -146,7 +147,7 @@ impl File {
     }
 
     pub(super) fn as_secret(&self) -> Option<Secret> {
-        if let Source::Secret(secret) = self.0.lock().source { Some(secret) } else { None }
+        if let Backing::Secret(secret) = self.0.lock().backing { Some(secret) } else { None }
     }
 
     pub(super) fn mode(&self) -> Mode {
@@ -164,12 +165,12 @@ impl File {
 
     /// Returns the stamp of a user's file, or `None` for any other file.
     pub(super) fn stamp(&self) -> Option<Stamp> {
-        if let Source::Host { stamp, .. } = self.0.lock().source { Some(stamp) } else { None }
+        if let Backing::Host { stamp, .. } = self.0.lock().backing { Some(stamp) } else { None }
     }
 
     /// Copies a user's file into scratch, so that the user's later edits do not show in it.
-    pub(super) fn detach(&self, space: &Arc<DiskQuota>) -> FsResult<()> {
-        if self.is_on_host() { self.resize(self.size(), space) } else { Ok(()) }
+    pub(super) fn detach(&self, quota: &Arc<DiskQuota>) -> FsResult<()> {
+        if self.is_on_host() { self.resize(self.size(), quota) } else { Ok(()) }
     }
 
     pub(crate) fn modified(&self) -> SystemTime {
@@ -201,7 +202,7 @@ impl File {
         &self,
         offset: Option<u64>,
         bytes: &[u8],
-        space: &Arc<DiskQuota>,
+        quota: &Arc<DiskQuota>,
     ) -> FsResult<()> {
         if bytes.is_empty() {
             return Ok(());
@@ -209,40 +210,40 @@ impl File {
         let mut content = self.0.lock();
         let offset = offset.unwrap_or(content.len);
         let len = content.len.max(offset.saturating_add(bytes.len() as u64));
-        content.change(len, space, |blob| blob.write_at(offset, bytes))
+        content.change(len, quota, |written| written.write_at(offset, bytes))
     }
 
-    pub(crate) fn resize(&self, len: u64, space: &Arc<DiskQuota>) -> FsResult<()> {
+    pub(crate) fn resize(&self, len: u64, quota: &Arc<DiskQuota>) -> FsResult<()> {
         let mut content = self.0.lock();
         if len > 0 {
-            return content.change(len, space, |blob| blob.set_len(len));
+            return content.change(len, quota, |written| written.set_len(len));
         }
-        content.source = Source::Memory([].into());
+        content.backing = Backing::Memory([].into());
         content.len = 0;
         content.sha256 = Arc::default();
         Ok(())
     }
 }
 
-impl Content {
+impl FileState {
     fn reader(&self) -> impl BufRead + use<> {
         let buffer = self.len.min(256 << 10) as usize;
-        io::BufReader::with_capacity(buffer, Reader { content: self.clone(), offset: 0 })
+        io::BufReader::with_capacity(buffer, ContentReader { content: self.clone(), offset: 0 })
     }
 
     fn fill(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
-        match &self.source {
-            Source::Secret(secret) => {
+        match &self.backing {
+            Backing::Secret(secret) => {
                 Err(io::Error::new(io::ErrorKind::PermissionDenied, secret.reason))
             }
             _ if bytes.is_empty() => Ok(()),
-            Source::Memory(all) => {
+            Backing::Memory(all) => {
                 bytes.copy_from_slice(&all[offset as usize..][..bytes.len()]);
                 Ok(())
             }
-            Source::Written(blob) => blob.fill(offset, bytes),
-            Source::Part { whole, start } => whole.read_exact_at(bytes, start + offset),
-            Source::Host { folder, path, .. } => {
+            Backing::Written(written) => written.fill(offset, bytes),
+            Backing::Part { whole, start } => whole.read_exact_at(bytes, start + offset),
+            Backing::Host { folder, path, .. } => {
                 // The user may have put a link or a FIFO here since the file was looked up.
                 let mut options = OpenOptions::new();
                 options.read(true).follow(FollowSymlinks::No).nonblock(true);
@@ -251,53 +252,53 @@ impl Content {
         }
     }
 
-    /// Makes a change that leaves `len` bytes, to a blob that nothing else shares.
+    /// Makes a change that leaves `len` bytes, to storage that nothing else shares.
     fn change(
         &mut self,
         len: u64,
-        space: &Arc<DiskQuota>,
-        change: impl FnOnce(&mut Blob) -> io::Result<()>,
+        quota: &Arc<DiskQuota>,
+        change: impl FnOnce(&mut WrittenBytes) -> io::Result<()>,
     ) -> FsResult<()> {
         self.sha256 = Arc::default();
-        if let Source::Written(blob) = &mut self.source
-            && let Some(blob) = Arc::get_mut(blob)
+        if let Backing::Written(written) = &mut self.backing
+            && let Some(written) = Arc::get_mut(written)
         {
-            blob.make_room(len)?;
-            change(blob)?;
+            written.make_room(len)?;
+            change(written)?;
         } else {
-            let mut blob = self.copy(len, space)?;
-            change(&mut blob)?;
-            self.source = Source::Written(blob.into());
+            let mut written = self.copy(len, quota)?;
+            change(&mut written)?;
+            self.backing = Backing::Written(written.into());
         }
         self.len = len;
         Ok(())
     }
 
-    /// A blob with room for `len` bytes, and with as many of these as fit.
-    fn copy(&self, len: u64, space: &Arc<DiskQuota>) -> FsResult<Blob> {
-        if let Source::Secret(secret) = self.source {
+    /// New storage with room for `len` bytes, and with as many of these as fit.
+    fn copy(&self, len: u64, quota: &Arc<DiskQuota>) -> FsResult<WrittenBytes> {
+        if let Backing::Secret(secret) = self.backing {
             return Err(FsError::Denied(secret.reason));
         }
-        let mut blob = Blob::new(space)?;
+        let mut written = WrittenBytes::new(quota)?;
         let mut old = self.reader().take(len);
         let mut offset = 0;
-        blob.make_room(len)?;
+        written.make_room(len)?;
         while let piece @ [_, ..] = old.fill_buf()? {
             let count = piece.len();
-            blob.write_at(offset, piece)?;
+            written.write_at(offset, piece)?;
             old.consume(count);
             offset += count as u64;
         }
-        Ok(blob)
+        Ok(written)
     }
 }
 
-struct Reader {
-    content: Content,
+struct ContentReader {
+    content: FileState,
     offset: u64,
 }
 
-impl Read for Reader {
+impl Read for ContentReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = (self.content.len - self.offset).min(buffer.len() as u64) as usize;
         self.content.fill(self.offset, &mut buffer[..count])?;

@@ -8,17 +8,17 @@ use super::journal::PathContent;
 use super::look::{Look, Outline};
 use super::mounts::{Mounts, absolute};
 use super::overlay::Overlay;
-use super::upper::{Found, Node};
+use super::upper::{FsNode, Resolved};
 use super::{FsError, FsResult, join};
 
 impl Mounts {
     /// What is at `path`. A path that leads through a link, or cannot be read, holds nothing.
-    pub fn held(&self, path: &str) -> PathContent {
+    pub fn content_at(&self, path: &str) -> PathContent {
         let Some(node) = self.plain_node(path) else {
             self.note_failure(path, &ErrorKind::NotFound.into());
             return PathContent::Nothing;
         };
-        if let Node::File(file) = &node
+        if let FsNode::File(file) = &node
             && let Err(error) = self.read(path, file)
         {
             self.note_failure(path, &error);
@@ -31,26 +31,26 @@ impl Mounts {
     pub fn look(&self, path: &str) -> Look {
         let Some((mount, inner)) = self.mount_of(path) else { return Look::default() };
         if path.ends_with('/') {
-            mount.tree.look_into(inner.trim_end_matches('/'))
+            mount.overlay.look_into(inner.trim_end_matches('/'))
         } else {
-            mount.tree.look(inner, None)
+            mount.overlay.look(inner, None)
         }
     }
 
     /// Whether the run has made or removed `path`.
     pub fn has_come_or_gone(&self, path: &str) -> bool {
         self.mount_of(path)
-            .is_some_and(|(mount, inner)| mount.tree.changes.lock().has_come_or_gone(inner))
+            .is_some_and(|(mount, inner)| mount.overlay.upper.lock().has_come_or_gone(inner))
     }
 
     /// The paths in `folder` that the run has made or removed.
     pub fn come_or_gone_in(&self, folder: &str) -> Vec<String> {
         let Some((mount, inner)) = self.mount_of(folder) else { return Vec::new() };
-        let paths = mount.tree.changes.lock().come_or_gone_in(inner);
+        let paths = mount.overlay.upper.lock().come_or_gone_in(inner);
         paths.iter().map(|path| join(&mount.at, path)).collect()
     }
 
-    fn plain_node(&self, path: &str) -> Option<Node> {
+    fn plain_node(&self, path: &str) -> Option<FsNode> {
         let (found, node) = self.node(&absolute("/", path).ok()?, false).ok()?;
         (found == path).then_some(node)
     }
@@ -63,14 +63,14 @@ impl Mounts {
         mode: Option<u32>,
     ) -> FsResult<()> {
         self.restore_folder(path.rsplit_once('/').unwrap_or_default().0)?;
-        if !matches!(self.plain_node(path), Some(Node::File(_))) {
+        if !matches!(self.plain_node(path), Some(FsNode::File(_))) {
             self.discard(path)?;
         }
-        let (file, space) = self.write(&absolute("/", path)?)?;
-        file.resize(0, &space)?;
+        let (file, quota) = self.write(&absolute("/", path)?)?;
+        file.resize(0, &quota)?;
         let mut buffer = vec![0; 256 << 10];
         while let count @ 1.. = content.read(&mut buffer)? {
-            file.write(None, &buffer[..count], &space)?;
+            file.write(None, &buffer[..count], &quota)?;
         }
         mode.into_iter().for_each(|mode| file.set_mode(file.mode().set_to(mode)));
         Ok(())
@@ -80,7 +80,7 @@ impl Mounts {
     pub fn restore_folder(&self, path: &str) -> FsResult<()> {
         let path = absolute("/", path)?;
         for end in path.match_indices('/').map(|(at, _)| at).skip(1).chain([path.len()]) {
-            if !matches!(self.plain_node(&path[..end]), Some(Node::Folder { .. })) {
+            if !matches!(self.plain_node(&path[..end]), Some(FsNode::Folder { .. })) {
                 self.discard(&path[..end])?;
                 self.make_folder(&path[..end])?;
             }
@@ -91,30 +91,30 @@ impl Mounts {
     /// Removes the file, the link or the empty folder at `path`, if there is one.
     pub fn discard(&self, path: &str) -> FsResult<()> {
         self.plain_node(path)
-            .map_or(Ok(()), |node| self.remove(path, matches!(node, Node::Folder { .. })))
+            .map_or(Ok(()), |node| self.remove(path, matches!(node, FsNode::Folder { .. })))
     }
 
     /// Removes all that is in the mount `at`.
     pub fn empty(&self, at: &str) -> FsResult<()> {
         let (mount, _) = self.mount_of(at).ok_or(FsError::from(ErrorKind::NotFound))?;
-        mount.tree.walk("")?.iter().rev().try_for_each(|(path, _)| self.discard(&join(at, path)))
+        mount.overlay.walk("")?.iter().rev().try_for_each(|(path, _)| self.discard(&join(at, path)))
     }
 }
 
 impl Overlay {
     /// What is at `path`. `found` is that path's entry, if the caller has it.
-    pub(super) fn look(&self, path: &str, found: Option<&Found>) -> Look {
-        // Most files are as the base has them, which saves looking twice.
-        if let Some(Found { node: node @ Some(Node::File(file)), path: resolved, .. }) = found
+    pub(super) fn look(&self, path: &str, found: Option<&Resolved>) -> Look {
+        // Most files are as the lower directory has them, which saves looking twice.
+        if let Some(Resolved { node: node @ Some(FsNode::File(file)), path: resolved, .. }) = found
             && resolved == path
             && file.is_on_host()
         {
-            return Look { in_base: Outline::of(node.as_ref()), in_view: None };
+            return Look { in_lower: Outline::of(node.as_ref()), in_view: None };
         }
-        let in_base = self.unchanged().outline_at(path);
-        let is_changed = !self.changes.lock().is_empty();
-        let in_view = is_changed.then(|| self.outline_at(path)).filter(|found| *found != in_base);
-        Look { in_base, in_view }
+        let in_lower = self.unchanged().outline_at(path);
+        let is_changed = !self.upper.lock().is_empty();
+        let in_view = is_changed.then(|| self.outline_at(path)).filter(|found| *found != in_lower);
+        Look { in_lower, in_view }
     }
 
     fn outline_at(&self, path: &str) -> Outline {
@@ -124,15 +124,15 @@ impl Overlay {
         }
     }
 
-    /// A hash of the names that the base has in the folder at `path`.
+    /// A hash of the names that the lower directory has in the folder at `path`.
     pub(super) fn look_into(&self, path: &str) -> Look {
         let entries = self.unchanged().list(path).unwrap_or_default();
         let entries = entries.into_iter().map(|(name, node)| match node {
-            Node::File(file) => format!("{name}/{}\0", file.size().min(1)),
-            Node::Folder { .. } => format!("{name}/\0"),
-            Node::Link(target) => format!("{name}//{}\0", target.unwrap_or_default()),
+            FsNode::File(file) => format!("{name}/{}\0", file.size().min(1)),
+            FsNode::Folder { .. } => format!("{name}/\0"),
+            FsNode::Link(target) => format!("{name}//{}\0", target.unwrap_or_default()),
         });
         let sha256 = hex::encode(Sha256::digest(String::from_iter(entries)));
-        Look { in_base: Outline::Entries { sha256 }, in_view: None }
+        Look { in_lower: Outline::Entries { sha256 }, in_view: None }
     }
 }

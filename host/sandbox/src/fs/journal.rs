@@ -11,7 +11,7 @@ use super::file::File;
 use super::look::{Look, Outline};
 use super::mode::NEW_FILE_MODE;
 use super::overlay::Overlay;
-use super::upper::Node;
+use super::upper::FsNode;
 use crate::limits::Limit;
 
 const MAX_DENIALS: usize = 1_000;
@@ -21,7 +21,7 @@ const MAX_PATH_BYTES_IN_ALL: usize = 32 << 20;
 /// The log of one stage's accesses. Its paths are guest paths, with links resolved.
 #[derive(Default)]
 pub struct Journal {
-    entries: Mutex<Entries>,
+    entries: Mutex<JournalEntries>,
     caller: Option<Caller>,
     /// Whether the sizes of the files in a listed folder count as read.
     pub(crate) counts_sizes: bool,
@@ -35,7 +35,7 @@ struct Caller {
 }
 
 #[derive(Default)]
-struct Entries {
+struct JournalEntries {
     reads: BTreeMap<String, String>,
     writes: BTreeMap<String, Touched>,
     /// The paths that were written since `take_unsaved`.
@@ -44,7 +44,7 @@ struct Entries {
     look_bytes: usize,
     noticed: BTreeSet<String>,
     grants: BTreeSet<(Permission, String)>,
-    denials: BTreeSet<Denial>,
+    denials: BTreeSet<DeniedAccess>,
     denials_left_out: usize,
     path_bytes: usize,
 }
@@ -59,14 +59,14 @@ pub enum Permission {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Denial {
+pub struct DeniedAccess {
     pub target: String,
     pub why: &'static str,
     /// The grant that would allow it, and that grant's value.
     pub allow: Option<(Permission, String)>,
 }
 
-impl Denial {
+impl DeniedAccess {
     /// Makes a denial that no grant lifts.
     pub fn new(target: &str, why: &'static str) -> Self {
         Self { target: target.into(), why, allow: None }
@@ -74,7 +74,7 @@ impl Denial {
 }
 
 struct Touched {
-    tree: Arc<Overlay>,
+    overlay: Arc<Overlay>,
     inner_path: String,
     before: PathContent,
     mode_before: u32,
@@ -120,14 +120,15 @@ impl Journal {
     /// What was found at each path that was asked about, less what the other entries imply.
     /// A path that ends in `/` is a folder that was listed.
     pub fn looks(&self) -> BTreeMap<String, Look> {
-        let Entries { reads, looks, .. } = &*self.entries.lock();
+        let JournalEntries { reads, looks, .. } = &*self.entries.lock();
         let is_implied = |path: &String| {
             let inside = format!("{path}/");
             let leads_on = looks.range(inside.clone()..).next().is_some_and(|(next, found)| {
-                next.starts_with(&inside) && found.in_base != Outline::Nothing
+                next.starts_with(&inside) && found.in_lower != Outline::Nothing
             });
             reads.contains_key(path) && !looks.get(path).is_some_and(Look::is_executable)
-                || leads_on && looks.get(path).is_some_and(|found| found.in_base == Outline::Folder)
+                || leads_on
+                    && looks.get(path).is_some_and(|found| found.in_lower == Outline::Folder)
         };
         looks
             .iter()
@@ -158,13 +159,13 @@ impl Journal {
         }
         // What the stage itself wrote is no part of what it read.
         look.in_view.take_if(|_| entries.writes.contains_key(path));
-        entries.look_bytes += path.len() + look.in_base.to_string().len();
+        entries.look_bytes += path.len() + look.in_lower.to_string().len();
         if entries.look_bytes <= MAX_PATH_BYTES_IN_ALL {
             entries.looks.insert(path.into(), look);
         } else {
             // No directory matches this, so the stage is never taken to be unaffected by one.
-            let in_base = Outline::TooManyPaths;
-            entries.looks.insert("/".into(), Look { in_base, in_view: None });
+            let in_lower = Outline::TooManyPaths;
+            entries.looks.insert("/".into(), Look { in_lower, in_view: None });
         }
     }
 
@@ -175,7 +176,7 @@ impl Journal {
 
     /// The paths that another stage had made come or go, and that this one was seen to meet.
     pub fn noticed(&self) -> Vec<String> {
-        let Entries { reads, noticed, .. } = &*self.entries.lock();
+        let JournalEntries { reads, noticed, .. } = &*self.entries.lock();
         noticed.iter().filter(|path| !reads.contains_key(*path)).cloned().collect()
     }
 
@@ -202,17 +203,18 @@ impl Journal {
 
     /// Ends the log of writes, and returns those that left a difference.
     pub fn take_writes(&self) -> io::Result<Vec<Write>> {
-        // The writes are taken out first, because a tree's lock always comes before the journal's.
+        // The writes are taken out first, because an overlay's lock always comes before the
+        // journal's.
         let touched = std::mem::take(&mut self.entries.lock().writes);
         let mut writes = Vec::new();
-        for (path, Touched { tree, inner_path, before, mode_before }) in touched {
-            let found = tree.find(&inner_path, false).ok();
+        for (path, Touched { overlay, inner_path, before, mode_before }) in touched {
+            let found = overlay.find(&inner_path, false).ok();
             let node = found.filter(|found| found.path == inner_path).and_then(|found| found.node);
             let file = match &node {
-                Some(Node::File(file)) => Some(file.snapshot()),
+                Some(FsNode::File(file)) => Some(file.snapshot()),
                 _ => None,
             };
-            let after = PathContent::of(file.clone().map(Node::File).or(node).as_ref())?;
+            let after = PathContent::of(file.clone().map(FsNode::File).or(node).as_ref())?;
             let mode =
                 file.as_ref().map(|file| file.mode().bits()).filter(|now| *now != mode_before);
             if after != before || mode.is_some() {
@@ -226,10 +228,10 @@ impl Journal {
     }
 
     /// What was denied and why, and how many more denials there was no room for.
-    pub fn denials(&self) -> (Vec<Denial>, usize) {
+    pub fn denials(&self) -> (Vec<DeniedAccess>, usize) {
         let entries = self.entries.lock();
         // The shell looks at each folder on the way to a file, and the file's flag is the narrower.
-        let is_on_the_way = |folder: &Denial| {
+        let is_on_the_way = |folder: &DeniedAccess| {
             let inside = format!("{}/", folder.target);
             entries
                 .denials
@@ -279,9 +281,9 @@ impl Journal {
     pub(super) fn note_write(
         &self,
         path: String,
-        tree: &Arc<Overlay>,
+        overlay: &Arc<Overlay>,
         inner_path: &str,
-        before: Option<&Node>,
+        before: Option<&FsNode>,
     ) -> FsResult<()> {
         let mut entries = self.entries.lock();
         entries.unsaved.insert(path.clone());
@@ -292,19 +294,19 @@ impl Journal {
             return Err(Limit::count("paths that one stage changes", MAX_WRITES as u64).into());
         }
         if let Some(caller) = self.caller_for(&path) {
-            caller.note_write(path.clone(), tree, inner_path, before)?;
+            caller.note_write(path.clone(), overlay, inner_path, before)?;
         }
         entries.path_bytes += path.len();
         if entries.path_bytes > MAX_PATH_BYTES_IN_ALL {
             let what = "the names of the paths that one stage changes";
             return Err(Limit::bytes(what, MAX_PATH_BYTES_IN_ALL as u64).into());
         }
-        let tree = tree.clone();
+        let overlay = overlay.clone();
         let inner_path = inner_path.into();
         let mode_before =
-            if let Some(Node::File(file)) = before { file.mode().bits() } else { NEW_FILE_MODE };
+            if let Some(FsNode::File(file)) = before { file.mode().bits() } else { NEW_FILE_MODE };
         let before = PathContent::of(before)?;
-        entries.writes.insert(path, Touched { tree, inner_path, before, mode_before });
+        entries.writes.insert(path, Touched { overlay, inner_path, before, mode_before });
         Ok(())
     }
 
@@ -313,7 +315,7 @@ impl Journal {
         self.entries.lock().denials.retain(|denial| denial.target != path);
     }
 
-    pub fn note_denial(&self, denial: Denial) {
+    pub fn note_denial(&self, denial: DeniedAccess) {
         let mut entries = self.entries.lock();
         if entries.denials.len() < MAX_DENIALS {
             entries.denials.insert(denial);
@@ -324,12 +326,12 @@ impl Journal {
 }
 
 impl PathContent {
-    pub(super) fn of(node: Option<&Node>) -> io::Result<Self> {
+    pub(super) fn of(node: Option<&FsNode>) -> io::Result<Self> {
         Ok(match node {
             None => Self::Nothing,
-            Some(Node::Folder { .. }) => Self::Folder,
-            Some(Node::Link(_)) => Self::Link,
-            Some(Node::File(file)) => Self::File { sha256: file.sha256()? },
+            Some(FsNode::Folder { .. }) => Self::Folder,
+            Some(FsNode::Link(_)) => Self::Link,
+            Some(FsNode::File(file)) => Self::File { sha256: file.sha256()? },
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::upper::Node;
+use super::upper::FsNode;
 
 const LINK_TO: &str = "a link to ";
 const BYTES: &str = " bytes";
@@ -12,7 +12,7 @@ const EXECUTABLE: &str = ", executable";
 #[derive(Clone, Default, PartialEq)]
 pub struct Look {
     /// What the shared directory itself has there.
-    pub in_base: Outline,
+    pub in_lower: Outline,
     /// What the view has, if earlier work has made that differ.
     pub in_view: Option<Outline>,
 }
@@ -52,22 +52,22 @@ impl Look {
             Outline::File { size, .. } => Outline::File { size, is_executable: false },
             other => other,
         };
-        Self { in_base: plain(self.in_base), in_view: self.in_view.map(plain) }
+        Self { in_lower: plain(self.in_lower), in_view: self.in_view.map(plain) }
     }
 
     pub(super) fn is_executable(&self) -> bool {
-        let seen = self.in_view.as_ref().unwrap_or(&self.in_base);
+        let seen = self.in_view.as_ref().unwrap_or(&self.in_lower);
         matches!(seen, Outline::File { is_executable: true, .. })
     }
 }
 
 impl Outline {
-    pub(super) fn of(node: Option<&Node>) -> Self {
+    pub(super) fn of(node: Option<&FsNode>) -> Self {
         match node {
             None => Self::Nothing,
-            Some(Node::Folder { .. }) => Self::Folder,
-            Some(Node::Link(_)) => Self::Link,
-            Some(Node::File(file)) => {
+            Some(FsNode::Folder { .. }) => Self::Folder,
+            Some(FsNode::Link(_)) => Self::Link,
+            Some(FsNode::File(file)) => {
                 Self::File { size: file.size(), is_executable: file.is_executable() }
             }
         }

@@ -11,16 +11,16 @@ use super::file::File;
 use super::filter::{PathFilter, Protection, Secret};
 use super::mounts::Access;
 use super::quota::DiskQuota;
-use super::scans::Readings;
-use super::upper::Node;
-use super::version::{Hashed, Version};
+use super::scans::FileScans;
+use super::upper::FsNode;
+use super::version::{HashedFile, PathVersion};
 use super::{FsError, FsResult, join, split};
 
 pub struct LowerDir {
     handle: Arc<Dir>,
     root: PathBuf,
     filter: Arc<dyn PathFilter>,
-    readings: Readings,
+    scans: FileScans,
 }
 
 impl LowerDir {
@@ -29,12 +29,12 @@ impl LowerDir {
     pub fn open(root: &Path, filter: Arc<dyn PathFilter>, access: Access) -> io::Result<Arc<Self>> {
         let root = root.canonicalize()?;
         let handle = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority())?);
-        let readings = Readings::new(filter.clone(), access == Access::Write);
-        Ok(Arc::new(Self { handle, root, filter, readings }))
+        let scans = FileScans::new(filter.clone(), access == Access::Write);
+        Ok(Arc::new(Self { handle, root, filter, scans }))
     }
 
     /// What is at `path`, whose folder is known to be a real one. Devices and FIFOs are nothing.
-    pub(super) fn node(&self, path: &str) -> io::Result<Option<Node>> {
+    pub(super) fn node(&self, path: &str) -> io::Result<Option<FsNode>> {
         if self.filter.protection(path).is_some() {
             return Ok(None);
         }
@@ -48,15 +48,15 @@ impl LowerDir {
         }
         Ok(if kind.is_dir() {
             let modified = found.modified().ok().map(|time| time.into_std());
-            Some(Node::Folder { over_base: true, modified })
+            Some(FsNode::Folder { over_lower: true, modified })
         } else if !kind.is_file() && !kind.is_symlink() {
             None
         } else if let Some(secret) = self.closed_by_name(path) {
-            Some(Node::File(File::secret(secret)))
+            Some(FsNode::File(File::secret(secret)))
         } else if kind.is_symlink() {
-            Some(Node::Link(self.link_target(path)?))
+            Some(FsNode::Link(self.link_target(path)?))
         } else {
-            Some(Node::File(File::under(&self.handle, path.into(), &found)))
+            Some(FsNode::File(File::under(&self.handle, path.into(), &found)))
         })
     }
 
@@ -79,13 +79,13 @@ impl LowerDir {
         &self,
         path: &str,
         file: &File,
-        space: &DiskQuota,
+        quota: &DiskQuota,
     ) -> FsResult<Option<String>> {
         let Some(stamp) = file.stamp() else { return Ok(None) };
-        let reading = self.readings.of(path, file, stamp, space)?;
-        match reading.secret.filter(|secret| !self.is_revealed(path, *secret)) {
+        let scan = self.scans.of(path, file, stamp, quota)?;
+        match scan.secret.filter(|secret| !self.is_revealed(path, *secret)) {
             Some(secret) => Err(secret.at(path)),
-            None => Ok(Some(reading.sha256)),
+            None => Ok(Some(scan.sha256)),
         }
     }
 
@@ -107,19 +107,21 @@ impl LowerDir {
     pub(super) fn original(
         &self,
         path: &str,
-        node: Node,
-        space: &DiskQuota,
-    ) -> io::Result<Version> {
+        node: FsNode,
+        quota: &DiskQuota,
+    ) -> io::Result<PathVersion> {
         Ok(match node {
-            Node::Folder { .. } => Version::Folder,
-            Node::Link(_) => {
+            FsNode::Folder { .. } => PathVersion::Folder,
+            FsNode::Link(_) => {
                 let target = self.handle.read_link_contents(path)?;
-                Version::Link(Hashed::now(File::from_bytes(target.as_os_str().as_bytes().into()))?)
+                PathVersion::Link(HashedFile::now(File::from_bytes(
+                    target.as_os_str().as_bytes().into(),
+                ))?)
             }
-            Node::File(file) => {
+            FsNode::File(file) => {
                 let stamp = file.stamp().ok_or(io::ErrorKind::PermissionDenied)?;
-                let content = self.readings.first(path, &file, stamp, space)?;
-                Version::File { mode: file.mode().bits(), content }
+                let content = self.scans.first(path, &file, stamp, quota)?;
+                PathVersion::File { mode: file.mode().bits(), content }
             }
         })
     }

@@ -24,7 +24,7 @@ mod written;
 
 pub use file::File;
 pub use filter::{PathFilter, Protection, Secret};
-pub use journal::{Denial, Journal, PathContent, Permission, Write};
+pub use journal::{DeniedAccess, Journal, PathContent, Permission, Write};
 pub use look::{Look, Outline};
 pub use lower::LowerDir;
 pub(crate) use mode::FOLDER_MODE;
@@ -34,9 +34,9 @@ pub use mounts::{Access, Mount, Mounts};
 pub(crate) use overlay::NO_LINKS;
 pub use overlay::Overlay;
 pub use quota::{Charge, DiskQuota};
+pub use upper::FsNode;
 pub(crate) use upper::LINK_LEAVES;
-pub use upper::Node;
-pub use version::{Difference, Hashed, Version};
+pub use version::{Difference, HashedFile, PathVersion};
 
 use std::io;
 
@@ -71,7 +71,7 @@ impl From<io::ErrorKind> for FsError {
 
 pub(crate) type FsResult<T> = Result<T, FsError>;
 
-/// Joins two paths inside a tree, where the root is the empty path.
+/// Joins two paths inside an overlay, where the root is the empty path.
 fn join(folder: &str, name: &str) -> String {
     match (folder, name) {
         ("", path) | (path, "") => path.into(),
@@ -79,7 +79,7 @@ fn join(folder: &str, name: &str) -> String {
     }
 }
 
-/// Splits a path inside a tree into its folder and its name.
+/// Splits a path inside an overlay into its folder and its name.
 fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }

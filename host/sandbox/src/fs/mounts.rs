@@ -1,4 +1,4 @@
-//! The mount table of one guest call: which tree is at which guest path, and with what rights.
+//! The mount table of one guest call: which overlay is at which guest path, and with what rights.
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::file::File;
-use super::journal::{Denial, Journal, Permission};
+use super::journal::{DeniedAccess, Journal, Permission};
 use super::mode::FOLDER_MODE;
 use super::overlay::{Overlay, is_folder};
 use super::quota::DiskQuota;
-use super::upper::Node;
+use super::upper::FsNode;
 use super::{FsError, FsResult, READ_ONLY, join, split};
 use crate::clock::Clock;
 
@@ -27,15 +27,15 @@ pub enum Access {
 pub struct Mount {
     /// The mount point, as an absolute guest path. No mount is under another.
     pub at: String,
-    pub tree: Arc<Overlay>,
+    pub overlay: Arc<Overlay>,
     pub access: Access,
     /// Whether reads and writes go in the journal.
     pub journaled: bool,
 }
 
 impl Mount {
-    pub fn new(at: &str, tree: &Arc<Overlay>, access: Access) -> Self {
-        Self { at: at.into(), tree: tree.clone(), access, journaled: false }
+    pub fn new(at: &str, overlay: &Arc<Overlay>, access: Access) -> Self {
+        Self { at: at.into(), overlay: overlay.clone(), access, journaled: false }
     }
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn absolute(folder: &str, path: &str) -> FsResult<String> {
 }
 
 impl Mounts {
-    /// The mount that holds `path`, and the path inside its tree.
+    /// The mount that holds `path`, and the path inside its overlay.
     pub(super) fn mount_of<'a>(&self, path: &'a str) -> Option<(&Mount, &'a str)> {
         self.table.iter().find_map(|mount| Some((mount, under(&mount.at, path)?)))
     }
@@ -78,20 +78,21 @@ impl Mounts {
     }
 
     /// What is at `path`, and its path once links are resolved.
-    pub(crate) fn node(&self, path: &str, follow: bool) -> FsResult<(String, Node)> {
+    pub(crate) fn node(&self, path: &str, follow: bool) -> FsResult<(String, FsNode)> {
         let Some((mount, inner)) = self.mount_of(path) else {
             self.list(path)?;
-            return Ok((path.into(), Node::NEW_FOLDER));
+            return Ok((path.into(), FsNode::NEW_FOLDER));
         };
-        let found = mount.tree.find(inner, follow);
+        let found = mount.overlay.find(inner, follow);
         if mount.journaled && !inner.is_empty() {
             let resolved = found.as_ref().map_or(inner, |found| &found.path);
-            self.journal.note_look(path, || mount.tree.look(inner, found.as_ref().ok()));
+            self.journal.note_look(path, || mount.overlay.look(inner, found.as_ref().ok()));
             if resolved != inner {
                 let target = join(&mount.at, resolved);
-                self.journal.note_look(&target, || mount.tree.look(resolved, found.as_ref().ok()));
+                self.journal
+                    .note_look(&target, || mount.overlay.look(resolved, found.as_ref().ok()));
             }
-            if mount.tree.changes.lock().has_come_or_gone(resolved) {
+            if mount.overlay.upper.lock().has_come_or_gone(resolved) {
                 self.journal.note_noticed(join(&mount.at, resolved));
             }
         }
@@ -99,14 +100,14 @@ impl Mounts {
         Ok((join(&mount.at, &found.path), found.node.ok_or(ErrorKind::NotFound)?))
     }
 
-    pub(crate) fn list(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
+    pub(crate) fn list(&self, path: &str) -> FsResult<Vec<(String, FsNode)>> {
         if let Some((mount, inner)) = self.mount_of(path) {
             if mount.journaled {
-                self.journal.note_look(&format!("{path}/"), || mount.tree.look_into(inner));
+                self.journal.note_look(&format!("{path}/"), || mount.overlay.look_into(inner));
                 let changed = self.come_or_gone_in(path);
                 changed.into_iter().for_each(|path| self.journal.note_noticed(path));
             }
-            return mount.tree.list(inner);
+            return mount.overlay.list(inner);
         }
         // `/` and `/slots` exist only as the way to the mounts under them.
         let below = self.table.iter().filter_map(|mount| under(path, &mount.at)?.split('/').next());
@@ -114,14 +115,14 @@ impl Mounts {
         if names.is_empty() && path != "/" {
             return Err(ErrorKind::NotFound.into());
         }
-        Ok(names.into_iter().map(|name| (name.into(), Node::NEW_FOLDER)).collect())
+        Ok(names.into_iter().map(|name| (name.into(), FsNode::NEW_FOLDER)).collect())
     }
 
     /// The file at `path`, for the host to read with the guest's own rights.
     pub fn file(&self, folder: &str, path: &str) -> FsResult<Arc<File>> {
         let path = absolute(if path.starts_with('/') { "/" } else { folder }, path)?;
         let file = self.node(&path, true).and_then(|found| match found {
-            (path, Node::File(file)) => self.read(&path, &file).map(|()| file.snapshot()),
+            (path, FsNode::File(file)) => self.read(&path, &file).map(|()| file.snapshot()),
             _ => Err(ErrorKind::IsADirectory.into()),
         });
         file.inspect_err(|error| self.note_failure(&path, error))
@@ -132,19 +133,19 @@ impl Mounts {
         let revealable = |inner: &str, why| {
             let glob = globset::escape(inner).replace('\\', "\\\\");
             let allow = Some((Permission::HiddenPath, glob));
-            self.journal.note_denial(Denial { allow, ..Denial::new(path, why) });
+            self.journal.note_denial(DeniedAccess { allow, ..DeniedAccess::new(path, why) });
         };
         match error {
-            FsError::Denied(why) => self.journal.note_denial(Denial::new(path, why)),
-            FsError::ReadOnly => self.journal.note_denial(Denial::new(path, READ_ONLY)),
+            FsError::Denied(why) => self.journal.note_denial(DeniedAccess::new(path, why)),
+            FsError::ReadOnly => self.journal.note_denial(DeniedAccess::new(path, READ_ONLY)),
             FsError::Secret { secret, .. } if !secret.can_be_revealed => {
-                self.journal.note_denial(Denial::new(path, secret.reason))
+                self.journal.note_denial(DeniedAccess::new(path, secret.reason))
             }
             FsError::Secret { path: inner, secret } => revealable(inner, secret.reason),
             FsError::Hidden { path: inner, why } => revealable(inner, why),
             FsError::Io(error) if error.kind() == ErrorKind::NotFound => {
                 let why =
-                    self.mount_of(path).and_then(|(mount, inner)| mount.tree.why_hidden(inner));
+                    self.mount_of(path).and_then(|(mount, inner)| mount.overlay.why_hidden(inner));
                 why.iter().for_each(|why| self.note_failure(path, why));
             }
             FsError::Io(_) | FsError::Limit(_) => {}
@@ -154,7 +155,7 @@ impl Mounts {
     /// Admits a read of `file`, which [`Self::node`] found at `path`.
     pub(crate) fn read(&self, path: &str, file: &File) -> FsResult<()> {
         let (mount, inner) = self.mount_of(path).ok_or(ErrorKind::NotFound)?;
-        match mount.tree.admit_to(inner, file)? {
+        match mount.overlay.admit_to(inner, file)? {
             _ if !mount.journaled => {}
             Some(sha256) => self.journal.note_hash(path, &sha256),
             None => self.journal.note_read(path, file)?,
@@ -162,10 +163,10 @@ impl Mounts {
         Ok(())
     }
 
-    /// The file at `path`, made if need be, and the space that its writes are charged to.
+    /// The file at `path`, made if need be, and the quota that its writes are charged to.
     pub(crate) fn write(&self, path: &str) -> FsResult<(Arc<File>, Arc<DiskQuota>)> {
         let (mount, inner) = self.writable(path)?;
-        Ok((mount.tree.own_file(inner, &self.witness(mount))?, mount.tree.space.clone()))
+        Ok((mount.overlay.own_file(inner, &self.witness(mount))?, mount.overlay.quota.clone()))
     }
 
     pub(crate) fn make_folder(&self, path: &str) -> FsResult<()> {
@@ -174,7 +175,7 @@ impl Mounts {
             return Err(ErrorKind::AlreadyExists.into());
         }
         let (mount, inner) = self.writable(path)?;
-        mount.tree.put(inner, &Node::NEW_FOLDER, false, &self.witness(mount))?;
+        mount.overlay.put(inner, &FsNode::NEW_FOLDER, false, &self.witness(mount))?;
         // `mkdir -p` looks first, and it needs no grant to make an ignored folder again.
         self.journal.forget_denial(path);
         Ok(())
@@ -182,7 +183,7 @@ impl Mounts {
 
     /// Sets the mode of `path`. Returns false if no guest may give it that mode.
     pub(crate) fn set_mode(&self, path: &str, bits: u32) -> FsResult<bool> {
-        let (path, Node::File(file)) = self.node(path, true)? else {
+        let (path, FsNode::File(file)) = self.node(path, true)? else {
             return Ok(bits == FOLDER_MODE);
         };
         if bits == file.mode().shown() {
@@ -191,17 +192,17 @@ impl Mounts {
         let Some(mode) = file.mode().changed_to(bits) else { return Ok(false) };
         // The record keeps the content of each changed file, so that must stay as it is now.
         self.read(&path, &file)?;
-        let (file, space) = self.write(&path)?;
-        file.detach(&space)?;
+        let (file, quota) = self.write(&path)?;
+        file.detach(&quota)?;
         file.set_mode(mode);
         Ok(true)
     }
 
     pub(crate) fn set_folder_time(&self, path: &str, time: SystemTime) -> FsResult<()> {
         let (mount, inner) = self.writable(path)?;
-        let mut changes = mount.tree.changes.lock();
-        let folder = changes.find(inner, true)?;
-        changes.set_folder_time(&folder.path, Some(time));
+        let mut upper = mount.overlay.upper.lock();
+        let folder = upper.find(inner, true)?;
+        upper.set_folder_time(&folder.path, Some(time));
         Ok(())
     }
 
@@ -213,7 +214,7 @@ impl Mounts {
     pub(crate) fn remove(&self, path: &str, folder: bool) -> FsResult<()> {
         self.node(path, false)?;
         let (mount, inner) = self.writable(path)?;
-        mount.tree.remove(inner, folder, &self.witness(mount))
+        mount.overlay.remove(inner, folder, &self.witness(mount))
     }
 
     /// Moves a file or a folder, between slots too. Every rule is checked before anything moves.
@@ -221,14 +222,14 @@ impl Mounts {
         let (from, node) = self.node(from, false)?;
         let (source, from) = self.writable(&from)?;
         let (target, to) = self.writable(to)?;
-        let to = &target.tree.find(to, false)?.path;
-        match under(from, to).filter(|_| Arc::ptr_eq(&source.tree, &target.tree)) {
+        let to = &target.overlay.find(to, false)?.path;
+        match under(from, to).filter(|_| Arc::ptr_eq(&source.overlay, &target.overlay)) {
             _ if from.is_empty() => return Err(FsError::Denied("it is a slot's own folder")),
             Some("") => return Ok(()),
             Some(_) => return Err(ErrorKind::InvalidInput.into()),
             None => {}
         }
-        let below = if is_folder(&node) { source.tree.walk(from)? } else { Vec::new() };
+        let below = if is_folder(&node) { source.overlay.walk(from)? } else { Vec::new() };
         let moved: Vec<_> = [(String::new(), node)].into_iter().chain(below).collect();
         for (rest, node) in &moved {
             if is_folder(node) {
@@ -236,42 +237,43 @@ impl Mounts {
                 self.list(&join(&source.at, &join(from, rest)))?;
             }
             absolute(&target.at, &join(to, rest))?;
-            source.tree.allow_move(&join(from, rest), node)?;
-            target.tree.allow_put(&join(to, rest), node)?;
+            source.overlay.allow_move(&join(from, rest), node)?;
+            target.overlay.allow_put(&join(to, rest), node)?;
         }
-        let shut_out = source.tree.shut_out(from, &moved)?;
+        let shut_out = source.overlay.shut_out(from, &moved)?;
         for ((rest, node), shut_out) in moved.iter().zip(shut_out) {
-            if let Node::File(file) = node {
+            if let FsNode::File(file) = node {
                 self.read(&join(&source.at, &join(from, rest)), file)?;
-                file.detach(&target.tree.space)?;
+                file.detach(&target.overlay.quota)?;
                 // A folder's mode does not move with it, so its files must shut those users out.
                 file.set_mode(file.mode().without(shut_out));
             }
-            target.tree.put(&join(to, rest), node, true, &self.witness(target))?;
+            target.overlay.put(&join(to, rest), node, true, &self.witness(target))?;
         }
         for (rest, node) in moved.iter().rev() {
-            source.tree.remove(&join(from, rest), is_folder(node), &self.witness(source))?;
+            source.overlay.remove(&join(from, rest), is_folder(node), &self.witness(source))?;
         }
         Ok(())
     }
 
     /// Whether a rule keeps what is at `path` from moving anywhere.
     pub(crate) fn is_pinned(&self, path: &str) -> bool {
-        let Ok((Mount { tree, .. }, top)) = self.writable(path) else { return false };
-        let Some(node) = tree.find(top, false).ok().and_then(|found| found.node) else {
+        let Ok((Mount { overlay, .. }, top)) = self.writable(path) else { return false };
+        let Some(node) = overlay.find(top, false).ok().and_then(|found| found.node) else {
             return false;
         };
-        let below = if is_folder(&node) { tree.walk(top).unwrap_or_default() } else { Vec::new() };
+        let below =
+            if is_folder(&node) { overlay.walk(top).unwrap_or_default() } else { Vec::new() };
         let mut all = [(String::new(), node)].into_iter().chain(below);
-        all.any(|(rest, node)| tree.allow_move(&join(top, &rest), &node).is_err())
+        all.any(|(rest, node)| overlay.allow_move(&join(top, &rest), &node).is_err())
     }
 
-    fn witness(&self, mount: &Mount) -> impl Fn(&str, Option<&Node>) -> FsResult<()> {
+    fn witness(&self, mount: &Mount) -> impl Fn(&str, Option<&FsNode>) -> FsResult<()> {
         move |inner, before| {
             if !mount.journaled {
                 return Ok(());
             }
-            self.journal.note_write(join(&mount.at, inner), &mount.tree, inner, before)
+            self.journal.note_write(join(&mount.at, inner), &mount.overlay, inner, before)
         }
     }
 }

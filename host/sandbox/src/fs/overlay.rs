@@ -11,78 +11,79 @@ use super::file::File;
 use super::filter::Secret;
 use super::lower::LowerDir;
 use super::quota::DiskQuota;
-use super::upper::{Changes, Found, Node, admit_to};
+use super::upper::{FsNode, Resolved, UpperLayer, admit_to};
 use super::{FsError, FsResult, join, split};
 
 /// A folder tree. Paths in it are relative, and its root is the empty path.
 pub struct Overlay {
-    pub(super) changes: Mutex<Changes>,
+    pub(super) upper: Mutex<UpperLayer>,
     /// The one name that may exist, for `$OUTPUT`'s folder.
     only: Option<String>,
-    pub(super) space: Arc<DiskQuota>,
+    pub(super) quota: Arc<DiskQuota>,
 }
 
 /// A callback that is given a path and what is there, just before that changes.
-pub(super) type Witness<'a> = &'a dyn Fn(&str, Option<&Node>) -> FsResult<()>;
+pub(super) type Witness<'a> = &'a dyn Fn(&str, Option<&FsNode>) -> FsResult<()>;
 
 impl Overlay {
-    pub fn empty(space: &Arc<DiskQuota>) -> Arc<Self> {
-        Self::new(Changes::new(None, space), None, space)
+    pub fn empty(quota: &Arc<DiskQuota>) -> Arc<Self> {
+        Self::new(UpperLayer::new(None, quota), None, quota)
     }
 
-    /// A copy-on-write view of `base`.
-    pub fn over(base: Arc<LowerDir>, space: &Arc<DiskQuota>) -> Arc<Self> {
-        Self::new(Changes::new(Some(base), space), None, space)
+    /// A copy-on-write view of `lower`.
+    pub fn over(lower: Arc<LowerDir>, quota: &Arc<DiskQuota>) -> Arc<Self> {
+        Self::new(UpperLayer::new(Some(lower), quota), None, quota)
     }
 
     /// A folder that takes one file, of this name.
-    pub fn for_one_file(name: &str, space: &Arc<DiskQuota>) -> Arc<Self> {
-        Self::new(Changes::new(None, space), Some(name.into()), space)
+    pub fn for_one_file(name: &str, quota: &Arc<DiskQuota>) -> Arc<Self> {
+        Self::new(UpperLayer::new(None, quota), Some(name.into()), quota)
     }
 
-    /// A tree that starts as this one is now, and then changes independently.
+    /// An overlay that starts as this one is now, and then changes independently.
     pub fn fork(&self) -> Arc<Self> {
-        Self::new(self.changes.lock().fork(), self.only.clone(), &self.space)
+        Self::new(self.upper.lock().fork(), self.only.clone(), &self.quota)
     }
 
-    fn new(changes: Changes, only: Option<String>, space: &Arc<DiskQuota>) -> Arc<Self> {
-        Arc::new(Self { changes: changes.into(), only, space: space.clone() })
+    fn new(upper: UpperLayer, only: Option<String>, quota: &Arc<DiskQuota>) -> Arc<Self> {
+        Arc::new(Self { upper: upper.into(), only, quota: quota.clone() })
     }
 
     /// Puts a snapshot of `file` at `path`, making its folders.
     pub fn add(&self, path: &str, file: &File) -> FsResult<()> {
-        let mut changes = self.changes.lock();
+        let mut upper = self.upper.lock();
         for (end, _) in path.match_indices('/') {
-            let folder = changes.find(&path[..end], true)?;
+            let folder = upper.find(&path[..end], true)?;
             if folder.node.is_none() {
-                changes.put_folder(&folder)?;
+                upper.put_folder(&folder)?;
             }
         }
-        let at = changes.find(path, false)?;
-        changes.put_file(&at, file.snapshot())
+        let at = upper.find(path, false)?;
+        upper.put_file(&at, file.snapshot())
     }
 
-    /// A tree over the same base, with none of this one's changes.
+    /// An overlay over the same lower directory, with none of this one's changes.
     pub fn unchanged(&self) -> Arc<Self> {
-        Self::new(Changes::new(self.base(), &self.space), self.only.clone(), &self.space)
+        Self::new(UpperLayer::new(self.lower(), &self.quota), self.only.clone(), &self.quota)
     }
 
-    pub(super) fn base(&self) -> Option<Arc<LowerDir>> {
-        self.changes.lock().base.clone()
+    pub(super) fn lower(&self) -> Option<Arc<LowerDir>> {
+        self.upper.lock().lower.clone()
     }
 
     /// The readable file at `path`, if there is one.
     pub fn file(&self, path: &str) -> Option<Arc<File>> {
-        let Found { path, node, .. } = self.find(path, true).ok()?;
+        let Resolved { path, node, .. } = self.find(path, true).ok()?;
         match node? {
-            Node::File(file) if self.admit_to(&path, &file).is_ok() => Some(file),
+            FsNode::File(file) if self.admit_to(&path, &file).is_ok() => Some(file),
             _ => None,
         }
     }
 
     /// Why the file at `path` is kept from guests, if it is a secret.
     pub fn secret_at(&self, path: &str) -> Option<Secret> {
-        let Found { path, node: Some(Node::File(file)), .. } = self.find(path, true).ok()? else {
+        let Resolved { path, node: Some(FsNode::File(file)), .. } = self.find(path, true).ok()?
+        else {
             return None;
         };
         if let Err(FsError::Secret { secret, .. }) = self.admit_to(&path, &file) {
@@ -95,25 +96,25 @@ impl Overlay {
     /// Fails if `file`, which is at `path`, is a secret. Returns its SHA-256 if it is the user's
     /// own.
     pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<String>> {
-        admit_to(self.base().as_deref(), path, file, &self.space)
+        admit_to(self.lower().as_deref(), path, file, &self.quota)
     }
 
     pub fn is_folder(&self, path: &str) -> bool {
-        matches!(self.find(path, true), Ok(Found { node: Some(Node::Folder { .. }), .. }))
+        matches!(self.find(path, true), Ok(Resolved { node: Some(FsNode::Folder { .. }), .. }))
     }
 
     /// The folder's entries, by name.
-    pub fn list(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
-        let changes = self.changes.lock();
-        changes.list(&changes.find(path, true)?)
+    pub fn list(&self, path: &str) -> FsResult<Vec<(String, FsNode)>> {
+        let upper = self.upper.lock();
+        upper.list(&upper.find(path, true)?)
     }
 
     /// Everything under the folder at `path`, relative to it, each folder before its entries.
-    pub fn walk(&self, path: &str) -> FsResult<Vec<(String, Node)>> {
+    pub fn walk(&self, path: &str) -> FsResult<Vec<(String, FsNode)>> {
         let mut all = self.list(path)?;
         let mut next = 0;
         while let Some((folder, node)) = all.get(next).cloned() {
-            if let Node::Folder { .. } = node {
+            if let FsNode::Folder { .. } = node {
                 let entries = self.list(&join(path, &folder))?;
                 all.extend(entries.into_iter().map(|(name, node)| (join(&folder, &name), node)));
             }
@@ -123,30 +124,30 @@ impl Overlay {
     }
 
     pub(super) fn why_hidden(&self, path: &str) -> Option<FsError> {
-        self.changes.lock().why_hidden(path)
+        self.upper.lock().why_hidden(path)
     }
 
     /// The hidden folders in `folder` that a real copy links to, each with its path on the host.
     pub(super) fn linked_folders(&self, folder: &str) -> Vec<(&'static str, PathBuf)> {
-        self.base().map(|base| base.linked_folders(folder)).unwrap_or_default()
+        self.lower().map(|lower| lower.linked_folders(folder)).unwrap_or_default()
     }
 
-    pub(super) fn find(&self, path: &str, follow_last: bool) -> FsResult<Found> {
-        self.changes.lock().find(path, follow_last)
+    pub(super) fn find(&self, path: &str, follow_last: bool) -> FsResult<Resolved> {
+        self.upper.lock().find(path, follow_last)
     }
 
     /// The file at `path`, made if need be, as the one that writes will change.
     pub(super) fn own_file(&self, path: &str, witness: Witness) -> FsResult<Arc<File>> {
-        let mut changes = self.changes.lock();
-        let at = changes.find(path, true)?;
+        let mut upper = self.upper.lock();
+        let at = upper.find(path, true)?;
         let file = match &at.node {
-            Some(Node::File(file)) => file.clone(),
+            Some(FsNode::File(file)) => file.clone(),
             Some(_) => return Err(ErrorKind::IsADirectory.into()),
             None => File::from_bytes([].into()),
         };
-        self.allow(&changes, &at.path, &Node::File(file.clone()))?;
+        self.allow(&upper, &at.path, &FsNode::File(file.clone()))?;
         witness(&at.path, at.node.as_ref())?;
-        changes.put_file(&at, file.clone())?;
+        upper.put_file(&at, file.clone())?;
         Ok(file)
     }
 
@@ -154,51 +155,50 @@ impl Overlay {
     pub(super) fn put(
         &self,
         path: &str,
-        node: &Node,
+        node: &FsNode,
         replace: bool,
         witness: Witness,
     ) -> FsResult<()> {
-        let mut changes = self.changes.lock();
-        let at = changes.find(path, false)?;
+        let mut upper = self.upper.lock();
+        let at = upper.find(path, false)?;
         match &at.node {
             Some(_) if !replace => return Err(ErrorKind::AlreadyExists.into()),
-            Some(_) => self.allow_removal(&changes, &at, is_folder(node))?,
+            Some(_) => self.allow_removal(&upper, &at, is_folder(node))?,
             None => {}
         }
-        self.allow_at(&changes, &at.path, node)?;
+        self.allow_at(&upper, &at.path, node)?;
         witness(&at.path, at.node.as_ref())?;
         match node {
-            Node::File(file) => changes.put_file(&at, file.clone()),
-            _ => changes.put_folder(&at),
+            FsNode::File(file) => upper.put_file(&at, file.clone()),
+            _ => upper.put_folder(&at),
         }?;
-        if let Node::Folder { modified, .. } = node {
-            changes.set_folder_time(&at.path, *modified);
+        if let FsNode::Folder { modified, .. } = node {
+            upper.set_folder_time(&at.path, *modified);
         }
         Ok(())
     }
 
     /// Says whether [`Self::put`] could be allowed, for a `path` that has no links in it.
-    pub(super) fn allow_put(&self, path: &str, node: &Node) -> FsResult<()> {
-        self.allow_at(&self.changes.lock(), path, node)
+    pub(super) fn allow_put(&self, path: &str, node: &FsNode) -> FsResult<()> {
+        self.allow_at(&self.upper.lock(), path, node)
     }
 
     /// Says whether `node` could be moved away from `path`, which has no links in it.
-    pub(super) fn allow_move(&self, path: &str, node: &Node) -> FsResult<()> {
-        let changes = self.changes.lock();
-        self.allow(&changes, path, node)
-            .and_then(|()| self.allow_leaving(&changes, path, Some(node)))
+    pub(super) fn allow_move(&self, path: &str, node: &FsNode) -> FsResult<()> {
+        let upper = self.upper.lock();
+        self.allow(&upper, path, node).and_then(|()| self.allow_leaving(&upper, path, Some(node)))
     }
 
     /// For each of `entries`, the permission bits of the users that its folders keep out. The
     /// entries are `top` and what is under it, relative to it, each folder before its own.
-    pub(super) fn shut_out(&self, top: &str, entries: &[(String, Node)]) -> FsResult<Vec<u32>> {
-        let base = self.base();
+    pub(super) fn shut_out(&self, top: &str, entries: &[(String, FsNode)]) -> FsResult<Vec<u32>> {
+        let lower = self.lower();
         let mut by_folder = HashMap::new();
         let mut all = Vec::new();
         for (path, node) in entries {
             let mut bits = by_folder.get(split(path).0).copied().unwrap_or(0);
-            if let (Some(base), Node::Folder { over_base: true, .. }) = (&base, node) {
-                bits |= base.shut_out_of(&join(top, path))?;
+            if let (Some(lower), FsNode::Folder { over_lower: true, .. }) = (&lower, node) {
+                bits |= lower.shut_out_of(&join(top, path))?;
             }
             by_folder.insert(path.as_str(), bits);
             all.push(bits);
@@ -206,61 +206,63 @@ impl Overlay {
         Ok(all)
     }
 
-    fn allow_leaving(&self, changes: &Changes, path: &str, node: Option<&Node>) -> FsResult<()> {
-        match (&changes.base, node) {
-            (Some(base), Some(Node::Folder { over_base: true, .. })) => base.allow_removal(path),
+    fn allow_leaving(&self, upper: &UpperLayer, path: &str, node: Option<&FsNode>) -> FsResult<()> {
+        match (&upper.lower, node) {
+            (Some(lower), Some(FsNode::Folder { over_lower: true, .. })) => {
+                lower.allow_removal(path)
+            }
             _ => Ok(()),
         }
     }
 
     /// Removes a file or a link, or with `folder`, an empty folder.
     pub(super) fn remove(&self, path: &str, folder: bool, witness: Witness) -> FsResult<()> {
-        let mut changes = self.changes.lock();
-        let at = changes.find(path, false)?;
-        self.allow_removal(&changes, &at, folder)?;
+        let mut upper = self.upper.lock();
+        let at = upper.find(path, false)?;
+        self.allow_removal(&upper, &at, folder)?;
         witness(&at.path, at.node.as_ref())?;
-        changes.remove(&at)
+        upper.remove(&at)
     }
 
     /// Says whether `node`, which is at `path`, can be changed.
-    fn allow(&self, changes: &Changes, path: &str, node: &Node) -> FsResult<()> {
-        if let Node::File(file) = node {
-            changes.admit_to(path, file)?;
+    fn allow(&self, upper: &UpperLayer, path: &str, node: &FsNode) -> FsResult<()> {
+        if let FsNode::File(file) = node {
+            upper.admit_to(path, file)?;
         }
-        self.allow_at(changes, path, node)
+        self.allow_at(upper, path, node)
     }
 
     /// Says whether `path` can come to hold `node`.
-    fn allow_at(&self, changes: &Changes, path: &str, node: &Node) -> FsResult<()> {
-        if let Node::Link(_) = node {
+    fn allow_at(&self, upper: &UpperLayer, path: &str, node: &FsNode) -> FsResult<()> {
+        if let FsNode::Link(_) = node {
             return Err(FsError::Denied(NO_LINKS));
         }
         if self.only.as_ref().is_some_and(|only| only != path || is_folder(node)) {
             return Err(FsError::Denied("$OUTPUT's folder takes that one file"));
         }
-        changes.base.as_ref().map_or(Ok(()), |base| base.allow_change(path, is_folder(node)))
+        upper.lower.as_ref().map_or(Ok(()), |lower| lower.allow_change(path, is_folder(node)))
     }
 
-    fn allow_removal(&self, changes: &Changes, at: &Found, folder: bool) -> FsResult<()> {
+    fn allow_removal(&self, upper: &UpperLayer, at: &Resolved, folder: bool) -> FsResult<()> {
         match (&at.node, folder) {
             _ if at.path.is_empty() => Err(FsError::Denied("it is a slot's own folder")),
             (None, _) => Err(ErrorKind::NotFound.into()),
-            (Some(Node::Folder { .. }), false) => Err(ErrorKind::IsADirectory.into()),
-            (Some(Node::Folder { .. }), true) => {
-                if !changes.list(at)?.is_empty() {
+            (Some(FsNode::Folder { .. }), false) => Err(ErrorKind::IsADirectory.into()),
+            (Some(FsNode::Folder { .. }), true) => {
+                if !upper.list(at)?.is_empty() {
                     return Err(ErrorKind::DirectoryNotEmpty.into());
                 }
-                self.allow_leaving(changes, &at.path, at.node.as_ref())
+                self.allow_leaving(upper, &at.path, at.node.as_ref())
             }
             (Some(_), true) => Err(ErrorKind::NotADirectory.into()),
-            (Some(Node::Link(_)), false) => Ok(()),
-            (Some(file), false) => self.allow(changes, &at.path, file),
+            (Some(FsNode::Link(_)), false) => Ok(()),
+            (Some(file), false) => self.allow(upper, &at.path, file),
         }
     }
 }
 
 pub(crate) const NO_LINKS: &str = "links cannot be made or moved";
 
-pub(super) fn is_folder(node: &Node) -> bool {
-    matches!(node, Node::Folder { .. })
+pub(super) fn is_folder(node: &FsNode) -> bool {
+    matches!(node, FsNode::Folder { .. })
 }

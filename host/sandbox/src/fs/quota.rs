@@ -41,7 +41,7 @@ impl DiskQuota {
 
     /// Takes `bytes` of the budget until the result is dropped.
     pub fn reserve(self: &Arc<Self>, bytes: u64) -> Result<Charge, Limit> {
-        self.charge(bytes).map(|()| Charge { space: self.clone(), bytes })
+        self.charge(bytes).map(|()| Charge { quota: self.clone(), bytes })
     }
 
     /// Charges the run's budget, but not a part's, for what the host keeps about a file.
@@ -67,21 +67,21 @@ impl DiskQuota {
     }
 }
 
-/// A share of a space, freed when dropped.
+/// A share of a quota, freed when dropped.
 pub struct Charge {
-    pub(super) space: Arc<DiskQuota>,
+    pub(super) quota: Arc<DiskQuota>,
     bytes: u64,
 }
 
 impl Charge {
-    pub(super) fn nothing(space: &Arc<DiskQuota>) -> Self {
-        Self { space: space.clone(), bytes: 0 }
+    pub(super) fn nothing(quota: &Arc<DiskQuota>) -> Self {
+        Self { quota: quota.clone(), bytes: 0 }
     }
 
     pub(super) fn set(&mut self, bytes: u64) -> Result<(), Limit> {
         match bytes.checked_sub(self.bytes) {
-            Some(growth) => self.space.charge(growth)?,
-            None => self.space.release(self.bytes - bytes),
+            Some(growth) => self.quota.charge(growth)?,
+            None => self.quota.release(self.bytes - bytes),
         }
         self.bytes = bytes;
         Ok(())
@@ -90,6 +90,6 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.space.release(self.bytes);
+        self.quota.release(self.bytes);
     }
 }

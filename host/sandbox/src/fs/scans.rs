@@ -14,30 +14,30 @@ use sha2::{Digest, Sha256};
 use super::file::{File, Stamp};
 use super::filter::{PathFilter, Secret};
 use super::quota::DiskQuota;
-use super::version::Hashed;
+use super::version::HashedFile;
 
 /// A larger file is copied only when the run changes it.
 const MAX_COPIED_WHEN_READ: u64 = 16 << 20;
 
-pub(super) struct Readings {
+pub(super) struct FileScans {
     filter: Arc<dyn PathFilter>,
     /// This is `None` for a directory that no guest can change.
     copies: Option<Copies>,
-    by_path: Mutex<HashMap<String, History>>,
+    by_path: Mutex<HashMap<String, ScanHistory>>,
 }
 
 /// What one version of a file held.
 #[derive(Clone)]
-pub(super) struct Reading {
+pub(super) struct FileScan {
     pub sha256: String,
     pub secret: Option<Secret>,
     stamp: Stamp,
 }
 
-struct History {
+struct ScanHistory {
     /// The file as the run first saw it, which is the old side of the run's diff.
-    first: Hashed,
-    latest: Reading,
+    first: HashedFile,
+    latest: FileScan,
 }
 
 /// The content of files as the run first saw them, one after another in a file with no name.
@@ -48,7 +48,7 @@ struct Copies {
     end: AtomicU64,
 }
 
-impl Readings {
+impl FileScans {
     pub fn new(filter: Arc<dyn PathFilter>, keeps_copies: bool) -> Self {
         Self { filter, copies: keeps_copies.then(Copies::default), by_path: Mutex::default() }
     }
@@ -59,24 +59,24 @@ impl Readings {
         path: &str,
         file: &File,
         stamp: Stamp,
-        space: &DiskQuota,
-    ) -> io::Result<Reading> {
+        quota: &DiskQuota,
+    ) -> io::Result<FileScan> {
         let latest = self.by_path.lock().get(path).map(|history| history.latest.clone());
         let is_first = latest.is_none();
-        if let Some(reading) = latest.filter(|reading| reading.stamp == stamp) {
-            return Ok(reading);
+        if let Some(scan) = latest.filter(|scan| scan.stamp == stamp) {
+            return Ok(scan);
         }
         let has_room = |copies: &&Copies| {
-            file.size() <= MAX_COPIED_WHEN_READ && copies.end.load(Relaxed) < space.limit
+            file.size() <= MAX_COPIED_WHEN_READ && copies.end.load(Relaxed) < quota.limit
         };
         let copies = self.copies.as_ref().filter(|_| is_first).filter(has_room);
-        let (reading, copy) = self.read(path, file, stamp, copies, &space.folder)?;
+        let (scan, copy) = self.read(path, file, stamp, copies, &quota.folder)?;
         let first =
-            Hashed { file: copy.unwrap_or(file.snapshot()), sha256: reading.sha256.clone() };
+            HashedFile { file: copy.unwrap_or(file.snapshot()), sha256: scan.sha256.clone() };
         let mut by_path = self.by_path.lock();
-        let history = History { first, latest: reading.clone() };
-        by_path.entry(path.into()).or_insert(history).latest = reading.clone();
-        Ok(reading)
+        let history = ScanHistory { first, latest: scan.clone() };
+        by_path.entry(path.into()).or_insert(history).latest = scan.clone();
+        Ok(scan)
     }
 
     /// The user's `file`, which is about to be changed, as the run first saw it.
@@ -85,17 +85,17 @@ impl Readings {
         path: &str,
         file: &File,
         stamp: Stamp,
-        space: &DiskQuota,
-    ) -> io::Result<Hashed> {
-        self.of(path, file, stamp, space)?;
+        quota: &DiskQuota,
+    ) -> io::Result<HashedFile> {
+        self.of(path, file, stamp, quota)?;
         let first = self.by_path.lock().get(path).map(|history| history.first.clone());
         let first = first.ok_or(io::ErrorKind::NotFound)?;
         if !first.file.is_on_host() {
             return Ok(first);
         }
-        let (now, copy) = self.read(path, file, stamp, self.copies.as_ref(), &space.folder)?;
+        let (now, copy) = self.read(path, file, stamp, self.copies.as_ref(), &quota.folder)?;
         let copy = copy.filter(|_| now.sha256 == first.sha256);
-        Ok(Hashed { file: copy.unwrap_or(first.file), sha256: first.sha256 })
+        Ok(HashedFile { file: copy.unwrap_or(first.file), sha256: first.sha256 })
     }
 
     /// Hashes and scans `file`, and returns the copy of it that was made in `copies`. A full disk
@@ -107,7 +107,7 @@ impl Readings {
         stamp: Stamp,
         copies: Option<&Copies>,
         scratch: &Path,
-    ) -> io::Result<(Reading, Option<Arc<File>>)> {
+    ) -> io::Result<(FileScan, Option<Arc<File>>)> {
         let mut place = copies.and_then(|copies| copies.reserve(file.size(), scratch));
         let mut hasher = Sha256::new();
         let mut written = 0;
@@ -117,7 +117,7 @@ impl Readings {
             written += piece.len() as u64;
         })?;
         let copy = place.map(|(copies, start)| File::part_of(copies, start, written));
-        Ok((Reading { sha256: hex::encode(hasher.finalize()), secret, stamp }, copy))
+        Ok((FileScan { sha256: hex::encode(hasher.finalize()), secret, stamp }, copy))
     }
 }
 

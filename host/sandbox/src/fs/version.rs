@@ -6,18 +6,18 @@ use std::sync::Arc;
 use super::file::File;
 
 #[derive(Clone)]
-pub enum Version {
+pub enum PathVersion {
     Folder,
     /// A link, whose content is its target.
-    Link(Hashed),
+    Link(HashedFile),
     File {
-        content: Hashed,
+        content: HashedFile,
         mode: u32,
     },
 }
 
 #[derive(Clone)]
-pub struct Hashed {
+pub struct HashedFile {
     pub file: Arc<File>,
     /// For a file of the user's, this is its hash as the run first saw it. The user may have
     /// changed it since.
@@ -26,11 +26,11 @@ pub struct Hashed {
 
 pub struct Difference {
     pub path: String,
-    pub before: Option<Version>,
-    pub after: Option<Version>,
+    pub before: Option<PathVersion>,
+    pub after: Option<PathVersion>,
 }
 
-impl Hashed {
+impl HashedFile {
     /// Whether the content can still be read. It cannot for a large file of the user's that the
     /// user has changed since the run read it.
     pub fn is_at_hand(&self) -> bool {
@@ -42,9 +42,9 @@ impl Hashed {
     }
 }
 
-impl Version {
+impl PathVersion {
     pub(super) fn of(file: &Arc<File>) -> io::Result<Self> {
-        Ok(Self::File { content: Hashed::now(file.clone())?, mode: file.mode().bits() })
+        Ok(Self::File { content: HashedFile::now(file.clone())?, mode: file.mode().bits() })
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -63,8 +63,8 @@ impl Difference {
     /// Returns `None` if the two versions are the same.
     pub(super) fn between(
         path: &str,
-        before: Option<Version>,
-        after: Option<Version>,
+        before: Option<PathVersion>,
+        after: Option<PathVersion>,
     ) -> Option<Self> {
         let is_same = match (&before, &after) {
             (Some(before), Some(after)) => before.is_same_as(after),
@@ -75,6 +75,6 @@ impl Difference {
 
     /// Whether the difference is more than a folder that comes or goes.
     pub fn is_of_file(&self) -> bool {
-        self.before.iter().chain(&self.after).any(|side| !matches!(side, Version::Folder))
+        self.before.iter().chain(&self.after).any(|side| !matches!(side, PathVersion::Folder))
     }
 }

@@ -14,67 +14,69 @@ use super::quota::{Charge, DiskQuota};
 const MAX_BYTES_IN_MEMORY: u64 = 16 << 10;
 
 /// The bytes of one file. Dropping them deletes their scratch file.
-pub(super) struct Blob {
-    held: Held,
+pub(super) struct WrittenBytes {
+    storage: Storage,
     charge: Charge,
 }
 
-enum Held {
+enum Storage {
     Memory { bytes: Vec<u8>, _permit: OwnedSemaphorePermit },
     Scratch(TempPath),
 }
 
-impl Blob {
-    pub fn new(space: &Arc<DiskQuota>) -> io::Result<Self> {
-        let held = match space.in_memory.clone().try_acquire_owned() {
-            Ok(_permit) => Held::Memory { bytes: Vec::new(), _permit },
-            Err(_) => scratch_file(space, &[])?,
+impl WrittenBytes {
+    pub fn new(quota: &Arc<DiskQuota>) -> io::Result<Self> {
+        let storage = match quota.in_memory.clone().try_acquire_owned() {
+            Ok(_permit) => Storage::Memory { bytes: Vec::new(), _permit },
+            Err(_) => scratch_file(quota, &[])?,
         };
-        Ok(Self { held, charge: Charge::nothing(space) })
+        Ok(Self { storage, charge: Charge::nothing(quota) })
     }
 
     /// Prepares for a change that leaves `len` bytes. Holes are charged too.
     pub fn make_room(&mut self, len: u64) -> FsResult<()> {
         self.charge.set(len)?;
-        match &mut self.held {
-            Held::Memory { bytes, .. } if len <= MAX_BYTES_IN_MEMORY => {
+        match &mut self.storage {
+            Storage::Memory { bytes, .. } if len <= MAX_BYTES_IN_MEMORY => {
                 bytes.resize(len as usize, 0)
             }
-            Held::Memory { bytes, .. } => self.held = scratch_file(&self.charge.space, bytes)?,
-            Held::Scratch(_) => {}
+            Storage::Memory { bytes, .. } => {
+                self.storage = scratch_file(&self.charge.quota, bytes)?
+            }
+            Storage::Scratch(_) => {}
         }
         Ok(())
     }
 
     pub fn set_len(&mut self, len: u64) -> io::Result<()> {
-        match &self.held {
+        match &self.storage {
             // `make_room` has resized the bytes already.
-            Held::Memory { .. } => Ok(()),
-            Held::Scratch(path) => fs::File::options().write(true).open(path)?.set_len(len),
+            Storage::Memory { .. } => Ok(()),
+            Storage::Scratch(path) => fs::File::options().write(true).open(path)?.set_len(len),
         }
     }
 
     pub fn write_at(&mut self, offset: u64, new: &[u8]) -> io::Result<()> {
-        match &mut self.held {
-            Held::Memory { bytes, .. } => (&mut bytes[offset as usize..]).write_all(new),
-            Held::Scratch(path) => {
+        match &mut self.storage {
+            Storage::Memory { bytes, .. } => (&mut bytes[offset as usize..]).write_all(new),
+            Storage::Scratch(path) => {
                 fs::File::options().write(true).open(path)?.write_all_at(new, offset)
             }
         }
     }
 
     pub fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        match &self.held {
-            Held::Memory { bytes, .. } => {
+        match &self.storage {
+            Storage::Memory { bytes, .. } => {
                 io::Read::read_exact(&mut &bytes[offset as usize..], buffer)
             }
-            Held::Scratch(path) => fs::File::open(path)?.read_exact_at(buffer, offset),
+            Storage::Scratch(path) => fs::File::open(path)?.read_exact_at(buffer, offset),
         }
     }
 }
 
-fn scratch_file(space: &DiskQuota, bytes: &[u8]) -> io::Result<Held> {
-    let mut file = NamedTempFile::new_in(&space.folder)?;
+fn scratch_file(quota: &DiskQuota, bytes: &[u8]) -> io::Result<Storage> {
+    let mut file = NamedTempFile::new_in(&quota.folder)?;
     file.write_all(bytes)?;
-    Ok(Held::Scratch(file.into_temp_path()))
+    Ok(Storage::Scratch(file.into_temp_path()))
 }

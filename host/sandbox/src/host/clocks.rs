@@ -7,9 +7,9 @@ use wasmtime_wasi::p2::bindings::clocks::{monotonic_clock, wall_clock};
 use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
 
 use crate::clock::{Clock, TICK_NANOS};
-use crate::state::State;
+use crate::state::GuestState;
 
-impl wall_clock::Host for State {
+impl wall_clock::Host for GuestState {
     fn now(&mut self) -> wasmtime::Result<wall_clock::Datetime> {
         let now = self.clock.since_epoch();
         Ok(wall_clock::Datetime { seconds: now.as_secs(), nanoseconds: now.subsec_nanos() })
@@ -20,7 +20,7 @@ impl wall_clock::Host for State {
     }
 }
 
-impl monotonic_clock::Host for State {
+impl monotonic_clock::Host for GuestState {
     fn now(&mut self) -> wasmtime::Result<u64> {
         // Go takes a reading of zero for a broken clock.
         Ok(self.clock.read() + TICK_NANOS)

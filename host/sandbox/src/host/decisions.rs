@@ -4,12 +4,12 @@ use tokio::sync::oneshot;
 
 use crate::bindings::lockgate::plugin::{decisions, progress, types};
 use crate::plugin::{Accepted, Decision, ItemState, Ruling, SubflowAnswer, SubflowCall};
-use crate::state::State;
+use crate::state::GuestState;
 
-type Decided<T = ()> = wasmtime::Result<Result<T, String>>;
+type DecisionResult<T = ()> = wasmtime::Result<Result<T, String>>;
 
-impl State {
-    async fn tell(&mut self, decision: Decision) -> Decided {
+impl GuestState {
+    async fn tell(&mut self, decision: Decision) -> DecisionResult {
         Ok(self.ask(decision).await?.map(drop))
     }
 
@@ -24,7 +24,7 @@ impl State {
     }
 }
 
-impl decisions::Host for State {
+impl decisions::Host for GuestState {
     async fn granted(&mut self) -> wasmtime::Result<Vec<String>> {
         Ok(self.imports.granted.iter().map(|(name, _)| name.to_string()).collect())
     }
@@ -35,31 +35,31 @@ impl decisions::Host for State {
         state: ItemState,
         evidence: String,
         reason: Option<String>,
-    ) -> Decided {
+    ) -> DecisionResult {
         self.tell(Decision::Mark { item, state, evidence, reason }).await
     }
 
-    async fn refuse(&mut self, reason: String) -> Decided {
+    async fn refuse(&mut self, reason: String) -> DecisionResult {
         self.tell(Decision::Refuse { reason }).await
     }
 
-    async fn fault(&mut self, reason: String) -> Decided {
+    async fn fault(&mut self, reason: String) -> DecisionResult {
         self.tell(Decision::Fault { reason }).await
     }
 
-    async fn clean_temp(&mut self) -> Decided {
+    async fn clean_temp(&mut self) -> DecisionResult {
         self.tell(Decision::CleanTemp).await
     }
 
-    async fn continue_(&mut self, again: bool, reason: String) -> Decided {
+    async fn continue_(&mut self, again: bool, reason: String) -> DecisionResult {
         self.tell(Decision::Continue { again, reason }).await
     }
 
-    async fn select(&mut self, name: String, reason: String) -> Decided {
+    async fn select(&mut self, name: String, reason: String) -> DecisionResult {
         self.tell(Decision::Select { name, reason }).await
     }
 
-    async fn subflow(&mut self, calls: Vec<SubflowCall>) -> Decided<Vec<SubflowAnswer>> {
+    async fn subflow(&mut self, calls: Vec<SubflowCall>) -> DecisionResult<Vec<SubflowAnswer>> {
         let answers = |accepted| {
             if let Accepted::Subflows(answers) = accepted { answers } else { Vec::new() }
         };
@@ -71,7 +71,7 @@ impl decisions::Host for State {
         Ok(found.and_then(|(_, parameters)| parameters.clone()))
     }
 
-    async fn submit(&mut self, arguments: String) -> Decided {
+    async fn submit(&mut self, arguments: String) -> DecisionResult {
         self.tell(Decision::Submit { arguments }).await
     }
 
@@ -81,18 +81,18 @@ impl decisions::Host for State {
         remarks: Option<String>,
         resolved: Vec<String>,
         raised: Vec<String>,
-    ) -> Decided {
+    ) -> DecisionResult {
         self.tell(Decision::Verdict { approved, remarks, resolved, raised }).await
     }
 
-    async fn subagent(&mut self, agent: String, task: String) -> Decided<String> {
+    async fn subagent(&mut self, agent: String, task: String) -> DecisionResult<String> {
         let answer =
             |accepted| if let Accepted::Answer(text) = accepted { text } else { String::new() };
         Ok(self.ask(Decision::Subagent { agent, task }).await?.map(answer))
     }
 }
 
-impl progress::Host for State {
+impl progress::Host for GuestState {
     fn streamed(&mut self, text: String) {
         if let Some(on_streamed) = &self.imports.on_streamed {
             on_streamed(&text);
@@ -100,4 +100,4 @@ impl progress::Host for State {
     }
 }
 
-impl types::Host for State {}
+impl types::Host for GuestState {}

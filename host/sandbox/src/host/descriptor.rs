@@ -13,31 +13,31 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 use super::devices::Device;
 use super::file_streams::FileWriter;
 use crate::clock::Clock;
-use crate::fs::{File, FsError, FsResult, Mounts, Node};
+use crate::fs::{File, FsError, FsNode, FsResult, Mounts};
 
 /// An open file, folder or device. A folder is held by its path, so its rights are always those of
 /// the mount table.
 #[derive(Clone)]
-pub(super) struct Open {
+pub(super) struct OpenPath {
     pub path: String,
-    pub node: Node,
+    pub node: FsNode,
     pub flags: DescriptorFlags,
     pub device: Option<Device>,
     writer: Option<FileWriter>,
 }
 
-impl Open {
+impl OpenPath {
     pub fn folder(path: &str) -> Self {
         let flags = DescriptorFlags::READ | DescriptorFlags::MUTATE_DIRECTORY;
-        Self::of(path, Node::NEW_FOLDER, flags)
+        Self::of(path, FsNode::NEW_FOLDER, flags)
     }
 
     pub fn device(path: &str, device: Device, flags: DescriptorFlags) -> Self {
-        let node = Node::File(device.content());
+        let node = FsNode::File(device.content());
         Self { device: Some(device), ..Self::of(path, node, flags) }
     }
 
-    fn of(path: &str, node: Node, flags: DescriptorFlags) -> Self {
+    fn of(path: &str, node: FsNode, flags: DescriptorFlags) -> Self {
         Self { path: path.into(), node, flags, device: None, writer: None }
     }
 
@@ -55,10 +55,10 @@ impl Open {
             Ok(_) if creates && how.contains(OpenFlags::EXCLUSIVE) => {
                 return Err(ErrorKind::AlreadyExists.into());
             }
-            Ok((path, Node::File(file))) if !how.contains(OpenFlags::DIRECTORY) => {
+            Ok((path, FsNode::File(file))) if !how.contains(OpenFlags::DIRECTORY) => {
                 (path, Some(file))
             }
-            Ok((_, Node::File(_))) => return Err(ErrorKind::NotADirectory.into()),
+            Ok((_, FsNode::File(_))) => return Err(ErrorKind::NotADirectory.into()),
             Ok(_) if writes => return Err(ErrorKind::IsADirectory.into()),
             Ok((path, _)) => return Ok(Self::folder(&path)),
             Err(FsError::Io(error)) if creates && error.kind() == ErrorKind::NotFound => {
@@ -69,23 +69,23 @@ impl Open {
         if let Some(file) = existing.as_ref().filter(|_| !truncates) {
             mounts.read(&path, file)?;
             if !writes {
-                return Ok(Self::of(&path, Node::File(file.clone()), flags));
+                return Ok(Self::of(&path, FsNode::File(file.clone()), flags));
             }
         }
-        let (file, space) = mounts.write(&path)?;
+        let (file, quota) = mounts.write(&path)?;
         if existing.is_none() {
             mounts.touch_holder(&path, clock)?;
         }
-        let writer = FileWriter { file: file.clone(), offset: None, space, clock: clock.clone() };
+        let writer = FileWriter { file: file.clone(), offset: None, quota, clock: clock.clone() };
         if truncates || existing.is_none() {
             writer.resize(0)?;
         }
-        Ok(Self { writer: Some(writer), ..Self::of(&path, Node::File(file), flags) })
+        Ok(Self { writer: Some(writer), ..Self::of(&path, FsNode::File(file), flags) })
     }
 
     pub fn file(&self) -> FsResult<&Arc<File>> {
         match &self.node {
-            Node::File(file) => Ok(file),
+            FsNode::File(file) => Ok(file),
             _ => Err(ErrorKind::IsADirectory.into()),
         }
     }
@@ -97,25 +97,25 @@ impl Open {
     }
 }
 
-pub(super) fn kind(node: &Node) -> DescriptorType {
+pub(super) fn kind(node: &FsNode) -> DescriptorType {
     match node {
-        Node::File(_) => DescriptorType::RegularFile,
-        Node::Folder { .. } => DescriptorType::Directory,
-        Node::Link(_) => DescriptorType::SymbolicLink,
+        FsNode::File(_) => DescriptorType::RegularFile,
+        FsNode::Folder { .. } => DescriptorType::Directory,
+        FsNode::Link(_) => DescriptorType::SymbolicLink,
     }
 }
 
 /// A node's size, and when it was last changed and read.
 /// A folder that the host made is as new as the call.
-pub(super) fn size_and_times(node: &Node, clock: &Clock) -> (u64, SystemTime, SystemTime) {
+pub(super) fn size_and_times(node: &FsNode, clock: &Clock) -> (u64, SystemTime, SystemTime) {
     match node {
-        Node::File(file) => (file.size(), file.modified(), file.accessed()),
-        Node::Folder { modified: Some(time), .. } => (0, *time, *time),
-        Node::Folder { .. } | Node::Link(_) => (0, clock.start(), clock.start()),
+        FsNode::File(file) => (file.size(), file.modified(), file.accessed()),
+        FsNode::Folder { modified: Some(time), .. } => (0, *time, *time),
+        FsNode::Folder { .. } | FsNode::Link(_) => (0, clock.start(), clock.start()),
     }
 }
 
-pub(super) fn stat(node: &Node, clock: &Clock) -> DescriptorStat {
+pub(super) fn stat(node: &FsNode, clock: &Clock) -> DescriptorStat {
     let (size, modified, accessed) = size_and_times(node, clock);
     let datetime = |time: SystemTime| {
         let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();

@@ -9,7 +9,7 @@ use wasmtime_wasi::p2::pipe::SinkOutputStream;
 
 use crate::fs::{File, FsResult, absolute};
 use crate::inputs::STDIN;
-use crate::state::{DEVICES, State};
+use crate::state::{DEVICES, GuestState};
 
 const NULL: &str = "/dev/null";
 const STDOUT: &str = "/dev/stdout";
@@ -30,7 +30,7 @@ impl Device {
     }
 }
 
-impl State {
+impl GuestState {
     pub(super) fn device(&self, path: &str) -> Option<Device> {
         match path {
             NULL => Some(Device::Null),

@@ -21,20 +21,20 @@ pub(super) struct FileWriter {
     pub file: Arc<File>,
     /// Where the next write goes. With `None`, writes append.
     pub offset: Option<u64>,
-    pub space: Arc<DiskQuota>,
+    pub quota: Arc<DiskQuota>,
     pub clock: Clock,
 }
 
 impl FileWriter {
     pub fn put(&mut self, bytes: &[u8]) -> FsResult<()> {
-        self.file.write(self.offset, bytes, &self.space)?;
+        self.file.write(self.offset, bytes, &self.quota)?;
         self.file.set_modified(self.clock.time());
         self.offset = self.offset.map(|offset| offset + bytes.len() as u64);
         Ok(())
     }
 
     pub fn resize(&self, len: u64) -> FsResult<()> {
-        self.file.resize(len, &self.space)?;
+        self.file.resize(len, &self.quota)?;
         self.file.set_modified(self.clock.time());
         Ok(())
     }

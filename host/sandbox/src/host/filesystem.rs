@@ -16,11 +16,11 @@ use wasmtime_wasi::p2::{
     self, DynInputStream, DynOutputStream, FsResult as WasiResult, StreamError,
 };
 
-use super::descriptor::{Open, identity, kind, stat};
+use super::descriptor::{OpenPath, identity, kind, stat};
 use super::file_streams::{FileReader, MAX_CHUNK_BYTES};
-use crate::fs::{FsError, FsResult, LINK_LEAVES, NO_LINKS, Node, absolute};
+use crate::fs::{FsError, FsNode, FsResult, LINK_LEAVES, NO_LINKS, absolute};
 use crate::limits::Limit;
-use crate::state::State;
+use crate::state::GuestState;
 
 type Handle = Resource<Descriptor>;
 
@@ -28,7 +28,7 @@ type Handle = Resource<Descriptor>;
 /// memory.
 const MAX_LISTED: usize = 500_000;
 
-struct Listing {
+struct OpenListing {
     entries: std::vec::IntoIter<DirectoryEntry>,
     len: usize,
 }
@@ -41,15 +41,15 @@ fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
 }
 
-impl State {
-    fn opened(&self, handle: &Handle) -> WasiResult<&Open> {
+impl GuestState {
+    fn opened(&self, handle: &Handle) -> WasiResult<&OpenPath> {
         Ok(self.table.get(&Resource::new_borrow(handle.rep()))?)
     }
 
     fn on_handle<T>(
         &self,
         handle: &Handle,
-        act: impl FnOnce(&Open) -> FsResult<T>,
+        act: impl FnOnce(&OpenPath) -> FsResult<T>,
     ) -> WasiResult<T> {
         let open = self.opened(handle)?;
         act(open).map_err(|error| self.to_wasi(&open.path, error))
@@ -64,7 +64,7 @@ impl State {
         // As on Linux, `notes.txt/` names no file.
         let must_be_folder = path.ends_with('/') || path.ends_with("/.");
         let path = self.on_handle(folder, |folder| self.meant_by(absolute(&folder.path, path)?))?;
-        if must_be_folder && matches!(self.mounts.node(&path, true), Ok((_, Node::File(_)))) {
+        if must_be_folder && matches!(self.mounts.node(&path, true), Ok((_, FsNode::File(_)))) {
             return Err(ErrorCode::NotDirectory.into());
         }
         act(&path).map_err(|error| self.to_wasi(&path, error))
@@ -91,9 +91,9 @@ impl State {
     }
 
     /// Finds what is at `path`, among the mounts and the guest's devices.
-    pub(super) fn node(&self, path: &str, follow: bool) -> FsResult<(String, Node)> {
+    pub(super) fn node(&self, path: &str, follow: bool) -> FsResult<(String, FsNode)> {
         match self.device(path) {
-            Some(device) => Ok((path.into(), Node::File(device.content()))),
+            Some(device) => Ok((path.into(), FsNode::File(device.content()))),
             None => self.mounts.node(path, follow),
         }
     }
@@ -117,7 +117,7 @@ impl State {
         if accessed.or(modified).is_none() || self.device(path).is_some() {
             return Ok(());
         }
-        if let Node::File(_) = self.mounts.node(path, true)?.1 {
+        if let FsNode::File(_) = self.mounts.node(path, true)?.1 {
             let (file, _) = self.mounts.write(path)?;
             file.set_accessed(accessed.unwrap_or(file.accessed()));
             file.set_modified(modified.unwrap_or(file.modified()));
@@ -155,16 +155,18 @@ fn code_for(error: &io::Error) -> Option<ErrorCode> {
     })
 }
 
-impl preopens::Host for State {
+impl preopens::Host for GuestState {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Handle, String)>> {
         let preopens = self.preopens.iter();
         preopens
-            .map(|(name, path)| Ok((retype(self.table.push(Open::folder(path))?), name.clone())))
+            .map(|(name, path)| {
+                Ok((retype(self.table.push(OpenPath::folder(path))?), name.clone()))
+            })
             .collect()
     }
 }
 
-impl types::Host for State {
+impl types::Host for GuestState {
     fn convert_error_code(&mut self, error: p2::FsError) -> wasmtime::Result<ErrorCode> {
         error.downcast()
     }
@@ -177,21 +179,21 @@ impl types::Host for State {
     }
 }
 
-impl types::HostDirectoryEntryStream for State {
+impl types::HostDirectoryEntryStream for GuestState {
     async fn read_directory_entry(
         &mut self,
         stream: Resource<DirectoryEntryStream>,
     ) -> WasiResult<Option<DirectoryEntry>> {
-        Ok(self.table.get_mut::<Listing>(&retype(stream))?.entries.next())
+        Ok(self.table.get_mut::<OpenListing>(&retype(stream))?.entries.next())
     }
 
     fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
-        self.listed -= self.table.delete::<Listing>(retype(stream))?.len;
+        self.listed -= self.table.delete::<OpenListing>(retype(stream))?.len;
         Ok(())
     }
 }
 
-impl types::HostDescriptor for State {
+impl types::HostDescriptor for GuestState {
     async fn open_at(
         &mut self,
         folder: Handle,
@@ -206,11 +208,11 @@ impl types::HostDescriptor for State {
         let open = self.on_path(&folder, &path, |path| {
             if let Some(device) = self.device(path) {
                 self.inputs.note_device(path);
-                return Ok(Some(Open::device(path, device, flags)));
+                return Ok(Some(OpenPath::device(path, device, flags)));
             }
             match self.mounts.node(path, false) {
-                Ok((_, Node::Link(_))) if !follows(path_flags) => Ok(None),
-                _ => Open::new(&self.mounts, &self.clock, path, how, flags).map(Some),
+                Ok((_, FsNode::Link(_))) if !follows(path_flags) => Ok(None),
+                _ => OpenPath::new(&self.mounts, &self.clock, path, how, flags).map(Some),
             }
             .inspect_err(|error| {
                 if how.contains(OpenFlags::CREATE) {
@@ -224,7 +226,7 @@ impl types::HostDescriptor for State {
     }
 
     fn drop(&mut self, handle: Handle) -> wasmtime::Result<()> {
-        Ok(self.table.delete::<Open>(retype(handle)).map(drop)?)
+        Ok(self.table.delete::<OpenPath>(retype(handle)).map(drop)?)
     }
 
     fn read_via_stream(
@@ -290,7 +292,7 @@ impl types::HostDescriptor for State {
         }
         let entries = entries.map(|(name, node)| DirectoryEntry { type_: kind(&node), name });
         let entries = entries.collect::<Vec<_>>().into_iter();
-        Ok(retype(self.table.push(Listing { entries, len })?))
+        Ok(retype(self.table.push(OpenListing { entries, len })?))
     }
 
     async fn create_directory_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {
@@ -397,7 +399,7 @@ impl types::HostDescriptor for State {
 
     async fn readlink_at(&mut self, folder: Handle, path: String) -> WasiResult<String> {
         self.on_path(&folder, &path, |path| match self.node(path, false)?.1 {
-            Node::Link(target) => match self.mounts.node(path, true) {
+            FsNode::Link(target) => match self.mounts.node(path, true) {
                 Err(denied @ FsError::Denied(_)) => Err(denied),
                 _ => target.ok_or(FsError::Denied(LINK_LEAVES)),
             },

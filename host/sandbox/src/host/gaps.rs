@@ -2,9 +2,9 @@
 
 use crate::bindings::lockgate::plugin::gaps::{self, Gap};
 use crate::call::Halt;
-use crate::state::State;
+use crate::state::GuestState;
 
-impl gaps::Host for State {
+impl gaps::Host for GuestState {
     fn stop(&mut self, gap: Gap, why: String) -> wasmtime::Result<()> {
         // As printed text, the guest's words are capped, recorded and shown like all its others.
         self.stderr.add(format!("{}\n", why.trim_end()).as_bytes())?;

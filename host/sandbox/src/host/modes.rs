@@ -6,17 +6,17 @@ use std::time::SystemTime;
 use super::descriptor::size_and_times;
 use crate::bindings::lockgate::plugin::modes::{self, Failure, Kind, Status};
 use crate::clock::Clock;
-use crate::fs::{FOLDER_MODE, FsError, FsResult, Node, absolute};
-use crate::state::State;
+use crate::fs::{FOLDER_MODE, FsError, FsNode, FsResult, absolute};
+use crate::state::GuestState;
 
-type Answer<T> = wasmtime::Result<Result<T, Failure>>;
+type ModesResult<T> = wasmtime::Result<Result<T, Failure>>;
 
-impl modes::Host for State {
-    fn status_of(&mut self, path: String, follow: bool) -> Answer<Status> {
+impl modes::Host for GuestState {
+    fn status_of(&mut self, path: String, follow: bool) -> ModesResult<Status> {
         self.answer(&path, |path| Ok(status(&self.node(path, follow)?.1, &self.clock)))
     }
 
-    fn entries_of(&mut self, path: String) -> Answer<Vec<(String, Status)>> {
+    fn entries_of(&mut self, path: String) -> ModesResult<Vec<(String, Status)>> {
         self.answer(&path, |path| {
             let (folder, _) = self.node(path, true)?;
             let entries = self.mounts.list(&folder)?;
@@ -28,14 +28,14 @@ impl modes::Host for State {
         })
     }
 
-    fn set_mode(&mut self, path: String, mode: u16) -> Answer<()> {
+    fn set_mode(&mut self, path: String, mode: u16) -> ModesResult<()> {
         let is_set = self.answer(&path, |path| self.mounts.set_mode(path, mode.into()))?;
         Ok(is_set.and_then(|is_set| is_set.then_some(()).ok_or(Failure::ModeRefused)))
     }
 }
 
-impl State {
-    fn answer<T>(&self, path: &str, act: impl FnOnce(&str) -> FsResult<T>) -> Answer<T> {
+impl GuestState {
+    fn answer<T>(&self, path: &str, act: impl FnOnce(&str) -> FsResult<T>) -> ModesResult<T> {
         let Ok(path) = absolute("/", path) else { return Ok(Err(Failure::InvalidPath)) };
         match act(&path).inspect_err(|error| self.mounts.note_failure(&path, error)) {
             Ok(answer) => Ok(Ok(answer)),
@@ -60,15 +60,15 @@ impl State {
     }
 }
 
-fn status(node: &Node, clock: &Clock) -> Status {
+fn status(node: &FsNode, clock: &Clock) -> Status {
     let nanoseconds = |time: SystemTime| {
         let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         since.as_nanos().try_into().unwrap_or(u64::MAX)
     };
     let (kind, mode) = match node {
-        Node::Folder { .. } => (Kind::Folder, FOLDER_MODE),
-        Node::Link(_) => (Kind::Link, 0o777),
-        Node::File(file) => (Kind::File, file.permissions()),
+        FsNode::Folder { .. } => (Kind::Folder, FOLDER_MODE),
+        FsNode::Link(_) => (Kind::Link, 0o777),
+        FsNode::File(file) => (Kind::File, file.permissions()),
     };
     let (size, modified, accessed) = size_and_times(node, clock);
     let [modified, accessed] = [modified, accessed].map(nanoseconds);

@@ -8,23 +8,23 @@ use crate::bindings::lockgate::plugin::programs::{self, Command, Finished};
 use crate::call::{Call, CallOutcome, Entropy, Halt};
 use crate::inputs::{STDIN, is_input_path};
 use crate::programs::Parent;
-use crate::state::State;
+use crate::state::GuestState;
 
 /// As a command's first word, this and a number of milliseconds limit the time of the rest.
 const TIMEOUT: &str = "lockgate:timeout";
 /// The exit code of a command that passed that limit.
 const TIMED_OUT: u8 = 124;
 
-fn split_limit(words: Vec<String>) -> (Option<Duration>, Vec<String>) {
-    match &words[..] {
+fn split_limit(argv: Vec<String>) -> (Option<Duration>, Vec<String>) {
+    match &argv[..] {
         [first, limit, rest @ ..] if first == TIMEOUT => {
             (limit.parse().ok().map(Duration::from_millis), rest.to_vec())
         }
-        _ => (None, words),
+        _ => (None, argv),
     }
 }
 
-impl programs::Host for State {
+impl programs::Host for GuestState {
     async fn interpreters(&mut self) -> wasmtime::Result<Vec<String>> {
         Ok(self.parent.iter().flat_map(|parent| parent.launcher.interpreters()).collect())
     }
@@ -42,7 +42,7 @@ impl programs::Host for State {
         let Some(parent) = &mut self.parent else {
             return Ok(Err("this guest cannot run programs".into()));
         };
-        let Command { words, env, cwd, stdin } = command;
+        let Command { words: argv, env, cwd, stdin } = command;
         parent.add_input(STDIN.into(), &stdin)?;
         let inputs = parent.take_inputs();
         let Parent { launcher, call, seeds, .. } = parent;
@@ -50,12 +50,12 @@ impl programs::Host for State {
             return Ok(Err("its working directory is not a valid path".into()));
         };
         let entropy = Entropy { clock_ms: self.clock.unix_ms(), seed: seeds.random() };
-        let (limit, words) = split_limit(words);
+        let (limit, argv) = split_limit(argv);
         let limit = limit.filter(|limit| *limit < call.timeout);
         let timeout = limit.unwrap_or(call.timeout);
         let child = Call { env, cwd, entropy, timeout, ..call.clone() };
         let CallOutcome { result, printed, .. } =
-            launcher.launch(child, words, inputs.clone()).await;
+            launcher.launch(child, argv, inputs.clone()).await;
         self.inputs.add_report(&inputs);
         if let Some(clock) = inputs.programs_clock() {
             self.clock.add_time_of(&clock);

@@ -45,7 +45,7 @@ enum OnDisk {
     Special,
 }
 
-enum State {
+enum ApplyState {
     Done,
     ToDo,
     Conflict(&'static str),
@@ -65,7 +65,7 @@ impl Changes<'_> {
         if self.all.is_empty() {
             return Ok(Vec::new());
         }
-        let turn =
+        let lock =
             DirectoryLock::take(self.workspace.as_ref().ok_or(ApplyError::NoWorkspace)?, on_wait);
         let root = self.open_workspace()?;
         let mut to_do = Vec::new();
@@ -74,9 +74,9 @@ impl Changes<'_> {
             let state =
                 self.state(&root, change).context(format!("{} cannot be applied", change.path));
             match state.map_err(ApplyError::Unusable)? {
-                State::Done => {}
-                State::ToDo => to_do.push(change),
-                State::Conflict(why) => conflicts.push((change.path.clone(), why)),
+                ApplyState::Done => {}
+                ApplyState::ToDo => to_do.push(change),
+                ApplyState::Conflict(why) => conflicts.push((change.path.clone(), why)),
             }
         }
         if !conflicts.is_empty() {
@@ -97,7 +97,7 @@ impl Changes<'_> {
         }
         // Two applies that have no lock must not write into one draft.
         let own =
-            if turn.is_exclusive { String::new() } else { format!("-{}", uuid::Uuid::new_v4()) };
+            if lock.is_exclusive { String::new() } else { format!("-{}", uuid::Uuid::new_v4()) };
         let draft = format!(".lockgate-{}{own}.tmp", self.run.id);
         for change in &to_do {
             self.put(&root, change, &draft).map_err(|error| cut_short(change, error))?;
@@ -117,22 +117,24 @@ impl Changes<'_> {
             .map_err(ApplyError::Unusable)
     }
 
-    fn state(&self, root: &Dir, change: &ViewChange) -> anyhow::Result<State> {
+    fn state(&self, root: &Dir, change: &ViewChange) -> anyhow::Result<ApplyState> {
         let (before, after) = (OnDisk::from(&change.before), OnDisk::from(&change.after));
         let Some((folder, name)) = place(root, &change.path)? else {
             let holder = self.change_at(change.path.rsplit_once('/').unwrap_or_default().0);
             return Ok(match holder.map(|holder| &holder.after) {
-                _ if after == OnDisk::Nothing => State::Done,
-                Some(Some(Version::Folder)) => self.check_content(change).map(|()| State::ToDo)?,
-                _ => State::Conflict("its folder has been removed or replaced"),
+                _ if after == OnDisk::Nothing => ApplyState::Done,
+                Some(Some(Version::Folder)) => {
+                    self.check_content(change).map(|()| ApplyState::ToDo)?
+                }
+                _ => ApplyState::Conflict("its folder has been removed or replaced"),
             });
         };
         let now = OnDisk::at(&folder, name)?;
         let is_half_done = now == OnDisk::Nothing && starts_by_removing(change);
         if now == after && has_new_mode(&folder, name, change)? {
-            return Ok(State::Done);
+            return Ok(ApplyState::Done);
         } else if now != before && now != after && !is_half_done {
-            return Ok(State::Conflict(match before {
+            return Ok(ApplyState::Conflict(match before {
                 OnDisk::Nothing => "something that the run did not see is there",
                 _ => "it has changed since the run read it",
             }));
@@ -140,25 +142,25 @@ impl Changes<'_> {
         if now == OnDisk::Folder {
             let (holds_changes, holds_more) = self.contents(&folder, name, &change.path)?;
             if holds_more && after != OnDisk::Nothing {
-                return Ok(State::Conflict("it holds something that the run did not see"));
+                return Ok(ApplyState::Conflict("it holds something that the run did not see"));
             } else if holds_more && !holds_changes {
                 // A removed folder stays for what is left in it, such as files that git ignores.
-                return Ok(State::Done);
+                return Ok(ApplyState::Done);
             }
         } else if matches!((&now, &after), (OnDisk::File(_), OnDisk::File(_))) {
             if !can_keep_owner(&folder, name)? {
-                return Ok(State::Conflict(
+                return Ok(ApplyState::Conflict(
                     "it belongs to another user, and you cannot write to it",
                 ));
             } else if !has_new_mode(&folder, name, change)? && !is_ours(&folder, name)? {
-                return Ok(State::Conflict(
+                return Ok(ApplyState::Conflict(
                     "it belongs to another user, so you cannot set its mode",
                 ));
             }
         }
         accessat(&folder, ".", Access::WRITE_OK, AtFlags::empty())
             .context("its folder cannot be written")?;
-        self.check_content(change).map(|()| State::ToDo)
+        self.check_content(change).map(|()| ApplyState::ToDo)
     }
 
     /// Whether the folder at `path` holds files that the run changed, and whether it holds any

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use lockgate_record::{
     CHECKPOINT_FILE, SCRATCH_FOLDER, Version, ViewChange, content_path, open_in,
 };
-use lockgate_sandbox::fs::{self, Difference, Hashed, Overlay};
+use lockgate_sandbox::fs::{Difference, HashedFile, Overlay, PathVersion};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ pub(super) type ViewName = Option<String>;
 /// One saved change. A later line for the same path takes its place. With neither side, the path is
 /// as it was.
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct CheckpointLine {
     copy: ViewName,
     #[serde(flatten)]
     change: ViewChange,
@@ -37,11 +37,11 @@ struct Line {
 
 pub struct Checkpoint {
     run: PathBuf,
-    state: Mutex<State>,
+    state: Mutex<SavedHashes>,
 }
 
 #[derive(Default)]
-struct State {
+struct SavedHashes {
     /// The hashes that each path's latest line names.
     latest: HashMap<(ViewName, String), Vec<String>>,
     /// How many of those lines name each hash.
@@ -69,7 +69,7 @@ impl Checkpoint {
         if paths.peek().is_none() {
             return Ok(());
         }
-        let State { latest, uses } = &mut *self.state.lock();
+        let SavedHashes { latest, uses } = &mut *self.state.lock();
         let mut lines = Vec::new();
         let mut replaced = Vec::new();
         for path in paths {
@@ -82,7 +82,7 @@ impl Checkpoint {
                 *uses.entry(content.sha256.clone()).or_default() += 1;
                 hashes.push(content.sha256.clone());
             }
-            let line = Line { copy: key.0.clone(), change: recorded(&difference) };
+            let line = CheckpointLine { copy: key.0.clone(), change: recorded(&difference) };
             serde_json::to_writer(&mut lines, &line)?;
             lines.push(b'\n');
             replaced.extend(latest.insert(key, hashes).unwrap_or_default());
@@ -100,7 +100,7 @@ impl Checkpoint {
         Ok(())
     }
 
-    fn save_content(&self, content: &Hashed) -> io::Result<()> {
+    fn save_content(&self, content: &HashedFile) -> io::Result<()> {
         let saved = self.run.join(saved_path(&content.sha256));
         let has_it = saved.exists() || self.run.join(content_path(&content.sha256)).exists();
         if has_it || !content.is_at_hand() {
@@ -121,7 +121,7 @@ pub(super) fn read(run: &Path) -> io::Result<Option<BTreeMap<ViewName, Vec<ViewC
     let mut latest = BTreeMap::new();
     for line in log.split(b'\n') {
         // Only the last line can be torn.
-        let Ok(Line { copy, change }) = serde_json::from_slice(&line?) else { break };
+        let Ok(CheckpointLine { copy, change }) = serde_json::from_slice(&line?) else { break };
         latest.insert((copy, change.path.clone()), change);
     }
     let mut views = BTreeMap::<_, Vec<_>>::new();
@@ -131,18 +131,18 @@ pub(super) fn read(run: &Path) -> io::Result<Option<BTreeMap<ViewName, Vec<ViewC
     Ok(Some(views))
 }
 
-pub(super) fn contents_of(difference: &Difference) -> impl Iterator<Item = &Hashed> {
+pub(super) fn contents_of(difference: &Difference) -> impl Iterator<Item = &HashedFile> {
     difference.before.iter().chain(&difference.after).filter_map(|version| match version {
-        fs::Version::Folder => None,
-        fs::Version::Link(content) | fs::Version::File { content, .. } => Some(content),
+        PathVersion::Folder => None,
+        PathVersion::Link(content) | PathVersion::File { content, .. } => Some(content),
     })
 }
 
 pub(super) fn recorded(Difference { path, before, after }: &Difference) -> ViewChange {
-    let version = |version: &fs::Version| match version {
-        fs::Version::Folder => Version::Folder,
-        fs::Version::Link(target) => Version::Link { sha256: target.sha256.clone() },
-        fs::Version::File { content, mode } => {
+    let version = |version: &PathVersion| match version {
+        PathVersion::Folder => Version::Folder,
+        PathVersion::Link(target) => Version::Link { sha256: target.sha256.clone() },
+        PathVersion::File { content, mode } => {
             Version::File { sha256: content.sha256.clone(), mode: *mode }
         }
     };

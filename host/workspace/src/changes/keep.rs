@@ -3,7 +3,7 @@
 use std::io;
 
 use lockgate_record::{RunWriter, ViewChange, content_path};
-use lockgate_sandbox::fs::{Difference, Hashed};
+use lockgate_sandbox::fs::{Difference, HashedFile};
 
 use super::checkpoint::{contents_of, recorded, saved_path};
 
@@ -21,7 +21,7 @@ pub fn keep_all(
     writer: &RunWriter,
     when: Keeping,
 ) -> io::Result<Vec<ViewChange>> {
-    let keep_content = |content: &Hashed| {
+    let keep_content = |content: &HashedFile| {
         let path = content_path(&content.sha256);
         let saved = saved_path(&content.sha256);
         if writer.has(&path) {

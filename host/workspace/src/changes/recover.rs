@@ -11,7 +11,7 @@ use lockgate_record::{
 use lockgate_sandbox::fs::NEW_FILE_MODE;
 
 pub(super) struct Recovery {
-    past: RunHistory,
+    history: RunHistory,
     /// Each copy that was opened, and whether it landed.
     copies: BTreeMap<String, bool>,
 }
@@ -26,7 +26,7 @@ impl Recovery {
                 _ => None,
             }
         });
-        Ok(Self { past: RunHistory::of(run)?, copies: copies.collect() })
+        Ok(Self { history: RunHistory::of(run)?, copies: copies.collect() })
     }
 
     pub fn unlanded(&self) -> impl Iterator<Item = &String> {
@@ -35,7 +35,8 @@ impl Recovery {
 
     /// The directories of the run and of its children, which hold the files that stages left.
     pub fn folders(&self) -> Vec<PathBuf> {
-        let mut folders: Vec<_> = self.past.stages.iter().map(|it| it.run_folder.clone()).collect();
+        let mut folders: Vec<_> =
+            self.history.stages.iter().map(|it| it.run_folder.clone()).collect();
         folders.sort();
         folders.dedup();
         folders
@@ -44,7 +45,7 @@ impl Recovery {
     /// The changes of one unlanded `copy`, or else of the run's view, in path order.
     pub fn changes(&self, copy: Option<&str>) -> anyhow::Result<Vec<ViewChange>> {
         let mut changes = BTreeMap::<&str, ViewChange>::new();
-        for stage in self.past.stages.iter().filter(|stage| !stage.is_called) {
+        for stage in self.history.stages.iter().filter(|stage| !stage.is_called) {
             let around = self.copies_around(stage);
             if around.iter().rfind(|(_, landed)| !landed).map(|(path, _)| *path) != copy {
                 continue;

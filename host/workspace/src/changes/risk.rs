@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
-use lockgate_sandbox::fs::{Difference, Version};
+use lockgate_sandbox::fs::{Difference, PathVersion};
 use lockgate_source::Environment;
 use walkdir::{DirEntry, WalkDir};
 
@@ -138,10 +138,12 @@ pub fn refuse_risky(
     environment: &Environment,
 ) -> anyhow::Result<()> {
     let risks = Risks::new(workspace, environment);
-    let text = |version: &Option<Version>| match version {
-        Some(Version::File { content, .. }) => std::io::read_to_string(content.file.reader()).ok(),
-        Some(Version::Link(_)) => None,
-        Some(Version::Folder) | None => Some(String::new()),
+    let text = |version: &Option<PathVersion>| match version {
+        Some(PathVersion::File { content, .. }) => {
+            std::io::read_to_string(content.file.reader()).ok()
+        }
+        Some(PathVersion::Link(_)) => None,
+        Some(PathVersion::Folder) | None => Some(String::new()),
     };
     let lines = changes.iter().filter_map(|Difference { path, before, after }| {
         Some(format!("\n{path}: {}", risks.of_change(path, || text(before).zip(text(after)))?))

@@ -7,10 +7,12 @@ use std::path::Path;
 
 use anyhow::{bail, ensure};
 use git2::{AttrCheckFlags, IndexEntry, IndexTime, Oid};
-use lockgate_sandbox::fs::{Difference, Overlay, Version};
+use lockgate_sandbox::fs::{Difference, Overlay, PathVersion};
 
 use super::config::{GitConfig, Person};
-use super::{EXECUTABLE, FILE, LINK, Reading, Repository, RunBranch, find_commit, is_in_git_data};
+use super::{
+    EXECUTABLE, FILE, LINK, Repository, RepositoryState, RunBranch, find_commit, is_in_git_data,
+};
 
 const SECRET: &str = "a commit never takes a secret file";
 const OVERLOOKED: &str = "git is told to overlook it, so a commit does not take it";
@@ -56,11 +58,11 @@ impl Repository {
         };
         // The commit is built on the base each time, so that a change which the run has undone goes
         // away.
-        let mut reading = self.read(base.map(|base| base.id()))?;
+        let mut state = self.read(base.map(|base| base.id()))?;
         let mut left_out = Vec::new();
-        let taken = self.changes_to_take(&reading, proposal.view, &mut left_out)?;
+        let taken = self.changes_to_take(&state, proposal.view, &mut left_out)?;
         (proposal.vet)(&taken)?;
-        let tree = git.find_tree(self.write_tree(&mut reading, taken)?)?;
+        let tree = git.find_tree(self.write_tree(&mut state, taken)?)?;
         if let Some(head) = parent.as_ref().filter(|_| branch.tip.is_empty()) {
             branch.open_at(&git, head.id(), &self.environment)?;
         }
@@ -80,7 +82,7 @@ impl Repository {
 
     fn changes_to_take(
         &self,
-        reading: &Reading,
+        state: &RepositoryState,
         view: &Overlay,
         left_out: &mut Vec<(String, &'static str)>,
     ) -> anyhow::Result<Vec<Difference>> {
@@ -90,20 +92,20 @@ impl Repository {
             let shown = &change.path;
             let path = self.within.join(&change.path);
             ensure!(!may_be_git_data(shown), "{shown} could be taken for git's own data");
-            let is_committed = reading.committed.get_path(&path, 0).is_some();
+            let is_committed = state.committed.get_path(&path, 0).is_some();
             let content = match &change.after {
-                Some(Version::File { content, .. }) => Some(&content.file),
+                Some(PathVersion::File { content, .. }) => Some(&content.file),
                 _ => None,
             };
-            if !is_committed && reading.ignores.ignores(shown, false)? {
+            if !is_committed && state.ignores.ignores(shown, false)? {
                 continue;
             }
-            ensure!(!self.is_in_submodule(reading, shown)?, "{shown} is in a submodule");
+            ensure!(!self.is_in_submodule(state, shown)?, "{shown} is in a submodule");
             let secret = content.map(|file| view.secret_in(shown, file.reader())).transpose()?;
             if secret.flatten().is_some() {
                 secrets.extend(sha256_of(&change.after).cloned());
                 left_out.push((change.path, SECRET));
-            } else if is_committed && reading.staged.get(&path).is_some_and(|it| it.is_overlooked) {
+            } else if is_committed && state.staged.get(&path).is_some_and(|it| it.is_overlooked) {
                 left_out.push((change.path, OVERLOOKED));
             } else if is_committed || content.is_some() {
                 taken.push(change);
@@ -118,13 +120,17 @@ impl Repository {
         Ok(taken)
     }
 
-    fn write_tree(&self, reading: &mut Reading, changes: Vec<Difference>) -> anyhow::Result<Oid> {
-        let Reading { git, committed: files, .. } = reading;
+    fn write_tree(
+        &self,
+        state: &mut RepositoryState,
+        changes: Vec<Difference>,
+    ) -> anyhow::Result<Oid> {
+        let RepositoryState { git, committed: files, .. } = state;
         let mut added = Vec::new();
         for Difference { path: shown, before, after } in changes {
             let path = self.within.join(&shown);
             let old_mode = files.get_path(&path, 0).map(|entry| entry.mode);
-            let Some(Version::File { content, mode }) = after else {
+            let Some(PathVersion::File { content, mode }) = after else {
                 files.remove_path(&path)?;
                 continue;
             };
@@ -137,7 +143,7 @@ impl Repository {
             // Unless the run changed it, git's mode is the true one: some disks keep none.
             // The two sides are compared, since a file that was moved here has no change of its
             // own.
-            let is_changed = matches!(before, Some(Version::File { mode: was, .. }) if (was ^ mode) & 0o100 != 0);
+            let is_changed = matches!(before, Some(PathVersion::File { mode: was, .. }) if (was ^ mode) & 0o100 != 0);
             let in_view = if mode & 0o100 == 0 { FILE } else { EXECUTABLE };
             let mode = old_mode.filter(|mode| *mode != LINK && !is_changed).unwrap_or(in_view);
             // Given the path, the library converts line endings as git would. It starts no program.
@@ -169,8 +175,8 @@ fn filter_of(git: &git2::Repository, path: &Path) -> Result<Option<String>, git2
     Ok(filter.or(encoding.map(|name| format!("working-tree-encoding={name}"))))
 }
 
-fn sha256_of(version: &Option<Version>) -> Option<&String> {
-    if let Some(Version::File { content, .. }) = version { Some(&content.sha256) } else { None }
+fn sha256_of(version: &Option<PathVersion>) -> Option<&String> {
+    if let Some(PathVersion::File { content, .. }) = version { Some(&content.sha256) } else { None }
 }
 
 fn entry(path: &Path, id: Oid, mode: u32) -> IndexEntry {

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use git2::{AttrCheckFlags, AttrValue, IndexEntry};
-use lockgate_sandbox::fs::{Difference, File, FsError, Node, Overlay, Version};
+use lockgate_sandbox::fs::{Difference, File, FsError, FsNode, Overlay, PathVersion};
 
 use super::config::GitConfig;
 use super::patch::{Blob, MAX_TEXT_BYTES, write_text};
-use super::{EXECUTABLE, FILE, LINK, Reading, Repository};
+use super::{EXECUTABLE, FILE, LINK, Repository, RepositoryState};
 
 const MAX_BYTES: usize = 60_000;
 const CUT: &str = "[The diff is cut here: it is longer than 60,000 bytes.]\n";
@@ -21,7 +21,7 @@ const CUT: &str = "[The diff is cut here: it is longer than 60,000 bytes.]\n";
 /// One diff, as it is written.
 struct Differ<'a> {
     repository: &'a Repository,
-    reading: Reading,
+    state: RepositoryState,
     view: &'a Overlay,
     diff: Vec<u8>,
 }
@@ -30,14 +30,14 @@ impl Repository {
     /// Compares `view` with `HEAD`, and leaves hidden files out. The diff is cut at 60,000 bytes
     /// with a line that says so.
     pub fn diff(&self, view: &Overlay) -> anyhow::Result<String> {
-        let reading = self.read(self.head)?;
+        let state = self.read(self.head)?;
         let mut paths = files_in(view)?;
-        paths.extend(reading.committed.iter().filter_map(|entry| self.in_view(&entry)));
+        paths.extend(state.committed.iter().filter_map(|entry| self.in_view(&entry)));
         let changes = view.differences()?.into_iter().filter(Difference::is_of_file);
         let changes: BTreeMap<_, _> = changes.map(|change| (change.path.clone(), change)).collect();
         paths.retain(|path| !changes.contains_key(path));
 
-        let mut differ = Differ { repository: self, reading, view, diff: Vec::new() };
+        let mut differ = Differ { repository: self, state, view, diff: Vec::new() };
         // The run's own changes go first, so that the user's cannot push them past the cut.
         for shown in changes.keys().chain(&paths) {
             differ
@@ -65,8 +65,8 @@ fn files_in(view: &Overlay) -> Result<BTreeSet<String>, FsError> {
         for (name, node) in unless_forbidden(view.list(&folder))?.unwrap_or_default() {
             let path = if folder.is_empty() { name } else { format!("{folder}/{name}") };
             match node {
-                Node::Folder { .. } => folders.push(path),
-                Node::File(_) | Node::Link(_) => _ = files.insert(path),
+                FsNode::Folder { .. } => folders.push(path),
+                FsNode::File(_) | FsNode::Link(_) => _ = files.insert(path),
             }
         }
     }
@@ -85,16 +85,16 @@ impl Differ<'_> {
     /// Adds the path `shown`, if it differs. `change` is what the run did to it.
     fn add(&mut self, shown: &str, change: Option<&Difference>) -> anyhow::Result<()> {
         let path = self.repository.within.join(shown);
-        let committed = self.reading.committed.get_path(&path, 0);
+        let committed = self.state.committed.get_path(&path, 0);
         let Some(node) = unless_forbidden(self.view.entry(shown))? else { return Ok(()) };
         let is_untouched = |old| change.is_none() && self.is_untouched(&path, old, node.as_ref());
         if committed.as_ref().is_some_and(is_untouched)
             || self.view.withholds(shown)
-            || committed.is_none() && self.reading.ignores.ignores(shown, false)?
+            || committed.is_none() && self.state.ignores.ignores(shown, false)?
         {
             return Ok(());
         }
-        if let Some(Node::File(file)) = &node {
+        if let Some(FsNode::File(file)) = &node {
             match self.view.admit_to(shown, file) {
                 Err(FsError::Secret { .. }) => return Ok(()),
                 Err(FsError::Io(error))
@@ -105,11 +105,11 @@ impl Differ<'_> {
                 admitted => _ = admitted?,
             }
         }
-        let old = if self.repository.is_in_submodule(&self.reading, shown)? {
+        let old = if self.repository.is_in_submodule(&self.state, shown)? {
             // `HEAD` does not have it, so only the run's own change can be shown.
             let Some(change) = change else { return Ok(()) };
             match &change.before {
-                Some(Version::File { content, .. }) => {
+                Some(PathVersion::File { content, .. }) => {
                     Some(self.file_blob(&path, &content.file, None)?)
                 }
                 _ => None,
@@ -126,16 +126,16 @@ impl Differ<'_> {
     }
 
     /// Whether the user's `node` is known, without reading it, to count as it was committed.
-    fn is_untouched(&self, path: &Path, old: &IndexEntry, node: Option<&Node>) -> bool {
-        let index = &self.reading.staged;
+    fn is_untouched(&self, path: &Path, old: &IndexEntry, node: Option<&FsNode>) -> bool {
+        let index = &self.state.staged;
         match (index.get(path), node) {
             // A sparse checkout has deleted nothing, and local settings that git overlooks are
             // private.
             (Some(staged), _) if staged.is_overlooked => true,
-            (Some(staged), Some(Node::File(file))) if staged.id == old.id => {
+            (Some(staged), Some(FsNode::File(file))) if staged.id == old.id => {
                 let is_known = |modified| index.vouches_for(staged, modified, file.size());
                 file.modified_on_host().is_some_and(is_known)
-                    && self.mode_of(file, Some(spelt(old.mode))) == spelt(old.mode)
+                    && self.mode_of(file, Some(in_octal(old.mode))) == in_octal(old.mode)
             }
             _ => false,
         }
@@ -146,21 +146,21 @@ impl Differ<'_> {
         path: &Path,
         shown: &str,
         mut old: Option<Blob>,
-        node: Option<Node>,
+        node: Option<FsNode>,
     ) -> anyhow::Result<()> {
-        let is_link = |blob: &Blob| blob.mode == spelt(LINK);
+        let is_link = |blob: &Blob| blob.mode == in_octal(LINK);
         // Guests are never shown a host path, and an absolute link is one.
         let is_absolute = |blob: &mut Blob| {
             is_link(blob) && blob.text.as_ref().is_none_or(|target| target.starts_with('/'))
         };
         let was_absolute = old.take_if(is_absolute).is_some();
         let new = match node {
-            Some(Node::Link(Some(target))) if !was_absolute => {
-                Some(self.text_blob(spelt(LINK), &target)?)
+            Some(FsNode::Link(Some(target))) if !was_absolute => {
+                Some(self.text_blob(in_octal(LINK), &target)?)
             }
-            Some(Node::Link(_)) => return Ok(()),
-            Some(Node::File(file)) => Some(self.file_blob(path, &file, old.as_ref())?),
-            Some(Node::Folder { .. }) | None => None,
+            Some(FsNode::Link(_)) => return Ok(()),
+            Some(FsNode::File(file)) => Some(self.file_blob(path, &file, old.as_ref())?),
+            Some(FsNode::Folder { .. }) | None => None,
         };
         let pairs = match (old, new) {
             (Some(old), Some(new)) if is_link(&old) != is_link(&new) => {
@@ -178,9 +178,9 @@ impl Differ<'_> {
     }
 
     fn committed_blob(&self, entry: &IndexEntry) -> anyhow::Result<Blob> {
-        let git = &self.reading.git;
+        let git = &self.state.git;
         let size = git.odb()?.read_header(entry.id)?.0 as u64;
-        let mode = spelt(entry.mode);
+        let mode = in_octal(entry.mode);
         if size > MAX_TEXT_BYTES {
             return Ok(Blob { mode, id: entry.id.to_string(), text: None });
         }
@@ -189,7 +189,7 @@ impl Differ<'_> {
 
     /// Returns `file` with the line endings that git would store.
     fn file_blob(&self, path: &Path, file: &Arc<File>, old: Option<&Blob>) -> anyhow::Result<Blob> {
-        let git = &self.reading.git;
+        let git = &self.state.git;
         let mode = self.mode_of(file, old.map(|old| old.mode));
         let blob = Blob::read(git.object_format(), mode, file.size(), file.reader())?;
         let has_crlf = |blob: &Blob| blob.text.as_ref().is_some_and(|text| text.contains("\r\n"));
@@ -205,12 +205,12 @@ impl Differ<'_> {
 
     /// The mode that git would store for `file`, which was committed with the mode `old`.
     fn mode_of(&self, file: &File, old: Option<&'static str>) -> &'static str {
-        let own = spelt(if file.is_executable() { EXECUTABLE } else { FILE });
-        let Some(old) = old.filter(|old| *old != own && *old != spelt(LINK)) else { return own };
+        let own = in_octal(if file.is_executable() { EXECUTABLE } else { FILE });
+        let Some(old) = old.filter(|old| *old != own && *old != in_octal(LINK)) else { return own };
         if file.has_changed_executable_bit() {
             return own;
         }
-        let trusts_disk = GitConfig::of(&self.reading.git, &self.repository.environment)
+        let trusts_disk = GitConfig::of(&self.state.git, &self.repository.environment)
             .ok()
             .and_then(|it| it.flag("core.fileMode"));
         // A file that a guest wrote keeps the mode of the one that it replaced.
@@ -218,7 +218,7 @@ impl Differ<'_> {
     }
 
     fn text_blob(&self, mode: &'static str, text: &str) -> anyhow::Result<Blob> {
-        let format = self.reading.git.object_format();
+        let format = self.state.git.object_format();
         Ok(Blob::read(format, mode, text.len() as u64, text.as_bytes())?)
     }
 }
@@ -237,7 +237,7 @@ fn stores_lf(git: &git2::Repository, path: &Path) -> anyhow::Result<bool> {
     })
 }
 
-fn spelt(mode: u32) -> &'static str {
+fn in_octal(mode: u32) -> &'static str {
     match mode {
         LINK => "120000",
         EXECUTABLE => "100755",

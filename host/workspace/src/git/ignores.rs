@@ -17,7 +17,7 @@ pub struct Ignores {
     root: PathBuf,
     case: LetterCase,
     environment: Environment,
-    folders: Mutex<HashMap<String, Arc<Folder>>>,
+    folders: Mutex<HashMap<String, Arc<FolderRules>>>,
     /// Whether the repository around the directory ignores all of it.
     pub is_left_out: bool,
 }
@@ -33,7 +33,7 @@ pub enum LetterCase {
 }
 
 #[derive(Clone, Default)]
-struct Folder {
+struct FolderRules {
     /// The patterns that hold in this folder, the weakest first.
     rules: Vec<Arc<Patterns>>,
     is_ignored: bool,
@@ -59,7 +59,7 @@ impl Ignores {
         let marked = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
         let top = Checkout::around(root)?.map_or(marked.into(), |checkout| checkout.top);
         let way: Vec<_> = root.ancestors().take_while(|folder| folder.starts_with(&top)).collect();
-        let mut folder = Arc::<Folder>::default();
+        let mut folder = Arc::<FolderRules>::default();
         let mut is_left_out = false;
         for path in way.into_iter().rev() {
             // Sharing an ignored folder by name is a grant of it, so only its own rules hold there.
@@ -84,7 +84,7 @@ impl Ignores {
         Ok(folder.repository.as_ref().map(|tracked| tracked.checkout.top.clone()))
     }
 
-    fn folder(&self, path: &str) -> anyhow::Result<Arc<Folder>> {
+    fn folder(&self, path: &str) -> anyhow::Result<Arc<FolderRules>> {
         let mut folders = self.folders.lock();
         let mut known = path;
         let mut unread = Vec::new();
@@ -105,7 +105,7 @@ fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').unwrap_or_default().0
 }
 
-impl Folder {
+impl FolderRules {
     /// Returns the rules of the subfolder at `path`.
     fn enter(
         mut self: Arc<Self>,

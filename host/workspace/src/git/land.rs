@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use git2::MergeFileInput;
-use lockgate_sandbox::fs::{File, FsError, Node, Overlay};
+use lockgate_sandbox::fs::{File, FsError, FsNode, Overlay};
 
 use super::patch::MAX_TEXT_BYTES;
 
@@ -66,9 +66,9 @@ fn merge(draft: &Overlay, start: &Overlay, copy: &Overlay) -> Result<(), LandErr
             continue;
         }
         match (same(&was, &ours)?, was, ours, theirs) {
-            (true, _, _, Some(Node::File(file))) => files.push((path, file)),
+            (true, _, _, Some(FsNode::File(file))) => files.push((path, file)),
             (true, _, _, None) => draft.discard(path)?,
-            (_, Some(Node::File(was)), Some(Node::File(ours)), Some(Node::File(theirs))) => {
+            (_, Some(FsNode::File(was)), Some(FsNode::File(ours)), Some(FsNode::File(theirs))) => {
                 files.push((
                     path,
                     draft.rewritten(&ours, &merge_text(path, [&was, &ours, &theirs])?)?,
@@ -97,9 +97,9 @@ fn merge(draft: &Overlay, start: &Overlay, copy: &Overlay) -> Result<(), LandErr
 
 /// The mode with each side's changes, if either made any. `sides` are the common start, ours and
 /// theirs.
-fn merged_mode(sides: [&Option<Node>; 3]) -> Option<u32> {
-    let mode = |node: &Option<Node>| match node {
-        Some(Node::File(file)) => Some(file.permissions()),
+fn merged_mode(sides: [&Option<FsNode>; 3]) -> Option<u32> {
+    let mode = |node: &Option<FsNode>| match node {
+        Some(FsNode::File(file)) => Some(file.permissions()),
         _ => None,
     };
     let [was, ours, theirs] = sides.map(mode);
@@ -114,7 +114,7 @@ fn make_folders(draft: &Overlay, path: &str) -> Result<(), LandError> {
     for folder in path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]) {
         match draft.entry(folder)? {
             None => draft.make_folder(folder)?,
-            Some(Node::Folder { .. }) => {}
+            Some(FsNode::Folder { .. }) => {}
             Some(_) => return conflict(folder, FILE_AND_FOLDER),
         }
     }
@@ -143,17 +143,17 @@ fn merge_text(path: &str, sides: [&File; 3]) -> Result<Vec<u8>, LandError> {
     Ok(merged.content().into())
 }
 
-fn is_folder(node: &Option<Node>) -> bool {
-    matches!(node, Some(Node::Folder { .. }))
+fn is_folder(node: &Option<FsNode>) -> bool {
+    matches!(node, Some(FsNode::Folder { .. }))
 }
 
-fn same(one: &Option<Node>, other: &Option<Node>) -> io::Result<bool> {
+fn same(one: &Option<FsNode>, other: &Option<FsNode>) -> io::Result<bool> {
     Ok(match (one, other) {
-        (Some(Node::File(one)), Some(Node::File(other))) => {
+        (Some(FsNode::File(one)), Some(FsNode::File(other))) => {
             one.size() == other.size() && one.sha256()? == other.sha256()?
         }
         // No run can make a link or change one.
-        (None, None) | (Some(Node::Link(_)), Some(Node::Link(_))) => true,
+        (None, None) | (Some(FsNode::Link(_)), Some(FsNode::Link(_))) => true,
         _ => false,
     })
 }

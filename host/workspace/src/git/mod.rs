@@ -50,7 +50,7 @@ pub struct RunBranch {
 }
 
 /// What one diff or one commit reads of the repository.
-struct Reading {
+struct RepositoryState {
     git: git2::Repository,
     /// The files of the commit that the work starts from.
     committed: git2::Index,
@@ -95,7 +95,7 @@ impl Repository {
         RunBranch::check_room(&git)
     }
 
-    fn read(&self, start: Option<Oid>) -> anyhow::Result<Reading> {
+    fn read(&self, start: Option<Oid>) -> anyhow::Result<RepositoryState> {
         let git = self.checkout.open(&self.environment)?;
         let mut committed = git2::Index::new_ext(git.object_format())?;
         if let Some(commit) = find_commit(&git, start)? {
@@ -108,16 +108,16 @@ impl Repository {
             LetterCase::AsWritten,
             &self.environment,
         )?;
-        Ok(Reading { staged: index::Index::read(&git)?, git, committed, ignores })
+        Ok(RepositoryState { staged: index::Index::read(&git)?, git, committed, ignores })
     }
 
     /// Whether the workspace's path `shown` belongs to a submodule or to another repository inside.
-    fn is_in_submodule(&self, reading: &Reading, shown: &str) -> anyhow::Result<bool> {
+    fn is_in_submodule(&self, state: &RepositoryState, shown: &str) -> anyhow::Result<bool> {
         let path = self.within.join(shown);
         let mut holders = path.ancestors().filter(|path| *path != Path::new(""));
         let is_submodule =
-            |path| reading.committed.get_path(path, 0).is_some_and(|it| it.mode == SUBMODULE);
-        let innermost = reading.ignores.repository_of(shown)?;
+            |path| state.committed.get_path(path, 0).is_some_and(|it| it.mode == SUBMODULE);
+        let innermost = state.ignores.repository_of(shown)?;
         Ok(holders.any(is_submodule) || innermost.is_some_and(|top| top != self.checkout.top))
     }
 }

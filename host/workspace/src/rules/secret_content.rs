@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use lockgate_sandbox::Key;
+use lockgate_sandbox::ApiKey;
 use memchr::memmem;
 use regex::bytes::Regex;
 
@@ -49,7 +49,7 @@ impl ProviderKeys {
     /// Placeholders are left out, since ordinary files hold those too.
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         let trimmed = values.into_iter().map(|value| value.trim().to_owned());
-        Self(trimmed.filter(|value| !Key::is_placeholder_value(value)).collect())
+        Self(trimmed.filter(|value| !ApiKey::is_placeholder_value(value)).collect())
     }
 
     pub fn are_in(&self, bytes: &[u8]) -> bool {

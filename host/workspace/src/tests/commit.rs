@@ -1,10 +1,10 @@
 use std::fs;
 
-use super::{Project, put};
+use super::{TestRepository, put};
 
 #[test]
 fn only_the_runs_changes_are_committed_and_no_program_runs() {
-    let project = Project::new(&[("tool", "1\n"), ("gone", "2\n"), ("mine", "3\n")]);
+    let project = TestRepository::new(&[("tool", "1\n"), ("gone", "2\n"), ("mine", "3\n")]);
     project.make_executable("tool");
     project.write(".gitattributes", "*.enc filter=mark\n");
     project.write(".gitignore", "*.log\n");
@@ -47,7 +47,7 @@ fn only_the_runs_changes_are_committed_and_no_program_runs() {
 
 #[test]
 fn a_later_commit_holds_the_view_as_it_is_then_wherever_head_has_gone() {
-    let project = Project::new(&[("app/a", "1\n"), ("other", "2\n")]);
+    let project = TestRepository::new(&[("app/a", "1\n"), ("other", "2\n")]);
     project.git("config core.logAllRefUpdates false");
     let (repository, view) = project.open("app");
     let (branch, committed) = repository.commit_as(&view, None, "x", "none").unwrap();
@@ -67,7 +67,7 @@ fn a_later_commit_holds_the_view_as_it_is_then_wherever_head_has_gone() {
 
 #[test]
 fn a_branch_that_is_checked_out_moved_or_gone_is_refused() {
-    let project = Project::new(&[("a", "1\n")]);
+    let project = TestRepository::new(&[("a", "1\n")]);
     let (repository, view) = project.open("");
     put(&view, "b", "2\n");
     let (branch, _) = repository.commit_as(&view, None, "x", "first").unwrap();
@@ -88,7 +88,7 @@ fn a_branch_that_is_checked_out_moved_or_gone_is_refused() {
 
 #[test]
 fn any_title_gives_a_free_and_valid_name() {
-    let project = Project::new(&[("a", "1\n")]);
+    let project = TestRepository::new(&[("a", "1\n")]);
     project.git("branch lockgate/run-2/taken");
     let (repository, view) = project.open("");
     let names = ["", "?!", "../A b.lock\n@{", &"long ".repeat(99)]
@@ -99,7 +99,7 @@ fn any_title_gives_a_free_and_valid_name() {
 
 #[test]
 fn the_first_commit_of_a_repository_has_no_parent() {
-    let project = Project::new(&[]);
+    let project = TestRepository::new(&[]);
     project.git("config user.name ");
     let (repository, view) = project.open("");
     let (branch, committed) = repository.commit_as(&view, None, "x", "none").unwrap();
@@ -115,7 +115,8 @@ fn the_first_commit_of_a_repository_has_no_parent() {
 
 #[test]
 fn files_and_folders_trade_places_and_line_endings_are_gits() {
-    let project = Project::new(&[("a", "1\n"), ("b/c", "2\n"), ("d", "3\n"), ("d.x", "4\n")]);
+    let project =
+        TestRepository::new(&[("a", "1\n"), ("b/c", "2\n"), ("d", "3\n"), ("d.x", "4\n")]);
     project.git("config core.autocrlf true");
     fs::remove_file(project.top.join("d")).unwrap();
     let (repository, view) = project.open("");
@@ -129,7 +130,7 @@ fn files_and_folders_trade_places_and_line_endings_are_gits() {
 
 #[test]
 fn gits_own_names_and_submodules_are_refused() {
-    let project = Project::new(&[("a", "1\n")]);
+    let project = TestRepository::new(&[("a", "1\n")]);
     let head = project.git("rev-parse HEAD");
     project.git(&format!("update-index --add --cacheinfo 160000,{},module", head.trim()));
     project.git("commit -q -m module");
@@ -144,7 +145,7 @@ fn gits_own_names_and_submodules_are_refused() {
 
 #[test]
 fn a_commit_that_the_user_makes_meanwhile_is_not_undone() {
-    let project = Project::new(&[("a", "1\n")]);
+    let project = TestRepository::new(&[("a", "1\n")]);
     let ((repository, view), start) = (project.open(""), project.git("rev-parse HEAD"));
     put(&view, "a", "1\nthe run's\n");
     project.write("a", "the user's\n1\n");

@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::time::{Duration, SystemTime};
 
-use super::{Project, put};
+use super::{TestRepository, put};
 
 fn paths(diff: &str) -> Vec<&str> {
     diff.lines().filter_map(|line| line.strip_prefix("diff --git a/")?.split(' ').next()).collect()
@@ -10,7 +10,8 @@ fn paths(diff: &str) -> Vec<&str> {
 
 #[test]
 fn it_is_a_patch_of_the_runs_changes_and_then_the_users() {
-    let project = Project::new(&[("a", "1\n"), ("gone", "2\n"), ("same", "3\n"), ("z", "4\n")]);
+    let project =
+        TestRepository::new(&[("a", "1\n"), ("gone", "2\n"), ("same", "3\n"), ("z", "4\n")]);
     project.write("a", "the user's\n");
     project.write("untracked", "5\n");
     let (repository, view) = project.open("");
@@ -26,7 +27,7 @@ fn it_is_a_patch_of_the_runs_changes_and_then_the_users() {
 #[test]
 fn nothing_hidden_shows_on_either_side() {
     let hidden = [".env", "gone.pem", "home/key", "old.log", "gone.log"];
-    let project = Project::new(&hidden.map(|path| (path, "hidden\n")));
+    let project = TestRepository::new(&hidden.map(|path| (path, "hidden\n")));
     project.write(".gitignore", "*.log\n");
     symlink(project.top.join(".env"), project.top.join("absolute")).unwrap();
     project.commit_all();
@@ -41,7 +42,7 @@ fn nothing_hidden_shows_on_either_side() {
 
 #[test]
 fn a_subfolder_sees_only_itself() {
-    let project = Project::new(&[("app/a", "1\n"), ("app2/b", "2\n")]);
+    let project = TestRepository::new(&[("app/a", "1\n"), ("app2/b", "2\n")]);
     project.write("app/a", "one\n");
     project.write("app2/b", "two\n");
     let (repository, view) = project.open("app");
@@ -50,7 +51,7 @@ fn a_subfolder_sees_only_itself() {
 
 #[test]
 fn before_the_first_commit_everything_is_new() {
-    let project = Project::new(&[]);
+    let project = TestRepository::new(&[]);
     project.write("a", "1\n");
     project.write("b", "\0");
     let (repository, view) = project.open("");
@@ -60,7 +61,7 @@ fn before_the_first_commit_everything_is_new() {
 
 #[test]
 fn a_file_that_the_index_vouches_for_is_not_read() {
-    let project = Project::new(&[]);
+    let project = TestRepository::new(&[]);
     let write_at = |text, seconds| {
         project.write("a", text);
         let file = fs::File::open(project.top.join("a")).unwrap();
@@ -77,7 +78,7 @@ fn a_file_that_the_index_vouches_for_is_not_read() {
 
 #[test]
 fn a_crlf_checkout_shows_only_the_changed_line() {
-    let project = Project::new(&[("a", "1\n2\n"), ("b", "3\n")]);
+    let project = TestRepository::new(&[("a", "1\n2\n"), ("b", "3\n")]);
     project.git("config core.autocrlf true");
     project.write("b", "3\r\n");
     let (repository, view) = project.open("");
@@ -88,7 +89,7 @@ fn a_crlf_checkout_shows_only_the_changed_line() {
 
 #[test]
 fn a_long_diff_is_cut_and_says_so() {
-    let project = Project::new(&[]);
+    let project = TestRepository::new(&[]);
     let (repository, view) = project.open("");
     put(&view, "a", &"é".repeat(50_000));
     let diff = repository.diff(&view).unwrap();
@@ -98,7 +99,7 @@ fn a_long_diff_is_cut_and_says_so() {
 
 #[test]
 fn a_head_with_a_path_that_git_forbids_is_an_error() {
-    let project = Project::new(&[("a", "1\n")]);
+    let project = TestRepository::new(&[("a", "1\n")]);
     let blob = hex::decode(project.git("rev-parse HEAD:a").trim()).unwrap();
     fs::write(project.top.join(".git/tree"), [b"100644 ..\0", &blob[..]].concat()).unwrap();
     let tree = project.git("hash-object -w -t tree --literally .git/tree");

@@ -1,29 +1,29 @@
 use lockgate_sandbox::fs::Overlay;
 
-use super::{Project, put};
+use super::{TestRepository, put};
 use crate::git::{LandError, land};
 
 /// Each path gets its text, or is removed.
 type Edits<'a> = &'a [(&'a str, Option<&'a str>)];
 
-fn edit(tree: &Overlay, edits: Edits) {
+fn edit(overlay: &Overlay, edits: Edits) {
     for (path, text) in edits {
         match text {
-            Some(text) => put(tree, path, text),
-            None => tree.discard(path).unwrap(),
+            Some(text) => put(overlay, path, text),
+            None => overlay.discard(path).unwrap(),
         }
     }
 }
 
-fn contents(tree: &Overlay) -> Vec<String> {
-    let text = |path: &str| String::from_utf8(tree.file(path)?.read_all().unwrap()).ok();
-    let all = tree.walk("").unwrap().into_iter();
+fn contents(overlay: &Overlay) -> Vec<String> {
+    let text = |path: &str| String::from_utf8(overlay.file(path)?.read_all().unwrap()).ok();
+    let all = overlay.walk("").unwrap().into_iter();
     all.map(|(path, _)| format!("{path}={}", text(&path).unwrap_or("/".into()))).collect()
 }
 
 /// Lands `theirs` on `ours`. The run had made `early` before the fork.
 fn landed(ours: Edits, theirs: Edits) -> Result<Vec<String>, String> {
-    let project = Project::new(&[("a", "1\n2\n3\n"), ("d/e", "e")]);
+    let project = TestRepository::new(&[("a", "1\n2\n3\n"), ("d/e", "e")]);
     let (_, view) = project.open("");
     put(&view, "early", "\0");
     let (start, copy) = (view.fork(), view.fork());

@@ -16,12 +16,12 @@ use tempfile::TempDir;
 use crate::git::{Proposal, Repository, RunBranch};
 use crate::rules::{Sharing, SharingRules, open_directory};
 
-struct Project {
+struct TestRepository {
     top: PathBuf,
     scratch: TempDir,
 }
 
-impl Project {
+impl TestRepository {
     /// Makes a repository, with `files` committed if there are any.
     fn new(files: &[(&str, &str)]) -> Self {
         let scratch = TempDir::new().unwrap();
@@ -37,12 +37,12 @@ impl Project {
         project
     }
 
-    fn git(&self, words: &str) -> String {
+    fn git(&self, argv: &str) -> String {
         let mut git = std::process::Command::new("git");
         git.current_dir(&self.top).env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE");
         let done =
-            git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(words.split(' ')).output().unwrap();
-        assert!(done.status.success(), "git {words}: {}", String::from_utf8_lossy(&done.stderr));
+            git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(argv.split(' ')).output().unwrap();
+        assert!(done.status.success(), "git {argv}: {}", String::from_utf8_lossy(&done.stderr));
         String::from_utf8(done.stdout).unwrap()
     }
 
@@ -81,8 +81,8 @@ impl Project {
             environment,
         };
         let lower = open_directory(&root, Sharing::Workspace, &rules).unwrap();
-        let space = DiskQuota::new(self.scratch.path(), 1 << 30, Arc::default());
-        (Repository::open(&root, environment).unwrap().unwrap(), Overlay::over(lower, &space))
+        let quota = DiskQuota::new(self.scratch.path(), 1 << 30, Arc::default());
+        (Repository::open(&root, environment).unwrap().unwrap(), Overlay::over(lower, &quota))
     }
 }
 
@@ -106,7 +106,7 @@ fn put(view: &Overlay, path: &str, text: &str) {
 
 #[test]
 fn a_folder_that_is_ignored_whole_is_in_no_repository() {
-    let project = Project::new(&[(".gitignore", "out/\n"), ("src/a", "a\n")]);
+    let project = TestRepository::new(&[(".gitignore", "out/\n"), ("src/a", "a\n")]);
     project.write("out/b", "b\n");
     assert!(Repository::open(&project.top.join("out"), &project.environment()).unwrap().is_none());
     assert!(Repository::open(&project.top.join("src"), &project.environment()).unwrap().is_some());
@@ -114,7 +114,7 @@ fn a_folder_that_is_ignored_whole_is_in_no_repository() {
 
 #[test]
 fn a_git_file_counts_only_if_the_repository_points_back() {
-    let project = Project::new(&[("a", "a\n")]);
+    let project = TestRepository::new(&[("a", "a\n")]);
     project.write("unpacked/.git", "gitdir: ../.git\n");
     project.git("worktree add -q linked");
     assert!(
@@ -127,7 +127,7 @@ fn a_git_file_counts_only_if_the_repository_points_back() {
 
 #[test]
 fn the_global_ignore_rules_are_those_that_the_given_variables_lead_to() {
-    let project = Project::new(&[("a", "a\n")]);
+    let project = TestRepository::new(&[("a", "a\n")]);
     let files = ["by-default", "by-setting", "by-xdg"];
     files.iter().for_each(|name| project.write(name, "text\n"));
     project.write("../plain/.config/git/ignore", "by-default\n");

@@ -2,7 +2,7 @@
 
 use lockgate_assembly::{Kind, Schema, Stage};
 use lockgate_record::EVIDENCE;
-use lockgate_sandbox::fs::Node;
+use lockgate_sandbox::fs::FsNode;
 
 use super::visit::StageVisit;
 use crate::failure::Outcome;
@@ -110,7 +110,7 @@ pub(super) fn first_turn(visit: &StageVisit) -> Outcome<String> {
 
 /// What to tell an agent that stops with something in `$TMP`.
 pub(super) fn tmp_warning(visit: &StageVisit) -> Outcome<Option<String>> {
-    let size = |node| if let Node::File(file) = node { file.size() } else { 0 };
+    let size = |node| if let FsNode::File(file) = node { file.size() } else { 0 };
     let mut entries: Vec<_> =
         visit.slots.tmp.walk("")?.into_iter().map(|(path, node)| (size(node), path)).collect();
     if entries.is_empty() {

@@ -83,7 +83,7 @@ impl Surroundings {
             for (inside, node) in slots.view.walk(&folder)? {
                 let path = format!("{folder}/{inside}");
                 if let Some(file) =
-                    slots.view.file(&path).filter(|_| !matches!(node, fs::Node::Folder { .. }))
+                    slots.view.file(&path).filter(|_| !matches!(node, fs::FsNode::Folder { .. }))
                 {
                     slots.journal.note_read(&format!("{WORKSPACE}/{path}"), &file)?;
                     slots.skills.add(&format!("{name}/{inside}"), &file)?;
