@@ -1,5 +1,6 @@
 //! Sending a guest's request, and the one base URL that a provider is bound to.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -27,7 +28,7 @@ pub(crate) type HttpResponse = http::Response<WasiBody>;
 #[derive(Clone)]
 pub struct Endpoint {
     base: Url,
-    key: Option<ApiKey>,
+    key: Option<Arc<ApiKey>>,
     client: reqwest::Client,
     /// Whether a proxy may stand between, so that the server need not be reachable from here.
     may_be_proxied: bool,
@@ -47,7 +48,7 @@ impl Endpoint {
         if let Some(proxy) = proxies.proxy.clone().filter(|_| may_be_proxied) {
             client = client.proxy(proxy);
         }
-        Ok(Self { base, key, client: client.build()?, may_be_proxied })
+        Ok(Self { base, key: key.map(Arc::new), client: client.build()?, may_be_proxied })
     }
 
     /// Checks that `base_url` can be an endpoint's base URL.
@@ -114,7 +115,7 @@ pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
 
 pub(crate) async fn send(
     client: &reqwest::Client,
-    key: Option<ApiKey>,
+    key: Option<Arc<ApiKey>>,
     url: Url,
     request: HttpRequest,
 ) -> Result<HttpResponse, Error> {
@@ -158,7 +159,7 @@ fn may_use_proxy(base: &Url) -> bool {
 
 fn chunks(
     response: reqwest::Response,
-    key: Option<ApiKey>,
+    key: Option<Arc<ApiKey>>,
 ) -> impl Stream<Item = reqwest::Result<Bytes>> {
     stream::try_unfold((response, key, Vec::new()), async |(mut response, key, mut pending)| {
         loop {

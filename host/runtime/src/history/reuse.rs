@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use lockgate_record::{Files, PathState, RecordedStage};
-use lockgate_sandbox::fs::{Look, Mounts, Outline};
+use lockgate_sandbox::fs::{Look, Mounts, PathSummary};
 
 use crate::files::to_record;
 
@@ -45,7 +45,7 @@ pub(crate) fn changed_in_base<'a>(stage: &'a RecordedStage, view: &Mounts) -> Op
     let mut looked = stage.files()?.looked.iter();
     looked
         .find(|(path, in_lower)| {
-            look_as(stage, view, path).in_lower != Outline::from(in_lower.as_str())
+            look_as(stage, view, path).in_lower != PathSummary::from(in_lower.as_str())
         })
         .map(|(path, _)| &**path)
 }
@@ -54,10 +54,10 @@ pub(crate) fn changed_in_base<'a>(stage: &'a RecordedStage, view: &Mounts) -> Op
 fn changed_look(stage: &RecordedStage, files: &Files, view: &Mounts) -> Option<String> {
     let has_changed = |(path, in_lower): &(&String, &String)| {
         let now = look_as(stage, view, path);
-        let found = files.found.get(*path).map(|found| Outline::from(found.as_str()));
+        let found = files.found.get(*path).map(|found| PathSummary::from(found.as_str()));
         // A record with no `found` says only that the path had come or gone, which is judged apart.
         let is_unknown = found.is_none() && files.noticed.binary_search(path).is_ok();
-        now.in_lower != Outline::from(in_lower.as_str()) || !is_unknown && now.in_view != found
+        now.in_lower != PathSummary::from(in_lower.as_str()) || !is_unknown && now.in_view != found
     };
     files.looked.iter().find(has_changed).map(|(path, _)| path.clone())
 }

@@ -10,7 +10,7 @@ use wasm_encoder::{
 };
 use wasmparser::{BinaryReader, DataKind, Operator, Payload};
 
-use super::sections::{self, Section};
+use super::sections::{self, SectionFate};
 
 const PAGE: u32 = 1 << 16;
 const MAX_DATA_BYTES: usize = 256 << 20;
@@ -66,15 +66,15 @@ pub(super) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
         (SectionId::Data, encoded(&[&0u32, &ConstExpr::i32_const(field), &new_end.as_slice()])),
     ];
     let rebuilt = sections::rebuild(module, &payloads, |payload, rebuilt| {
-        let Some((id, range)) = payload.as_section() else { return Ok(Section::Kept) };
+        let Some((id, range)) = payload.as_section() else { return Ok(SectionFate::Kept) };
         let Some((_, item)) = additions.iter().find(|(section, _)| *section as u8 == id) else {
-            return Ok(Section::Kept);
+            return Ok(SectionFate::Kept);
         };
         let mut reader = BinaryReader::new(&module[range.clone()], 0);
         let count = encoded(&[&(reader.read_var_u32()? + 1)]);
         let items = &module[range][reader.current_position()..];
         rebuilt.section(&RawSection { id, data: &[&count, items, item].concat() });
-        Ok(Section::Replaced)
+        Ok(SectionFate::Replaced)
     });
     rebuilt.map(Some)
 }

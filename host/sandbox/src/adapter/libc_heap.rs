@@ -7,7 +7,7 @@
 use wasm_encoder::{CodeSection, InstructionSink};
 use wasmparser::{FunctionBody, Operator, Payload};
 
-use super::sections::{self, Section};
+use super::sections::{self, SectionFate};
 
 const ADAPTER_PAGES: i32 = 2;
 /// How `sbrk(0)` is compiled: `memory.size`, `i32.const 16`, `i32.shl`, `return`.
@@ -33,9 +33,9 @@ pub(super) fn make_room(module: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
         }
     }
     let rebuilt = sections::rebuild(module, &payloads, |payload, rebuilt| {
-        let Payload::CodeSectionStart { .. } = payload else { return Ok(Section::Kept) };
+        let Payload::CodeSectionStart { .. } = payload else { return Ok(SectionFate::Kept) };
         rebuilt.section(&code);
-        Ok(Section::Replaced)
+        Ok(SectionFate::Replaced)
     });
     rebuilt.map(Some)
 }

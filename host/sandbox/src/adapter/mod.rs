@@ -15,7 +15,7 @@ use wasmparser::{ImportSectionReader, Payload, TypeRef, Validator};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
 use crate::load_error::LoadError;
-use sections::Section;
+use sections::SectionFate;
 
 /// This number is part of an adapted module's key in the compile cache. Raise it when [`adapt`]
 /// changes.
@@ -40,9 +40,9 @@ fn adapt(module: &[u8]) -> anyhow::Result<Vec<u8>> {
     };
     let module = roomier.as_deref().unwrap_or(module);
     let mut module = sections::rebuild(module, &sections::parse(module)?, |payload, rebuilt| {
-        let Payload::ImportSection(imports) = payload else { return Ok(Section::Kept) };
+        let Payload::ImportSection(imports) = payload else { return Ok(SectionFate::Kept) };
         rebuilt.section(&rebind_exit(imports.clone())?);
-        Ok(Section::Replaced)
+        Ok(SectionFate::Replaced)
     })?;
     let mut resolve = wit_parser::Resolve::default();
     let package = resolve.push_str("exit.wit", EXIT_WIT)?;

@@ -4,7 +4,7 @@ use wasm_encoder::{Module, RawSection};
 use wasmparser::{Parser, Payload};
 
 /// What became of one of a module's sections.
-pub(super) enum Section {
+pub(super) enum SectionFate {
     Kept,
     Replaced,
 }
@@ -17,12 +17,12 @@ pub(super) fn parse(module: &[u8]) -> wasmparser::Result<Vec<Payload<'_>>> {
 pub(super) fn rebuild(
     module: &[u8],
     payloads: &[Payload],
-    mut replace: impl FnMut(&Payload, &mut Module) -> anyhow::Result<Section>,
+    mut replace: impl FnMut(&Payload, &mut Module) -> anyhow::Result<SectionFate>,
 ) -> anyhow::Result<Vec<u8>> {
     let mut rebuilt = Module::new();
     for payload in payloads {
         let Some((id, range)) = payload.as_section() else { continue };
-        if let Section::Kept = replace(payload, &mut rebuilt)? {
+        if let SectionFate::Kept = replace(payload, &mut rebuilt)? {
             rebuilt.section(&RawSection { id, data: &module[range] });
         }
     }

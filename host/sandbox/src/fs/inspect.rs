@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use sha2::{Digest, Sha256};
 
 use super::journal::PathContent;
-use super::look::{Look, Outline};
+use super::look::{Look, PathSummary};
 use super::mounts::{Mounts, absolute};
 use super::overlay::Overlay;
 use super::upper::{FsNode, Resolved};
@@ -109,18 +109,18 @@ impl Overlay {
             && resolved == path
             && file.is_on_host()
         {
-            return Look { in_lower: Outline::of(node.as_ref()), in_view: None };
+            return Look { in_lower: PathSummary::of(node.as_ref()), in_view: None };
         }
-        let in_lower = self.unchanged().outline_at(path);
+        let in_lower = self.unchanged().summary_at(path);
         let is_changed = !self.upper.lock().is_empty();
-        let in_view = is_changed.then(|| self.outline_at(path)).filter(|found| *found != in_lower);
+        let in_view = is_changed.then(|| self.summary_at(path)).filter(|found| *found != in_lower);
         Look { in_lower, in_view }
     }
 
-    fn outline_at(&self, path: &str) -> Outline {
+    fn summary_at(&self, path: &str) -> PathSummary {
         match self.find(path, true) {
-            Ok(found) if found.path != path => Outline::LinkTo(found.path),
-            found => Outline::of(found.ok().and_then(|found| found.node).as_ref()),
+            Ok(found) if found.path != path => PathSummary::LinkTo(found.path),
+            found => PathSummary::of(found.ok().and_then(|found| found.node).as_ref()),
         }
     }
 
@@ -133,6 +133,6 @@ impl Overlay {
             FsNode::Link(target) => format!("{name}//{}\0", target.unwrap_or_default()),
         });
         let sha256 = hex::encode(Sha256::digest(String::from_iter(entries)));
-        Look { in_lower: Outline::Entries { sha256 }, in_view: None }
+        Look { in_lower: PathSummary::Entries { sha256 }, in_view: None }
     }
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::FsResult;
 use super::file::File;
-use super::look::{Look, Outline};
+use super::look::{Look, PathSummary};
 use super::mode::NEW_FILE_MODE;
 use super::overlay::Overlay;
 use super::upper::FsNode;
@@ -124,11 +124,11 @@ impl Journal {
         let is_implied = |path: &String| {
             let inside = format!("{path}/");
             let leads_on = looks.range(inside.clone()..).next().is_some_and(|(next, found)| {
-                next.starts_with(&inside) && found.in_lower != Outline::Nothing
+                next.starts_with(&inside) && found.in_lower != PathSummary::Nothing
             });
             reads.contains_key(path) && !looks.get(path).is_some_and(Look::is_executable)
                 || leads_on
-                    && looks.get(path).is_some_and(|found| found.in_lower == Outline::Folder)
+                    && looks.get(path).is_some_and(|found| found.in_lower == PathSummary::Folder)
         };
         looks
             .iter()
@@ -164,7 +164,7 @@ impl Journal {
             entries.looks.insert(path.into(), look);
         } else {
             // No directory matches this, so the stage is never taken to be unaffected by one.
-            let in_lower = Outline::TooManyPaths;
+            let in_lower = PathSummary::TooManyPaths;
             entries.looks.insert("/".into(), Look { in_lower, in_view: None });
         }
     }

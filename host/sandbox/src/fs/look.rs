@@ -12,16 +12,16 @@ const EXECUTABLE: &str = ", executable";
 #[derive(Clone, Default, PartialEq)]
 pub struct Look {
     /// What the shared directory itself has there.
-    pub in_lower: Outline,
+    pub in_lower: PathSummary,
     /// What the view has, if earlier work has made that differ.
-    pub in_view: Option<Outline>,
+    pub in_view: Option<PathSummary>,
 }
 
 /// What can be known of a path without reading a file.
 ///
 /// The record holds it as text. `Display` writes that text, and `From<&str>` reads it back.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Outline {
+pub enum PathSummary {
     /// No mount holds the path.
     #[default]
     Unmounted,
@@ -48,8 +48,8 @@ pub enum Outline {
 impl Look {
     /// Returns the look as a Lockgate whose guests saw no modes would have recorded it.
     pub fn without_mode(self) -> Self {
-        let plain = |outline| match outline {
-            Outline::File { size, .. } => Outline::File { size, is_executable: false },
+        let plain = |summary| match summary {
+            PathSummary::File { size, .. } => PathSummary::File { size, is_executable: false },
             other => other,
         };
         Self { in_lower: plain(self.in_lower), in_view: self.in_view.map(plain) }
@@ -57,11 +57,11 @@ impl Look {
 
     pub(super) fn is_executable(&self) -> bool {
         let seen = self.in_view.as_ref().unwrap_or(&self.in_lower);
-        matches!(seen, Outline::File { is_executable: true, .. })
+        matches!(seen, PathSummary::File { is_executable: true, .. })
     }
 }
 
-impl Outline {
+impl PathSummary {
     pub(super) fn of(node: Option<&FsNode>) -> Self {
         match node {
             None => Self::Nothing,
@@ -81,7 +81,7 @@ impl Outline {
     }
 }
 
-impl fmt::Display for Outline {
+impl fmt::Display for PathSummary {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unmounted => Ok(()),
@@ -99,7 +99,7 @@ impl fmt::Display for Outline {
     }
 }
 
-impl From<&str> for Outline {
+impl From<&str> for PathSummary {
     fn from(text: &str) -> Self {
         let is_hash = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         match text {
@@ -119,26 +119,26 @@ impl From<&str> for Outline {
 
 #[cfg(test)]
 mod tests {
-    use super::Outline;
+    use super::PathSummary;
 
     #[test]
-    fn an_outline_is_read_back_as_the_record_spells_it() {
+    fn a_summary_is_read_back_as_the_record_spells_it() {
         let hash = "0f".repeat(32);
-        for (text, outline) in [
-            ("", Outline::Unmounted),
-            ("nothing", Outline::Nothing),
-            ("folder", Outline::Folder),
-            ("link", Outline::Link),
-            ("a link to 1 bytes, executable", Outline::LinkTo("1 bytes, executable".into())),
-            ("0 bytes", Outline::File { size: 0, is_executable: false }),
-            ("12 bytes, executable", Outline::File { size: 12, is_executable: true }),
-            (&hash, Outline::Entries { sha256: hash.clone() }),
-            ("too many paths to list", Outline::TooManyPaths),
-            ("012 bytes", Outline::Unknown("012 bytes".into())),
-            ("1 bytes, sticky", Outline::Unknown("1 bytes, sticky".into())),
+        for (text, summary) in [
+            ("", PathSummary::Unmounted),
+            ("nothing", PathSummary::Nothing),
+            ("folder", PathSummary::Folder),
+            ("link", PathSummary::Link),
+            ("a link to 1 bytes, executable", PathSummary::LinkTo("1 bytes, executable".into())),
+            ("0 bytes", PathSummary::File { size: 0, is_executable: false }),
+            ("12 bytes, executable", PathSummary::File { size: 12, is_executable: true }),
+            (&hash, PathSummary::Entries { sha256: hash.clone() }),
+            ("too many paths to list", PathSummary::TooManyPaths),
+            ("012 bytes", PathSummary::Unknown("012 bytes".into())),
+            ("1 bytes, sticky", PathSummary::Unknown("1 bytes, sticky".into())),
         ] {
-            assert_eq!(Outline::from(text), outline);
-            assert_eq!(outline.to_string(), text);
+            assert_eq!(PathSummary::from(text), summary);
+            assert_eq!(summary.to_string(), text);
         }
     }
 }

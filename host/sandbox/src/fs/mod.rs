@@ -25,7 +25,7 @@ mod written;
 pub use file::File;
 pub use filter::{PathFilter, Protection, Secret};
 pub use journal::{DeniedAccess, Journal, PathContent, Permission, Write};
-pub use look::{Look, Outline};
+pub use look::{Look, PathSummary};
 pub use lower::LowerDir;
 pub(crate) use mode::FOLDER_MODE;
 pub use mode::NEW_FILE_MODE;
