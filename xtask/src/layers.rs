@@ -16,6 +16,9 @@ pub fn check() -> Result<()> {
     let mut is_layered = true;
     for entry in WalkDir::new("host").min_depth(1).max_depth(1).sort_by_file_name() {
         let folder = entry?.into_path();
+        if !folder.is_dir() {
+            continue;
+        }
         let layers = imports_in(&folder.join("src")).and_then(layers_of);
         is_layered &= layers.is_ok();
         let drawn = layers.map(|layers| Vec::from_iter(layers.iter().map(|layer| layer.join(" "))));
