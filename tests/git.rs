@@ -113,6 +113,16 @@ fn a_repository_that_cannot_be_read_refuses_the_run() {
 }
 
 #[test]
+fn a_plain_file_that_is_moved_over_an_executable_one_shows_its_mode_in_the_diff() {
+    let case = case(WORK, &["a", "r"]);
+    case.file("repo/plain", "text\n").file("repo/tool", "#!/bin/sh\n").commit_repo();
+    let replies = json!({ "a": [bash("mv plain tool"), "Move it"], "r": ["fine"] });
+    let ran = case.run_flow(FLOW, replies, &["--in", "repo", "--allow-commit"]);
+    ran.ok();
+    assert_has(ran.first_turn("r"), "b/tool\nold mode 100755\nnew mode 100644\n");
+}
+
+#[test]
 fn sparse_split_and_sha256_repositories_give_gits_diff_and_commit() {
     let kinds: [(&[&str], &[&str]); 3] = [
         (&[], &["sparse-checkout", "set", "--sparse-index", "in"]),

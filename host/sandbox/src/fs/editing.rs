@@ -9,7 +9,6 @@ use std::time::SystemTime;
 use super::FsResult;
 use super::file::File;
 use super::filter::Secret;
-use super::mode::Mode;
 use super::overlay::{Overlay, Witness, is_folder};
 use super::upper::FsNode;
 
@@ -82,11 +81,6 @@ impl File {
     /// When the user last wrote the file, if it is still the user's own.
     pub fn modified_on_host(&self) -> Option<SystemTime> {
         self.is_on_host().then(|| self.modified())
-    }
-
-    /// Whether the run has made this file of the user's executable, or no longer so.
-    pub fn has_changed_executable_bit(&self) -> bool {
-        matches!(self.mode(), Mode::Users { was, now } if (was ^ now) & 0o100 != 0)
     }
 
     /// The file's mode, as guests see it.

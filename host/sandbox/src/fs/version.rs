@@ -73,6 +73,16 @@ impl Difference {
         (!is_same).then(|| Self { path: path.into(), before, after })
     }
 
+    /// Whether the path has a file on both sides, of which just one is executable.
+    pub fn changes_executable_bit(&self) -> bool {
+        match (&self.before, &self.after) {
+            (Some(PathVersion::File { mode: was, .. }), Some(PathVersion::File { mode, .. })) => {
+                (was ^ mode) & 0o100 != 0
+            }
+            _ => false,
+        }
+    }
+
     /// Whether the difference is more than a folder that comes or goes.
     pub fn is_of_file(&self) -> bool {
         self.before.iter().chain(&self.after).any(|side| !matches!(side, PathVersion::Folder))

@@ -127,7 +127,9 @@ impl Repository {
     ) -> anyhow::Result<Oid> {
         let RepositoryState { git, committed: files, .. } = state;
         let mut added = Vec::new();
-        for Difference { path: shown, before, after } in changes {
+        for difference in changes {
+            let is_changed = difference.changes_executable_bit();
+            let Difference { path: shown, after, .. } = difference;
             let path = self.within.join(&shown);
             let old_mode = files.get_path(&path, 0).map(|entry| entry.mode);
             let Some(PathVersion::File { content, mode }) = after else {
@@ -141,9 +143,6 @@ impl Repository {
                 );
             }
             // Unless the run changed it, git's mode is the true one: some disks keep none.
-            // The two sides are compared, since a file that was moved here has no change of its
-            // own.
-            let is_changed = matches!(before, Some(PathVersion::File { mode: was, .. }) if (was ^ mode) & 0o100 != 0);
             let in_view = if mode & 0o100 == 0 { FILE } else { EXECUTABLE };
             let mode = old_mode.filter(|mode| *mode != LINK && !is_changed).unwrap_or(in_view);
             // Given the path, the library converts line endings as git would. It starts no program.

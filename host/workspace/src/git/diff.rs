@@ -110,7 +110,7 @@ impl Differ<'_> {
             let Some(change) = change else { return Ok(()) };
             match &change.before {
                 Some(PathVersion::File { content, .. }) => {
-                    Some(self.file_blob(&path, &content.file, None)?)
+                    Some(self.file_blob(&path, &content.file, None, None)?)
                 }
                 _ => None,
             }
@@ -121,7 +121,7 @@ impl Differ<'_> {
         let old_text = old.as_ref().and_then(|blob| blob.text.as_deref()).unwrap_or_default();
         match self.view.secret_in(shown, old_text.as_bytes())? {
             Some(secret) if !self.view.reveals(shown, secret) => Ok(()),
-            _ => self.write_file(&path, shown, old, node),
+            _ => self.write_file(&path, shown, old, node, change),
         }
     }
 
@@ -135,7 +135,7 @@ impl Differ<'_> {
             (Some(staged), Some(FsNode::File(file))) if staged.id == old.id => {
                 let is_known = |modified| index.vouches_for(staged, modified, file.size());
                 file.modified_on_host().is_some_and(is_known)
-                    && self.mode_of(file, Some(in_octal(old.mode))) == in_octal(old.mode)
+                    && self.mode_of(file, Some(in_octal(old.mode)), None) == in_octal(old.mode)
             }
             _ => false,
         }
@@ -147,6 +147,7 @@ impl Differ<'_> {
         shown: &str,
         mut old: Option<Blob>,
         node: Option<FsNode>,
+        change: Option<&Difference>,
     ) -> anyhow::Result<()> {
         let is_link = |blob: &Blob| blob.mode == in_octal(LINK);
         // Guests are never shown a host path, and an absolute link is one.
@@ -159,7 +160,7 @@ impl Differ<'_> {
                 Some(self.text_blob(in_octal(LINK), &target)?)
             }
             Some(FsNode::Link(_)) => return Ok(()),
-            Some(FsNode::File(file)) => Some(self.file_blob(path, &file, old.as_ref())?),
+            Some(FsNode::File(file)) => Some(self.file_blob(path, &file, old.as_ref(), change)?),
             Some(FsNode::Folder { .. }) | None => None,
         };
         let pairs = match (old, new) {
@@ -188,9 +189,15 @@ impl Differ<'_> {
     }
 
     /// Returns `file` with the line endings that git would store.
-    fn file_blob(&self, path: &Path, file: &Arc<File>, old: Option<&Blob>) -> anyhow::Result<Blob> {
+    fn file_blob(
+        &self,
+        path: &Path,
+        file: &Arc<File>,
+        old: Option<&Blob>,
+        change: Option<&Difference>,
+    ) -> anyhow::Result<Blob> {
         let git = &self.state.git;
-        let mode = self.mode_of(file, old.map(|old| old.mode));
+        let mode = self.mode_of(file, old.map(|old| old.mode), change);
         let blob = Blob::read(git.object_format(), mode, file.size(), file.reader())?;
         let has_crlf = |blob: &Blob| blob.text.as_ref().is_some_and(|text| text.contains("\r\n"));
         match &blob.text {
@@ -204,10 +211,16 @@ impl Differ<'_> {
     }
 
     /// The mode that git would store for `file`, which was committed with the mode `old`.
-    fn mode_of(&self, file: &File, old: Option<&'static str>) -> &'static str {
+    /// `change` is what the run did to its path.
+    fn mode_of(
+        &self,
+        file: &File,
+        old: Option<&'static str>,
+        change: Option<&Difference>,
+    ) -> &'static str {
         let own = in_octal(if file.is_executable() { EXECUTABLE } else { FILE });
         let Some(old) = old.filter(|old| *old != own && *old != in_octal(LINK)) else { return own };
-        if file.has_changed_executable_bit() {
+        if change.is_some_and(Difference::changes_executable_bit) {
             return own;
         }
         let trusts_disk = GitConfig::of(&self.state.git, &self.repository.environment)
