@@ -202,6 +202,28 @@ fn a_cancelled_run_is_sealed_stops_no_other_and_can_be_resumed() {
 }
 
 #[test]
+fn one_runtime_serves_many_runs_at_once_from_any_task() {
+    let case = Case::of_program("cat $INPUT/request.txt > $OUTPUT");
+    let runtime = builder(&case).build().unwrap();
+    let outputs = block_on(async {
+        let tasks = ["a", "b", "c", "d"].map(|request| {
+            let runtime = runtime.clone();
+            let workflow = main_flow(&case);
+            tokio::spawn(async move {
+                let prepared = runtime.prepare(workflow, RunOptions::with_request(request)).await?;
+                prepared.start().result().await
+            })
+        });
+        let mut outputs = Vec::new();
+        for task in tasks {
+            outputs.push(output(task.await.unwrap()));
+        }
+        outputs
+    });
+    assert_eq!(outputs.unwrap(), ["a", "b", "c", "d"]);
+}
+
+#[test]
 fn dropping_the_handle_cancels_the_run() {
     let case = Case::new();
     let runtime = builder(&case).model("default", Silent).build().unwrap();

@@ -36,7 +36,7 @@ pub(crate) enum Backend {
     /// The provider plugin of this name, which may send requests to `endpoint`.
     Plugin {
         name: String,
-        endpoint: Endpoint,
+        endpoint: Arc<Endpoint>,
     },
     Rust(Arc<dyn Model>),
     Scripted(Replies),

@@ -72,6 +72,6 @@ pub(crate) async fn bind_provider(
         max_output_tokens: provider.max_output_tokens.map(Into::into),
         ..blank_request(&row.model, row.reasoning)
     };
-    let backend = Backend::Plugin { name: provider.plugin, endpoint };
+    let backend = Backend::Plugin { name: provider.plugin, endpoint: endpoint.into() };
     Ok(BoundModel { provider: name.clone(), backend, reasoning: row.reasoning, request })
 }
