@@ -10,6 +10,7 @@ use lockgate_source::Diagnostic;
 use serde_json::{Value, json};
 
 use crate::out::{self, Out};
+use crate::text;
 
 const MAX_REFUSALS: usize = 20;
 
@@ -82,8 +83,8 @@ impl Error {
         let lines = faults.iter().map(|fault| {
             let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
             let place =
-                out::one_line(&format!("{}  {}{line}  {}", fault.code, fault.path, fault.at));
-            format!("{}\n{}", place.trim_end(), out::indented(&fault.sentence))
+                text::one_line(&format!("{}  {}{line}  {}", fault.code, fault.file, fault.at));
+            format!("{}\n{}", place.trim_end(), text::indented(&fault.message))
         });
         let message = lines.collect::<Vec<_>>().join("\n");
         Self::request("flow-invalid", message)
@@ -123,9 +124,9 @@ fn listed(faults: &[Diagnostic]) -> String {
     let groups = faults.chunk_by(|one, next| one.sentence == next.sentence).flat_map(|group| {
         let places = group.iter().map(|fault| {
             let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
-            format!("{}  {}{line}", fault.code, out::one_line(&fault.path))
+            format!("{}  {}{line}", fault.code, text::one_line(&fault.path))
         });
-        places.chain([out::indented(&group[0].sentence)])
+        places.chain([text::indented(&group[0].sentence)])
     });
     groups.collect::<Vec<_>>().join("\n")
 }

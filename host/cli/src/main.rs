@@ -1,32 +1,19 @@
 //! The `lockgate` command: arguments in, text or JSON out.
 
-mod args;
-mod assembly;
-mod completions;
+mod commands;
+mod describe;
 mod error;
-mod flow;
-mod gate;
-mod home;
-mod intelligence;
-mod job_args;
-mod listing;
 mod logging;
-mod mermaid;
 mod out;
-mod page;
-mod plugin;
-mod run;
-mod run_flags;
+mod outline;
+mod report;
 mod scaffold;
+mod terminal;
+mod text;
 
 use std::process::ExitCode;
 
-use lockgate_runtime::{Home, Runtime};
-use lockgate_source::Environment;
-
-use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun};
-use error::Error;
-use out::Out;
+use commands::{args, dispatch};
 
 /// Compiling and instantiating guests is mostly small allocations.
 #[global_allocator]
@@ -38,44 +25,4 @@ fn main() -> ExitCode {
     ExitCode::from(
         parsed.and_then(|cli| dispatch(cli, &out)).unwrap_or_else(|error| error.report(&out)),
     )
-}
-
-/// Returns the exit code.
-fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
-    let environment = Environment::from_iter(std::env::vars_os());
-    logging::start(&environment)?;
-    let home = Home::locate(cli.home, &environment).map_err(Error::home)?;
-    let runtime = &Runtime::builder().home(home).environment(environment).build()?;
-    let home = runtime.home();
-    match cli.noun {
-        Noun::Run(command) => return run::dispatch(command, runtime, out),
-        Noun::Assembly(command) => match command {
-            AssemblyCommand::New { folder } => assembly::new(&folder, out),
-            AssemblyCommand::Check(args) => assembly::check(*args, runtime, out),
-            AssemblyCommand::Plan { job, mermaid } => assembly::plan(*job, mermaid, runtime, out),
-            AssemblyCommand::Audit(job) => assembly::audit(*job, runtime, out),
-            AssemblyCommand::Install { source, name } => {
-                assembly::install(&source, name.as_deref(), runtime, out)
-            }
-            AssemblyCommand::Link { path, name } => {
-                assembly::link(&path, name.as_deref(), runtime, out)
-            }
-            AssemblyCommand::Update { name } => {
-                return assembly::update(name.as_deref(), runtime, out);
-            }
-            AssemblyCommand::Remove { name } => assembly::remove(&name, runtime, out),
-            AssemblyCommand::List(listing) => assembly::list(&listing, runtime, out),
-        },
-        Noun::Flow(command) => return flow::dispatch(command, runtime, out),
-        Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, runtime, out),
-        Noun::Intelligence(command) => match command {
-            IntelligenceCommand::Set(args) => intelligence::set(args, home, out),
-            IntelligenceCommand::List => intelligence::list(runtime, out),
-            IntelligenceCommand::Test { name } => intelligence::test(&name, runtime, out),
-        },
-        Noun::Plugin(command) => plugin::dispatch(command, runtime, out),
-        Noun::Home(home::HomeCommand::Show) => home::show(home, out),
-        Noun::Completions { shell } => completions::print(shell, out),
-    }?;
-    Ok(0)
 }

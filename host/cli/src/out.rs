@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use serde_json::{Value, json};
 
 use crate::error::Error;
+use crate::text::{printable, replace_controls};
 
 pub struct Out {
     pub json: bool,
@@ -59,55 +60,4 @@ pub fn note(text: &str) {
 pub fn json_line(document: &Value) -> String {
     let escaped = replace_controls(&document.to_string(), |c| format!("\\u{:04x}", u32::from(c)));
     escaped + "\n"
-}
-
-/// `text` with line ends and tabs, and every other control character spelt out.
-pub fn printable(text: &str) -> String {
-    replace_controls(&text.replace("\r\n", "\n"), |c| c.escape_default().to_string())
-}
-
-fn replace_controls(text: &str, spell: impl Fn(char) -> String) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-        match (c.is_control() && !matches!(c, '\n' | '\t')) || reorders {
-            true => safe.push_str(&spell(c)),
-            false => safe.push(c),
-        }
-    }
-    safe
-}
-
-/// `text` on one line, so that it cannot pass for a line of ours.
-pub fn one_line(text: &str) -> String {
-    printable(text).replace('\n', "\\n").replace('\t', " ")
-}
-
-pub fn indented(text: &str) -> String {
-    text.trim_end().lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
-}
-
-/// Rows in aligned columns.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<[String; N]> =
-        rows.into_iter().map(|row| row.map(|cell| one_line(&cell))).collect();
-    let width = |cell: &String| unicode_width::UnicodeWidthStr::width(cell.as_str());
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| width(&row[at])).max().unwrap_or(0));
-    let lines = rows.iter().map(|row| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, most)| cell.clone() + &" ".repeat(most - width(cell) + 2));
-        cells.collect::<String>().trim_end().to_owned()
-    });
-    lines.collect::<Vec<_>>().join("\n")
-}
-
-/// `1 file`, `2 files`.
-pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
 }

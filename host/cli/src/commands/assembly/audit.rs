@@ -1,0 +1,90 @@
+//! `assembly audit`.
+
+use lockgate_assembly::{Job, Purpose};
+use lockgate_record::WorstCase;
+use lockgate_runtime::{Audit, ProgramNeeds, Runtime, assembly_plan};
+use serde_json::{Value, json};
+
+use super::plan;
+use crate::commands::job_args::JobArgs;
+use crate::commands::run::block_on;
+use crate::error::Error;
+use crate::out::Out;
+use crate::terminal::watching;
+use crate::text::{self, indented, one_line};
+
+pub fn audit(args: JobArgs, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let job = super::checked(args, Purpose::Plan, runtime)?;
+    let audit =
+        watching(out, |observer| block_on(async { Ok(runtime.audit(&job, observer).await?) }))?;
+    let (worst, budget) = (assembly_plan(&job).total(), &audit.limits);
+    let slots = job.assembly.slots.iter();
+    let slots = slots.map(|slot| json!({ "name": slot.name, "description": slot.description }));
+    let data = json!({
+        "programs": audit.programs,
+        "slots": slots.collect::<Value>(),
+        "intelligences": audit.intelligences,
+        "worstCase": worst,
+        "budget": {
+            "tokens": budget.tokens,
+            "turns": budget.turns,
+            "stageRuns": budget.stages,
+            "seconds": budget.deadline.as_secs(),
+        },
+    });
+    out.answer(data, || text(&job, &audit, worst))
+}
+
+fn text(job: &Job, audit: &Audit, worst: WorstCase) -> String {
+    let slots = job.assembly.slots.iter();
+    let slots = slots.map(|slot| [format!("--{}", slot.name), slot.description.clone()]);
+    let intelligences = audit.intelligences.iter().map(|need| {
+        let model = match (&need.model, &need.provider) {
+            (None, _) => "not defined in the home".into(),
+            (Some(model), None) => model.clone(),
+            (Some(model), Some(provider)) => format!("{model} at {provider}"),
+        };
+        [need.name.clone(), model]
+    });
+    let ([stage_runs, agent_rounds, time], budget) = (plan::cells(worst), &audit.limits);
+    let cost = format!(
+        "Stage runs {stage_runs}, agent rounds {agent_rounds}, time {time}.\n\
+         The budgets end a run at {} tokens, {} model replies, {} stage runs or {}.",
+        budget.tokens,
+        budget.turns,
+        budget.stages,
+        plan::time(budget.deadline.as_secs()),
+    );
+    let sections = [
+        ("Gates, hooks and programs", audit.programs.iter().map(program).collect()),
+        ("Slots", text::table(slots)),
+        ("Intelligences", text::table(intelligences)),
+        ("At worst", cost),
+    ];
+    let sections = sections.map(|(heading, body): (&str, String)| {
+        format!("{heading}:\n{}", indented(if body.is_empty() { "none" } else { &body }))
+    });
+    sections.join("\n\n")
+}
+
+fn program(needs: &ProgramNeeds) -> String {
+    let labelled = |label: &str, names: Vec<&str>| {
+        (!names.is_empty()).then(|| format!("{label}: {}", names.join(", ")))
+    };
+    // `wasi:io/poll@0.2.0` and its like are many, so each package is named once.
+    let mut packages: Vec<&str> =
+        needs.imports.iter().flat_map(|name| name.split('/').next()).collect();
+    packages.dedup();
+    let notes = [
+        labelled(
+            "calls commands that the shell lacks",
+            needs.lacking_commands.iter().map(String::as_str).collect(),
+        ),
+        labelled("imports", packages),
+        needs.uses_network.then(|| "can make HTTP requests, which need --allow-net".into()),
+        needs.problem.as_ref().map(|problem| format!("will not run. {problem}")),
+    ];
+    let notes: String =
+        notes.iter().flatten().map(|note| format!("  {}\n", one_line(note))).collect();
+    format!("{}\n{notes}", one_line(&format!("{} ({})", needs.path, needs.runs_on)))
+}

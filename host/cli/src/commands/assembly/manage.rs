@@ -1,0 +1,190 @@
+//! `assembly new`, and the commands that change or list the home's assemblies.
+
+use std::path::Path;
+
+use lockgate_assembly::Snapshot;
+use lockgate_home::{Origin, StoredWorkflow, Updated, WorkflowStore};
+use lockgate_runtime::Runtime;
+use lockgate_source::{Code, Diagnostic};
+use serde_json::{Value, json};
+
+use crate::commands::listing::Listing;
+use crate::error::Error;
+use crate::out::{self, Out};
+use crate::{scaffold, text};
+
+const FIELDS: [&str; 7] = ["name", "kind", "source", "updated", "target", "broken", "hash"];
+
+pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
+    scaffold::assembly(folder).map_err(|error| {
+        let sentence = format!("No assembly can be made there: {error}. Name a new folder.");
+        Error::assembly_invalid(vec![Diagnostic::new(
+            Code::RequestInvalid,
+            folder.to_string_lossy(),
+            sentence,
+        )])
+    })?;
+    let is_path = folder.starts_with(".") || folder.starts_with("..");
+    let folder = if is_path { folder.into() } else { Path::new(".").join(folder) };
+    let quoted = |inside| {
+        shlex::try_quote(&folder.join(inside).to_string_lossy()).unwrap_or_default().into_owned()
+    };
+    out.answer(json!({ "path": folder.to_string_lossy() }), || {
+        format!(
+            "Made an assembly in {}\nTry it, with scripted replies in place of a model:\n\n  \
+             lockgate run start {} 'What is a gate?' --script {}",
+            folder.display(),
+            quoted("main"),
+            quoted("sample/replies.json")
+        )
+    })
+}
+
+fn store(runtime: &Runtime) -> WorkflowStore<'_> {
+    WorkflowStore { home: runtime.home(), environment: runtime.environment() }
+}
+
+pub fn install(
+    source: &str,
+    name: Option<&str>,
+    runtime: &Runtime,
+    out: &Out,
+) -> Result<(), Error> {
+    added(store(runtime).install(source, name), runtime, out)
+}
+
+pub fn link(path: &Path, name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    added(store(runtime).link(path, name), runtime, out)
+}
+
+fn added(
+    held: Result<StoredWorkflow, Vec<Diagnostic>>,
+    runtime: &Runtime,
+    out: &Out,
+) -> Result<(), Error> {
+    let held = held.map_err(Error::assembly_invalid)?;
+    let faults = runtime.diagnose(&held.folder).len();
+    if faults > 0 && !out.json {
+        let name = shlex::try_quote(&held.name).unwrap_or("NAME".into());
+        out::note(&format!(
+            "It has {}, and will not run. See: lockgate assembly check {name}",
+            text::counted(faults, "fault")
+        ));
+    }
+    out.answer(json!({ "name": held.name, "kind": kind(&held), "changed": true }), || {
+        text::table([cells(&held)])
+    })
+}
+
+pub fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let library = store(runtime);
+    let held = library.find(name).and_then(|held| library.remove(&held).map(|()| held));
+    let held = held.map_err(Error::assembly_invalid)?;
+    out.answer(json!({ "name": name, "kind": kind(&held), "removed": true }), || {
+        format!("{name}  removed")
+    })
+}
+
+/// Returns the exit code. With no name, it stops at the first failure and reports those before it.
+pub fn update(name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let library = store(runtime);
+    let all = name.map_or_else(|| library.list(), |name| Ok(vec![library.find(name)?]));
+    let (mut outcomes, mut exit) = (Vec::new(), 0);
+    for held in all.map_err(Error::assembly_invalid)? {
+        let (state, reason) = match library.update(&held, |folder| runtime.diagnose(folder)) {
+            Ok(Updated::Changed) => ("updated", "it was fetched again".into()),
+            Ok(Updated::Unchanged(reason)) => ("unchanged", reason.into()),
+            Err(faults) if name.is_some() => return Err(Error::assembly_invalid(faults)),
+            Err(faults) => {
+                let can_wait = |fault: &Diagnostic| {
+                    matches!(fault.code, Code::SourceUnknown | Code::AssemblyInUse)
+                };
+                let reasons: Vec<String> = faults
+                    .iter()
+                    .map(|fault| format!("{}: {}", fault.code, fault.sentence))
+                    .collect();
+                (
+                    if faults.iter().all(can_wait) { "unchanged" } else { "failed" },
+                    reasons.join(" "),
+                )
+            }
+        };
+        outcomes.push([held.name, state.into(), reason]);
+        if state == "failed" {
+            exit = 2;
+            break;
+        }
+    }
+    if outcomes.is_empty() {
+        return Err(none_held(runtime));
+    }
+    let rows = outcomes
+        .iter()
+        .map(|[name, state, reason]| json!({ "name": name, "state": state, "reason": reason }));
+    out.answer(json!({ "outcomes": rows.collect::<Value>() }), || text::table(outcomes.clone()))?;
+    Ok(exit)
+}
+
+pub fn list(listing: &Listing, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let fields = listing.fields(&FIELDS)?;
+    let all = store(runtime).list().map_err(Error::assembly_invalid)?;
+    if listing.count {
+        return listing.print_count(all.len(), out);
+    } else if all.is_empty() && !out.json {
+        return Err(none_held(runtime));
+    }
+    let page = listing.paging.of(&all, |held| held.name.clone())?;
+    let rows = page.rows.iter().map(|held| {
+        let mut row = row(held);
+        // It takes reading the whole assembly, so it is there only when asked for.
+        if fields.names("hash") {
+            row["hash"] = hash(held).into();
+        }
+        row
+    });
+    fields.print(&page, rows, out, || text::table(page.rows.iter().map(cells)))
+}
+
+fn hash(held: &StoredWorkflow) -> Option<String> {
+    let mut faults = Vec::new();
+    let snapshot = Snapshot::of_assembly(&held.folder, &mut faults)?;
+    let is_broken = matches!(held.origin, Origin::Linked { is_broken: true, .. });
+    (faults.is_empty() && !is_broken).then(|| snapshot.hash())
+}
+
+fn none_held(runtime: &Runtime) -> Error {
+    Error::nothing_found(
+        "selection-empty",
+        format!("There are no assemblies in {}.", runtime.home().root.display()),
+    )
+}
+
+fn kind(held: &StoredWorkflow) -> &'static str {
+    match held.origin {
+        Origin::Installed { .. } => "installed",
+        Origin::Linked { .. } => "linked",
+    }
+}
+
+fn row(held: &StoredWorkflow) -> Value {
+    let (source, updated, target, broken) = match &held.origin {
+        Origin::Installed { updated, .. } => (held.shown_source(), updated.as_ref(), None, false),
+        Origin::Linked { target, is_broken } => {
+            (None, None, Some(target.to_string_lossy()), *is_broken)
+        }
+    };
+    json!({ "name": held.name, "kind": kind(held), "source": source, "updated": updated, "target": target, "broken": broken })
+}
+
+fn cells(held: &StoredWorkflow) -> [String; 3] {
+    let origin = match (&held.origin, held.shown_source()) {
+        (Origin::Installed { updated, .. }, Some(source)) => {
+            format!("from {source}  updated {}", updated.as_deref().unwrap_or("-"))
+        }
+        (Origin::Installed { .. }, None) => "local copy".into(),
+        (Origin::Linked { target, is_broken }, _) => {
+            format!("-> {}{}", target.display(), if *is_broken { "  BROKEN" } else { "" })
+        }
+    };
+    [held.name.clone(), kind(held).into(), origin]
+}

@@ -1,0 +1,85 @@
+//! `flow plan`, and a bound in a flow's terms.
+
+use lockgate_flowfile::Checked;
+use lockgate_record::{PlanLine, Shape, WorstCase};
+use lockgate_runtime::{flow_plan, short_time};
+use serde_json::{Value, json};
+
+use crate::commands::mermaid;
+use crate::error::Error;
+use crate::out::Out;
+use crate::text::{counted, one_line};
+
+pub fn plan(checked: &Checked, as_mermaid: bool, out: &Out) -> Result<(), Error> {
+    let plan = flow_plan(checked);
+    let lines = plan.lines();
+    let paths = paths(&lines);
+    let rows =
+        lines.iter().zip(&paths).skip(1).map(|(PlanLine { depth, node, bound, .. }, path)| {
+            json!({
+                "id": node.name,
+                "path": path,
+                "depth": depth - 1,
+                "details": node.details,
+                "bound": bound_json(*bound),
+            })
+        });
+    let mut data = json!({
+        "name": checked.flow.name,
+        "file": checked.flow.file,
+        "total": bound_json(plan.total()),
+        "lines": rows.collect::<Value>(),
+    });
+    if as_mermaid {
+        let drawing = mermaid::draw(&plan);
+        data["mermaid"] = drawing.as_str().into();
+        return out.answer(data, || drawing);
+    }
+    let texts = lines.iter().zip(&paths).map(|(line, path)| text(line, path.as_deref()));
+    out.answer(data, || texts.collect::<Vec<_>>().join("\n"))
+}
+
+/// The visit's path that each line stands for. The flow itself has none, and nor has a case.
+fn paths(lines: &[PlanLine]) -> Vec<Option<String>> {
+    // What paths start with inside each of the containers around the line.
+    let mut starts: Vec<String> = Vec::new();
+    let paths = lines.iter().map(|PlanLine { depth, node, .. }| {
+        starts.truncate(*depth);
+        let path = starts.last().zip(node.key.as_ref()).map(|(start, key)| start.clone() + key);
+        starts.push(match (&path, &node.shape) {
+            (None, _) => starts.last().cloned().unwrap_or_default(),
+            (Some(path), Shape::Repeat { .. }) => format!("{path}#n/"),
+            (Some(path), Shape::Map { .. }) => format!("{path}[i]/"),
+            (Some(path), _) => format!("{path}/"),
+        });
+        path
+    });
+    paths.collect()
+}
+
+fn text(PlanLine { depth, node, bound, .. }: &PlanLine, path: Option<&str>) -> String {
+    let mut parts = vec![path.unwrap_or(&node.name).to_owned()];
+    parts.extend(node.details.iter().cloned());
+    // A case or a branch is only a heading for its nodes.
+    if *depth == 0 || !matches!(node.shape, Shape::Sequence) {
+        parts.extend(bound_words(*bound));
+    }
+    let mark = depth.checked_sub(1).map(|depth| "  ".repeat(depth) + "○ ").unwrap_or_default();
+    mark + &one_line(&parts.join(" · "))
+}
+
+/// `≤ 4 turns` and `≤ 2h`, as far as they are more than nothing.
+pub fn bound_words(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Vec<String> {
+    let at_most = |count: u64, words: String| match count {
+        0 => None,
+        u64::MAX => Some(format!("over {words}")),
+        _ => Some(format!("≤ {words}")),
+    };
+    let time = [at_most(seconds, short_time(seconds)), waits.then(|| "a person's answer".into())];
+    let time = time.into_iter().flatten().reduce(|time, answer| format!("{time} + {answer}"));
+    at_most(agent_rounds, counted(agent_rounds, "turn")).into_iter().chain(time).collect()
+}
+
+pub fn bound_json(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Value {
+    json!({ "turns": agent_rounds, "ms": seconds.saturating_mul(1000), "waits": waits })
+}

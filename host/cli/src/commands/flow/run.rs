@@ -1,0 +1,131 @@
+//! `flow run` and `flow dry-run`.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use lockgate_assembly::RequestSource;
+use lockgate_flowfile::Answers;
+use lockgate_runtime::{DryRun, Home, RunOptions, Runtime, Workflow};
+use lockgate_source::parse_timeout;
+use serde_json::{Value, json};
+
+use super::SearchFlags;
+use crate::commands::job_args::read_request;
+use crate::commands::run::{RunFlags, block_on, conduct};
+use crate::error::Error;
+use crate::out::Out;
+use crate::text::{self, counted, one_line};
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[arg(value_name = "NAME|FILE")]
+    flow: String,
+    /// Its input, or @FILE; JSON if the input is typed [default: standard input]
+    input: Option<String>,
+    #[command(flatten)]
+    places: SearchFlags,
+    /// Put every agent on this intelligence, or on PROVIDER/MODEL
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The time that each agent's turn gets, in seconds or as in 10m or 1h
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    conduct: RunFlags,
+}
+
+#[derive(Args)]
+pub struct DryRunArgs {
+    #[arg(value_name = "NAME|FILE")]
+    flow: String,
+    /// Its input, or @FILE [default: none]
+    input: Option<String>,
+    /// What each agent, check, ask and commit gives, in JSON or YAML
+    #[arg(long, value_name = "FILE")]
+    answers: PathBuf,
+    #[command(flatten)]
+    places: SearchFlags,
+}
+
+fn time(text: &str) -> Result<Duration, &'static str> {
+    parse_timeout(text).ok_or("write a time, as in 90, 10m or 1h")
+}
+
+/// Returns the run's exit code.
+pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let RunArgs { flow, input, places, model, timeout, conduct: how } = args;
+    let checked = places.check(&flow, runtime.home())?;
+    let input = match input {
+        Some(word) => input_of(word)?,
+        None if io::stdin().is_terminal() => {
+            return Err(Error::request(
+                "value-missing",
+                "There is no input. Give one as an argument, as @FILE, or on stdin.",
+            ));
+        }
+        None => read_request(io::stdin()).map_err(Error::io)?,
+    };
+    let options = RunOptions {
+        request: Some(RequestSource::Bytes(input)),
+        workspace: places.workspace,
+        only_intelligence: model,
+        timeout,
+        ..RunOptions::default()
+    };
+    let workflow = Workflow::CheckedFlow(checked.into());
+    conduct(how, options, runtime, out, async |options| runtime.prepare(workflow, options).await)
+}
+
+/// Returns 0 if the flow ends well, 1 if it fails, and 2 if the answers leave a visit out.
+pub fn dry_run(args: DryRunArgs, home: &Home, out: &Out) -> Result<u8, Error> {
+    let checked = args.places.check(&args.flow, home)?;
+    let answers = Answers::check(&checked, &args.answers.to_string_lossy(), &read(&args.answers)?);
+    let (answers, input) =
+        (answers.map_err(Error::flow_invalid)?, args.input.map(input_of).transpose()?);
+    let run = block_on(lockgate_runtime::dry_run(&checked, &input.unwrap_or_default(), answers))?;
+    out.answer(json!(run), || told(&run))?;
+    Ok(if run.unscripted.is_some() { 2 } else { u8::from(!run.ok) })
+}
+
+fn told(DryRun { output, error, path, unscripted, turns, journal, .. }: &DryRun) -> String {
+    let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let visits = journal.iter().filter(|entry| entry["event"] == "visit_end").map(|entry| {
+        match entry["ok"] == true {
+            true => one_line(&format!("✓ {}", word(&entry["path"]))),
+            false => {
+                one_line(&format!("✗ {}  {}", word(&entry["path"]), word(&entry["error"]["kind"])))
+            }
+        }
+    });
+    let ending = match (unscripted, error.as_ref().zip(path.as_ref())) {
+        (Some(path), _) => one_line(&format!("The answers have nothing for {path}.")),
+        (_, Some((error, path))) => {
+            one_line(&format!("It failed at {path}: {}: {}", error.kind, error.message))
+        }
+        _ => {
+            let shown = output
+                .as_ref()
+                .map(|output| output.as_str().map_or_else(|| format!("{output:#}"), Into::into));
+            format!(
+                "It ended well, after {}.\n{}",
+                counted(*turns, "turn"),
+                text::indented(&shown.unwrap_or_default())
+            )
+        }
+    };
+    visits.chain([ending.trim_end().into()]).collect::<Vec<_>>().join("\n")
+}
+
+fn input_of(word: String) -> Result<Vec<u8>, Error> {
+    word.strip_prefix('@').map_or(Ok(word.clone().into()), |path| read(path.as_ref()))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let unreadable = |error| {
+        Error::request("path-missing", format!("{} cannot be read: {error}.", path.display()))
+    };
+    File::open(path).and_then(read_request).map_err(unreadable)
+}

@@ -1,0 +1,74 @@
+//! `gate try`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, Subcommand};
+use lockgate_record::Cause;
+use lockgate_runtime::{GateTrial, Judged, RunOptions, Runtime, StopHandle};
+use serde_json::json;
+
+use crate::commands::args::SLOT_HELP;
+use crate::commands::job_args::Allowances;
+use crate::commands::run::{block_on, stop_on_signals};
+use crate::error::Error;
+use crate::out::{self, Out};
+use crate::terminal::Notices;
+use crate::{describe, text};
+
+#[derive(Subcommand)]
+pub enum GateCommand {
+    /// Run one gate as a run would. Exits 0 for a pass, 1 for a reject, 75 for blocked, 2 if it broke
+    #[command(after_help = SLOT_HELP)]
+    Try(Box<TryArgs>),
+}
+
+#[derive(Args)]
+pub struct TryArgs {
+    /// The gate: a script or a .wasm file, in an assembly or not
+    path: String,
+    /// The file for it to judge
+    output: PathBuf,
+    /// A folder that holds what $INPUT should
+    #[arg(long, value_name = "DIR")]
+    input: Option<PathBuf>,
+    /// Give it a throwaway view of DIR as its working directory
+    #[arg(long = "in", value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// The time that it gets, in seconds or as in 10m or 1h
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
+    #[command(flatten)]
+    allowances: Allowances,
+}
+
+/// Returns the exit code.
+pub fn try_gate(args: TryArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let TryArgs { path, output, input, workspace, timeout, allowances } = args;
+    let timeout = timeout.map(|seconds| ("timeout".into(), Some(seconds)));
+    let options = allowances.into_options(Vec::from_iter(timeout)).map_err(Error::run_refused)?;
+    let observer = Arc::new(Notices { json: out.json });
+    let options = RunOptions { workspace, observer: Some(observer), ..options };
+    let trial = GateTrial { gate: path, output, input };
+    let Judged { ending, text, summary } = block_on(async {
+        let stop = StopHandle::default();
+        stop_on_signals(&stop)?;
+        runtime.try_gate(trial, options, stop).await
+    })?;
+    let (verdict, exit) = match ending.cause {
+        Cause::Success => ("pass".into(), 0),
+        Cause::Rejected => ("reject".into(), 1),
+        Cause::Blocked => ("blocked".into(), 75),
+        cause => (cause.to_string(), ending.exit),
+    };
+    let text = match exit {
+        0 | 1 | 75 => String::from_utf8_lossy(&text).into_owned(),
+        _ => ending.reason.unwrap_or_default(),
+    };
+    if !out.json {
+        describe::denied(&summary).iter().for_each(|line| out::note(line));
+    }
+    let data = json!({ "verdict": verdict, "text": text, "denials": summary.denials });
+    out.answer(data, || format!("{verdict}\n{}", text::indented(&text)).trim_end().into())?;
+    Ok(exit)
+}

@@ -1,0 +1,44 @@
+//! `home show`.
+
+use std::path::Path;
+
+use clap::Subcommand;
+use lockgate_runtime::Home;
+use serde_json::json;
+
+use crate::error::Error;
+use crate::out::Out;
+use crate::text;
+
+#[derive(Subcommand)]
+pub enum HomeCommand {
+    /// Print the home's identity and paths. Nothing is made
+    Show,
+}
+
+pub fn show(home: &Home, out: &Out) -> Result<(), Error> {
+    if home.root.exists() && !home.root.is_dir() {
+        return Err(Error::home(anyhow::anyhow!("{} is not a directory", home.root.display())));
+    }
+    let id = home.identity().map_err(|error| Error::integrity("installation-invalid", error))?;
+    let mut data = json!({ "home": absolute(&home.root), "initialized": id.is_some() });
+    if let Some(id) = &id {
+        data["installationId"] = json!(id);
+    }
+    let mut rows = vec![
+        ["home".into(), absolute(&home.root)],
+        ["id".into(), id.unwrap_or("none yet; the first run makes it".into())],
+    ];
+    for (name, path) in home.paths() {
+        let (shown, exists) = (absolute(&path), path.exists());
+        data["paths"][name] = json!({ "path": shown, "exists": exists });
+        rows.push([name.into(), if exists { shown } else { format!("{shown} (absent)") }]);
+    }
+    // The format lists a file of credentials, and Lockgate has none.
+    data["paths"]["piAuth"] = json!({ "path": null, "exists": false });
+    out.answer(data, || text::table(rows))
+}
+
+fn absolute(path: &Path) -> String {
+    std::path::absolute(path).unwrap_or_else(|_| path.into()).to_string_lossy().into_owned()
+}

@@ -1,0 +1,86 @@
+//! `--count` and `--fields`, which the `list` commands share.
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use crate::commands::page::{Page, Paging};
+use crate::error::Error;
+use crate::out::{self, Out};
+use crate::text;
+
+/// No listing has more fields. A table's unused columns take no room.
+const MAX_FIELDS: usize = 16;
+
+#[derive(Args)]
+pub struct Listing {
+    #[command(flatten)]
+    pub paging: Paging,
+    /// Print only these fields, named as in the JSON and joined by commas
+    #[arg(long, value_name = "NAMES")]
+    fields: Option<String>,
+    /// Print only how many there are
+    #[arg(long, conflicts_with_all = ["fields", "limit", "after"])]
+    pub count: bool,
+}
+
+/// The fields that were asked for, in order. None means the usual ones.
+pub struct Fields<'a>(Vec<&'a str>);
+
+impl Listing {
+    pub fn fields(&self, known: &[&str]) -> Result<Fields<'_>, Error> {
+        let mut names = Vec::new();
+        for name in self.fields.iter().flat_map(|names| names.split(',')) {
+            let cause = match name {
+                "" => "field-empty",
+                _ if !known.contains(&name) => "field-unknown",
+                _ if names.contains(&name) => "field-repeated",
+                _ => {
+                    names.push(name);
+                    continue;
+                }
+            };
+            let message = format!("--fields takes some of these, once each: {}", known.join(","));
+            return Err(Error::request(cause, message));
+        }
+        Ok(Fields(names))
+    }
+
+    pub fn print_count(&self, count: usize, out: &Out) -> Result<(), Error> {
+        if !out.json {
+            return out::print(&count.to_string());
+        }
+        let mut page = self.paging.page::<Value>(&[], None);
+        page.matched = Some(count);
+        page.print(out, json!([]), String::new)
+    }
+}
+
+impl Fields<'_> {
+    pub fn names(&self, name: &str) -> bool {
+        self.0.contains(&name)
+    }
+
+    /// Prints the page, whose rows in JSON are `rows`. `usual` is its text without `--fields`.
+    pub fn print<T>(
+        &self,
+        page: &Page<T>,
+        rows: impl Iterator<Item = Value>,
+        out: &Out,
+        usual: impl FnOnce() -> String,
+    ) -> Result<(), Error> {
+        if self.0.is_empty() {
+            return page.print(out, rows.collect(), usual);
+        }
+        let chosen = |row: Value| self.0.iter().map(|&name| (name, row[name].clone())).collect();
+        let rows: Vec<Value> = rows.map(chosen).collect();
+        let cells = |row: &Value| -> [String; MAX_FIELDS] {
+            std::array::from_fn(|at| match self.0.get(at).map(|&name| &row[name]) {
+                None => String::new(),
+                Some(Value::Null) => "-".into(),
+                Some(Value::String(text)) => text.clone(),
+                Some(other) => other.to_string(),
+            })
+        };
+        page.print(out, json!(rows), || text::table(rows.iter().map(cells)))
+    }
+}

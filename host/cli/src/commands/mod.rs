@@ -1,0 +1,64 @@
+//! The commands: each one's arguments, and what it does with them.
+
+pub mod args;
+mod assembly;
+mod completions;
+mod flow;
+mod gate;
+mod home;
+mod intelligence;
+mod job_args;
+mod listing;
+mod mermaid;
+mod page;
+mod plugin;
+mod run;
+mod run_flags;
+
+use lockgate_runtime::{Home, Runtime};
+use lockgate_source::Environment;
+
+use crate::error::Error;
+use crate::logging;
+use crate::out::Out;
+use args::{AssemblyCommand, Cli, IntelligenceCommand, Noun};
+
+/// Returns the exit code.
+pub fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
+    let environment = Environment::from_iter(std::env::vars_os());
+    logging::start(&environment)?;
+    let home = Home::locate(cli.home, &environment).map_err(Error::home)?;
+    let runtime = &Runtime::builder().home(home).environment(environment).build()?;
+    let home = runtime.home();
+    match cli.noun {
+        Noun::Run(command) => return run::dispatch(command, runtime, out),
+        Noun::Assembly(command) => match command {
+            AssemblyCommand::New { folder } => assembly::new(&folder, out),
+            AssemblyCommand::Check(args) => assembly::check(*args, runtime, out),
+            AssemblyCommand::Plan { job, mermaid } => assembly::plan(*job, mermaid, runtime, out),
+            AssemblyCommand::Audit(job) => assembly::audit(*job, runtime, out),
+            AssemblyCommand::Install { source, name } => {
+                assembly::install(&source, name.as_deref(), runtime, out)
+            }
+            AssemblyCommand::Link { path, name } => {
+                assembly::link(&path, name.as_deref(), runtime, out)
+            }
+            AssemblyCommand::Update { name } => {
+                return assembly::update(name.as_deref(), runtime, out);
+            }
+            AssemblyCommand::Remove { name } => assembly::remove(&name, runtime, out),
+            AssemblyCommand::List(listing) => assembly::list(&listing, runtime, out),
+        },
+        Noun::Flow(command) => return flow::dispatch(command, runtime, out),
+        Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, runtime, out),
+        Noun::Intelligence(command) => match command {
+            IntelligenceCommand::Set(args) => intelligence::set(args, home, out),
+            IntelligenceCommand::List => intelligence::list(runtime, out),
+            IntelligenceCommand::Test { name } => intelligence::test(&name, runtime, out),
+        },
+        Noun::Plugin(command) => plugin::dispatch(command, runtime, out),
+        Noun::Home(home::HomeCommand::Show) => home::show(home, out),
+        Noun::Completions { shell } => completions::print(shell, out),
+    }?;
+    Ok(0)
+}

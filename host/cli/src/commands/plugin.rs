@@ -1,0 +1,204 @@
+//! The `plugin` commands.
+
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use lockgate_home::{Plugin, PluginKind, Plugins, RemovedPlugin};
+use lockgate_runtime::Runtime;
+use serde_json::{Value, json};
+
+use crate::error::Error;
+use crate::out::{self, Out};
+use crate::scaffold::{Language, Project, ProjectKind, build_python};
+use crate::terminal::watching;
+use crate::text;
+
+const PYTHON_NAMES: [&str; 2] = ["python3", "python"];
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// Write a small project that builds a gate, a program stage or a provider
+    New {
+        kind: ProjectKind,
+        /// A new or empty folder [default: my-KIND]
+        folder: Option<PathBuf>,
+        /// The language to write it in
+        #[arg(long, default_value = "rust")]
+        lang: Language,
+    },
+    /// Build an interpreter and add it. This needs Python 3.10 or later, and pip's network
+    Install {
+        #[arg(value_parser = PYTHON_NAMES)]
+        interpreter: String,
+    },
+    /// Check a .wasm file and copy it into the home, in place of any plugin of its name
+    Add {
+        file: PathBuf,
+        /// What to call it [default: the file's name, less .wasm]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// List the added and the built-in plugins
+    List,
+    /// Compile the built-in and added plugins into the cache now, as for a CI image
+    Warm,
+    /// Take an added plugin out of the home
+    Remove { name: String },
+}
+
+pub fn dispatch(command: PluginCommand, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    match command {
+        PluginCommand::New { kind, folder, lang } => new(kind, folder, lang, out),
+        PluginCommand::Install { .. } => install_python(runtime, out),
+        PluginCommand::Add { file, name } => add(&file, name.as_deref(), runtime, out),
+        PluginCommand::List => list(runtime, out),
+        PluginCommand::Warm => warm(runtime, out),
+        PluginCommand::Remove { name } => remove(&name, runtime, out),
+    }
+}
+
+fn new(
+    kind: ProjectKind,
+    folder: Option<PathBuf>,
+    language: Language,
+    out: &Out,
+) -> Result<(), Error> {
+    let project = Project::new(kind, language).ok_or_else(|| {
+        Error::request("value-invalid", "error: a provider can be made with --lang rust or js")
+    })?;
+    let name = kind.name();
+    // With a `./` in front, the shell takes the build script as a path.
+    let folder = Path::new(".").join(folder.unwrap_or(format!("my-{name}").into()));
+    let folder: PathBuf = folder.components().collect();
+    project.write(&folder).map_err(|error| {
+        let folder = folder.display();
+        let message =
+            format!("error: no project can be made in {folder}: {error}. Name a new folder.");
+        Error::request("folder-invalid", message)
+    })?;
+    let quoted = |inside: &str| {
+        shlex::try_quote(&folder.join(inside).to_string_lossy()).unwrap_or_default().into_owned()
+    };
+    let (source, build, wasm) =
+        (quoted(project.source), quoted("build.sh"), quoted(&format!("{name}.wasm")));
+    let next = match kind {
+        ProjectKind::Gate => format!(
+            "Try it on a file, here:\n\n  \
+             echo 'See `src/nowhere.c`.' > answer.md\n  \
+             lockgate gate try {wasm} answer.md --in .\n\n\
+             To use it, copy gate.wasm into a stage's folder."
+        ),
+        ProjectKind::Stage => format!(
+            "Try it as the last stage of a new assembly:\n\n  \
+             lockgate assembly new my-bot\n  \
+             mkdir my-bot/flows/main/02-count\n  \
+             printf -- '---\\n---\\n' > my-bot/flows/main/02-count/STAGE.md\n  \
+             cp {wasm} my-bot/flows/main/02-count\n  \
+             lockgate run start ./my-bot/main 'What is a gate?' --script my-bot/sample/replies.json"
+        ),
+        ProjectKind::Provider => format!(
+            "Add it, and try it on a Chat Completions server:\n\n  \
+             lockgate plugin add {wasm} --name mine\n  \
+             lockgate intelligence set mine --provider mine --plugin mine --base-url URL --model MODEL\n  \
+             lockgate intelligence test mine"
+        ),
+    };
+    out.answer(json!({ "path": folder.to_string_lossy() }), || {
+        let needs = project.needs;
+        format!("Made a {name} in {source}. Build it, which needs {needs}:\n\n  {build}\n\n{next}")
+    })
+}
+
+fn install_python(runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let mut plugins = Plugins::of(runtime.home()).map_err(Error::home)?;
+    let folder = tempfile::tempdir().map_err(Error::io)?;
+    let on_step = |step: &str| {
+        if !out.json {
+            out::note(step);
+        }
+    };
+    let wasm = build_python(folder.path(), on_step)
+        .map_err(|error| Error::dependency("build-failed", error))?;
+    for name in PYTHON_NAMES {
+        watching(out, |observer| runtime.add_plugin(&mut plugins, &wasm, Some(name), observer))
+            .map_err(invalid)?;
+    }
+    let Plugin { kind, sha256 } = &plugins.installed[PYTHON_NAMES[0]];
+    out.answer(row(PYTHON_NAMES[0], *kind, Some(sha256)), || {
+        format!(
+            "Added the interpreter plugins `python3` and `python` (SHA-256 {sha256}).\n\
+             They run the scripts that start with `#!/usr/bin/env python3`, and the shell can call them."
+        )
+    })
+}
+
+fn invalid(error: anyhow::Error) -> Error {
+    Error::request("plugin-invalid", format!("error: {error:#}"))
+}
+
+fn add(file: &Path, name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let mut plugins = Plugins::of(runtime.home()).map_err(Error::home)?;
+    let count = plugins.installed.len();
+    let name = watching(out, |observer| runtime.add_plugin(&mut plugins, file, name, observer))
+        .map_err(invalid)?;
+    let Plugin { kind, sha256 } = &plugins.installed[&name];
+    let verb = if plugins.installed.len() > count { "Added" } else { "Replaced" };
+    let effect = match kind {
+        _ if Plugins::builtins().any(|(builtin, _)| builtin == name) => {
+            "It takes the built-in's place until you remove it.".into()
+        }
+        PluginKind::Provider => format!(
+            "Use it:\n  lockgate intelligence set NAME --provider PROVIDER --plugin {name} --base-url URL --model MODEL"
+        ),
+        PluginKind::Tool | PluginKind::Control => "Every agent now has its tools.".into(),
+        PluginKind::Interpreter => {
+            format!("It runs the scripts that start with `#!/usr/bin/env {name}`.")
+        }
+    };
+    out.answer(row(&name, *kind, Some(sha256)), || {
+        format!("{verb} the {kind} plugin `{name}` (SHA-256 {sha256}).\n{effect}")
+    })
+}
+
+fn list(runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let installed = Plugins::of(runtime.home()).map_err(Error::home)?.installed;
+    let builtins = Plugins::builtins().filter(|(name, _)| !installed.contains_key(*name));
+    let added =
+        installed.iter().map(|(name, plugin)| (name.as_str(), plugin.kind, Some(&plugin.sha256)));
+    let all: Vec<_> = added.chain(builtins.map(|(name, kind)| (name, kind, None))).collect();
+    out.answer(all.iter().map(|&(name, kind, sha256)| row(name, kind, sha256)).collect(), || {
+        let cells = all.iter().map(|&(name, kind, sha256)| {
+            [name.into(), kind.to_string(), sha256.cloned().unwrap_or("built in".into())]
+        });
+        text::table([["NAME", "KIND", "SHA-256"].map(String::from)].into_iter().chain(cells))
+    })
+}
+
+fn warm(runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let warmed = watching(out, |observer| runtime.warm(observer));
+    warmed.map_err(Error::home)?;
+    let cache = runtime.home().cache.to_string_lossy();
+    out.answer(json!({ "cache": cache }), || format!("Every plugin is compiled, in {cache}."))
+}
+
+fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let removed = Plugins::remove(runtime.home(), name).map_err(Error::home)?;
+    let missing = || format!("No plugin `{name}` has been added. See `lockgate plugin list`.");
+    let data = match removed.ok_or_else(|| Error::nothing_found("plugin-missing", missing()))? {
+        RemovedPlugin::Whole(Plugin { kind, sha256 }) => row(name, kind, Some(&sha256)),
+        RemovedPlugin::Damaged => {
+            json!({ "name": name, "kind": null, "builtIn": false, "sha256": null })
+        }
+    };
+    out.answer(data, || {
+        let intelligences = runtime.intelligences().unwrap_or_default().into_iter();
+        let stranded = intelligences
+            .filter(|row| row.plugin_is_missing && row.plugin.as_deref() == Some(name));
+        let notes = stranded.map(|row| format!("\nThe intelligence `{}` needs it.", row.name));
+        format!("{name}  removed{}", notes.collect::<String>())
+    })
+}
+
+fn row(name: &str, kind: PluginKind, sha256: Option<&String>) -> Value {
+    json!({ "name": name, "kind": kind, "builtIn": sha256.is_none(), "sha256": sha256 })
+}

@@ -1,0 +1,210 @@
+//! `run diff` and `run apply`.
+
+use std::io::{self, BufWriter, Seek, Write};
+
+use lockgate_record::{Cause, Run, RunState, Version, ViewChange};
+use lockgate_runtime::Home;
+use lockgate_workspace::{ApplyError, Changes, Unlanded};
+use serde_json::{Value, json};
+
+use super::read;
+use crate::describe;
+use crate::error::Error;
+use crate::out::{self, Out};
+use crate::text::one_line;
+
+/// Few enough to leave a run's result within its size.
+const MAX_UNLANDED_ROWS: usize = 50;
+
+pub fn diff(prefix: &str, copy: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, runtime.home())?;
+    let changes = changes_of(&run)?;
+    let shown = copy.map_or(Ok(&changes.all), |copy| changes_in_copy(&changes, copy))?;
+    let risky = changes.risky(shown, runtime.environment());
+    if out.json {
+        let risky: Value =
+            risky.iter().map(|(path, kind)| json!({ "path": path, "kind": kind })).collect();
+        let mut data = json!({ "run": run.id, "changes": shown, "needsForce": risky });
+        add_unlanded(&mut data, &run, &changes.unlanded);
+        return out::print_json(&out.document(data));
+    }
+    if copy.is_none() {
+        describe::unlanded(&run, &changes.unlanded).iter().for_each(|line| out::note(line));
+    }
+    if !shown.iter().any(ViewChange::is_of_file) {
+        out::note("The run changed no file.");
+        return Ok(());
+    }
+    let spool = || -> io::Result<_> {
+        let mut file = tempfile::tempfile()?;
+        let mut patch = BufWriter::new(&mut file);
+        let lacking = changes.write_patch(shown, &mut patch)?;
+        patch.flush()?;
+        drop(patch);
+        file.rewind().map(|()| (file, lacking))
+    };
+    let (patch, lacking) = spool().map_err(Error::io)?;
+    out::print_output(patch)?;
+    if !risky.is_empty() {
+        out::note(&format!(
+            "Other programs act on these, so read them closely:\n{}",
+            listed(&risky)
+        ));
+    }
+    let unshown: Vec<_> = shown.iter().filter_map(unshown_mode).collect();
+    if !unshown.is_empty() {
+        out::note(&format!("A patch cannot show these changes of mode:\n{}", unshown.join("\n")));
+    }
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let why = "the run's copy of it is missing or damaged";
+    let lacking: Vec<_> = lacking.into_iter().map(|path| (path, why)).collect();
+    Err(Error::integrity(
+        "content-missing",
+        format!("the patch lacks these:\n{}", listed(&lacking)),
+    ))
+}
+
+/// A line about a change to a file's mode that is more than git's one executable bit says.
+fn unshown_mode(ViewChange { path, before, after }: &ViewChange) -> Option<String> {
+    let (Some(Version::File { mode: was, .. }), Some(Version::File { mode, .. })) = (before, after)
+    else {
+        return None;
+    };
+    let changed = was ^ mode;
+    let is_shown = changed == 0 || changed & 0o100 != 0 && changed & !0o111 == 0;
+    (!is_shown).then(|| format!("  {}: {was:o} becomes {mode:o}", one_line(path)))
+}
+
+fn changes_in_copy<'a>(changes: &'a Changes, path: &str) -> Result<&'a Vec<ViewChange>, Error> {
+    let found = changes.unlanded.iter().find(|copy| copy.path == path);
+    found.map(|copy| &copy.changes).ok_or_else(|| {
+        let paths: Vec<_> = changes.unlanded.iter().map(|copy| one_line(&copy.path)).collect();
+        let message = match paths.as_slice() {
+            [] => "The run has no copy whose work did not land.".into(),
+            _ => format!("--copy takes one of those that did not land: {}.", paths.join(", ")),
+        };
+        Error::nothing_found("copy-missing", message)
+    })
+}
+
+/// Adds `notLanded` to a command's JSON, if there are such copies.
+pub(super) fn add_unlanded(data: &mut Value, run: &Run, copies: &[Unlanded]) {
+    let rows = copies.iter().take(MAX_UNLANDED_ROWS).map(|copy| {
+        let (reason, patch) = (copy.refused.as_deref().map(describe::quote), describe::copy_command(run, copy));
+        json!({ "branch": copy.path, "reason": reason, "changedPaths": copy.changes.len(), "patch": patch })
+    });
+    if !copies.is_empty() {
+        data["notLanded"] = rows.collect();
+        data["notLandedCount"] = copies.len().into();
+    }
+}
+
+pub fn apply(prefix: &str, force: bool, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, runtime.home())?;
+    let changes = changes_of(&run)?;
+    let (paths, report) = apply_changes(&run, &changes, force, out)?;
+    let ending = describe::cause_or_state(&run);
+    let mut data = json!({ "run": run.id, "applied": paths, "runEnding": ending });
+    add_unlanded(&mut data, &run, &changes.unlanded);
+    let mut lines = vec![report];
+    if run.summary.ending.as_ref().is_none_or(|ending| ending.cause != Cause::Success) {
+        lines.push(format!(
+            "The run failed ({ending}), so its work may be unfinished or unchecked."
+        ));
+    }
+    lines.extend(describe::unlanded(&run, &changes.unlanded));
+    out.answer(data, || lines.join("\n"))
+}
+
+/// What `--apply` does for a run that succeeded. Returns the words for it.
+pub(super) fn apply_whole(
+    run: &Run,
+    force: bool,
+    environment: &Environment,
+    out: &Out,
+) -> Result<String, Error> {
+    let changes = changes_of(run)?;
+    if changes.unlanded.is_empty() {
+        return Ok(apply_changes(run, &changes, force, environment, out)?.1);
+    }
+    let message = format!(
+        "Nothing was applied, because the run's changes are not whole.\n{}\n\
+         To take those that did land: lockgate run apply {}",
+        describe::unlanded(run, &changes.unlanded).join("\n"),
+        run.id
+    );
+    Err(Error::nothing_found("copy-not-landed", message))
+}
+
+/// Returns the paths that it changed, and the words for that.
+fn apply_changes(
+    run: &Run,
+    changes: &Changes,
+    force: bool,
+    environment: &Environment,
+    out: &Out,
+) -> Result<(Vec<String>, String), Error> {
+    let workspace = one_line(&changes.workspace.clone().unwrap_or_default().to_string_lossy());
+    let on_wait = || {
+        if !out.json {
+            out::note(&format!("Waiting for another command that is using {workspace}."));
+        }
+    };
+    let applied =
+        changes.apply(force, environment, on_wait).map_err(|error| explain(error, &run.id))?;
+    let report = match (changes.all.as_slice(), applied.as_slice()) {
+        ([], _) => "The run changed nothing.".into(),
+        (_, []) => format!("{workspace} has the run's changes already."),
+        _ => describe::changed(&applied, &format!("in {workspace}")).join("\n"),
+    };
+    Ok((applied.iter().map(|change| change.path.clone()).collect(), report))
+}
+
+fn changes_of(run: &Run) -> Result<Changes<'_>, Error> {
+    if !matches!(run.state, RunState::Ended | RunState::Crashed) {
+        let message =
+            format!("A run's changes can be had once it is over, and this one is {}.", run.state);
+        return Err(Error::nothing_found("run-not-ended", message));
+    }
+    let unusable = |error| format!("the run {} cannot be used: {error:#}", run.id);
+    Changes::of(run).map_err(|error| Error::integrity("record-invalid", unusable(error)))
+}
+
+fn explain(error: ApplyError, run: &str) -> Error {
+    let diff = format!("lockgate run diff {run}");
+    match error {
+        ApplyError::NoWorkspace => Error::nothing_found(
+            "workspace-missing",
+            format!("The run was given no directory with --in. To see its files: {diff}"),
+        ),
+        ApplyError::Conflicts(paths) => Error::nothing_found(
+            "apply-conflict",
+            format!(
+                "Nothing was applied, because of these:\n{}\nTo merge by hand, start from: {diff}",
+                listed(&paths)
+            ),
+        ),
+        ApplyError::Risky(paths) => Error::nothing_found(
+            "force-needed",
+            format!(
+                "Nothing was applied, because other programs act on these:\n{}\n\
+                 Read them:  {diff}\nThen:       lockgate run apply {run} --force",
+                listed(&paths)
+            ),
+        ),
+        ApplyError::Unusable(error) => {
+            Error::dependency("apply-failed", format!("nothing was applied: {error:#}"))
+        }
+        ApplyError::CutShort(error) => Error::dependency(
+            "apply-incomplete",
+            format!("{error:#}\nSome changes are in. Put that right, and apply again to finish."),
+        ),
+    }
+}
+
+fn listed(paths: &[(impl AsRef<str>, &str)]) -> String {
+    let lines = paths.iter().map(|(path, why)| format!("  {}: {why}", one_line(path.as_ref())));
+    lines.collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,61 @@
+//! Replays as a JUnit report.
+
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
+use super::replay::{Case, headline};
+use crate::text::printable;
+
+pub fn report(cases: &[Case]) -> std::io::Result<Vec<u8>> {
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
+    let count =
+        |element| cases.iter().filter_map(trouble).filter(|found| found.0 == element).count();
+    let [tests, failures, errors] =
+        [cases.len(), count("failure"), count("error")].map(|count| count.to_string());
+    let totals = [
+        ("name", "lockgate replay"),
+        ("tests", &tests),
+        ("failures", &failures),
+        ("errors", &errors),
+    ];
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    xml.create_element("testsuites").with_attributes(totals).write_inner_content(|xml| {
+        let suite = xml.create_element("testsuite").with_attributes(totals);
+        suite
+            .write_inner_content(|xml| cases.iter().try_for_each(|case| write_case(xml, case)))
+            .map(drop)
+    })?;
+    Ok(xml.into_inner())
+}
+
+fn write_case(xml: &mut Writer<Vec<u8>>, case: &Case) -> std::io::Result<()> {
+    let (name, time) = (text(&case.run), format!("{:.3}", case.time.as_secs_f64()));
+    let element = xml.create_element("testcase").with_attributes([
+        ("classname", "replay"),
+        ("name", &name),
+        ("time", &time),
+    ]);
+    let Some((kind, message, detail)) = trouble(case) else {
+        return element.write_empty().map(drop);
+    };
+    element.write_inner_content(|xml| {
+        let element = xml.create_element(kind).with_attribute(("message", text(&message).as_str()));
+        element.write_text_content(BytesText::new(&text(detail))).map(drop)
+    })?;
+    Ok(())
+}
+
+/// The element for a replay that did not pass, its message and its text.
+fn trouble(case: &Case) -> Option<(&'static str, String, &str)> {
+    match &case.outcome {
+        Ok(replayed) => {
+            replayed.difference.as_ref().map(|found| ("failure", headline(found), &*found.detail))
+        }
+        Err(error) => Some(("error", "The run could not be replayed.".into(), &error.message)),
+    }
+}
+
+/// XML has no way to write control characters, or these two.
+fn text(words: &str) -> String {
+    printable(words).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
+}

@@ -1,0 +1,153 @@
+//! `run show`.
+
+use std::collections::HashSet;
+
+use console::Term;
+use lockgate_record::{Attempt, Plan, Run, StageSummary, SubflowCall};
+use lockgate_runtime::Home;
+use serde_json::{Value, json};
+
+use super::advice;
+use super::resume_chain::ResumeChain;
+use crate::commands::run::read;
+use crate::describe;
+use crate::error::Error;
+use crate::out::{self, Out};
+use crate::outline::{Kind, Outline, State, Trace};
+use crate::terminal::fit;
+use crate::terminal::frame::{self, Open};
+use crate::text::{self, one_line};
+
+/// A longer frame has its finished containers folded, and then its quiet stretches left out.
+const MAX_LINES: usize = 200;
+const MAX_SEND_BACKS: usize = 10;
+const WIDTH_OFF_TERMINAL: usize = 80;
+
+pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, home)?;
+    if !out.json {
+        return out::print_exact(text(&run, home).as_bytes());
+    }
+    let (summary, ending) = (&run.summary, run.summary.ending.as_ref());
+    let mut data = json!({
+        "run": run.id,
+        "state": run.state,
+        "startedAt": summary.started_at,
+        "endedAt": summary.ended_at,
+        "exit": ending.map(|ending| ending.exit),
+        "cause": ending.map(|ending| ending.cause),
+        "stages": summary.stages.iter().map(stage_row).collect::<Value>(),
+        "subflows": summary.calls.iter().map(call_row).collect::<Value>(),
+        "denials": summary.denials,
+    });
+    if let Some(lives) = ResumeChain::of(&run, home) {
+        lives.add_to(&mut data);
+    }
+    out::print_json(&out.document(data))
+}
+
+fn stage_row(StageSummary { at, ending, carried_from, .. }: &StageSummary) -> Value {
+    let state = match (carried_from, ending) {
+        (Some(_), _) => "carried",
+        (None, Some(_)) => "ended",
+        (None, None) => "incomplete",
+    };
+    json!({
+        "identity": at.identity(),
+        "stage": at.stage,
+        "repeat": at.repeat,
+        "attempt": at.retry,
+        "state": state,
+        "exit": ending.as_ref().map(|ending| ending.exit),
+        "cause": ending.as_ref().map(|ending| ending.cause),
+        "scratch": null,
+    })
+}
+
+fn call_row((at, call): &(Attempt, SubflowCall)) -> Value {
+    json!({
+        "caller": at.identity(),
+        "attempt": at.retry,
+        "call": call.call,
+        "subflow": call.flow,
+        "item": call.item,
+        "started": call.started,
+        "child": call.child,
+        "exit": call.exit,
+        "cause": call.cause,
+    })
+}
+
+/// Ready for a terminal: its only control sequences are the frame's colours.
+fn text(run: &Run, home: &Home) -> String {
+    let (plan, trace) = (Plan::of_run(&run.folder).unwrap_or_default(), Trace::read(run));
+    let outline = Outline::of_run(run, &plan, &trace);
+    let term = Term::stdout();
+    let width = term.size_checked().map_or(WIDTH_OFF_TERMINAL, |(_, width)| width.into());
+    let lines = fit::fitted(&outline, Open::All, MAX_LINES);
+    let frame = frame::paint(&lines, width, frame::has_colour(&term)).join("\n");
+
+    let mut below = send_backs(&outline, &frame);
+    below.push(run_again(&outline));
+    below.push(child_runs(&outline));
+    below.extend(
+        run.summary.start.iter().filter_map(|start| describe::unsafe_exec(&start.unsafe_exec)),
+    );
+    below.push(describe::denied(&run.summary).join("\n"));
+    below.push(describe::left(run).join("\n"));
+    below.extend(advice::failure(run, &trace));
+    below.push(advice::next_commands(run, &trace, home));
+    below.retain(|paragraph| !paragraph.is_empty());
+    format!("{}\n\n{frame}\n\n{}\n", facts(run, home), text::printable(&below.join("\n\n")))
+}
+
+fn facts(run: &Run, home: &Home) -> String {
+    let facts = [
+        ("Run", Some(run.id.clone())),
+        ("Resumes", run.summary.start.as_ref().and_then(|start| start.continued_from.clone())),
+        ("Lives", ResumeChain::of(run, home).and_then(|lives| lives.in_words())),
+        ("Ending", Some(describe::cause_or_state(run))),
+        ("Files", Some(run.folder.display().to_string())),
+    ];
+    text::table(facts.into_iter().filter_map(|(label, fact)| Some([label.into(), fact?])))
+}
+
+/// A paragraph for each reason that neither the frame nor the run's ending gives whole.
+fn send_backs(outline: &Outline, frame: &str) -> Vec<String> {
+    let last_words =
+        outline.root().trace.summary.ending.as_ref().and_then(|end| end.reason.as_ref());
+    let mut said: HashSet<&String> = last_words.into_iter().collect();
+    let mut paragraphs = Vec::new();
+    for (_, row, stage) in outline.stages() {
+        for (check, reason) in &stage.send_backs {
+            if said.insert(reason) && !frame.contains(reason.trim()) {
+                let heading = one_line(&format!("{} was sent back by {check}:", row.title()));
+                paragraphs.push(format!("{heading}\n{}", text::indented(reason)));
+            }
+        }
+    }
+    let earlier = paragraphs.len().saturating_sub(MAX_SEND_BACKS);
+    if earlier > 0 {
+        let note = format!("The report has {}.", text::counted(earlier, "earlier send-back"));
+        paragraphs.splice(..earlier, [note]);
+    }
+    paragraphs
+}
+
+fn run_again(outline: &Outline) -> String {
+    let reasons = outline.stages().filter_map(|(_, row, _)| {
+        Some(format!("{}: {}", row.title(), row.visit?.not_carried.as_ref()?))
+    });
+    describe::listed("Run again:".into(), reasons.collect()).join("\n")
+}
+
+/// Those that did not succeed come first.
+fn child_runs(outline: &Outline) -> String {
+    let mut runs: Vec<_> = outline.rows[1..].iter().filter(|row| row.kind == Kind::Run).collect();
+    runs.sort_by_key(|row| matches!(row.state, State::Done | State::Carried));
+    let table = text::table(
+        runs.iter().map(|row| [row.name.clone(), row.trace.path.display().to_string()]),
+    );
+    let heading = "Child runs, for `run events --child`:".into();
+    describe::listed(heading, table.lines().map(Into::into).collect()).join("\n")
+}

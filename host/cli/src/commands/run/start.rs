@@ -1,0 +1,151 @@
+//! `run start`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use clap::Args;
+use lockgate_assembly::RequestSource;
+use lockgate_record::Run;
+use lockgate_runtime::{
+    Grants, Home, Prepared, RunOptions, RunResult, Runtime, Signal, StartError, StopHandle,
+    Workflow,
+};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::changes;
+use super::result::{open_output, result};
+use super::resume::resume_command;
+use crate::commands::job_args::{JobArgs, options_of, read_request};
+use crate::commands::run_flags::{GrantFlags, LimitFlags};
+use crate::error::Error;
+use crate::out::{self, Out};
+use crate::{describe, terminal, text};
+
+#[derive(Args)]
+pub struct StartArgs {
+    #[command(flatten)]
+    job: JobArgs,
+    #[command(flatten)]
+    conduct: RunFlags,
+}
+
+/// How a run is to go, whether it is new or resumed.
+#[derive(Args)]
+pub struct RunFlags {
+    /// Take every model reply from this JSON file
+    #[arg(long, value_name = "FILE")]
+    script: Option<PathBuf>,
+    /// Write the run's id to this file as soon as it has one
+    #[arg(long, value_name = "FILE")]
+    id_file: Option<PathBuf>,
+    /// Your own tag for the run, kept in its record
+    #[arg(long, value_name = "TEXT", value_parser = correlation)]
+    correlation: Option<String>,
+    /// If the run succeeds, put its changes into the directory of --in
+    #[arg(long, requires = "workspace")]
+    apply: bool,
+    /// Let --apply and a flow's `commit` take changes to CI, editor, git-hook or agent configuration
+    #[arg(long)]
+    force: bool,
+    /// Show nothing on stderr while it goes
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    grants: GrantFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+fn correlation(text: &str) -> Result<String, &'static str> {
+    (1..=256).contains(&text.len()).then(|| text.into()).ok_or("it must have 1 to 256 bytes")
+}
+
+/// Returns the run's exit code.
+pub fn start(args: Box<StartArgs>, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let mut invocation = args.job.into_invocation().map_err(Error::run_refused)?;
+    if invocation.request.is_none() {
+        invocation.request = from_stdin().map_err(Error::io)?;
+    }
+    let workflow = Workflow::assembly(&invocation.target);
+    conduct(args.conduct, options_of(invocation), runtime, out, async |options| {
+        runtime.prepare(workflow, options).await
+    })
+}
+
+/// Runs what `prepare` makes of `options` and `flags`, says how it went, and returns its exit code.
+pub fn conduct(
+    flags: RunFlags,
+    options: RunOptions,
+    runtime: &Runtime,
+    out: &Out,
+    prepare: impl AsyncFnOnce(RunOptions) -> Result<Prepared, StartError>,
+) -> Result<u8, Error> {
+    let RunFlags { script, id_file, correlation, apply, force, quiet, grants, limits } = flags;
+    let grants = Grants { force, ..grants.into() };
+    let options =
+        RunOptions { grants, limits: limits.into(), script, correlation, id_file, ..options };
+    let finished = terminal::following(out, quiet, |observer| {
+        block_on(async {
+            let prepared = prepare(RunOptions { observer: Some(observer), ..options }).await?;
+            for note in prepared.notes().iter().filter(|_| !out.json) {
+                out::note(&text::one_line(note));
+            }
+            // Until now a signal simply ends the process, which has nothing to leave half made.
+            stop_on_signals(&prepared.stop_handle())?;
+            prepared.start().result().await
+        })
+    })?;
+    if out.json {
+        out::print_json(&result(&finished)?)
+    } else {
+        report(&finished, runtime.home())
+    }?;
+    if !finished.summary.changes.is_empty() || !finished.summary.unlanded.is_empty() {
+        let run = Run::read(&finished.folder);
+        let report = match apply && finished.ending.exit == 0 {
+            true => changes::apply_whole(&run, force, out)?,
+            false => describe::left(&run).join("\n"),
+        };
+        if !out.json {
+            out::note(&report);
+        }
+    }
+    Ok(finished.ending.exit)
+}
+
+/// Does the work of a run.
+pub fn block_on<T>(work: impl Future<Output = Result<T, StartError>>) -> Result<T, Error> {
+    // Each child run keeps its record open, and the usual soft limit is below `--max-stages`.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+    Ok(lockgate_runtime::block_on(work).map_err(Error::io)??)
+}
+
+fn from_stdin() -> std::io::Result<Option<RequestSource>> {
+    let stdin = std::io::stdin();
+    let bytes = if stdin.is_terminal() { Vec::new() } else { read_request(stdin)? };
+    Ok((!bytes.is_empty()).then_some(RequestSource::Bytes(bytes)))
+}
+
+/// Passes this process's signals on to `stop`, from now on.
+pub fn stop_on_signals(stop: &StopHandle) -> anyhow::Result<()> {
+    for which in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
+        let (mut arrivals, stop) = (signal(SignalKind::from_raw(which as i32))?, stop.clone());
+        tokio::spawn(async move { arrivals.recv().await.map(|()| stop.raise(which)) });
+    }
+    Ok(())
+}
+
+fn report(finished: &RunResult, home: &Home) -> Result<(), Error> {
+    let RunResult { ending, summary, .. } = finished;
+    describe::denied(summary).iter().for_each(|line| out::note(line));
+    if let Some(output) = summary.output.as_ref().filter(|_| ending.exit == 0) {
+        return out::print_output(open_output(finished, output)?);
+    }
+    out::note(&describe::ending(ending));
+    let run = Run::read_alone(&finished.folder);
+    out::note(&format!("See:    lockgate run show {}", run.id));
+    resume_command(&run, home).inspect(|command| out::note(&format!("Resume: {command}")));
+    Ok(())
+}

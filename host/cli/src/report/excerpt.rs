@@ -1,0 +1,90 @@
+//! Putting a run's text and files on the page, within bounds, and saying what is left out.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
+use lockgate_record::{Kept, open_in, open_kept};
+use maud::{Markup, Render, html};
+
+use crate::describe::grouped;
+use crate::text::printable;
+
+/// Of any one file or message.
+const MAX_BYTES: usize = 32 << 10;
+
+/// Text from a run. Besides being escaped, it has its control characters spelt out.
+pub struct Text<'a>(pub &'a str);
+
+impl Render for Text<'_> {
+    fn render_to(&self, page: &mut String) {
+        printable(self.0).render_to(page);
+    }
+}
+
+/// Reads one run's files, and shows no more of them in all than it has room for.
+pub struct Reader {
+    folder: PathBuf,
+    room: usize,
+}
+
+impl Reader {
+    pub fn new(folder: PathBuf, room: usize) -> Self {
+        Self { folder, room }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.room == 0
+    }
+
+    pub fn open(&self, path: &str) -> Option<File> {
+        open_in(&self.folder, path).ok()
+    }
+
+    /// An empty file shows as nothing.
+    pub fn file(&mut self, path: &str) -> Markup {
+        let shown = self.open(path).and_then(|file| self.content(file, path));
+        shown.unwrap_or_else(|| html! { p.cut { (Text(path)) " cannot be read." } })
+    }
+
+    /// A file whose hash is in the record.
+    pub fn kept(&mut self, kept: &Kept) -> Markup {
+        match open_kept(&self.folder, kept) {
+            Ok(_) if kept.bytes == 0 => html! { p.quiet { "It is empty." } },
+            Ok(file) => self.content(file, &kept.path).unwrap_or_default(),
+            Err(error) => html! { p.cut { (Text(&error.to_string())) "." } },
+        }
+    }
+
+    /// `text`, which is in the file `source`.
+    pub fn text(&mut self, text: &str, source: &str) -> Markup {
+        self.start_of(text.as_bytes(), text.len() as u64, source)
+    }
+
+    fn content(&mut self, file: File, path: &str) -> Option<Markup> {
+        let (size, mut start) = (file.metadata().ok()?.len(), Vec::new());
+        file.take(MAX_BYTES as u64).read_to_end(&mut start).ok()?;
+        Some(self.start_of(&start, size, path))
+    }
+
+    fn start_of(&mut self, start: &[u8], size: u64, source: &str) -> Markup {
+        // The start of a longer file may end in the middle of a character.
+        let is_text = !start.contains(&0)
+            && str::from_utf8(start).err().is_none_or(|error| error.error_len().is_none());
+        if !is_text {
+            return html! { p.cut { (grouped(size)) " bytes that are not text are left out: " (Text(source)) } };
+        }
+        let text = start.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let most = self.room.min(MAX_BYTES);
+        let shown = &text[..text.floor_char_boundary(most)];
+        self.room -= text.len().min(most);
+        let left_out = size.saturating_sub(shown.len() as u64);
+        html! {
+            // A browser drops a newline that comes first.
+            @if !shown.is_empty() { pre { "\n" (Text(shown)) } }
+            @if left_out > 0 {
+                p.cut { (grouped(left_out)) " of " (grouped(size)) " bytes are left out: " (Text(source)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The page as a whole: its policy, its heading and the order of its parts.
+
+mod changes;
+mod charts;
+mod excerpt;
+mod graph;
+mod stage;
+mod transcript;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use lockgate_record::{Denial, Event, Plan, Run};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
+
+use crate::describe;
+use crate::outline::{Outline, Trace, diagnosis};
+use excerpt::{Reader, Text};
+
+const STYLE: &str = include_str!("style.css");
+const MAX_DENIALS: usize = 1000;
+
+pub fn page(run: &Run) -> Markup {
+    let (plan, trace) = (Plan::of_run(&run.folder).unwrap_or_default(), Trace::read(run));
+    let outline = Outline::of_run(run, &plan, &trace);
+    let ending = describe::cause_or_state(run);
+    let sections = [
+        ("Graph", graph::graph(&outline)),
+        ("Timeline", charts::timeline(&outline)),
+        ("Tokens", charts::tokens(&outline)),
+        ("Stages", stage::stages(&outline, &run.folder)),
+        ("Denials", denials(run, &outline)),
+        ("Changes", changes::changes(run)),
+    ];
+    // Only this one style sheet may apply, and nothing may run or load.
+    let policy = format!(
+        "default-src 'none'; style-src 'sha256-{}'; base-uri 'none'; form-action 'none'",
+        BASE64_STANDARD.encode(Sha256::digest(STYLE))
+    );
+    let root = outline.root();
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(policy);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (Text(&root.name)) ": " (ending) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                header {
+                    h1 { (Text(&root.name)) " " span.badge.(root.state.word()) { (ending) } }
+                    (facts(run, &outline))
+                    nav { @for (name, _) in &sections { a href={ "#" (name) } { (name) } } }
+                }
+                (alerts(run, &outline))
+                (request_and_output(run))
+                @for (name, content) in &sections {
+                    section id=(name) { h2 { (name) } (content) }
+                }
+            }
+        }
+    }
+}
+
+fn facts(run: &Run, outline: &Outline) -> Markup {
+    let (start, root) = (run.summary.start.as_ref(), outline.root());
+    let facts = [
+        start.map(|start| format!("Run {}", start.run)),
+        start.and_then(|start| Some(format!("resumes {}", start.continued_from.as_ref()?))),
+        Some(outline.counts()),
+        Some(root.time()),
+        Some(describe::spent(root.tokens)),
+        start.and_then(|start| Some(format!("{} replies", start.model_source.as_ref()?))),
+    ];
+    let facts: Vec<String> = facts.into_iter().flatten().filter(|fact| !fact.is_empty()).collect();
+    html! { p.quiet { (Text(&facts.join(" · "))) } }
+}
+
+fn alerts(run: &Run, outline: &Outline) -> Markup {
+    let trace = outline.root().trace;
+    let culprit = outline.culprit();
+    let native =
+        run.summary.start.as_ref().and_then(|start| describe::unsafe_exec(&start.unsafe_exec));
+    html! {
+        @if let Some((heading, reason)) = diagnosis(run, trace) {
+            div.alert.failed {
+                b { (Text(&heading)) }
+                @if !reason.is_empty() { pre { (Text(reason)) } }
+                @if let Some(at) = culprit { a href=(stage::link(at)) { "See its attempts" } }
+            }
+        }
+        @if let Some(warning) = native { div.alert.unfinished { (Text(&warning)) } }
+        @if outline.is_cut { div.alert.unfinished { "The run is too large to draw whole. Its last stages are left out." } }
+    }
+}
+
+fn request_and_output(run: &Run) -> Markup {
+    let mut reader = Reader::new(run.folder.clone(), usize::MAX);
+    let request = run.summary.start.as_ref().map(|start| &start.request.file);
+    html! {
+        @for (name, kept) in [("Request", request), ("Output", run.summary.output.as_ref())] {
+            @if let Some(kept) = kept { details { summary { (name) } (reader.kept(kept)) } }
+        }
+    }
+}
+
+fn denials(run: &Run, outline: &Outline) -> Markup {
+    let entries =
+        outline.stages().filter_map(|(_, row, _)| row.visit).flat_map(|visit| &visit.entries);
+    let unrecorded = entries.map(|entry| match entry.event {
+        Event::Denied { left_out, .. } => left_out,
+        _ => 0,
+    });
+    let left_out = unrecorded
+        .fold(run.summary.denials.len().saturating_sub(MAX_DENIALS), usize::saturating_add);
+    html! {
+        @if run.summary.denials.is_empty() { p.quiet { "Nothing was denied." } } @else {
+            table.list {
+                tr { th { "What" } th { "Why" } th { "To allow it" } }
+                @for Denial { target, why, allow } in describe::denials(&run.summary).take(MAX_DENIALS) {
+                    tr {
+                        td { code { (Text(target)) } }
+                        td { (Text(why)) }
+                        td { code { (Text(allow.as_deref().unwrap_or_default())) } }
+                    }
+                }
+            }
+        }
+        @if left_out > 0 { p.cut { (left_out) " more are left out." } }
+    }
+}

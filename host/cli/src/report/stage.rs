@@ -1,0 +1,164 @@
+//! Each stage: its attempts, with each output beside its verdict, its transcript and its files.
+
+use std::path::Path;
+
+use lockgate_record::{Attempt, Cause, Change, Entry, Event, Files, Ran, StageSummary};
+use maud::{Markup, html};
+
+use super::excerpt::{Reader, Text};
+use super::graph::glyph;
+use super::transcript::transcript;
+use crate::describe;
+use crate::outline::{Outline, Row, State};
+use crate::text::counted;
+
+/// The text that all stages share. The one that the run failed at gets the most that one can have.
+const ROOM: usize = 16 << 20;
+const MAX_STAGE_ROOM: usize = 1 << 20;
+const MAX_FILES: usize = 200;
+/// A run with more stages shows only the failed ones open.
+const MAX_OPEN: usize = 12;
+
+pub fn link(row: usize) -> String {
+    format!("#stage-{row}")
+}
+
+pub fn stages(outline: &Outline, run: &Path) -> Markup {
+    let count = outline.stages().count();
+    let share = (ROOM / count.max(1)).min(MAX_STAGE_ROOM);
+    let culprit = outline.culprit();
+    html! {
+        @if count == 0 { p.quiet { "No stage started." } }
+        @for (at, row, stage) in outline.stages() {
+            @let room = if Some(at) == culprit { MAX_STAGE_ROOM } else { share };
+            @let has_failed = matches!(row.own_state(), State::Failed | State::Unfinished);
+            details.stage open[has_failed || (count <= MAX_OPEN && !stage.send_backs.is_empty())] {
+                summary {
+                    (glyph(row.own_state())) " " b { (Text(&row.title())) }
+                    span.note { (Text(&row.note)) }
+                    span.figure { @if stage.carried_from.is_none() { (describe::stage_duration(stage)) } }
+                    span.figure { (describe::spent(stage.tokens)) }
+                }
+                // A browser opens the `details` around what a link leads to.
+                div.body id=(&link(at)[1..]) {
+                    (body(row, stage, &mut Reader::new(run.join(&row.trace.path), room)))
+                }
+            }
+        }
+    }
+}
+
+fn body(row: &Row, stage: &StageSummary, reader: &mut Reader) -> Markup {
+    let entries = row.visit.map_or(&[][..], |visit| &visit.entries);
+    let retry = |entry: &Entry| entry.at.as_ref().map(|at| at.retry);
+    // The last attempt is the one that counts, so it has first call on the room.
+    let attempts = entries.chunk_by(|one, next| retry(one) == retry(next)).rev();
+    let attempts: Vec<Markup> = attempts.map(|own| attempt(own, entries, stage, reader)).collect();
+    html! {
+        @if let Some(from) = &stage.carried_from {
+            p.quiet { "Carried from the run " (Text(from)) ", which did this work." }
+        }
+        @if let Some(reason) = row.visit.and_then(|visit| visit.not_carried.as_ref()) {
+            p.quiet { "Run again: " (Text(reason)) }
+        }
+        @for attempt in attempts.iter().rev() { (attempt) }
+        (transcript(&stage.at, entries, reader))
+        @for entry in entries { @if let Event::Files(touched) = &entry.event { (files(touched)) } }
+    }
+}
+
+fn attempt(own: &[Entry], all: &[Entry], stage: &StageSummary, reader: &mut Reader) -> Markup {
+    let verdicts: Vec<Markup> =
+        own.iter().filter_map(|entry| verdict(&entry.event, reader)).collect();
+    let Some(at) = own.first().and_then(|entry| entry.at.as_ref()) else { return html! {} };
+    // The record of a container or of the run goes on after a stage, under its first attempt.
+    if verdicts.is_empty()
+        && !own.iter().any(|entry| matches!(entry.event, Event::GuestCall { .. }))
+    {
+        return html! {};
+    }
+    html! {
+        div.attempt {
+            div { h4 { "Attempt " (at.retry) } (output(at, all, stage, reader)) }
+            div {
+                h4 { "Verdict" }
+                @if verdicts.is_empty() { p.quiet { "None was reached." } }
+                @for verdict in verdicts { (verdict) }
+            }
+        }
+    }
+}
+
+/// The record has the hash of the last output alone. An earlier one is found by its slot's extension.
+fn output(at: &Attempt, entries: &[Entry], stage: &StageSummary, reader: &mut Reader) -> Markup {
+    let extension = entries.iter().find_map(|entry| match &entry.event {
+        Event::StageStart(start) => start.slots.get("output")?.as_str()?.rsplit('.').next(),
+        _ => None,
+    });
+    let path = format!("{}/output.{}", at.folder(), extension.unwrap_or_default());
+    match &stage.output {
+        Some(last) if last.output.path == path => reader.kept(&last.output),
+        _ if reader.open(&path).is_some() => reader.file(&path),
+        _ => html! { p.quiet { "No output." } },
+    }
+}
+
+fn verdict(event: &Event, reader: &mut Reader) -> Option<Markup> {
+    let said = |state: State, heading: &str, words: Markup| {
+        html! { div.verdict.(state.word()) { (glyph(state)) " " (Text(heading)) (words) } }
+    };
+    let reason = |reason: Option<&String>| html! { @if let Some(reason) = reason { pre { (Text(reason)) } } };
+    let (name, exit, capture) = match event {
+        // That there is an output is plain to see.
+        Event::Check { check, exit: Some(0), .. } if check == "output" => return None,
+        Event::Check { check, file, exit, capture, .. } => {
+            (file.as_ref().unwrap_or(check).clone(), exit, capture)
+        }
+        Event::Hook { hook, ran: Ran { exit, capture, .. } } => {
+            (format!("{hook} hook"), exit, capture)
+        }
+        Event::Program { file, ran: Ran { exit, capture, .. } } => (file.clone(), exit, capture),
+        Event::Chose { chose, reason: why, .. } => {
+            return Some(said(State::Done, &format!("chose {chose}"), reason(Some(why))));
+        }
+        Event::SentBack { .. } => {
+            return Some(html! { div.verdict.unfinished { span.glyph { "↩" } " sent back" } });
+        }
+        Event::StageEnd { ending, .. } => {
+            let state = if ending.exit == 0 { State::Done } else { State::Failed };
+            // An exhausted stage's reason is the words of the check just above.
+            let why = ending.reason.as_ref().filter(|_| ending.cause != Cause::Exhausted);
+            return Some(said(state, &ending.cause.to_string(), reason(why)));
+        }
+        _ => return None,
+    };
+    let name = name.rsplit('/').next().unwrap_or_default();
+    let (state, heading) = match exit {
+        Some(0) => (State::Done, format!("{name} passed")),
+        Some(code) => (State::Failed, format!("{name} failed, exit {code}")),
+        None => (State::Failed, format!("{name} broke")),
+    };
+    Some(said(state, &heading, reader.file(capture)))
+}
+
+fn files(Files { read, changed, .. }: &Files) -> Markup {
+    let how = |change: &Change| match (&change.before, &change.after) {
+        (None, _) => "created",
+        (_, None) => "removed",
+        _ => "changed",
+    };
+    let changes = changed.iter().map(|change| (how(change), &change.path));
+    let touched = changes.chain(read.iter().map(|file| ("read", &file.path)));
+    let left_out = (read.len() + changed.len()).saturating_sub(MAX_FILES);
+    html! {
+        @if !read.is_empty() || !changed.is_empty() {
+            details {
+                summary { "Files: " (changed.len()) " changed, " (read.len()) " read" }
+                table.list {
+                    @for (how, path) in touched.take(MAX_FILES) { tr { td.quiet { (how) } td { code { (Text(path)) } } } }
+                }
+                @if left_out > 0 { p.cut { "Left out: " (counted(left_out, "more file")) "." } }
+            }
+        }
+    }
+}

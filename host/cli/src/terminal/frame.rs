@@ -1,0 +1,183 @@
+//! An outline as lines of text.
+
+use console::{Style, Term};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::describe;
+use crate::outline::{Kind, Outline, Row, State, children};
+use crate::text::{counted, one_line};
+
+/// Past this, the eye loses the way from a name to its figures.
+const MAX_WIDTH: usize = 100;
+/// What is deeper is set in no further.
+const MAX_DEPTH: usize = 12;
+/// Figures are dropped where they would leave a name less room than this.
+const MIN_TEXT_WIDTH: usize = 24;
+/// Of one stage, the latest.
+const MAX_SEND_BACKS: usize = 3;
+
+/// One line. Its text is as the run gave it, and is made printable when it is painted.
+pub struct Line {
+    pub depth: usize,
+    /// A send-back has none, and nor has a stand-in for lines of mixed states.
+    pub state: Option<State>,
+    pub glyph: char,
+    pub name: String,
+    pub note: String,
+    pub time: String,
+    pub tokens: String,
+}
+
+/// Which containers show what is inside them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Open {
+    All,
+    /// Those that are running or have failed, and those still to come.
+    Unsettled,
+    /// Those that are running or have failed.
+    Active,
+}
+
+impl Line {
+    pub fn bare(depth: usize, glyph: char, name: String, note: String) -> Self {
+        Self { depth, state: None, glyph, name, note, time: String::new(), tokens: String::new() }
+    }
+}
+
+pub fn lines(outline: &Outline, open: Open) -> Vec<Line> {
+    let (rows, mut lines, mut at) = (&outline.rows, Vec::new(), 0);
+    while let Some(row) = rows.get(at) {
+        let is_open = match row.state {
+            _ if at == 0 => true,
+            State::Running | State::Failed | State::Unfinished => true,
+            State::Waiting => open != Open::Active,
+            // A child run of one plain stage would say the same thing twice.
+            State::Done | State::Carried => {
+                let is_plain =
+                    row.kind == Kind::Run && row.inside.len() == 1 && row.send_backs == 0;
+                open == Open::All && !is_plain
+            }
+            State::Skipped => false,
+        };
+        let note = match at {
+            0 => outline.counts(),
+            _ if is_open => row.note.clone(),
+            _ => folded_note(rows, at),
+        };
+        lines.push(Line {
+            state: Some(row.state),
+            time: row.time(),
+            tokens: describe::spent(row.tokens),
+            ..Line::bare(row.depth, row.state.glyph(), row.name.clone(), note)
+        });
+        let send_backs = row.stage.map_or(&[][..], |stage| &stage.send_backs);
+        for (check, reason) in &send_backs[send_backs.len().saturating_sub(MAX_SEND_BACKS)..] {
+            lines.push(Line::bare(
+                row.depth + 1,
+                '↩',
+                format!("{check}:"),
+                describe::quote(reason),
+            ));
+        }
+        at = if is_open { at + 1 } else { row.inside.end };
+    }
+    let cut = outline.is_cut.then(|| "The rest is too much to draw.".into());
+    lines.extend(cut.map(|words| Line::bare(1, '⋮', String::new(), words)));
+    lines
+}
+
+/// Its note, and what would be missed of the rows inside it.
+fn folded_note(rows: &[Row], at: usize) -> String {
+    let row = &rows[at];
+    let mut inside = children(rows, at).into_iter().map(|child| &rows[child]);
+    let taken = inside
+        .find(|child| row.kind == Kind::Choice && !matches!(child.kind, Kind::Run | Kind::Untaken));
+    let hidden = row.send_backs.saturating_sub(row.stage.map_or(0, |stage| stage.send_backs.len()));
+    let notes = [
+        taken.map(|taken| format!("chose {}", taken.name)),
+        (!row.note.is_empty()).then(|| row.note.clone()),
+        (hidden > 0).then(|| counted(hidden, "send-back")),
+    ];
+    notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// Whether `term` is a terminal that takes escape sequences.
+pub fn is_capable(term: &Term) -> bool {
+    term.is_term() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+pub fn has_colour(term: &Term) -> bool {
+    is_capable(term) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Each line within `width` columns, with its figures at the right.
+pub fn paint(lines: &[Line], width: usize, colour: bool) -> Vec<String> {
+    let width = width.min(MAX_WIDTH);
+    let widest = |cell: fn(&Line) -> usize| lines.iter().map(cell).max().unwrap_or(0);
+    let mut room = width.saturating_sub(MIN_TEXT_WIDTH);
+    let [time_width, tokens_width] =
+        [widest(|line| line.time.len()).max(6), widest(|line| line.tokens.len())].map(|cell| {
+            let column = if cell == 0 || cell + 2 > room { 0 } else { cell + 2 };
+            room -= column;
+            column
+        });
+    let plain = Style::new().force_styling(colour);
+    let painted = lines.iter().map(|line| {
+        let cell =
+            |text: &str, width| if width == 0 { String::new() } else { format!("{text:>width$}") };
+        let figures = cell(&line.time, time_width) + &cell(&line.tokens, tokens_width);
+        let figures = figures.trim_end();
+        let mut room = if figures.is_empty() { width } else { width - time_width - tokens_width };
+        let (of_glyph, of_name, of_note) = styles(line, &plain);
+        let mut text = String::new();
+        let mut put = |words: &str, style: &Style| {
+            let words = cut(words, room);
+            room = room.saturating_sub(columns(&words));
+            if !words.is_empty() {
+                text += &style.apply_to(words).to_string();
+            }
+        };
+        let gap = if line.state.is_some() { "  " } else { " " };
+        let spaced = |gap: &str, words: &str| {
+            if words.is_empty() { String::new() } else { format!("{gap}{}", one_line(words)) }
+        };
+        put(&"  ".repeat(line.depth.min(MAX_DEPTH).min(width / 6)), &plain);
+        put(&line.glyph.to_string(), &of_glyph);
+        put(&spaced(" ", &line.name), &of_name);
+        put(&spaced(if line.name.is_empty() { " " } else { gap }, &line.note), &of_note);
+        if !figures.is_empty() {
+            text += &format!("{}{}", " ".repeat(room), plain.clone().dim().apply_to(figures));
+        }
+        text
+    });
+    painted.collect()
+}
+
+/// Those of the glyph, the name and the note.
+fn styles(line: &Line, plain: &Style) -> (Style, Style, Style) {
+    let style = || plain.clone();
+    let name = if line.depth == 0 { style().bold() } else { style() };
+    match line.state {
+        Some(State::Running) => (style().cyan(), style().bold(), style().cyan()),
+        Some(State::Done) => (style().green(), name, style().dim()),
+        Some(State::Failed) => (style().red(), style().bold(), style().red()),
+        Some(State::Unfinished) => (style().yellow(), name, style().yellow()),
+        None if !line.name.is_empty() => (style().yellow(), style().yellow(), style()),
+        _ => (style().dim(), style().dim(), style().dim()),
+    }
+}
+
+/// Terminals differ over joined emoji, so this is the wider of the two ways to count.
+pub fn columns(text: &str) -> usize {
+    text.width().max(text.chars().filter_map(UnicodeWidthChar::width).sum())
+}
+
+fn cut(text: &str, room: usize) -> String {
+    if columns(text) <= room {
+        return text.into();
+    }
+    // Marks take no column, so the count of characters needs a bound of its own.
+    let ends: Vec<usize> = text.char_indices().map(|(end, _)| end).take(4 * room).collect();
+    let fitting = ends.partition_point(|&end| columns(&text[..end]) < room);
+    ends[..fitting].last().map(|&end| format!("{}…", &text[..end])).unwrap_or_default()
+}

@@ -1,0 +1,206 @@
+//! What a person sees on stderr while a run goes: the live view on a terminal, or else plain lines.
+
+use std::sync::{Arc, mpsc};
+
+use console::Term;
+use lockgate_record::{ChildLink, Entry, Event, StageSummary, Summary, VisitSummary, stage_name};
+use lockgate_runtime::{Observer, RunPreview, UserAnswer, UserPrompt};
+use parking_lot::Mutex;
+
+use super::live::Live;
+use super::{frame, prompt};
+use crate::describe::{self, quote};
+use crate::out::{self, Out};
+use crate::text::{counted, one_line};
+
+/// Does the work of a run, and shows it as it goes.
+pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>) -> T) -> T {
+    let work = |observer: Arc<dyn Observer>| {
+        let outcome = work(observer);
+        prompt::wait_until_down();
+        outcome
+    };
+    if out.json || quiet {
+        return work(Arc::new(Quiet));
+    }
+    if !frame::is_capable(&Term::stderr()) {
+        return work(Arc::new(Plain::default()));
+    }
+    let live = Arc::new(Live::default());
+    std::thread::scope(|scope| {
+        let (_going, over) = mpsc::channel();
+        scope.spawn(|| live.keep_drawing(over));
+        work(live.clone())
+    })
+}
+
+/// Does work outside a run that may have to compile a guest.
+pub fn watching<T>(out: &Out, work: impl FnOnce(&dyn Observer) -> T) -> T {
+    if out.json { work(&Notices { json: true }) } else { work(&Plain::default()) }
+}
+
+/// One line for each thing that has happened.
+#[derive(Default)]
+struct Plain {
+    /// While a card has the terminal: the lines to write once it is down.
+    held: Mutex<Option<Vec<String>>>,
+}
+
+impl Plain {
+    fn say(&self, line: String) {
+        match &mut *self.held.lock() {
+            Some(held) => held.push(line),
+            None => say(line),
+        }
+    }
+}
+
+impl Observer for Plain {
+    fn compiling(&self, guest: &str) {
+        self.say(compiling(guest));
+    }
+
+    fn starting(&self, reach: &RunPreview) {
+        opening(reach).into_iter().for_each(say);
+    }
+
+    fn recorded(&self, lineage: &[ChildLink], entry: &Entry, summary: &Summary) {
+        if let Some(line) = warning(lineage, entry).or_else(|| news(lineage, entry, summary)) {
+            self.say(line);
+        }
+    }
+
+    fn can_ask(&self) -> bool {
+        prompt::is_somebody_there()
+    }
+
+    fn ask(&self, card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
+        prompt::ask(card, is_over, |is_aside| {
+            let mut held = self.held.lock();
+            held.take().into_iter().flatten().for_each(say);
+            *held = is_aside.then(Vec::new);
+        })
+    }
+}
+
+/// Shows no progress, but still puts a flow's questions.
+struct Quiet;
+
+impl Observer for Quiet {
+    fn starting(&self, reach: &RunPreview) {
+        Notices { json: true }.starting(reach);
+    }
+
+    fn can_ask(&self) -> bool {
+        prompt::is_somebody_there()
+    }
+
+    fn ask(&self, card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
+        prompt::ask(card, is_over, |_| {})
+    }
+}
+
+/// Says only what must be said. Under `--json` that is the warning of `--unsafe-exec` alone.
+pub struct Notices {
+    pub json: bool,
+}
+
+impl Observer for Notices {
+    fn compiling(&self, guest: &str) {
+        if !self.json {
+            say(compiling(guest));
+        }
+    }
+
+    fn starting(&self, reach: &RunPreview) {
+        describe::unsafe_exec(&reach.unsafe_exec).into_iter().for_each(say);
+    }
+}
+
+fn say(line: String) {
+    out::note(&one_line(&line));
+}
+
+pub(super) fn compiling(guest: &str) -> String {
+    format!("Compiling {guest}, once for this machine")
+}
+
+/// What the run can get at.
+pub(super) fn opening(reach: &RunPreview) -> Vec<String> {
+    let providers: Vec<String> =
+        reach.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
+    let lines = [
+        describe::unsafe_exec(&reach.unsafe_exec),
+        (!reach.has_workspace).then(|| {
+            "No directory is shared, so the run works in an empty one. To share one: --in DIR"
+                .into()
+        }),
+        reach.asks_nobody.then(|| {
+            "There is no terminal on stderr, so its questions take their defaults.".into()
+        }),
+        (!providers.is_empty())
+            .then(|| format!("What its agents read can go to: {}", providers.join(", "))),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// The line for an event that the frame has no place for.
+pub(super) fn warning(lineage: &[ChildLink], entry: &Entry) -> Option<String> {
+    let words = match &entry.event {
+        Event::ProviderRetry { delay_ms, reason, .. } => {
+            format!("trying again in {delay_ms} ms: {}", quote(reason))
+        }
+        Event::NotCarried { reason } => format!("runs again: {}", quote(reason)),
+        Event::PromptShortened { sent_bytes, counted_tokens } => format!(
+            "the server counted {counted_tokens} tokens in {sent_bytes} bytes, so it may be \
+             dropping part of the conversation. Raise its context size."
+        ),
+        Event::Hook { hook, ran } if hook == "failure" && ran.exit != Some(0) => {
+            format!("its failure hook failed too; see {}", ran.capture)
+        }
+        _ => return None,
+    };
+    Some(format!("{}: {words}", stage_name(lineage, entry.at.as_ref()?)))
+}
+
+/// The line for an event that the frame would show.
+fn news(lineage: &[ChildLink], entry: &Entry, summary: &Summary) -> Option<String> {
+    let at = entry.at.as_ref()?;
+    let (stage, visit) = (summary.stage(at), summary.visits.get(&at.stage));
+    let words = match &entry.event {
+        Event::SentBack { check, reason } => format!("sent back by {check}: {}", quote(reason)),
+        Event::Chose { chose, reason, .. } => format!("chose {chose}: {}", quote(reason)),
+        Event::CopyLanded { landed: false, refused, .. } => {
+            describe::not_landed(refused.as_deref())
+        }
+        Event::VisitEnd(_) => visit_ending(visit?, stage)?,
+        // The visit's ending follows, and is the true one.
+        _ if visit.is_some() => return None,
+        Event::StageCarried { .. } => "carried".into(),
+        Event::StageEnd { ending, .. } => format!("{} ({})", ending.cause, figures(stage?)),
+        _ => return None,
+    };
+    Some(format!("{}: {words}", stage_name(lineage, at)))
+}
+
+/// A container has a line only for what the lines of its contents do not tell.
+fn visit_ending(visit: &VisitSummary, stage: Option<&StageSummary>) -> Option<String> {
+    let error = visit.end.as_ref()?.error.as_ref().filter(|error| error.kind != "child");
+    let failure = error.map(|error| format!("{}: {}", error.kind, quote(&error.message)));
+    Some(match (stage, failure) {
+        (None, failure) => failure.or_else(|| describe::outcome(visit))?,
+        (Some(_), None) if visit.is_carried() => "carried".into(),
+        (Some(_), Some(failure)) if visit.is_carried() => format!("carried, {failure}"),
+        (Some(stage), None) if visit.is_red => format!("did not pass ({})", figures(stage)),
+        (Some(stage), None) => format!("success ({})", figures(stage)),
+        (Some(stage), Some(failure)) => format!("{failure} ({})", figures(stage)),
+    })
+}
+
+fn figures(stage: &StageSummary) -> String {
+    let attempts = (stage.at.retry > 1).then(|| counted(stage.at.retry, "attempt"));
+    let tokens =
+        (stage.tokens.total > 0).then(|| format!("{} tokens", describe::tokens(stage.tokens)));
+    let facts = [describe::stage_duration(stage)].into_iter().chain(attempts).chain(tokens);
+    facts.collect::<Vec<_>>().join(", ")
+}
