@@ -1,7 +1,7 @@
 //! How the parts of a run are put into words, the same way in every command.
 
 use lockgate_record::{
-    Denial, Ending, Run, RunStart, RunState, StageSummary, Summary, Time, Tokens,
+    Denial, Ending, EventTime, Run, RunStart, RunState, StageSummary, Summary, Tokens,
     UNSAFE_EXEC_WARNING, ViewChange, VisitEnd, VisitSummary,
 };
 use lockgate_workspace::{Changes, Unlanded};
@@ -11,11 +11,11 @@ use crate::text::{counted, indented, one_line};
 const MAX_LISTED: usize = 10;
 const MAX_QUOTE_CHARS: usize = 200;
 
-pub fn milliseconds(start: Option<Time>, end: Option<Time>) -> Option<i64> {
+pub fn milliseconds(start: Option<EventTime>, end: Option<EventTime>) -> Option<i64> {
     Some(end?.0.as_millisecond() - start?.0.as_millisecond())
 }
 
-pub fn duration(start: Option<Time>, end: Option<Time>) -> String {
+pub fn duration(start: Option<EventTime>, end: Option<EventTime>) -> String {
     milliseconds(start, end).map_or("-".into(), time)
 }
 
@@ -45,7 +45,7 @@ pub fn grouped(count: u64) -> String {
 }
 
 /// `12,400 tokens`, or nothing if none were counted.
-pub fn spent(Tokens { total, partial }: Tokens) -> String {
+pub fn token_count(Tokens { total, partial }: Tokens) -> String {
     match total {
         0 => String::new(),
         _ => format!("{}{} tokens", grouped(total), if partial { "+" } else { "" }),
@@ -131,7 +131,7 @@ pub fn changed(changes: &[&ViewChange], place: &str) -> Vec<String> {
 }
 
 /// What the run left in its view and in its copies, and the commands for it, as lines.
-pub fn left(run: &Run) -> Vec<String> {
+pub fn pending_changes(run: &Run) -> Vec<String> {
     let is_over = matches!(run.state, RunState::Ended | RunState::Crashed);
     let Some(changes) = is_over.then(|| Changes::of(run).ok()).flatten() else { return Vec::new() };
     let mut lines = changed(&changes.all.iter().collect::<Vec<_>>(), "in the run's view");

@@ -137,7 +137,7 @@ impl From<StartError> for Error {
             StartError::Refused(faults) => Self::run_refused(faults),
             StartError::Flow(faults) => Self::flow_invalid(faults),
             StartError::Script(error) => Self::dependency("script-invalid", error),
-            StartError::Unfit(words) => Self::request("run-unfit", words),
+            StartError::Unfit(message) => Self::request("run-unfit", message),
             StartError::Damaged(_) => Self::integrity("run-altered", error),
             StartError::Host(error) => Self::home(error),
         }

@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 
 /// What a stage, and the subflows that it called, did with files that outlast it. Paths are guest paths.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Files {
+pub struct FileAccess {
     pub read: Vec<Hashed>,
     pub changed: Vec<Change>,
     /// What the shared directory itself had at each other path that the stage asked about: `nothing`,

@@ -8,8 +8,8 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::{
-    BranchEnd, Denial, Ending, FanoutStart, Files, Grant, SESSION_FILE, SubflowCall, ViewChange,
-    VisitEnd, VisitStart,
+    BranchEnd, Denial, Ending, FanoutStart, FileAccess, Grant, SESSION_FILE, SubflowCall,
+    ViewChange, VisitEnd, VisitStart,
 };
 
 /// One line of the record.
@@ -18,7 +18,7 @@ use crate::{
 pub struct Entry {
     /// The record's version, on its first line.
     pub record: Option<u32>,
-    pub ts: Time,
+    pub ts: EventTime,
     #[serde(flatten)]
     pub at: Option<Attempt>,
     #[serde(flatten)]
@@ -27,21 +27,21 @@ pub struct Entry {
 
 /// A moment in UTC, written to the millisecond.
 #[derive(Clone, Copy, Debug, Deserialize)]
-pub struct Time(pub Timestamp);
+pub struct EventTime(pub Timestamp);
 
-impl Time {
+impl EventTime {
     pub fn now() -> Self {
         Self(Timestamp::now())
     }
 }
 
-impl std::fmt::Display for Time {
+impl std::fmt::Display for EventTime {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "{:.3}", self.0)
     }
 }
 
-impl Serialize for Time {
+impl Serialize for EventTime {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
@@ -116,14 +116,14 @@ pub enum Event {
         delay_ms: u64,
         reason: String,
     },
-    Turn(Turn),
+    Turn(ModelTurn),
     /// The provider counted far fewer tokens than it was sent, so it may have dropped some.
     PromptShortened {
         sent_bytes: usize,
         counted_tokens: u64,
     },
     /// A decision that a control tool made and the host accepted.
-    ToolCall(Decided),
+    ToolCall(ToolDecision),
     /// The agent is about to call a tool that runs outside the sandbox. A replay takes its result
     /// from the session.
     ExternalCall {
@@ -162,7 +162,7 @@ pub enum Event {
         command: Vec<String>,
         warning: String,
     },
-    Files(Files),
+    Files(FileAccess),
     /// The grants that the stage used.
     Granted {
         grants: Vec<Grant>,
@@ -372,7 +372,7 @@ pub struct SkillSource {
 
 /// One reply of a model. It has no counts when the provider reported none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Turn {
+pub struct ModelTurn {
     pub provider: String,
     pub model: String,
     #[serde(flatten)]
@@ -392,7 +392,7 @@ pub struct TokenCounts {
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Decided {
+pub struct ToolDecision {
     pub tool: String,
     pub decision: String,
     pub item: Option<u32>,

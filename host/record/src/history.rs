@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
 
-use crate::access::{Files, PathState};
+use crate::access::{FileAccess, PathState};
 use crate::cause::{Cause, Ending};
 use crate::event::{Attempt, Entry, Event, Kept, Received};
 use crate::lineage::{ChildLink, stage_name};
@@ -191,7 +191,7 @@ impl RecordedStage {
         files.chain(self.values().cloned().unwrap_or_default()).collect()
     }
 
-    pub fn files(&self) -> Option<&Files> {
+    pub fn files(&self) -> Option<&FileAccess> {
         self.events()
             .rev()
             .find_map(|event| if let Event::Files(files) = event { Some(files) } else { None })
@@ -219,7 +219,7 @@ impl RecordedStage {
 
     /// Each path that it read or changed and what that held first, less its own copy of its inputs.
     pub fn read_set(&self) -> impl Iterator<Item = (&str, Option<PathState>)> {
-        let read_set = self.files().into_iter().flat_map(|Files { read, changed, .. }| {
+        let read_set = self.files().into_iter().flat_map(|FileAccess { read, changed, .. }| {
             let read = read
                 .iter()
                 .map(|file| (file.path.as_str(), Some(PathState::File(file.sha256.clone()))));

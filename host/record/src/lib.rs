@@ -21,20 +21,20 @@ mod verify;
 mod visit;
 mod write;
 
-pub use access::{Change, Denial, Files, Grant, GrantKind, Hashed, PathState};
+pub use access::{Change, Denial, FileAccess, Grant, GrantKind, Hashed, PathState};
 pub use cause::{Cause, Ending};
 pub use change::{UnlandedCopy, Version, ViewChange, content_path};
 pub use child::{BranchEnd, CallInput, FanoutStart, PlannedItem, SubflowCall};
 pub use event::{
-    Attempt, Decided, Entry, Event, Given, Kept, OptionValue, Ran, Received, RequestFile, RunStart,
-    SkillSource, StageOutput, StageStart, Time, TokenCounts, Turn,
+    Attempt, Entry, Event, EventTime, Given, Kept, ModelTurn, OptionValue, Ran, Received,
+    RequestFile, RunStart, SkillSource, StageOutput, StageStart, TokenCounts, ToolDecision,
 };
 pub use excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
 pub use history::{EVIDENCE, RecordedStage, RunHistory, key_of};
 pub use host::HostPaths;
 pub use lineage::{ChildLink, stage_name};
 pub use measure::{Usage, VisitSummary, Visits};
-pub use plan::{Plan, PlanLine, PlanNode, Shape, WorstCase};
+pub use plan::{Plan, PlanLine, PlanNode, PlanShape, WorstCase};
 pub use prune::{Pruner, Spared};
 pub use read::{
     FindError, Run, RunState, find_run, live_runs, open_checked, open_content, open_in, open_kept,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 pub struct Lock {
     path: PathBuf,
-    _held: File,
+    _file: File,
 }
 
 impl Lock {
@@ -15,7 +15,7 @@ impl Lock {
         let path = run.with_extension("lock");
         let file = File::create_new(&path)?;
         file.lock()?;
-        Ok(Self { path, _held: file })
+        Ok(Self { path, _file: file })
     }
 
     /// Whether it is certain that no process holds it. Any trouble counts against that.

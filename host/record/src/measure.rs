@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::{Entry, Event, Time, VisitEnd};
+use crate::{Entry, Event, EventTime, VisitEnd};
 
 /// A path can be a stranger's, and each of its segments costs a look-up.
 const MAX_SEGMENTS: usize = 256;
@@ -43,8 +43,8 @@ pub struct VisitSummary {
     pub path: String,
     pub node: String,
     pub kind: String,
-    pub started_at: Time,
-    pub ended_at: Option<Time>,
+    pub started_at: EventTime,
+    pub ended_at: Option<EventTime>,
     pub end: Option<VisitEnd>,
     /// With that of the visits inside it, and without that of subagents.
     pub usage: Usage,

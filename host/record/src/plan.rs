@@ -42,7 +42,7 @@ pub struct PlanNode {
     /// Whether its sequence goes on if it fails.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub continues: bool,
-    pub shape: Shape,
+    pub shape: PlanShape,
     pub children: Vec<usize>,
     /// The worst case of one visit.
     once: WorstCase,
@@ -50,7 +50,7 @@ pub struct PlanNode {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Shape {
+pub enum PlanShape {
     /// An agent or a program.
     Work(WorstCase),
     Sequence,
@@ -118,7 +118,7 @@ impl Plan {
             |id: usize| is_taken.get_mut(id).is_some_and(|is| !std::mem::replace(is, true));
         let are_trees = self.nodes.iter().enumerate().all(|(id, node)| {
             let calls_on =
-                matches!(node.shape, Shape::Each { flow, .. } | Shape::Call { flow } if flow >= id);
+                matches!(node.shape, PlanShape::Each { flow, .. } | PlanShape::Call { flow } if flow >= id);
             let text = node.name.len() + node.note.len() + node.key.as_ref().map_or(0, String::len);
             !calls_on
                 && text <= MAX_TEXT_BYTES
@@ -136,8 +136,8 @@ impl Plan {
             let node = &self.nodes[id];
             lines.push(PlanLine { id, depth, node, bound: node.once.times(visits, waves) });
             let (times, in_turn) = match node.shape {
-                Shape::Repeat { times } => (times, times),
-                Shape::Map { most, width } => (most, most.div_ceil(width.max(1))),
+                PlanShape::Repeat { times } => (times, times),
+                PlanShape::Map { most, width } => (most, most.div_ceil(width.max(1))),
                 _ => (1, 1),
             };
             let (visits, waves) = (visits.saturating_mul(times), waves.saturating_mul(in_turn));
@@ -161,7 +161,7 @@ impl Plan {
         name: &str,
         key: Option<&str>,
         note: String,
-        shape: Shape,
+        shape: PlanShape,
         children: Vec<usize>,
     ) -> usize {
         let parts = || children.iter().map(|&child| self.nodes[child].once);
@@ -169,22 +169,22 @@ impl Plan {
             parts().fold(WorstCase::default(), |sum, part| sum.with(part, u64::saturating_add));
         let worst = parts().fold(WorstCase::default(), |worst, part| worst.with(part, u64::max));
         let once = match shape {
-            Shape::Work(work) => work,
-            Shape::Sequence => all,
-            Shape::Repeat { times } => all.times(times, times),
-            Shape::Choice(choosing) => choosing.with(worst, u64::saturating_add),
-            Shape::Parallel { width } if width >= children.len() as u64 => {
+            PlanShape::Work(work) => work,
+            PlanShape::Sequence => all,
+            PlanShape::Repeat { times } => all.times(times, times),
+            PlanShape::Choice(choosing) => choosing.with(worst, u64::saturating_add),
+            PlanShape::Parallel { width } if width >= children.len() as u64 => {
                 WorstCase { seconds: worst.seconds, ..all }
             }
             // The longest branch may be the last to start, after the others have filled every slot.
-            Shape::Parallel { width } => {
+            PlanShape::Parallel { width } => {
                 WorstCase { seconds: (all.seconds - worst.seconds) / width + worst.seconds, ..all }
             }
-            Shape::Each { flow, most, width } => {
+            PlanShape::Each { flow, most, width } => {
                 self.nodes[flow].once.times(most, most.div_ceil(width))
             }
-            Shape::Map { most, width } => all.times(most, most.div_ceil(width.max(1))),
-            Shape::Call { flow } => self.nodes[flow].once,
+            PlanShape::Map { most, width } => all.times(most, most.div_ceil(width.max(1))),
+            PlanShape::Call { flow } => self.nodes[flow].once,
         };
         self.nodes.push(PlanNode {
             name: name.into(),

@@ -84,21 +84,21 @@ fn is_applied(ViewChange { path, after, .. }: &ViewChange, workspace: &Dir) -> b
 /// The right to delete from one folder of runs, which one process has at a time.
 pub struct Pruner {
     runs: PathBuf,
-    held: File,
+    locked_folder: File,
 }
 
 impl Pruner {
     pub fn new(runs: &Path) -> io::Result<Self> {
-        let held = File::open(runs)?;
-        held.lock()?;
-        Ok(Self { runs: runs.into(), held })
+        let locked_folder = File::open(runs)?;
+        locked_folder.lock()?;
+        Ok(Self { runs: runs.into(), locked_folder })
     }
 
     /// The run leaves the listing in one step, so it is never seen half there.
     pub fn remove(&self, id: &str) -> io::Result<()> {
         let leaving = self.runs.join(format!("{LEAVING}{id}"));
         fs::rename(self.runs.join(id), &leaving)?;
-        self.held.sync_all()?;
+        self.locked_folder.sync_all()?;
         remove_file(&self.runs.join(id).with_extension("lock"))?;
         empty(&leaving)
     }

@@ -3,15 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::{
-    Attempt, Denial, Ending, Entry, Event, Kept, RunStart, StageOutput, SubflowCall, Time,
+    Attempt, Denial, Ending, Entry, Event, EventTime, Kept, RunStart, StageOutput, SubflowCall,
     UnlandedCopy, Usage, ViewChange, Visits,
 };
 
 #[derive(Default)]
 pub struct Summary {
     pub start: Option<RunStart>,
-    pub started_at: Option<Time>,
-    pub ended_at: Option<Time>,
+    pub started_at: Option<EventTime>,
+    pub ended_at: Option<EventTime>,
     pub ending: Option<Ending>,
     /// The stage that the run failed at.
     pub failed_at: Option<Attempt>,
@@ -56,8 +56,8 @@ impl ChildRun {
 pub struct StageSummary {
     /// The stage's latest attempt.
     pub at: Attempt,
-    pub started_at: Time,
-    pub ended_at: Option<Time>,
+    pub started_at: EventTime,
+    pub ended_at: Option<EventTime>,
     pub ending: Option<Ending>,
     pub output: Option<StageOutput>,
     pub tokens: Tokens,

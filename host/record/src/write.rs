@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use crate::lock::Lock;
 use crate::seal::{SEAL_FILE, seal_knowing, seal_text, sha256_of};
-use crate::{Attempt, Entry, Event, Kept, RECORD_FILE, RECORD_VERSION, Time};
+use crate::{Attempt, Entry, Event, EventTime, Kept, RECORD_FILE, RECORD_VERSION};
 
 const SYNC_THREADS: usize = 8;
 
@@ -141,7 +141,7 @@ impl RunWriter {
     ) -> io::Result<Entry> {
         let mut record = self.record.lock();
         let version = matches!(event, Event::RunStart(_)).then_some(RECORD_VERSION);
-        let entry = Entry { record: version, ts: Time::now(), at: at.cloned(), event };
+        let entry = Entry { record: version, ts: EventTime::now(), at: at.cloned(), event };
         let line = json_line(&entry)?;
         let file = record.as_mut().map_err(|earlier| io::Error::other(earlier.clone()))?;
         let written = prepare(&line).and_then(|()| file.write_all(self.counted(&line)));

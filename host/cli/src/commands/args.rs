@@ -11,7 +11,7 @@ use crate::commands::flow::FlowCommand;
 use crate::commands::gate::GateCommand;
 use crate::commands::home::HomeCommand;
 use crate::commands::job_args::{JobArgs, name_slots};
-use crate::commands::listing::Listing;
+use crate::commands::listing::ListFlags;
 use crate::commands::page::Paging;
 use crate::commands::plugin::PluginCommand;
 use crate::commands::run::RunCommand;
@@ -67,7 +67,7 @@ pub enum AssemblyCommand {
     New { folder: PathBuf },
     /// Find every fault, or list each stage with its inputs. Nothing is run
     #[command(after_help = SLOT_HELP)]
-    Check(Box<CheckArgs>),
+    Check(Box<AssemblyCheckArgs>),
     /// Draw the graph, with the worst case of each part
     Plan {
         #[command(flatten)]
@@ -98,7 +98,7 @@ pub enum AssemblyCommand {
     /// Take an assembly out of the home. A link's folder stays
     Remove { name: String },
     /// List the home's assemblies
-    List(Listing),
+    List(ListFlags),
 }
 
 #[derive(Subcommand)]
@@ -112,7 +112,7 @@ pub enum IntelligenceCommand {
 }
 
 #[derive(Args)]
-pub struct CheckArgs {
+pub struct AssemblyCheckArgs {
     #[command(flatten)]
     pub job: JobArgs,
     #[command(flatten)]
@@ -147,10 +147,10 @@ pub struct SetArgs {
 }
 
 /// Parses `words`. How to answer is worked out first, since an error needs it too.
-pub fn parse(words: Vec<OsString>) -> (Out, Result<Cli, Error>) {
+pub fn parse(argv: Vec<OsString>) -> (Out, Result<Cli, Error>) {
     let mut root = Cli::command();
     root.build();
-    let options = || words.iter().take_while(|word| *word != "--");
+    let options = || argv.iter().take_while(|word| *word != "--");
     let (mut command, mut operation) = (&root, Vec::new());
     for (before, word) in options().zip(options().skip(1)) {
         if let Some(subcommand) = command.find_subcommand(word).filter(|_| before != "--home") {
@@ -161,8 +161,8 @@ pub fn parse(words: Vec<OsString>) -> (Out, Result<Cli, Error>) {
     let json = options().any(|word| word == "--json" || word == "-j");
     let out = Out { json, operation: operation.join(".") };
     let takes_slots = command.get_arguments().any(|argument| argument.get_id() == "slots");
-    let words = if takes_slots { name_slots(words, command) } else { words };
-    let parsed = Cli::try_parse_from(words).map_err(|error| match error.kind() {
+    let argv = if takes_slots { name_slots(argv, command) } else { argv };
+    let parsed = Cli::try_parse_from(argv).map_err(|error| match error.kind() {
         ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => error.exit(),
         _ => refusal(&error),
     });

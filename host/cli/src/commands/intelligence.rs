@@ -65,7 +65,7 @@ fn cells(row: ListedIntelligence) -> [String; 6] {
 pub fn test(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let IntelligenceTrial { answer, tokens, time } =
         watching(out, |observer| block_on(runtime.try_intelligence(name, observer)))?;
-    let reply = answer.map_err(|words| Error::dependency("provider-failed", words))?;
+    let reply = answer.map_err(|message| Error::dependency("provider-failed", message))?;
     let data = json!({ "name": name, "reply": reply, "tokens": tokens, "milliseconds": time.as_millis() as u64 });
     out.answer(data, || {
         let tokens =

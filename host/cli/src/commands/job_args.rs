@@ -136,15 +136,15 @@ fn slot_flags(mut flags: Flags, slots: &[String]) -> Result<Flags, Vec<Diagnosti
 /// Slots are flags that only the assembly knows, so each unknown `--name value` is handed to the
 /// parser as `--slot:=name=value`. The assembly then refuses those that it does not declare. An
 /// option with no value goes the same way, to be refused in the format's terms.
-pub fn name_slots(words: Vec<OsString>, command: &clap::Command) -> Vec<OsString> {
+pub fn name_slots(argv: Vec<OsString>, command: &clap::Command) -> Vec<OsString> {
     let is_known =
         |name: &str| command.get_arguments().any(|argument| argument.get_long() == Some(name));
     let is_value = |word: &OsString| word != "-j" && !word.to_string_lossy().starts_with("--");
-    let (mut words, mut named) = (words.into_iter().peekable(), Vec::new());
-    while let Some(word) = words.next_if(|word| word != "--") {
+    let (mut argv, mut named) = (argv.into_iter().peekable(), Vec::new());
+    while let Some(word) = argv.next_if(|word| word != "--") {
         let flag = word.to_str().and_then(|word| word.strip_prefix("--")).filter(|flag| {
             let lacks_value = (OPTION_NAMES.contains(flag) || *flag == "in")
-                && !words.peek().is_some_and(is_value);
+                && !argv.peek().is_some_and(is_value);
             lacks_value || !is_known(flag.split('=').next().unwrap_or(flag))
         });
         let Some(flag) = flag else {
@@ -152,12 +152,12 @@ pub fn name_slots(words: Vec<OsString>, command: &clap::Command) -> Vec<OsString
             continue;
         };
         let mut slot = OsString::from(format!("--slot:={flag}"));
-        if let Some(value) = words.next_if(|word| !flag.contains('=') && is_value(word)) {
+        if let Some(value) = argv.next_if(|word| !flag.contains('=') && is_value(word)) {
             slot.extend(["=".into(), value]);
         }
         named.push(slot);
     }
-    named.into_iter().chain(words).collect()
+    named.into_iter().chain(argv).collect()
 }
 
 /// Reads one byte past the limit at most, which is enough to be refused.

@@ -12,7 +12,7 @@ use crate::text;
 const MAX_FIELDS: usize = 16;
 
 #[derive(Args)]
-pub struct Listing {
+pub struct ListFlags {
     #[command(flatten)]
     pub paging: Paging,
     /// Print only these fields, named as in the JSON and joined by commas
@@ -24,10 +24,10 @@ pub struct Listing {
 }
 
 /// The fields that were asked for, in order. None means the usual ones.
-pub struct Fields<'a>(Vec<&'a str>);
+pub struct ChosenFields<'a>(Vec<&'a str>);
 
-impl Listing {
-    pub fn fields(&self, known: &[&str]) -> Result<Fields<'_>, Error> {
+impl ListFlags {
+    pub fn fields(&self, known: &[&str]) -> Result<ChosenFields<'_>, Error> {
         let mut names = Vec::new();
         for name in self.fields.iter().flat_map(|names| names.split(',')) {
             let cause = match name {
@@ -42,7 +42,7 @@ impl Listing {
             let message = format!("--fields takes some of these, once each: {}", known.join(","));
             return Err(Error::request(cause, message));
         }
-        Ok(Fields(names))
+        Ok(ChosenFields(names))
     }
 
     pub fn print_count(&self, count: usize, out: &Out) -> Result<(), Error> {
@@ -55,7 +55,7 @@ impl Listing {
     }
 }
 
-impl Fields<'_> {
+impl ChosenFields<'_> {
     pub fn names(&self, name: &str) -> bool {
         self.0.contains(&name)
     }

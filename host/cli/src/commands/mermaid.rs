@@ -1,6 +1,6 @@
 //! A plan as a Mermaid flowchart. Each container is a box around what it holds.
 
-use lockgate_record::{Plan, PlanLine, PlanNode, Shape};
+use lockgate_record::{Plan, PlanLine, PlanNode, PlanShape};
 
 pub fn draw(plan: &Plan) -> String {
     let lines = plan.lines();
@@ -10,9 +10,11 @@ pub fn draw(plan: &Plan) -> String {
         open_boxes = depth + usize::from(!node.children.is_empty());
         let (indent, label) = (indent(depth), label(node));
         drawn.push(match node.shape {
-            Shape::Each { .. } | Shape::Call { .. } => format!("{indent}n{id}[[\"{label}\"]]"),
+            PlanShape::Each { .. } | PlanShape::Call { .. } => {
+                format!("{indent}n{id}[[\"{label}\"]]")
+            }
             _ if node.children.is_empty() => format!("{indent}n{id}[\"{label}\"]"),
-            Shape::Choice(_) => {
+            PlanShape::Choice(_) => {
                 format!("{indent}subgraph n{id}[\"{label}\"]\n{indent}  c{id}{{\"?\"}}")
             }
             _ => format!("{indent}subgraph n{id}[\"{label}\"]"),
@@ -27,9 +29,9 @@ pub fn draw(plan: &Plan) -> String {
 fn edges_of(plan: &Plan, id: usize, node: &PlanNode) -> Vec<String> {
     let in_order = node.children.array_windows().map(|[from, to]| format!("n{from} --> n{to}"));
     match node.shape {
-        Shape::Work(_) | Shape::Parallel { .. } | Shape::Call { .. } => Vec::new(),
-        Shape::Sequence | Shape::Map { .. } => in_order.collect(),
-        Shape::Repeat { .. } => {
+        PlanShape::Work(_) | PlanShape::Parallel { .. } | PlanShape::Call { .. } => Vec::new(),
+        PlanShape::Sequence | PlanShape::Map { .. } => in_order.collect(),
+        PlanShape::Repeat { .. } => {
             let ends = node.children.last().zip(node.children.first());
             let arrow = match &node.condition {
                 Some(until) => format!("-.->|\"until {}\"|", escaped(until)),
@@ -37,7 +39,7 @@ fn edges_of(plan: &Plan, id: usize, node: &PlanNode) -> Vec<String> {
             };
             in_order.chain(ends.map(|(last, first)| format!("n{last} {arrow} n{first}"))).collect()
         }
-        Shape::Choice(_) => {
+        PlanShape::Choice(_) => {
             let edge = |&child: &usize| match &plan.node(child).condition {
                 Some(when) => format!("c{id} -->|\"{}\"| n{child}", escaped(when)),
                 None => format!("c{id} --> n{child}"),
@@ -45,7 +47,7 @@ fn edges_of(plan: &Plan, id: usize, node: &PlanNode) -> Vec<String> {
             node.children.iter().map(edge).collect()
         }
         // A flow is drawn once, whichever depth it is called at.
-        Shape::Each { flow, .. } => {
+        PlanShape::Each { flow, .. } => {
             let drawn =
                 plan.flows.iter().filter(|&&drawn| plan.node(drawn).name == plan.node(flow).name);
             drawn.map(|drawn| format!("n{id} -. each .-> n{drawn}")).collect()

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::error::Error;
 use crate::out::{self, Out};
-use crate::scaffold::{Language, Project, ProjectKind, build_python};
+use crate::scaffold::{GuestProject, Language, ProjectKind, build_python};
 use crate::terminal::watching;
 use crate::text;
 
@@ -63,7 +63,7 @@ fn new(
     language: Language,
     out: &Out,
 ) -> Result<(), Error> {
-    let project = Project::new(kind, language).ok_or_else(|| {
+    let project = GuestProject::new(kind, language).ok_or_else(|| {
         Error::request("value-invalid", "error: a provider can be made with --lang rust or js")
     })?;
     let name = kind.name();

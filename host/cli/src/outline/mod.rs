@@ -12,7 +12,7 @@ pub use trace::{Trace, Visit};
 use std::ops::Range;
 
 use lockgate_record::{
-    Ending, Plan, PlanNode, Run, RunState, StageSummary, Time, Tokens, VisitSummary,
+    Ending, EventTime, Plan, PlanNode, Run, RunState, StageSummary, Tokens, VisitSummary,
 };
 
 use crate::describe;
@@ -20,22 +20,22 @@ use crate::text::counted;
 
 pub struct Outline<'a> {
     /// A container comes before its contents. The first is the run itself.
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<OutlineRow<'a>>,
     /// Whether there were too many rows, so that the last are missing.
     pub is_cut: bool,
 }
 
-pub struct Row<'a> {
+pub struct OutlineRow<'a> {
     pub name: String,
-    pub kind: Kind,
-    pub state: State,
+    pub kind: RowKind,
+    pub state: RowState,
     /// What there is to say of it in that state.
     pub note: String,
     pub depth: usize,
     /// The positions of all the rows inside it.
     pub inside: Range<usize>,
     /// Its start, and its end or else the last that is known.
-    pub span: Option<(Time, Time)>,
+    pub span: Option<(EventTime, EventTime)>,
     /// These two count the rows inside it.
     pub tokens: Tokens,
     pub send_backs: usize,
@@ -48,7 +48,7 @@ pub struct Row<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum RowKind {
     /// The root run, or a child.
     Run,
     /// Inside it are the runs that it called.
@@ -65,7 +65,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum State {
+pub enum RowState {
     Waiting,
     Running,
     Done,
@@ -79,7 +79,7 @@ pub enum State {
 
 impl<'a> Outline<'a> {
     /// `now` is given only while the run is going.
-    pub fn new(plan: &'a Plan, trace: &'a Trace, now: Option<Time>) -> Self {
+    pub fn new(plan: &'a Plan, trace: &'a Trace, now: Option<EventTime>) -> Self {
         let mut outline = unroll::unroll(plan, trace);
         settle::settle(&mut outline.rows, now);
         outline
@@ -87,22 +87,22 @@ impl<'a> Outline<'a> {
 
     /// Of a run that was read back.
     pub fn of_run(run: &Run, plan: &'a Plan, trace: &'a Trace) -> Self {
-        Self::new(plan, trace, (run.state == RunState::Running).then(Time::now))
+        Self::new(plan, trace, (run.state == RunState::Running).then(EventTime::now))
     }
 
-    pub fn root(&self) -> &Row<'a> {
+    pub fn root(&self) -> &OutlineRow<'a> {
         &self.rows[0]
     }
 
     /// Each stage's row, with its position.
-    pub fn stages(&self) -> impl Iterator<Item = (usize, &Row<'a>, &'a StageSummary)> {
+    pub fn stages(&self) -> impl Iterator<Item = (usize, &OutlineRow<'a>, &'a StageSummary)> {
         self.rows.iter().enumerate().filter_map(|(at, row)| Some((at, row, row.stage?)))
     }
 
     /// The position of the stage that the run failed at.
     pub fn culprit(&self) -> Option<usize> {
         let (_, visit) = self.root().trace.culprit()?;
-        let is_it = |row: &Row| row.visit.is_some_and(|own| std::ptr::eq(own, visit));
+        let is_it = |row: &OutlineRow| row.visit.is_some_and(|own| std::ptr::eq(own, visit));
         self.stages().find(|(_, row, _)| is_it(row)).map(|(at, ..)| at)
     }
 
@@ -136,12 +136,12 @@ impl<'a> Outline<'a> {
 }
 
 /// The positions of the rows directly inside the one at `at`.
-pub fn children(rows: &[Row], at: usize) -> Vec<usize> {
+pub fn children(rows: &[OutlineRow], at: usize) -> Vec<usize> {
     let within = |next: usize| rows[at].inside.contains(&next).then_some(next);
     std::iter::successors(within(at + 1), |&child| within(rows[child].inside.end)).collect()
 }
 
-impl Row<'_> {
+impl OutlineRow<'_> {
     /// A name that is its alone in the whole run.
     pub fn title(&self) -> String {
         let own = self.visit.map_or(self.name.clone(), |visit| visit.at.identity());
@@ -149,11 +149,11 @@ impl Row<'_> {
     }
 
     /// For a choice, the state of the choosing alone.
-    pub fn own_state(&self) -> State {
+    pub fn own_state(&self) -> RowState {
         match self.stage.filter(|stage| stage.ending == Some(Ending::SUCCESS)) {
             _ if self.flow_visit.is_some() => self.state,
-            Some(stage) if stage.carried_from.is_some() => State::Carried,
-            Some(_) => State::Done,
+            Some(stage) if stage.carried_from.is_some() => RowState::Carried,
+            Some(_) => RowState::Done,
             None => self.state,
         }
     }
@@ -161,7 +161,7 @@ impl Row<'_> {
     /// Empty unless it is known.
     pub fn time(&self) -> String {
         match self.span {
-            Some((start, end)) if self.state != State::Unfinished => {
+            Some((start, end)) if self.state != RowState::Unfinished => {
                 describe::duration(Some(start), Some(end))
             }
             _ => String::new(),
@@ -169,7 +169,7 @@ impl Row<'_> {
     }
 }
 
-impl State {
+impl RowState {
     pub fn glyph(self) -> char {
         match self {
             Self::Waiting => '○',

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use lockgate_record::{Attempt, Plan, PlanNode, Shape};
+use lockgate_record::{Attempt, Plan, PlanNode, PlanShape};
 
 /// A visit's path names a folder of the run, so no real one is longer.
 const MAX_PATH_BYTES: usize = 4096;
@@ -65,7 +65,7 @@ impl PlanPosition {
 /// `[2]` for a map's item, and `#2` for a loop's repeat.
 pub fn numbered(node: &PlanNode, number: u32) -> String {
     match node.shape {
-        Shape::Map { .. } => format!("[{number}]"),
+        PlanShape::Map { .. } => format!("[{number}]"),
         _ => format!("#{number}"),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
-use lockgate_record::{Attempt, Cause, ChildRun, Ending, Entry, Event, Run, Summary, Time};
+use lockgate_record::{Attempt, Cause, ChildRun, Ending, Entry, Event, EventTime, Run, Summary};
 
 use crate::describe;
 
@@ -18,7 +18,7 @@ pub struct Trace {
     pub path: PathBuf,
     /// In the order they were first heard of.
     pub visits: Vec<Visit>,
-    pub last_event: Option<Time>,
+    pub last_event: Option<EventTime>,
     positions: HashMap<String, usize>,
     /// By their folders.
     children: HashMap<String, Trace>,

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use lockgate_record::{ChildRun, Plan, PlanNode, Shape};
+use lockgate_record::{ChildRun, Plan, PlanNode, PlanShape};
 
 use super::place::{PlanPosition, numbered};
-use super::{Kind, Outline, Row, State};
+use super::{Outline, OutlineRow, RowKind, RowState};
 use crate::describe;
 use crate::outline::{Trace, Visit};
 
@@ -15,7 +15,7 @@ const MAX_ROWS: usize = 100_000;
 const MAX_LOOKS: usize = 1_000_000;
 
 /// What is still to be laid out. They wait in a list, so that depth costs no stack.
-enum Step<'a> {
+enum PendingRow<'a> {
     Run {
         name: String,
         trace: &'a Trace,
@@ -34,7 +34,7 @@ enum Step<'a> {
     /// A row with nothing inside it.
     Leaf {
         name: String,
-        kind: Kind,
+        kind: RowKind,
     },
     /// A visit that the plan has no place for, as when the plan is lost.
     Stray(&'a Visit),
@@ -49,7 +49,8 @@ struct Unroller<'a> {
 
 pub fn unroll<'a>(plan: &'a Plan, trace: &'a Trace) -> Outline<'a> {
     let name = trace.summary.start.as_ref().map(describe::target).unwrap_or_default();
-    let mut ahead = vec![(Step::Run { name, trace, flow: plan.flows.first().copied() }, trace, 0)];
+    let mut ahead =
+        vec![(PendingRow::Run { name, trace, flow: plan.flows.first().copied() }, trace, 0)];
     let (mut unroller, mut rows) =
         (Unroller { plan, placed: HashSet::new(), looks: Cell::new(0) }, Vec::new());
     while rows.len() < MAX_ROWS
@@ -58,7 +59,7 @@ pub fn unroll<'a>(plan: &'a Plan, trace: &'a Trace) -> Outline<'a> {
     {
         let Some((row, steps)) = unroller.take(step, trace) else { continue };
         ahead.extend(steps.into_iter().rev().map(|step| (step, row.trace, depth + 1)));
-        rows.push(Row { depth, ..row });
+        rows.push(OutlineRow { depth, ..row });
     }
     // From the back, each row can step over its children, whose ends are known by then.
     for at in (0..rows.len()).rev() {
@@ -73,35 +74,41 @@ pub fn unroll<'a>(plan: &'a Plan, trace: &'a Trace) -> Outline<'a> {
 
 impl<'a> Unroller<'a> {
     /// The step's row, and the steps inside it.
-    fn take(&mut self, step: Step<'a>, trace: &'a Trace) -> Option<(Row<'a>, Vec<Step<'a>>)> {
+    fn take(
+        &mut self,
+        step: PendingRow<'a>,
+        trace: &'a Trace,
+    ) -> Option<(OutlineRow<'a>, Vec<PendingRow<'a>>)> {
         Some(match step {
-            Step::Run { name, trace, flow } => {
+            PendingRow::Run { name, trace, flow } => {
                 let top = PlanPosition::top(self.plan);
                 let mut steps = flow.map(|flow| self.contents(flow, &top)).unwrap_or_default();
-                steps.extend(trace.visits.iter().map(Step::Stray));
-                (row(name, Kind::Run, trace, None), steps)
+                steps.extend(trace.visits.iter().map(PendingRow::Stray));
+                (row(name, RowKind::Run, trace, None), steps)
             }
-            Step::Node { id, place } => self.node(id, &place, trace),
-            Step::Round { id, number, place } => {
+            PendingRow::Node { id, place } => self.node(id, &place, trace),
+            PendingRow::Round { id, number, place } => {
                 let node = self.plan.node(id);
                 let (place, number) = (place.round(node, number), numbered(node, number));
                 if let (&[only], false) = (&node.children[..], self.plan.has_paths) {
                     let (row, steps) = self.node(only, &place, trace);
-                    return Some((Row { name: row.name + &number, ..row }, steps));
+                    return Some((OutlineRow { name: row.name + &number, ..row }, steps));
                 }
                 let name = if self.plan.has_paths { node.name.clone() + &number } else { number };
-                let is_item = matches!(node.shape, Shape::Map { .. });
-                let kind = if is_item { Kind::Branch } else { Kind::Sequence };
+                let is_item = matches!(node.shape, PlanShape::Map { .. });
+                let kind = if is_item { RowKind::Branch } else { RowKind::Sequence };
                 let visit = place.own_attempt().and_then(|at| trace.visit(&at));
                 (row(name, kind, trace, visit), self.contents(id, &place))
             }
-            Step::Leaf { name, kind } => (row(name, kind, trace, None), Vec::new()),
-            Step::Stray(visit) if self.placed.contains(&std::ptr::from_ref(visit)) => return None,
-            Step::Stray(visit) => {
+            PendingRow::Leaf { name, kind } => (row(name, kind, trace, None), Vec::new()),
+            PendingRow::Stray(visit) if self.placed.contains(&std::ptr::from_ref(visit)) => {
+                return None;
+            }
+            PendingRow::Stray(visit) => {
                 let kind = match trace.summary.stage(&visit.at) {
-                    Some(_) => Kind::Stage,
+                    Some(_) => RowKind::Stage,
                     None if visit.calls.is_empty() && visit.failure.is_none() => return None,
-                    None => Kind::Each,
+                    None => RowKind::Each,
                 };
                 (row(visit.at.identity(), kind, trace, Some(visit)), self.calls(visit, None, trace))
             }
@@ -113,58 +120,69 @@ impl<'a> Unroller<'a> {
         id: usize,
         place: &PlanPosition,
         trace: &'a Trace,
-    ) -> (Row<'a>, Vec<Step<'a>>) {
+    ) -> (OutlineRow<'a>, Vec<PendingRow<'a>>) {
         let node = self.plan.node(id);
         let visit = visit_of(node, place, trace).filter(|&visit| self.placed.insert(visit));
-        let own = Row { node: Some(node), ..row(node.name.clone(), Kind::Stage, trace, visit) };
+        let own =
+            OutlineRow { node: Some(node), ..row(node.name.clone(), RowKind::Stage, trace, visit) };
         let calls = |flow| visit.map(|visit| self.calls(visit, flow, trace)).unwrap_or_default();
         let inside = place.inside(node);
         let (kind, steps) = match node.shape {
-            Shape::Work(_) => (Kind::Stage, calls(None)),
-            Shape::Each { flow, .. } => (Kind::Each, calls(Some(flow))),
-            Shape::Map { .. } => (Kind::Each, self.rounds(id, place, &own)),
-            Shape::Call { flow } if visit.is_some() => {
-                (Kind::Sequence, self.contents(flow, &inside))
+            PlanShape::Work(_) => (RowKind::Stage, calls(None)),
+            PlanShape::Each { flow, .. } => (RowKind::Each, calls(Some(flow))),
+            PlanShape::Map { .. } => (RowKind::Each, self.rounds(id, place, &own)),
+            PlanShape::Call { flow } if visit.is_some() => {
+                (RowKind::Sequence, self.contents(flow, &inside))
             }
-            Shape::Call { .. } => (Kind::Sequence, Vec::new()),
-            Shape::Parallel { .. } => (Kind::Parallel, self.contents(id, &inside)),
+            PlanShape::Call { .. } => (RowKind::Sequence, Vec::new()),
+            PlanShape::Parallel { .. } => (RowKind::Parallel, self.contents(id, &inside)),
             // An event has one repeat number, so a loop inside a loop cannot be told apart.
-            Shape::Repeat { .. } if matches!(place, PlanPosition::Repeat(Some(_))) => {
-                (Kind::Sequence, self.contents(id, place))
+            PlanShape::Repeat { .. } if matches!(place, PlanPosition::Repeat(Some(_))) => {
+                (RowKind::Sequence, self.contents(id, place))
             }
-            Shape::Repeat { .. } => (Kind::Loop, self.rounds(id, place, &own)),
-            Shape::Sequence if node.key.is_some() => (Kind::Branch, self.contents(id, &inside)),
-            Shape::Sequence => (Kind::Sequence, self.contents(id, &inside)),
-            Shape::Choice(_) => {
+            PlanShape::Repeat { .. } => (RowKind::Loop, self.rounds(id, place, &own)),
+            PlanShape::Sequence if node.key.is_some() => {
+                (RowKind::Branch, self.contents(id, &inside))
+            }
+            PlanShape::Sequence => (RowKind::Sequence, self.contents(id, &inside)),
+            PlanShape::Choice(_) => {
                 let mut steps = calls(None);
                 steps.extend(self.alternatives(node, &inside, &own));
-                (Kind::Choice, steps)
+                (RowKind::Choice, steps)
             }
         };
-        (Row { kind, ..own }, steps)
+        (OutlineRow { kind, ..own }, steps)
     }
 
-    fn contents(&self, id: usize, place: &PlanPosition) -> Vec<Step<'a>> {
+    fn contents(&self, id: usize, place: &PlanPosition) -> Vec<PendingRow<'a>> {
         let children = &self.plan.node(id).children;
         self.looks.update(|looks| looks + children.len());
-        children.iter().map(|&id| Step::Node { id, place: place.clone() }).collect()
+        children.iter().map(|&id| PendingRow::Node { id, place: place.clone() }).collect()
     }
 
     /// A loop or a map that has not begun shows its body once.
-    fn rounds(&self, id: usize, place: &PlanPosition, own: &Row) -> Vec<Step<'a>> {
+    fn rounds(&self, id: usize, place: &PlanPosition, own: &OutlineRow) -> Vec<PendingRow<'a>> {
         let node = self.plan.node(id);
         let has_begun = |&n: &u32| self.has_begun(&node.children, &place.round(node, n), own.trace);
         let count = match (&node.shape, own.flow_visit) {
-            (Shape::Map { .. }, Some(visit)) => visit.items.min(MAX_ROWS),
+            (PlanShape::Map { .. }, Some(visit)) => visit.items.min(MAX_ROWS),
             (_, visit) => match (1..).take_while(has_begun).count() {
                 0 if visit.is_none() => return self.contents(id, &place.round(node, 1)),
                 begun => begun.max(1),
             },
         };
-        (1..).take(count).map(|number| Step::Round { id, number, place: place.clone() }).collect()
+        (1..)
+            .take(count)
+            .map(|number| PendingRow::Round { id, number, place: place.clone() })
+            .collect()
     }
 
-    fn alternatives(&self, choice: &PlanNode, place: &PlanPosition, own: &Row) -> Vec<Step<'a>> {
+    fn alternatives(
+        &self,
+        choice: &PlanNode,
+        place: &PlanPosition,
+        own: &OutlineRow,
+    ) -> Vec<PendingRow<'a>> {
         let (taken, others): (Vec<usize>, Vec<usize>) =
             choice.children.iter().partition(|&&id| self.has_begun(&[id], place, own.trace));
         // A case with no nodes is known to be taken only from the choice's ending.
@@ -173,26 +191,29 @@ impl<'a> Unroller<'a> {
         let names: Vec<&str> = names.filter(|&name| Some(name) != case.as_deref()).collect();
         let heading = if taken.is_empty() && case.is_none() { "one of" } else { "not taken" };
         let name = format!("{heading}: {}", describe::quote(&names.join(", ")));
-        let others = (!names.is_empty()).then_some(Step::Leaf { name, kind: Kind::Untaken });
-        taken.into_iter().map(|id| Step::Node { id, place: place.clone() }).chain(others).collect()
+        let others =
+            (!names.is_empty()).then_some(PendingRow::Leaf { name, kind: RowKind::Untaken });
+        taken
+            .into_iter()
+            .map(|id| PendingRow::Node { id, place: place.clone() })
+            .chain(others)
+            .collect()
     }
 
     /// The runs that `visit` has started, and the items that it has yet to, in the order of the calls.
-    fn calls(&self, visit: &Visit, flow: Option<usize>, trace: &'a Trace) -> Vec<Step<'a>> {
+    fn calls(&self, visit: &Visit, flow: Option<usize>, trace: &'a Trace) -> Vec<PendingRow<'a>> {
         let run = |call: &ChildRun| {
             let name = format!("{}[{}]", call.flow, call.item);
             // A subagent is no flow, whatever it is called.
             let flow =
                 flow.or_else(|| self.flow_named(&call.flow).filter(|_| !self.plan.has_paths));
-            Some((call.call, Step::Run { name, trace: trace.child(call)?, flow }))
+            Some((call.call, PendingRow::Run { name, trace: trace.child(call)?, flow }))
         };
         let items = visit.items.iter();
         let mut steps: Vec<_> = visit.calls.iter().filter_map(run).collect();
-        steps.extend(
-            items.map(|(call, name)| {
-                (*call, Step::Leaf { name: name.clone(), kind: Kind::Sequence })
-            }),
-        );
+        steps.extend(items.map(|(call, name)| {
+            (*call, PendingRow::Leaf { name: name.clone(), kind: RowKind::Sequence })
+        }));
         steps.sort_by_key(|(call, _)| *call);
         steps.dedup_by_key(|(call, _)| *call);
         steps.into_iter().map(|(_, step)| step).collect()
@@ -228,12 +249,17 @@ fn visit_of<'a>(node: &PlanNode, place: &PlanPosition, trace: &'a Trace) -> Opti
     trace.visit(&place.attempt(node)?)
 }
 
-fn row<'a>(name: String, kind: Kind, trace: &'a Trace, visit: Option<&'a Visit>) -> Row<'a> {
+fn row<'a>(
+    name: String,
+    kind: RowKind,
+    trace: &'a Trace,
+    visit: Option<&'a Visit>,
+) -> OutlineRow<'a> {
     let stage = visit.and_then(|visit| trace.summary.stage(&visit.at));
     let flow_visit = visit.and_then(|visit| trace.summary.visits.get(&visit.at.stage));
     let (note, depth, inside, span, tokens, send_backs, node) = Default::default();
-    let state = State::Waiting;
-    Row {
+    let state = RowState::Waiting;
+    OutlineRow {
         name,
         kind,
         state,

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use lockgate_record::{Event, Time};
+use lockgate_record::{Event, EventTime};
 use maud::{Markup, html};
 
 use super::excerpt::Text;
 use super::stage::link;
 use crate::describe;
-use crate::outline::{Outline, Row};
+use crate::outline::{Outline, OutlineRow};
 use crate::text::counted;
 
 /// The other stages' tokens are folded away.
@@ -28,8 +28,9 @@ pub fn timeline(outline: &Outline) -> Markup {
         return html! { p.quiet { "No stage ran." } };
     };
     let whole = (last.0.as_millisecond() - first.0.as_millisecond()).max(1);
-    let offset =
-        |time: Time| (time.0.as_millisecond() - first.0.as_millisecond()) as f64 / whole as f64;
+    let offset = |time: EventTime| {
+        (time.0.as_millisecond() - first.0.as_millisecond()) as f64 / whole as f64
+    };
     html! {
         table.chart {
             tr {
@@ -52,7 +53,7 @@ pub fn timeline(outline: &Outline) -> Markup {
     }
 }
 
-fn send_backs(row: &Row) -> Vec<Time> {
+fn send_backs(row: &OutlineRow) -> Vec<EventTime> {
     let entries = row.visit.iter().flat_map(|visit| &visit.entries);
     entries
         .filter(|entry| matches!(entry.event, Event::SentBack { .. }))
@@ -74,7 +75,7 @@ pub fn tokens(outline: &Outline) -> Markup {
                     tr {
                         (label(*at, row))
                         td { svg { rect.spent width=(percent(stage.tokens.total as f64 / most as f64)) height="11" {} } }
-                        td.figure { (describe::spent(stage.tokens).trim_end_matches(" tokens")) }
+                        td.figure { (describe::token_count(stage.tokens).trim_end_matches(" tokens")) }
                     }
                 }
             }
@@ -89,7 +90,7 @@ pub fn tokens(outline: &Outline) -> Markup {
     }
 }
 
-fn label(at: usize, row: &Row) -> Markup {
+fn label(at: usize, row: &OutlineRow) -> Markup {
     html! { td.label { a href=(link(at)) { (Text(&row.title())) } } }
 }
 

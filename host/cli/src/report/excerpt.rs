@@ -23,12 +23,12 @@ impl Render for Text<'_> {
 }
 
 /// Reads one run's files, and shows no more of them in all than it has room for.
-pub struct Reader {
+pub struct ExcerptReader {
     folder: PathBuf,
     room: usize,
 }
 
-impl Reader {
+impl ExcerptReader {
     pub fn new(folder: PathBuf, room: usize) -> Self {
         Self { folder, room }
     }

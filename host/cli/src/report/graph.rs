@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::excerpt::Text;
 use super::stage::link;
-use crate::outline::{Kind, Outline, Row, State, children};
+use crate::outline::{Outline, OutlineRow, RowKind, RowState, children};
 
 /// What is deeper is drawn in a row, since browsers and stacks both limit nesting.
 const MAX_DEPTH: usize = 24;
@@ -15,11 +15,11 @@ pub fn graph(outline: &Outline) -> Markup {
     html! { div.graph { (contents(&outline.rows, 0)) } }
 }
 
-fn node(rows: &[Row], at: usize) -> Markup {
+fn node(rows: &[OutlineRow], at: usize) -> Markup {
     let row = &rows[at];
     let is_box = !row.inside.is_empty() && row.depth <= MAX_DEPTH;
     // A child run of one plain stage is drawn as that stage, under the run's name.
-    let only = (row.kind == Kind::Run && row.inside.len() == 1).then_some(at + 1);
+    let only = (row.kind == RowKind::Run && row.inside.len() == 1).then_some(at + 1);
     html! {
         @if let Some(only) = only { (chip(&rows[only], &row.name, only)) }
         @else if is_box {
@@ -28,22 +28,22 @@ fn node(rows: &[Row], at: usize) -> Markup {
     }
 }
 
-fn contents(rows: &[Row], at: usize) -> Markup {
+fn contents(rows: &[OutlineRow], at: usize) -> Markup {
     let row = &rows[at];
     let inside =
         if row.depth < MAX_DEPTH { children(rows, at) } else { row.inside.clone().collect() };
     let layout = match row.kind {
-        Kind::Run | Kind::Sequence | Kind::Branch | Kind::Loop => "steps",
-        Kind::Parallel | Kind::Choice if inside.len() <= MAX_STACKED => "stack",
+        RowKind::Run | RowKind::Sequence | RowKind::Branch | RowKind::Loop => "steps",
+        RowKind::Parallel | RowKind::Choice if inside.len() <= MAX_STACKED => "stack",
         _ => "many",
     };
     html! { div.(layout) { @for child in inside { div.step { (node(rows, child)) } } } }
 }
 
-fn chip(row: &Row, name: &str, at: usize) -> Markup {
+fn chip(row: &OutlineRow, name: &str, at: usize) -> Markup {
     let time = row.time();
     let note =
-        if row.state == State::Failed { row.note.split(':').next() } else { Some(&*row.note) };
+        if row.state == RowState::Failed { row.note.split(':').next() } else { Some(&*row.note) };
     let facts: Vec<&str> =
         note.into_iter().chain([&*time]).filter(|fact| !fact.is_empty()).collect();
     html! {
@@ -54,6 +54,6 @@ fn chip(row: &Row, name: &str, at: usize) -> Markup {
     }
 }
 
-pub fn glyph(state: State) -> Markup {
+pub fn glyph(state: RowState) -> Markup {
     html! { span.glyph.(state.word()) title=(state.word()) { (state.glyph()) } }
 }

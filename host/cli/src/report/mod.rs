@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use crate::describe;
 use crate::outline::{Outline, Trace, diagnosis};
-use excerpt::{Reader, Text};
+use excerpt::{ExcerptReader, Text};
 
 const STYLE: &str = include_str!("style.css");
 const MAX_DENIALS: usize = 1000;
@@ -71,7 +71,7 @@ fn facts(run: &Run, outline: &Outline) -> Markup {
         start.and_then(|start| Some(format!("resumes {}", start.continued_from.as_ref()?))),
         Some(outline.counts()),
         Some(root.time()),
-        Some(describe::spent(root.tokens)),
+        Some(describe::token_count(root.tokens)),
         start.and_then(|start| Some(format!("{} replies", start.model_source.as_ref()?))),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().filter(|fact| !fact.is_empty()).collect();
@@ -97,7 +97,7 @@ fn alerts(run: &Run, outline: &Outline) -> Markup {
 }
 
 fn request_and_output(run: &Run) -> Markup {
-    let mut reader = Reader::new(run.folder.clone(), usize::MAX);
+    let mut reader = ExcerptReader::new(run.folder.clone(), usize::MAX);
     let request = run.summary.start.as_ref().map(|start| &start.request.file);
     html! {
         @for (name, kept) in [("Request", request), ("Output", run.summary.output.as_ref())] {

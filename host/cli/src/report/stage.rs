@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use lockgate_record::{Attempt, Cause, Change, Entry, Event, Files, Ran, StageSummary};
+use lockgate_record::{Attempt, Cause, Change, Entry, Event, FileAccess, Ran, StageSummary};
 use maud::{Markup, html};
 
-use super::excerpt::{Reader, Text};
+use super::excerpt::{ExcerptReader, Text};
 use super::graph::glyph;
 use super::transcript::transcript;
 use crate::describe;
-use crate::outline::{Outline, Row, State};
+use crate::outline::{Outline, OutlineRow, RowState};
 use crate::text::counted;
 
 /// The text that all stages share. The one that the run failed at gets the most that one can have.
@@ -31,24 +31,24 @@ pub fn stages(outline: &Outline, run: &Path) -> Markup {
         @if count == 0 { p.quiet { "No stage started." } }
         @for (at, row, stage) in outline.stages() {
             @let room = if Some(at) == culprit { MAX_STAGE_ROOM } else { share };
-            @let has_failed = matches!(row.own_state(), State::Failed | State::Unfinished);
+            @let has_failed = matches!(row.own_state(), RowState::Failed | RowState::Unfinished);
             details.stage open[has_failed || (count <= MAX_OPEN && !stage.send_backs.is_empty())] {
                 summary {
                     (glyph(row.own_state())) " " b { (Text(&row.title())) }
                     span.note { (Text(&row.note)) }
                     span.figure { @if stage.carried_from.is_none() { (describe::stage_duration(stage)) } }
-                    span.figure { (describe::spent(stage.tokens)) }
+                    span.figure { (describe::token_count(stage.tokens)) }
                 }
                 // A browser opens the `details` around what a link leads to.
                 div.body id=(&link(at)[1..]) {
-                    (body(row, stage, &mut Reader::new(run.join(&row.trace.path), room)))
+                    (body(row, stage, &mut ExcerptReader::new(run.join(&row.trace.path), room)))
                 }
             }
         }
     }
 }
 
-fn body(row: &Row, stage: &StageSummary, reader: &mut Reader) -> Markup {
+fn body(row: &OutlineRow, stage: &StageSummary, reader: &mut ExcerptReader) -> Markup {
     let entries = row.visit.map_or(&[][..], |visit| &visit.entries);
     let retry = |entry: &Entry| entry.at.as_ref().map(|at| at.retry);
     // The last attempt is the one that counts, so it has first call on the room.
@@ -67,7 +67,12 @@ fn body(row: &Row, stage: &StageSummary, reader: &mut Reader) -> Markup {
     }
 }
 
-fn attempt(own: &[Entry], all: &[Entry], stage: &StageSummary, reader: &mut Reader) -> Markup {
+fn attempt(
+    own: &[Entry],
+    all: &[Entry],
+    stage: &StageSummary,
+    reader: &mut ExcerptReader,
+) -> Markup {
     let verdicts: Vec<Markup> =
         own.iter().filter_map(|entry| verdict(&entry.event, reader)).collect();
     let Some(at) = own.first().and_then(|entry| entry.at.as_ref()) else { return html! {} };
@@ -90,7 +95,12 @@ fn attempt(own: &[Entry], all: &[Entry], stage: &StageSummary, reader: &mut Read
 }
 
 /// The record has the hash of the last output alone. An earlier one is found by its slot's extension.
-fn output(at: &Attempt, entries: &[Entry], stage: &StageSummary, reader: &mut Reader) -> Markup {
+fn output(
+    at: &Attempt,
+    entries: &[Entry],
+    stage: &StageSummary,
+    reader: &mut ExcerptReader,
+) -> Markup {
     let extension = entries.iter().find_map(|entry| match &entry.event {
         Event::StageStart(start) => start.slots.get("output")?.as_str()?.rsplit('.').next(),
         _ => None,
@@ -103,9 +113,9 @@ fn output(at: &Attempt, entries: &[Entry], stage: &StageSummary, reader: &mut Re
     }
 }
 
-fn verdict(event: &Event, reader: &mut Reader) -> Option<Markup> {
-    let said = |state: State, heading: &str, words: Markup| {
-        html! { div.verdict.(state.word()) { (glyph(state)) " " (Text(heading)) (words) } }
+fn verdict(event: &Event, reader: &mut ExcerptReader) -> Option<Markup> {
+    let verdict_box = |state: RowState, heading: &str, detail: Markup| {
+        html! { div.verdict.(state.word()) { (glyph(state)) " " (Text(heading)) (detail) } }
     };
     let reason = |reason: Option<&String>| html! { @if let Some(reason) = reason { pre { (Text(reason)) } } };
     let (name, exit, capture) = match event {
@@ -119,29 +129,29 @@ fn verdict(event: &Event, reader: &mut Reader) -> Option<Markup> {
         }
         Event::Program { file, ran: Ran { exit, capture, .. } } => (file.clone(), exit, capture),
         Event::Chose { chose, reason: why, .. } => {
-            return Some(said(State::Done, &format!("chose {chose}"), reason(Some(why))));
+            return Some(verdict_box(RowState::Done, &format!("chose {chose}"), reason(Some(why))));
         }
         Event::SentBack { .. } => {
             return Some(html! { div.verdict.unfinished { span.glyph { "↩" } " sent back" } });
         }
         Event::StageEnd { ending, .. } => {
-            let state = if ending.exit == 0 { State::Done } else { State::Failed };
+            let state = if ending.exit == 0 { RowState::Done } else { RowState::Failed };
             // An exhausted stage's reason is the words of the check just above.
             let why = ending.reason.as_ref().filter(|_| ending.cause != Cause::Exhausted);
-            return Some(said(state, &ending.cause.to_string(), reason(why)));
+            return Some(verdict_box(state, &ending.cause.to_string(), reason(why)));
         }
         _ => return None,
     };
     let name = name.rsplit('/').next().unwrap_or_default();
     let (state, heading) = match exit {
-        Some(0) => (State::Done, format!("{name} passed")),
-        Some(code) => (State::Failed, format!("{name} failed, exit {code}")),
-        None => (State::Failed, format!("{name} broke")),
+        Some(0) => (RowState::Done, format!("{name} passed")),
+        Some(code) => (RowState::Failed, format!("{name} failed, exit {code}")),
+        None => (RowState::Failed, format!("{name} broke")),
     };
-    Some(said(state, &heading, reader.file(capture)))
+    Some(verdict_box(state, &heading, reader.file(capture)))
 }
 
-fn files(Files { read, changed, .. }: &Files) -> Markup {
+fn files(FileAccess { read, changed, .. }: &FileAccess) -> Markup {
     let how = |change: &Change| match (&change.before, &change.after) {
         (None, _) => "created",
         (_, None) => "removed",

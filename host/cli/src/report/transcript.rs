@@ -6,14 +6,14 @@ use lockgate_record::{Attempt, Entry, Event};
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::excerpt::{Reader, Text};
+use super::excerpt::{ExcerptReader, Text};
 use crate::text::counted;
 
 const MAX_READ_BYTES: u64 = 64 << 20;
 const MAX_MESSAGES: usize = 1000;
 
 /// Nothing for a stage that has no agent.
-pub fn transcript(at: &Attempt, entries: &[Entry], reader: &mut Reader) -> Markup {
+pub fn transcript(at: &Attempt, entries: &[Entry], reader: &mut ExcerptReader) -> Markup {
     let system = entries.iter().find_map(|entry| match &entry.event {
         Event::Prompt { system, .. } => Some(system),
         _ => None,
@@ -43,8 +43,8 @@ pub fn transcript(at: &Attempt, entries: &[Entry], reader: &mut Reader) -> Marku
     }
 }
 
-fn message(line: &Value, path: &str, reader: &mut Reader) -> Markup {
-    let mut said = |class: &str, who: &str, text: &str| {
+fn message(line: &Value, path: &str, reader: &mut ExcerptReader) -> Markup {
+    let mut bubble = |class: &str, who: &str, text: &str| {
         html! { div.message.(class) { span.who { (Text(who)) } div { (reader.text(text, path)) } } }
     };
     let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -52,14 +52,14 @@ fn message(line: &Value, path: &str, reader: &mut Reader) -> Markup {
         @match line["role"].as_str() {
             Some("assistant") => @for part in line["parts"].as_array().into_iter().flatten() {
                 @match part["type"].as_str() {
-                    Some("tool_call") => (said("agent", &format!("calls {}", word(&part["name"])), &arguments(&part["arguments"]))),
-                    Some("reasoning") => (said("agent", "thinks", &word(&part["text"]))),
-                    _ => (said("agent", "agent", &word(&part["text"]))),
+                    Some("tool_call") => (bubble("agent", &format!("calls {}", word(&part["name"])), &arguments(&part["arguments"]))),
+                    Some("reasoning") => (bubble("agent", "thinks", &word(&part["text"]))),
+                    _ => (bubble("agent", "agent", &word(&part["text"]))),
                 }
             },
-            Some("tool") if line["is_error"] == true => (said("failed", &format!("{} fails", word(&line["name"])), &word(&line["text"]))),
-            Some("tool") => (said("tool", &word(&line["name"]), &word(&line["text"]))),
-            _ => (said("user", "user", &word(&line["text"]))),
+            Some("tool") if line["is_error"] == true => (bubble("failed", &format!("{} fails", word(&line["name"])), &word(&line["text"]))),
+            Some("tool") => (bubble("tool", &word(&line["name"]), &word(&line["text"]))),
+            _ => (bubble("user", "user", &word(&line["text"]))),
         }
     }
 }

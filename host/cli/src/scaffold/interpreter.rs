@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use lockgate_record::{REASON_BYTES, excerpt};
 
 use super::project::{PYTHON_PIN, PYTHON_WORLD};
-use super::{Files, embed, write};
+use super::{EmbeddedFiles, embed, write};
 
-const SOURCES: Files = embed!("python":
+const SOURCES: EmbeddedFiles = embed!("python":
     "ending.py", "interpreter.py", "launch.py", "library.py", "options.py", "processes.py", "search.py"
 );
 
@@ -18,10 +18,10 @@ pub fn build_python(folder: &Path, on_step: impl Fn(&str)) -> anyhow::Result<Pat
     let folder = &std::path::absolute(folder)?;
     write(folder, &[SOURCES, PYTHON_PIN, PYTHON_WORLD].concat())?;
     let venv = folder.join(".venv");
-    let run = |program: &Path, words: &[&str]| {
+    let run = |program: &Path, arguments: &[&str]| {
         let mut command = Command::new(program);
         // Without VIRTUAL_ENV, componentize-py would look among the user's own packages.
-        command.args(words).current_dir(folder).env("VIRTUAL_ENV", &venv).stdin(Stdio::null());
+        command.args(arguments).current_dir(folder).env("VIRTUAL_ENV", &venv).stdin(Stdio::null());
         let ran = command.output().with_context(|| format!("{program:?} cannot be started"))?;
         let printed = excerpt(&[ran.stdout, ran.stderr].concat(), REASON_BYTES);
         ensure!(ran.status.success(), "{}\n{}", ran.status, printed.trim_end());

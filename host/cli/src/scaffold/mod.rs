@@ -9,10 +9,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 pub use interpreter::build_python;
-pub use project::{Language, Project, ProjectKind};
+pub use project::{GuestProject, Language, ProjectKind};
 
 /// Each file's path, and its text.
-type Files = &'static [(&'static str, &'static str)];
+type EmbeddedFiles = &'static [(&'static str, &'static str)];
 
 /// The files at these paths under a folder of this crate.
 macro_rules! embed {
@@ -25,7 +25,7 @@ macro_rules! embed {
 }
 use embed;
 
-const ASSEMBLY: Files = embed!("scaffold":
+const ASSEMBLY: EmbeddedFiles = embed!("scaffold":
     "ASSEMBLY.md",
     "flows/main/FLOW.md",
     "flows/main/01-answer/STAGE.md",

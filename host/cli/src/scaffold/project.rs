@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 
-use super::{Files, embed, write};
+use super::{EmbeddedFiles, embed, write};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum ProjectKind {
@@ -34,21 +34,21 @@ pub enum Language {
     Js,
 }
 
-const WIT: Files = embed!("templates":
+const WIT: EmbeddedFiles = embed!("templates":
     "wit/control.wit", "wit/gaps.wit", "wit/gate.wit", "wit/modes.wit", "wit/programs.wit",
     "wit/provider.wit", "wit/tool.wit"
 );
 // Cargo would leave a folder that holds a `Cargo.toml` out of this crate's package.
-const SDK: Files = embed!("templates/gate/rust":
+const SDK: EmbeddedFiles = embed!("templates/gate/rust":
     "sdk/Cargo.toml.in",
     "sdk/src/api.rs", "sdk/src/failure.rs", "sdk/src/http.rs", "sdk/src/lib.rs", "sdk/src/tools.rs"
 );
-const JS_SLOTS: Files = embed!("templates/gate/js": "slots.js");
-pub(super) const PYTHON_PIN: Files = embed!("templates/gate/python": "requirements.txt");
-pub(super) const PYTHON_WORLD: Files = embed!("python": "command.wit");
+const JS_SLOTS: EmbeddedFiles = embed!("templates/gate/js": "slots.js");
+pub(super) const PYTHON_PIN: EmbeddedFiles = embed!("templates/gate/python": "requirements.txt");
+pub(super) const PYTHON_WORLD: EmbeddedFiles = embed!("python": "command.wit");
 
 /// A folder whose `build.sh` makes `KIND.wasm`.
-pub struct Project {
+pub struct GuestProject {
     /// The file to edit.
     pub source: &'static str,
     /// What the build needs.
@@ -58,7 +58,7 @@ pub struct Project {
     products: &'static str,
 }
 
-impl Project {
+impl GuestProject {
     /// Returns `None` if that kind cannot be written in that language.
     pub fn new(kind: ProjectKind, language: Language) -> Option<Self> {
         let (needs, products, wit_at) = match language {
@@ -99,13 +99,13 @@ impl Project {
 }
 
 /// The file to edit comes first. The gate's build script serves the other kinds, where it can.
-fn sources(kind: ProjectKind, language: Language) -> Option<Vec<Files>> {
+fn sources(kind: ProjectKind, language: Language) -> Option<Vec<EmbeddedFiles>> {
     use Language::*;
     use ProjectKind::*;
-    const RUST: Files = embed!("templates/gate/rust": "build.sh");
-    const CLANG: Files = embed!("templates/gate/c": "build.sh");
-    const GO: Files = embed!("templates/gate/go": "build.sh", "go.mod");
-    const JS: Files = embed!("templates/gate/js": "build.sh", "package.json");
+    const RUST: EmbeddedFiles = embed!("templates/gate/rust": "build.sh");
+    const CLANG: EmbeddedFiles = embed!("templates/gate/c": "build.sh");
+    const GO: EmbeddedFiles = embed!("templates/gate/go": "build.sh", "go.mod");
+    const JS: EmbeddedFiles = embed!("templates/gate/js": "build.sh", "package.json");
     Some(match (kind, language) {
         (Gate, Rust) => {
             vec![embed!("templates/gate/rust": "src/lib.rs", "Cargo.toml.in"), RUST, SDK]

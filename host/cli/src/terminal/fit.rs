@@ -1,15 +1,15 @@
 //! Bringing a frame within a height, by leaving out what is furthest from the action.
 
-use super::frame::{self, Line, Open};
-use crate::outline::{Outline, State};
+use super::frame::{self, FrameLine, Unfold};
+use crate::outline::{Outline, RowState};
 
 /// At most `height` lines, with as much open as that and `most` allow.
-pub fn fitted(outline: &Outline, most: Open, height: usize) -> Vec<Line> {
+pub fn fitted(outline: &Outline, most: Unfold, height: usize) -> Vec<FrameLine> {
     let whole = frame::lines(outline, most);
     if whole.len() <= height {
         return whole;
     }
-    let lines = frame::lines(outline, Open::Active);
+    let lines = frame::lines(outline, Unfold::Active);
     let is_shown = choose(&lines, height);
     let mut fitted = Vec::new();
     let mut lines = lines.into_iter().zip(is_shown).peekable();
@@ -26,9 +26,9 @@ pub fn fitted(outline: &Outline, most: Open, height: usize) -> Vec<Line> {
 }
 
 /// Which lines to show. Each stretch of the others will take one line.
-fn choose(lines: &[Line], height: usize) -> Vec<bool> {
-    let is_active = |line: &Line| {
-        matches!(line.state, Some(State::Running | State::Failed | State::Unfinished))
+fn choose(lines: &[FrameLine], height: usize) -> Vec<bool> {
+    let is_active = |line: &FrameLine| {
+        matches!(line.state, Some(RowState::Running | RowState::Failed | RowState::Unfinished))
     };
     let mut active: Vec<usize> = (1..lines.len()).filter(|&at| is_active(&lines[at])).collect();
     if active.is_empty() {
@@ -40,8 +40,9 @@ fn choose(lines: &[Line], height: usize) -> Vec<bool> {
         near.iter().map(|other| other.abs_diff(at)).min()
     };
     let mut wanted: Vec<usize> = (0..lines.len()).collect();
-    wanted
-        .sort_by_cached_key(|&at| (at > 0, distance(at), lines[at].state != Some(State::Running)));
+    wanted.sort_by_cached_key(|&at| {
+        (at > 0, distance(at), lines[at].state != Some(RowState::Running))
+    });
 
     let (mut is_shown, mut used) = (vec![false; lines.len()], 1);
     for at in wanted {
@@ -57,8 +58,8 @@ fn choose(lines: &[Line], height: usize) -> Vec<bool> {
 }
 
 /// `⋮ 12 done, 3 waiting`.
-fn stand_in(gap: &[Line]) -> Line {
-    use State::*;
+fn stand_in(gap: &[FrameLine]) -> FrameLine {
+    use RowState::*;
     let counts = [Failed, Unfinished, Running, Carried, Done, Waiting, Skipped].map(|state| {
         let count = gap.iter().filter(|line| line.state == Some(state)).count();
         (count > 0).then(|| format!("{count} {}", state.word()))
@@ -66,5 +67,5 @@ fn stand_in(gap: &[Line]) -> Line {
     let counts: Vec<String> = counts.into_iter().flatten().collect();
     let note = if counts.is_empty() { format!("{} more", gap.len()) } else { counts.join(", ") };
     let depth = gap.iter().map(|line| line.depth).min().unwrap_or(0);
-    Line::bare(depth, '⋮', String::new(), note)
+    FrameLine::bare(depth, '⋮', String::new(), note)
 }

@@ -4,7 +4,7 @@ use console::{Style, Term};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::describe;
-use crate::outline::{Kind, Outline, Row, State, children};
+use crate::outline::{Outline, OutlineRow, RowKind, RowState, children};
 use crate::text::{counted, one_line};
 
 /// Past this, the eye loses the way from a name to its figures.
@@ -17,10 +17,10 @@ const MIN_TEXT_WIDTH: usize = 24;
 const MAX_SEND_BACKS: usize = 3;
 
 /// One line. Its text is as the run gave it, and is made printable when it is painted.
-pub struct Line {
+pub struct FrameLine {
     pub depth: usize,
     /// A send-back has none, and nor has a stand-in for lines of mixed states.
-    pub state: Option<State>,
+    pub state: Option<RowState>,
     pub glyph: char,
     pub name: String,
     pub note: String,
@@ -30,7 +30,7 @@ pub struct Line {
 
 /// Which containers show what is inside them.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Open {
+pub enum Unfold {
     All,
     /// Those that are running or have failed, and those still to come.
     Unsettled,
@@ -38,41 +38,41 @@ pub enum Open {
     Active,
 }
 
-impl Line {
+impl FrameLine {
     pub fn bare(depth: usize, glyph: char, name: String, note: String) -> Self {
         Self { depth, state: None, glyph, name, note, time: String::new(), tokens: String::new() }
     }
 }
 
-pub fn lines(outline: &Outline, open: Open) -> Vec<Line> {
+pub fn lines(outline: &Outline, open: Unfold) -> Vec<FrameLine> {
     let (rows, mut lines, mut at) = (&outline.rows, Vec::new(), 0);
     while let Some(row) = rows.get(at) {
         let is_open = match row.state {
             _ if at == 0 => true,
-            State::Running | State::Failed | State::Unfinished => true,
-            State::Waiting => open != Open::Active,
+            RowState::Running | RowState::Failed | RowState::Unfinished => true,
+            RowState::Waiting => open != Unfold::Active,
             // A child run of one plain stage would say the same thing twice.
-            State::Done | State::Carried => {
+            RowState::Done | RowState::Carried => {
                 let is_plain =
-                    row.kind == Kind::Run && row.inside.len() == 1 && row.send_backs == 0;
-                open == Open::All && !is_plain
+                    row.kind == RowKind::Run && row.inside.len() == 1 && row.send_backs == 0;
+                open == Unfold::All && !is_plain
             }
-            State::Skipped => false,
+            RowState::Skipped => false,
         };
         let note = match at {
             0 => outline.counts(),
             _ if is_open => row.note.clone(),
             _ => folded_note(rows, at),
         };
-        lines.push(Line {
+        lines.push(FrameLine {
             state: Some(row.state),
             time: row.time(),
-            tokens: describe::spent(row.tokens),
-            ..Line::bare(row.depth, row.state.glyph(), row.name.clone(), note)
+            tokens: describe::token_count(row.tokens),
+            ..FrameLine::bare(row.depth, row.state.glyph(), row.name.clone(), note)
         });
         let send_backs = row.stage.map_or(&[][..], |stage| &stage.send_backs);
         for (check, reason) in &send_backs[send_backs.len().saturating_sub(MAX_SEND_BACKS)..] {
-            lines.push(Line::bare(
+            lines.push(FrameLine::bare(
                 row.depth + 1,
                 '↩',
                 format!("{check}:"),
@@ -82,16 +82,17 @@ pub fn lines(outline: &Outline, open: Open) -> Vec<Line> {
         at = if is_open { at + 1 } else { row.inside.end };
     }
     let cut = outline.is_cut.then(|| "The rest is too much to draw.".into());
-    lines.extend(cut.map(|words| Line::bare(1, '⋮', String::new(), words)));
+    lines.extend(cut.map(|piece| FrameLine::bare(1, '⋮', String::new(), piece)));
     lines
 }
 
 /// Its note, and what would be missed of the rows inside it.
-fn folded_note(rows: &[Row], at: usize) -> String {
+fn folded_note(rows: &[OutlineRow], at: usize) -> String {
     let row = &rows[at];
     let mut inside = children(rows, at).into_iter().map(|child| &rows[child]);
-    let taken = inside
-        .find(|child| row.kind == Kind::Choice && !matches!(child.kind, Kind::Run | Kind::Untaken));
+    let taken = inside.find(|child| {
+        row.kind == RowKind::Choice && !matches!(child.kind, RowKind::Run | RowKind::Untaken)
+    });
     let hidden = row.send_backs.saturating_sub(row.stage.map_or(0, |stage| stage.send_backs.len()));
     let notes = [
         taken.map(|taken| format!("chose {}", taken.name)),
@@ -111,9 +112,9 @@ pub fn has_colour(term: &Term) -> bool {
 }
 
 /// Each line within `width` columns, with its figures at the right.
-pub fn paint(lines: &[Line], width: usize, colour: bool) -> Vec<String> {
+pub fn paint(lines: &[FrameLine], width: usize, colour: bool) -> Vec<String> {
     let width = width.min(MAX_WIDTH);
-    let widest = |cell: fn(&Line) -> usize| lines.iter().map(cell).max().unwrap_or(0);
+    let widest = |cell: fn(&FrameLine) -> usize| lines.iter().map(cell).max().unwrap_or(0);
     let mut room = width.saturating_sub(MIN_TEXT_WIDTH);
     let [time_width, tokens_width] =
         [widest(|line| line.time.len()).max(6), widest(|line| line.tokens.len())].map(|cell| {
@@ -130,16 +131,16 @@ pub fn paint(lines: &[Line], width: usize, colour: bool) -> Vec<String> {
         let mut room = if figures.is_empty() { width } else { width - time_width - tokens_width };
         let (of_glyph, of_name, of_note) = styles(line, &plain);
         let mut text = String::new();
-        let mut put = |words: &str, style: &Style| {
-            let words = cut(words, room);
-            room = room.saturating_sub(columns(&words));
-            if !words.is_empty() {
-                text += &style.apply_to(words).to_string();
+        let mut put = |piece: &str, style: &Style| {
+            let piece = cut(piece, room);
+            room = room.saturating_sub(columns(&piece));
+            if !piece.is_empty() {
+                text += &style.apply_to(piece).to_string();
             }
         };
         let gap = if line.state.is_some() { "  " } else { " " };
-        let spaced = |gap: &str, words: &str| {
-            if words.is_empty() { String::new() } else { format!("{gap}{}", one_line(words)) }
+        let spaced = |gap: &str, piece: &str| {
+            if piece.is_empty() { String::new() } else { format!("{gap}{}", one_line(piece)) }
         };
         put(&"  ".repeat(line.depth.min(MAX_DEPTH).min(width / 6)), &plain);
         put(&line.glyph.to_string(), &of_glyph);
@@ -154,14 +155,14 @@ pub fn paint(lines: &[Line], width: usize, colour: bool) -> Vec<String> {
 }
 
 /// Those of the glyph, the name and the note.
-fn styles(line: &Line, plain: &Style) -> (Style, Style, Style) {
+fn styles(line: &FrameLine, plain: &Style) -> (Style, Style, Style) {
     let style = || plain.clone();
     let name = if line.depth == 0 { style().bold() } else { style() };
     match line.state {
-        Some(State::Running) => (style().cyan(), style().bold(), style().cyan()),
-        Some(State::Done) => (style().green(), name, style().dim()),
-        Some(State::Failed) => (style().red(), style().bold(), style().red()),
-        Some(State::Unfinished) => (style().yellow(), name, style().yellow()),
+        Some(RowState::Running) => (style().cyan(), style().bold(), style().cyan()),
+        Some(RowState::Done) => (style().green(), name, style().dim()),
+        Some(RowState::Failed) => (style().red(), style().bold(), style().red()),
+        Some(RowState::Unfinished) => (style().yellow(), name, style().yellow()),
         None if !line.name.is_empty() => (style().yellow(), style().yellow(), style()),
         _ => (style().dim(), style().dim(), style().dim()),
     }

@@ -7,15 +7,15 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use console::Term;
-use lockgate_record::{Attempt, ChildLink, Entry, Plan, Summary, Time};
+use lockgate_record::{Attempt, ChildLink, Entry, EventTime, Plan, Summary};
 use lockgate_runtime::{Observer, RunPreview, UserAnswer, UserPrompt};
 use parking_lot::Mutex;
 
 use super::fit::fitted;
-use super::frame::{self, Line, Open};
+use super::frame::{self, FrameLine, Unfold};
 use super::{progress, prompt};
 use crate::describe;
-use crate::outline::{Outline, State, Trace};
+use crate::outline::{Outline, RowState, Trace};
 use crate::text::one_line;
 
 const FRAME_TIME: Duration = Duration::from_millis(100);
@@ -23,25 +23,25 @@ const FRAME_TIME: Duration = Duration::from_millis(100);
 const REST: u32 = 20;
 
 #[derive(Default)]
-pub struct Live {
+pub struct LiveView {
     run: Mutex<(Plan, Trace)>,
-    screen: Mutex<Screen>,
+    screen: Mutex<DrawnFrame>,
     streamed_chars: AtomicU64,
 }
 
-impl Live {
+impl LiveView {
     /// Draws until the other end of `over` is dropped, and leaves the last frame behind.
     pub fn keep_drawing(&self, over: Receiver<()>) {
         let mut pause = FRAME_TIME;
         while over.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             let began = Instant::now();
-            self.draw(Some(Time::now()));
+            self.draw(Some(EventTime::now()));
             pause = FRAME_TIME.max(began.elapsed() * REST);
         }
         self.draw(None);
     }
 
-    fn draw(&self, now: Option<Time>) {
+    fn draw(&self, now: Option<EventTime>) {
         let term = Term::stderr();
         let (height, width) = term.size();
         // The cursor needs a line, and some terminals wrap as soon as the last column is written.
@@ -52,17 +52,17 @@ impl Live {
         self.screen.lock().replace("", painted);
     }
 
-    fn lines(&self, now: Option<Time>, height: usize) -> Vec<Line> {
+    fn lines(&self, now: Option<EventTime>, height: usize) -> Vec<FrameLine> {
         let (plan, trace) = &*self.run.lock();
         if trace.summary.start.is_none() {
             return Vec::new();
         }
         let outline = Outline::new(plan, trace, now);
-        let is_going = outline.root().state == State::Running;
+        let is_going = outline.root().state == RowState::Running;
         let mut lines = match is_going {
-            true => fitted(&outline, Open::Unsettled, height),
+            true => fitted(&outline, Unfold::Unsettled, height),
             // The output or the failure is printed next, and should not push the top out of sight.
-            false => fitted(&outline, Open::All, height - height / 4),
+            false => fitted(&outline, Unfold::All, height - height / 4),
         };
         let streamed = self.streamed_chars.load(Relaxed);
         if let Some(top) = lines.first_mut().filter(|_| is_going && streamed > 0) {
@@ -79,14 +79,14 @@ impl Live {
     }
 }
 
-impl Observer for Live {
+impl Observer for LiveView {
     fn compiling(&self, guest: &str) {
         self.say(progress::compiling(guest));
     }
 
-    fn starting(&self, reach: &RunPreview) {
-        progress::opening(reach).into_iter().for_each(|line| self.say(line));
-        self.run.lock().0 = reach.plan.clone();
+    fn starting(&self, preview: &RunPreview) {
+        progress::opening(preview).into_iter().for_each(|line| self.say(line));
+        self.run.lock().0 = preview.plan.clone();
     }
 
     fn recorded(&self, lineage: &[ChildLink], entry: &Entry, _: &Summary) {
@@ -103,8 +103,8 @@ impl Observer for Live {
         prompt::is_somebody_there()
     }
 
-    fn ask(&self, card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
-        prompt::ask(card, is_over, |is_aside| self.screen.lock().set_aside(is_aside))
+    fn ask(&self, question: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
+        prompt::ask(question, is_over, |is_aside| self.screen.lock().set_aside(is_aside))
     }
 
     fn streamed(&self, _: &Attempt, text: &str) {
@@ -117,24 +117,24 @@ const CLEAR_BELOW: &str = "\x1b[J";
 
 /// The frame that is on stderr now. The cursor is on the line under it.
 #[derive(Default)]
-struct Screen {
+struct DrawnFrame {
     shown: Vec<String>,
     /// While a card has the terminal: the lines to write once it is down.
-    held: Option<String>,
+    deferred: Option<String>,
 }
 
-impl Screen {
+impl DrawnFrame {
     /// Either way it leaves no frame, until the next is drawn.
     fn set_aside(&mut self, is_aside: bool) {
-        let held = self.held.take().unwrap_or_default();
-        self.replace(&held, Vec::new());
-        self.held = is_aside.then(String::new);
+        let deferred = self.deferred.take().unwrap_or_default();
+        self.replace(&deferred, Vec::new());
+        self.deferred = is_aside.then(String::new);
     }
 
     /// Writes `above` and then `frame` over the old frame, in one write so that nothing flickers.
     fn replace(&mut self, above: &str, frame: Vec<String>) {
-        if let Some(held) = &mut self.held {
-            return held.push_str(above);
+        if let Some(deferred) = &mut self.deferred {
+            return deferred.push_str(above);
         }
         if above.is_empty() && frame == self.shown {
             return;

@@ -7,7 +7,7 @@ use lockgate_record::{ChildLink, Entry, Event, StageSummary, Summary, VisitSumma
 use lockgate_runtime::{Observer, RunPreview, UserAnswer, UserPrompt};
 use parking_lot::Mutex;
 
-use super::live::Live;
+use super::live::LiveView;
 use super::{frame, prompt};
 use crate::describe::{self, quote};
 use crate::out::{self, Out};
@@ -21,12 +21,12 @@ pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>)
         outcome
     };
     if out.json || quiet {
-        return work(Arc::new(Quiet));
+        return work(Arc::new(NoProgress));
     }
     if !frame::is_capable(&Term::stderr()) {
-        return work(Arc::new(Plain::default()));
+        return work(Arc::new(PlainProgress::default()));
     }
-    let live = Arc::new(Live::default());
+    let live = Arc::new(LiveView::default());
     std::thread::scope(|scope| {
         let (_going, over) = mpsc::channel();
         scope.spawn(|| live.keep_drawing(over));
@@ -36,32 +36,32 @@ pub fn following<T>(out: &Out, quiet: bool, work: impl FnOnce(Arc<dyn Observer>)
 
 /// Does work outside a run that may have to compile a guest.
 pub fn watching<T>(out: &Out, work: impl FnOnce(&dyn Observer) -> T) -> T {
-    if out.json { work(&Notices { json: true }) } else { work(&Plain::default()) }
+    if out.json { work(&Notices { json: true }) } else { work(&PlainProgress::default()) }
 }
 
 /// One line for each thing that has happened.
 #[derive(Default)]
-struct Plain {
+struct PlainProgress {
     /// While a card has the terminal: the lines to write once it is down.
-    held: Mutex<Option<Vec<String>>>,
+    deferred: Mutex<Option<Vec<String>>>,
 }
 
-impl Plain {
+impl PlainProgress {
     fn say(&self, line: String) {
-        match &mut *self.held.lock() {
-            Some(held) => held.push(line),
+        match &mut *self.deferred.lock() {
+            Some(deferred) => deferred.push(line),
             None => say(line),
         }
     }
 }
 
-impl Observer for Plain {
+impl Observer for PlainProgress {
     fn compiling(&self, guest: &str) {
         self.say(compiling(guest));
     }
 
-    fn starting(&self, reach: &RunPreview) {
-        opening(reach).into_iter().for_each(say);
+    fn starting(&self, preview: &RunPreview) {
+        opening(preview).into_iter().for_each(say);
     }
 
     fn recorded(&self, lineage: &[ChildLink], entry: &Entry, summary: &Summary) {
@@ -74,29 +74,29 @@ impl Observer for Plain {
         prompt::is_somebody_there()
     }
 
-    fn ask(&self, card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
-        prompt::ask(card, is_over, |is_aside| {
-            let mut held = self.held.lock();
-            held.take().into_iter().flatten().for_each(say);
-            *held = is_aside.then(Vec::new);
+    fn ask(&self, question: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
+        prompt::ask(question, is_over, |is_aside| {
+            let mut deferred = self.deferred.lock();
+            deferred.take().into_iter().flatten().for_each(say);
+            *deferred = is_aside.then(Vec::new);
         })
     }
 }
 
 /// Shows no progress, but still puts a flow's questions.
-struct Quiet;
+struct NoProgress;
 
-impl Observer for Quiet {
-    fn starting(&self, reach: &RunPreview) {
-        Notices { json: true }.starting(reach);
+impl Observer for NoProgress {
+    fn starting(&self, preview: &RunPreview) {
+        Notices { json: true }.starting(preview);
     }
 
     fn can_ask(&self) -> bool {
         prompt::is_somebody_there()
     }
 
-    fn ask(&self, card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
-        prompt::ask(card, is_over, |_| {})
+    fn ask(&self, question: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
+        prompt::ask(question, is_over, |_| {})
     }
 }
 
@@ -112,8 +112,8 @@ impl Observer for Notices {
         }
     }
 
-    fn starting(&self, reach: &RunPreview) {
-        describe::unsafe_exec(&reach.unsafe_exec).into_iter().for_each(say);
+    fn starting(&self, preview: &RunPreview) {
+        describe::unsafe_exec(&preview.unsafe_exec).into_iter().for_each(say);
     }
 }
 
@@ -126,16 +126,16 @@ pub(super) fn compiling(guest: &str) -> String {
 }
 
 /// What the run can get at.
-pub(super) fn opening(reach: &RunPreview) -> Vec<String> {
+pub(super) fn opening(preview: &RunPreview) -> Vec<String> {
     let providers: Vec<String> =
-        reach.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
+        preview.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
     let lines = [
-        describe::unsafe_exec(&reach.unsafe_exec),
-        (!reach.has_workspace).then(|| {
+        describe::unsafe_exec(&preview.unsafe_exec),
+        (!preview.has_workspace).then(|| {
             "No directory is shared, so the run works in an empty one. To share one: --in DIR"
                 .into()
         }),
-        reach.asks_nobody.then(|| {
+        preview.asks_nobody.then(|| {
             "There is no terminal on stderr, so its questions take their defaults.".into()
         }),
         (!providers.is_empty())
@@ -146,7 +146,7 @@ pub(super) fn opening(reach: &RunPreview) -> Vec<String> {
 
 /// The line for an event that the frame has no place for.
 pub(super) fn warning(lineage: &[ChildLink], entry: &Entry) -> Option<String> {
-    let words = match &entry.event {
+    let message = match &entry.event {
         Event::ProviderRetry { delay_ms, reason, .. } => {
             format!("trying again in {delay_ms} ms: {}", quote(reason))
         }
@@ -160,14 +160,14 @@ pub(super) fn warning(lineage: &[ChildLink], entry: &Entry) -> Option<String> {
         }
         _ => return None,
     };
-    Some(format!("{}: {words}", stage_name(lineage, entry.at.as_ref()?)))
+    Some(format!("{}: {message}", stage_name(lineage, entry.at.as_ref()?)))
 }
 
 /// The line for an event that the frame would show.
 fn news(lineage: &[ChildLink], entry: &Entry, summary: &Summary) -> Option<String> {
     let at = entry.at.as_ref()?;
     let (stage, visit) = (summary.stage(at), summary.visits.get(&at.stage));
-    let words = match &entry.event {
+    let message = match &entry.event {
         Event::SentBack { check, reason } => format!("sent back by {check}: {}", quote(reason)),
         Event::Chose { chose, reason, .. } => format!("chose {chose}: {}", quote(reason)),
         Event::CopyLanded { landed: false, refused, .. } => {
@@ -180,7 +180,7 @@ fn news(lineage: &[ChildLink], entry: &Entry, summary: &Summary) -> Option<Strin
         Event::StageEnd { ending, .. } => format!("{} ({})", ending.cause, figures(stage?)),
         _ => return None,
     };
-    Some(format!("{}: {words}", stage_name(lineage, at)))
+    Some(format!("{}: {message}", stage_name(lineage, at)))
 }
 
 /// A container has a line only for what the lines of its contents do not tell.

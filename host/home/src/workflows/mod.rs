@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use lockgate_assembly::Snapshot;
-use lockgate_record::{HostPaths, Time, live_runs};
+use lockgate_record::{EventTime, HostPaths, live_runs};
 use lockgate_source::{Code, Diagnostic, Environment};
 use tempfile::TempDir;
 
@@ -246,7 +246,7 @@ impl WorkflowStore<'_> {
             let new = staging.path().join("new");
             fs::create_dir(&new)?;
             snapshot.write_to(&new)?;
-            fs::write(new.join(SOURCE_FILE), format!("{source}\n{}\n", Time::now()))?;
+            fs::write(new.join(SOURCE_FILE), format!("{source}\n{}\n", EventTime::now()))?;
             Ok(staging)
         };
         stage().map_err(|error| trouble(&self.root(), error))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_record::{Event, REASON_BYTES, Turn, excerpt};
+use lockgate_record::{Event, ModelTurn, REASON_BYTES, excerpt};
 use lockgate_sandbox::plugin::{self, Content, Finish, Reply, Request, Retryable, ToolCall};
 use lockgate_sandbox::{Builtin, CallOutcome, Endpoint, Halt};
 
@@ -113,7 +113,7 @@ impl Agent {
             Finish::Complete if calls_in(&mut reply.parts).next().is_some() => "toolUse",
             Finish::Complete => "stop",
         };
-        stage.log.record(Event::Turn(Turn {
+        stage.log.record(Event::Turn(ModelTurn {
             provider: self.model.provider.clone(),
             model: self.model.request.model.clone(),
             usage,

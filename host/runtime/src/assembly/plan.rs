@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use lockgate_assembly::{Branch, Depth, FlowId, Job, Kind, Node, NodeId, Stage};
-use lockgate_record::{Plan, Shape, WorstCase};
+use lockgate_record::{Plan, PlanShape, WorstCase};
 use lockgate_source::with_stack;
 
 pub fn assembly_plan(job: &Job) -> Plan {
@@ -39,7 +39,7 @@ impl Builder<'_> {
         let note =
             flow.max_depth.map(|depth| format!("descends to depth {depth}")).unwrap_or_default();
         let steps = self.steps(run, &flow.steps);
-        let id = self.plan.add(name, Some(&flow.name), note, Shape::Sequence, steps);
+        let id = self.plan.add(name, Some(&flow.name), note, PlanShape::Sequence, steps);
         self.planned.insert(run, id);
         id
     }
@@ -56,7 +56,9 @@ impl Builder<'_> {
             {
                 steps[0]
             }
-            (steps, _) => self.plan.add(&branch.name, None, String::new(), Shape::Sequence, steps),
+            (steps, _) => {
+                self.plan.add(&branch.name, None, String::new(), PlanShape::Sequence, steps)
+            }
         };
         branches.iter().map(branch).collect()
     }
@@ -64,22 +66,24 @@ impl Builder<'_> {
     fn node(&mut self, run: FlowAtDepth, id: NodeId) -> usize {
         let node = &self.job.assembly[id];
         let (note, shape, children) = match &node.kind {
-            Kind::Stage(stage) => (describe(stage), Shape::Work(self.work(run, id)), Vec::new()),
+            Kind::Stage(stage) => {
+                (describe(stage), PlanShape::Work(self.work(run, id)), Vec::new())
+            }
             Kind::Loop { repeat, question, steps } => {
                 let note = format!(
                     "loop, {}{repeat} times",
                     if question.is_some() { "up to " } else { "" }
                 );
-                (note, Shape::Repeat { times: *repeat }, self.steps(run, steps))
+                (note, PlanShape::Repeat { times: *repeat }, self.steps(run, steps))
             }
             Kind::Choose { alternatives, .. } => (
                 "choose one".into(),
-                Shape::Choice(self.work(run, id)),
+                PlanShape::Choice(self.work(run, id)),
                 self.branches(run, node, alternatives),
             ),
             Kind::Parallel { width, branches } => (
                 format!("parallel, {width} at once"),
-                Shape::Parallel { width: *width },
+                PlanShape::Parallel { width: *width },
                 self.branches(run, node, branches),
             ),
             Kind::Fanout(fanout) => {
@@ -88,10 +92,8 @@ impl Builder<'_> {
                 let called = callee.map(|flow| {
                     self.flow(FlowAtDepth { flow, depth: run.depth.below(run.flow, flow) })
                 });
-                let shape = called.map_or(Shape::Work(WorstCase::default()), |flow| Shape::Each {
-                    flow,
-                    most,
-                    width,
+                let shape = called.map_or(PlanShape::Work(WorstCase::default()), |flow| {
+                    PlanShape::Each { flow, most, width }
                 });
                 (
                     format!("fan-out, up to {most} of {}, {width} at once", fanout.subflow),

@@ -1,6 +1,6 @@
 //! Recording what a stage's guests read, changed, were granted and were denied.
 
-use lockgate_record::{Change, Denial, Event, Files, Grant, Hashed, content_path};
+use lockgate_record::{Change, Denial, Event, FileAccess, Grant, Hashed, content_path};
 use lockgate_sandbox::fs::{self, Journal, Look, PathContent};
 
 use super::stage_context::StageContext;
@@ -31,7 +31,7 @@ impl StageContext {
         }
         let saved = self.save_progress();
         if let Some(files) = files_of(journal, changed) {
-            self.log.record(Event::Files(files))?;
+            self.log.record(Event::FileAccess(files))?;
         }
         let used = journal.grants().into_iter();
         let grants: Vec<Grant> =
@@ -49,7 +49,7 @@ impl StageContext {
 }
 
 /// What the stage did with files, or `None` if it met none. `changed` is in path order.
-fn files_of(journal: &Journal, changed: Vec<Change>) -> Option<Files> {
+fn files_of(journal: &Journal, changed: Vec<Change>) -> Option<FileAccess> {
     let read: Vec<_> =
         journal.reads().into_iter().map(|(path, sha256)| Hashed { path, sha256 }).collect();
     let noticed = journal.noticed();
@@ -65,7 +65,7 @@ fn files_of(journal: &Journal, changed: Vec<Change>) -> Option<Files> {
         |(path, look): (&String, &Look)| Some((path.clone(), look.in_view.as_ref()?.to_string()));
     let found = looked.iter().filter_map(in_view).collect();
     let looked = looked.into_iter().map(|(path, look)| (path, look.in_lower.to_string())).collect();
-    Some(Files { read, changed, looked, found, noticed })
+    Some(FileAccess { read, changed, looked, found, noticed })
 }
 
 fn recorded_denial(fs::DeniedAccess { target, why, allow }: fs::DeniedAccess) -> Denial {

@@ -2,7 +2,7 @@
 
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
 use lockgate_flowfile::Schema;
-use lockgate_record::{Decided, Event};
+use lockgate_record::{Event, ToolDecision};
 use lockgate_sandbox::plugin::{Accepted, Decider, Decision, Ruling};
 use serde_json::{Value, json};
 
@@ -43,8 +43,11 @@ impl<'a> TurnControls<'a> {
     }
 
     fn accept(&mut self, tool: &str, decision: &str, answer: Value) -> Ruling {
-        let decided =
-            Decided { tool: tool.into(), decision: decision.into(), ..Decided::default() };
+        let decided = ToolDecision {
+            tool: tool.into(),
+            decision: decision.into(),
+            ..ToolDecision::default()
+        };
         self.stage
             .log
             .record(Event::ToolCall(decided))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use lockgate_flowfile::{Checked, DEFAULT_TURN_TIME, Flow, Items, Kind, Node};
-use lockgate_record::{Plan, Shape, WorstCase};
+use lockgate_record::{Plan, PlanShape, WorstCase};
 use lockgate_source::with_stack;
 
 use super::plan_notes;
@@ -50,12 +50,12 @@ impl<'a> Builder<'a> {
         time: TurnTime,
     ) -> usize {
         let steps = self.steps(nodes, time);
-        self.plan.add(name, key, String::new(), Shape::Sequence, steps)
+        self.plan.add(name, key, String::new(), PlanShape::Sequence, steps)
     }
 
     fn node(&mut self, node: &'a Node, time: TurnTime) -> usize {
         let stage = WorstCase { stage_runs: 1, ..WorstCase::default() };
-        let work = |bound| (Shape::Work(bound), Vec::new());
+        let work = |bound| (PlanShape::Work(bound), Vec::new());
         let (shape, children) = match &node.kind {
             Kind::Agent(turn) => {
                 let agent_rounds = u64::from(turn.retry) + 1;
@@ -81,25 +81,30 @@ impl<'a> Builder<'a> {
                     children.push(id);
                 }
                 children.push(self.sequence("default", None, default, time));
-                (Shape::Choice(WorstCase::default()), children)
+                (PlanShape::Choice(WorstCase::default()), children)
             }
             Kind::Parallel { branches, .. } => {
                 let children = branches
                     .iter()
                     .map(|one| self.sequence(&one.name, Some(&one.name), &one.nodes, time));
-                (Shape::Parallel { width: branches.len() as u64 }, children.collect())
+                (PlanShape::Parallel { width: branches.len() as u64 }, children.collect())
             }
             Kind::Map(map) => {
                 let most = match &map.items {
                     Items::Written(items) => items.len() as u64,
                     Items::From { max, .. } => u64::from(*max),
                 };
-                (Shape::Map { most, width: map.concurrency.into() }, self.steps(&map.nodes, time))
+                (
+                    PlanShape::Map { most, width: map.concurrency.into() },
+                    self.steps(&map.nodes, time),
+                )
             }
             Kind::Loop(body) => {
-                (Shape::Repeat { times: body.max.into() }, self.steps(&body.nodes, time))
+                (PlanShape::Repeat { times: body.max.into() }, self.steps(&body.nodes, time))
             }
-            Kind::Call { flow, .. } => (Shape::Call { flow: self.flow(flow, time) }, Vec::new()),
+            Kind::Call { flow, .. } => {
+                (PlanShape::Call { flow: self.flow(flow, time) }, Vec::new())
+            }
         };
         let id = self.plan.add(&node.id, Some(&node.id), plan_notes::note(node), shape, children);
         let added = &mut self.plan.nodes[id];

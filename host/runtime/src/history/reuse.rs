@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lockgate_record::{Files, PathState, RecordedStage};
+use lockgate_record::{FileAccess, PathState, RecordedStage};
 use lockgate_sandbox::fs::{Look, Mounts, PathSummary};
 
 use crate::files::to_record;
@@ -51,7 +51,7 @@ pub(crate) fn changed_in_base<'a>(stage: &'a RecordedStage, view: &Mounts) -> Op
 }
 
 /// A path that was asked about, and that the directory or earlier work has left otherwise.
-fn changed_look(stage: &RecordedStage, files: &Files, view: &Mounts) -> Option<String> {
+fn changed_look(stage: &RecordedStage, files: &FileAccess, view: &Mounts) -> Option<String> {
     let has_changed = |(path, in_lower): &(&String, &String)| {
         let now = look_as(stage, view, path);
         let found = files.found.get(*path).map(|found| PathSummary::from(found.as_str()));
@@ -63,7 +63,7 @@ fn changed_look(stage: &RecordedStage, files: &Files, view: &Mounts) -> Option<S
 }
 
 /// A path that earlier work had made or removed and now has not, or one that it now has in a listed folder.
-fn changed_presence(stage: &RecordedStage, files: &Files, view: &Mounts) -> Option<String> {
+fn changed_presence(stage: &RecordedStage, files: &FileAccess, view: &Mounts) -> Option<String> {
     let noticed = files.noticed.iter().filter(|path| !path.starts_with("/input/"));
     if let Some(path) = noticed.clone().find(|path| !view.has_come_or_gone(path)) {
         return Some(path.clone());

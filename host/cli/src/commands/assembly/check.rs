@@ -5,13 +5,13 @@ use lockgate_home::Plugins;
 use lockgate_runtime::Runtime;
 use serde_json::json;
 
-use crate::commands::args::CheckArgs;
+use crate::commands::args::AssemblyCheckArgs;
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::text;
 
-pub fn check(args: CheckArgs, runtime: &Runtime, out: &Out) -> Result<(), Error> {
-    let CheckArgs { job, paging, script } = args;
+pub fn check(args: AssemblyCheckArgs, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let AssemblyCheckArgs { job, paging, script } = args;
     if let Some(path) = script.as_ref().filter(|path| !path.exists()) {
         let message = format!("the script {} does not exist", path.display());
         return Err(Error::dependency("script-invalid", message));

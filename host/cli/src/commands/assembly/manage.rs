@@ -8,7 +8,7 @@ use lockgate_runtime::Runtime;
 use lockgate_source::{Code, Diagnostic};
 use serde_json::{Value, json};
 
-use crate::commands::listing::Listing;
+use crate::commands::listing::ListFlags;
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::{scaffold, text};
@@ -58,40 +58,40 @@ pub fn link(path: &Path, name: Option<&str>, runtime: &Runtime, out: &Out) -> Re
 }
 
 fn added(
-    held: Result<StoredWorkflow, Vec<Diagnostic>>,
+    workflow: Result<StoredWorkflow, Vec<Diagnostic>>,
     runtime: &Runtime,
     out: &Out,
 ) -> Result<(), Error> {
-    let held = held.map_err(Error::assembly_invalid)?;
-    let faults = runtime.diagnose(&held.folder).len();
+    let workflow = workflow.map_err(Error::assembly_invalid)?;
+    let faults = runtime.diagnose(&workflow.folder).len();
     if faults > 0 && !out.json {
-        let name = shlex::try_quote(&held.name).unwrap_or("NAME".into());
+        let name = shlex::try_quote(&workflow.name).unwrap_or("NAME".into());
         out::note(&format!(
             "It has {}, and will not run. See: lockgate assembly check {name}",
             text::counted(faults, "fault")
         ));
     }
-    out.answer(json!({ "name": held.name, "kind": kind(&held), "changed": true }), || {
-        text::table([cells(&held)])
+    out.answer(json!({ "name": workflow.name, "kind": kind(&workflow), "changed": true }), || {
+        text::table([cells(&workflow)])
     })
 }
 
 pub fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
-    let library = store(runtime);
-    let held = library.find(name).and_then(|held| library.remove(&held).map(|()| held));
-    let held = held.map_err(Error::assembly_invalid)?;
-    out.answer(json!({ "name": name, "kind": kind(&held), "removed": true }), || {
+    let store = store(runtime);
+    let workflow = store.find(name).and_then(|workflow| store.remove(&workflow).map(|()| workflow));
+    let workflow = workflow.map_err(Error::assembly_invalid)?;
+    out.answer(json!({ "name": name, "kind": kind(&workflow), "removed": true }), || {
         format!("{name}  removed")
     })
 }
 
 /// Returns the exit code. With no name, it stops at the first failure and reports those before it.
 pub fn update(name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
-    let library = store(runtime);
-    let all = name.map_or_else(|| library.list(), |name| Ok(vec![library.find(name)?]));
+    let store = store(runtime);
+    let all = name.map_or_else(|| store.list(), |name| Ok(vec![store.find(name)?]));
     let (mut outcomes, mut exit) = (Vec::new(), 0);
-    for held in all.map_err(Error::assembly_invalid)? {
-        let (state, reason) = match library.update(&held, |folder| runtime.diagnose(folder)) {
+    for workflow in all.map_err(Error::assembly_invalid)? {
+        let (state, reason) = match store.update(&workflow, |folder| runtime.diagnose(folder)) {
             Ok(Updated::Changed) => ("updated", "it was fetched again".into()),
             Ok(Updated::Unchanged(reason)) => ("unchanged", reason.into()),
             Err(faults) if name.is_some() => return Err(Error::assembly_invalid(faults)),
@@ -109,14 +109,14 @@ pub fn update(name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<u8, Er
                 )
             }
         };
-        outcomes.push([held.name, state.into(), reason]);
+        outcomes.push([workflow.name, state.into(), reason]);
         if state == "failed" {
             exit = 2;
             break;
         }
     }
     if outcomes.is_empty() {
-        return Err(none_held(runtime));
+        return Err(none_stored(runtime));
     }
     let rows = outcomes
         .iter()
@@ -125,59 +125,61 @@ pub fn update(name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<u8, Er
     Ok(exit)
 }
 
-pub fn list(listing: &Listing, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+pub fn list(listing: &ListFlags, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let fields = listing.fields(&FIELDS)?;
     let all = store(runtime).list().map_err(Error::assembly_invalid)?;
     if listing.count {
         return listing.print_count(all.len(), out);
     } else if all.is_empty() && !out.json {
-        return Err(none_held(runtime));
+        return Err(none_stored(runtime));
     }
-    let page = listing.paging.of(&all, |held| held.name.clone())?;
-    let rows = page.rows.iter().map(|held| {
-        let mut row = row(held);
+    let page = listing.paging.of(&all, |workflow| workflow.name.clone())?;
+    let rows = page.rows.iter().map(|workflow| {
+        let mut row = row(workflow);
         // It takes reading the whole assembly, so it is there only when asked for.
         if fields.names("hash") {
-            row["hash"] = hash(held).into();
+            row["hash"] = hash(workflow).into();
         }
         row
     });
     fields.print(&page, rows, out, || text::table(page.rows.iter().map(cells)))
 }
 
-fn hash(held: &StoredWorkflow) -> Option<String> {
+fn hash(workflow: &StoredWorkflow) -> Option<String> {
     let mut faults = Vec::new();
-    let snapshot = Snapshot::of_assembly(&held.folder, &mut faults)?;
-    let is_broken = matches!(held.origin, Origin::Linked { is_broken: true, .. });
+    let snapshot = Snapshot::of_assembly(&workflow.folder, &mut faults)?;
+    let is_broken = matches!(workflow.origin, Origin::Linked { is_broken: true, .. });
     (faults.is_empty() && !is_broken).then(|| snapshot.hash())
 }
 
-fn none_held(runtime: &Runtime) -> Error {
+fn none_stored(runtime: &Runtime) -> Error {
     Error::nothing_found(
         "selection-empty",
         format!("There are no assemblies in {}.", runtime.home().root.display()),
     )
 }
 
-fn kind(held: &StoredWorkflow) -> &'static str {
-    match held.origin {
+fn kind(workflow: &StoredWorkflow) -> &'static str {
+    match workflow.origin {
         Origin::Installed { .. } => "installed",
         Origin::Linked { .. } => "linked",
     }
 }
 
-fn row(held: &StoredWorkflow) -> Value {
-    let (source, updated, target, broken) = match &held.origin {
-        Origin::Installed { updated, .. } => (held.shown_source(), updated.as_ref(), None, false),
+fn row(workflow: &StoredWorkflow) -> Value {
+    let (source, updated, target, broken) = match &workflow.origin {
+        Origin::Installed { updated, .. } => {
+            (workflow.shown_source(), updated.as_ref(), None, false)
+        }
         Origin::Linked { target, is_broken } => {
             (None, None, Some(target.to_string_lossy()), *is_broken)
         }
     };
-    json!({ "name": held.name, "kind": kind(held), "source": source, "updated": updated, "target": target, "broken": broken })
+    json!({ "name": workflow.name, "kind": kind(workflow), "source": source, "updated": updated, "target": target, "broken": broken })
 }
 
-fn cells(held: &StoredWorkflow) -> [String; 3] {
-    let origin = match (&held.origin, held.shown_source()) {
+fn cells(workflow: &StoredWorkflow) -> [String; 3] {
+    let origin = match (&workflow.origin, workflow.shown_source()) {
         (Origin::Installed { updated, .. }, Some(source)) => {
             format!("from {source}  updated {}", updated.as_deref().unwrap_or("-"))
         }
@@ -186,5 +188,5 @@ fn cells(held: &StoredWorkflow) -> [String; 3] {
             format!("-> {}{}", target.display(), if *is_broken { "  BROKEN" } else { "" })
         }
     };
-    [held.name.clone(), kind(held).into(), origin]
+    [workflow.name.clone(), kind(workflow).into(), origin]
 }

@@ -20,7 +20,7 @@ pub enum FlowCommand {
     /// Walk a flow on scripted answers. No model is called, and nothing is run or written
     DryRun(run::DryRunArgs),
     #[command(flatten)]
-    Read(read::ReadCommand),
+    Read(read::FlowReadCommand),
 }
 
 /// Where flows are looked for.

@@ -1,7 +1,7 @@
 //! `flow plan`, and a bound in a flow's terms.
 
 use lockgate_flowfile::Checked;
-use lockgate_record::{PlanLine, Shape, WorstCase};
+use lockgate_record::{PlanLine, PlanShape, WorstCase};
 use lockgate_runtime::{flow_plan, short_time};
 use serde_json::{Value, json};
 
@@ -48,8 +48,8 @@ fn paths(lines: &[PlanLine]) -> Vec<Option<String>> {
         let path = starts.last().zip(node.key.as_ref()).map(|(start, key)| start.clone() + key);
         starts.push(match (&path, &node.shape) {
             (None, _) => starts.last().cloned().unwrap_or_default(),
-            (Some(path), Shape::Repeat { .. }) => format!("{path}#n/"),
-            (Some(path), Shape::Map { .. }) => format!("{path}[i]/"),
+            (Some(path), PlanShape::Repeat { .. }) => format!("{path}#n/"),
+            (Some(path), PlanShape::Map { .. }) => format!("{path}[i]/"),
             (Some(path), _) => format!("{path}/"),
         });
         path
@@ -61,19 +61,19 @@ fn text(PlanLine { depth, node, bound, .. }: &PlanLine, path: Option<&str>) -> S
     let mut parts = vec![path.unwrap_or(&node.name).to_owned()];
     parts.extend(node.details.iter().cloned());
     // A case or a branch is only a heading for its nodes.
-    if *depth == 0 || !matches!(node.shape, Shape::Sequence) {
-        parts.extend(bound_words(*bound));
+    if *depth == 0 || !matches!(node.shape, PlanShape::Sequence) {
+        parts.extend(bound_phrases(*bound));
     }
     let mark = depth.checked_sub(1).map(|depth| "  ".repeat(depth) + "○ ").unwrap_or_default();
     mark + &one_line(&parts.join(" · "))
 }
 
 /// `≤ 4 turns` and `≤ 2h`, as far as they are more than nothing.
-pub fn bound_words(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Vec<String> {
-    let at_most = |count: u64, words: String| match count {
+pub fn bound_phrases(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Vec<String> {
+    let at_most = |count: u64, amount: String| match count {
         0 => None,
-        u64::MAX => Some(format!("over {words}")),
-        _ => Some(format!("≤ {words}")),
+        u64::MAX => Some(format!("over {amount}")),
+        _ => Some(format!("≤ {amount}")),
     };
     let time = [at_most(seconds, short_time(seconds)), waits.then(|| "a person's answer".into())];
     let time = time.into_iter().flatten().reduce(|time, answer| format!("{time} + {answer}"));

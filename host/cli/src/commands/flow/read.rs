@@ -13,7 +13,7 @@ use crate::text::{self, one_line};
 const FLOW_HELP: &str = "A flow's name, or the path of its file";
 
 #[derive(Subcommand)]
-pub enum ReadCommand {
+pub enum FlowReadCommand {
     /// List the flows that can be found, with the most that each can cost
     List(SearchFlags),
     /// Check a flow, its agents and the flows that it calls
@@ -21,7 +21,7 @@ pub enum ReadCommand {
         #[arg(help = FLOW_HELP)]
         flow: String,
         #[command(flatten)]
-        places: SearchFlags,
+        search: SearchFlags,
     },
     /// Show a flow's nodes, with the most that each can cost
     Plan {
@@ -31,16 +31,16 @@ pub enum ReadCommand {
         #[arg(long)]
         mermaid: bool,
         #[command(flatten)]
-        places: SearchFlags,
+        search: SearchFlags,
     },
 }
 
-pub fn dispatch(command: ReadCommand, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn dispatch(command: FlowReadCommand, home: &Home, out: &Out) -> Result<(), Error> {
     match command {
-        ReadCommand::List(places) => list(places.catalogue(home).list(), out),
-        ReadCommand::Check { flow, places } => check(&places.check(&flow, home)?, out),
-        ReadCommand::Plan { flow, mermaid, places } => {
-            plan::plan(&places.check(&flow, home)?, mermaid, out)
+        FlowReadCommand::List(search) => list(search.catalogue(home).list(), out),
+        FlowReadCommand::Check { flow, search } => check(&search.check(&flow, home)?, out),
+        FlowReadCommand::Plan { flow, mermaid, search } => {
+            plan::plan(&search.check(&flow, home)?, mermaid, out)
         }
     }
 }
@@ -70,7 +70,7 @@ fn list(flows: Vec<ListedFlow>, out: &Out) -> Result<(), Error> {
                 let total = flow_plan(&checked).total();
                 row["description"] = checked.flow.description.as_str().into();
                 row["total"] = plan::bound_json(total);
-                (plan::bound_words(total).join(" · "), one_line(&checked.flow.description))
+                (plan::bound_phrases(total).join(" · "), one_line(&checked.flow.description))
             }
             Err(faults) => {
                 row["faults"] = json!(FlowDiagnosticJson::list(&faults));

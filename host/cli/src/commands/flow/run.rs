@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::SearchFlags;
 use crate::commands::job_args::read_request;
-use crate::commands::run::{RunFlags, block_on, conduct};
+use crate::commands::run::{RunFlags, block_on, run_to_end};
 use crate::error::Error;
 use crate::out::Out;
 use crate::text::{self, counted, one_line};
@@ -26,7 +26,7 @@ pub struct RunArgs {
     /// Its input, or @FILE; JSON if the input is typed [default: standard input]
     input: Option<String>,
     #[command(flatten)]
-    places: SearchFlags,
+    search: SearchFlags,
     /// Put every agent on this intelligence, or on PROVIDER/MODEL
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -34,7 +34,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "TIME", value_parser = time)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    conduct: RunFlags,
+    run_flags: RunFlags,
 }
 
 #[derive(Args)]
@@ -47,7 +47,7 @@ pub struct DryRunArgs {
     #[arg(long, value_name = "FILE")]
     answers: PathBuf,
     #[command(flatten)]
-    places: SearchFlags,
+    search: SearchFlags,
 }
 
 fn time(text: &str) -> Result<Duration, &'static str> {
@@ -56,10 +56,10 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 
 /// Returns the run's exit code.
 pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
-    let RunArgs { flow, input, places, model, timeout, conduct: how } = args;
-    let checked = places.check(&flow, runtime.home())?;
+    let RunArgs { flow, input, search, model, timeout, run_flags } = args;
+    let checked = search.check(&flow, runtime.home())?;
     let input = match input {
-        Some(word) => input_of(word)?,
+        Some(argument) => input_of(argument)?,
         None if io::stdin().is_terminal() => {
             return Err(Error::request(
                 "value-missing",
@@ -70,34 +70,38 @@ pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     };
     let options = RunOptions {
         request: Some(RequestSource::Bytes(input)),
-        workspace: places.workspace,
+        workspace: search.workspace,
         only_intelligence: model,
         timeout,
         ..RunOptions::default()
     };
     let workflow = Workflow::CheckedFlow(checked.into());
-    conduct(how, options, runtime, out, async |options| runtime.prepare(workflow, options).await)
+    run_to_end(run_flags, options, runtime, out, async |options| {
+        runtime.prepare(workflow, options).await
+    })
 }
 
 /// Returns 0 if the flow ends well, 1 if it fails, and 2 if the answers leave a visit out.
 pub fn dry_run(args: DryRunArgs, home: &Home, out: &Out) -> Result<u8, Error> {
-    let checked = args.places.check(&args.flow, home)?;
+    let checked = args.search.check(&args.flow, home)?;
     let answers = Answers::check(&checked, &args.answers.to_string_lossy(), &read(&args.answers)?);
     let (answers, input) =
         (answers.map_err(Error::flow_invalid)?, args.input.map(input_of).transpose()?);
     let run = block_on(lockgate_runtime::dry_run(&checked, &input.unwrap_or_default(), answers))?;
-    out.answer(json!(run), || told(&run))?;
+    out.answer(json!(run), || dry_run_text(&run))?;
     Ok(if run.unscripted.is_some() { 2 } else { u8::from(!run.ok) })
 }
 
-fn told(DryRun { output, error, path, unscripted, turns, journal, .. }: &DryRun) -> String {
-    let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+fn dry_run_text(DryRun { output, error, path, unscripted, turns, journal, .. }: &DryRun) -> String {
+    let argument = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let visits = journal.iter().filter(|entry| entry["event"] == "visit_end").map(|entry| {
         match entry["ok"] == true {
-            true => one_line(&format!("✓ {}", word(&entry["path"]))),
-            false => {
-                one_line(&format!("✗ {}  {}", word(&entry["path"]), word(&entry["error"]["kind"])))
-            }
+            true => one_line(&format!("✓ {}", argument(&entry["path"]))),
+            false => one_line(&format!(
+                "✗ {}  {}",
+                argument(&entry["path"]),
+                argument(&entry["error"]["kind"])
+            )),
         }
     });
     let ending = match (unscripted, error.as_ref().zip(path.as_ref())) {
@@ -119,8 +123,8 @@ fn told(DryRun { output, error, path, unscripted, turns, journal, .. }: &DryRun)
     visits.chain([ending.trim_end().into()]).collect::<Vec<_>>().join("\n")
 }
 
-fn input_of(word: String) -> Result<Vec<u8>, Error> {
-    word.strip_prefix('@').map_or(Ok(word.clone().into()), |path| read(path.as_ref()))
+fn input_of(argument: String) -> Result<Vec<u8>, Error> {
+    argument.strip_prefix('@').map_or(Ok(argument.clone().into()), |path| read(path.as_ref()))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Error> {

@@ -42,12 +42,12 @@ fn read_rest(run: &Run, name: &str, trace: &Trace, by: &Objector) -> Option<Stri
     let size = open_in(&run.folder, capture.to_str()?).ok()?.metadata().ok()?.len();
     run.summary.ending.as_ref()?.reason.as_ref().filter(|reason| (reason.len() as u64) < size)?;
     let (stage, retry) = (by.at.identity(), by.at.retry.to_string());
-    let mut words =
+    let mut argv =
         vec!["lockgate", "run", "check", name, by.kind, "--stage", &stage, "--retry", &retry];
-    words.extend(
+    argv.extend(
         by.file.into_iter().flat_map(|file| ["--file", file.rsplit('/').next().unwrap_or(file)]),
     );
-    words.extend(
+    argv.extend(
         trace
             .path
             .to_str()
@@ -56,8 +56,8 @@ fn read_rest(run: &Run, name: &str, trace: &Trace, by: &Objector) -> Option<Stri
             .flat_map(|path| ["--child", path]),
     );
     // Only where it is needed, since it lets control characters through.
-    words.extend((size > MAX_SHOWN_BYTES).then_some("--raw"));
-    command(&words)
+    argv.extend((size > MAX_SHOWN_BYTES).then_some("--raw"));
+    command(&argv)
 }
 
 /// On the output that it turned down. The gate is the author's own copy, if that is still there.
@@ -69,15 +69,15 @@ fn try_gate(run: &Run, host: Option<HostPaths>, trace: &Trace, by: &Objector) ->
     let gate =
         own.filter(|own| own.is_file()).unwrap_or_else(|| run.folder.join("assembly").join(file));
     let output = run.folder.join(&trace.path).join(&output.path);
-    let mut words =
+    let mut argv =
         vec!["lockgate".into(), "gate".into(), "try".into(), short(&gate), short(&output)];
     let flags = host.into_iter().flat_map(HostPaths::flags);
-    words.extend(flags.flat_map(|(flag, path)| [flag, short(path.as_ref())]));
-    command(&words.iter().map(String::as_str).collect::<Vec<_>>())
+    argv.extend(flags.flat_map(|(flag, path)| [flag, short(path.as_ref())]));
+    command(&argv.iter().map(String::as_str).collect::<Vec<_>>())
 }
 
-fn command(words: &[&str]) -> Option<String> {
-    shlex::try_join(words.iter().copied()).ok()
+fn command(argv: &[&str]) -> Option<String> {
+    shlex::try_join(argv.iter().copied()).ok()
 }
 
 /// From the current directory, if it is inside that.

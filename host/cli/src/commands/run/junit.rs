@@ -3,10 +3,10 @@
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::replay::{Case, headline};
+use super::replay::{ReplayCase, headline};
 use crate::text::printable;
 
-pub fn report(cases: &[Case]) -> std::io::Result<Vec<u8>> {
+pub fn report(cases: &[ReplayCase]) -> std::io::Result<Vec<u8>> {
     let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     let count =
         |element| cases.iter().filter_map(trouble).filter(|found| found.0 == element).count();
@@ -28,7 +28,7 @@ pub fn report(cases: &[Case]) -> std::io::Result<Vec<u8>> {
     Ok(xml.into_inner())
 }
 
-fn write_case(xml: &mut Writer<Vec<u8>>, case: &Case) -> std::io::Result<()> {
+fn write_case(xml: &mut Writer<Vec<u8>>, case: &ReplayCase) -> std::io::Result<()> {
     let (name, time) = (text(&case.run), format!("{:.3}", case.time.as_secs_f64()));
     let element = xml.create_element("testcase").with_attributes([
         ("classname", "replay"),
@@ -46,7 +46,7 @@ fn write_case(xml: &mut Writer<Vec<u8>>, case: &Case) -> std::io::Result<()> {
 }
 
 /// The element for a replay that did not pass, its message and its text.
-fn trouble(case: &Case) -> Option<(&'static str, String, &str)> {
+fn trouble(case: &ReplayCase) -> Option<(&'static str, String, &str)> {
     match &case.outcome {
         Ok(replayed) => {
             replayed.difference.as_ref().map(|found| ("failure", headline(found), &*found.detail))
@@ -56,6 +56,6 @@ fn trouble(case: &Case) -> Option<(&'static str, String, &str)> {
 }
 
 /// XML has no way to write control characters, or these two.
-fn text(words: &str) -> String {
-    printable(words).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
+fn text(message: &str) -> String {
+    printable(message).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
 }

@@ -14,7 +14,7 @@ mod show;
 mod start;
 mod view;
 
-pub use start::{RunFlags, block_on, conduct, stop_on_signals};
+pub use start::{RunFlags, block_on, run_to_end, stop_on_signals};
 
 use std::path::PathBuf;
 
@@ -68,7 +68,7 @@ pub enum RunCommand {
         force: bool,
     },
     #[command(flatten)]
-    Read(read::ReadCommand),
+    Read(read::RunReadCommand),
 }
 
 /// Returns the exit code.

@@ -33,7 +33,7 @@ pub struct ReplayArgs {
 }
 
 /// How the replay of one run went.
-pub(super) struct Case {
+pub(super) struct ReplayCase {
     /// As it was typed.
     pub run: String,
     pub outcome: Result<Replayed, Error>,
@@ -63,7 +63,7 @@ pub fn replay(args: ReplayArgs, runtime: &Runtime, out: &Out) -> Result<u8, Erro
             if let Some(signal) = stop.signal() {
                 return Ok(Some(128 + signal as u8));
             }
-            let case = Case { run: typed, outcome, time: start.elapsed() };
+            let case = ReplayCase { run: typed, outcome, time: start.elapsed() };
             if !(out.json || is_alone && case.outcome.is_err()) {
                 // The exit code still says how it went, if nobody is reading.
                 let _ = out::print(&case.text());
@@ -81,7 +81,8 @@ pub fn replay(args: ReplayArgs, runtime: &Runtime, out: &Out) -> Result<u8, Erro
             Error::dependency("io-failed", format!("{} cannot be written: {error}", path.display()))
         })?;
     }
-    let (exit, rows) = (cases.iter().map(Case::exit).max(), cases.iter().map(Case::row).collect());
+    let (exit, rows) =
+        (cases.iter().map(ReplayCase::exit).max(), cases.iter().map(ReplayCase::row).collect());
     if let Some(Err(error)) = cases.pop().filter(|_| is_alone).map(|case| case.outcome) {
         return Err(error);
     } else if out.json {
@@ -90,7 +91,7 @@ pub fn replay(args: ReplayArgs, runtime: &Runtime, out: &Out) -> Result<u8, Erro
     Ok(exit.unwrap_or(0))
 }
 
-impl Case {
+impl ReplayCase {
     fn exit(&self) -> u8 {
         self.outcome
             .as_ref()
@@ -104,8 +105,8 @@ impl Case {
                 format!("same     {run} ({})", counted(*stages, "stage"))
             }
             Ok(Replayed { difference: Some(found), .. }) => {
-                let words = format!("{}\n{}", headline(found), indented(&found.detail));
-                format!("differs  {run}\n{}", indented(&words))
+                let message = format!("{}\n{}", headline(found), indented(&found.detail));
+                format!("differs  {run}\n{}", indented(&message))
             }
             Err(error) => format!("refused  {run}\n{}", indented(&error.message)),
         }

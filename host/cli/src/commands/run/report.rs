@@ -16,7 +16,7 @@ pub fn report(prefix: &str, file: Option<PathBuf>, home: &Home, out: &Out) -> Re
     let run = read::find(prefix, home)?;
     let file = file.unwrap_or_else(|| format!("./{}.html", run.id).into());
     let name = one_line(&file.to_string_lossy());
-    if let Some(why) = objection(&file, &run, home) {
+    if let Some(why) = why_unusable(&file, &run, home) {
         let message =
             format!("The report cannot go to {name}: {why}. Name another file with --out.");
         return Err(Error::request("value-invalid", message));
@@ -31,7 +31,7 @@ pub fn report(prefix: &str, file: Option<PathBuf>, home: &Home, out: &Out) -> Re
     )
 }
 
-fn objection(file: &Path, run: &Run, home: &Home) -> Option<&'static str> {
+fn why_unusable(file: &Path, run: &Run, home: &Home) -> Option<&'static str> {
     // A link could lead anywhere, and one can come with a run that was downloaded.
     if file.symlink_metadata().is_ok_and(|there| !there.is_file()) {
         return Some("it is not a regular file");

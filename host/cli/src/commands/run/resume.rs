@@ -4,7 +4,7 @@ use clap::Args;
 use lockgate_record::{Cause, Ending, HostPaths, Run, Summary};
 use lockgate_runtime::{Home, Runtime};
 
-use super::start::{RunFlags, conduct};
+use super::start::{RunFlags, run_to_end};
 use super::{RUN_HELP, read};
 use crate::commands::job_args::{JobOptions, options_of};
 use crate::error::Error;
@@ -21,14 +21,14 @@ pub struct ResumeArgs {
     #[command(flatten)]
     options: JobOptions,
     #[command(flatten)]
-    conduct: RunFlags,
+    run_flags: RunFlags,
 }
 
 /// Returns the new run's exit code.
 pub fn resume(args: ResumeArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let stored = read::find(&args.run, runtime.home())?;
     let invocation = args.options.invocation(String::new()).map_err(Error::run_refused)?;
-    conduct(args.conduct, options_of(invocation), runtime, out, async |options| {
+    run_to_end(args.run_flags, options_of(invocation), runtime, out, async |options| {
         runtime.prepare_resume(&stored, args.from.as_deref(), options).await
     })
 }
@@ -54,8 +54,8 @@ pub fn resume_command(run: &Run, home: &Home) -> Option<String> {
         .flatten()
         .map(String::as_str)
         .filter(|word| !word.is_empty());
-    let words = ["lockgate", "run", "resume", &name].into_iter().chain(flags);
-    Some(text::one_line(&shlex::try_join(words).ok()?))
+    let argv = ["lockgate", "run", "resume", &name].into_iter().chain(flags);
+    Some(text::one_line(&shlex::try_join(argv).ok()?))
 }
 
 fn flags_of(run: &Run) -> Vec<[String; 2]> {

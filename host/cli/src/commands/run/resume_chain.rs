@@ -38,7 +38,7 @@ impl<'a> ResumeChain<'a> {
             0 => String::new(),
             partial => format!(" ({partial} partial)"),
         };
-        let spent = describe::spent(Tokens { total: usage.total, partial: false });
+        let spent = describe::token_count(Tokens { total: usage.total, partial: false });
         let and = if spent.is_empty() { "" } else { " and " };
         Some(format!("{count}{partial}, {}{and}{spent} in all", describe::time(wall_ms)))
     }

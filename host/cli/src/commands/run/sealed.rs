@@ -15,7 +15,7 @@ const MAX_LISTED: usize = 50;
 
 pub fn verify(typed: &str, home: &Home, out: &Out) -> Result<(), Error> {
     let run = read::locate(typed, home)?;
-    let files = whole(&run)?;
+    let files = verified_file_count(&run)?;
     let seal = open_in(&run.folder, SEAL_FILE).and_then(sha256_of).map_err(Error::io)?;
     out.answer(json!({ "run": run.id, "files": files, "seal": seal }), || {
         let (id, files) = (one_line(&run.id), counted(files, "file"));
@@ -25,7 +25,7 @@ pub fn verify(typed: &str, home: &Home, out: &Out) -> Result<(), Error> {
 
 pub fn export(typed: &str, folder: &Path, home: &Home, out: &Out) -> Result<(), Error> {
     let (run, shown) = (read::locate(typed, home)?, folder.to_string_lossy());
-    let files = whole(&run)?;
+    let files = verified_file_count(&run)?;
     let unwritable =
         |error| Error::dependency("io-failed", format!("{shown} cannot be made: {error}"));
     lockgate_record::export(&run.folder, folder).map_err(unwritable)?;
@@ -35,7 +35,7 @@ pub fn export(typed: &str, folder: &Path, home: &Home, out: &Out) -> Result<(), 
 }
 
 /// The number of the run's files, if nothing is wrong with any.
-fn whole(run: &Run) -> Result<usize, Error> {
+fn verified_file_count(run: &Run) -> Result<usize, Error> {
     let Verification { files, problems } = Verification::of(run).map_err(Error::io)?;
     if problems.is_empty() {
         return Ok(files);

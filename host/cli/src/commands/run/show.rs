@@ -13,9 +13,9 @@ use crate::commands::run::read;
 use crate::describe;
 use crate::error::Error;
 use crate::out::{self, Out};
-use crate::outline::{Kind, Outline, State, Trace};
+use crate::outline::{Outline, RowKind, RowState, Trace};
 use crate::terminal::fit;
-use crate::terminal::frame::{self, Open};
+use crate::terminal::frame::{self, Unfold};
 use crate::text::{self, one_line};
 
 /// A longer frame has its finished containers folded, and then its quiet stretches left out.
@@ -40,8 +40,8 @@ pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
         "subflows": summary.calls.iter().map(call_row).collect::<Value>(),
         "denials": summary.denials,
     });
-    if let Some(lives) = ResumeChain::of(&run, home) {
-        lives.add_to(&mut data);
+    if let Some(chain) = ResumeChain::of(&run, home) {
+        chain.add_to(&mut data);
     }
     out::print_json(&out.document(data))
 }
@@ -84,7 +84,7 @@ fn text(run: &Run, home: &Home) -> String {
     let outline = Outline::of_run(run, &plan, &trace);
     let term = Term::stdout();
     let width = term.size_checked().map_or(WIDTH_OFF_TERMINAL, |(_, width)| width.into());
-    let lines = fit::fitted(&outline, Open::All, MAX_LINES);
+    let lines = fit::fitted(&outline, Unfold::All, MAX_LINES);
     let frame = frame::paint(&lines, width, frame::has_colour(&term)).join("\n");
 
     let mut below = send_backs(&outline, &frame);
@@ -94,7 +94,7 @@ fn text(run: &Run, home: &Home) -> String {
         run.summary.start.iter().filter_map(|start| describe::unsafe_exec(&start.unsafe_exec)),
     );
     below.push(describe::denied(&run.summary).join("\n"));
-    below.push(describe::left(run).join("\n"));
+    below.push(describe::pending_changes(run).join("\n"));
     below.extend(advice::failure(run, &trace));
     below.push(advice::next_commands(run, &trace, home));
     below.retain(|paragraph| !paragraph.is_empty());
@@ -105,7 +105,7 @@ fn facts(run: &Run, home: &Home) -> String {
     let facts = [
         ("Run", Some(run.id.clone())),
         ("Resumes", run.summary.start.as_ref().and_then(|start| start.continued_from.clone())),
-        ("Lives", ResumeChain::of(run, home).and_then(|lives| lives.in_words())),
+        ("Lives", ResumeChain::of(run, home).and_then(|chain| chain.in_words())),
         ("Ending", Some(describe::cause_or_state(run))),
         ("Files", Some(run.folder.display().to_string())),
     ];
@@ -114,13 +114,13 @@ fn facts(run: &Run, home: &Home) -> String {
 
 /// A paragraph for each reason that neither the frame nor the run's ending gives whole.
 fn send_backs(outline: &Outline, frame: &str) -> Vec<String> {
-    let last_words =
+    let final_reason =
         outline.root().trace.summary.ending.as_ref().and_then(|end| end.reason.as_ref());
-    let mut said: HashSet<&String> = last_words.into_iter().collect();
+    let mut shown: HashSet<&String> = final_reason.into_iter().collect();
     let mut paragraphs = Vec::new();
     for (_, row, stage) in outline.stages() {
         for (check, reason) in &stage.send_backs {
-            if said.insert(reason) && !frame.contains(reason.trim()) {
+            if shown.insert(reason) && !frame.contains(reason.trim()) {
                 let heading = one_line(&format!("{} was sent back by {check}:", row.title()));
                 paragraphs.push(format!("{heading}\n{}", text::indented(reason)));
             }
@@ -143,8 +143,9 @@ fn run_again(outline: &Outline) -> String {
 
 /// Those that did not succeed come first.
 fn child_runs(outline: &Outline) -> String {
-    let mut runs: Vec<_> = outline.rows[1..].iter().filter(|row| row.kind == Kind::Run).collect();
-    runs.sort_by_key(|row| matches!(row.state, State::Done | State::Carried));
+    let mut runs: Vec<_> =
+        outline.rows[1..].iter().filter(|row| row.kind == RowKind::Run).collect();
+    runs.sort_by_key(|row| matches!(row.state, RowState::Done | RowState::Carried));
     let table = text::table(
         runs.iter().map(|row| [row.name.clone(), row.trace.path.display().to_string()]),
     );

@@ -27,7 +27,7 @@ pub struct StartArgs {
     #[command(flatten)]
     job: JobArgs,
     #[command(flatten)]
-    conduct: RunFlags,
+    run_flags: RunFlags,
 }
 
 /// How a run is to go, whether it is new or resumed.
@@ -68,13 +68,13 @@ pub fn start(args: Box<StartArgs>, runtime: &Runtime, out: &Out) -> Result<u8, E
         invocation.request = from_stdin().map_err(Error::io)?;
     }
     let workflow = Workflow::assembly(&invocation.target);
-    conduct(args.conduct, options_of(invocation), runtime, out, async |options| {
+    run_to_end(args.run_flags, options_of(invocation), runtime, out, async |options| {
         runtime.prepare(workflow, options).await
     })
 }
 
 /// Runs what `prepare` makes of `options` and `flags`, says how it went, and returns its exit code.
-pub fn conduct(
+pub fn run_to_end(
     flags: RunFlags,
     options: RunOptions,
     runtime: &Runtime,
@@ -105,7 +105,7 @@ pub fn conduct(
         let run = Run::read(&finished.folder);
         let report = match apply && finished.ending.exit == 0 {
             true => changes::apply_whole(&run, force, out)?,
-            false => describe::left(&run).join("\n"),
+            false => describe::pending_changes(&run).join("\n"),
         };
         if !out.json {
             out::note(&report);

@@ -12,7 +12,7 @@ use rustix::termios::{
 const NO_KEY: u8 = if cfg!(target_os = "linux") { 0 } else { 0xff };
 const ESCAPE: u8 = 0x1b;
 
-pub enum Key {
+pub enum KeyPress {
     /// Of UTF-8.
     Byte(u8),
     Enter,
@@ -25,7 +25,7 @@ pub enum Key {
 }
 
 /// The terminal has its old settings back when this is dropped.
-pub struct Keys {
+pub struct Keyboard {
     terminal: File,
     before: Termios,
 }
@@ -35,7 +35,7 @@ pub fn terminal() -> Option<File> {
     File::open("/dev/tty").ok().filter(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()))
 }
 
-impl Keys {
+impl Keyboard {
     pub fn open() -> Option<Self> {
         let terminal = terminal()?;
         let before = tcgetattr(&terminal).ok()?;
@@ -52,26 +52,26 @@ impl Keys {
     }
 
     /// Fails if the terminal has gone.
-    pub fn next(&self) -> Result<Key, Errno> {
+    pub fn next(&self) -> Result<KeyPress, Errno> {
         Ok(match self.byte()? {
-            Some(b'\r' | b'\n') => Key::Enter,
-            Some(0x7f | 0x08) => Key::Backspace,
-            Some(0x15) => Key::Clear,
+            Some(b'\r' | b'\n') => KeyPress::Enter,
+            Some(0x7f | 0x08) => KeyPress::Backspace,
+            Some(0x15) => KeyPress::Clear,
             Some(ESCAPE) => self.after_escape()?,
-            Some(b'\t') => Key::Byte(b' '),
-            Some(byte @ b' '..) => Key::Byte(byte),
-            _ => Key::Nothing,
+            Some(b'\t') => KeyPress::Byte(b' '),
+            Some(byte @ b' '..) => KeyPress::Byte(byte),
+            _ => KeyPress::Nothing,
         })
     }
 
     /// An arrow key starts with the same byte, and must not decline a card.
-    fn after_escape(&self) -> Result<Key, Errno> {
+    fn after_escape(&self) -> Result<KeyPress, Errno> {
         match self.byte()? {
-            None | Some(ESCAPE) => return Ok(Key::Escape),
+            None | Some(ESCAPE) => return Ok(KeyPress::Escape),
             Some(b'[' | b'O') => while let Some(b' '..=b'?') = self.byte()? {},
             Some(_) => {}
         }
-        Ok(Key::Nothing)
+        Ok(KeyPress::Nothing)
     }
 
     /// Unbuffered, so that nothing typed for this card is kept for the next.
@@ -87,7 +87,7 @@ impl Keys {
     }
 }
 
-impl Drop for Keys {
+impl Drop for Keyboard {
     fn drop(&mut self) {
         // The rest of a paste must not reach the user's shell.
         let _ = tcsetattr(&self.terminal, OptionalActions::Flush, &self.before);

@@ -1,7 +1,7 @@
 //! Putting a flow's question to the person at the terminal.
 
-mod face;
 mod keys;
+mod layout;
 
 use std::io::{IsTerminal, Write, stderr};
 
@@ -9,7 +9,7 @@ use console::Term;
 use lockgate_runtime::{PromptForm, UserAnswer, UserPrompt};
 use parking_lot::Mutex;
 
-use self::keys::{Key, Keys};
+use self::keys::{KeyPress, Keyboard};
 use super::frame;
 use crate::text::one_line;
 
@@ -29,7 +29,7 @@ pub fn wait_until_down() {
 
 /// As `Observer::ask`. `set_aside` is told when the caller must keep off stderr, and when that ends.
 pub fn ask(
-    card: &UserPrompt,
+    prompt: &UserPrompt,
     is_over: &dyn Fn() -> bool,
     set_aside: impl Fn(bool),
 ) -> Option<UserAnswer> {
@@ -38,17 +38,17 @@ pub fn ask(
         return None;
     }
     set_aside(true);
-    let answer = show(card, is_over);
+    let answer = show(prompt, is_over);
     set_aside(false);
     answer
 }
 
-fn show(card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
-    let keys = Keys::open()?;
-    let lines = face::lines(card, width(), frame::has_colour(&Term::stderr()));
+fn show(prompt: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
+    let keys = Keyboard::open()?;
+    let lines = layout::lines(prompt, width(), frame::has_colour(&Term::stderr()));
     write(&(lines.join("\n") + "\n"));
     let mut line = InputLine::default();
-    let answer = read_answer(&card.form, &keys, &mut line, is_over);
+    let answer = read_answer(&prompt.form, &keys, &mut line, is_over);
     match answer {
         None => line.show("– no longer asked"),
         Some(UserAnswer::Declined) => line.show("– declined"),
@@ -60,7 +60,7 @@ fn show(card: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
 
 fn read_answer(
     form: &PromptForm,
-    keys: &Keys,
+    keys: &Keyboard,
     line: &mut InputLine,
     is_over: &dyn Fn() -> bool,
 ) -> Option<UserAnswer> {
@@ -68,18 +68,18 @@ fn read_answer(
     while !is_over() {
         let text = String::from_utf8_lossy(&typed).into_owned();
         let room = width().saturating_sub(PROMPT.len());
-        line.show(&format!("{PROMPT}{}", face::tail(&one_line(&text), room)));
+        line.show(&format!("{PROMPT}{}", layout::tail(&one_line(&text), room)));
         match keys.next().ok()? {
-            Key::Byte(byte) => typed.push(byte),
+            KeyPress::Byte(byte) => typed.push(byte),
             // All the bytes of one character.
-            Key::Backspace => while typed.pop().is_some_and(|byte| byte & 0xc0 == 0x80) {},
-            Key::Clear => typed.clear(),
-            Key::Escape => return Some(UserAnswer::Declined),
-            Key::Enter => match answer_in(text.trim(), form) {
+            KeyPress::Backspace => while typed.pop().is_some_and(|byte| byte & 0xc0 == 0x80) {},
+            KeyPress::Clear => typed.clear(),
+            KeyPress::Escape => return Some(UserAnswer::Declined),
+            KeyPress::Enter => match answer_in(text.trim(), form) {
                 Some(answer) => return Some(answer),
                 None => typed.clear(),
             },
-            Key::Nothing => {}
+            KeyPress::Nothing => {}
         }
     }
     None

@@ -1,6 +1,6 @@
 //! The host's side of the control tools: what a stage grants, and what each decision does.
 
-use lockgate_record::{Cause, Decided, Event, FEEDBACK_BYTES, excerpt};
+use lockgate_record::{Cause, Event, FEEDBACK_BYTES, ToolDecision, excerpt};
 use lockgate_sandbox::plugin::{Accepted, Decider, Decision, ItemState, Ruling, SubflowCall};
 
 use super::subflows::{self, MAX_BATCH};
@@ -29,7 +29,7 @@ pub(crate) struct LoopAnswer {
 
 impl LoopAnswer {
     /// The answer that a recorded decision holds, if it is one of the `continue` tool's.
-    pub(super) fn recorded_in(decided: &Decided) -> Option<Self> {
+    pub(super) fn recorded_in(decided: &ToolDecision) -> Option<Self> {
         let reason = decided.reason.clone().unwrap_or_default();
         (decided.tool == CONTINUE).then(|| Self { again: decided.decision == CONTINUE, reason })
     }
@@ -125,14 +125,14 @@ impl Decider for StageControls<'_> {
             Decision::CleanTemp => {
                 let emptied = self.visit.slots.workers_rights().mount_table().empty("/tmp");
                 emptied.map_err(|error| self.break_off(error.into()))?;
-                Decided { decision: "clean".into(), ..Decided::default() }
+                ToolDecision { decision: "clean".into(), ..ToolDecision::default() }
             }
             Decision::Continue { again, reason } => self.answer(again, reason)?,
             Decision::Select { name, reason } => self.select(name, reason)?,
             Decision::Subflow(calls) => return self.call_subflows(calls).await,
             _ => return Err(format!("`{tool}` is for flow files.")),
         };
-        self.record(Decided { tool: tool.into(), ..decided })
+        self.record(ToolDecision { tool: tool.into(), ..decided })
             .map_err(|failure| self.break_off(failure))?;
         Ok(Accepted::Done)
     }
@@ -145,7 +145,7 @@ impl StageControls<'_> {
         state: ItemState,
         evidence: String,
         reason: Option<String>,
-    ) -> Result<Decided, String> {
+    ) -> Result<ToolDecision, String> {
         let count = self.decisions.marked.len();
         let marked = item.checked_sub(1).and_then(|at| self.decisions.marked.get_mut(at as usize));
         let marked = marked.ok_or_else(|| format!("`item` must be from 1 to {count}."))?;
@@ -156,29 +156,29 @@ impl StageControls<'_> {
             ItemState::Skipped => ("skipped".into(), Some(reason?)),
         };
         *marked = true;
-        Ok(Decided { decision, item: Some(item), evidence, reason, ..Decided::default() })
+        Ok(ToolDecision { decision, item: Some(item), evidence, reason, ..ToolDecision::default() })
     }
 
-    fn give_up(&mut self, cause: Cause, text: String) -> Result<Decided, String> {
+    fn give_up(&mut self, cause: Cause, text: String) -> Result<ToolDecision, String> {
         let reason = Some(required_text("reason", &text)?);
         self.decisions.ended = Some(Failure::quoting(cause, text.as_bytes()));
         let decision = if cause == Cause::Fault { "fault" } else { "refuse" }.into();
-        Ok(Decided { decision, reason, ..Decided::default() })
+        Ok(ToolDecision { decision, reason, ..ToolDecision::default() })
     }
 
-    fn answer(&mut self, again: bool, reason: String) -> Result<Decided, String> {
+    fn answer(&mut self, again: bool, reason: String) -> Result<ToolDecision, String> {
         let reason = required_text("reason", &reason)?;
         self.decisions.answer = Some(LoopAnswer { again, reason: reason.clone() });
         let decision = if again { CONTINUE } else { "stop" }.into();
-        Ok(Decided { decision, reason: Some(reason), ..Decided::default() })
+        Ok(ToolDecision { decision, reason: Some(reason), ..ToolDecision::default() })
     }
 
-    fn select(&mut self, name: String, reason: String) -> Result<Decided, String> {
+    fn select(&mut self, name: String, reason: String) -> Result<ToolDecision, String> {
         let reason = required_text("reason", &reason)?;
         self.decisions.selection = Some((name.clone(), reason.clone()));
         match &self.decisions.asked {
             Asked::ToSelect(names) if names.contains(&name) => {
-                Ok(Decided { decision: name, reason: Some(reason), ..Decided::default() })
+                Ok(ToolDecision { decision: name, reason: Some(reason), ..ToolDecision::default() })
             }
             _ => Err("That is not an alternative.".into()),
         }
@@ -202,7 +202,7 @@ impl StageControls<'_> {
         "The work cannot go on.".into()
     }
 
-    fn record(&self, decided: Decided) -> Outcome<()> {
+    fn record(&self, decided: ToolDecision) -> Outcome<()> {
         if let Some(Failure { ending, captured: Some(text), .. }) = &self.decisions.ended {
             let name = if ending.cause == Cause::Fault { "checks/fault" } else { "checks/refusal" };
             self.visit.log.capture(name, text)?;

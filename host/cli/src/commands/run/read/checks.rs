@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::Read;
 
 use clap::Args;
-use lockgate_record::{Attempt, Decided, Event, Ran, Run, open_in};
+use lockgate_record::{Attempt, Event, Ran, Run, ToolDecision, open_in};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
-use super::{STAGE_HELP, Which, is_named, offering, stage_events};
+use super::{RunSelector, STAGE_HELP, is_named, offering, stage_events};
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::text::{indented, one_line};
@@ -17,7 +17,7 @@ use crate::text::{indented, one_line};
 pub const MAX_SHOWN_BYTES: u64 = 16 << 10;
 
 #[derive(Args)]
-struct Attempts {
+struct AttemptFilter {
     #[arg(long, value_name = "PATH", help = STAGE_HELP)]
     stage: Option<String>,
     /// Only this attempt, from 1
@@ -28,7 +28,7 @@ struct Attempts {
     repeat: Option<u32>,
 }
 
-impl Attempts {
+impl AttemptFilter {
     /// A stage outside any loop counts as the repeat `outside`.
     fn select(&self, at: &Attempt, outside: Option<u32>) -> bool {
         self.stage.as_ref().is_none_or(|name| is_named(at, name))
@@ -38,16 +38,16 @@ impl Attempts {
 }
 
 #[derive(Args)]
-pub struct CheckArgs {
+pub struct RunCheckArgs {
     #[command(flatten)]
-    run: Which,
+    run: RunSelector,
     /// gate, schema, checklist, output, select, question, hook or program [default: all]
     name: Option<String>,
     /// Only the gate or program with this path or file name, or the hook of this name
     #[arg(long, value_name = "PATH")]
     file: Option<String>,
     #[command(flatten)]
-    attempts: Attempts,
+    attempts: AttemptFilter,
     /// Print exactly what one check said: the one that passed, or the one of --retry
     #[arg(long)]
     raw: bool,
@@ -56,9 +56,9 @@ pub struct CheckArgs {
 #[derive(Args)]
 pub struct ChecklistArgs {
     #[command(flatten)]
-    run: Which,
+    run: RunSelector,
     #[command(flatten)]
-    attempts: Attempts,
+    attempts: AttemptFilter,
 }
 
 /// One time that a check, a hook or a program ran.
@@ -124,9 +124,9 @@ impl Recording {
             None => "broke or ran out of time".into(),
         };
         let heading = format!("{}, attempt {}: {name} {verdict}", at.identity(), at.retry);
-        let (mut file, mut said) = (self.open(run)?, Vec::new());
-        (&mut file).take(MAX_SHOWN_BYTES).read_to_end(&mut said).map_err(Error::io)?;
-        let mut lines = vec![one_line(&heading), indented(&String::from_utf8_lossy(&said))];
+        let (mut file, mut output) = (self.open(run)?, Vec::new());
+        (&mut file).take(MAX_SHOWN_BYTES).read_to_end(&mut output).map_err(Error::io)?;
+        let mut lines = vec![one_line(&heading), indented(&String::from_utf8_lossy(&output))];
         if file.read(&mut [0]).map_err(Error::io)? > 0 {
             lines.push(format!(
                 "That is the first 16 KiB. For all of it: --retry {} --raw",
@@ -138,8 +138,8 @@ impl Recording {
     }
 }
 
-pub fn check(args: &CheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
-    let CheckArgs { run, name, file, attempts, raw } = args;
+pub fn check(args: &RunCheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
+    let RunCheckArgs { run, name, file, attempts, raw } = args;
     if *raw && out.json {
         return Err(Error::request("option-conflict", "Give --raw or --json, not both."));
     }
@@ -174,7 +174,7 @@ pub fn check(args: &CheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
 }
 
 /// Unless an attempt is named, only a check that passed is evidence.
-fn the_one(mut chosen: Vec<Recording>, attempts: &Attempts) -> Result<Recording, Error> {
+fn the_one(mut chosen: Vec<Recording>, attempts: &AttemptFilter) -> Result<Recording, Error> {
     chosen.retain(|recording| attempts.retry.is_some() || recording.exit == Some(0));
     match chosen.len() {
         1 => Ok(chosen.remove(0)),
@@ -199,7 +199,7 @@ pub fn checklist(args: &ChecklistArgs, home: &Home, out: &Out) -> Result<(), Err
         }
         _ => None,
     });
-    let marks: Vec<(Attempt, Decided)> = marks.collect();
+    let marks: Vec<(Attempt, ToolDecision)> = marks.collect();
     if marks.is_empty() {
         return Err(Error::nothing_found(
             "selection-empty",
@@ -222,7 +222,7 @@ pub fn checklist(args: &ChecklistArgs, home: &Home, out: &Out) -> Result<(), Err
     })
 }
 
-fn mark_lines((at, mark): &(Attempt, Decided)) -> impl Iterator<Item = String> {
+fn mark_lines((at, mark): &(Attempt, ToolDecision)) -> impl Iterator<Item = String> {
     let item = mark.item.map_or("?".into(), |item| item.to_string());
     let heading = format!("{}, attempt {}: item {item} {}", at.identity(), at.retry, mark.decision);
     let notes = [("Evidence", &mark.evidence), ("Reason", &mark.reason)].into_iter();

@@ -6,12 +6,12 @@ use lockgate_record::{RECORD_FILE, StageSummary, open_in, open_kept};
 use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
-use super::{Which, is_named, offering, refuse_json};
+use super::{RunSelector, is_named, offering, refuse_json};
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::text;
 
-pub fn events(which: &Which, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn events(which: &RunSelector, home: &Home, out: &Out) -> Result<(), Error> {
     let run = which.find(home)?;
     if out.json {
         let data = json!({ "run": run.id, "child": which.child, "events": run.lines });
@@ -26,7 +26,7 @@ pub fn events(which: &Which, home: &Home, out: &Out) -> Result<(), Error> {
     })))
 }
 
-pub fn record(which: &Which, raw: bool, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn record(which: &RunSelector, raw: bool, home: &Home, out: &Out) -> Result<(), Error> {
     refuse_json("A record is JSON lines already, so it", out)?;
     let run = which.locate(home)?;
     let file = open_in(&run.folder, RECORD_FILE).map_err(|error| match error.kind() {
@@ -38,7 +38,7 @@ pub fn record(which: &Which, raw: bool, home: &Home, out: &Out) -> Result<(), Er
     print(file.take(length), raw)
 }
 
-pub fn request(which: &Which, raw: bool, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn request(which: &RunSelector, raw: bool, home: &Home, out: &Out) -> Result<(), Error> {
     refuse_json("A request is bytes, so it", out)?;
     let run = which.find(home)?;
     let missing = || Error::nothing_found("selection-empty", "The run recorded no request.");
@@ -48,7 +48,7 @@ pub fn request(which: &Which, raw: bool, home: &Home, out: &Out) -> Result<(), E
 }
 
 pub fn output(
-    which: &Which,
+    which: &RunSelector,
     stage: Option<String>,
     raw: bool,
     home: &Home,

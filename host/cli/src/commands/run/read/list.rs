@@ -6,7 +6,7 @@ use lockgate_runtime::Home;
 use serde_json::{Value, json};
 
 use super::filter::Filter;
-use crate::commands::listing::Listing;
+use crate::commands::listing::ListFlags;
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::{describe, text};
@@ -33,7 +33,7 @@ pub struct ListArgs {
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListFlags,
 }
 
 pub fn list(ListArgs { filter, listing }: &ListArgs, home: &Home, out: &Out) -> Result<(), Error> {

@@ -23,19 +23,19 @@ const STAGE_HELP: &str = "A stage's path in the flow, such as 01-draft, or 02-lo
 const RAW_HELP: &str = "Print the exact bytes on a terminal too";
 
 #[derive(Subcommand)]
-pub enum ReadCommand {
+pub enum RunReadCommand {
     /// List runs, newest first
     List(list::ListArgs),
     /// Print a stage's conversation
     Session(session::SessionArgs),
     /// Print what a run's gates and other checks said
-    Check(checks::CheckArgs),
+    Check(checks::RunCheckArgs),
     /// List the checklist items that agents marked, with their evidence
     Checklist(checks::ChecklistArgs),
     /// Print a run's or a stage's sealed output, after checking its hash
     Output {
         #[command(flatten)]
-        run: Which,
+        run: RunSelector,
         #[arg(help = STAGE_HELP)]
         stage: Option<String>,
         #[arg(long, help = RAW_HELP)]
@@ -44,16 +44,16 @@ pub enum ReadCommand {
     /// Print the request that a run was given, after checking its hash
     Request {
         #[command(flatten)]
-        run: Which,
+        run: RunSelector,
         #[arg(long, help = RAW_HELP)]
         raw: bool,
     },
     /// Print every event of a run
-    Events(Which),
+    Events(RunSelector),
     /// Print a run's record as it is stored, even if it is damaged
     Record {
         #[command(flatten)]
-        run: Which,
+        run: RunSelector,
         #[arg(long, help = RAW_HELP)]
         raw: bool,
     },
@@ -63,24 +63,24 @@ pub enum ReadCommand {
     Prune(prune::PruneArgs),
 }
 
-pub fn dispatch(command: ReadCommand, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn dispatch(command: RunReadCommand, home: &Home, out: &Out) -> Result<(), Error> {
     match command {
-        ReadCommand::List(args) => list::list(&args, home, out),
-        ReadCommand::Session(args) => session::session(&args, home, out),
-        ReadCommand::Check(args) => checks::check(&args, home, out),
-        ReadCommand::Checklist(args) => checks::checklist(&args, home, out),
-        ReadCommand::Output { run, stage, raw } => files::output(&run, stage, raw, home, out),
-        ReadCommand::Request { run, raw } => files::request(&run, raw, home, out),
-        ReadCommand::Events(run) => files::events(&run, home, out),
-        ReadCommand::Record { run, raw } => files::record(&run, raw, home, out),
-        ReadCommand::Search(args) => search::search(&args, home, out),
-        ReadCommand::Prune(args) => prune::prune(&args, home, out),
+        RunReadCommand::List(args) => list::list(&args, home, out),
+        RunReadCommand::Session(args) => session::session(&args, home, out),
+        RunReadCommand::Check(args) => checks::check(&args, home, out),
+        RunReadCommand::Checklist(args) => checks::checklist(&args, home, out),
+        RunReadCommand::Output { run, stage, raw } => files::output(&run, stage, raw, home, out),
+        RunReadCommand::Request { run, raw } => files::request(&run, raw, home, out),
+        RunReadCommand::Events(run) => files::events(&run, home, out),
+        RunReadCommand::Record { run, raw } => files::record(&run, raw, home, out),
+        RunReadCommand::Search(args) => search::search(&args, home, out),
+        RunReadCommand::Prune(args) => prune::prune(&args, home, out),
     }
 }
 
 /// A run, or a child of it.
 #[derive(Args)]
-pub struct Which {
+pub struct RunSelector {
     #[arg(help = RUN_HELP)]
     run: String,
     /// Read a child run instead, by the path that `run show` gives for it
@@ -88,7 +88,7 @@ pub struct Which {
     child: Option<String>,
 }
 
-impl Which {
+impl RunSelector {
     fn find(&self, home: &Home) -> Result<Run, Error> {
         readable(self.locate(home)?)
     }

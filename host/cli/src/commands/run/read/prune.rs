@@ -31,7 +31,7 @@ pub struct PruneArgs {
 }
 
 #[derive(Default)]
-struct Report {
+struct PruneOutcome {
     removed: Vec<[String; 5]>,
     kept: Vec<(String, Spared)>,
     failures: Vec<String>,
@@ -48,7 +48,7 @@ pub fn prune(args: &PruneArgs, home: &Home, out: &Out) -> Result<(), Error> {
     let runs = home.runs();
     let pruner = (!dry_run && runs.exists()).then(|| Pruner::new(&runs));
     let pruner = pruner.transpose().map_err(Error::io)?;
-    let mut report = Report::default();
+    let mut report = PruneOutcome::default();
     let swept = pruner.iter().try_for_each(Pruner::sweep);
     report.failures.extend(swept.err().map(|error| error.to_string()));
 
@@ -70,7 +70,7 @@ pub fn prune(args: &PruneArgs, home: &Home, out: &Out) -> Result<(), Error> {
     report.print(*dry_run, out)
 }
 
-impl Report {
+impl PruneOutcome {
     fn print(&self, dry_run: bool, out: &Out) -> Result<(), Error> {
         let Self { removed, kept, failures } = self;
         if failures.is_empty() || !out.json {

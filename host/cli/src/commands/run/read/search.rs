@@ -33,7 +33,7 @@ struct MatchLocation {
 }
 
 impl MatchLocation {
-    fn spelt(&self) -> String {
+    fn cursor(&self) -> String {
         format!("{}/{}:{}", self.run, self.file.display(), self.line)
     }
 
@@ -97,7 +97,7 @@ pub fn search(
     search.hits.truncate(paging.limit());
     let hits = search.hits;
     let mut page =
-        paging.page(&hits, hits.last().filter(|_| has_more).map(|hit| hit.place.spelt()));
+        paging.page(&hits, hits.last().filter(|_| has_more).map(|hit| hit.place.cursor()));
     page.warnings = warnings;
     if hits.is_empty() && !out.json {
         out::note("No run has that text.");
@@ -108,7 +108,7 @@ pub fn search(
         let lines = hits.iter().map(|Hit { place, row }| {
             text::one_line(&format!(
                 "{}: {}",
-                place.spelt(),
+                place.cursor(),
                 row["text"].as_str().unwrap_or_default()
             ))
         });

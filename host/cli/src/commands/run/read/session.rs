@@ -7,7 +7,7 @@ use lockgate_record::{Attempt, Run, open_in};
 use lockgate_runtime::Home;
 use serde_json::Value;
 
-use super::{STAGE_HELP, Which, is_named, offering, refuse_json};
+use super::{RunSelector, STAGE_HELP, is_named, offering, refuse_json};
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::text::{indented, one_line};
@@ -15,7 +15,7 @@ use crate::text::{indented, one_line};
 #[derive(Args)]
 pub struct SessionArgs {
     #[command(flatten)]
-    run: Which,
+    run: RunSelector,
     #[arg(help = format!("{STAGE_HELP} [default: the agent that failed, or else the last]"))]
     stage: Option<String>,
     /// Which repeat of a stage in a loop [default: the last]
@@ -60,7 +60,7 @@ pub fn session(args: &SessionArgs, home: &Home, out: &Out) -> Result<(), Error> 
     let (mut paragraphs, mut retry) = (Vec::new(), None);
     if args.system {
         let file = open_in(&run.folder, &format!("{}/system.txt", at.stage_folder()));
-        paragraphs.push(said("System", &file.and_then(io::read_to_string).map_err(damaged)?));
+        paragraphs.push(paragraph("System", &file.and_then(io::read_to_string).map_err(damaged)?));
     }
     for message in &messages {
         if retry.replace(&message["retry"]) != Some(&message["retry"]) {
@@ -130,25 +130,25 @@ fn spoken(message: &Value) -> Vec<String> {
         Some("user") => "Lockgate".into(),
         Some("tool") if message["is_error"] == true => format!("Tool {name} failed"),
         Some("tool") => format!("Tool {name}"),
-        _ => return vec![said("Unknown message", &message.to_string())],
+        _ => return vec![paragraph("Unknown message", &message.to_string())],
     };
-    vec![said(&speaker, &text(&message["text"]))]
+    vec![paragraph(&speaker, &text(&message["text"]))]
 }
 
 fn reply(message: &Value) -> Vec<String> {
     let parts = message["parts"].as_array().into_iter().flatten();
     let parts = parts.filter(|part| part["text"] != "").map(|part| match part["type"].as_str() {
-        Some("text") => said("Agent", &text(&part["text"])),
-        Some("reasoning") => said("Agent thinks", &text(&part["text"])),
-        Some("tool_call") => said(
+        Some("text") => paragraph("Agent", &text(&part["text"])),
+        Some("reasoning") => paragraph("Agent thinks", &text(&part["text"])),
+        Some("tool_call") => paragraph(
             &format!("Agent calls {}", text(&part["name"])),
             &arguments(&text(&part["arguments"])),
         ),
-        _ => said("Agent", &part.to_string()),
+        _ => paragraph("Agent", &part.to_string()),
     });
     let mut paragraphs: Vec<String> = parts.collect();
     if paragraphs.is_empty() {
-        paragraphs.push(said("Agent", ""));
+        paragraphs.push(paragraph("Agent", ""));
     }
     if message["cut_off"] == true {
         paragraphs.push("The reply was cut off.".into());
@@ -166,7 +166,7 @@ fn arguments(json: &str) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-fn said(speaker: &str, text: &str) -> String {
+fn paragraph(speaker: &str, text: &str) -> String {
     match text.trim().is_empty() {
         true => format!("{}: (nothing)", one_line(speaker)),
         false => format!("{}:\n{}", one_line(speaker), indented(text)),

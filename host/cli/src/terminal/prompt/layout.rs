@@ -9,7 +9,7 @@ use crate::text::{one_line, printable};
 /// Wider than this is hard to read.
 const MAX_WIDTH: usize = 100;
 
-pub fn lines(card: &UserPrompt, width: usize, colour: bool) -> Vec<String> {
+pub fn lines(prompt: &UserPrompt, width: usize, colour: bool) -> Vec<String> {
     let plain = Style::new().force_styling(colour);
     let (bold, dim) = (plain.clone().bold(), plain.clone().dim());
     let mut lines = vec![String::new()];
@@ -20,22 +20,22 @@ pub fn lines(card: &UserPrompt, width: usize, colour: bool) -> Vec<String> {
             lines.push(format!("{margin}{}", style.apply_to(line)));
         }
     };
-    for (name, text) in &card.reads {
+    for (name, text) in &prompt.reads {
         put("┌ ", "│ ", &one_line(name), &dim);
         put("│ ", "│ ", text, &plain);
         put("└", "", "", &plain);
     }
-    let header = card.header.as_ref().map(|header| format!(" · {header}")).unwrap_or_default();
-    put("? ", "  ", &one_line(&format!("{} asks{header}", card.visit)), &plain.clone().cyan());
-    put("│ ", "│ ", &card.question, &bold);
-    if let PromptForm::Options { options, enough, .. } = &card.form {
+    let header = prompt.header.as_ref().map(|header| format!(" · {header}")).unwrap_or_default();
+    put("? ", "  ", &one_line(&format!("{} asks{header}", prompt.visit)), &plain.clone().cyan());
+    put("│ ", "│ ", &prompt.question, &bold);
+    if let PromptForm::Options { options, enough, .. } = &prompt.form {
         let options = options.iter().map(|option| (&option.label, option.description.as_ref()));
         for (number, (label, about)) in (1..).zip(options.chain(enough.iter().map(|e| (e, None)))) {
             put(&format!("  {number}. "), "     ", &one_line(label), &plain);
             about.into_iter().for_each(|about| put("     ", "     ", about, &dim));
         }
     }
-    put("  ", "  ", &hint(&card.form), &dim);
+    put("  ", "  ", &hint(&prompt.form), &dim);
     lines
 }
 
