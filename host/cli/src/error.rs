@@ -1,51 +1,52 @@
 //! How a command fails: for people, and as the format's JSON error.
 
 use std::fmt::Display;
-use std::io::Write;
 
 use clap::error::ErrorKind;
 use lockgate_flowfile::FlowDiagnosticJson;
 use lockgate_runtime::StartError;
 use lockgate_source::Diagnostic;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::out::{self, Out};
+use crate::json::error::{
+    ErrorBody, ErrorCode, ErrorDetails, ErrorDocument, FaultList, RefusalRow, Refusals,
+};
 use crate::text;
 
 const MAX_REFUSALS: usize = 20;
 
 pub struct Error {
-    pub exit: u8,
-    code: &'static str,
+    code: ErrorCode,
     cause: &'static str,
     pub message: String,
-    details: Option<Box<Value>>,
+    details: Option<Box<RawValue>>,
 }
 
 impl Error {
-    fn new(exit: u8, code: &'static str, cause: &'static str, message: impl Display) -> Self {
-        Self { exit, code, cause, message: format!("{message:#}"), details: None }
+    fn new(code: ErrorCode, cause: &'static str, message: impl Display) -> Self {
+        Self { code, cause, message: format!("{message:#}"), details: None }
     }
 
     pub fn nothing_found(cause: &'static str, message: impl Display) -> Self {
-        Self::new(1, "state-not-reached", cause, message)
+        Self::new(ErrorCode::StateNotReached, cause, message)
     }
 
     pub fn request(cause: &'static str, message: impl Display) -> Self {
-        Self::new(2, "request-invalid", cause, message)
+        Self::new(ErrorCode::RequestInvalid, cause, message)
     }
 
     pub fn cursor() -> Self {
         let message = "--after takes the cursor that the page before it gave.";
-        Self::new(2, "cursor-invalid", "cursor-invalid", message)
+        Self::new(ErrorCode::CursorInvalid, "cursor-invalid", message)
     }
 
     pub fn home(error: anyhow::Error) -> Self {
-        Self::new(2, "home-invalid", "home-invalid", format!("error: {error:#}"))
+        Self::new(ErrorCode::HomeInvalid, "home-invalid", format!("error: {error:#}"))
     }
 
     pub fn dependency(cause: &'static str, message: impl Display) -> Self {
-        Self::new(4, "dependency-failed", cause, format!("error: {message:#}"))
+        Self::new(ErrorCode::DependencyFailed, cause, format!("error: {message:#}"))
     }
 
     pub fn io(error: std::io::Error) -> Self {
@@ -53,7 +54,7 @@ impl Error {
     }
 
     pub fn integrity(cause: &'static str, message: impl Display) -> Self {
-        Self::new(5, "integrity-failed", cause, format!("error: {message:#}"))
+        Self::new(ErrorCode::IntegrityFailed, cause, format!("error: {message:#}"))
     }
 
     pub fn usage(error: &clap::Error) -> Self {
@@ -67,16 +68,15 @@ impl Error {
     }
 
     pub fn run_refused(faults: Vec<Diagnostic>) -> Self {
-        let refusals = faults.iter().take(MAX_REFUSALS).map(|Diagnostic { code, path, line, sentence, .. }| {
-            json!({ "code": code, "path": path, "line": line, "message": sentence })
-        });
-        let omitted = faults.len().saturating_sub(MAX_REFUSALS);
-        let details = json!({ "refusals": refusals.collect::<Value>(), "omitted": omitted });
+        let details = Refusals {
+            refusals: faults.iter().take(MAX_REFUSALS).map(RefusalRow::from).collect(),
+            omitted: faults.len().saturating_sub(MAX_REFUSALS),
+        };
         Self::request("run-refused", listed(&faults)).with_details(details)
     }
 
     pub fn assembly_invalid(faults: Vec<Diagnostic>) -> Self {
-        Self::request("assembly-invalid", listed(&faults)).with_details(json!({ "faults": faults }))
+        Self::request("assembly-invalid", listed(&faults)).with_details(FaultList { faults })
     }
 
     pub fn flow_invalid(faults: Vec<Diagnostic>) -> Self {
@@ -87,35 +87,33 @@ impl Error {
             format!("{}\n{}", place.trim_end(), text::indented(&fault.message))
         });
         let message = lines.collect::<Vec<_>>().join("\n");
-        Self::request("flow-invalid", message)
-            .with_details(json!({ "faults": FlowDiagnosticJson::list(&faults) }))
+        Self::request("flow-invalid", message).with_details(FaultList { faults })
     }
 
-    pub fn with_details(self, details: Value) -> Self {
-        Self { details: Some(details.into()), ..self }
+    pub fn with_details(self, details: impl Serialize) -> Self {
+        Self { details: to_raw_value(&details).ok(), ..self }
     }
 
-    /// Prints the error, and returns the exit code.
-    pub fn report(self, out: &Out) -> u8 {
-        let Self { exit, code, cause, message, details } = self;
-        if out.json {
-            let is_listed = details.is_some() && code == "request-invalid";
-            let message = if is_listed { "The request is refused; see details." } else { &message };
-            let error = json!({
-                "code": code,
-                "operation": out.operation,
-                "cause": cause,
-                "message": message,
-                "retryable": false,
-                "details": details.unwrap_or_else(|| json!({}).into()),
-            });
-            let line =
-                out::json_line(&json!({ "schemaVersion": 1, "kind": "error", "error": error }));
-            let _ = std::io::stderr().write_all(line.as_bytes());
-        } else {
-            out::note(&message);
+    pub fn exit(&self) -> u8 {
+        match self.code {
+            ErrorCode::StateNotReached => 1,
+            ErrorCode::RequestInvalid | ErrorCode::CursorInvalid | ErrorCode::HomeInvalid => 2,
+            ErrorCode::DependencyFailed => 4,
+            ErrorCode::IntegrityFailed => 5,
         }
-        exit
+    }
+
+    /// The error as `--json` prints it, for the command `operation`.
+    pub fn document<'a>(&'a self, operation: &'a str) -> ErrorDocument<'a> {
+        let is_listed = self.details.is_some() && self.code == ErrorCode::RequestInvalid;
+        ErrorDocument::from(ErrorBody {
+            code: self.code,
+            operation,
+            cause: self.cause,
+            message: if is_listed { "The request is refused; see details." } else { &self.message },
+            retryable: false,
+            details: self.details.as_deref().map_or(ErrorDetails::Empty {}, ErrorDetails::Given),
+        })
     }
 }
 

@@ -3,9 +3,9 @@
 mod commands;
 mod describe;
 mod error;
+mod json;
 mod logging;
 mod out;
-mod outline;
 mod report;
 mod scaffold;
 mod terminal;
@@ -23,6 +23,6 @@ fn main() -> ExitCode {
     lockgate_runtime::serve_as_helper();
     let (out, parsed) = args::parse(std::env::args_os().collect());
     ExitCode::from(
-        parsed.and_then(|cli| dispatch(cli, &out)).unwrap_or_else(|error| error.report(&out)),
+        parsed.and_then(|cli| dispatch(cli, &out)).unwrap_or_else(|error| out.fail(&error)),
     )
 }

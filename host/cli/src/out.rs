@@ -2,10 +2,11 @@
 
 use std::io::{self, IsTerminal, Read, Write};
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::error::Error;
-use crate::text::{printable, replace_controls};
+use crate::json::{self, Document};
+use crate::text::printable;
 
 pub struct Out {
     pub json: bool,
@@ -14,13 +15,24 @@ pub struct Out {
 }
 
 impl Out {
-    pub fn document(&self, data: Value) -> Value {
-        json!({ "schemaVersion": 1, "kind": format!("bot.{}", self.operation), "data": data })
+    /// Prints `data` under `--json`, and otherwise what `text` makes.
+    pub fn answer(&self, data: impl Serialize, text: impl FnOnce() -> String) -> Result<(), Error> {
+        if self.json { self.print_data(data) } else { print(&text()) }
     }
 
-    /// Prints `data` under `--json`, and otherwise what `text` makes.
-    pub fn answer(&self, data: Value, text: impl FnOnce() -> String) -> Result<(), Error> {
-        if self.json { print_json(&self.document(data)) } else { print(&text()) }
+    /// Prints the command's answer as JSON.
+    pub fn print_data(&self, data: impl Serialize) -> Result<(), Error> {
+        print_json(&Document::new(&self.operation, data))
+    }
+
+    /// Prints the error to stderr, and returns the exit code.
+    pub fn fail(&self, error: &Error) -> u8 {
+        if !self.json {
+            note(&error.message);
+        } else if let Ok(line) = json::line(&error.document(&self.operation)) {
+            let _ = io::stderr().write_all(line.as_bytes());
+        }
+        error.exit()
     }
 }
 
@@ -28,8 +40,8 @@ pub fn print(text: &str) -> Result<(), Error> {
     print_exact(format!("{}\n", printable(text)).as_bytes())
 }
 
-pub fn print_json(document: &Value) -> Result<(), Error> {
-    print_exact(json_line(document).as_bytes())
+pub fn print_json(document: &impl Serialize) -> Result<(), Error> {
+    print_exact(json::line(document).map_err(Error::io)?.as_bytes())
 }
 
 /// Prints a run's output: exactly, unless a terminal would act on it.
@@ -54,10 +66,4 @@ pub fn print_exact(mut bytes: impl Read) -> Result<(), Error> {
 /// Prints to stderr. If that fails there is nobody left to tell.
 pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
-}
-
-/// JSON escapes the C0 controls, but would pass the others through.
-pub fn json_line(document: &Value) -> String {
-    let escaped = replace_controls(&document.to_string(), |c| format!("\\u{:04x}", u32::from(c)));
-    escaped + "\n"
 }

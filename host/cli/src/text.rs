@@ -9,9 +9,10 @@ pub fn replace_controls(text: &str, spell: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         let reorders = matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-        match (c.is_control() && !matches!(c, '\n' | '\t')) || reorders {
-            true => safe.push_str(&spell(c)),
-            false => safe.push(c),
+        if (c.is_control() && !matches!(c, '\n' | '\t')) || reorders {
+            safe.push_str(&spell(c));
+        } else {
+            safe.push(c);
         }
     }
     safe

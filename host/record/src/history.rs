@@ -6,17 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
 
-use crate::access::{FileAccess, PathState};
-use crate::cause::{Cause, Ending};
-use crate::event::{Attempt, Entry, Event, Kept, Received};
-use crate::lineage::{ChildLink, stage_name};
+use crate::event::{Attempt, Change, Ending, Entry, Event, FileAccess, Kept, PathState, Received};
+use crate::lineage::{ChildLink, ChildRun, stage_name};
 use crate::read::Run;
+use crate::summary::UNENDED;
 
 /// The input that tells a resumed stage how the run failed, less its extension.
 pub const EVIDENCE: &str = "bot-resume-prior-failure";
-
-/// In place of the end of a stage that has none, so that it sorts last.
-const UNENDED: u64 = u64::MAX;
 
 pub struct RunHistory {
     pub id: String,
@@ -60,7 +56,7 @@ impl RunHistory {
     pub fn of(root: &Run) -> anyhow::Result<Self> {
         let id = root.summary.start.as_ref().context("it never started")?.run.clone();
         let mut stages = Vec::new();
-        gather(root, &[], false, &mut stages)?;
+        collect_stages(root, &[], false, &mut stages)?;
         stages.sort_by_key(|stage| stage.order[1]);
         let positions = stages.iter().enumerate().map(|(position, stage)| (stage.key(), position));
         Ok(Self { id, positions: positions.collect(), stages })
@@ -75,77 +71,47 @@ impl RunHistory {
     }
 }
 
-fn gather(
+/// Adds the stages of `run`, and then those of its children, to `stages`.
+fn collect_stages(
     run: &Run,
     lineage: &[ChildLink],
     is_called: bool,
     stages: &mut Vec<RecordedStage>,
 ) -> anyhow::Result<()> {
     ensure!(lineage.len() as u64 <= MAX_SUBFLOW_CALLS, "its children nest too deeply");
-    let origin = run.summary.start.as_ref().map(|start| start.run.clone()).unwrap_or_default();
-    let saw_modes = run.summary.start.as_ref().is_some_and(|start| start.edition.is_some());
-    let (mut positions, mut children) = (HashMap::new(), HashMap::new());
-    for entry in &run.entries {
-        let Some(at) = &entry.at else { continue };
-        let (origin, order, entries) = match &entry.event {
-            Event::StageStart(start) => (&origin, [start.order, UNENDED], vec![entry.clone()]),
-            Event::StageCarried { from, order, .. } => (from, *order, run.carried_entries(at)?),
-            _ => {
-                let stage = positions
-                    .get(&at.stage_folder())
-                    .map(|&position: &usize| &mut stages[position]);
-                match stage {
-                    Some(stage) if stage.order[1] == UNENDED => stage.add(entry),
-                    Some(_) => {}
-                    None => children.extend(
-                        child_in(entry).map(|child| (child.folder.clone(), (child, is_called))),
-                    ),
-                }
-                continue;
-            }
-        };
-        positions.insert(at.stage_folder(), stages.len());
-        let (run_folder, lineage, at, origin) =
-            (run.folder.clone(), lineage.to_vec(), at.clone(), origin.clone());
+    let summary = &run.summary;
+    let own_id = summary.start.as_ref().map(|start| start.run.clone()).unwrap_or_default();
+    let saw_modes = summary.start.as_ref().is_some_and(|start| start.edition.is_some());
+    // A fan-out is no stage, so no agent called its items.
+    let items = summary.children.iter().filter(|child| summary.stage(&child.caller).is_none());
+    let mut children: BTreeMap<String, (ChildLink, bool)> =
+        items.map(|child| (child.link.folder.clone(), (child.link.clone(), is_called))).collect();
+    for stage in &summary.stages {
+        let entries = run.entries_of_stage(stage)?;
+        let called = entries.iter().filter_map(ChildRun::started_by);
+        children.extend(called.map(|child| (child.link.folder.clone(), (child.link, true))));
+        let first_attempt = run.entries.get(stage.lines.start).and_then(|start| start.at.as_ref());
         stages.push(RecordedStage {
-            run_folder,
-            lineage,
-            at,
-            origin,
+            run_folder: run.folder.clone(),
+            lineage: lineage.to_vec(),
+            at: first_attempt.unwrap_or(&stage.at).clone(),
+            origin: stage.carried_from.as_ref().unwrap_or(&own_id).clone(),
             is_called,
-            order,
+            order: stage.order,
             entries,
             saw_modes,
         });
     }
-    let called =
-        positions.values().flat_map(|&position| &stages[position].entries).filter_map(child_in);
-    children.extend(called.map(|child| (child.folder.clone(), (child, true))));
     for (folder, (child, is_called)) in children {
         // A child that is lost has nothing to carry, and `run verify` names it.
         let Some(folder) = run.folder_inside(&folder) else { continue };
-        gather(&Run::read_alone(&folder), &[lineage, &[child]].concat(), is_called, stages)?;
+        let lineage = [lineage, &[child]].concat();
+        collect_stages(&Run::read_alone(&folder), &lineage, is_called, stages)?;
     }
     Ok(())
 }
 
-fn child_in(entry: &Entry) -> Option<ChildLink> {
-    let Event::ChildStart { call, flow, item } = &entry.event else { return None };
-    Some(ChildLink {
-        flow: flow.clone(),
-        item: item.clone(),
-        folder: entry.at.as_ref()?.child_folder(*call),
-    })
-}
-
 impl RecordedStage {
-    fn add(&mut self, entry: &Entry) {
-        if let Event::StageEnd { order, .. } = entry.event {
-            self.order[1] = order;
-        }
-        self.entries.push(entry.clone());
-    }
-
     fn key(&self) -> String {
         key_of(&self.lineage) + &self.at.stage_folder()
     }
@@ -206,7 +172,7 @@ impl RecordedStage {
     }
 
     pub fn succeeded(&self) -> bool {
-        self.ending().is_some_and(|ending| ending.cause == Cause::Success)
+        self.ending().is_some_and(Ending::is_success)
     }
 
     /// Its last output, sealed or not.
@@ -229,7 +195,7 @@ impl RecordedStage {
     }
 
     /// What it left changed for other stages to find.
-    pub fn changes(&self) -> impl DoubleEndedIterator<Item = &crate::Change> {
+    pub fn changes(&self) -> impl DoubleEndedIterator<Item = &Change> {
         let changes = self.files().into_iter().flat_map(|files| &files.changed);
         changes.filter(|change| !change.path.starts_with("/input/"))
     }

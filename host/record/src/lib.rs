@@ -1,50 +1,60 @@
 //! The run directory: writing its events and files as they happen, and reading them back.
+//!
+//! [`RunWriter`] writes a run and [`Run`] reads one. [`Summary`] is the one fold over its events.
+//! [`RunTree`], [`Outline`], [`RunHistory`] and [`ResumeChain`] are views over summaries.
 
-mod access;
-mod cause;
-mod change;
-mod child;
+mod checks;
 mod event;
 mod excerpt;
+mod files;
+mod find;
 mod history;
 mod host;
 mod lineage;
 mod lock;
-mod measure;
+mod outline;
 mod plan;
 mod prune;
 mod read;
+mod resume_chain;
 mod seal;
+mod search;
 mod session;
 mod summary;
+mod tree;
 mod verify;
-mod visit;
 mod write;
 
-pub use access::{Change, Denial, FileAccess, Grant, GrantKind, Hashed, PathState};
-pub use cause::{Cause, Ending};
-pub use change::{UnlandedCopy, Version, ViewChange, content_path};
-pub use child::{BranchEnd, CallInput, FanoutStart, PlannedItem, SubflowCall};
+pub use checks::{CheckRun, CheckVerdict, Checker, ChecklistMark};
 pub use event::{
-    Attempt, Entry, Event, EventTime, Given, Kept, ModelTurn, OptionValue, Ran, Received,
-    RequestFile, RunStart, SkillSource, StageOutput, StageStart, TokenCounts, ToolDecision,
+    Attempt, BranchEnd, CallInput, Cause, Change, CheckKind, Denial, Ending, Entry, Event,
+    EventTime, FanoutStart, FileAccess, Given, Grant, GrantKind, Hashed, HookKind, Kept, LoopEnd,
+    ModelTurn, NodeKind, OptionValue, PathState, PlannedItem, Ran, Received, RequestFile, RunStart,
+    SkillSource, StageOutput, StageStart, SubflowCall, TokenCounts, ToolDecision, UnlandedCopy,
+    Version, ViewChange, VisitEnd, VisitError, VisitErrorKind, VisitStart, content_path,
 };
 pub use excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
+pub use files::{open_checked, open_content, open_in, open_kept, sha256_of};
+pub use find::{FindError, find_run, live_runs, run_ids, time_of_id};
 pub use history::{EVIDENCE, RecordedStage, RunHistory, key_of};
 pub use host::HostPaths;
-pub use lineage::{ChildLink, stage_name};
-pub use measure::{Usage, VisitSummary, Visits};
+pub use lineage::{ChildLink, ChildRun, stage_name};
+pub use outline::{Outline, OutlineRow, RowFailure, RowKind, RowState};
 pub use plan::{Plan, PlanLine, PlanNode, PlanShape, WorstCase};
 pub use prune::{Pruner, Spared};
-pub use read::{
-    FindError, Run, RunState, find_run, live_runs, open_checked, open_content, open_in, open_kept,
-    run_ids, time_of_id,
+pub use read::{Run, RunState};
+pub use resume_chain::{Cost, ResumeChain};
+pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text};
+pub use search::{LineLocation, LineOwner, SearchHit, SearchResults, search};
+pub use session::{
+    ForeignJson, MaybeForeign, PartContent, SessionLine, SessionMessage, SessionPart, ViewedLine,
+    read_session, read_session_page, tool_arguments,
 };
-pub use seal::{GIT_FILES, SEAL_FILE, Seal, export, seal_of, seal_text, sha256_of};
-pub use session::{PartContent, SessionLine, SessionMessage, SessionPart, read_session};
-pub use summary::{ChildRun, StageSummary, Summary, Tokens};
+pub use summary::{
+    Activity, CopyOutcome, FlowVisit, StageSummary, Summary, VisitFailure, VisitSummary, Visits,
+};
+pub use tree::RunTree;
 pub use verify::{Verification, hashes_in};
-pub use visit::{VisitEnd, VisitError, VisitStart};
 pub use write::RunWriter;
 
 /// The version on a record's first line.

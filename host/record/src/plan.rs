@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::PLAN_FILE;
-use crate::read::open_in;
+use crate::files::open_in;
 
 const MAX_STORED_BYTES: u64 = 64 << 20;
 /// A node can be drawn very many times.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use cap_std::fs::Dir;
 use serde::Serialize;
 
+use crate::files::sha256_of;
 use crate::lock::Lock;
-use crate::seal::sha256_of;
 use crate::{
     CHECKPOINT_FILE, Event, HostPaths, RECORD_FILE, Run, RunState, Version, ViewChange, time_of_id,
 };

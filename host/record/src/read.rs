@@ -1,23 +1,20 @@
 //! Reading runs back.
 
 use std::collections::HashSet;
-use std::fs;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
-use cap_std::fs::Dir;
+use anyhow::Context;
+use lockgate_assembly::MAX_SUBFLOW_CALLS;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::event::{Attempt, Entry, Event};
+use crate::files::open_in;
+use crate::lineage::ChildRun;
 use crate::lock::Lock;
-use crate::seal::sha256_of;
-use crate::{
-    Attempt, CARRIED_FILE, Entry, Kept, RECORD_FILE, RECORD_VERSION, Summary, content_path,
-};
-
-/// The longest chain of subflow calls.
-const MAX_GENERATIONS: u32 = 10;
+use crate::summary::{StageSummary, Summary, VisitSummary};
+use crate::{CARRIED_FILE, RECORD_FILE, RECORD_VERSION};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,6 +29,13 @@ pub enum RunState {
     BadRecord,
     BadVersion,
     Unreadable,
+}
+
+impl RunState {
+    /// Whether the run started and will do nothing more.
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Ended | Self::Crashed)
+    }
 }
 
 impl std::fmt::Display for RunState {
@@ -60,19 +64,7 @@ pub struct Run {
 impl Run {
     /// Reads a run. Its summary counts its children in.
     pub fn read(folder: &Path) -> Self {
-        Self::read_family(folder, MAX_GENERATIONS)
-    }
-
-    /// The runs that a flow's run resumes, the latest first, as far back as `runs` still has them.
-    pub fn resumed_runs(&self, runs: &Path) -> Vec<Self> {
-        // A record can name any path, or go round in a circle.
-        let mut unread = HashSet::<String>::from_iter(run_ids(runs).unwrap_or_default());
-        unread.remove(&self.id);
-        let mut before = |run: &Self| {
-            let id = unread.take(run.summary.start.as_ref()?.continued_from.as_ref()?)?;
-            Some(Self::read(&runs.join(id))).filter(|run| run.summary.is_of_flow_file())
-        };
-        std::iter::successors(before(self), before).collect()
+        Self::read_family(folder, MAX_SUBFLOW_CALLS)
     }
 
     /// The folder at `path`, if it is there and no link or `..` leads to it.
@@ -91,17 +83,63 @@ impl Run {
         read().with_context(|| format!("{path} cannot be read"))
     }
 
-    fn read_family(folder: &Path, generations: u32) -> Self {
-        let mut run = Self::read_alone(folder);
+    /// Every event of the run, with each carried stage's own events in place of its `stage_carried`.
+    pub fn entries_with_carried(&self) -> anyhow::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for entry in &self.entries {
+            match (&entry.at, &entry.event) {
+                (Some(at), Event::StageCarried { .. }) => entries.extend(self.carried_entries(at)?),
+                _ => entries.push(entry.clone()),
+            }
+        }
+        Ok(entries)
+    }
+
+    /// The run's own children, with those that its carried stages had started.
+    pub fn children_with_carried(&self) -> anyhow::Result<Vec<ChildRun>> {
+        Ok(self.entries_with_carried()?.iter().filter_map(ChildRun::started_by).collect())
+    }
+
+    /// The events of a visit. If its stage was carried, they are from the run that did the work.
+    pub(crate) fn entries_of_visit(&self, visit: &VisitSummary) -> anyhow::Result<Vec<Entry>> {
+        match self.summary.stage(&visit.at) {
+            Some(stage) if stage.carried_from.is_some() => self.entries_of_stage(stage),
+            _ => Ok(self.entries_at(visit.lines.iter())),
+        }
+    }
+
+    /// The events of a stage, from its start to its end.
+    pub(crate) fn entries_of_stage(&self, stage: &StageSummary) -> anyhow::Result<Vec<Entry>> {
+        if stage.carried_from.is_some() {
+            return self.carried_entries(&stage.at);
+        }
+        let lines = self.summary.visits.get(&stage.at).into_iter().flat_map(|visit| &visit.lines);
+        Ok(self.entries_at(lines.filter(|line| stage.lines.contains(line))))
+    }
+
+    fn entries_at<'a>(&self, lines: impl Iterator<Item = &'a usize>) -> Vec<Entry> {
+        lines.filter_map(|&line| self.entries.get(line)).cloned().collect()
+    }
+
+    /// Each child that the record announces, with its real folder. The folder is `None` if it is
+    /// missing, or if the record has named it before.
+    pub(crate) fn child_folders(&self) -> Vec<(ChildRun, Option<PathBuf>)> {
         let mut seen = HashSet::new();
-        for child in run.summary.children.clone() {
-            match run
-                .folder_inside(&child.folder())
-                .filter(|real| generations > 0 && seen.insert(real.clone()))
-            {
-                Some(real) => run
-                    .summary
-                    .add_child(&child.caller, &Self::read_family(&real, generations - 1).summary),
+        let with_folder = |child: &ChildRun| {
+            let folder = self.folder_inside(&child.link.folder);
+            (child.clone(), folder.filter(|folder| seen.insert(folder.clone())))
+        };
+        self.summary.children.iter().map(with_folder).collect()
+    }
+
+    fn read_family(folder: &Path, generations: u64) -> Self {
+        let mut run = Self::read_alone(folder);
+        for (child, folder) in run.child_folders() {
+            match folder.filter(|_| generations > 0) {
+                Some(folder) => {
+                    let child_run = Self::read_family(&folder, generations - 1);
+                    run.summary.add_child(&child.caller, &child_run.summary);
+                }
                 None => run.summary.tokens.partial = true,
             }
         }
@@ -113,19 +151,24 @@ impl Run {
         // Asked first, because a run ends its record before it lets go of the lock.
         let is_live = Lock::is_held(folder);
         let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let (problem, lines, entries, is_torn, summary) = Default::default();
-        let state = RunState::Incomplete;
-        let mut run =
-            Self { id, folder: folder.into(), state, problem, lines, entries, is_torn, summary };
+        let empty = || Self {
+            id: id.clone(),
+            folder: folder.into(),
+            state: RunState::Incomplete,
+            problem: None,
+            lines: Vec::new(),
+            entries: Vec::new(),
+            is_torn: false,
+            summary: Summary::default(),
+        };
+        let mut run = empty();
         run.state = match run.read_lines() {
             Ok(()) if run.summary.ending.is_some() => RunState::Ended,
             Ok(()) if is_live => RunState::Running,
             Ok(()) if run.lines.is_empty() => RunState::Incomplete,
             Ok(()) => RunState::Crashed,
             Err((state, problem)) => {
-                (run.lines, run.entries, run.summary) = Default::default();
-                run.problem = Some(problem);
-                state
+                return Self { state, problem: Some(problem), is_torn: run.is_torn, ..empty() };
             }
         };
         run
@@ -157,104 +200,5 @@ impl Run {
             self.lines.push(line);
         }
         Ok(())
-    }
-}
-
-/// Opens a regular file of a run. A run can come from anywhere, so its paths and links are held inside it.
-pub fn open_in(run: &Path, path: &str) -> io::Result<fs::File> {
-    let folder = Dir::open_ambient_dir(run, cap_std::ambient_authority())?;
-    match folder.metadata(path)?.is_file() {
-        true => Ok(folder.open(path)?.into_std()),
-        false => Err(io::Error::other("it is not a regular file")),
-    }
-}
-
-/// Opens a file that the record names, once its bytes are seen to be the recorded ones.
-pub fn open_kept(run: &Path, kept: &Kept) -> anyhow::Result<fs::File> {
-    open_checked(run, &kept.path, &kept.sha256)
-}
-
-/// Opens the version of a workspace file that has this hash, once its bytes are seen to match.
-pub fn open_content(run: &Path, sha256: &str) -> anyhow::Result<fs::File> {
-    open_checked(run, &content_path(sha256), sha256)
-}
-
-/// Opens the file at `path` under `run`, once its bytes are seen to have this hash.
-pub fn open_checked(run: &Path, path: &str, sha256: &str) -> anyhow::Result<fs::File> {
-    let missing = || format!("{path} cannot be read");
-    let mut file = open_in(run, path).with_context(missing)?;
-    let is_same = sha256_of(&mut file).with_context(missing)? == sha256;
-    ensure!(is_same, "{path} has changed since it was recorded");
-    file.rewind()?;
-    Ok(file)
-}
-
-/// The ids of the runs under `runs`, newest first. No record is read.
-pub fn run_ids(runs: &Path) -> io::Result<Vec<String>> {
-    let entries = match fs::read_dir(runs) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?,
-    };
-    let mut ids = Vec::new();
-    for entry in entries {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            ids.extend(entry.file_name().into_string());
-        }
-    }
-    // A run that is being pruned has such a name.
-    ids.retain(|id| !id.starts_with('.'));
-    ids.sort_unstable_by(|a, b| b.cmp(a));
-    Ok(ids)
-}
-
-/// The second in which the run's folder was made, or `None` if `id` is some other name.
-pub fn time_of_id(id: &str) -> Option<jiff::Timestamp> {
-    let is_suffix =
-        |suffix: &str| suffix.len() == 4 && suffix.bytes().all(|b| b.is_ascii_hexdigit());
-    let (time, _) = id.rsplit_once('-').filter(|(_, suffix)| is_suffix(suffix))?;
-    let time = jiff::civil::DateTime::strptime("%Y-%m-%dT%H-%M-%S", time).ok()?;
-    jiff::tz::Offset::UTC.to_timestamp(time).ok()
-}
-
-/// The runs under `runs` that a process is still writing.
-pub fn live_runs(runs: &Path) -> io::Result<Vec<Run>> {
-    let folders = run_ids(runs)?.into_iter().map(|id| runs.join(id));
-    Ok(folders
-        .filter(|folder| Lock::is_held(folder))
-        .map(|folder| Run::read_alone(&folder))
-        .collect())
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum FindError {
-    #[error("No run's id starts with {0}, and it is not a directory.")]
-    Missing(String),
-    #[error("{1} runs start with {0}. Give more of the id.")]
-    Ambiguous(String, usize),
-    #[error("The runs cannot be listed: {0}.")]
-    Io(#[from] io::Error),
-}
-
-/// The one run whose id starts with `prefix`. `last` is the newest, and a word with a `/` is a
-/// run's directory.
-pub fn find_run(runs: &Path, prefix: &str) -> Result<Run, FindError> {
-    let in_folder = || {
-        let folder = Path::new(prefix).canonicalize().ok().filter(|folder| folder.is_dir());
-        folder.map(|folder| Run::read(&folder)).ok_or_else(|| FindError::Missing(prefix.into()))
-    };
-    if prefix.contains('/') {
-        return in_folder();
-    }
-    let mut ids = run_ids(runs)?;
-    match prefix {
-        // A folder with any other name may sort first, whatever its age.
-        "last" => ids = Vec::from_iter(ids.into_iter().find(|id| time_of_id(id).is_some())),
-        _ => ids.retain(|id| id.starts_with(prefix)),
-    }
-    match ids.as_slice() {
-        [] => in_folder(),
-        [id] => Ok(Run::read(&runs.join(id))),
-        _ => Err(FindError::Ambiguous(prefix.into(), ids.len())),
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::{HostPaths, SCRATCH_FOLDER};
+use crate::SCRATCH_FOLDER;
+use crate::files::sha256_of;
+use crate::host::HostPaths;
 
 pub const SEAL_FILE: &str = "seal.json";
 
@@ -65,10 +66,4 @@ pub fn export(run: &Path, to: &Path) -> io::Result<()> {
 /// The one way that a seal is written.
 pub fn seal_text(seal: &Seal) -> String {
     format!("{:#}\n", serde_json::json!(seal))
-}
-
-pub fn sha256_of(mut content: impl Read) -> io::Result<String> {
-    let mut hasher = Sha256::new();
-    io::copy(&mut content, &mut hasher)?;
-    Ok(hex::encode(hasher.finalize()))
 }

@@ -6,9 +6,9 @@ use std::io::read_to_string;
 use lockgate_assembly::Snapshot;
 
 use crate::RECORD_FILE;
-use crate::change::content_path;
-use crate::event::{Entry, Event, Kept};
-use crate::read::{Run, RunState, open_in};
+use crate::event::{Entry, Event, Kept, content_path};
+use crate::files::open_in;
+use crate::read::{Run, RunState};
 use crate::seal::{GIT_FILES, SEAL_FILE, Seal, seal_of, seal_text};
 
 /// What a run holds, and what is wrong with it.
@@ -83,8 +83,8 @@ impl Verification {
             self.compare(&format!("{prefix}{path}"), &sha256, found);
         }
         for child in &run.summary.children {
-            let path = format!("{prefix}{}", child.folder());
-            match run.folder_inside(&child.folder()) {
+            let path = format!("{prefix}{}", child.link.folder);
+            match run.folder_inside(&child.link.folder) {
                 Some(real) => {
                     self.check_record(&Run::read_alone(&real), &format!("{path}/"), found)
                 }
@@ -117,9 +117,10 @@ fn misplaced(entries: &[Entry]) -> Option<usize> {
             && match event {
                 Event::StageStart(_) => open.insert(stage),
                 Event::StageEnd { .. } => open.remove(&stage),
-                Event::Check { .. } | Event::Turn(_) | Event::GuestCall { .. } => {
-                    open.contains(&stage)
-                }
+                Event::Check { .. }
+                | Event::Turn(_)
+                | Event::GuestCall { .. }
+                | Event::ExternalCall { .. } => open.contains(&stage),
                 _ => true,
             }
     };

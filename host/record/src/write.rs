@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use crate::files::sha256_of;
 use crate::lock::Lock;
-use crate::seal::{SEAL_FILE, seal_knowing, seal_text, sha256_of};
+use crate::seal::{SEAL_FILE, seal_knowing, seal_text};
 use crate::{Attempt, Entry, Event, EventTime, Kept, RECORD_FILE, RECORD_VERSION};
 
 const SYNC_THREADS: usize = 8;

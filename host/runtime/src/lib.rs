@@ -91,7 +91,7 @@ pub use assembly::assembly_plan;
 pub use async_trait::async_trait;
 pub use audit::{Audit, IntelligenceNeed, ProgramNeeds};
 pub use error::StartError;
-pub use flow::{DryRun, dry_run, flow_plan, short_time};
+pub use flow::{DryRun, DryRunEvent, dry_run, flow_plan, short_time};
 pub use gate_trial::{GateTrial, Judged};
 pub use grants::Grants;
 pub use guests::unrunnable_programs;

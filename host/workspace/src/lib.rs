@@ -13,6 +13,7 @@ pub use changes::{
     ApplyError, CUT_SHORT, Changes, Checkpoint, CopyOrigin, Keeping, Unlanded, keep_all,
     refuse_risky,
 };
+pub use git::patch::{PatchLine, PatchSink};
 pub use git::{
     CloneError, Committed, LandError, Proposal, Repository, RunBranch, clone_into,
     is_bare_repository, land, without_git_suffix,

@@ -151,7 +151,8 @@ pub fn parse(argv: Vec<OsString>) -> (Out, Result<Cli, Error>) {
     let mut root = Cli::command();
     root.build();
     let options = || argv.iter().take_while(|word| *word != "--");
-    let (mut command, mut operation) = (&root, Vec::new());
+    let mut command = &root;
+    let mut operation = Vec::new();
     for (before, word) in options().zip(options().skip(1)) {
         if let Some(subcommand) = command.find_subcommand(word).filter(|_| before != "--home") {
             operation.push(subcommand.get_name());

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use clap::{Args, Subcommand};
 use lockgate_record::Cause;
 use lockgate_runtime::{GateTrial, Judged, RunOptions, Runtime, StopHandle};
-use serde_json::json;
 
 use crate::commands::args::SLOT_HELP;
 use crate::commands::job_args::Allowances;
 use crate::commands::run::{block_on, stop_on_signals};
 use crate::error::Error;
+use crate::json::run::GateTried;
 use crate::out::{self, Out};
 use crate::terminal::Notices;
 use crate::{describe, text};
@@ -55,20 +55,17 @@ pub fn try_gate(args: TryArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error
         stop_on_signals(&stop)?;
         runtime.try_gate(trial, options, stop).await
     })?;
-    let (verdict, exit) = match ending.cause {
-        Cause::Success => ("pass".into(), 0),
-        Cause::Rejected => ("reject".into(), 1),
-        Cause::Blocked => ("blocked".into(), 75),
-        cause => (cause.to_string(), ending.exit),
-    };
-    let text = match exit {
-        0 | 1 | 75 => String::from_utf8_lossy(&text).into_owned(),
-        _ => ending.reason.unwrap_or_default(),
+    let output = String::from_utf8_lossy(&text).into_owned();
+    let (verdict, exit, text) = match ending.cause {
+        Cause::Success => ("pass".into(), 0, output),
+        Cause::Rejected => ("reject".into(), 1, output),
+        Cause::Blocked => ("blocked".into(), 75, output),
+        cause => (cause.to_string(), ending.exit, ending.reason.unwrap_or_default()),
     };
     if !out.json {
         describe::denied(&summary).iter().for_each(|line| out::note(line));
     }
-    let data = json!({ "verdict": verdict, "text": text, "denials": summary.denials });
+    let data = GateTried { verdict: &verdict, text: &text, denials: &summary.denials };
     out.answer(data, || format!("{verdict}\n{}", text::indented(&text)).trim_end().into())?;
     Ok(exit)
 }

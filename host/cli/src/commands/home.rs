@@ -4,9 +4,9 @@ use std::path::Path;
 
 use clap::Subcommand;
 use lockgate_runtime::Home;
-use serde_json::json;
 
 use crate::error::Error;
+use crate::json::home::{HomeFacts, HomePath};
 use crate::out::Out;
 use crate::text;
 
@@ -21,21 +21,25 @@ pub fn show(home: &Home, out: &Out) -> Result<(), Error> {
         return Err(Error::home(anyhow::anyhow!("{} is not a directory", home.root.display())));
     }
     let id = home.identity().map_err(|error| Error::integrity("installation-invalid", error))?;
-    let mut data = json!({ "home": absolute(&home.root), "initialized": id.is_some() });
-    if let Some(id) = &id {
-        data["installationId"] = json!(id);
-    }
     let mut rows = vec![
         ["home".into(), absolute(&home.root)],
-        ["id".into(), id.unwrap_or("none yet; the first run makes it".into())],
+        ["id".into(), id.as_deref().unwrap_or("none yet; the first run makes it").into()],
     ];
+    let mut paths = Vec::new();
     for (name, path) in home.paths() {
-        let (shown, exists) = (absolute(&path), path.exists());
-        data["paths"][name] = json!({ "path": shown, "exists": exists });
+        let shown = absolute(&path);
+        let exists = path.exists();
+        paths.push((name, HomePath { path: Some(shown.clone()), exists }));
         rows.push([name.into(), if exists { shown } else { format!("{shown} (absent)") }]);
     }
     // The format lists a file of credentials, and Lockgate has none.
-    data["paths"]["piAuth"] = json!({ "path": null, "exists": false });
+    paths.push(("piAuth", HomePath { path: None, exists: false }));
+    let data = HomeFacts {
+        home: absolute(&home.root),
+        initialized: id.is_some(),
+        installation_id: id.as_deref(),
+        paths,
+    };
     out.answer(data, || text::table(rows))
 }
 

@@ -140,7 +140,8 @@ pub fn name_slots(argv: Vec<OsString>, command: &clap::Command) -> Vec<OsString>
     let is_known =
         |name: &str| command.get_arguments().any(|argument| argument.get_long() == Some(name));
     let is_value = |word: &OsString| word != "-j" && !word.to_string_lossy().starts_with("--");
-    let (mut argv, mut named) = (argv.into_iter().peekable(), Vec::new());
+    let mut argv = argv.into_iter().peekable();
+    let mut named = Vec::new();
     while let Some(word) = argv.next_if(|word| word != "--") {
         let flag = word.to_str().and_then(|word| word.strip_prefix("--")).filter(|flag| {
             let lacks_value = (OPTION_NAMES.contains(flag) || *flag == "in")

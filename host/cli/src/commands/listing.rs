@@ -1,10 +1,11 @@
 //! `--count` and `--fields`, which the `list` commands share.
 
 use clap::Args;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::commands::page::{Page, Paging};
 use crate::error::Error;
+use crate::json::fields::PartialRow;
 use crate::out::{self, Out};
 use crate::text;
 
@@ -49,9 +50,9 @@ impl ListFlags {
         if !out.json {
             return out::print(&count.to_string());
         }
-        let mut page = self.paging.page::<Value>(&[], None);
+        let mut page = self.paging.page::<()>(&[], None);
         page.matched = Some(count);
-        page.print(out, json!([]), String::new)
+        page.print(out, page.rows, String::new)
     }
 }
 
@@ -64,23 +65,19 @@ impl ChosenFields<'_> {
     pub fn print<T>(
         &self,
         page: &Page<T>,
-        rows: impl Iterator<Item = Value>,
+        rows: &[impl Serialize],
         out: &Out,
         usual: impl FnOnce() -> String,
     ) -> Result<(), Error> {
         if self.0.is_empty() {
-            return page.print(out, rows.collect(), usual);
+            return page.print(out, rows, usual);
         }
-        let chosen = |row: Value| self.0.iter().map(|&name| (name, row[name].clone())).collect();
-        let rows: Vec<Value> = rows.map(chosen).collect();
-        let cells = |row: &Value| -> [String; MAX_FIELDS] {
-            std::array::from_fn(|at| match self.0.get(at).map(|&name| &row[name]) {
-                None => String::new(),
-                Some(Value::Null) => "-".into(),
-                Some(Value::String(text)) => text.clone(),
-                Some(other) => other.to_string(),
-            })
+        let rows = rows.iter().map(|row| PartialRow::of(row, &self.0));
+        let rows: Vec<PartialRow> = rows.collect::<Result<_, _>>().map_err(Error::io)?;
+        let cells = |row: &PartialRow| -> [String; MAX_FIELDS] {
+            let mut cells = row.cells();
+            std::array::from_fn(|_| cells.next().unwrap_or_default())
         };
-        page.print(out, json!(rows), || text::table(rows.iter().map(cells)))
+        page.print(out, &rows, || text::table(rows.iter().map(cells)))
     }
 }

@@ -4,11 +4,14 @@ use lockgate_record::{Plan, PlanLine, PlanNode, PlanShape};
 
 pub fn draw(plan: &Plan) -> String {
     let lines = plan.lines();
-    let (mut drawn, mut edges, mut open_boxes) = (vec!["flowchart TD".to_owned()], Vec::new(), 0);
+    let mut drawn = vec!["flowchart TD".to_owned()];
+    let mut edges = Vec::new();
+    let mut open_boxes = 0;
     for &PlanLine { id, depth, node, .. } in &lines {
         drawn.extend((depth..open_boxes).rev().map(|depth| format!("{}end", indent(depth))));
         open_boxes = depth + usize::from(!node.children.is_empty());
-        let (indent, label) = (indent(depth), label(node));
+        let indent = indent(depth);
+        let label = label(node);
         drawn.push(match node.shape {
             PlanShape::Each { .. } | PlanShape::Call { .. } => {
                 format!("{indent}n{id}[[\"{label}\"]]")
@@ -60,9 +63,10 @@ fn indent(depth: usize) -> String {
 }
 
 fn label(node: &PlanNode) -> String {
-    match node.note.is_empty() {
-        true => escaped(&node.name),
-        false => escaped(&format!("{} ({})", node.name, node.note)),
+    if node.note.is_empty() {
+        escaped(&node.name)
+    } else {
+        escaped(&format!("{} ({})", node.name, node.note))
     }
 }
 

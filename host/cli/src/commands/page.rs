@@ -3,9 +3,10 @@
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use clap::Args;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::error::Error;
+use crate::json::{Document, PageBounds, PageCounts, PageFacts, RunWarning};
 use crate::out::{self, Out};
 use crate::text;
 
@@ -47,8 +48,8 @@ impl Paging {
         };
         let end = all.len().min(start + usize::from(self.limit));
         let next = (end < all.len()).then(|| cursor(&all[end - 1]));
-        let (rows, matched) = (&all[start..end], Some(all.len()));
-        Ok(Page { rows, limit: self.limit, next, matched, warnings: Vec::new() })
+        let rows = &all[start..end];
+        Ok(Page { rows, limit: self.limit, next, matched: Some(all.len()), warnings: Vec::new() })
     }
 
     pub fn limit(&self) -> usize {
@@ -76,7 +77,7 @@ impl<T> Page<'_, T> {
     pub fn print(
         &self,
         out: &Out,
-        data: Value,
+        data: impl Serialize,
         text: impl FnOnce() -> String,
     ) -> Result<(), Error> {
         let Self { rows, limit, next, matched, warnings } = self;
@@ -101,12 +102,23 @@ impl<T> Page<'_, T> {
             }
             return Ok(());
         }
-        let mut document = out.document(data);
-        document["page"] =
-            json!({ "limit": limit, "next": next, "through": null, "complete": next.is_none() });
-        document["summary"] = json!({ "returned": rows.len(), "matched": matched, "warningCount": warnings.len(), "warningsOmitted": omitted });
-        document["warnings"] =
-            shown.iter().map(|(run, message)| json!({ "run": run, "message": message })).collect();
+        let paging = PageFacts {
+            page: PageBounds {
+                limit: *limit,
+                next: next.as_deref(),
+                through: (),
+                complete: next.is_none(),
+            },
+            summary: PageCounts {
+                returned: rows.len(),
+                matched: *matched,
+                warning_count: warnings.len(),
+                warnings_omitted: omitted,
+            },
+            warnings: shown.iter().map(|(run, message)| RunWarning { run, message }).collect(),
+        };
+        let mut document = Document::new(&out.operation, data);
+        document.paging = Some(paging);
         out::print_json(&document)
     }
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use lockgate_home::{Plugin, PluginKind, Plugins, RemovedPlugin};
 use lockgate_runtime::Runtime;
-use serde_json::{Value, json};
 
 use crate::error::Error;
+use crate::json::NewFolder;
+use crate::json::home::{PluginRow, PluginsWarmed};
 use crate::out::{self, Out};
 use crate::scaffold::{GuestProject, Language, ProjectKind, build_python};
 use crate::terminal::watching;
@@ -79,8 +80,9 @@ fn new(
     let quoted = |inside: &str| {
         shlex::try_quote(&folder.join(inside).to_string_lossy()).unwrap_or_default().into_owned()
     };
-    let (source, build, wasm) =
-        (quoted(project.source), quoted("build.sh"), quoted(&format!("{name}.wasm")));
+    let source = quoted(project.source);
+    let build = quoted("build.sh");
+    let wasm = quoted(&format!("{name}.wasm"));
     let next = match kind {
         ProjectKind::Gate => format!(
             "Try it on a file, here:\n\n  \
@@ -103,7 +105,7 @@ fn new(
              lockgate intelligence test mine"
         ),
     };
-    out.answer(json!({ "path": folder.to_string_lossy() }), || {
+    out.answer(NewFolder { path: &folder.to_string_lossy() }, || {
         let needs = project.needs;
         format!("Made a {name} in {source}. Build it, which needs {needs}:\n\n  {build}\n\n{next}")
     })
@@ -124,7 +126,7 @@ fn install_python(runtime: &Runtime, out: &Out) -> Result<(), Error> {
             .map_err(invalid)?;
     }
     let Plugin { kind, sha256 } = &plugins.installed[PYTHON_NAMES[0]];
-    out.answer(row(PYTHON_NAMES[0], *kind, Some(sha256)), || {
+    out.answer(PluginRow::new(PYTHON_NAMES[0], *kind, Some(sha256)), || {
         format!(
             "Added the interpreter plugins `python3` and `python` (SHA-256 {sha256}).\n\
              They run the scripts that start with `#!/usr/bin/env python3`, and the shell can call them."
@@ -155,7 +157,7 @@ fn add(file: &Path, name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<
             format!("It runs the scripts that start with `#!/usr/bin/env {name}`.")
         }
     };
-    out.answer(row(&name, *kind, Some(sha256)), || {
+    out.answer(PluginRow::new(&name, *kind, Some(sha256)), || {
         format!("{verb} the {kind} plugin `{name}` (SHA-256 {sha256}).\n{effect}")
     })
 }
@@ -163,32 +165,37 @@ fn add(file: &Path, name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<
 fn list(runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let installed = Plugins::of(runtime.home()).map_err(Error::home)?.installed;
     let builtins = Plugins::builtins().filter(|(name, _)| !installed.contains_key(*name));
-    let added =
-        installed.iter().map(|(name, plugin)| (name.as_str(), plugin.kind, Some(&plugin.sha256)));
+    let added = installed
+        .iter()
+        .map(|(name, plugin)| (name.as_str(), plugin.kind, Some(plugin.sha256.as_str())));
     let all: Vec<_> = added.chain(builtins.map(|(name, kind)| (name, kind, None))).collect();
-    out.answer(all.iter().map(|&(name, kind, sha256)| row(name, kind, sha256)).collect(), || {
-        let cells = all.iter().map(|&(name, kind, sha256)| {
-            [name.into(), kind.to_string(), sha256.cloned().unwrap_or("built in".into())]
-        });
-        text::table([["NAME", "KIND", "SHA-256"].map(String::from)].into_iter().chain(cells))
-    })
+    out.answer(
+        all.iter()
+            .map(|&(name, kind, sha256)| PluginRow::new(name, kind, sha256))
+            .collect::<Vec<_>>(),
+        || {
+            let cells = all.iter().map(|&(name, kind, sha256)| {
+                [name.into(), kind.to_string(), sha256.unwrap_or("built in").into()]
+            });
+            text::table([["NAME", "KIND", "SHA-256"].map(String::from)].into_iter().chain(cells))
+        },
+    )
 }
 
 fn warm(runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let warmed = watching(out, |observer| runtime.warm(observer));
     warmed.map_err(Error::home)?;
     let cache = runtime.home().cache.to_string_lossy();
-    out.answer(json!({ "cache": cache }), || format!("Every plugin is compiled, in {cache}."))
+    out.answer(PluginsWarmed { cache: &cache }, || format!("Every plugin is compiled, in {cache}."))
 }
 
 fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let removed = Plugins::remove(runtime.home(), name).map_err(Error::home)?;
     let missing = || format!("No plugin `{name}` has been added. See `lockgate plugin list`.");
-    let data = match removed.ok_or_else(|| Error::nothing_found("plugin-missing", missing()))? {
-        RemovedPlugin::Whole(Plugin { kind, sha256 }) => row(name, kind, Some(&sha256)),
-        RemovedPlugin::Damaged => {
-            json!({ "name": name, "kind": null, "builtIn": false, "sha256": null })
-        }
+    let removed = removed.ok_or_else(|| Error::nothing_found("plugin-missing", missing()))?;
+    let data = match &removed {
+        RemovedPlugin::Whole(Plugin { kind, sha256 }) => PluginRow::new(name, *kind, Some(sha256)),
+        RemovedPlugin::Damaged => PluginRow::damaged(name),
     };
     out.answer(data, || {
         let intelligences = runtime.intelligences().unwrap_or_default().into_iter();
@@ -197,8 +204,4 @@ fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
         let notes = stranded.map(|row| format!("\nThe intelligence `{}` needs it.", row.name));
         format!("{name}  removed{}", notes.collect::<String>())
     })
-}
-
-fn row(name: &str, kind: PluginKind, sha256: Option<&String>) -> Value {
-    json!({ "name": name, "kind": kind, "builtIn": sha256.is_none(), "sha256": sha256 })
 }

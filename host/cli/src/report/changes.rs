@@ -1,7 +1,9 @@
 //! What the run left in its view of the workspace, as a diff.
 
-use lockgate_record::{Run, RunState, ViewChange};
-use lockgate_workspace::Changes;
+use std::io;
+
+use lockgate_record::{Run, ViewChange};
+use lockgate_workspace::{Changes, PatchLine, PatchSink};
 use maud::{Markup, html};
 
 use super::excerpt::Text;
@@ -15,7 +17,7 @@ const MAX_FILES: usize = 500;
 const MAX_OPEN: usize = 10;
 
 pub fn changes(run: &Run) -> Markup {
-    if !matches!(run.state, RunState::Ended | RunState::Crashed) {
+    if !run.state.is_over() {
         return html! { p.quiet { "A run's changes are gathered when it ends." } };
     }
     let mut changes = match Changes::of(run) {
@@ -28,13 +30,14 @@ pub fn changes(run: &Run) -> Markup {
     changes.workspace = None;
     let risky = changes.risky(&changes.all, &Default::default());
     let files: Vec<&ViewChange> = changes.all.iter().filter(|change| change.is_of_file()).collect();
-    let (mut shown, mut bytes) = (Vec::new(), 0);
+    let mut shown = Vec::new();
+    let mut bytes = 0;
     for &change in files.iter().take(MAX_FILES) {
         if bytes > MAX_BYTES {
             break;
         }
-        let (diff, risk) =
-            (diff(&changes, change), risky.iter().find(|(path, _)| *path == change.path));
+        let diff = diff(&changes, change);
+        let risk = risky.iter().find(|(path, _)| *path == change.path);
         bytes += diff.0.len();
         shown.push(html! {
             details.stage open[files.len() <= MAX_OPEN] {
@@ -59,29 +62,48 @@ pub fn changes(run: &Run) -> Markup {
 const SEE_ALL: &str = "`lockgate run diff` prints it all.";
 
 fn diff(changes: &Changes, change: &ViewChange) -> Markup {
-    // Writing fails when this is full, which ends the work too.
-    let mut buffer = vec![0; MAX_FILE_BYTES];
-    let mut room = buffer.as_mut_slice();
-    let written = changes.write_patch(std::slice::from_ref(change), &mut room);
-    let length = MAX_FILE_BYTES - room.len();
-    let patch = String::from_utf8_lossy(&buffer[..length]);
-    let is_header = |line: &&str| !line.starts_with("@@") && *line != "GIT binary patch";
-    let mut lines =
-        patch.split_inclusive('\n').skip_while(|line| is_header(&line.trim_end())).peekable();
-    let class = |line: &str| match line.chars().next() {
-        Some('+') => "added",
-        Some('-') => "removed",
-        Some('@') => "quiet",
-        _ => "same",
+    let mut patch = BoundedPatch { lines: Vec::new(), room: MAX_FILE_BYTES };
+    let written = changes.write_patch(std::slice::from_ref(change), &mut patch);
+    let is_header = |kind: &PatchLine| {
+        matches!(kind, PatchLine::Header | PatchLine::OldPath | PatchLine::NewPath)
     };
+    let mut lines = patch.lines.iter().skip_while(|(kind, _)| is_header(kind)).peekable();
     html! {
         @if written.as_ref().is_ok_and(|lacking| !lacking.is_empty()) {
             p.cut { "The run's copy of it is missing or damaged." }
-        } @else if lines.peek().is_some_and(|line| line.starts_with("GIT")) {
+        } @else if lines.peek().is_some_and(|(kind, _)| *kind == PatchLine::Binary) {
             p.cut { "It is not text, and is left out." }
         } @else {
-            pre.diff { @for line in lines { span.(class(line)) { (Text(line)) } } }
+            pre.diff { @for (kind, text) in lines { span.(class(*kind)) { (Text(text)) } } }
             @if written.is_err() { p.cut { "The rest is left out. " (SEE_ALL) } }
         }
+    }
+}
+
+fn class(kind: PatchLine) -> &'static str {
+    match kind {
+        PatchLine::Added | PatchLine::NewPath => "added",
+        PatchLine::Removed | PatchLine::OldPath => "removed",
+        PatchLine::HunkStart => "quiet",
+        PatchLine::Unchanged | PatchLine::Header | PatchLine::NoNewline | PatchLine::Binary => {
+            "same"
+        }
+    }
+}
+
+/// The start of one file's patch. It fails when it is full, which ends the work on that file too.
+struct BoundedPatch {
+    lines: Vec<(PatchLine, String)>,
+    room: usize,
+}
+
+impl PatchSink for BoundedPatch {
+    fn line(&mut self, kind: PatchLine, text: &str) -> io::Result<()> {
+        let kept = &text.as_bytes()[..text.len().min(self.room)];
+        self.room -= kept.len();
+        if !kept.is_empty() {
+            self.lines.push((kind, String::from_utf8_lossy(kept).into()));
+        }
+        if kept.len() < text.len() { Err(io::ErrorKind::WriteZero.into()) } else { Ok(()) }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use lockgate_record::{Event, EventTime};
+use lockgate_record::{Event, EventTime, Outline, OutlineRow};
 use maud::{Markup, html};
 
 use super::excerpt::Text;
 use super::stage::link;
 use crate::describe;
-use crate::outline::{Outline, OutlineRow};
+use crate::describe::outline::{stage_title, state_name};
 use crate::text::counted;
 
 /// The other stages' tokens are folded away.
@@ -23,14 +23,12 @@ pub fn timeline(outline: &Outline) -> Markup {
             Some((at, row, start, stage.ended_at.unwrap_or(last_known), stage.ended_at))
         })
         .collect();
-    bars.sort_by_key(|(_, _, start, ..)| start.0);
+    bars.sort_by_key(|(_, _, start, ..)| *start);
     let Some((first, last)) = outline.root().span.filter(|_| !bars.is_empty()) else {
         return html! { p.quiet { "No stage ran." } };
     };
-    let whole = (last.0.as_millisecond() - first.0.as_millisecond()).max(1);
-    let offset = |time: EventTime| {
-        (time.0.as_millisecond() - first.0.as_millisecond()) as f64 / whole as f64
-    };
+    let whole = last.milliseconds_since(first).max(1);
+    let offset = |time: EventTime| time.milliseconds_since(first) as f64 / whole as f64;
     html! {
         table.chart {
             tr {
@@ -42,7 +40,7 @@ pub fn timeline(outline: &Outline) -> Markup {
                 tr {
                     (label(at, row))
                     td.track { svg {
-                        rect.(row.own_state().word()) x=(percent(offset(start))) width=(percent((offset(end) - offset(start)).max(0.002))) height="11" {}
+                        rect.(state_name(row.own_state())) x=(percent(offset(start))) width=(percent((offset(end) - offset(start)).max(0.002))) height="11" {}
                         @for time in send_backs(row) { rect.mark x=(percent(offset(time))) width="3" height="11" {} }
                     } }
                     td.figure { (describe::duration(Some(start), ended_at)) }
@@ -54,7 +52,7 @@ pub fn timeline(outline: &Outline) -> Markup {
 }
 
 fn send_backs(row: &OutlineRow) -> Vec<EventTime> {
-    let entries = row.visit.iter().flat_map(|visit| &visit.entries);
+    let entries = row.entries().iter();
     entries
         .filter(|entry| matches!(entry.event, Event::SentBack { .. }))
         .map(|entry| entry.ts)
@@ -91,7 +89,7 @@ pub fn tokens(outline: &Outline) -> Markup {
 }
 
 fn label(at: usize, row: &OutlineRow) -> Markup {
-    html! { td.label { a href=(link(at)) { (Text(&row.title())) } } }
+    html! { td.label { a href=(link(at)) { (Text(&stage_title(row))) } } }
 }
 
 fn percent(fraction: f64) -> String {

@@ -62,7 +62,8 @@ impl ExcerptReader {
     }
 
     fn content(&mut self, file: File, path: &str) -> Option<Markup> {
-        let (size, mut start) = (file.metadata().ok()?.len(), Vec::new());
+        let size = file.metadata().ok()?.len();
+        let mut start = Vec::new();
         file.take(MAX_BYTES as u64).read_to_end(&mut start).ok()?;
         Some(self.start_of(&start, size, path))
     }

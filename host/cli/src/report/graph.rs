@@ -1,10 +1,11 @@
 //! The graph, as boxes in boxes: steps go along, and what ran at once is stacked.
 
+use lockgate_record::{Outline, RowKind, RowState};
 use maud::{Markup, html};
 
 use super::excerpt::Text;
 use super::stage::link;
-use crate::outline::{Outline, OutlineRow, RowKind, RowState, children};
+use crate::describe::outline::{row_name, row_note, row_time, state_glyph, state_name};
 
 /// What is deeper is drawn in a row, since browsers and stacks both limit nesting.
 const MAX_DEPTH: usize = 24;
@@ -12,42 +13,44 @@ const MAX_DEPTH: usize = 24;
 const MAX_STACKED: usize = 4;
 
 pub fn graph(outline: &Outline) -> Markup {
-    html! { div.graph { (contents(&outline.rows, 0)) } }
+    html! { div.graph { (contents(outline, 0)) } }
 }
 
-fn node(rows: &[OutlineRow], at: usize) -> Markup {
-    let row = &rows[at];
+fn node(outline: &Outline, at: usize) -> Markup {
+    let row = &outline.rows[at];
+    let name = row_name(row);
     let is_box = !row.inside.is_empty() && row.depth <= MAX_DEPTH;
     // A child run of one plain stage is drawn as that stage, under the run's name.
     let only = (row.kind == RowKind::Run && row.inside.len() == 1).then_some(at + 1);
     html! {
-        @if let Some(only) = only { (chip(&rows[only], &row.name, only)) }
+        @if let Some(only) = only { (chip(outline, only, &name)) }
         @else if is_box {
-            div.box.(row.state.word()) { (chip(row, &row.name, at)) (contents(rows, at)) }
-        } @else { (chip(row, &row.name, at)) }
+            div.box.(state_name(row.state)) { (chip(outline, at, &name)) (contents(outline, at)) }
+        } @else { (chip(outline, at, &name)) }
     }
 }
 
-fn contents(rows: &[OutlineRow], at: usize) -> Markup {
-    let row = &rows[at];
+fn contents(outline: &Outline, at: usize) -> Markup {
+    let row = &outline.rows[at];
     let inside =
-        if row.depth < MAX_DEPTH { children(rows, at) } else { row.inside.clone().collect() };
+        if row.depth < MAX_DEPTH { outline.children(at) } else { row.inside.clone().collect() };
     let layout = match row.kind {
         RowKind::Run | RowKind::Sequence | RowKind::Branch | RowKind::Loop => "steps",
         RowKind::Parallel | RowKind::Choice if inside.len() <= MAX_STACKED => "stack",
         _ => "many",
     };
-    html! { div.(layout) { @for child in inside { div.step { (node(rows, child)) } } } }
+    html! { div.(layout) { @for child in inside { div.step { (node(outline, child)) } } } }
 }
 
-fn chip(row: &OutlineRow, name: &str, at: usize) -> Markup {
-    let time = row.time();
-    let note =
-        if row.state == RowState::Failed { row.note.split(':').next() } else { Some(&*row.note) };
-    let facts: Vec<&str> =
-        note.into_iter().chain([&*time]).filter(|fact| !fact.is_empty()).collect();
+fn chip(outline: &Outline, at: usize, name: &str) -> Markup {
+    let row = &outline.rows[at];
+    let note = row_note(outline, at);
+    // A failure's reason is too long for a chip.
+    let note = if row.state == RowState::Failed { note.gist } else { note.to_string() };
+    let facts: Vec<String> =
+        [note, row_time(row)].into_iter().filter(|fact| !fact.is_empty()).collect();
     html! {
-        a.chip.(row.state.word()) href=[row.stage.map(|_| link(at))] {
+        a.chip.(state_name(row.state)) href=[row.stage.map(|_| link(at))] {
             (glyph(row.state)) " " (Text(name))
             @if !facts.is_empty() { " " small { (Text(&facts.join(" · "))) } }
         }
@@ -55,5 +58,5 @@ fn chip(row: &OutlineRow, name: &str, at: usize) -> Markup {
 }
 
 pub fn glyph(state: RowState) -> Markup {
-    html! { span.glyph.(state.word()) title=(state.word()) { (state.glyph()) } }
+    html! { span.glyph.(state_name(state)) title=(state_name(state)) { (state_glyph(state)) } }
 }

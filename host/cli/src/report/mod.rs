@@ -1,4 +1,4 @@
-//! The page as a whole: its policy, its heading and the order of its parts.
+//! A run as one HTML page. `maud` escapes all text, and the page has no script.
 
 mod changes;
 mod charts;
@@ -9,20 +9,22 @@ mod transcript;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use lockgate_record::{Denial, Event, Plan, Run};
+use lockgate_record::{Denial, Event, Outline, Plan, Run, RunTree};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
 use crate::describe;
-use crate::outline::{Outline, Trace, diagnosis};
+use crate::describe::diagnosis::diagnosis;
+use crate::describe::outline::{row_time, run_counts, state_name};
 use excerpt::{ExcerptReader, Text};
 
 const STYLE: &str = include_str!("style.css");
 const MAX_DENIALS: usize = 1000;
 
 pub fn page(run: &Run) -> Markup {
-    let (plan, trace) = (Plan::of_run(&run.folder).unwrap_or_default(), Trace::read(run));
-    let outline = Outline::of_run(run, &plan, &trace);
+    let plan = Plan::of_run(&run.folder).unwrap_or_default();
+    let tree = RunTree::read(run);
+    let outline = Outline::of_run(run, &plan, &tree);
     let ending = describe::cause_or_state(run);
     let sections = [
         ("Graph", graph::graph(&outline)),
@@ -50,7 +52,7 @@ pub fn page(run: &Run) -> Markup {
             }
             body {
                 header {
-                    h1 { (Text(&root.name)) " " span.badge.(root.state.word()) { (ending) } }
+                    h1 { (Text(&root.name)) " " span.badge.(state_name(root.state)) { (ending) } }
                     (facts(run, &outline))
                     nav { @for (name, _) in &sections { a href={ "#" (name) } { (name) } } }
                 }
@@ -65,12 +67,13 @@ pub fn page(run: &Run) -> Markup {
 }
 
 fn facts(run: &Run, outline: &Outline) -> Markup {
-    let (start, root) = (run.summary.start.as_ref(), outline.root());
+    let start = run.summary.start.as_ref();
+    let root = outline.root();
     let facts = [
         start.map(|start| format!("Run {}", start.run)),
         start.and_then(|start| Some(format!("resumes {}", start.continued_from.as_ref()?))),
-        Some(outline.counts()),
-        Some(root.time()),
+        Some(run_counts(outline)),
+        Some(row_time(root)),
         Some(describe::token_count(root.tokens)),
         start.and_then(|start| Some(format!("{} replies", start.model_source.as_ref()?))),
     ];
@@ -79,16 +82,16 @@ fn facts(run: &Run, outline: &Outline) -> Markup {
 }
 
 fn alerts(run: &Run, outline: &Outline) -> Markup {
-    let trace = outline.root().trace;
-    let culprit = outline.culprit();
+    let tree = outline.root().run;
+    let failed_stage = outline.failed_stage();
     let native =
         run.summary.start.as_ref().and_then(|start| describe::unsafe_exec(&start.unsafe_exec));
     html! {
-        @if let Some((heading, reason)) = diagnosis(run, trace) {
+        @if let Some((heading, reason)) = diagnosis(run, tree) {
             div.alert.failed {
                 b { (Text(&heading)) }
                 @if !reason.is_empty() { pre { (Text(reason)) } }
-                @if let Some(at) = culprit { a href=(stage::link(at)) { "See its attempts" } }
+                @if let Some(at) = failed_stage { a href=(stage::link(at)) { "See its attempts" } }
             }
         }
         @if let Some(warning) = native { div.alert.unfinished { (Text(&warning)) } }
@@ -107,8 +110,7 @@ fn request_and_output(run: &Run) -> Markup {
 }
 
 fn denials(run: &Run, outline: &Outline) -> Markup {
-    let entries =
-        outline.stages().filter_map(|(_, row, _)| row.visit).flat_map(|visit| &visit.entries);
+    let entries = outline.stages().flat_map(|(_, row, _)| row.entries());
     let unrecorded = entries.map(|entry| match entry.event {
         Event::Denied { left_out, .. } => left_out,
         _ => 0,

@@ -2,14 +2,17 @@
 
 use std::path::Path;
 
-use lockgate_record::{Attempt, Cause, Change, Entry, Event, FileAccess, Ran, StageSummary};
+use lockgate_record::{
+    Attempt, Cause, Change, CheckKind, CheckRun, CheckVerdict, Checker, Entry, Event, FileAccess,
+    Outline, OutlineRow, RowState, StageSummary,
+};
 use maud::{Markup, html};
 
 use super::excerpt::{ExcerptReader, Text};
 use super::graph::glyph;
 use super::transcript::transcript;
 use crate::describe;
-use crate::outline::{Outline, OutlineRow, RowState};
+use crate::describe::outline::{row_note, stage_title, state_name};
 use crate::text::counted;
 
 /// The text that all stages share. The one that the run failed at gets the most that one can have.
@@ -26,22 +29,22 @@ pub fn link(row: usize) -> String {
 pub fn stages(outline: &Outline, run: &Path) -> Markup {
     let count = outline.stages().count();
     let share = (ROOM / count.max(1)).min(MAX_STAGE_ROOM);
-    let culprit = outline.culprit();
+    let failed_stage = outline.failed_stage();
     html! {
         @if count == 0 { p.quiet { "No stage started." } }
         @for (at, row, stage) in outline.stages() {
-            @let room = if Some(at) == culprit { MAX_STAGE_ROOM } else { share };
+            @let room = if Some(at) == failed_stage { MAX_STAGE_ROOM } else { share };
             @let has_failed = matches!(row.own_state(), RowState::Failed | RowState::Unfinished);
             details.stage open[has_failed || (count <= MAX_OPEN && !stage.send_backs.is_empty())] {
                 summary {
-                    (glyph(row.own_state())) " " b { (Text(&row.title())) }
-                    span.note { (Text(&row.note)) }
+                    (glyph(row.own_state())) " " b { (Text(&stage_title(row))) }
+                    span.note { (Text(&row_note(outline, at).to_string())) }
                     span.figure { @if stage.carried_from.is_none() { (describe::stage_duration(stage)) } }
                     span.figure { (describe::token_count(stage.tokens)) }
                 }
                 // A browser opens the `details` around what a link leads to.
                 div.body id=(&link(at)[1..]) {
-                    (body(row, stage, &mut ExcerptReader::new(run.join(&row.trace.path), room)))
+                    (body(row, stage, &mut ExcerptReader::new(run.join(row.run.path()), room)))
                 }
             }
         }
@@ -49,7 +52,7 @@ pub fn stages(outline: &Outline, run: &Path) -> Markup {
 }
 
 fn body(row: &OutlineRow, stage: &StageSummary, reader: &mut ExcerptReader) -> Markup {
-    let entries = row.visit.map_or(&[][..], |visit| &visit.entries);
+    let entries = row.entries();
     let retry = |entry: &Entry| entry.at.as_ref().map(|at| at.retry);
     // The last attempt is the one that counts, so it has first call on the room.
     let attempts = entries.chunk_by(|one, next| retry(one) == retry(next)).rev();
@@ -73,12 +76,13 @@ fn attempt(
     stage: &StageSummary,
     reader: &mut ExcerptReader,
 ) -> Markup {
-    let verdicts: Vec<Markup> =
-        own.iter().filter_map(|entry| verdict(&entry.event, reader)).collect();
+    let verdicts: Vec<Markup> = own.iter().filter_map(|entry| verdict(entry, reader)).collect();
     let Some(at) = own.first().and_then(|entry| entry.at.as_ref()) else { return html! {} };
     // The record of a container or of the run goes on after a stage, under its first attempt.
     if verdicts.is_empty()
-        && !own.iter().any(|entry| matches!(entry.event, Event::GuestCall { .. }))
+        && !own.iter().any(|entry| {
+            matches!(entry.event, Event::GuestCall { .. } | Event::ExternalCall { .. })
+        })
     {
         return html! {};
     }
@@ -113,42 +117,42 @@ fn output(
     }
 }
 
-fn verdict(event: &Event, reader: &mut ExcerptReader) -> Option<Markup> {
-    let verdict_box = |state: RowState, heading: &str, detail: Markup| {
-        html! { div.verdict.(state.word()) { (glyph(state)) " " (Text(heading)) (detail) } }
-    };
-    let reason = |reason: Option<&String>| html! { @if let Some(reason) = reason { pre { (Text(reason)) } } };
-    let (name, exit, capture) = match event {
-        // That there is an output is plain to see.
-        Event::Check { check, exit: Some(0), .. } if check == "output" => return None,
-        Event::Check { check, file, exit, capture, .. } => {
-            (file.as_ref().unwrap_or(check).clone(), exit, capture)
-        }
-        Event::Hook { hook, ran: Ran { exit, capture, .. } } => {
-            (format!("{hook} hook"), exit, capture)
-        }
-        Event::Program { file, ran: Ran { exit, capture, .. } } => (file.clone(), exit, capture),
-        Event::Chose { chose, reason: why, .. } => {
-            return Some(verdict_box(RowState::Done, &format!("chose {chose}"), reason(Some(why))));
+fn verdict(entry: &Entry, reader: &mut ExcerptReader) -> Option<Markup> {
+    let quoted = |reason: Option<&String>| html! { @if let Some(reason) = reason { pre { (Text(reason)) } } };
+    match &entry.event {
+        Event::Chose { chose, reason, .. } => {
+            Some(verdict_box(RowState::Done, &format!("chose {chose}"), quoted(Some(reason))))
         }
         Event::SentBack { .. } => {
-            return Some(html! { div.verdict.unfinished { span.glyph { "↩" } " sent back" } });
+            Some(html! { div.verdict.unfinished { span.glyph { "↩" } " sent back" } })
         }
         Event::StageEnd { ending, .. } => {
-            let state = if ending.exit == 0 { RowState::Done } else { RowState::Failed };
-            // An exhausted stage's reason is the words of the check just above.
-            let why = ending.reason.as_ref().filter(|_| ending.cause != Cause::Exhausted);
-            return Some(verdict_box(state, &ending.cause.to_string(), reason(why)));
+            let state = if ending.is_success() { RowState::Done } else { RowState::Failed };
+            // An exhausted stage's reason is the output of the check just above.
+            let reason = ending.reason.as_ref().filter(|_| ending.cause != Cause::Exhausted);
+            Some(verdict_box(state, &ending.cause.to_string(), quoted(reason)))
         }
-        _ => return None,
+        _ => check_verdict(&CheckRun::of(entry)?, reader),
+    }
+}
+
+fn check_verdict(check: &CheckRun, reader: &mut ExcerptReader) -> Option<Markup> {
+    let name = match (check.checker, check.verdict()) {
+        // That there is an output is plain to see.
+        (Checker::Check { kind: CheckKind::Output, .. }, CheckVerdict::Passed) => return None,
+        (Checker::Hook(hook), _) => format!("{hook} hook"),
+        (checker, _) => checker.file_name().unwrap_or_else(|| checker.kind_name()),
     };
-    let name = name.rsplit('/').next().unwrap_or_default();
-    let (state, heading) = match exit {
-        Some(0) => (RowState::Done, format!("{name} passed")),
-        Some(code) => (RowState::Failed, format!("{name} failed, exit {code}")),
-        None => (RowState::Failed, format!("{name} broke")),
+    let (state, heading) = match check.verdict() {
+        CheckVerdict::Passed => (RowState::Done, format!("{name} passed")),
+        CheckVerdict::Failed { exit } => (RowState::Failed, format!("{name} failed, exit {exit}")),
+        CheckVerdict::Broke => (RowState::Failed, format!("{name} broke")),
     };
-    Some(verdict_box(state, &heading, reader.file(capture)))
+    Some(verdict_box(state, &heading, reader.file(check.capture)))
+}
+
+fn verdict_box(state: RowState, heading: &str, detail: Markup) -> Markup {
+    html! { div.verdict.(state_name(state)) { (glyph(state)) " " (Text(heading)) (detail) } }
 }
 
 fn files(FileAccess { read, changed, .. }: &FileAccess) -> Markup {

@@ -2,9 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use lockgate_record::{Attempt, Entry, Event};
+use lockgate_record::{
+    Attempt, Entry, Event, MaybeForeign, PartContent, SessionMessage, SessionPart, ViewedLine,
+    tool_arguments,
+};
 use maud::{Markup, html};
-use serde_json::Value;
 
 use super::excerpt::{ExcerptReader, Text};
 use crate::text::counted;
@@ -27,9 +29,9 @@ pub fn transcript(at: &Attempt, entries: &[Entry], reader: &mut ExcerptReader) -
         && !reader.is_full()
         && let Some(line) = lines.next()
     {
-        messages.push(match serde_json::from_slice(&line) {
-            Ok(line) => message(&line, &path, reader),
-            Err(_) => html! { p.cut { "A message is damaged or too large: " (Text(&path)) } },
+        messages.push(match ViewedLine::parse(&line) {
+            Some(line) => message(&line, &path, reader),
+            None => html! { p.cut { "A message is damaged or too large: " (Text(&path)) } },
         });
     }
     let left_out = lines.count();
@@ -43,32 +45,44 @@ pub fn transcript(at: &Attempt, entries: &[Entry], reader: &mut ExcerptReader) -
     }
 }
 
-fn message(line: &Value, path: &str, reader: &mut ExcerptReader) -> Markup {
+fn message(line: &ViewedLine, path: &str, reader: &mut ExcerptReader) -> Markup {
     let mut bubble = |class: &str, who: &str, text: &str| {
         html! { div.message.(class) { span.who { (Text(who)) } div { (reader.text(text, path)) } } }
     };
-    let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    html! {
-        @match line["role"].as_str() {
-            Some("assistant") => @for part in line["parts"].as_array().into_iter().flatten() {
-                @match part["type"].as_str() {
-                    Some("tool_call") => (bubble("agent", &format!("calls {}", word(&part["name"])), &arguments(&part["arguments"]))),
-                    Some("reasoning") => (bubble("agent", "thinks", &word(&part["text"]))),
-                    _ => (bubble("agent", "agent", &word(&part["text"]))),
-                }
-            },
-            Some("tool") if line["is_error"] == true => (bubble("failed", &format!("{} fails", word(&line["name"])), &word(&line["text"]))),
-            Some("tool") => (bubble("tool", &word(&line["name"]), &word(&line["text"]))),
-            _ => (bubble("user", "user", &word(&line["text"]))),
+    let message = match line {
+        MaybeForeign::Known(line) => &line.message,
+        MaybeForeign::Foreign(json) => return bubble("user", "user", json.text()),
+    };
+    match message {
+        SessionMessage::User { text } => bubble("user", "user", text),
+        SessionMessage::Tool { name, text, is_error: true, .. } => {
+            bubble("failed", &format!("{name} fails"), text)
+        }
+        SessionMessage::Tool { name, text, .. } => bubble("tool", name, text),
+        SessionMessage::Assistant { parts, .. } => html! {
+            @for (who, text) in parts.iter().map(labelled) { (bubble("agent", &who, &text)) }
+        },
+    }
+}
+
+/// The label and the text of one part of a reply.
+fn labelled(part: &MaybeForeign<SessionPart>) -> (String, String) {
+    let content = match part {
+        MaybeForeign::Known(part) => &part.content,
+        MaybeForeign::Foreign(json) => return ("agent".into(), json.text().into()),
+    };
+    match content {
+        PartContent::Text { text } => ("agent".into(), text.clone()),
+        PartContent::Reasoning { text } => ("thinks".into(), text.clone()),
+        PartContent::ToolCall { name, arguments, .. } => {
+            (format!("calls {name}"), argument_lines(arguments))
         }
     }
 }
 
-/// One `name: value` for each, so that a script or a file's content reads as it was written.
-fn arguments(arguments: &Value) -> String {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let text = plain(arguments);
-    let Ok(Value::Object(members)) = serde_json::from_str(&text) else { return text };
-    let lines = members.iter().map(|(name, value)| format!("{name}: {}", plain(value)));
+/// Each argument as `name: value`, so that a script or a file's content reads as it was written.
+fn argument_lines(json: &str) -> String {
+    let Some(arguments) = tool_arguments(json) else { return json.into() };
+    let lines = arguments.iter().map(|(name, value)| format!("{name}: {value}"));
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -1,7 +1,9 @@
 //! Bringing a frame within a height, by leaving out what is furthest from the action.
 
+use lockgate_record::{Outline, RowState};
+
 use super::frame::{self, FrameLine, Unfold};
-use crate::outline::{Outline, RowState};
+use crate::describe::outline::state_name;
 
 /// At most `height` lines, with as much open as that and `most` allow.
 pub fn fitted(outline: &Outline, most: Unfold, height: usize) -> Vec<FrameLine> {
@@ -62,7 +64,7 @@ fn stand_in(gap: &[FrameLine]) -> FrameLine {
     use RowState::*;
     let counts = [Failed, Unfinished, Running, Carried, Done, Waiting, Skipped].map(|state| {
         let count = gap.iter().filter(|line| line.state == Some(state)).count();
-        (count > 0).then(|| format!("{count} {}", state.word()))
+        (count > 0).then(|| format!("{count} {}", state_name(state)))
     });
     let counts: Vec<String> = counts.into_iter().flatten().collect();
     let note = if counts.is_empty() { format!("{} more", gap.len()) } else { counts.join(", ") };

@@ -1,10 +1,11 @@
 //! An outline as lines of text.
 
 use console::{Style, Term};
+use lockgate_record::{Outline, OutlineRow, RowKind, RowState};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::describe;
-use crate::outline::{Outline, OutlineRow, RowKind, RowState, children};
+use crate::describe::outline::{row_name, row_note, row_time, run_counts, state_glyph};
 use crate::text::{counted, one_line};
 
 /// Past this, the eye loses the way from a name to its figures.
@@ -45,8 +46,9 @@ impl FrameLine {
 }
 
 pub fn lines(outline: &Outline, open: Unfold) -> Vec<FrameLine> {
-    let (rows, mut lines, mut at) = (&outline.rows, Vec::new(), 0);
-    while let Some(row) = rows.get(at) {
+    let mut lines = Vec::new();
+    let mut at = 0;
+    while let Some(row) = outline.rows.get(at) {
         let is_open = match row.state {
             _ if at == 0 => true,
             RowState::Running | RowState::Failed | RowState::Unfinished => true,
@@ -60,15 +62,15 @@ pub fn lines(outline: &Outline, open: Unfold) -> Vec<FrameLine> {
             RowState::Skipped => false,
         };
         let note = match at {
-            0 => outline.counts(),
-            _ if is_open => row.note.clone(),
-            _ => folded_note(rows, at),
+            0 => run_counts(outline),
+            _ if is_open => row_note(outline, at).to_string(),
+            _ => folded_note(outline, at),
         };
         lines.push(FrameLine {
             state: Some(row.state),
-            time: row.time(),
+            time: row_time(row),
             tokens: describe::token_count(row.tokens),
-            ..FrameLine::bare(row.depth, row.state.glyph(), row.name.clone(), note)
+            ..FrameLine::bare(row.depth, state_glyph(row.state), row_name(row), note)
         });
         let send_backs = row.stage.map_or(&[][..], |stage| &stage.send_backs);
         for (check, reason) in &send_backs[send_backs.len().saturating_sub(MAX_SEND_BACKS)..] {
@@ -87,16 +89,16 @@ pub fn lines(outline: &Outline, open: Unfold) -> Vec<FrameLine> {
 }
 
 /// Its note, and what would be missed of the rows inside it.
-fn folded_note(rows: &[OutlineRow], at: usize) -> String {
-    let row = &rows[at];
-    let mut inside = children(rows, at).into_iter().map(|child| &rows[child]);
-    let taken = inside.find(|child| {
-        row.kind == RowKind::Choice && !matches!(child.kind, RowKind::Run | RowKind::Untaken)
-    });
+fn folded_note(outline: &Outline, at: usize) -> String {
+    let row = &outline.rows[at];
+    let mut inside = outline.children(at).into_iter().map(|child| &outline.rows[child]);
+    let is_alternative =
+        |child: &&OutlineRow| child.kind != RowKind::Run && !child.kind.is_untaken();
+    let taken = inside.find(is_alternative).filter(|_| row.kind == RowKind::Choice);
     let hidden = row.send_backs.saturating_sub(row.stage.map_or(0, |stage| stage.send_backs.len()));
     let notes = [
         taken.map(|taken| format!("chose {}", taken.name)),
-        (!row.note.is_empty()).then(|| row.note.clone()),
+        Some(row_note(outline, at).to_string()).filter(|note| !note.is_empty()),
         (hidden > 0).then(|| counted(hidden, "send-back")),
     ];
     notes.into_iter().flatten().collect::<Vec<_>>().join(", ")

@@ -7,7 +7,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use console::Term;
-use lockgate_record::{Attempt, ChildLink, Entry, EventTime, Plan, Summary};
+use lockgate_record::{
+    Attempt, ChildLink, Entry, EventTime, Outline, Plan, RowState, RunTree, Summary,
+};
 use lockgate_runtime::{Observer, RunPreview, UserAnswer, UserPrompt};
 use parking_lot::Mutex;
 
@@ -15,7 +17,6 @@ use super::fit::fitted;
 use super::frame::{self, FrameLine, Unfold};
 use super::{progress, prompt};
 use crate::describe;
-use crate::outline::{Outline, RowState, Trace};
 use crate::text::one_line;
 
 const FRAME_TIME: Duration = Duration::from_millis(100);
@@ -24,8 +25,9 @@ const REST: u32 = 20;
 
 #[derive(Default)]
 pub struct LiveView {
-    run: Mutex<(Plan, Trace)>,
-    screen: Mutex<DrawnFrame>,
+    plan: Mutex<Plan>,
+    tree: Mutex<RunTree>,
+    drawn: Mutex<DrawnFrame>,
     streamed_chars: AtomicU64,
 }
 
@@ -45,24 +47,26 @@ impl LiveView {
         let term = Term::stderr();
         let (height, width) = term.size();
         // The cursor needs a line, and some terminals wrap as soon as the last column is written.
-        let (height, width) =
-            (usize::from(height).saturating_sub(1), usize::from(width).saturating_sub(1));
+        let height = usize::from(height).saturating_sub(1);
+        let width = usize::from(width).saturating_sub(1);
         let lines = self.lines(now, height);
         let painted = frame::paint(&lines, width, frame::has_colour(&term));
-        self.screen.lock().replace("", painted);
+        self.drawn.lock().replace("", painted);
     }
 
     fn lines(&self, now: Option<EventTime>, height: usize) -> Vec<FrameLine> {
-        let (plan, trace) = &*self.run.lock();
-        if trace.summary.start.is_none() {
+        let plan = self.plan.lock();
+        let tree = self.tree.lock();
+        if tree.summary.start.is_none() {
             return Vec::new();
         }
-        let outline = Outline::new(plan, trace, now);
+        let outline = Outline::new(&plan, &tree, now);
         let is_going = outline.root().state == RowState::Running;
-        let mut lines = match is_going {
-            true => fitted(&outline, Unfold::Unsettled, height),
+        let mut lines = if is_going {
+            fitted(&outline, Unfold::Unsettled, height)
+        } else {
             // The output or the failure is printed next, and should not push the top out of sight.
-            false => fitted(&outline, Unfold::All, height - height / 4),
+            fitted(&outline, Unfold::All, height - height / 4)
         };
         let streamed = self.streamed_chars.load(Relaxed);
         if let Some(top) = lines.first_mut().filter(|_| is_going && streamed > 0) {
@@ -73,9 +77,9 @@ impl LiveView {
 
     /// Prints a line that stays, above the frame.
     fn say(&self, line: String) {
-        let mut screen = self.screen.lock();
-        let frame = screen.shown.clone();
-        screen.replace(&format!("{}{CLEAR_REST}\n", one_line(&line)), frame);
+        let mut drawn = self.drawn.lock();
+        let frame = drawn.shown.clone();
+        drawn.replace(&format!("{}{CLEAR_REST}\n", one_line(&line)), frame);
     }
 }
 
@@ -86,17 +90,12 @@ impl Observer for LiveView {
 
     fn starting(&self, preview: &RunPreview) {
         progress::opening(preview).into_iter().for_each(|line| self.say(line));
-        self.run.lock().0 = preview.plan.clone();
+        *self.plan.lock() = preview.plan.clone();
     }
 
     fn recorded(&self, lineage: &[ChildLink], entry: &Entry, _: &Summary) {
         progress::warning(lineage, entry).into_iter().for_each(|line| self.say(line));
-        let root = &mut self.run.lock().1;
-        if let Some(trace) =
-            lineage.iter().try_fold(root, |trace, child| trace.child_mut(&child.folder))
-        {
-            trace.add(entry);
-        }
+        self.tree.lock().add(lineage, entry);
     }
 
     fn can_ask(&self) -> bool {
@@ -104,7 +103,7 @@ impl Observer for LiveView {
     }
 
     fn ask(&self, question: &UserPrompt, is_over: &dyn Fn() -> bool) -> Option<UserAnswer> {
-        prompt::ask(question, is_over, |is_aside| self.screen.lock().set_aside(is_aside))
+        prompt::ask(question, is_over, |is_aside| self.drawn.lock().set_aside(is_aside))
     }
 
     fn streamed(&self, _: &Attempt, text: &str) {

@@ -3,7 +3,9 @@
 use std::sync::{Arc, mpsc};
 
 use console::Term;
-use lockgate_record::{ChildLink, Entry, Event, StageSummary, Summary, VisitSummary, stage_name};
+use lockgate_record::{
+    ChildLink, Entry, Event, FlowVisit, HookKind, StageSummary, Summary, VisitErrorKind, stage_name,
+};
 use lockgate_runtime::{Observer, RunPreview, UserAnswer, UserPrompt};
 use parking_lot::Mutex;
 
@@ -155,7 +157,7 @@ pub(super) fn warning(lineage: &[ChildLink], entry: &Entry) -> Option<String> {
             "the server counted {counted_tokens} tokens in {sent_bytes} bytes, so it may be \
              dropping part of the conversation. Raise its context size."
         ),
-        Event::Hook { hook, ran } if hook == "failure" && ran.exit != Some(0) => {
+        Event::Hook { hook: HookKind::Failure, ran } if ran.exit != Some(0) => {
             format!("its failure hook failed too; see {}", ran.capture)
         }
         _ => return None,
@@ -166,7 +168,8 @@ pub(super) fn warning(lineage: &[ChildLink], entry: &Entry) -> Option<String> {
 /// The line for an event that the frame would show.
 fn news(lineage: &[ChildLink], entry: &Entry, summary: &Summary) -> Option<String> {
     let at = entry.at.as_ref()?;
-    let (stage, visit) = (summary.stage(at), summary.visits.get(&at.stage));
+    let stage = summary.stage(at);
+    let visit = summary.visits.get(at).and_then(|visit| visit.flow.as_ref());
     let message = match &entry.event {
         Event::SentBack { check, reason } => format!("sent back by {check}: {}", quote(reason)),
         Event::Chose { chose, reason, .. } => format!("chose {chose}: {}", quote(reason)),
@@ -184,14 +187,15 @@ fn news(lineage: &[ChildLink], entry: &Entry, summary: &Summary) -> Option<Strin
 }
 
 /// A container has a line only for what the lines of its contents do not tell.
-fn visit_ending(visit: &VisitSummary, stage: Option<&StageSummary>) -> Option<String> {
-    let error = visit.end.as_ref()?.error.as_ref().filter(|error| error.kind != "child");
+fn visit_ending(visit: &FlowVisit, stage: Option<&StageSummary>) -> Option<String> {
+    let error =
+        visit.end.as_ref()?.error.as_ref().filter(|error| error.kind != VisitErrorKind::Child);
     let failure = error.map(|error| format!("{}: {}", error.kind, quote(&error.message)));
     Some(match (stage, failure) {
         (None, failure) => failure.or_else(|| describe::outcome(visit))?,
         (Some(_), None) if visit.is_carried() => "carried".into(),
         (Some(_), Some(failure)) if visit.is_carried() => format!("carried, {failure}"),
-        (Some(stage), None) if visit.is_red => format!("did not pass ({})", figures(stage)),
+        (Some(stage), None) if visit.did_not_pass => format!("did not pass ({})", figures(stage)),
         (Some(stage), None) => format!("success ({})", figures(stage)),
         (Some(stage), Some(failure)) => format!("{failure} ({})", figures(stage)),
     })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lockgate_assembly::{Branch, NodeId};
-use lockgate_record::{BranchEnd, Cause, Event};
+use lockgate_record::{BranchEnd, Cause, Event, LoopEnd};
 
 use super::executor::{Position, only};
 use super::stage::{self, LoopAnswer, Sealed};
@@ -31,21 +31,21 @@ pub(super) async fn repeat(
             Err(failure) if failure.is_stop => return Err(failure),
             Err(failure) => {
                 break (
-                    failure.ending.cause.to_string(),
+                    LoopEnd::Failed(failure.ending.cause),
                     failure.ending.reason.clone(),
                     Err(failure),
                 );
             }
             Ok((output, Some(LoopAnswer { again: false, reason }))) => {
-                break ("stop".into(), Some(reason), Ok(output));
+                break (LoopEnd::Stop, Some(reason), Ok(output));
             }
             Ok((output, _)) if u64::from(repeats) < limit => previous = Some(output),
-            Ok((output, None)) => break ("limit".into(), None, Ok(output)),
+            Ok((output, None)) => break (LoopEnd::Limit, None, Ok(output)),
             Ok((_, Some(LoopAnswer { reason, .. }))) => {
                 let message = format!(
                     "The loop reached `repeat: {limit}` with its agent asking for more: {reason}"
                 );
-                break ("limit".into(), Some(reason), Err(Failure::new(Cause::Rejected, message)));
+                break (LoopEnd::Limit, Some(reason), Err(Failure::new(Cause::Rejected, message)));
             }
         }
     };

@@ -33,10 +33,17 @@ pub struct DryRun {
     pub unscripted: Option<String>,
     /// The attempts of all agents together.
     pub turns: u64,
-    /// The walker's events, each with its visit's `path`.
-    pub journal: Vec<Value>,
+    pub journal: Vec<DryRunEvent>,
     #[serde(skip)]
     journal_bytes: usize,
+}
+
+/// An event of a dry run, with the path of the visit that it belongs to.
+#[derive(Serialize)]
+pub struct DryRunEvent {
+    #[serde(flatten)]
+    pub event: Event,
+    pub path: String,
 }
 
 struct DryRunExecutor {
@@ -108,9 +115,9 @@ impl DryRunExecutor {
 
 impl NodeExecutor for DryRunExecutor {
     fn record(&self, path: &str, event: Event) -> Outcome<()> {
-        let (run, mut entry) = (&mut *self.run.lock(), json!(event));
-        entry["path"] = path.into();
-        run.journal_bytes += entry.to_string().len();
+        let entry = DryRunEvent { event, path: path.into() };
+        let mut run = self.run.lock();
+        run.journal_bytes += json!(entry).to_string().len();
         if run.journal_bytes > MAX_JOURNAL_BYTES {
             return Err(Failure::fault("The dry run's journal passed the limit of 32 MiB."));
         }

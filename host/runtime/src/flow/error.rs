@@ -1,7 +1,7 @@
 //! Why a node of a flow failed.
 
 use lockgate_flowfile::ErrorKind;
-use lockgate_record::{Cause, VisitError};
+use lockgate_record::{Cause, VisitError, VisitErrorKind};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, StepError};
@@ -65,9 +65,9 @@ impl NodeError {
     pub fn recorded(&self) -> VisitError {
         if self.has_left_block {
             let message = format!("{}: {}: {}", self.path(), self.kind, self.message);
-            return VisitError { kind: ErrorKind::Child.to_string(), message };
+            return VisitError { kind: VisitErrorKind::Child, message };
         }
-        VisitError { kind: self.kind.to_string(), message: self.message.clone() }
+        VisitError { kind: self.kind.to_string().as_str().into(), message: self.message.clone() }
     }
 
     /// The error as a later node reads it.

@@ -25,7 +25,7 @@ mod sandboxed;
 mod subagent;
 mod turn;
 
-pub use dry_run::{DryRun, dry_run};
+pub use dry_run::{DryRun, DryRunEvent, dry_run};
 pub(crate) use input::input_of;
 pub(crate) use job::{FlowJob, SOURCES_FOLDER};
 pub use plan::flow_plan;

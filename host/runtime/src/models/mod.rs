@@ -89,7 +89,7 @@ impl BoundModel {
 
 pub(crate) fn counts(Usage { input, output, cache_read, cache_write }: Usage) -> TokenCounts {
     let total = [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add);
-    TokenCounts { input, output, cache_read, cache_write, total }
+    TokenCounts { input, output, cache_read, cache_write, total, ..TokenCounts::default() }
 }
 
 /// The models that the agents of one run are on.

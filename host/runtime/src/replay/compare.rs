@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use lockgate_record::{
-    Ending, Event, FEEDBACK_BYTES, RecordedStage, Run, RunHistory, Version, content_path, excerpt,
-    open_in, sha256_of,
+    CheckRun, Checker, Ending, FEEDBACK_BYTES, RecordedStage, Run, RunHistory, Version,
+    content_path, excerpt, open_in, sha256_of,
 };
 use serde::Serialize;
 use similar::TextDiff;
@@ -91,7 +91,7 @@ fn prompts(pair: [&RecordedStage; 2]) -> Option<ReplayDifference> {
 /// A check, a hook or a program that ran.
 struct ProgramRun<'a> {
     attempt: u32,
-    name: &'a str,
+    name: String,
     exit: Option<u8>,
     capture: &'a str,
     is_check: bool,
@@ -109,18 +109,12 @@ impl ProgramRun<'_> {
 }
 
 fn steps_of(stage: &RecordedStage) -> Vec<ProgramRun<'_>> {
-    let steps = stage.entries.iter().filter_map(|entry| {
-        let (name, exit, capture) = match &entry.event {
-            Event::Check { check, file, exit, capture, .. } => {
-                (file.as_ref().unwrap_or(check), *exit, capture)
-            }
-            Event::Hook { hook: name, ran } | Event::Program { file: name, ran } => {
-                (name, ran.exit, &ran.capture)
-            }
-            _ => return None,
-        };
-        let is_check = matches!(entry.event, Event::Check { .. });
-        Some(ProgramRun { attempt: entry.at.as_ref()?.retry, name, exit, capture, is_check })
+    let steps = stage.entries.iter().filter_map(CheckRun::of).map(|run| ProgramRun {
+        attempt: run.at.retry,
+        name: run.checker.file().unwrap_or_else(|| run.checker.kind_name()),
+        exit: run.exit,
+        capture: run.capture,
+        is_check: matches!(run.checker, Checker::Check { .. }),
     });
     steps.collect()
 }
@@ -135,7 +129,7 @@ fn steps(pair: [&RecordedStage; 2]) -> Option<ReplayDifference> {
                 is.attempt,
                 is.name,
                 is.verdict(),
-                if was.name == is.name { "it" } else { was.name },
+                if was.name == is.name { "it" } else { &was.name },
                 was.verdict()
             );
             ReplayDifference::new(

@@ -1,7 +1,7 @@
 //! A run's changes as a patch that `git apply` takes.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 
 use flate2::read::ZlibEncoder;
 use git2::ObjectFormat;
@@ -9,7 +9,7 @@ use lockgate_record::{Version, ViewChange};
 
 use super::{Changes, path_in_repository};
 use crate::git::Checkout;
-use crate::git::patch::{Blob, write_text};
+use crate::git::patch::{Blob, PatchLine, PatchSink, write_text};
 
 const BINARY_LINE_BYTES: u64 = 52;
 
@@ -26,7 +26,7 @@ impl Changes<'_> {
     pub fn write_patch<'b>(
         &self,
         changes: &'b [ViewChange],
-        patch: &mut impl Write,
+        patch: &mut impl PatchSink,
     ) -> io::Result<Vec<&'b str>> {
         // Git reads a patch's paths from the top of the repository, wherever it is run.
         let within = self.workspace.as_deref().map(path_in_repository).unwrap_or_default();
@@ -69,7 +69,7 @@ impl Changes<'_> {
 }
 
 fn write_file(
-    patch: &mut impl Write,
+    patch: &mut impl PatchSink,
     path: &str,
     mut old: Option<Side>,
     mut new: Option<Side>,
@@ -79,27 +79,30 @@ fn write_file(
     if write_text(patch, path, before?, after?)? {
         return Ok(());
     }
-    writeln!(patch, "GIT binary patch")?;
+    patch.line(PatchLine::Binary, "GIT binary patch\n")?;
     write_literal(patch, new)?;
     write_literal(patch, old)
 }
 
-fn write_literal(patch: &mut impl Write, side: Option<Side>) -> io::Result<()> {
+fn write_literal(patch: &mut impl PatchSink, side: Option<Side>) -> io::Result<()> {
     let (size, content): (u64, Box<dyn Read>) = match side {
         Some(Side { file, .. }) => (file.metadata()?.len(), Box::new(file)),
         None => (0, Box::new(io::empty())),
     };
-    writeln!(patch, "literal {size}")?;
+    patch.line(PatchLine::Binary, &format!("literal {size}\n"))?;
     let mut deflated = io::BufReader::new(ZlibEncoder::new(content, Default::default()));
     loop {
         let mut line = Vec::new();
         let letter = match (&mut deflated).take(BINARY_LINE_BYTES).read_to_end(&mut line)? as u8 {
-            0 => return writeln!(patch),
+            0 => return patch.line(PatchLine::Binary, "\n"),
             count @ ..=26 => b'A' + (count - 1),
             count => b'a' + (count - 27),
         };
         line.resize(line.len().next_multiple_of(4), 0);
-        writeln!(patch, "{}{}", char::from(letter), base85::encode(&line))?;
+        patch.line(
+            PatchLine::Binary,
+            &format!("{}{}\n", char::from(letter), base85::encode(&line)),
+        )?;
     }
 }
 

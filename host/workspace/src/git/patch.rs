@@ -6,18 +6,48 @@ use std::time::Duration;
 use git2::ObjectFormat;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
-use similar::TextDiff;
+use similar::{ChangeTag, TextDiff};
 
 /// A larger file goes into the patch whole, as a binary one does.
 pub const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// After this, a file's diff is still right, but no longer the shortest.
 const SEARCH_TIME: Duration = Duration::from_secs(1);
 
+/// The part that one line plays in a patch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PatchLine {
+    /// The `diff --git` line of a file, or a line about its modes and ids.
+    Header,
+    OldPath,
+    NewPath,
+    /// The `@@` line that starts a hunk.
+    HunkStart,
+    Unchanged,
+    Removed,
+    Added,
+    /// The remark that the line before it does not end with a newline.
+    NoNewline,
+    /// A line of the content of a file that is not text.
+    Binary,
+}
+
+/// Takes a patch a line at a time. Any writer is one, and gets the patch as text.
+pub trait PatchSink {
+    /// `text` is the whole line, with its mark and its newline.
+    fn line(&mut self, kind: PatchLine, text: &str) -> io::Result<()>;
+}
+
+impl<W: Write> PatchSink for W {
+    fn line(&mut self, _: PatchLine, text: &str) -> io::Result<()> {
+        self.write_all(text.as_bytes())
+    }
+}
+
 /// What a patch says of one side of one file.
 pub struct Blob {
     pub mode: &'static str,
     pub id: String,
-    /// `None` for a binary file.
+    /// The content, or `None` if the file is binary.
     pub text: Option<String>,
 }
 
@@ -51,7 +81,7 @@ fn digest<Hasher: Digest + Write>(mut object: impl Read) -> io::Result<String> {
 
 /// Writes one file's header and hunks. Returns false, after the header, if a side is binary.
 pub fn write_text(
-    patch: &mut impl Write,
+    patch: &mut impl PatchSink,
     path: &str,
     old: Option<Blob>,
     new: Option<Blob>,
@@ -69,10 +99,11 @@ pub fn write_text(
         (Some(old), Some(new)) if old.id == new.id => {
             // Git has no way to show a change to any bit but the executable one.
             if old.mode != new.mode {
-                writeln!(
+                write_header(
                     patch,
-                    "diff --git {a} {b}\nold mode {}\nnew mode {}",
-                    old.mode, new.mode
+                    &a,
+                    &b,
+                    &format!("old mode {}\nnew mode {}", old.mode, new.mode),
                 )?;
             }
             return Ok(true);
@@ -82,26 +113,39 @@ pub fn write_text(
         }
         (Some(old), Some(_)) => (format!("index {ids} {}", old.mode), &*a, &*b),
     };
-    writeln!(patch, "diff --git {a} {b}\n{header}")?;
+    write_header(patch, &a, &b, &header)?;
     let text = |side: Option<Blob>| side.map_or(Some(String::new()), |blob| blob.text);
     let Some((old, new)) = text(old).zip(text(new)) else { return Ok(false) };
     if old != new {
-        writeln!(patch, "--- {from}\n+++ {to}")?;
+        patch.line(PatchLine::OldPath, &format!("--- {from}\n"))?;
+        patch.line(PatchLine::NewPath, &format!("+++ {to}\n"))?;
         write_hunks(patch, &old, &new)?;
     }
     Ok(true)
 }
 
+fn write_header(patch: &mut impl PatchSink, a: &str, b: &str, facts: &str) -> io::Result<()> {
+    let header = format!("diff --git {a} {b}\n{facts}\n");
+    header.split_inclusive('\n').try_for_each(|line| patch.line(PatchLine::Header, line))
+}
+
 /// The library's own printer would take a lone carriage return for the end of a line. Git does not.
-fn write_hunks(patch: &mut impl Write, old: &str, new: &str) -> io::Result<()> {
+fn write_hunks(patch: &mut impl PatchSink, old: &str, new: &str) -> io::Result<()> {
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let diff = TextDiff::configure().timeout(SEARCH_TIME).diff_slices(&old, &new);
     for hunk in diff.unified_diff().iter_hunks() {
-        writeln!(patch, "{}", hunk.header())?;
+        patch.line(PatchLine::HunkStart, &format!("{}\n", hunk.header()))?;
         for line in hunk.iter_changes() {
-            let end =
-                if line.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
-            write!(patch, "{}{}{end}", line.tag(), line.value())?;
+            let kind = match line.tag() {
+                ChangeTag::Equal => PatchLine::Unchanged,
+                ChangeTag::Delete => PatchLine::Removed,
+                ChangeTag::Insert => PatchLine::Added,
+            };
+            let ended = line.value().strip_suffix('\n');
+            patch.line(kind, &format!("{}{}\n", line.tag(), ended.unwrap_or(line.value())))?;
+            if ended.is_none() {
+                patch.line(PatchLine::NoNewline, "\\ No newline at end of file\n")?;
+            }
         }
     }
     Ok(())
@@ -113,9 +157,11 @@ fn quoted(path: &str) -> String {
     if path.chars().all(|c| is_plain(c) && c != ' ') {
         return path.into();
     }
-    let spell = |c: char| match is_plain(c) {
-        true => c.to_string(),
-        false => c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect(),
+    let spell = |c: char| {
+        if is_plain(c) {
+            return c.to_string();
+        }
+        c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect()
     };
     format!("\"{}\"", path.chars().map(spell).collect::<String>())
 }

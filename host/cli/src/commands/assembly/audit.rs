@@ -3,12 +3,12 @@
 use lockgate_assembly::{Job, Purpose};
 use lockgate_record::WorstCase;
 use lockgate_runtime::{Audit, ProgramNeeds, Runtime, assembly_plan};
-use serde_json::{Value, json};
 
 use super::plan;
 use crate::commands::job_args::JobArgs;
 use crate::commands::run::block_on;
 use crate::error::Error;
+use crate::json::assembly::{AssemblyAudit, AuditBudget, SlotRow};
 use crate::out::Out;
 use crate::terminal::watching;
 use crate::text::{self, indented, one_line};
@@ -17,21 +17,23 @@ pub fn audit(args: JobArgs, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let job = super::checked(args, Purpose::Plan, runtime)?;
     let audit =
         watching(out, |observer| block_on(async { Ok(runtime.audit(&job, observer).await?) }))?;
-    let (worst, budget) = (assembly_plan(&job).total(), &audit.limits);
+    let worst = assembly_plan(&job).total();
+    let limits = &audit.limits;
     let slots = job.assembly.slots.iter();
-    let slots = slots.map(|slot| json!({ "name": slot.name, "description": slot.description }));
-    let data = json!({
-        "programs": audit.programs,
-        "slots": slots.collect::<Value>(),
-        "intelligences": audit.intelligences,
-        "worstCase": worst,
-        "budget": {
-            "tokens": budget.tokens,
-            "turns": budget.turns,
-            "stageRuns": budget.stages,
-            "seconds": budget.deadline.as_secs(),
+    let data = AssemblyAudit {
+        programs: &audit.programs,
+        slots: slots
+            .map(|slot| SlotRow { name: &slot.name, description: &slot.description })
+            .collect(),
+        intelligences: &audit.intelligences,
+        worst_case: worst,
+        budget: AuditBudget {
+            tokens: limits.tokens,
+            turns: limits.turns,
+            stage_runs: limits.stages,
+            seconds: limits.deadline.as_secs(),
         },
-    });
+    };
     out.answer(data, || text(&job, &audit, worst))
 }
 
@@ -46,7 +48,8 @@ fn text(job: &Job, audit: &Audit, worst: WorstCase) -> String {
         };
         [need.name.clone(), model]
     });
-    let ([stage_runs, agent_rounds, time], budget) = (plan::cells(worst), &audit.limits);
+    let [stage_runs, agent_rounds, time] = plan::cells(worst);
+    let budget = &audit.limits;
     let cost = format!(
         "Stage runs {stage_runs}, agent rounds {agent_rounds}, time {time}.\n\
          The budgets end a run at {} tokens, {} model replies, {} stage runs or {}.",

@@ -3,10 +3,11 @@
 use lockgate_assembly::{CheckRow, CheckRowKind, Purpose};
 use lockgate_home::Plugins;
 use lockgate_runtime::Runtime;
-use serde_json::json;
+use serde_json::Value;
 
 use crate::commands::args::AssemblyCheckArgs;
 use crate::error::Error;
+use crate::json::assembly::AssemblyCheck;
 use crate::out::{self, Out};
 use crate::text;
 
@@ -28,7 +29,7 @@ pub fn check(args: AssemblyCheckArgs, runtime: &Runtime, out: &Out) -> Result<()
     let page = paging.of(&positions, |position| format!("{position}:{}", &hash[..12]))?;
     let first = page.rows.first().copied().unwrap_or(0);
     let stages = job.rows(first..first + page.rows.len());
-    page.print(out, json!({ "target": target, "hash": hash, "stages": stages }), || {
+    page.print(out, AssemblyCheck { target: &target, hash: &hash, stages: &stages }, || {
         let heading = ["STAGE", "TYPE", "INPUT", "OUTPUT", "MODEL"].map(String::from);
         let table = text::table([heading].into_iter().chain(stages.iter().map(cells)));
         format!("{table}\n\n{} is well formed.", text::one_line(&target))

@@ -6,14 +6,16 @@ use lockgate_assembly::Snapshot;
 use lockgate_home::{Origin, StoredWorkflow, Updated, WorkflowStore};
 use lockgate_runtime::Runtime;
 use lockgate_source::{Code, Diagnostic};
-use serde_json::{Value, json};
 
 use crate::commands::listing::ListFlags;
 use crate::error::Error;
+use crate::json::NewFolder;
+use crate::json::assembly::{
+    AssemblyAdded, AssemblyRemoved, AssemblyRow, AssemblyUpdates, OriginKind, UpdateRow,
+    UpdateState,
+};
 use crate::out::{self, Out};
 use crate::{scaffold, text};
-
-const FIELDS: [&str; 7] = ["name", "kind", "source", "updated", "target", "broken", "hash"];
 
 pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
     scaffold::assembly(folder).map_err(|error| {
@@ -29,7 +31,7 @@ pub fn new(folder: &Path, out: &Out) -> Result<(), Error> {
     let quoted = |inside| {
         shlex::try_quote(&folder.join(inside).to_string_lossy()).unwrap_or_default().into_owned()
     };
-    out.answer(json!({ "path": folder.to_string_lossy() }), || {
+    out.answer(NewFolder { path: &folder.to_string_lossy() }, || {
         format!(
             "Made an assembly in {}\nTry it, with scripted replies in place of a model:\n\n  \
              lockgate run start {} 'What is a gate?' --script {}",
@@ -71,16 +73,17 @@ fn added(
             text::counted(faults, "fault")
         ));
     }
-    out.answer(json!({ "name": workflow.name, "kind": kind(&workflow), "changed": true }), || {
-        text::table([cells(&workflow)])
-    })
+    out.answer(
+        AssemblyAdded { name: &workflow.name, kind: OriginKind::of(&workflow), changed: true },
+        || text::table([cells(&workflow)]),
+    )
 }
 
 pub fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let store = store(runtime);
     let workflow = store.find(name).and_then(|workflow| store.remove(&workflow).map(|()| workflow));
     let workflow = workflow.map_err(Error::assembly_invalid)?;
-    out.answer(json!({ "name": name, "kind": kind(&workflow), "removed": true }), || {
+    out.answer(AssemblyRemoved { name, kind: OriginKind::of(&workflow), removed: true }, || {
         format!("{name}  removed")
     })
 }
@@ -89,11 +92,12 @@ pub fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {
 pub fn update(name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let store = store(runtime);
     let all = name.map_or_else(|| store.list(), |name| Ok(vec![store.find(name)?]));
-    let (mut outcomes, mut exit) = (Vec::new(), 0);
+    let mut outcomes = Vec::new();
+    let mut exit = 0;
     for workflow in all.map_err(Error::assembly_invalid)? {
         let (state, reason) = match store.update(&workflow, |folder| runtime.diagnose(folder)) {
-            Ok(Updated::Changed) => ("updated", "it was fetched again".into()),
-            Ok(Updated::Unchanged(reason)) => ("unchanged", reason.into()),
+            Ok(Updated::Changed) => (UpdateState::Updated, "it was fetched again".into()),
+            Ok(Updated::Unchanged(reason)) => (UpdateState::Unchanged, reason.into()),
             Err(faults) if name.is_some() => return Err(Error::assembly_invalid(faults)),
             Err(faults) => {
                 let can_wait = |fault: &Diagnostic| {
@@ -104,13 +108,17 @@ pub fn update(name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<u8, Er
                     .map(|fault| format!("{}: {}", fault.code, fault.sentence))
                     .collect();
                 (
-                    if faults.iter().all(can_wait) { "unchanged" } else { "failed" },
+                    if faults.iter().all(can_wait) {
+                        UpdateState::Unchanged
+                    } else {
+                        UpdateState::Failed
+                    },
                     reasons.join(" "),
                 )
             }
         };
-        outcomes.push([workflow.name, state.into(), reason]);
-        if state == "failed" {
+        outcomes.push(UpdateRow { name: workflow.name, state, reason });
+        if state == UpdateState::Failed {
             exit = 2;
             break;
         }
@@ -118,15 +126,15 @@ pub fn update(name: Option<&str>, runtime: &Runtime, out: &Out) -> Result<u8, Er
     if outcomes.is_empty() {
         return Err(none_stored(runtime));
     }
-    let rows = outcomes
-        .iter()
-        .map(|[name, state, reason]| json!({ "name": name, "state": state, "reason": reason }));
-    out.answer(json!({ "outcomes": rows.collect::<Value>() }), || text::table(outcomes.clone()))?;
+    let cells = |row: &UpdateRow| [row.name.clone(), row.state.to_string(), row.reason.clone()];
+    out.answer(AssemblyUpdates { outcomes: &outcomes }, || {
+        text::table(outcomes.iter().map(cells))
+    })?;
     Ok(exit)
 }
 
 pub fn list(listing: &ListFlags, runtime: &Runtime, out: &Out) -> Result<(), Error> {
-    let fields = listing.fields(&FIELDS)?;
+    let fields = listing.fields(&AssemblyRow::FIELDS)?;
     let all = store(runtime).list().map_err(Error::assembly_invalid)?;
     if listing.count {
         return listing.print_count(all.len(), out);
@@ -134,15 +142,11 @@ pub fn list(listing: &ListFlags, runtime: &Runtime, out: &Out) -> Result<(), Err
         return Err(none_stored(runtime));
     }
     let page = listing.paging.of(&all, |workflow| workflow.name.clone())?;
-    let rows = page.rows.iter().map(|workflow| {
-        let mut row = row(workflow);
-        // It takes reading the whole assembly, so it is there only when asked for.
-        if fields.names("hash") {
-            row["hash"] = hash(workflow).into();
-        }
-        row
-    });
-    fields.print(&page, rows, out, || text::table(page.rows.iter().map(cells)))
+    // The hash takes reading the whole assembly, so it is there only when asked for.
+    let hash = |workflow| fields.names("hash").then(|| hash(workflow)).flatten();
+    let rows: Vec<_> =
+        page.rows.iter().map(|workflow| AssemblyRow::new(workflow, hash(workflow))).collect();
+    fields.print(&page, &rows, out, || text::table(page.rows.iter().map(cells)))
 }
 
 fn hash(workflow: &StoredWorkflow) -> Option<String> {
@@ -159,25 +163,6 @@ fn none_stored(runtime: &Runtime) -> Error {
     )
 }
 
-fn kind(workflow: &StoredWorkflow) -> &'static str {
-    match workflow.origin {
-        Origin::Installed { .. } => "installed",
-        Origin::Linked { .. } => "linked",
-    }
-}
-
-fn row(workflow: &StoredWorkflow) -> Value {
-    let (source, updated, target, broken) = match &workflow.origin {
-        Origin::Installed { updated, .. } => {
-            (workflow.shown_source(), updated.as_ref(), None, false)
-        }
-        Origin::Linked { target, is_broken } => {
-            (None, None, Some(target.to_string_lossy()), *is_broken)
-        }
-    };
-    json!({ "name": workflow.name, "kind": kind(workflow), "source": source, "updated": updated, "target": target, "broken": broken })
-}
-
 fn cells(workflow: &StoredWorkflow) -> [String; 3] {
     let origin = match (&workflow.origin, workflow.shown_source()) {
         (Origin::Installed { updated, .. }, Some(source)) => {
@@ -188,5 +173,5 @@ fn cells(workflow: &StoredWorkflow) -> [String; 3] {
             format!("-> {}{}", target.display(), if *is_broken { "  BROKEN" } else { "" })
         }
     };
-    [workflow.name.clone(), kind(workflow).into(), origin]
+    [workflow.name.clone(), OriginKind::of(workflow).to_string(), origin]
 }

@@ -3,27 +3,26 @@
 use lockgate_assembly::Purpose;
 use lockgate_record::{Plan, PlanLine, WorstCase};
 use lockgate_runtime::{Runtime, assembly_plan};
-use serde_json::{Value, json};
 
 use crate::commands::job_args::JobArgs;
 use crate::commands::mermaid;
 use crate::error::Error;
+use crate::json::assembly::{AssemblyPlan, AssemblyPlanRow};
 use crate::out::Out;
 use crate::text;
 
 pub fn plan(args: JobArgs, as_mermaid: bool, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let plan = assembly_plan(&super::checked(args, Purpose::Plan, runtime)?);
     let lines = plan.lines();
-    let nodes = lines.iter().map(|PlanLine { depth, node, bound, .. }| {
-        json!({ "name": node.name, "depth": depth, "note": node.note, "worstCase": bound })
+    let nodes = lines.iter().map(|&PlanLine { depth, node, bound, .. }| AssemblyPlanRow {
+        name: &node.name,
+        depth,
+        note: &node.note,
+        worst_case: bound,
     });
-    let mut data = json!({ "total": plan.total(), "nodes": nodes.collect::<Value>() });
-    if as_mermaid {
-        let drawing = mermaid::draw(&plan);
-        data["mermaid"] = drawing.as_str().into();
-        return out.answer(data, || drawing);
-    }
-    out.answer(data, || text(&plan, &lines))
+    let mermaid = as_mermaid.then(|| mermaid::draw(&plan));
+    let data = AssemblyPlan { total: plan.total(), nodes: nodes.collect(), mermaid };
+    out.answer(&data, || data.mermaid.clone().unwrap_or_else(|| text(&plan, &lines)))
 }
 
 fn text(plan: &Plan, lines: &[PlanLine]) -> String {

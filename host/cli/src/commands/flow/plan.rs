@@ -3,10 +3,10 @@
 use lockgate_flowfile::Checked;
 use lockgate_record::{PlanLine, PlanShape, WorstCase};
 use lockgate_runtime::{flow_plan, short_time};
-use serde_json::{Value, json};
 
 use crate::commands::mermaid;
 use crate::error::Error;
+use crate::json::flow::{FlowPlan, FlowPlanRow};
 use crate::out::Out;
 use crate::text::{counted, one_line};
 
@@ -14,29 +14,24 @@ pub fn plan(checked: &Checked, as_mermaid: bool, out: &Out) -> Result<(), Error>
     let plan = flow_plan(checked);
     let lines = plan.lines();
     let paths = paths(&lines);
-    let rows =
-        lines.iter().zip(&paths).skip(1).map(|(PlanLine { depth, node, bound, .. }, path)| {
-            json!({
-                "id": node.name,
-                "path": path,
-                "depth": depth - 1,
-                "details": node.details,
-                "bound": bound_json(*bound),
-            })
-        });
-    let mut data = json!({
-        "name": checked.flow.name,
-        "file": checked.flow.file,
-        "total": bound_json(plan.total()),
-        "lines": rows.collect::<Value>(),
+    let rows = lines.iter().zip(&paths).skip(1).map(|(line, path)| FlowPlanRow {
+        id: &line.node.name,
+        path: path.as_deref(),
+        depth: line.depth - 1,
+        details: &line.node.details,
+        bound: line.bound.into(),
     });
-    if as_mermaid {
-        let drawing = mermaid::draw(&plan);
-        data["mermaid"] = drawing.as_str().into();
-        return out.answer(data, || drawing);
-    }
+    let data = FlowPlan {
+        name: &checked.flow.name,
+        file: &checked.flow.file,
+        total: plan.total().into(),
+        lines: rows.collect(),
+        mermaid: as_mermaid.then(|| mermaid::draw(&plan)),
+    };
     let texts = lines.iter().zip(&paths).map(|(line, path)| text(line, path.as_deref()));
-    out.answer(data, || texts.collect::<Vec<_>>().join("\n"))
+    out.answer(&data, || {
+        data.mermaid.clone().unwrap_or_else(|| texts.collect::<Vec<_>>().join("\n"))
+    })
 }
 
 /// The visit's path that each line stands for. The flow itself has none, and nor has a case.
@@ -78,8 +73,4 @@ pub fn bound_phrases(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) 
     let time = [at_most(seconds, short_time(seconds)), waits.then(|| "a person's answer".into())];
     let time = time.into_iter().flatten().reduce(|time, answer| format!("{time} + {answer}"));
     at_most(agent_rounds, counted(agent_rounds, "turn")).into_iter().chain(time).collect()
-}
-
-pub fn bound_json(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Value {
-    json!({ "turns": agent_rounds, "ms": seconds.saturating_mul(1000), "waits": waits })
 }

@@ -3,10 +3,10 @@
 use clap::Subcommand;
 use lockgate_flowfile::{Checked, FlowDiagnosticJson, ListedFlow};
 use lockgate_runtime::{Home, flow_plan};
-use serde_json::{Value, json};
 
 use super::{SearchFlags, plan};
 use crate::error::Error;
+use crate::json::flow::{AgentRow, FlowCheck, FlowList, FlowRow};
 use crate::out::Out;
 use crate::text::{self, one_line};
 
@@ -46,44 +46,49 @@ pub fn dispatch(command: FlowReadCommand, home: &Home, out: &Out) -> Result<(), 
 }
 
 fn check(checked: &Checked, out: &Out) -> Result<(), Error> {
-    let (flow, total) = (&checked.flow, flow_plan(checked).total());
+    let flow = &checked.flow;
     let agents =
-        checked.agents.values().map(|agent| json!({ "name": agent.name, "file": agent.file }));
-    let data = json!({
-        "name": flow.name,
-        "file": flow.file,
-        "description": flow.description,
-        "input": flow.input.to_string(),
-        "agents": agents.collect::<Value>(),
-        "total": plan::bound_json(total),
-    });
+        checked.agents.values().map(|agent| AgentRow { name: &agent.name, file: &agent.file });
+    let data = FlowCheck {
+        name: &flow.name,
+        file: &flow.file,
+        description: &flow.description,
+        input: flow.input.to_string(),
+        agents: agents.collect(),
+        total: flow_plan(checked).total().into(),
+    };
     out.answer(data, || one_line(&format!("{} ({}) is well formed.", flow.name, flow.file)))
 }
 
 fn list(flows: Vec<ListedFlow>, out: &Out) -> Result<(), Error> {
-    let (mut rows, mut headings, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
-    for ListedFlow { name, place, file, checked } in flows {
-        let mut row =
-            json!({ "name": name, "place": place, "file": file, "valid": checked.is_ok() });
-        let (bound, body) = match checked {
-            Ok(checked) => {
-                let total = flow_plan(&checked).total();
-                row["description"] = checked.flow.description.as_str().into();
-                row["total"] = plan::bound_json(total);
-                (plan::bound_phrases(total).join(" · "), one_line(&checked.flow.description))
-            }
-            Err(faults) => {
-                row["faults"] = json!(FlowDiagnosticJson::list(&faults));
-                ("refused".into(), Error::flow_invalid(faults).message)
-            }
-        };
-        rows.push(row);
-        headings.push([name, place.into(), bound]);
-        bodies.push(text::indented(&body));
-    }
-    out.answer(json!({ "flows": rows }), || {
+    out.answer(FlowList { flows: flows.iter().map(row).collect() }, || {
+        let (headings, bodies): (Vec<_>, Vec<_>) = flows.iter().map(heading_and_body).unzip();
         let table = text::table(headings);
         let entries = table.lines().zip(bodies).map(|(heading, body)| format!("{heading}\n{body}"));
         entries.collect::<Vec<_>>().join("\n")
     })
+}
+
+fn row(ListedFlow { name, place, file, checked }: &ListedFlow) -> FlowRow<'_> {
+    let valid = checked.as_ref().ok();
+    FlowRow {
+        name,
+        place,
+        file,
+        valid: valid.is_some(),
+        description: valid.map(|checked| checked.flow.description.as_str()),
+        total: valid.map(|checked| flow_plan(checked).total().into()),
+        faults: checked.as_ref().err().map(Vec::as_slice),
+    }
+}
+
+fn heading_and_body(flow: &ListedFlow) -> ([String; 3], String) {
+    let (bound, body) = match &flow.checked {
+        Ok(checked) => {
+            let bound = plan::bound_phrases(flow_plan(checked).total()).join(" · ");
+            (bound, one_line(&checked.flow.description))
+        }
+        Err(faults) => ("refused".into(), Error::flow_invalid(faults.clone()).message),
+    };
+    ([flow.name.clone(), flow.place.into(), bound], text::indented(&body))
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use clap::Args;
 use lockgate_assembly::RequestSource;
 use lockgate_flowfile::Answers;
-use lockgate_runtime::{DryRun, Home, RunOptions, Runtime, Workflow};
-use lockgate_source::parse_timeout;
-use serde_json::{Value, json};
+use lockgate_record::Event;
+use lockgate_runtime::{DryRun, DryRunEvent, Home, RunOptions, Runtime, Workflow};
+use lockgate_source::parse_duration;
 
 use super::SearchFlags;
 use crate::commands::job_args::read_request;
@@ -85,24 +85,18 @@ pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
 pub fn dry_run(args: DryRunArgs, home: &Home, out: &Out) -> Result<u8, Error> {
     let checked = args.search.check(&args.flow, home)?;
     let answers = Answers::check(&checked, &args.answers.to_string_lossy(), &read(&args.answers)?);
-    let (answers, input) =
-        (answers.map_err(Error::flow_invalid)?, args.input.map(input_of).transpose()?);
+    let answers = answers.map_err(Error::flow_invalid)?;
+    let input = args.input.map(input_of).transpose()?;
     let run = block_on(lockgate_runtime::dry_run(&checked, &input.unwrap_or_default(), answers))?;
-    out.answer(json!(run), || dry_run_text(&run))?;
+    out.answer(&run, || dry_run_text(&run))?;
     Ok(if run.unscripted.is_some() { 2 } else { u8::from(!run.ok) })
 }
 
 fn dry_run_text(DryRun { output, error, path, unscripted, turns, journal, .. }: &DryRun) -> String {
-    let argument = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let visits = journal.iter().filter(|entry| entry["event"] == "visit_end").map(|entry| {
-        match entry["ok"] == true {
-            true => one_line(&format!("✓ {}", argument(&entry["path"]))),
-            false => one_line(&format!(
-                "✗ {}  {}",
-                argument(&entry["path"]),
-                argument(&entry["error"]["kind"])
-            )),
-        }
+    let visits = journal.iter().filter_map(|DryRunEvent { event, path }| {
+        let Event::VisitEnd(end) = event else { return None };
+        let kind = end.error.as_ref().map(|error| error.kind.to_string()).unwrap_or_default();
+        Some(one_line(&if end.ok { format!("✓ {path}") } else { format!("✗ {path}  {kind}") }))
     });
     let ending = match (unscripted, error.as_ref().zip(path.as_ref())) {
         (Some(path), _) => one_line(&format!("The answers have nothing for {path}.")),

@@ -2,31 +2,29 @@
 
 use std::io::{self, BufWriter, Seek, Write};
 
-use lockgate_record::{Cause, Run, RunState, Version, ViewChange};
+use lockgate_record::{Run, Version, ViewChange};
 use lockgate_runtime::Home;
-use lockgate_workspace::{ApplyError, Changes, Unlanded};
-use serde_json::{Value, json};
+use lockgate_workspace::{ApplyError, Changes};
 
 use super::read;
 use crate::describe;
 use crate::error::Error;
+use crate::json::run::{NotLanded, RiskyPath, RunApplied, RunDiff};
 use crate::out::{self, Out};
 use crate::text::one_line;
 
-/// Few enough to leave a run's result within its size.
-const MAX_UNLANDED_ROWS: usize = 50;
-
-pub fn diff(prefix: &str, copy: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
-    let run = read::find(prefix, runtime.home())?;
+pub fn diff(prefix: &str, copy: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, home)?;
     let changes = changes_of(&run)?;
     let shown = copy.map_or(Ok(&changes.all), |copy| changes_in_copy(&changes, copy))?;
     let risky = changes.risky(shown, runtime.environment());
     if out.json {
-        let risky: Value =
-            risky.iter().map(|(path, kind)| json!({ "path": path, "kind": kind })).collect();
-        let mut data = json!({ "run": run.id, "changes": shown, "needsForce": risky });
-        add_unlanded(&mut data, &run, &changes.unlanded);
-        return out::print_json(&out.document(data));
+        return out.print_data(RunDiff {
+            run: &run.id,
+            changes: shown,
+            needs_force: risky.iter().map(|&(path, kind)| RiskyPath { path, kind }).collect(),
+            not_landed: NotLanded::of(&run, &changes.unlanded),
+        });
     }
     if copy.is_none() {
         describe::unlanded(&run, &changes.unlanded).iter().for_each(|line| out::note(line));
@@ -89,27 +87,15 @@ fn changes_in_copy<'a>(changes: &'a Changes, path: &str) -> Result<&'a Vec<ViewC
     })
 }
 
-/// Adds `notLanded` to a command's JSON, if there are such copies.
-pub(super) fn add_unlanded(data: &mut Value, run: &Run, copies: &[Unlanded]) {
-    let rows = copies.iter().take(MAX_UNLANDED_ROWS).map(|copy| {
-        let (reason, patch) = (copy.refused.as_deref().map(describe::quote), describe::copy_command(run, copy));
-        json!({ "branch": copy.path, "reason": reason, "changedPaths": copy.changes.len(), "patch": patch })
-    });
-    if !copies.is_empty() {
-        data["notLanded"] = rows.collect();
-        data["notLandedCount"] = copies.len().into();
-    }
-}
-
-pub fn apply(prefix: &str, force: bool, runtime: &Runtime, out: &Out) -> Result<(), Error> {
-    let run = read::find(prefix, runtime.home())?;
+pub fn apply(prefix: &str, force: bool, home: &Home, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, home)?;
     let changes = changes_of(&run)?;
     let (paths, report) = apply_changes(&run, &changes, force, out)?;
     let ending = describe::cause_or_state(&run);
-    let mut data = json!({ "run": run.id, "applied": paths, "runEnding": ending });
-    add_unlanded(&mut data, &run, &changes.unlanded);
+    let not_landed = NotLanded::of(&run, &changes.unlanded);
+    let data = RunApplied { run: &run.id, applied: &paths, run_ending: &ending, not_landed };
     let mut lines = vec![report];
-    if run.summary.ending.as_ref().is_none_or(|ending| ending.cause != Cause::Success) {
+    if run.summary.ending.as_ref().is_none_or(|ending| !ending.is_success()) {
         lines.push(format!(
             "The run failed ({ending}), so its work may be unfinished or unchecked."
         ));
@@ -163,7 +149,7 @@ fn apply_changes(
 }
 
 fn changes_of(run: &Run) -> Result<Changes<'_>, Error> {
-    if !matches!(run.state, RunState::Ended | RunState::Crashed) {
+    if !run.state.is_over() {
         let message =
             format!("A run's changes can be had once it is over, and this one is {}.", run.state);
         return Err(Error::nothing_found("run-not-ended", message));

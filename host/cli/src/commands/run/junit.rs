@@ -8,10 +8,9 @@ use crate::text::printable;
 
 pub fn report(cases: &[ReplayCase]) -> std::io::Result<Vec<u8>> {
     let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
-    let count =
-        |element| cases.iter().filter_map(trouble).filter(|found| found.0 == element).count();
-    let [tests, failures, errors] =
-        [cases.len(), count("failure"), count("error")].map(|count| count.to_string());
+    let count = |kind| cases.iter().filter_map(trouble).filter(|found| found.0 == kind).count();
+    let [tests, failures, errors] = [cases.len(), count(Trouble::Failure), count(Trouble::Error)]
+        .map(|count| count.to_string());
     let totals = [
         ("name", "lockgate replay"),
         ("tests", &tests),
@@ -29,7 +28,8 @@ pub fn report(cases: &[ReplayCase]) -> std::io::Result<Vec<u8>> {
 }
 
 fn write_case(xml: &mut Writer<Vec<u8>>, case: &ReplayCase) -> std::io::Result<()> {
-    let (name, time) = (text(&case.run), format!("{:.3}", case.time.as_secs_f64()));
+    let name = text(&case.run);
+    let time = format!("{:.3}", case.time.as_secs_f64());
     let element = xml.create_element("testcase").with_attributes([
         ("classname", "replay"),
         ("name", &name),
@@ -39,19 +39,41 @@ fn write_case(xml: &mut Writer<Vec<u8>>, case: &ReplayCase) -> std::io::Result<(
         return element.write_empty().map(drop);
     };
     element.write_inner_content(|xml| {
-        let element = xml.create_element(kind).with_attribute(("message", text(&message).as_str()));
+        let element =
+            xml.create_element(kind.element()).with_attribute(("message", text(&message).as_str()));
         element.write_text_content(BytesText::new(&text(detail))).map(drop)
     })?;
     Ok(())
 }
 
-/// The element for a replay that did not pass, its message and its text.
-fn trouble(case: &ReplayCase) -> Option<(&'static str, String, &str)> {
-    match &case.outcome {
-        Ok(replayed) => {
-            replayed.difference.as_ref().map(|found| ("failure", headline(found), &*found.detail))
+/// How a replay did not pass.
+#[derive(Clone, Copy, PartialEq)]
+enum Trouble {
+    /// The replay differs from the run.
+    Failure,
+    /// The run could not be replayed.
+    Error,
+}
+
+impl Trouble {
+    fn element(self) -> &'static str {
+        match self {
+            Self::Failure => "failure",
+            Self::Error => "error",
         }
-        Err(error) => Some(("error", "The run could not be replayed.".into(), &error.message)),
+    }
+}
+
+/// What went wrong with a replay that did not pass, with a message and a longer text.
+fn trouble(case: &ReplayCase) -> Option<(Trouble, String, &str)> {
+    match &case.outcome {
+        Ok(replayed) => replayed
+            .difference
+            .as_ref()
+            .map(|found| (Trouble::Failure, headline(found), &*found.detail)),
+        Err(error) => {
+            Some((Trouble::Error, "The run could not be replayed.".into(), &error.message))
+        }
     }
 }
 

@@ -8,7 +8,6 @@ mod replay;
 mod report;
 mod result;
 mod resume;
-mod resume_chain;
 mod sealed;
 mod show;
 mod start;

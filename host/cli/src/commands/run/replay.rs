@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use lockgate_runtime::{ReplayDifference, Replayed, RunOptions, Runtime, StopHandle};
-use serde_json::{Value, json};
 
 use super::{RUN_HELP, block_on, junit, read, stop_on_signals};
 use crate::commands::job_args::Allowances;
 use crate::error::Error;
+use crate::json::run::ReplayRow;
 use crate::out::{self, Out};
 use crate::terminal::Notices;
 use crate::text::{counted, indented, one_line};
@@ -46,7 +46,8 @@ pub fn replay(args: ReplayArgs, runtime: &Runtime, out: &Out) -> Result<u8, Erro
     let options = allowances.into_options(Vec::new()).map_err(Error::run_refused)?;
     let observer = Arc::new(Notices { json: out.json });
     let options = RunOptions { workspace, observer: Some(observer), ..options };
-    let (mut cases, is_alone) = (Vec::new(), runs.len() == 1);
+    let mut cases = Vec::new();
+    let is_alone = runs.len() == 1;
     let signalled = block_on(async {
         for typed in runs {
             let stop = StopHandle::default();
@@ -81,21 +82,22 @@ pub fn replay(args: ReplayArgs, runtime: &Runtime, out: &Out) -> Result<u8, Erro
             Error::dependency("io-failed", format!("{} cannot be written: {error}", path.display()))
         })?;
     }
-    let (exit, rows) =
-        (cases.iter().map(ReplayCase::exit).max(), cases.iter().map(ReplayCase::row).collect());
-    if let Some(Err(error)) = cases.pop().filter(|_| is_alone).map(|case| case.outcome) {
+    let exit = cases.iter().map(ReplayCase::exit).max();
+    let lone_refusal = cases.pop_if(|case| is_alone && case.outcome.is_err());
+    if let Some(ReplayCase { outcome: Err(error), .. }) = lone_refusal {
         return Err(error);
     } else if out.json {
-        out::print_json(&out.document(rows))?;
+        out.print_data(cases.iter().map(ReplayCase::row).collect::<Vec<_>>())?;
     }
     Ok(exit.unwrap_or(0))
 }
 
 impl ReplayCase {
     fn exit(&self) -> u8 {
-        self.outcome
-            .as_ref()
-            .map_or_else(|error| error.exit.max(2), |replayed| replayed.difference.is_some().into())
+        self.outcome.as_ref().map_or_else(
+            |error| error.exit().max(2),
+            |replayed| replayed.difference.is_some().into(),
+        )
     }
 
     fn text(&self) -> String {
@@ -112,11 +114,11 @@ impl ReplayCase {
         }
     }
 
-    fn row(&self) -> Value {
+    fn row(&self) -> ReplayRow<'_> {
         let difference =
             self.outcome.as_ref().ok().and_then(|replayed| replayed.difference.as_ref());
-        let error = self.outcome.as_ref().err().map(|error| &error.message);
-        json!({ "run": self.run, "same": self.exit() == 0, "difference": difference, "error": error })
+        let error = self.outcome.as_ref().err().map(|error| error.message.as_str());
+        ReplayRow { run: &self.run, same: self.exit() == 0, difference, error }
     }
 }
 

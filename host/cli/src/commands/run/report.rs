@@ -1,14 +1,14 @@
-//! `run report`: a run as one HTML page. `maud` escapes all text, and the page has no script.
+//! `run report`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use lockgate_record::Run;
 use lockgate_runtime::Home;
-use serde_json::json;
 
 use crate::commands::run::read;
 use crate::error::Error;
+use crate::json::run::ReportWritten;
 use crate::out::Out;
 use crate::text::one_line;
 
@@ -26,7 +26,7 @@ pub fn report(prefix: &str, file: Option<PathBuf>, home: &Home, out: &Out) -> Re
         |error| Error::dependency("io-failed", format!("{name} cannot be written: {error}"));
     fs::write(&file, &page).map_err(failed)?;
     out.answer(
-        json!({ "run": run.id, "path": file.to_string_lossy(), "bytes": page.len() }),
+        ReportWritten { run: &run.id, path: &file.to_string_lossy(), bytes: page.len() },
         || name,
     )
 }

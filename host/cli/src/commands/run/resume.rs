@@ -40,9 +40,10 @@ pub fn resume_command(run: &Run, home: &Home) -> Option<String> {
         return None;
     }
     // A run from elsewhere may be a stranger's, who does not get to suggest paths or grants.
-    let (name, flags) = match home.holds(run) {
-        true => (run.id.clone(), flags_of(run)),
-        false => (run.folder.to_string_lossy().into(), Vec::new()),
+    let (name, flags) = if home.holds(run) {
+        (run.id.clone(), flags_of(run))
+    } else {
+        (run.folder.to_string_lossy().into(), Vec::new())
     };
     let from = entry_to_redo(run).map(|entry| ["--from".into(), entry.into()]);
     let was_scripted = run.summary.start.iter().any(|start| start.model_source.is_some());

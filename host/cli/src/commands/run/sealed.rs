@@ -4,10 +4,11 @@ use std::path::Path;
 
 use lockgate_record::{Run, SEAL_FILE, Verification, open_in, sha256_of};
 use lockgate_runtime::Home;
-use serde_json::{Value, json};
 
 use super::read;
 use crate::error::Error;
+use crate::json::error::{FileProblem, FileProblems};
+use crate::json::run::{RunExported, RunVerified};
 use crate::out::Out;
 use crate::text::{counted, one_line};
 
@@ -17,19 +18,21 @@ pub fn verify(typed: &str, home: &Home, out: &Out) -> Result<(), Error> {
     let run = read::locate(typed, home)?;
     let files = verified_file_count(&run)?;
     let seal = open_in(&run.folder, SEAL_FILE).and_then(sha256_of).map_err(Error::io)?;
-    out.answer(json!({ "run": run.id, "files": files, "seal": seal }), || {
-        let (id, files) = (one_line(&run.id), counted(files, "file"));
+    out.answer(RunVerified { run: &run.id, files, seal: &seal }, || {
+        let id = one_line(&run.id);
+        let files = counted(files, "file");
         format!("{id}: all {files} are as they were sealed.\nThe seal's SHA-256 is {seal}")
     })
 }
 
 pub fn export(typed: &str, folder: &Path, home: &Home, out: &Out) -> Result<(), Error> {
-    let (run, shown) = (read::locate(typed, home)?, folder.to_string_lossy());
+    let run = read::locate(typed, home)?;
+    let shown = folder.to_string_lossy();
     let files = verified_file_count(&run)?;
     let unwritable =
         |error| Error::dependency("io-failed", format!("{shown} cannot be made: {error}"));
     lockgate_record::export(&run.folder, folder).map_err(unwritable)?;
-    out.answer(json!({ "run": run.id, "folder": shown, "files": files }), || {
+    out.answer(RunExported { run: &run.id, folder: &shown, files }, || {
         one_line(&format!("{} is copied to {shown}. It holds the conversations, so read it before you publish it.", run.id))
     })
 }
@@ -45,9 +48,6 @@ fn verified_file_count(run: &Run) -> Result<usize, Error> {
         (problems.len() > MAX_LISTED).then(|| format!("and {} more", problems.len() - MAX_LISTED));
     let lines: String = lines.chain(more).map(|line| format!("\n  {}", one_line(&line))).collect();
     let message = format!("the run {} fails its check:{lines}", one_line(&run.id));
-    let problems: Value = problems
-        .iter()
-        .map(|(path, problem)| json!({ "path": path, "problem": problem }))
-        .collect();
-    Err(Error::integrity("run-altered", message).with_details(json!({ "problems": problems })))
+    let problems = problems.iter().map(|(path, problem)| FileProblem { path, problem }).collect();
+    Err(Error::integrity("run-altered", message).with_details(FileProblems { problems }))
 }

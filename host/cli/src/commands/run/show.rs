@@ -3,17 +3,16 @@
 use std::collections::HashSet;
 
 use console::Term;
-use lockgate_record::{Attempt, Plan, Run, StageSummary, SubflowCall};
+use lockgate_record::{Outline, Plan, ResumeChain, RowKind, RowState, Run, RunTree};
 use lockgate_runtime::Home;
-use serde_json::{Value, json};
 
 use super::advice;
-use super::resume_chain::ResumeChain;
 use crate::commands::run::read;
 use crate::describe;
+use crate::describe::outline::stage_title;
 use crate::error::Error;
+use crate::json::show::RunShown;
 use crate::out::{self, Out};
-use crate::outline::{Outline, RowKind, RowState, Trace};
 use crate::terminal::fit;
 use crate::terminal::frame::{self, Unfold};
 use crate::text::{self, one_line};
@@ -25,63 +24,18 @@ const WIDTH_OFF_TERMINAL: usize = 80;
 
 pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
     let run = read::find(prefix, home)?;
-    if !out.json {
-        return out::print_exact(text(&run, home).as_bytes());
+    let chain = ResumeChain::of(&run, &home.runs());
+    if out.json {
+        return out.print_data(RunShown::new(&run, chain.as_ref()));
     }
-    let (summary, ending) = (&run.summary, run.summary.ending.as_ref());
-    let mut data = json!({
-        "run": run.id,
-        "state": run.state,
-        "startedAt": summary.started_at,
-        "endedAt": summary.ended_at,
-        "exit": ending.map(|ending| ending.exit),
-        "cause": ending.map(|ending| ending.cause),
-        "stages": summary.stages.iter().map(stage_row).collect::<Value>(),
-        "subflows": summary.calls.iter().map(call_row).collect::<Value>(),
-        "denials": summary.denials,
-    });
-    if let Some(chain) = ResumeChain::of(&run, home) {
-        chain.add_to(&mut data);
-    }
-    out::print_json(&out.document(data))
-}
-
-fn stage_row(StageSummary { at, ending, carried_from, .. }: &StageSummary) -> Value {
-    let state = match (carried_from, ending) {
-        (Some(_), _) => "carried",
-        (None, Some(_)) => "ended",
-        (None, None) => "incomplete",
-    };
-    json!({
-        "identity": at.identity(),
-        "stage": at.stage,
-        "repeat": at.repeat,
-        "attempt": at.retry,
-        "state": state,
-        "exit": ending.as_ref().map(|ending| ending.exit),
-        "cause": ending.as_ref().map(|ending| ending.cause),
-        "scratch": null,
-    })
-}
-
-fn call_row((at, call): &(Attempt, SubflowCall)) -> Value {
-    json!({
-        "caller": at.identity(),
-        "attempt": at.retry,
-        "call": call.call,
-        "subflow": call.flow,
-        "item": call.item,
-        "started": call.started,
-        "child": call.child,
-        "exit": call.exit,
-        "cause": call.cause,
-    })
+    out::print_exact(text(&run, chain.as_ref(), home).as_bytes())
 }
 
 /// Ready for a terminal: its only control sequences are the frame's colours.
-fn text(run: &Run, home: &Home) -> String {
-    let (plan, trace) = (Plan::of_run(&run.folder).unwrap_or_default(), Trace::read(run));
-    let outline = Outline::of_run(run, &plan, &trace);
+fn text(run: &Run, chain: Option<&ResumeChain>, home: &Home) -> String {
+    let plan = Plan::of_run(&run.folder).unwrap_or_default();
+    let tree = RunTree::read(run);
+    let outline = Outline::of_run(run, &plan, &tree);
     let term = Term::stdout();
     let width = term.size_checked().map_or(WIDTH_OFF_TERMINAL, |(_, width)| width.into());
     let lines = fit::fitted(&outline, Unfold::All, MAX_LINES);
@@ -95,17 +49,17 @@ fn text(run: &Run, home: &Home) -> String {
     );
     below.push(describe::denied(&run.summary).join("\n"));
     below.push(describe::pending_changes(run).join("\n"));
-    below.extend(advice::failure(run, &trace));
-    below.push(advice::next_commands(run, &trace, home));
+    below.extend(advice::failure(run, &tree));
+    below.push(advice::next_commands(run, &tree, home));
     below.retain(|paragraph| !paragraph.is_empty());
-    format!("{}\n\n{frame}\n\n{}\n", facts(run, home), text::printable(&below.join("\n\n")))
+    format!("{}\n\n{frame}\n\n{}\n", facts(run, chain), text::printable(&below.join("\n\n")))
 }
 
-fn facts(run: &Run, home: &Home) -> String {
+fn facts(run: &Run, chain: Option<&ResumeChain>) -> String {
     let facts = [
         ("Run", Some(run.id.clone())),
         ("Resumes", run.summary.start.as_ref().and_then(|start| start.continued_from.clone())),
-        ("Lives", ResumeChain::of(run, home).and_then(|chain| chain.in_words())),
+        ("Lives", chain.and_then(describe::resume_chain)),
         ("Ending", Some(describe::cause_or_state(run))),
         ("Files", Some(run.folder.display().to_string())),
     ];
@@ -115,13 +69,13 @@ fn facts(run: &Run, home: &Home) -> String {
 /// A paragraph for each reason that neither the frame nor the run's ending gives whole.
 fn send_backs(outline: &Outline, frame: &str) -> Vec<String> {
     let final_reason =
-        outline.root().trace.summary.ending.as_ref().and_then(|end| end.reason.as_ref());
+        outline.root().run.summary.ending.as_ref().and_then(|end| end.reason.as_ref());
     let mut shown: HashSet<&String> = final_reason.into_iter().collect();
     let mut paragraphs = Vec::new();
     for (_, row, stage) in outline.stages() {
         for (check, reason) in &stage.send_backs {
             if shown.insert(reason) && !frame.contains(reason.trim()) {
-                let heading = one_line(&format!("{} was sent back by {check}:", row.title()));
+                let heading = one_line(&format!("{} was sent back by {check}:", stage_title(row)));
                 paragraphs.push(format!("{heading}\n{}", text::indented(reason)));
             }
         }
@@ -136,7 +90,7 @@ fn send_backs(outline: &Outline, frame: &str) -> Vec<String> {
 
 fn run_again(outline: &Outline) -> String {
     let reasons = outline.stages().filter_map(|(_, row, _)| {
-        Some(format!("{}: {}", row.title(), row.visit?.not_carried.as_ref()?))
+        Some(format!("{}: {}", stage_title(row), row.visit?.not_carried.as_ref()?))
     });
     describe::listed("Run again:".into(), reasons.collect()).join("\n")
 }
@@ -147,7 +101,7 @@ fn child_runs(outline: &Outline) -> String {
         outline.rows[1..].iter().filter(|row| row.kind == RowKind::Run).collect();
     runs.sort_by_key(|row| matches!(row.state, RowState::Done | RowState::Carried));
     let table = text::table(
-        runs.iter().map(|row| [row.name.clone(), row.trace.path.display().to_string()]),
+        runs.iter().map(|row| [row.name.clone(), row.run.path().display().to_string()]),
     );
     let heading = "Child runs, for `run events --child`:".into();
     describe::listed(heading, table.lines().map(Into::into).collect()).join("\n")

@@ -7,15 +7,12 @@ use clap::Args;
 use lockgate_assembly::RequestSource;
 use lockgate_record::Run;
 use lockgate_runtime::{
-    Grants, Home, Prepared, RunOptions, RunResult, Runtime, Signal, StartError, StopHandle,
-    Workflow,
+    Grants, Prepared, RunOptions, Runtime, Signal, StartError, StopHandle, Workflow,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::changes;
-use super::result::{open_output, result};
-use super::resume::resume_command;
+use super::{changes, result};
 use crate::commands::job_args::{JobArgs, options_of, read_request};
 use crate::commands::run_flags::{GrantFlags, LimitFlags};
 use crate::error::Error;
@@ -97,15 +94,16 @@ pub fn run_to_end(
         })
     })?;
     if out.json {
-        out::print_json(&result(&finished)?)
+        result::print_json(&finished)
     } else {
-        report(&finished, runtime.home())
+        result::print_text(&finished, runtime.home())
     }?;
     if !finished.summary.changes.is_empty() || !finished.summary.unlanded.is_empty() {
         let run = Run::read(&finished.folder);
-        let report = match apply && finished.ending.exit == 0 {
-            true => changes::apply_whole(&run, force, out)?,
-            false => describe::pending_changes(&run).join("\n"),
+        let report = if apply && finished.ending.is_success() {
+            changes::apply_whole(&run, force, out)?
+        } else {
+            describe::pending_changes(&run).join("\n")
         };
         if !out.json {
             out::note(&report);
@@ -131,21 +129,9 @@ fn from_stdin() -> std::io::Result<Option<RequestSource>> {
 /// Passes this process's signals on to `stop`, from now on.
 pub fn stop_on_signals(stop: &StopHandle) -> anyhow::Result<()> {
     for which in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
-        let (mut arrivals, stop) = (signal(SignalKind::from_raw(which as i32))?, stop.clone());
+        let mut arrivals = signal(SignalKind::from_raw(which as i32))?;
+        let stop = stop.clone();
         tokio::spawn(async move { arrivals.recv().await.map(|()| stop.raise(which)) });
     }
-    Ok(())
-}
-
-fn report(finished: &RunResult, home: &Home) -> Result<(), Error> {
-    let RunResult { ending, summary, .. } = finished;
-    describe::denied(summary).iter().for_each(|line| out::note(line));
-    if let Some(output) = summary.output.as_ref().filter(|_| ending.exit == 0) {
-        return out::print_output(open_output(finished, output)?);
-    }
-    out::note(&describe::ending(ending));
-    let run = Run::read_alone(&finished.folder);
-    out::note(&format!("See:    lockgate run show {}", run.id));
-    resume_command(&run, home).inspect(|command| out::note(&format!("Resume: {command}")));
     Ok(())
 }

@@ -4,18 +4,22 @@ use std::io::{ErrorKind, Read};
 
 use lockgate_record::{RECORD_FILE, StageSummary, open_in, open_kept};
 use lockgate_runtime::Home;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{RunSelector, is_named, offering, refuse_json};
+use super::{RunSelector, offering, refuse_json};
 use crate::error::Error;
+use crate::json::read::RunEvents;
 use crate::out::{self, Out};
 use crate::text;
 
-pub fn events(which: &RunSelector, home: &Home, out: &Out) -> Result<(), Error> {
-    let run = which.find(home)?;
+pub fn events(selector: &RunSelector, home: &Home, out: &Out) -> Result<(), Error> {
+    let run = selector.find(home)?;
     if out.json {
-        let data = json!({ "run": run.id, "child": which.child, "events": run.lines });
-        return out::print_json(&out.document(data));
+        return out.print_data(RunEvents {
+            run: &run.id,
+            child: selector.child.as_deref(),
+            events: &run.lines,
+        });
     }
     out::print(&text::table(run.lines.into_iter().map(|mut line| {
         let mut take = |key| match line.as_object_mut().and_then(|line| line.shift_remove(key)) {
@@ -26,9 +30,9 @@ pub fn events(which: &RunSelector, home: &Home, out: &Out) -> Result<(), Error> 
     })))
 }
 
-pub fn record(which: &RunSelector, raw: bool, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn record(selector: &RunSelector, raw: bool, home: &Home, out: &Out) -> Result<(), Error> {
     refuse_json("A record is JSON lines already, so it", out)?;
-    let run = which.locate(home)?;
+    let run = selector.locate(home)?;
     let file = open_in(&run.folder, RECORD_FILE).map_err(|error| match error.kind() {
         ErrorKind::NotFound => Error::nothing_found("record-missing", "The run has no record."),
         _ => Error::integrity("record-unreadable", format!("the record cannot be read: {error}")),
@@ -38,9 +42,9 @@ pub fn record(which: &RunSelector, raw: bool, home: &Home, out: &Out) -> Result<
     print(file.take(length), raw)
 }
 
-pub fn request(which: &RunSelector, raw: bool, home: &Home, out: &Out) -> Result<(), Error> {
+pub fn request(selector: &RunSelector, raw: bool, home: &Home, out: &Out) -> Result<(), Error> {
     refuse_json("A request is bytes, so it", out)?;
-    let run = which.find(home)?;
+    let run = selector.find(home)?;
     let missing = || Error::nothing_found("selection-empty", "The run recorded no request.");
     let start = run.summary.start.ok_or_else(missing)?;
     let file = open_kept(&run.folder, &start.request.file);
@@ -48,21 +52,21 @@ pub fn request(which: &RunSelector, raw: bool, home: &Home, out: &Out) -> Result
 }
 
 pub fn output(
-    which: &RunSelector,
+    selector: &RunSelector,
     stage: Option<String>,
     raw: bool,
     home: &Home,
     out: &Out,
 ) -> Result<(), Error> {
     refuse_json("An output is bytes, so it", out)?;
-    let run = which.find(home)?;
+    let run = selector.find(home)?;
     let stages = || run.summary.stages.iter();
     let sealed = |stage: &StageSummary| stage.output.clone().filter(|output| output.sealed);
     let kept = match &stage {
         None => run.summary.output.clone(),
         // In a loop, the bare path means the last repeat.
         Some(name) => {
-            let named = stages().filter(|stage| is_named(&stage.at, name));
+            let named = stages().filter(|stage| stage.at.is_named(name));
             named.rev().find_map(sealed).map(|output| output.output)
         }
     };

@@ -51,9 +51,10 @@ pub struct Filter {
 
 impl Filter {
     pub fn check(&self) -> Result<(), Error> {
-        match self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
-            true => Err(Error::request("time-order-invalid", "--since is later than --until.")),
-            false => Ok(()),
+        if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
+            Err(Error::request("time-order-invalid", "--since is later than --until."))
+        } else {
+            Ok(())
         }
     }
 
@@ -89,7 +90,8 @@ impl Filter {
         let allows = |values: &[String], fact: Option<String>| {
             values.is_empty() || fact.is_some_and(|fact| values.contains(&fact))
         };
-        let (start, (since, until)) = (run.summary.start.as_ref(), self.bounds());
+        let start = run.summary.start.as_ref();
+        let (since, until) = self.bounds();
         let is_in_time = started(run).is_some_and(|time| (since..=until).contains(&time));
         allows(&self.assembly, start.map(|start| start.assembly.clone()))
             && allows(&self.flow, start.and_then(flow_name))
@@ -127,9 +129,10 @@ pub fn cutoff(text: &str) -> Result<Timestamp, &'static str> {
 
 /// In an upper bound, minutes in place of months would prune nearly everything.
 fn unambiguous(text: &str) -> Result<&str, &'static str> {
-    match text.strip_suffix('m').is_some_and(|count| count.trim().parse::<f64>().is_ok()) {
-        true => Err("write minutes as 6min, and months in days, as 180d"),
-        false => Ok(text),
+    if text.strip_suffix('m').is_some_and(|count| count.trim().parse::<f64>().is_ok()) {
+        Err("write minutes as 6min, and months in days, as 180d")
+    } else {
+        Ok(text)
     }
 }
 

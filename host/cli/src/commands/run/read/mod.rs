@@ -11,7 +11,7 @@ mod session;
 pub(super) use checks::MAX_SHOWN_BYTES;
 
 use clap::{Args, Subcommand};
-use lockgate_record::{Attempt, Entry, Event, FindError, Run, RunState, find_run};
+use lockgate_record::{Entry, FindError, Run, RunState, find_run};
 use lockgate_runtime::Home;
 
 use super::RUN_HELP;
@@ -102,8 +102,10 @@ impl RunSelector {
         let mut rest = format!("{}/", path.trim_end_matches('/'));
         while !rest.is_empty() {
             run = readable(run)?;
-            let next = children(&run)?.into_iter().find(|own| rest.starts_with(&format!("{own}/")));
-            let next = next.ok_or_else(missing)?;
+            let children = run.children_with_carried().map_err(invalid_record)?;
+            let mut folders = children.into_iter().map(|child| child.link.folder);
+            let next =
+                folders.find(|own| rest.starts_with(&format!("{own}/"))).ok_or_else(missing)?;
             rest.drain(..=next.len());
             run = Run {
                 id: run.id.clone(),
@@ -137,46 +139,29 @@ fn readable(run: Run) -> Result<Run, Error> {
     })
 }
 
-/// The events of the run's stages, with a carried stage's own in its place.
-fn stage_events(run: &Run) -> Result<Vec<(Attempt, Event)>, Error> {
-    let mut entries = Vec::new();
-    for entry in &run.entries {
-        match (&entry.at, &entry.event) {
-            (Some(at), Event::StageCarried { .. }) => entries.extend(
-                run.carried_entries(at)
-                    .map_err(|error| Error::integrity("record-invalid", error))?,
-            ),
-            _ => entries.push(entry.clone()),
-        }
-    }
-    Ok(entries.into_iter().filter_map(|Entry { at, event, .. }| Some((at?, event))).collect())
+/// The run's events, with each carried stage's own in its place.
+fn entries_with_carried(run: &Run) -> Result<Vec<Entry>, Error> {
+    run.entries_with_carried().map_err(invalid_record)
 }
 
-/// The folders of the run's own children, those of carried stages too.
-fn children(run: &Run) -> Result<Vec<String>, Error> {
-    let folders = stage_events(run)?.into_iter().filter_map(|(at, event)| match event {
-        Event::ChildStart { call, .. } => Some(at.child_folder(call)),
-        _ => None,
-    });
-    Ok(folders.collect())
-}
-
-fn is_named(at: &Attempt, name: &str) -> bool {
-    at.stage == name || at.identity() == name
+fn invalid_record(error: anyhow::Error) -> Error {
+    Error::integrity("record-invalid", error)
 }
 
 /// ` LEAD: a, b.`, to follow a message, or nothing if there are no `names`.
 fn offering(lead: &str, names: impl IntoIterator<Item = String>) -> String {
     let names = std::collections::BTreeSet::from_iter(names);
-    match names.is_empty() {
-        true => String::new(),
-        false => text::one_line(&format!(" {lead}: {}.", Vec::from_iter(names).join(", "))),
+    if names.is_empty() {
+        String::new()
+    } else {
+        text::one_line(&format!(" {lead}: {}.", Vec::from_iter(names).join(", ")))
     }
 }
 
 fn refuse_json(what: &str, out: &Out) -> Result<(), Error> {
-    match out.json {
-        true => Err(Error::request("option-conflict", format!("{what} has no --json form."))),
-        false => Ok(()),
+    if out.json {
+        Err(Error::request("option-conflict", format!("{what} has no --json form.")))
+    } else {
+        Ok(())
     }
 }

@@ -4,11 +4,11 @@ use clap::Args;
 use jiff::Timestamp;
 use lockgate_record::{Pruner, Run, Spared, run_ids, time_of_id};
 use lockgate_runtime::Home;
-use serde_json::{Value, json};
 
 use super::filter::{Filter, cutoff, started};
 use super::list::cells;
 use crate::error::Error;
+use crate::json::read::{RunsPruned, SparedRow};
 use crate::out::Out;
 use crate::text::{self, counted};
 
@@ -74,18 +74,18 @@ impl PruneOutcome {
     fn print(&self, dry_run: bool, out: &Out) -> Result<(), Error> {
         let Self { removed, kept, failures } = self;
         if failures.is_empty() || !out.json {
-            let data = json!({
-                "dryRun": dry_run,
-                "removed": removed.iter().map(|[id, ..]| id.as_str()).collect::<Value>(),
-                "kept": kept.iter().map(|(id, why)| json!({ "run": id, "reason": why })).collect::<Value>(),
-            });
+            let data = RunsPruned {
+                dry_run,
+                removed: removed.iter().map(|[id, ..]| id.as_str()).collect(),
+                kept: kept.iter().map(|(run, reason)| SparedRow { run, reason: *reason }).collect(),
+            };
             out.answer(data, || self.text(dry_run))?;
         }
         if failures.is_empty() {
             return Ok(());
         }
-        let (count, failures) =
-            (counted(removed.len(), "run"), text::indented(&failures.join("\n")));
+        let count = counted(removed.len(), "run");
+        let failures = text::indented(&failures.join("\n"));
         let message =
             format!("{count} went, but not these. Put that right, and prune again:\n{failures}");
         Err(Error::dependency("removal-failed", message))

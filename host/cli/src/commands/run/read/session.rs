@@ -1,13 +1,15 @@
 //! `run session`: a stage's conversation. Only our own lines start at the margin.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 
 use clap::Args;
-use lockgate_record::{Attempt, Run, open_in};
+use lockgate_record::{
+    Attempt, MaybeForeign, PartContent, Run, SessionMessage, SessionPart, ViewedLine, open_in,
+    read_session_page, tool_arguments,
+};
 use lockgate_runtime::Home;
-use serde_json::Value;
 
-use super::{RunSelector, STAGE_HELP, is_named, offering, refuse_json};
+use super::{RunSelector, STAGE_HELP, offering, refuse_json};
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::text::{indented, one_line};
@@ -50,27 +52,22 @@ pub fn session(args: &SessionArgs, home: &Home, out: &Out) -> Result<(), Error> 
         return out::print_exact(file);
     }
     let limit = usize::from(args.limit);
-    let mut messages = read(file, seen, limit + 1).map_err(damaged)?;
+    let mut messages = read_session_page(file, seen, limit + 1).map_err(damaged)?;
     if messages.is_empty() && seen > 0 {
         return Err(Error::cursor());
     }
     let has_more = messages.len() > limit;
     messages.truncate(limit);
 
-    let (mut paragraphs, mut retry) = (Vec::new(), None);
+    let mut paragraphs = Vec::new();
     if args.system {
         let file = open_in(&run.folder, &format!("{}/system.txt", at.stage_folder()));
         paragraphs.push(paragraph("System", &file.and_then(io::read_to_string).map_err(damaged)?));
     }
-    for message in &messages {
-        if retry.replace(&message["retry"]) != Some(&message["retry"]) {
-            paragraphs.push(one_line(&format!(
-                "== {}, attempt {} ==",
-                at.identity(),
-                message["retry"]
-            )));
-        }
-        paragraphs.extend(spoken(message));
+    for attempt in messages.chunk_by(|one, next| one.retry() == next.retry()) {
+        let retry = attempt[0].retry().map_or("null".into(), |retry| retry.to_string());
+        paragraphs.push(one_line(&format!("== {}, attempt {retry} ==", at.identity())));
+        paragraphs.extend(attempt.iter().flat_map(message_paragraphs));
     }
     out::print(&paragraphs.join("\n\n"))?;
     if has_more {
@@ -81,7 +78,7 @@ pub fn session(args: &SessionArgs, home: &Home, out: &Out) -> Result<(), Error> 
 
 fn chosen<'a>(run: &'a Run, args: &SessionArgs) -> Result<&'a Attempt, Error> {
     let all = || run.summary.stages.iter().map(|stage| &stage.at);
-    let named = || all().filter(|at| args.stage.as_ref().is_none_or(|name| is_named(at, name)));
+    let named = || all().filter(|at| args.stage.as_ref().is_none_or(|name| at.is_named(name)));
     let repeats = || named().filter(|at| args.repeat.is_none_or(|n| n == at.repeat.unwrap_or(1)));
     let has_session = |at: &&Attempt| {
         !open_in(&run.folder, &at.session_path())
@@ -107,72 +104,63 @@ fn chosen<'a>(run: &'a Run, args: &SessionArgs) -> Result<&'a Attempt, Error> {
     })
 }
 
-/// Up to `most` messages, past those that were `seen`. A line that is still being written is left out.
-fn read(file: impl Read, seen: usize, most: usize) -> io::Result<Vec<Value>> {
-    let (mut file, mut line, mut messages) = (BufReader::new(file), Vec::new(), Vec::new());
-    for number in 1.. {
-        line.clear();
-        file.read_until(b'\n', &mut line)?;
-        if !line.ends_with(b"\n") || messages.len() == most {
-            break;
-        } else if number > seen {
-            let bad = |_| io::Error::other(format!("line {number} is not JSON"));
-            messages.push(serde_json::from_slice(&line).map_err(bad)?);
+fn message_paragraphs(line: &ViewedLine) -> Vec<String> {
+    let message = match line {
+        MaybeForeign::Known(line) => &line.message,
+        MaybeForeign::Foreign(json) => {
+            return vec![paragraph("Unknown message", &json.to_string())];
+        }
+    };
+    match message {
+        SessionMessage::User { text } => vec![paragraph("Lockgate", text)],
+        SessionMessage::Tool { name, text, is_error, .. } => {
+            let failed = if *is_error { " failed" } else { "" };
+            vec![paragraph(&format!("Tool {name}{failed}"), text)]
+        }
+        SessionMessage::Assistant { parts, cut_off } => {
+            let mut paragraphs: Vec<String> = parts.iter().filter_map(part_paragraph).collect();
+            if paragraphs.is_empty() {
+                paragraphs.push(paragraph("Agent", ""));
+            }
+            if *cut_off {
+                paragraphs.push("The reply was cut off.".into());
+            }
+            paragraphs
         }
     }
-    Ok(messages)
 }
 
-fn spoken(message: &Value) -> Vec<String> {
-    let name = text(&message["name"]);
-    let speaker = match message["role"].as_str() {
-        Some("assistant") => return reply(message),
-        Some("user") => "Lockgate".into(),
-        Some("tool") if message["is_error"] == true => format!("Tool {name} failed"),
-        Some("tool") => format!("Tool {name}"),
-        _ => return vec![paragraph("Unknown message", &message.to_string())],
+/// Returns `None` for a part whose text is empty.
+fn part_paragraph(part: &MaybeForeign<SessionPart>) -> Option<String> {
+    let content = match part {
+        MaybeForeign::Known(part) => &part.content,
+        MaybeForeign::Foreign(json) => return Some(paragraph("Agent", &json.to_string())),
     };
-    vec![paragraph(&speaker, &text(&message["text"]))]
+    Some(match content {
+        PartContent::Text { text } | PartContent::Reasoning { text } if text.is_empty() => {
+            return None;
+        }
+        PartContent::Text { text } => paragraph("Agent", text),
+        PartContent::Reasoning { text } => paragraph("Agent thinks", text),
+        PartContent::ToolCall { name, arguments, .. } => {
+            paragraph(&format!("Agent calls {name}"), &argument_lines(arguments))
+        }
+    })
 }
 
-fn reply(message: &Value) -> Vec<String> {
-    let parts = message["parts"].as_array().into_iter().flatten();
-    let parts = parts.filter(|part| part["text"] != "").map(|part| match part["type"].as_str() {
-        Some("text") => paragraph("Agent", &text(&part["text"])),
-        Some("reasoning") => paragraph("Agent thinks", &text(&part["text"])),
-        Some("tool_call") => paragraph(
-            &format!("Agent calls {}", text(&part["name"])),
-            &arguments(&text(&part["arguments"])),
-        ),
-        _ => paragraph("Agent", &part.to_string()),
-    });
-    let mut paragraphs: Vec<String> = parts.collect();
-    if paragraphs.is_empty() {
-        paragraphs.push(paragraph("Agent", ""));
-    }
-    if message["cut_off"] == true {
-        paragraphs.push("The reply was cut off.".into());
-    }
-    paragraphs
-}
-
-/// One argument a line, with the lines of a long one set in. What is no JSON object stays as it came.
-fn arguments(json: &str) -> String {
-    let Ok(Value::Object(members)) = serde_json::from_str(json) else { return json.into() };
-    let lines = members.iter().map(|(name, value)| match text(value) {
-        value if value.trim_end().contains('\n') => format!("{name}:\n{}", indented(&value)),
-        value => format!("{name}: {}", value.trim_end()),
+/// Each argument on a line, with the lines of a long one set in. What is no JSON object stays as it came.
+fn argument_lines(json: &str) -> String {
+    let Some(arguments) = tool_arguments(json) else { return json.into() };
+    let lines = arguments.iter().map(|(name, value)| match value.trim_end() {
+        long if long.contains('\n') => format!("{name}:\n{}", indented(long)),
+        short => format!("{name}: {short}"),
     });
     lines.collect::<Vec<_>>().join("\n")
 }
 
 fn paragraph(speaker: &str, text: &str) -> String {
-    match text.trim().is_empty() {
-        true => format!("{}: (nothing)", one_line(speaker)),
-        false => format!("{}:\n{}", one_line(speaker), indented(text)),
+    if text.trim().is_empty() {
+        return format!("{}: (nothing)", one_line(speaker));
     }
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
+    format!("{}:\n{}", one_line(speaker), indented(text))
 }

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::{NodeKind, VisitErrorKind};
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VisitStart {
     /// Its address through the calls: its path, less the numbers of iterations and items.
     pub node: String,
-    pub kind: String,
+    pub kind: NodeKind,
 }
 
 #[skip_serializing_none]
@@ -25,8 +27,16 @@ pub struct VisitEnd {
     pub skipped: Option<bool>,
 }
 
+impl VisitEnd {
+    /// The case that a choice took, by the name that it has in the plan.
+    pub fn case_name(&self) -> Option<String> {
+        let case = self.case.as_ref()?;
+        Some(if case == "default" { case.clone() } else { format!("case {case}") })
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VisitError {
-    pub kind: String,
+    pub kind: VisitErrorKind,
     pub message: String,
 }

@@ -3,12 +3,13 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use lockgate_record::{ChildRun, Plan, PlanNode, PlanShape};
-
-use super::place::{PlanPosition, numbered};
+use super::position::{PlanPosition, numbered};
 use super::{Outline, OutlineRow, RowKind, RowState};
-use crate::describe;
-use crate::outline::{Trace, Visit};
+use crate::event::{RunStart, TokenCounts};
+use crate::lineage::ChildRun;
+use crate::plan::{Plan, PlanNode, PlanShape};
+use crate::summary::VisitSummary;
+use crate::tree::RunTree;
 
 /// A small record and a small plan can multiply out to any size.
 const MAX_ROWS: usize = 100_000;
@@ -18,7 +19,7 @@ const MAX_LOOKS: usize = 1_000_000;
 enum PendingRow<'a> {
     Run {
         name: String,
-        trace: &'a Trace,
+        tree: &'a RunTree,
         flow: Option<usize>,
     },
     Node {
@@ -37,28 +38,28 @@ enum PendingRow<'a> {
         kind: RowKind,
     },
     /// A visit that the plan has no place for, as when the plan is lost.
-    Stray(&'a Visit),
+    Stray(&'a VisitSummary),
 }
 
 struct Unroller<'a> {
     plan: &'a Plan,
-    placed: HashSet<*const Visit>,
+    placed: HashSet<*const VisitSummary>,
     /// How many nodes have been searched for a visit.
     looks: Cell<usize>,
 }
 
-pub fn unroll<'a>(plan: &'a Plan, trace: &'a Trace) -> Outline<'a> {
-    let name = trace.summary.start.as_ref().map(describe::target).unwrap_or_default();
+pub(super) fn unroll<'a>(plan: &'a Plan, tree: &'a RunTree) -> Outline<'a> {
+    let name = tree.summary.start.as_ref().map(RunStart::target).unwrap_or_default();
     let mut ahead =
-        vec![(PendingRow::Run { name, trace, flow: plan.flows.first().copied() }, trace, 0)];
-    let (mut unroller, mut rows) =
-        (Unroller { plan, placed: HashSet::new(), looks: Cell::new(0) }, Vec::new());
+        vec![(PendingRow::Run { name, tree, flow: plan.flows.first().copied() }, tree, 0)];
+    let mut unroller = Unroller { plan, placed: HashSet::new(), looks: Cell::new(0) };
+    let mut rows = Vec::new();
     while rows.len() < MAX_ROWS
         && unroller.looks.get() < MAX_LOOKS
-        && let Some((step, trace, depth)) = ahead.pop()
+        && let Some((step, tree, depth)) = ahead.pop()
     {
-        let Some((row, steps)) = unroller.take(step, trace) else { continue };
-        ahead.extend(steps.into_iter().rev().map(|step| (step, row.trace, depth + 1)));
+        let Some((row, steps)) = unroller.take(step, tree) else { continue };
+        ahead.extend(steps.into_iter().rev().map(|step| (step, row.run, depth + 1)));
         rows.push(OutlineRow { depth, ..row });
     }
     // From the back, each row can step over its children, whose ends are known by then.
@@ -77,40 +78,43 @@ impl<'a> Unroller<'a> {
     fn take(
         &mut self,
         step: PendingRow<'a>,
-        trace: &'a Trace,
+        tree: &'a RunTree,
     ) -> Option<(OutlineRow<'a>, Vec<PendingRow<'a>>)> {
         Some(match step {
-            PendingRow::Run { name, trace, flow } => {
+            PendingRow::Run { name, tree, flow } => {
                 let top = PlanPosition::top(self.plan);
                 let mut steps = flow.map(|flow| self.contents(flow, &top)).unwrap_or_default();
-                steps.extend(trace.visits.iter().map(PendingRow::Stray));
-                (row(name, RowKind::Run, trace, None), steps)
+                steps.extend(tree.summary.visits.iter().map(PendingRow::Stray));
+                (row(name, RowKind::Run, tree, None), steps)
             }
-            PendingRow::Node { id, place } => self.node(id, &place, trace),
+            PendingRow::Node { id, place } => self.node(id, &place, tree),
             PendingRow::Round { id, number, place } => {
                 let node = self.plan.node(id);
-                let (place, number) = (place.round(node, number), numbered(node, number));
-                if let (&[only], false) = (&node.children[..], self.plan.has_paths) {
-                    let (row, steps) = self.node(only, &place, trace);
+                let place = place.round(node, number);
+                let number = numbered(node, number);
+                if let [only] = node.children[..]
+                    && !self.plan.has_paths
+                {
+                    let (row, steps) = self.node(only, &place, tree);
                     return Some((OutlineRow { name: row.name + &number, ..row }, steps));
                 }
                 let name = if self.plan.has_paths { node.name.clone() + &number } else { number };
                 let is_item = matches!(node.shape, PlanShape::Map { .. });
                 let kind = if is_item { RowKind::Branch } else { RowKind::Sequence };
-                let visit = place.own_attempt().and_then(|at| trace.visit(&at));
-                (row(name, kind, trace, visit), self.contents(id, &place))
+                let visit = place.own_attempt().and_then(|at| tree.summary.visits.get(&at));
+                (row(name, kind, tree, visit), self.contents(id, &place))
             }
-            PendingRow::Leaf { name, kind } => (row(name, kind, trace, None), Vec::new()),
+            PendingRow::Leaf { name, kind } => (row(name, kind, tree, None), Vec::new()),
             PendingRow::Stray(visit) if self.placed.contains(&std::ptr::from_ref(visit)) => {
                 return None;
             }
             PendingRow::Stray(visit) => {
-                let kind = match trace.summary.stage(&visit.at) {
+                let kind = match tree.summary.stage(&visit.at) {
                     Some(_) => RowKind::Stage,
                     None if visit.calls.is_empty() && visit.failure.is_none() => return None,
                     None => RowKind::Each,
                 };
-                (row(visit.at.identity(), kind, trace, Some(visit)), self.calls(visit, None, trace))
+                (row(visit.at.identity(), kind, tree, Some(visit)), self.calls(visit, None, tree))
             }
         })
     }
@@ -119,13 +123,13 @@ impl<'a> Unroller<'a> {
         &mut self,
         id: usize,
         place: &PlanPosition,
-        trace: &'a Trace,
+        tree: &'a RunTree,
     ) -> (OutlineRow<'a>, Vec<PendingRow<'a>>) {
         let node = self.plan.node(id);
-        let visit = visit_of(node, place, trace).filter(|&visit| self.placed.insert(visit));
+        let visit = visit_of(node, place, tree).filter(|&visit| self.placed.insert(visit));
         let own =
-            OutlineRow { node: Some(node), ..row(node.name.clone(), RowKind::Stage, trace, visit) };
-        let calls = |flow| visit.map(|visit| self.calls(visit, flow, trace)).unwrap_or_default();
+            OutlineRow { node: Some(node), ..row(node.name.clone(), RowKind::Stage, tree, visit) };
+        let calls = |flow| visit.map(|visit| self.calls(visit, flow, tree)).unwrap_or_default();
         let inside = place.inside(node);
         let (kind, steps) = match node.shape {
             PlanShape::Work(_) => (RowKind::Stage, calls(None)),
@@ -163,7 +167,7 @@ impl<'a> Unroller<'a> {
     /// A loop or a map that has not begun shows its body once.
     fn rounds(&self, id: usize, place: &PlanPosition, own: &OutlineRow) -> Vec<PendingRow<'a>> {
         let node = self.plan.node(id);
-        let has_begun = |&n: &u32| self.has_begun(&node.children, &place.round(node, n), own.trace);
+        let has_begun = |&n: &u32| self.has_begun(&node.children, &place.round(node, n), own.run);
         let count = match (&node.shape, own.flow_visit) {
             (PlanShape::Map { .. }, Some(visit)) => visit.items.min(MAX_ROWS),
             (_, visit) => match (1..).take_while(has_begun).count() {
@@ -184,15 +188,13 @@ impl<'a> Unroller<'a> {
         own: &OutlineRow,
     ) -> Vec<PendingRow<'a>> {
         let (taken, others): (Vec<usize>, Vec<usize>) =
-            choice.children.iter().partition(|&&id| self.has_begun(&[id], place, own.trace));
+            choice.children.iter().partition(|&&id| self.has_begun(&[id], place, own.run));
         // A case with no nodes is known to be taken only from the choice's ending.
-        let case = own.flow_visit.and_then(|visit| describe::case(visit.end.as_ref()?));
+        let case = own.flow_visit.and_then(|visit| visit.end.as_ref()?.case_name());
         let names = others.iter().map(|&id| self.plan.node(id).name.as_str());
         let names: Vec<&str> = names.filter(|&name| Some(name) != case.as_deref()).collect();
-        let heading = if taken.is_empty() && case.is_none() { "one of" } else { "not taken" };
-        let name = format!("{heading}: {}", describe::quote(&names.join(", ")));
-        let others =
-            (!names.is_empty()).then_some(PendingRow::Leaf { name, kind: RowKind::Untaken });
+        let kind = RowKind::Untaken { is_decided: !taken.is_empty() || case.is_some() };
+        let others = (!names.is_empty()).then(|| PendingRow::Leaf { name: names.join(", "), kind });
         taken
             .into_iter()
             .map(|id| PendingRow::Node { id, place: place.clone() })
@@ -201,13 +203,18 @@ impl<'a> Unroller<'a> {
     }
 
     /// The runs that `visit` has started, and the items that it has yet to, in the order of the calls.
-    fn calls(&self, visit: &Visit, flow: Option<usize>, trace: &'a Trace) -> Vec<PendingRow<'a>> {
+    fn calls(
+        &self,
+        visit: &VisitSummary,
+        flow: Option<usize>,
+        tree: &'a RunTree,
+    ) -> Vec<PendingRow<'a>> {
         let run = |call: &ChildRun| {
-            let name = format!("{}[{}]", call.flow, call.item);
+            let name = call.link.name();
             // A subagent is no flow, whatever it is called.
             let flow =
-                flow.or_else(|| self.flow_named(&call.flow).filter(|_| !self.plan.has_paths));
-            Some((call.call, PendingRow::Run { name, trace: trace.child(call)?, flow }))
+                flow.or_else(|| self.flow_named(&call.link.flow).filter(|_| !self.plan.has_paths));
+            Some((call.call, PendingRow::Run { name, tree: tree.child(call)?, flow }))
         };
         let items = visit.items.iter();
         let mut steps: Vec<_> = visit.calls.iter().filter_map(run).collect();
@@ -226,14 +233,14 @@ impl<'a> Unroller<'a> {
         named.next().filter(|_| named.next().is_none())
     }
 
-    fn has_begun(&self, nodes: &[usize], place: &PlanPosition, trace: &Trace) -> bool {
+    fn has_begun(&self, nodes: &[usize], place: &PlanPosition, tree: &RunTree) -> bool {
         let mut ahead = nodes.to_vec();
         self.looks.update(|looks| looks + nodes.len());
         while let Some(node) = ahead.pop().map(|id| self.plan.node(id))
             && self.looks.get() < MAX_LOOKS
         {
             self.looks.update(|looks| looks + 1 + node.children.len());
-            if visit_of(node, place, trace).is_some() {
+            if visit_of(node, place, tree).is_some() {
                 return true;
             }
             // Where there are paths, a container is visited before anything in it.
@@ -245,34 +252,34 @@ impl<'a> Unroller<'a> {
     }
 }
 
-fn visit_of<'a>(node: &PlanNode, place: &PlanPosition, trace: &'a Trace) -> Option<&'a Visit> {
-    trace.visit(&place.attempt(node)?)
+fn visit_of<'a>(
+    node: &PlanNode,
+    place: &PlanPosition,
+    tree: &'a RunTree,
+) -> Option<&'a VisitSummary> {
+    tree.summary.visits.get(&place.attempt(node)?)
 }
 
 fn row<'a>(
     name: String,
     kind: RowKind,
-    trace: &'a Trace,
-    visit: Option<&'a Visit>,
+    tree: &'a RunTree,
+    visit: Option<&'a VisitSummary>,
 ) -> OutlineRow<'a> {
-    let stage = visit.and_then(|visit| trace.summary.stage(&visit.at));
-    let flow_visit = visit.and_then(|visit| trace.summary.visits.get(&visit.at.stage));
-    let (note, depth, inside, span, tokens, send_backs, node) = Default::default();
-    let state = RowState::Waiting;
+    let stage = visit.and_then(|visit| tree.summary.stage(&visit.at));
     OutlineRow {
         name,
         kind,
-        state,
-        note,
-        depth,
-        inside,
-        span,
-        tokens,
-        send_backs,
-        trace,
+        state: RowState::Waiting,
+        depth: 0,
+        inside: 0..0,
+        span: None,
+        tokens: TokenCounts::default(),
+        send_backs: 0,
+        run: tree,
         visit,
         stage,
-        flow_visit,
-        node,
+        flow_visit: visit.and_then(|visit| visit.flow.as_ref()),
+        node: None,
     }
 }

@@ -1,8 +1,11 @@
 //! How the parts of a run are put into words, the same way in every command.
 
+pub mod diagnosis;
+pub mod outline;
+
 use lockgate_record::{
-    Denial, Ending, EventTime, Run, RunStart, RunState, StageSummary, Summary, Tokens,
-    UNSAFE_EXEC_WARNING, ViewChange, VisitEnd, VisitSummary,
+    Cost, Denial, Ending, EventTime, FlowVisit, ResumeChain, Run, StageSummary, Summary,
+    TokenCounts, UNSAFE_EXEC_WARNING, ViewChange,
 };
 use lockgate_workspace::{Changes, Unlanded};
 
@@ -12,7 +15,7 @@ const MAX_LISTED: usize = 10;
 const MAX_QUOTE_CHARS: usize = 200;
 
 pub fn milliseconds(start: Option<EventTime>, end: Option<EventTime>) -> Option<i64> {
-    Some(end?.0.as_millisecond() - start?.0.as_millisecond())
+    Some(end?.milliseconds_since(start?))
 }
 
 pub fn duration(start: Option<EventTime>, end: Option<EventTime>) -> String {
@@ -28,11 +31,11 @@ pub fn time(ms: i64) -> String {
 }
 
 /// `+` marks a count that leaves out turns whose usage was not reported.
-pub fn tokens(tokens: Tokens) -> String {
+pub fn tokens(tokens: TokenCounts) -> String {
     match tokens {
-        Tokens { total: 0, .. } => "-".into(),
-        Tokens { total, partial: true } => format!("{total}+"),
-        Tokens { total, partial: false } => total.to_string(),
+        TokenCounts { total: 0, .. } => "-".into(),
+        TokenCounts { total, partial: true, .. } => format!("{total}+"),
+        TokenCounts { total, .. } => total.to_string(),
     }
 }
 
@@ -45,7 +48,7 @@ pub fn grouped(count: u64) -> String {
 }
 
 /// `12,400 tokens`, or nothing if none were counted.
-pub fn token_count(Tokens { total, partial }: Tokens) -> String {
+pub fn token_count(TokenCounts { total, partial, .. }: TokenCounts) -> String {
     match total {
         0 => String::new(),
         _ => format!("{}{} tokens", grouped(total), if partial { "+" } else { "" }),
@@ -57,14 +60,6 @@ pub fn quote(text: &str) -> String {
     let start: String =
         text.trim().lines().next().unwrap_or_default().chars().take(MAX_QUOTE_CHARS).collect();
     if start.len() < text.trim().len() { start + " …" } else { start }
-}
-
-/// The assembly and the flow that ran.
-pub fn target(start: &RunStart) -> String {
-    match &start.flow {
-        Some(flow) => format!("{}/{flow}", start.assembly),
-        None => start.assembly.clone(),
-    }
 }
 
 pub fn stage_duration(stage: &StageSummary) -> String {
@@ -84,35 +79,32 @@ pub fn ending(ending: &Ending) -> String {
     }
 }
 
-/// The case that a choice took, by its name in the plan.
-pub fn case(end: &VisitEnd) -> Option<String> {
-    end.case
-        .as_ref()
-        .map(|case| if case == "default" { case.clone() } else { format!("case {case}") })
-}
-
-/// Whether it is a loop that gave up or ran out of iterations.
-pub fn is_unconverged(visit: &VisitSummary) -> bool {
-    visit.end.as_ref().is_some_and(|end| match &end.error {
-        Some(error) => error.kind == "unconverged",
-        None => end.converged == Some(false),
-    })
-}
-
 /// What there is to say of a visit that ended, other than a failure.
-pub fn outcome(visit: &VisitSummary) -> Option<String> {
+pub fn outcome(visit: &FlowVisit) -> Option<String> {
     let end = visit.end.as_ref()?;
-    match (case(end), &end.agent) {
+    match (end.case_name(), &end.agent) {
         (Some(case), _) => Some(format!("chose {case}")),
         (_, Some(agent)) => Some(format!("by {agent}")),
-        _ if is_unconverged(visit) => Some("not converged".into()),
-        _ => (visit.is_red && end.ok).then(|| "did not pass".into()),
+        _ if visit.is_unconverged() => Some("not converged".into()),
+        _ => (visit.did_not_pass && end.ok).then(|| "did not pass".into()),
     }
 }
 
-/// Only the first copy that cannot land has a reason. Those after it are not tried.
+/// The phrase for a copy that did not land, with the reason if it has one.
 pub fn not_landed(refused: Option<&str>) -> String {
     refused.map_or("not landed".into(), |why| format!("not landed: {}", quote(why)))
+}
+
+/// `2 (1 partial), 4.1 s and 900 tokens in all`, if the chain has more than one run.
+pub fn resume_chain(chain: &ResumeChain) -> Option<String> {
+    let Cost { count, wall_ms, tokens } = Some(chain.total()).filter(|total| total.count > 1)?;
+    let partial = match chain.runs().filter(|run| run.summary.ending.is_none()).count() {
+        0 => String::new(),
+        partial => format!(" ({partial} partial)"),
+    };
+    let tokens = token_count(TokenCounts { partial: false, ..tokens });
+    let and = if tokens.is_empty() { "" } else { " and " };
+    Some(format!("{count}{partial}, {}{and}{tokens} in all", time(wall_ms)))
 }
 
 /// The files among `changes`, or if there are none the folders, as lines under a heading.
@@ -132,8 +124,9 @@ pub fn changed(changes: &[&ViewChange], place: &str) -> Vec<String> {
 
 /// What the run left in its view and in its copies, and the commands for it, as lines.
 pub fn pending_changes(run: &Run) -> Vec<String> {
-    let is_over = matches!(run.state, RunState::Ended | RunState::Crashed);
-    let Some(changes) = is_over.then(|| Changes::of(run).ok()).flatten() else { return Vec::new() };
+    let Some(changes) = run.state.is_over().then(|| Changes::of(run).ok()).flatten() else {
+        return Vec::new();
+    };
     let mut lines = changed(&changes.all.iter().collect::<Vec<_>>(), "in the run's view");
     if !lines.is_empty() {
         lines.push(format!("To see the changes:  lockgate run diff {}", run.id));

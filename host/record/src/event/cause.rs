@@ -31,4 +31,8 @@ pub struct Ending {
 
 impl Ending {
     pub const SUCCESS: Self = Self { exit: 0, cause: Cause::Success, reason: None };
+
+    pub fn is_success(&self) -> bool {
+        self.cause == Cause::Success
+    }
 }

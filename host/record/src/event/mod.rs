@@ -1,5 +1,21 @@
 //! The lines of `record.jsonl`. Users' programs read these, so fields are only ever added.
 
+mod access;
+mod cause;
+mod change;
+mod child;
+mod kinds;
+mod tokens;
+mod visit;
+
+pub use access::{Change, Denial, FileAccess, Grant, GrantKind, Hashed, PathState};
+pub use cause::{Cause, Ending};
+pub use change::{UnlandedCopy, Version, ViewChange, content_path};
+pub use child::{BranchEnd, CallInput, FanoutStart, PlannedItem, SubflowCall};
+pub use kinds::{CheckKind, HookKind, LoopEnd, NodeKind, VisitErrorKind};
+pub use tokens::TokenCounts;
+pub use visit::{VisitEnd, VisitError, VisitStart};
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -7,10 +23,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::{
-    BranchEnd, Denial, Ending, FanoutStart, FileAccess, Grant, SESSION_FILE, SubflowCall,
-    ViewChange, VisitEnd, VisitStart,
-};
+use crate::SESSION_FILE;
 
 /// One line of the record.
 #[skip_serializing_none]
@@ -26,12 +39,16 @@ pub struct Entry {
 }
 
 /// A moment in UTC, written to the millisecond.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct EventTime(pub Timestamp);
 
 impl EventTime {
     pub fn now() -> Self {
         Self(Timestamp::now())
+    }
+
+    pub fn milliseconds_since(self, earlier: Self) -> i64 {
+        self.0.as_millisecond() - earlier.0.as_millisecond()
     }
 }
 
@@ -66,6 +83,11 @@ impl Attempt {
             Some(repeat) => format!("{}#{repeat}", self.stage),
             None => self.stage.clone(),
         }
+    }
+
+    /// Whether `name` is the stage's path, with or without its repeat.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.stage == name || self.identity() == name
     }
 
     /// The folder that all of the stage's attempts share, relative to the run.
@@ -135,7 +157,7 @@ pub enum Event {
     },
     /// `exit` is null when the check broke instead of deciding.
     Check {
-        check: String,
+        check: CheckKind,
         file: Option<String>,
         #[serialize_always]
         exit: Option<u8>,
@@ -148,7 +170,7 @@ pub enum Event {
         reason: String,
     },
     Hook {
-        hook: String,
+        hook: HookKind,
         #[serde(flatten)]
         ran: Ran,
     },
@@ -202,10 +224,9 @@ pub enum Event {
         declined: Vec<String>,
         reason: String,
     },
-    /// `ended_by` is `stop`, `limit`, or the cause of a failure inside the loop.
     LoopDone {
         repeats: u32,
-        ended_by: String,
+        ended_by: LoopEnd,
         reason: Option<String>,
     },
     /// `branches` are in name order.
@@ -311,6 +332,16 @@ pub struct RunStart {
     pub given: Option<Given>,
 }
 
+impl RunStart {
+    /// The assembly and the flow that ran, as they are typed: `assembly/flow`.
+    pub fn target(&self) -> String {
+        match &self.flow {
+            Some(flow) => format!("{}/{flow}", self.assembly),
+            None => self.assembly.clone(),
+        }
+    }
+}
+
 /// What the operator gave a run, other than paths.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -381,15 +412,7 @@ pub struct ModelTurn {
     pub stop: String,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct TokenCounts {
-    pub input: u64,
-    pub output: u64,
-    pub cache_read: u64,
-    pub cache_write: u64,
-    pub total: u64,
-}
-
+/// A decision that a control tool made.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ToolDecision {

@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use lockgate_record::{Attempt, Plan, PlanNode, PlanShape};
+use crate::event::Attempt;
+use crate::plan::{Plan, PlanNode, PlanShape};
 
 /// A visit's path names a folder of the run, so no real one is longer.
 const MAX_PATH_BYTES: usize = 4096;
 
 #[derive(Clone)]
-pub enum PlanPosition {
+pub(super) enum PlanPosition {
     /// Keys are whole names, and only the repeat of a loop tells their visits apart.
     Repeat(Option<u32>),
     /// Keys are segments, and this is what comes before them in a path.
@@ -63,7 +64,7 @@ impl PlanPosition {
 }
 
 /// `[2]` for a map's item, and `#2` for a loop's repeat.
-pub fn numbered(node: &PlanNode, number: u32) -> String {
+pub(super) fn numbered(node: &PlanNode, number: u32) -> String {
     match node.shape {
         PlanShape::Map { .. } => format!("[{number}]"),
         _ => format!("#{number}"),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Ending, Kept};
+use super::{Cause, Ending, Kept};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BranchEnd {
@@ -21,7 +21,7 @@ pub struct SubflowCall {
     pub input: Option<CallInput>,
     /// Absent, with the cause, when no child came to an ending of its own.
     pub exit: Option<u8>,
-    pub cause: Option<crate::Cause>,
+    pub cause: Option<Cause>,
     pub reason: Option<String>,
     /// The child's run directory, relative to this run's.
     pub child: Option<String>,
