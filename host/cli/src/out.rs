@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::json::{self, Document};
+use crate::json::{self, Envelope};
 use crate::text::printable;
 
 pub struct Out {
@@ -22,7 +22,7 @@ impl Out {
 
     /// Prints the command's answer as JSON.
     pub fn print_data(&self, data: impl Serialize) -> Result<(), Error> {
-        print_json(&Document::new(&self.operation, data))
+        print_json(&Envelope::new(&self.operation, data))
     }
 
     /// Prints the error to stderr, and returns the exit code.

@@ -8,18 +8,18 @@ const MARK_TOOL: &str = "mark";
 /// One time that a check, a hook or a program ran.
 pub struct CheckRun<'a> {
     pub at: &'a Attempt,
-    pub checker: Checker<'a>,
-    /// The exit code, or `None` if the checker broke or ran out of time.
+    pub source: CheckSource<'a>,
+    /// The exit code, or `None` if it broke or ran out of time.
     pub exit: Option<u8>,
-    /// The path, in the run, of what the checker printed.
+    /// The path, in the run, of what the check printed.
     pub capture: &'a str,
-    /// The hash of the checker's file. A check of the host's own has none.
+    /// The hash of the file that ran. A check of the host's own has none.
     pub sha256: Option<&'a str>,
 }
 
 /// What ran. A `file` is a path in the workflow.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Checker<'a> {
+pub enum CheckSource<'a> {
     Check { kind: &'a CheckKind, file: Option<&'a str> },
     Hook(&'a HookKind),
     Program { file: &'a str },
@@ -31,23 +31,23 @@ pub enum CheckVerdict {
     Failed {
         exit: u8,
     },
-    /// The checker broke or ran out of time, and so decided nothing.
+    /// The check broke or ran out of time, and so decided nothing.
     Broke,
 }
 
 impl<'a> CheckRun<'a> {
     pub fn of(entry: &'a Entry) -> Option<Self> {
         let at = entry.at.as_ref()?;
-        let (checker, ran) = match &entry.event {
+        let (source, ran) = match &entry.event {
             Event::Check { check, file, exit, capture, sha256 } => {
-                let checker = Checker::Check { kind: check, file: file.as_deref() };
-                return Some(Self { at, checker, exit: *exit, capture, sha256: sha256.as_deref() });
+                let source = CheckSource::Check { kind: check, file: file.as_deref() };
+                return Some(Self { at, source, exit: *exit, capture, sha256: sha256.as_deref() });
             }
-            Event::Hook { hook, ran } => (Checker::Hook(hook), ran),
-            Event::Program { file, ran } => (Checker::Program { file }, ran),
+            Event::Hook { hook, ran } => (CheckSource::Hook(hook), ran),
+            Event::Program { file, ran } => (CheckSource::Program { file }, ran),
             _ => return None,
         };
-        Some(Self { at, checker, exit: ran.exit, capture: &ran.capture, sha256: Some(&ran.sha256) })
+        Some(Self { at, source, exit: ran.exit, capture: &ran.capture, sha256: Some(&ran.sha256) })
     }
 
     pub fn verdict(&self) -> CheckVerdict {
@@ -59,7 +59,7 @@ impl<'a> CheckRun<'a> {
     }
 }
 
-impl Checker<'_> {
+impl CheckSource<'_> {
     /// The word that `run check` selects it by: `hook`, `program`, or the kind of check.
     pub fn kind_name(&self) -> String {
         match self {

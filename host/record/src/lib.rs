@@ -25,7 +25,7 @@ mod tree;
 mod verify;
 mod write;
 
-pub use checks::{CheckRun, CheckVerdict, Checker, ChecklistMark};
+pub use checks::{CheckRun, CheckSource, CheckVerdict, ChecklistMark};
 pub use event::{
     Attempt, BranchEnd, CallInput, Cause, Change, CheckKind, Denial, Ending, Entry, Event,
     EventTime, FanoutStart, FileAccess, Given, Grant, GrantKind, Hashed, HookKind, Kept, LoopEnd,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
 
-use crate::checks::{CheckRun, CheckVerdict, Checker};
+use crate::checks::{CheckRun, CheckSource, CheckVerdict};
 use crate::event::{Cause, Entry, HookKind};
 use crate::lineage::{ChildLink, ChildRun};
 use crate::read::Run;
@@ -71,7 +71,7 @@ impl RunTree {
         }
         self.entries_of(visit).iter().filter_map(CheckRun::of).rfind(|check| {
             check.verdict() != CheckVerdict::Passed
-                && check.checker != Checker::Hook(&HookKind::Failure)
+                && check.source != CheckSource::Hook(&HookKind::Failure)
         })
     }
 

@@ -6,7 +6,7 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::json::{Document, PageBounds, PageCounts, PageFacts, RunWarning};
+use crate::json::{Envelope, PageBounds, PageCounts, PageFacts, RunWarning};
 use crate::out::{self, Out};
 use crate::text;
 
@@ -117,7 +117,7 @@ impl<T> Page<'_, T> {
             },
             warnings: shown.iter().map(|(run, message)| RunWarning { run, message }).collect(),
         };
-        let mut document = Document::new(&out.operation, data);
+        let mut document = Envelope::new(&out.operation, data);
         document.paging = Some(paging);
         out::print_json(&document)
     }

@@ -1,6 +1,6 @@
 //! Why a run failed.
 
-use lockgate_record::{Checker, Run, RunState, RunTree, stage_name};
+use lockgate_record::{CheckSource, Run, RunState, RunTree, stage_name};
 
 /// A heading that says where and how the run failed, and the reason as it was given.
 pub fn diagnosis<'a>(run: &'a Run, tree: &RunTree) -> Option<(String, &'a str)> {
@@ -14,10 +14,10 @@ pub fn diagnosis<'a>(run: &'a Run, tree: &RunTree) -> Option<(String, &'a str)> 
         return (!ending.is_success()).then(|| (format!("The run ended as {cause}:"), reason));
     };
     let place = format!("{} ended as {cause}", stage_name(&tree.lineage, &visit.at));
-    let heading = match tree.failed_check(visit).map(|check| check.checker) {
-        Some(Checker::Hook(hook)) => format!("{place}. The {hook} hook said:"),
-        Some(Checker::Check { kind, file: None }) => format!("{place}. The {kind} check said:"),
-        Some(checker) => format!("{place}. {} said:", checker.file_name()?),
+    let heading = match tree.failed_check(visit).map(|check| check.source) {
+        Some(CheckSource::Hook(hook)) => format!("{place}. The {hook} hook said:"),
+        Some(CheckSource::Check { kind, file: None }) => format!("{place}. The {kind} check said:"),
+        Some(source) => format!("{place}. {} said:", source.file_name()?),
         None => format!("{place}:"),
     };
     Some((heading, reason))

@@ -21,7 +21,7 @@ const SCHEMA_VERSION: u32 = 1;
 /// The answer of a command that succeeded.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Document<'a, Data> {
+pub struct Envelope<'a, Data> {
     schema_version: u32,
     kind: String,
     pub data: Data,
@@ -29,7 +29,7 @@ pub struct Document<'a, Data> {
     pub paging: Option<PageFacts<'a>>,
 }
 
-impl<Data> Document<'_, Data> {
+impl<Data> Envelope<'_, Data> {
     /// `operation` names the command, as in `run.list`.
     pub fn new(operation: &str, data: Data) -> Self {
         Self {

@@ -116,9 +116,9 @@ impl<'a> RunChecks<'a> {
             at: check.at.into(),
             exit: check.exit,
             capture: check.capture,
-            executable_file: check.checker.file(),
+            executable_file: check.source.file(),
             executable_sha256: check.sha256,
-            check: kind.is_none().then(|| check.checker.kind_name()),
+            check: kind.is_none().then(|| check.source.kind_name()),
         });
         Self { run, check: kind, recordings: rows.collect() }
     }

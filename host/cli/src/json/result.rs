@@ -9,7 +9,7 @@ use lockgate_runtime::RunResult;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use super::Document;
+use super::Envelope;
 use super::run::NotLanded;
 use crate::describe;
 
@@ -86,7 +86,7 @@ pub fn line(
     output: Option<&Kept>,
     content: Option<Vec<u8>>,
 ) -> io::Result<String> {
-    let mut document = Document::new("run.result", ResultData::new(finished, not_landed));
+    let mut document = Envelope::new("run.result", ResultData::new(finished, not_landed));
     document.data.output = output.map(|output| ResultOutput::new(output, content));
     let whole = super::line(&document)?;
     if whole.len() <= MAX_RESULT_BYTES {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use lockgate_record::{
-    Attempt, Cause, Change, CheckKind, CheckRun, CheckVerdict, Checker, Entry, Event, FileAccess,
-    Outline, OutlineRow, RowState, StageSummary,
+    Attempt, Cause, Change, CheckKind, CheckRun, CheckSource, CheckVerdict, Entry, Event,
+    FileAccess, Outline, OutlineRow, RowState, StageSummary,
 };
 use maud::{Markup, html};
 
@@ -137,11 +137,11 @@ fn verdict(entry: &Entry, reader: &mut ExcerptReader) -> Option<Markup> {
 }
 
 fn check_verdict(check: &CheckRun, reader: &mut ExcerptReader) -> Option<Markup> {
-    let name = match (check.checker, check.verdict()) {
+    let name = match (check.source, check.verdict()) {
         // That there is an output is plain to see.
-        (Checker::Check { kind: CheckKind::Output, .. }, CheckVerdict::Passed) => return None,
-        (Checker::Hook(hook), _) => format!("{hook} hook"),
-        (checker, _) => checker.file_name().unwrap_or_else(|| checker.kind_name()),
+        (CheckSource::Check { kind: CheckKind::Output, .. }, CheckVerdict::Passed) => return None,
+        (CheckSource::Hook(hook), _) => format!("{hook} hook"),
+        (source, _) => source.file_name().unwrap_or_else(|| source.kind_name()),
     };
     let (state, heading) = match check.verdict() {
         CheckVerdict::Passed => (RowState::Done, format!("{name} passed")),

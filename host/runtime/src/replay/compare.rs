@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use lockgate_record::{
-    CheckRun, Checker, Ending, FEEDBACK_BYTES, RecordedStage, Run, RunHistory, Version,
+    CheckRun, CheckSource, Ending, FEEDBACK_BYTES, RecordedStage, Run, RunHistory, Version,
     content_path, excerpt, open_in, sha256_of,
 };
 use serde::Serialize;
@@ -111,10 +111,10 @@ impl ProgramRun<'_> {
 fn steps_of(stage: &RecordedStage) -> Vec<ProgramRun<'_>> {
     let steps = stage.entries.iter().filter_map(CheckRun::of).map(|run| ProgramRun {
         attempt: run.at.retry,
-        name: run.checker.file().unwrap_or_else(|| run.checker.kind_name()),
+        name: run.source.file().unwrap_or_else(|| run.source.kind_name()),
         exit: run.exit,
         capture: run.capture,
-        is_check: matches!(run.checker, Checker::Check { .. }),
+        is_check: matches!(run.source, CheckSource::Check { .. }),
     });
     steps.collect()
 }

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use lockgate_record::{CheckKind, CheckRun, Checker, HostPaths, Run, RunState, RunTree, open_in};
+use lockgate_record::{
+    CheckKind, CheckRun, CheckSource, HostPaths, Run, RunState, RunTree, open_in,
+};
 use lockgate_runtime::Home;
 
 use crate::commands::run::read::MAX_SHOWN_BYTES;
@@ -43,8 +45,8 @@ fn read_rest(run: &Run, name: &str, tree: &RunTree, check: &CheckRun) -> Option<
     let size =
         open_in(&run.folder, child.join(check.capture).to_str()?).ok()?.metadata().ok()?.len();
     run.summary.ending.as_ref()?.reason.as_ref().filter(|reason| (reason.len() as u64) < size)?;
-    let kind = check.checker.kind_name();
-    let file = check.checker.file_name();
+    let kind = check.source.kind_name();
+    let file = check.source.file_name();
     let stage = check.at.identity();
     let retry = check.at.retry.to_string();
     let mut argv =
@@ -67,7 +69,7 @@ fn try_gate(
     tree: &RunTree,
     check: &CheckRun,
 ) -> Option<String> {
-    let Checker::Check { kind: CheckKind::Gate, file: Some(file) } = check.checker else {
+    let CheckSource::Check { kind: CheckKind::Gate, file: Some(file) } = check.source else {
         return None;
     };
     let output = &tree.summary.stage(check.at)?.output.as_ref()?.output;

@@ -70,12 +70,12 @@ pub fn check(args: &RunCheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
     let entries = entries_with_carried(&run)?;
     let (chosen, others): (Vec<_>, Vec<_>) =
         entries.iter().filter_map(CheckRun::of).partition(|check| {
-            name.as_ref().is_none_or(|name| *name == check.checker.kind_name())
+            name.as_ref().is_none_or(|name| *name == check.source.kind_name())
                 && file.as_ref().is_none_or(|file| is_of_file(check, file))
                 && attempts.select(check.at, Some(1))
         });
     if chosen.is_empty() {
-        let others = offering("It has", others.into_iter().map(|check| check.checker.kind_name()));
+        let others = offering("It has", others.into_iter().map(|check| check.source.kind_name()));
         return Err(Error::nothing_found(
             "selection-empty",
             format!("The run has no such check.{others}"),
@@ -90,7 +90,7 @@ pub fn check(args: &RunCheckArgs, home: &Home, out: &Out) -> Result<(), Error> {
 }
 
 fn is_of_file(check: &CheckRun, name: &str) -> bool {
-    check.checker.file().is_some_and(|file| file == name || file.ends_with(&format!("/{name}")))
+    check.source.file().is_some_and(|file| file == name || file.ends_with(&format!("/{name}")))
 }
 
 fn open_capture(check: &CheckRun, run: &Run) -> Result<File, Error> {
@@ -101,10 +101,10 @@ fn open_capture(check: &CheckRun, run: &Run) -> Result<File, Error> {
 }
 
 fn check_text(check: &CheckRun, run: &Run) -> Result<String, Error> {
-    let CheckRun { at, checker, .. } = check;
-    let name = match checker.file_name() {
-        Some(file) => format!("{} {file}", checker.kind_name()),
-        None => checker.kind_name(),
+    let CheckRun { at, source, .. } = check;
+    let name = match source.file_name() {
+        Some(file) => format!("{} {file}", source.kind_name()),
+        None => source.kind_name(),
     };
     let verdict = match check.verdict() {
         CheckVerdict::Passed => "passed".into(),
