@@ -117,7 +117,8 @@ impl Error {
     }
 }
 
-/// Each fault as `code  path:line` over its sentence. Neighbours share a sentence that is the same.
+/// Lists each fault as `code  path:line` over its sentence. Neighbours share a sentence that is the
+/// same.
 fn listed(faults: &[Diagnostic]) -> String {
     let groups = faults.chunk_by(|one, next| one.sentence == next.sentence).flat_map(|group| {
         let places = group.iter().map(|fault| {

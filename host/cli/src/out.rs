@@ -10,7 +10,7 @@ use crate::text::printable;
 
 pub struct Out {
     pub json: bool,
-    /// The command's words, as in `run.list`.
+    /// The command's name, as in `run.list`.
     pub operation: String,
 }
 

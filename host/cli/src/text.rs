@@ -1,6 +1,6 @@
 //! Making text fit to print. Text from a run never reaches a terminal as a control sequence.
 
-/// `text` with line ends and tabs, and every other control character spelt out.
+/// Keeps the line ends and tabs of `text`, and escapes every other control character.
 pub fn printable(text: &str) -> String {
     replace_controls(&text.replace("\r\n", "\n"), |c| c.escape_default().to_string())
 }
@@ -18,7 +18,7 @@ pub fn replace_controls(text: &str, spell: impl Fn(char) -> String) -> String {
     safe
 }
 
-/// `text` on one line, so that it cannot pass for a line of ours.
+/// Puts `text` on one line, so that it cannot pass for a line of ours.
 pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n").replace('\t', " ")
 }
@@ -27,7 +27,7 @@ pub fn indented(text: &str) -> String {
     text.trim_end().lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 }
 
-/// Rows in aligned columns.
+/// Sets rows out in aligned columns.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<[String; N]> =
         rows.into_iter().map(|row| row.map(|cell| one_line(&cell))).collect();
@@ -44,7 +44,7 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// `1 file`, `2 files`.
+/// A count with its noun: `1 file` or `2 files`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),

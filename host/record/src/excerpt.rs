@@ -16,7 +16,8 @@ pub fn excerpt(bytes: &[u8], limit: usize) -> String {
     let notice =
         |left_out: usize| format!("\n[{left_out} of {} bytes are left out.]\n", text.len());
     let half = (limit - notice(text.len()).len()) / 2;
-    let (head, tail) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
+    let head = text.floor_char_boundary(half);
+    let tail = text.ceil_char_boundary(text.len() - half);
     format!("{}{}{}", &text[..head], notice(tail - head), &text[tail..])
 }
 

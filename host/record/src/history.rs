@@ -16,21 +16,21 @@ pub const EVIDENCE: &str = "bot-resume-prior-failure";
 
 pub struct RunHistory {
     pub id: String,
-    /// In the order they ended, and then those that did not.
+    /// The stages in the order they ended, and then those that did not end.
     pub stages: Vec<RecordedStage>,
     positions: HashMap<String, usize>,
 }
 
 pub struct RecordedStage {
-    /// The directory of the run or the child that it is in.
+    /// The directory of the run or the child that the stage is in.
     pub run_folder: PathBuf,
     pub lineage: Vec<ChildLink>,
     pub at: Attempt,
-    /// The root run that did its work.
+    /// The root run that did the stage's work.
     pub origin: String,
-    /// Whether some agent's subflow call led to it. That agent's `files` then include its own.
+    /// Whether some agent's subflow call led to the stage. That agent's `files` then include its own.
     pub is_called: bool,
-    /// When it started and ended, in the count of `stage_start`.
+    /// When the stage started and ended, in the count of `stage_start`.
     pub order: [u64; 2],
     pub entries: Vec<Entry>,
     /// Whether its record says which of the files that it asked about were executable.
@@ -150,7 +150,7 @@ impl RecordedStage {
         }
     }
 
-    /// The hash of all that it was handed, less word of an earlier failure.
+    /// The hash of each input of the stage, except the one that tells of an earlier failure.
     pub fn inputs(&self) -> BTreeMap<String, String> {
         let files = self.received().iter().filter(|file| file.name != format!("{EVIDENCE}.json"));
         let files = files.map(|input| (input.name.clone(), input.file.sha256.clone()));
@@ -175,7 +175,7 @@ impl RecordedStage {
         self.ending().is_some_and(Ending::is_success)
     }
 
-    /// Its last output, sealed or not.
+    /// The stage's last output, sealed or not.
     pub fn output(&self) -> Option<&Kept> {
         match self.events().next_back()? {
             Event::StageEnd { output, .. } => output.as_ref().map(|output| &output.output),
@@ -183,7 +183,7 @@ impl RecordedStage {
         }
     }
 
-    /// Each path that it read or changed and what that held first, less its own copy of its inputs.
+    /// Each path that the stage read or changed, with what was there first. Its inputs are left out.
     pub fn read_set(&self) -> impl Iterator<Item = (&str, Option<PathState>)> {
         let read_set = self.files().into_iter().flat_map(|FileAccess { read, changed, .. }| {
             let read = read
@@ -194,13 +194,13 @@ impl RecordedStage {
         read_set.filter(|(path, _)| !path.starts_with("/input/"))
     }
 
-    /// What it left changed for other stages to find.
+    /// What the stage left changed for other stages to find.
     pub fn changes(&self) -> impl DoubleEndedIterator<Item = &Change> {
         let changes = self.files().into_iter().flat_map(|files| &files.changed);
         changes.filter(|change| !change.path.starts_with("/input/"))
     }
 
-    /// Tells one child's `$TMP` from another's.
+    /// A name for `path` that tells one child's `$TMP` from another's.
     pub fn place_of(&self, path: &str) -> String {
         if path.starts_with("/tmp") { key_of(&self.lineage) + path } else { path.into() }
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-/// Each path has its links resolved.
+/// The directories that a run was given. Each path has its links resolved.
 #[derive(Serialize, Deserialize)]
 pub struct HostPaths {
     pub assembly: String,
@@ -17,7 +17,7 @@ pub struct HostPaths {
 impl HostPaths {
     pub const FILE: &str = "host.json";
 
-    /// `None` for a run that has left its machine without the file.
+    /// Reads the file. It returns `None` for a run that has left its machine without it.
     pub fn of(run: &Path) -> anyhow::Result<Option<Self>> {
         let file = match crate::open_in(run, Self::FILE) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),

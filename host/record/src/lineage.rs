@@ -8,7 +8,7 @@ pub struct ChildLink {
     pub flow: String,
     /// The fan-out's item, or else the number of the subflow call.
     pub item: String,
-    /// Its run directory, relative to its parent's.
+    /// The child's run directory, relative to its parent's.
     pub folder: String,
 }
 

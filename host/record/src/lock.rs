@@ -10,7 +10,7 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// Fails with `AlreadyExists` when another run has the name.
+    /// Takes the lock of a new run. It fails with `AlreadyExists` when another run has the name.
     pub fn take(run: &Path) -> io::Result<Self> {
         let path = run.with_extension("lock");
         let file = File::create_new(&path)?;
@@ -18,7 +18,7 @@ impl Lock {
         Ok(Self { path, _file: file })
     }
 
-    /// Whether it is certain that no process holds it. Any trouble counts against that.
+    /// Whether it is certain that no process holds the lock. After any error the answer is no.
     pub fn is_free(run: &Path) -> bool {
         let path = run.with_extension("lock");
         match fs::symlink_metadata(&path) {

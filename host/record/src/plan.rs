@@ -12,12 +12,12 @@ use crate::PLAN_FILE;
 use crate::files::open_in;
 
 const MAX_STORED_BYTES: u64 = 64 << 20;
-/// A node can be drawn very many times.
+/// A node's text is bounded, because a node can be drawn very many times.
 const MAX_TEXT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
-    /// Each comes after its children.
+    /// Each node comes after its children.
     pub nodes: Vec<PlanNode>,
     /// The flow that runs, and then each flow that it can start as a child run.
     pub flows: Vec<usize>,
@@ -33,7 +33,7 @@ pub struct PlanNode {
     pub key: Option<String>,
     /// What the author wrote that is worth seeing, such as `agent, 2 gates`.
     pub note: String,
-    /// All that there is to say of it, where the note is not that.
+    /// The node's full description, where the note gives only a part of it.
     #[serde(skip)]
     pub details: Vec<String>,
     /// What leads to this alternative, or out of this loop.
@@ -86,7 +86,7 @@ pub struct WorstCase {
     pub stage_runs: u64,
     /// The times that an agent works and is checked: once, and once more for each retry.
     pub agent_rounds: u64,
-    /// With every clock run out.
+    /// The time that it takes if every timeout is reached.
     pub seconds: u64,
     /// Whether an agent can call subflows on top of this, as often as it likes.
     pub plus_calls: bool,
@@ -100,7 +100,7 @@ pub struct PlanLine<'a> {
     pub id: usize,
     pub depth: usize,
     pub node: &'a PlanNode,
-    /// Over every visit that one run of its flow can make.
+    /// The worst case over every visit that one run of its flow can make.
     pub bound: WorstCase,
 }
 
@@ -111,7 +111,7 @@ impl Plan {
         serde_json::from_reader(BufReader::new(file)).ok().filter(Self::is_sound)
     }
 
-    /// Whether it is a set of trees, so that every index holds and every walk ends.
+    /// Whether the plan is a set of trees, so that every index holds and every walk ends.
     fn is_sound(&self) -> bool {
         let mut is_taken = vec![false; self.nodes.len()];
         let mut take =
@@ -140,7 +140,8 @@ impl Plan {
                 PlanShape::Map { most, width } => (most, most.div_ceil(width.max(1))),
                 _ => (1, 1),
             };
-            let (visits, waves) = (visits.saturating_mul(times), waves.saturating_mul(in_turn));
+            let visits = visits.saturating_mul(times);
+            let waves = waves.saturating_mul(in_turn);
             ahead.extend(node.children.iter().rev().map(|&id| (id, depth + 1, visits, waves)));
         }
         lines
@@ -212,7 +213,7 @@ impl WorstCase {
         }
     }
 
-    /// Of `count` visits, which are made in `waves` one after another.
+    /// The worst case of `count` visits, which are made in `waves` one after another.
     fn times(self, count: u64, waves: u64) -> Self {
         let factors =
             Self { stage_runs: count, agent_rounds: count, seconds: waves, ..Self::default() };

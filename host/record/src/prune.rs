@@ -16,7 +16,7 @@ use crate::{
 
 /// A run is renamed to this and its id before it is emptied.
 const LEAVING: &str = ".pruned-";
-/// A new run makes its lock file, locks it, and only then makes its folder.
+/// A lock file this young is kept, because a new run makes and locks it before it makes its folder.
 const BIRTH: Duration = Duration::from_secs(60);
 
 /// Why a run is not to be removed.
@@ -94,7 +94,7 @@ impl Pruner {
         Ok(Self { runs: runs.into(), locked_folder })
     }
 
-    /// The run leaves the listing in one step, so it is never seen half there.
+    /// Removes a run. It leaves the listing in one step, so it is never seen half there.
     pub fn remove(&self, id: &str) -> io::Result<()> {
         let leaving = self.runs.join(format!("{LEAVING}{id}"));
         fs::rename(self.runs.join(id), &leaving)?;
@@ -125,7 +125,8 @@ impl Pruner {
     }
 }
 
-/// The record goes first, so that what is left does not read as a run by its path either.
+/// Deletes a run's folder. The record goes first, so that what is left does not read as a run by its
+/// path either.
 fn empty(folder: &Path) -> io::Result<()> {
     let remove = || {
         if fs::symlink_metadata(folder)?.is_dir() && !folder.join(RECORD_FILE).is_dir() {

@@ -21,9 +21,9 @@ use crate::{CARRIED_FILE, RECORD_FILE, RECORD_VERSION};
 pub enum RunState {
     Ended,
     Running,
-    /// It started, never ended, and no process holds it.
+    /// The run started and never ended, and no process holds its lock.
     Crashed,
-    /// Its record has no whole line.
+    /// The run's record has no whole line.
     Incomplete,
     NoRecord,
     BadRecord,
@@ -148,7 +148,7 @@ impl Run {
 
     /// Reads a run's own record, and none of its children's.
     pub fn read_alone(folder: &Path) -> Self {
-        // Asked first, because a run ends its record before it lets go of the lock.
+        // The lock is checked first, because a run ends its record before it lets go of the lock.
         let is_live = Lock::is_held(folder);
         let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let empty = || Self {

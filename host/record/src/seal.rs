@@ -13,7 +13,7 @@ use crate::host::HostPaths;
 
 pub const SEAL_FILE: &str = "seal.json";
 
-/// With these, git takes a run byte for byte and whole, less its paths of this machine.
+/// With these files, git takes a run byte for byte and whole, less its paths of this machine.
 pub const GIT_FILES: [(&str, &str); 2] =
     [(".gitattributes", "* -text -filter -ident\n"), (".gitignore", "!*\n/host.json\n/scratch\n")];
 
@@ -48,7 +48,7 @@ pub(crate) fn seal_knowing(run: &Path, mut known: HashMap<PathBuf, String>) -> i
     Ok(seal)
 }
 
-/// Copies the files of `run` that are no business of this machine's into the new folder `to`.
+/// Copies the sealed files of `run` into the new folder `to`. They hold no path of this machine.
 pub fn export(run: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to.parent().unwrap_or(to))?;
     fs::create_dir(to)?;

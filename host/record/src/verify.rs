@@ -14,7 +14,7 @@ use crate::seal::{GIT_FILES, SEAL_FILE, Seal, seal_of, seal_text};
 /// What a run holds, and what is wrong with it.
 pub struct Verification {
     pub files: usize,
-    /// A sentence's end, by the path in the run that it is about.
+    /// Each problem by its path in the run, worded to follow that path, as in `is missing`.
     pub problems: BTreeMap<String, String>,
 }
 
@@ -74,7 +74,7 @@ impl Verification {
             .for_each(|path| self.note(path, "was added"));
     }
 
-    /// `prefix` leads from the root run to `run`.
+    /// Checks one record and its children's. `prefix` leads from the root run to `run`.
     fn check_record(&mut self, run: &Run, prefix: &str, found: &Seal) {
         if let Some(problem) = flaw_in(run) {
             self.note(&format!("{prefix}{RECORD_FILE}"), problem);

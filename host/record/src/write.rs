@@ -22,7 +22,8 @@ const SYNC_THREADS: usize = 8;
 
 pub struct RunWriter {
     folder: PathBuf,
-    /// After a failed write, its error: a line after a torn one would make the record unreadable.
+    /// The open record, or the error of a write that failed. Nothing is written after such an error,
+    /// since a line after a torn one would make the record unreadable.
     record: Mutex<Result<File, String>>,
     family: Arc<SharedWithChildren>,
     _lock: Option<Lock>,
@@ -31,7 +32,7 @@ pub struct RunWriter {
 /// What a run shares with its children.
 #[derive(Default)]
 struct SharedWithChildren {
-    /// Kept together, so that the disk is waited for once.
+    /// The paths to sync. They are kept together, so that the disk is waited for once.
     to_sync: Mutex<BTreeSet<PathBuf>>,
     /// The hash of each file that was written whole.
     written: Mutex<HashMap<PathBuf, String>>,
@@ -77,7 +78,7 @@ impl RunWriter {
         Ok(writer)
     }
 
-    /// Notes a file, and the folders that lead to it.
+    /// Marks a file, and the folders that lead to it, to be synced when the run ends.
     fn sync_later(&self, path: &str) {
         self.family
             .to_sync

@@ -146,7 +146,7 @@ pub struct SetArgs {
     pub reasoning: Option<String>,
 }
 
-/// Parses `words`. How to answer is worked out first, since an error needs it too.
+/// Parses `argv`. The form of the output is worked out first, since an error needs it too.
 pub fn parse(argv: Vec<OsString>) -> (Out, Result<Cli, Error>) {
     let mut root = Cli::command();
     root.build();
@@ -170,7 +170,7 @@ pub fn parse(argv: Vec<OsString>) -> (Out, Result<Cli, Error>) {
     (out, parsed)
 }
 
-/// The format has causes of their own for some bad options.
+/// Turns clap's error into ours. The format has causes of their own for some bad options.
 fn refusal(error: &clap::Error) -> Error {
     let named = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
     let argument = named(ContextKind::InvalidArg);

@@ -24,7 +24,7 @@ pub struct ListFlags {
     pub count: bool,
 }
 
-/// The fields that were asked for, in order. None means the usual ones.
+/// The fields that were asked for, in order. An empty list means the usual ones.
 pub struct ChosenFields<'a>(Vec<&'a str>);
 
 impl ListFlags {

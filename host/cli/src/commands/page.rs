@@ -26,9 +26,9 @@ pub struct Page<'a, T> {
     pub rows: &'a [T],
     limit: u8,
     next: Option<String>,
-    /// `None` when it would take reading on past the page to know.
+    /// How many rows there are in all, or `None` if that would take reading past the page.
     pub matched: Option<usize>,
-    /// Each a run, and what is wrong with it.
+    /// Each warning is a run's id, and what is wrong with that run.
     pub warnings: Vec<(String, String)>,
 }
 
@@ -64,7 +64,7 @@ impl Paging {
         text.as_deref().and_then(parse).map(Some).ok_or_else(Error::cursor)
     }
 
-    /// A page of such a listing, which goes on after the place `next`.
+    /// A page of a listing that is read no further than its page. It goes on after the place `next`.
     pub fn page<'a, T>(&self, rows: &'a [T], next: Option<String>) -> Page<'a, T> {
         let matched = (self.after.is_none() && next.is_none()).then_some(rows.len());
         let next = next.map(|place| BASE64_URL_SAFE_NO_PAD.encode(place));

@@ -30,7 +30,7 @@ pub fn time(ms: i64) -> String {
     }
 }
 
-/// `+` marks a count that leaves out turns whose usage was not reported.
+/// A count of tokens for a table. `+` marks one that leaves out turns whose usage was not reported.
 pub fn tokens(tokens: TokenCounts) -> String {
     match tokens {
         TokenCounts { total: 0, .. } => "-".into(),
@@ -39,7 +39,7 @@ pub fn tokens(tokens: TokenCounts) -> String {
     }
 }
 
-/// `12,400`.
+/// A number with its thousands grouped: `12,400`.
 pub fn grouped(count: u64) -> String {
     match count {
         ..1000 => count.to_string(),
@@ -79,7 +79,7 @@ pub fn ending(ending: &Ending) -> String {
     }
 }
 
-/// What there is to say of a visit that ended, other than a failure.
+/// The phrase for how a visit ended, unless it failed or there is nothing to add.
 pub fn outcome(visit: &FlowVisit) -> Option<String> {
     let end = visit.end.as_ref()?;
     match (end.case_name(), &end.agent) {
@@ -153,7 +153,7 @@ pub fn copy_command(run: &Run, copy: &Unlanded) -> String {
     shlex::try_join(["lockgate", "run", "diff", &run.id, "--copy", &copy.path]).unwrap_or_default()
 }
 
-/// Those that a flag would allow come first.
+/// The run's denials. Those that a flag would allow come first.
 pub fn denials(summary: &Summary) -> impl Iterator<Item = &Denial> {
     let (liftable, others): (Vec<_>, _) =
         summary.denials.iter().partition(|denial| denial.allow.is_some());

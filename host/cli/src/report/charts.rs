@@ -11,7 +11,7 @@ use crate::describe;
 use crate::describe::outline::{stage_title, state_name};
 use crate::text::counted;
 
-/// The other stages' tokens are folded away.
+/// The chart of tokens shows this many stages, and folds the others away.
 const MOST_COSTLY: usize = 12;
 
 pub fn timeline(outline: &Outline) -> Markup {
@@ -59,7 +59,7 @@ fn send_backs(row: &OutlineRow) -> Vec<EventTime> {
         .collect()
 }
 
-/// Each stage's own, without those of the runs that it called.
+/// Charts each stage's own tokens, without those of the runs that it called.
 pub fn tokens(outline: &Outline) -> Markup {
     let mut spent: Vec<_> = outline.stages().filter(|(.., stage)| stage.tokens.total > 0).collect();
     spent.sort_by_key(|(.., stage)| Reverse(stage.tokens.total));

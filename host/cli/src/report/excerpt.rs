@@ -10,7 +10,7 @@ use maud::{Markup, Render, html};
 use crate::describe::grouped;
 use crate::text::printable;
 
-/// Of any one file or message.
+/// The most that is shown of any one file or message.
 const MAX_BYTES: usize = 32 << 10;
 
 /// Text from a run. Besides being escaped, it has its control characters spelt out.
@@ -41,13 +41,13 @@ impl ExcerptReader {
         open_in(&self.folder, path).ok()
     }
 
-    /// An empty file shows as nothing.
+    /// Shows the start of a file. An empty file shows as nothing.
     pub fn file(&mut self, path: &str) -> Markup {
         let shown = self.open(path).and_then(|file| self.content(file, path));
         shown.unwrap_or_else(|| html! { p.cut { (Text(path)) " cannot be read." } })
     }
 
-    /// A file whose hash is in the record.
+    /// Shows the start of a file, after checking it against its hash in the record.
     pub fn kept(&mut self, kept: &Kept) -> Markup {
         match open_kept(&self.folder, kept) {
             Ok(_) if kept.bytes == 0 => html! { p.quiet { "It is empty." } },
@@ -56,7 +56,7 @@ impl ExcerptReader {
         }
     }
 
-    /// `text`, which is in the file `source`.
+    /// Shows the start of `text`, which comes from the file `source`.
     pub fn text(&mut self, text: &str, source: &str) -> Markup {
         self.start_of(text.as_bytes(), text.len() as u64, source)
     }

@@ -15,7 +15,7 @@ use crate::describe;
 use crate::describe::outline::{row_note, stage_title, state_name};
 use crate::text::counted;
 
-/// The text that all stages share. The one that the run failed at gets the most that one can have.
+/// All stages share this many bytes of text. The stage that the run failed at gets `MAX_STAGE_ROOM`.
 const ROOM: usize = 16 << 20;
 const MAX_STAGE_ROOM: usize = 1 << 20;
 const MAX_FILES: usize = 200;

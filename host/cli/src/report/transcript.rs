@@ -14,7 +14,7 @@ use crate::text::counted;
 const MAX_READ_BYTES: u64 = 64 << 20;
 const MAX_MESSAGES: usize = 1000;
 
-/// Nothing for a stage that has no agent.
+/// Shows a stage's conversation, or nothing if the stage has no agent.
 pub fn transcript(at: &Attempt, entries: &[Entry], reader: &mut ExcerptReader) -> Markup {
     let system = entries.iter().find_map(|entry| match &entry.event {
         Event::Prompt { system, .. } => Some(system),

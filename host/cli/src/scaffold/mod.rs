@@ -46,7 +46,8 @@ fn write(folder: &Path, files: &[(impl AsRef<Path>, impl AsRef<str>)]) -> io::Re
         }
     }
     for (path, text) in files {
-        let (path, text) = (folder.join(path), text.as_ref());
+        let path = folder.join(path);
+        let text = text.as_ref();
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         fs::File::options()
             .write(true)

@@ -5,7 +5,7 @@ use lockgate_record::{Outline, RowState};
 use super::frame::{self, FrameLine, Unfold};
 use crate::describe::outline::state_name;
 
-/// At most `height` lines, with as much open as that and `most` allow.
+/// Draws the outline in at most `height` lines, unfolded as far as that height and `most` allow.
 pub fn fitted(outline: &Outline, most: Unfold, height: usize) -> Vec<FrameLine> {
     let whole = frame::lines(outline, most);
     if whole.len() <= height {
@@ -27,7 +27,7 @@ pub fn fitted(outline: &Outline, most: Unfold, height: usize) -> Vec<FrameLine> 
     fitted
 }
 
-/// Which lines to show. Each stretch of the others will take one line.
+/// Chooses the lines to show. Each stretch of the others will take one line.
 fn choose(lines: &[FrameLine], height: usize) -> Vec<bool> {
     let is_active = |line: &FrameLine| {
         matches!(line.state, Some(RowState::Running | RowState::Failed | RowState::Unfinished))
@@ -46,7 +46,8 @@ fn choose(lines: &[FrameLine], height: usize) -> Vec<bool> {
         (at > 0, distance(at), lines[at].state != Some(RowState::Running))
     });
 
-    let (mut is_shown, mut used) = (vec![false; lines.len()], 1);
+    let mut is_shown = vec![false; lines.len()];
+    let mut used = 1;
     for at in wanted {
         // It takes the place of its stretch's line, and leaves a stretch on each hidden side.
         let sides = [at.wrapping_sub(1), at + 1];
@@ -59,7 +60,7 @@ fn choose(lines: &[FrameLine], height: usize) -> Vec<bool> {
     is_shown
 }
 
-/// `⋮ 12 done, 3 waiting`.
+/// The one line that stands for a stretch of hidden lines: `⋮ 12 done, 3 waiting`.
 fn stand_in(gap: &[FrameLine]) -> FrameLine {
     use RowState::*;
     let counts = [Failed, Unfinished, Running, Carried, Done, Waiting, Skipped].map(|state| {

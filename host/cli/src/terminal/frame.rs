@@ -8,19 +8,19 @@ use crate::describe;
 use crate::describe::outline::{row_name, row_note, row_time, run_counts, state_glyph};
 use crate::text::{counted, one_line};
 
-/// Past this, the eye loses the way from a name to its figures.
+/// In a wider frame, it is hard to follow a line from its name to its figures.
 const MAX_WIDTH: usize = 100;
-/// What is deeper is set in no further.
+/// Rows that are deeper than this are indented no further.
 const MAX_DEPTH: usize = 12;
 /// Figures are dropped where they would leave a name less room than this.
 const MIN_TEXT_WIDTH: usize = 24;
-/// Of one stage, the latest.
+/// A stage shows only this many of its latest send-backs.
 const MAX_SEND_BACKS: usize = 3;
 
-/// One line. Its text is as the run gave it, and is made printable when it is painted.
+/// One line of a frame. Its text is as the run gave it, and is made printable when it is painted.
 pub struct FrameLine {
     pub depth: usize,
-    /// A send-back has none, and nor has a stand-in for lines of mixed states.
+    /// The state of the line's row. A send-back has none, and nor has a line that stands for others.
     pub state: Option<RowState>,
     pub glyph: char,
     pub name: String,
@@ -33,9 +33,9 @@ pub struct FrameLine {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unfold {
     All,
-    /// Those that are running or have failed, and those still to come.
+    /// Containers that are running, have failed or are still to come show their contents.
     Unsettled,
-    /// Those that are running or have failed.
+    /// Only containers that are running or have failed show their contents.
     Active,
 }
 
@@ -88,7 +88,7 @@ pub fn lines(outline: &Outline, open: Unfold) -> Vec<FrameLine> {
     lines
 }
 
-/// Its note, and what would be missed of the rows inside it.
+/// The note of a folded row, with the facts that its hidden rows would have shown.
 fn folded_note(outline: &Outline, at: usize) -> String {
     let row = &outline.rows[at];
     let mut inside = outline.children(at).into_iter().map(|child| &outline.rows[child]);
@@ -113,7 +113,7 @@ pub fn has_colour(term: &Term) -> bool {
     is_capable(term) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-/// Each line within `width` columns, with its figures at the right.
+/// Draws each line within `width` columns, with its figures at the right.
 pub fn paint(lines: &[FrameLine], width: usize, colour: bool) -> Vec<String> {
     let width = width.min(MAX_WIDTH);
     let widest = |cell: fn(&FrameLine) -> usize| lines.iter().map(cell).max().unwrap_or(0);
@@ -156,7 +156,7 @@ pub fn paint(lines: &[FrameLine], width: usize, colour: bool) -> Vec<String> {
     painted.collect()
 }
 
-/// Those of the glyph, the name and the note.
+/// The styles of the line's glyph, name and note.
 fn styles(line: &FrameLine, plain: &Style) -> (Style, Style, Style) {
     let style = || plain.clone();
     let name = if line.depth == 0 { style().bold() } else { style() };

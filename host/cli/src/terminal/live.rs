@@ -118,12 +118,13 @@ const CLEAR_BELOW: &str = "\x1b[J";
 #[derive(Default)]
 struct DrawnFrame {
     shown: Vec<String>,
-    /// While a card has the terminal: the lines to write once it is down.
+    /// The lines that wait while a prompt has the terminal. It is `None` when no prompt does.
     deferred: Option<String>,
 }
 
 impl DrawnFrame {
-    /// Either way it leaves no frame, until the next is drawn.
+    /// Gives the terminal to a prompt, or takes it back. Either way the frame is erased until the
+    /// next one is drawn.
     fn set_aside(&mut self, is_aside: bool) {
         let deferred = self.deferred.take().unwrap_or_default();
         self.replace(&deferred, Vec::new());

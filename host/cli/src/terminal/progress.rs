@@ -41,10 +41,10 @@ pub fn watching<T>(out: &Out, work: impl FnOnce(&dyn Observer) -> T) -> T {
     if out.json { work(&Notices { json: true }) } else { work(&PlainProgress::default()) }
 }
 
-/// One line for each thing that has happened.
+/// An observer that prints one line for each thing that has happened.
 #[derive(Default)]
 struct PlainProgress {
-    /// While a card has the terminal: the lines to write once it is down.
+    /// The lines that wait while a prompt has the terminal. It is `None` when no prompt does.
     deferred: Mutex<Option<Vec<String>>>,
 }
 
@@ -85,7 +85,7 @@ impl Observer for PlainProgress {
     }
 }
 
-/// Shows no progress, but still puts a flow's questions.
+/// An observer that shows no progress, but still asks a flow's questions.
 struct NoProgress;
 
 impl Observer for NoProgress {
@@ -102,7 +102,8 @@ impl Observer for NoProgress {
     }
 }
 
-/// Says only what must be said. Under `--json` that is the warning of `--unsafe-exec` alone.
+/// An observer that prints only warnings and notes of compiling. Under `--json` it prints only the
+/// warning of `--unsafe-exec`.
 pub struct Notices {
     pub json: bool,
 }
@@ -127,7 +128,7 @@ pub(super) fn compiling(guest: &str) -> String {
     format!("Compiling {guest}, once for this machine")
 }
 
-/// What the run can get at.
+/// The lines that say, before a run starts, what it has access to.
 pub(super) fn opening(preview: &RunPreview) -> Vec<String> {
     let providers: Vec<String> =
         preview.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();

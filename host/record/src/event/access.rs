@@ -14,10 +14,10 @@ pub struct FileAccess {
     /// `folder`, where a link leads or a file's size. For a path that ends in `/`, a hash of that folder's names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub looked: BTreeMap<String, String>,
-    /// What the view had at those of them that an earlier stage had changed.
+    /// What the view had at those paths of `looked` that an earlier stage had changed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub found: BTreeMap<String, String>,
-    /// The paths that it asked about or listed, and that another stage had made or removed.
+    /// The paths that the stage asked about or listed, and that another stage had made or removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub noticed: Vec<String>,
 }
@@ -65,7 +65,7 @@ pub enum PathState {
 pub struct Denial {
     pub target: String,
     pub why: String,
-    /// The flag that would allow it, as a shell takes it.
+    /// The flag that would allow the access, as a shell takes it.
     pub allow: Option<String>,
 }
 

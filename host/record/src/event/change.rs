@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ViewChange {
-    /// From the top of the workspace.
+    /// The path from the top of the workspace.
     pub path: String,
     pub before: Option<Version>,
     pub after: Option<Version>,
@@ -27,7 +27,7 @@ pub struct UnlandedCopy {
     pub path: String,
     /// Only the first copy that cannot land has a reason. Those after it are not tried.
     pub refused: Option<String>,
-    /// `None` in a record that does not have them.
+    /// What the copy had changed, or `None` if the record does not say.
     pub changes: Option<Vec<ViewChange>>,
 }
 
@@ -37,7 +37,7 @@ pub fn content_path(sha256: &str) -> String {
 }
 
 impl ViewChange {
-    /// Whether there is more to it than a folder that comes or goes.
+    /// Whether the change is more than a folder that comes or goes.
     pub fn is_of_file(&self) -> bool {
         self.before.iter().chain(&self.after).any(|side| !matches!(side, Version::Folder))
     }

@@ -19,7 +19,7 @@ pub struct SubflowCall {
     pub call: u32,
     pub flow: String,
     pub input: Option<CallInput>,
-    /// Absent, with the cause, when no child came to an ending of its own.
+    /// The child's exit code. It and the cause are absent if no child came to an ending of its own.
     pub exit: Option<u8>,
     pub cause: Option<Cause>,
     pub reason: Option<String>,
@@ -27,13 +27,13 @@ pub struct SubflowCall {
     pub child: Option<String>,
     pub depth: u64,
     pub started: bool,
-    /// `fanout`, when no agent made the call.
+    /// This is `fanout` when no agent made the call.
     pub via: Option<String>,
     pub item: Option<String>,
     pub output: Option<Kept>,
 }
 
-/// Inline `text`, or the `path` of the child's copy of a file.
+/// A call's input: inline `text`, or the `path` of the child's copy of a file.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CallInput {
@@ -52,7 +52,7 @@ pub struct FanoutStart {
     pub max_items: u64,
     pub manifest_bytes: u64,
     pub manifest_sha256: String,
-    /// In the order of the items' ids.
+    /// The items, in the order of their ids.
     pub plan: Vec<PlannedItem>,
 }
 

@@ -70,9 +70,9 @@ impl Serialize for EventTime {
 pub struct Attempt {
     /// The stage's path in its flow.
     pub stage: String,
-    /// Only inside a loop.
+    /// The number of the loop's repeat, from 1. A stage outside a loop has none.
     pub repeat: Option<u32>,
-    /// From 1.
+    /// The number of the attempt, from 1.
     pub retry: u32,
 }
 
@@ -198,18 +198,18 @@ pub enum Event {
         ending: Ending,
         #[serde(flatten)]
         output: Option<StageOutput>,
-        /// As in `stage_start`.
+        /// When the stage ended, in the count of `stage_start`.
         order: u64,
     },
     /// The stage was not run again. `from` is the run that did its work.
     StageCarried {
         from: String,
-        /// A chooser has none.
+        /// The stage's output. A chooser has none.
         output: Option<Kept>,
-        /// Its start and its end, in the count of `stage_start`.
+        /// When the stage started and ended, in the count of `stage_start`.
         order: [u64; 2],
     },
-    /// Why a stage that the donor finished is run again.
+    /// Why a stage that the resumed run had finished is run again.
     NotCarried {
         reason: String,
     },
@@ -292,7 +292,7 @@ pub enum Event {
         #[serde(flatten)]
         ending: Ending,
         output: Option<Kept>,
-        /// Whether a signal or a budget ended it.
+        /// Whether a signal, a budget or its caller stopped the run.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         stopped: bool,
     },
@@ -308,14 +308,14 @@ pub struct RunStart {
     /// The edition of the rules that its workflow was read under. Without one it is the first.
     pub edition: Option<u32>,
     pub run: String,
-    /// Its name in the home, or else its folder's name.
+    /// The assembly's name in the home, or else its folder's name.
     pub assembly: String,
     pub assembly_hash: String,
     pub flow: Option<String>,
     pub correlation: Option<String>,
     pub installation_id: String,
     pub request: RequestFile,
-    /// `scripted` under `--script`.
+    /// Where the replies came from: `scripted` under `--script`, and otherwise absent.
     pub model_source: Option<String>,
     /// The SHA-256 of each plugin of the operator's that the run can use, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -328,7 +328,7 @@ pub struct RunStart {
     pub flow_file: bool,
     /// The run that this one resumes.
     pub continued_from: Option<String>,
-    /// Only in a root run.
+    /// What the operator gave the run. A child run has none.
     pub given: Option<Given>,
 }
 
@@ -346,14 +346,14 @@ impl RunStart {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Given {
-    /// Those of the command line and the task file, by name.
+    /// The options of the command line and the task file, by name.
     pub options: BTreeMap<String, String>,
-    /// Those of the home's `config.yaml`.
+    /// The options of the home's `config.yaml`.
     pub home_options: BTreeMap<String, String>,
     pub only_intelligence: Option<String>,
-    /// Those of the command line.
+    /// The grants of the command line.
     pub grants: Vec<Grant>,
-    /// Whether it had `--in`.
+    /// Whether the run had `--in`.
     pub workspace: bool,
     /// The assembly's path from the top of that directory, if it was inside.
     pub assembly_in_workspace: Option<String>,
@@ -382,7 +382,7 @@ pub struct StageStart {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Received {
-    /// Its name in `$INPUT`.
+    /// The file's name in `$INPUT`.
     pub name: String,
     #[serde(flatten)]
     pub file: Kept,
@@ -408,7 +408,7 @@ pub struct ModelTurn {
     pub model: String,
     #[serde(flatten)]
     pub usage: Option<TokenCounts>,
-    /// `stop`, `toolUse` or `length`.
+    /// Why the reply ended: `stop`, `toolUse` or `length`.
     pub stop: String,
 }
 
@@ -434,7 +434,7 @@ pub struct Ran {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StageOutput {
     pub output: Kept,
-    /// Whether it passed everything and may be built on.
+    /// Whether the output passed everything and may be built on.
     pub sealed: bool,
     /// Whether the checks came to a verdict on these bytes.
     pub judged: bool,

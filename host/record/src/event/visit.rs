@@ -7,7 +7,7 @@ use super::{NodeKind, VisitErrorKind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VisitStart {
-    /// Its address through the calls: its path, less the numbers of iterations and items.
+    /// The node's address through the calls: its path, less the numbers of iterations and items.
     pub node: String,
     pub kind: NodeKind,
 }
@@ -21,9 +21,9 @@ pub struct VisitEnd {
     pub case: Option<String>,
     pub converged: Option<bool>,
     pub agent: Option<String>,
-    /// A verdict's output.
+    /// Whether the node approved, if its output is a verdict.
     pub approved: Option<bool>,
-    /// It was cut before it began.
+    /// Whether the visit was cancelled before it began.
     pub skipped: Option<bool>,
 }
 

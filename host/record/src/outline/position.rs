@@ -14,7 +14,7 @@ pub(super) enum PlanPosition {
     Repeat(Option<u32>),
     /// Keys are segments, and this is what comes before them in a path.
     Under(Rc<str>),
-    /// Deeper than any visit can be.
+    /// The position is deeper than any visit can be.
     Beyond,
 }
 
@@ -44,7 +44,7 @@ impl PlanPosition {
         self.below(node, "")
     }
 
-    /// Inside one repeat of the loop `node`, or one item of the map.
+    /// The position inside one repeat of the loop `node`, or one item of the map.
     pub fn round(&self, node: &PlanNode, number: u32) -> Self {
         match self {
             Self::Repeat(_) => Self::Repeat(Some(number)),
@@ -63,7 +63,7 @@ impl PlanPosition {
     }
 }
 
-/// `[2]` for a map's item, and `#2` for a loop's repeat.
+/// The suffix of a numbered round: `[2]` for a map's item, and `#2` for a loop's repeat.
 pub(super) fn numbered(node: &PlanNode, number: u32) -> String {
     match node.shape {
         PlanShape::Map { .. } => format!("[{number}]"),

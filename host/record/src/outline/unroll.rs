@@ -11,11 +11,12 @@ use crate::plan::{Plan, PlanNode, PlanShape};
 use crate::summary::VisitSummary;
 use crate::tree::RunTree;
 
-/// A small record and a small plan can multiply out to any size.
+/// The rows and the search are bounded, since a small record and a small plan can multiply out to any
+/// size.
 const MAX_ROWS: usize = 100_000;
 const MAX_LOOKS: usize = 1_000_000;
 
-/// What is still to be laid out. They wait in a list, so that depth costs no stack.
+/// A row that is still to be laid out. Such rows wait in a list, so that depth costs no stack.
 enum PendingRow<'a> {
     Run {
         name: String,
@@ -164,7 +165,7 @@ impl<'a> Unroller<'a> {
         children.iter().map(|&id| PendingRow::Node { id, place: place.clone() }).collect()
     }
 
-    /// A loop or a map that has not begun shows its body once.
+    /// The repeats of a loop, or the items of a map. One that has not begun shows its body once.
     fn rounds(&self, id: usize, place: &PlanPosition, own: &OutlineRow) -> Vec<PendingRow<'a>> {
         let node = self.plan.node(id);
         let has_begun = |&n: &u32| self.has_begun(&node.children, &place.round(node, n), own.run);
@@ -226,7 +227,7 @@ impl<'a> Unroller<'a> {
         steps.into_iter().map(|(_, step)| step).collect()
     }
 
-    /// Where two flows share the name, the child is drawn from its record alone.
+    /// The one flow that has this name. If two share it, the child is drawn from its record alone.
     fn flow_named(&self, name: &str) -> Option<usize> {
         let flows = self.plan.flows.iter().copied();
         let mut named = flows.filter(|&flow| self.plan.node(flow).key.as_deref() == Some(name));

@@ -63,7 +63,7 @@ fn text(PlanLine { depth, node, bound, .. }: &PlanLine, path: Option<&str>) -> S
     mark + &one_line(&parts.join(" · "))
 }
 
-/// `≤ 4 turns` and `≤ 2h`, as far as they are more than nothing.
+/// The phrases for a worst case, such as `≤ 4 turns` and `≤ 2h`. A bound of zero has none.
 pub fn bound_phrases(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Vec<String> {
     let at_most = |count: u64, amount: String| match count {
         0 => None,

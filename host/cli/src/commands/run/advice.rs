@@ -57,12 +57,13 @@ fn read_rest(run: &Run, name: &str, tree: &RunTree, check: &CheckRun) -> Option<
     if !tree.lineage.is_empty() {
         argv.extend(["--child", child.to_str()?]);
     }
-    // Only where it is needed, since it lets control characters through.
+    // `--raw` is added only where it is needed, since it lets control characters through.
     argv.extend((size > MAX_SHOWN_BYTES).then_some("--raw"));
     command(&argv)
 }
 
-/// On the output that it turned down. The gate is the author's own copy, if that is still there.
+/// The command that tries a gate on the output that it rejected. It names the author's own copy of
+/// the gate, if that is still there.
 fn try_gate(
     run: &Run,
     host: Option<HostPaths>,
@@ -89,7 +90,7 @@ fn command(argv: &[&str]) -> Option<String> {
     shlex::try_join(argv.iter().copied()).ok()
 }
 
-/// From the current directory, if it is inside that.
+/// `path` relative to the current directory, if it is inside that, and otherwise as it is.
 fn short(path: &Path) -> String {
     let inside = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
     inside.map_or(path.into(), |rest| PathBuf::from(".").join(rest)).display().to_string()

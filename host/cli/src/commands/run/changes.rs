@@ -64,7 +64,7 @@ pub fn diff(prefix: &str, copy: Option<&str>, home: &Home, out: &Out) -> Result<
     ))
 }
 
-/// A line about a change to a file's mode that is more than git's one executable bit says.
+/// A line about a change of a file's mode, if git's one executable bit cannot show that change.
 fn unshown_mode(ViewChange { path, before, after }: &ViewChange) -> Option<String> {
     let (Some(Version::File { mode: was, .. }), Some(Version::File { mode, .. })) = (before, after)
     else {
@@ -104,13 +104,8 @@ pub fn apply(prefix: &str, force: bool, home: &Home, out: &Out) -> Result<(), Er
     out.answer(data, || lines.join("\n"))
 }
 
-/// What `--apply` does for a run that succeeded. Returns the words for it.
-pub(super) fn apply_whole(
-    run: &Run,
-    force: bool,
-    environment: &Environment,
-    out: &Out,
-) -> Result<String, Error> {
+/// Does `--apply` for a run that succeeded, and returns the message to print.
+pub(super) fn apply_whole(run: &Run, force: bool, out: &Out) -> Result<String, Error> {
     let changes = changes_of(run)?;
     if changes.unlanded.is_empty() {
         return Ok(apply_changes(run, &changes, force, environment, out)?.1);
@@ -124,7 +119,7 @@ pub(super) fn apply_whole(
     Err(Error::nothing_found("copy-not-landed", message))
 }
 
-/// Returns the paths that it changed, and the words for that.
+/// Applies the changes, and returns the paths that changed and the message to print.
 fn apply_changes(
     run: &Run,
     changes: &Changes,

@@ -77,7 +77,7 @@ fn trouble(case: &ReplayCase) -> Option<(Trouble, String, &str)> {
     }
 }
 
-/// XML has no way to write control characters, or these two.
+/// Makes text fit for XML, which cannot hold control characters, U+FFFE or U+FFFF.
 fn text(message: &str) -> String {
     printable(message).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
 }

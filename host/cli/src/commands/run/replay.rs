@@ -34,7 +34,7 @@ pub struct ReplayArgs {
 
 /// How the replay of one run went.
 pub(super) struct ReplayCase {
-    /// As it was typed.
+    /// The run's name, as it was typed.
     pub run: String,
     pub outcome: Result<Replayed, Error>,
     pub time: Duration,

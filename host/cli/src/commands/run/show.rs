@@ -31,7 +31,7 @@ pub fn show(prefix: &str, home: &Home, out: &Out) -> Result<(), Error> {
     out::print_exact(text(&run, chain.as_ref(), home).as_bytes())
 }
 
-/// Ready for a terminal: its only control sequences are the frame's colours.
+/// The text of `run show`. Its only control sequences are the frame's colours.
 fn text(run: &Run, chain: Option<&ResumeChain>, home: &Home) -> String {
     let plan = Plan::of_run(&run.folder).unwrap_or_default();
     let tree = RunTree::read(run);
@@ -95,7 +95,7 @@ fn run_again(outline: &Outline) -> String {
     describe::listed("Run again:".into(), reasons.collect()).join("\n")
 }
 
-/// Those that did not succeed come first.
+/// Lists the child runs. Those that did not succeed come first.
 fn child_runs(outline: &Outline) -> String {
     let mut runs: Vec<_> =
         outline.rows[1..].iter().filter(|row| row.kind == RowKind::Run).collect();

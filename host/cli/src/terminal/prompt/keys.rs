@@ -8,29 +8,30 @@ use rustix::termios::{
     LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcgetpgrp, tcsetattr,
 };
 
-/// `_POSIX_VDISABLE`.
+/// The value that turns a special key off, which POSIX calls `_POSIX_VDISABLE`.
 const NO_KEY: u8 = if cfg!(target_os = "linux") { 0 } else { 0xff };
 const ESCAPE: u8 = 0x1b;
 
 pub enum KeyPress {
-    /// Of UTF-8.
+    /// One byte of a typed UTF-8 character.
     Byte(u8),
     Enter,
     Escape,
     Backspace,
     /// Ctrl-U.
     Clear,
-    /// None within a tenth of a second, or one that means nothing here.
+    /// No key came within a tenth of a second, or the key means nothing here.
     Nothing,
 }
 
-/// The terminal has its old settings back when this is dropped.
+/// The terminal, set to give one key at a time. It has its old settings back when this is dropped.
 pub struct Keyboard {
     terminal: File,
     before: Termios,
 }
 
-/// Not standard input, which may be a pipe with the flow's input. A job in the background has none.
+/// Opens the controlling terminal, since standard input may be a pipe with the flow's input. A job in
+/// the background gets `None`.
 pub fn terminal() -> Option<File> {
     File::open("/dev/tty").ok().filter(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()))
 }
@@ -51,7 +52,7 @@ impl Keyboard {
         Some(Self { terminal, before })
     }
 
-    /// Fails if the terminal has gone.
+    /// Reads the next key. It fails if the terminal has gone.
     pub fn next(&self) -> Result<KeyPress, Errno> {
         Ok(match self.byte()? {
             Some(b'\r' | b'\n') => KeyPress::Enter,
@@ -64,7 +65,7 @@ impl Keyboard {
         })
     }
 
-    /// An arrow key starts with the same byte, and must not decline a card.
+    /// An arrow key starts with the same byte, and must not decline a prompt.
     fn after_escape(&self) -> Result<KeyPress, Errno> {
         match self.byte()? {
             None | Some(ESCAPE) => return Ok(KeyPress::Escape),
@@ -74,7 +75,7 @@ impl Keyboard {
         Ok(KeyPress::Nothing)
     }
 
-    /// Unbuffered, so that nothing typed for this card is kept for the next.
+    /// Reads one byte with no buffer, so that nothing typed for this prompt is kept for the next.
     fn byte(&self) -> Result<Option<u8>, Errno> {
         let mut byte = [0];
         match read(&self.terminal, &mut byte) {

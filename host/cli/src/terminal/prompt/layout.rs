@@ -1,4 +1,5 @@
-//! A card as lines of text. A flow's or a model's words never start a line, so they cannot pass for ours.
+//! A prompt as lines of text. A flow's or a model's text never starts a line, so it cannot pass for
+//! ours.
 
 use console::Style;
 use lockgate_runtime::{PromptForm, UserPrompt};
@@ -6,12 +7,13 @@ use lockgate_runtime::{PromptForm, UserPrompt};
 use crate::terminal::frame::columns;
 use crate::text::{one_line, printable};
 
-/// Wider than this is hard to read.
+/// A wider line is hard to read.
 const MAX_WIDTH: usize = 100;
 
 pub fn lines(prompt: &UserPrompt, width: usize, colour: bool) -> Vec<String> {
     let plain = Style::new().force_styling(colour);
-    let (bold, dim) = (plain.clone().bold(), plain.clone().dim());
+    let bold = plain.clone().bold();
+    let dim = plain.clone().dim();
     let mut lines = vec![String::new()];
     let mut put = |first: &str, rest: &str, text: &str, style: &Style| {
         let room = width.min(MAX_WIDTH).saturating_sub(columns(first));
@@ -53,7 +55,8 @@ fn hint(form: &PromptForm) -> String {
     format!("{how}, then Enter. Esc {escape}.")
 }
 
-/// `text` in printable lines of at most `room` columns, broken after a space where there is one.
+/// Breaks `text` into printable lines of at most `room` columns, after a space where there is
+/// one.
 fn wrapped(text: &str, room: usize) -> Vec<String> {
     let mut lines = Vec::new();
     for whole in printable(text.trim_end()).replace('\t', "    ").split('\n') {

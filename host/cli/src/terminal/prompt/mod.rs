@@ -15,19 +15,21 @@ use crate::text::one_line;
 
 const PROMPT: &str = "> ";
 
-/// Held while a card is up.
+/// This is locked while a prompt is shown.
 static TERMINAL: Mutex<()> = Mutex::new(());
 
 pub fn is_somebody_there() -> bool {
     stderr().is_terminal() && keys::terminal().is_some()
 }
 
-/// A run does not wait for a card that it has cut, and the process must not end with one up.
+/// Waits until no prompt is shown. A run does not wait for a prompt that it has cancelled, and the
+/// process must not end while one has the terminal.
 pub fn wait_until_down() {
     drop(TERMINAL.lock());
 }
 
-/// As `Observer::ask`. `set_aside` is told when the caller must keep off stderr, and when that ends.
+/// Does the work of `Observer::ask`. `set_aside` is told when the caller must keep off stderr, and
+/// when that ends.
 pub fn ask(
     prompt: &UserPrompt,
     is_over: &dyn Fn() -> bool,
@@ -85,7 +87,7 @@ fn read_answer(
     None
 }
 
-/// `None` if the card does not take `text`.
+/// The answer that `text` gives, or `None` if the prompt does not accept it.
 fn answer_in(text: &str, form: &PromptForm) -> Option<UserAnswer> {
     match form {
         PromptForm::Text => Some(UserAnswer::Typed(text.into())),
@@ -120,7 +122,7 @@ impl InputLine {
     }
 }
 
-/// Some terminals wrap as soon as the last column is written.
+/// The usable width. It leaves out the last column, since some terminals wrap when that is written.
 fn width() -> usize {
     usize::from(Term::stderr().size().1).saturating_sub(1)
 }

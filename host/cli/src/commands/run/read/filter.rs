@@ -127,7 +127,8 @@ pub fn cutoff(text: &str) -> Result<Timestamp, &'static str> {
     earliest(unambiguous(text)?)
 }
 
-/// In an upper bound, minutes in place of months would prune nearly everything.
+/// Refuses an age such as `6m`. In an upper bound, minutes in place of months would prune nearly
+/// everything.
 fn unambiguous(text: &str) -> Result<&str, &'static str> {
     if text.strip_suffix('m').is_some_and(|count| count.trim().parse::<f64>().is_ok()) {
         Err("write minutes as 6min, and months in days, as 180d")

@@ -93,7 +93,7 @@ impl RunSelector {
         readable(self.locate(home)?)
     }
 
-    /// A child goes by its root's id.
+    /// Finds the run or its child, whatever state its record is in. A child is given its root's id.
     fn locate(&self, home: &Home) -> Result<Run, Error> {
         let mut run = locate(&self.run, home)?;
         let Some(path) = &self.child else { return Ok(run) };
@@ -148,7 +148,7 @@ fn invalid_record(error: anyhow::Error) -> Error {
     Error::integrity("record-invalid", error)
 }
 
-/// ` LEAD: a, b.`, to follow a message, or nothing if there are no `names`.
+/// The sentence ` LEAD: a, b.` to follow a message, or nothing if there are no `names`.
 fn offering(lead: &str, names: impl IntoIterator<Item = String>) -> String {
     let names = std::collections::BTreeSet::from_iter(names);
     if names.is_empty() {

@@ -85,7 +85,7 @@ fn chosen<'a>(run: &'a Run, args: &SessionArgs) -> Result<&'a Attempt, Error> {
             .is_err_and(|e| e.kind() == io::ErrorKind::NotFound)
     };
     let failed = run.summary.failed_at.as_ref().map(Attempt::identity);
-    // Of equals, the last is the greatest.
+    // `max_by_key` takes the last of equals, so the last stage wins unless one failed.
     let best = repeats().filter(has_session).max_by_key(|at| Some(at.identity()) == failed);
     best.ok_or_else(|| {
         let (cause, message) = match &args.stage {
