@@ -21,6 +21,8 @@ mod seal;
 mod search;
 mod session;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod verify;
 mod write;
