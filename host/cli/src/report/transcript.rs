@@ -51,6 +51,10 @@ fn message(line: &ViewedLine, path: &str, reader: &mut ExcerptReader) -> Markup 
     };
     let message = match line {
         MaybeForeign::Known(line) => &line.message,
+        // A line with no text of its own is shown whole, so that nothing in it is hidden.
+        MaybeForeign::Foreign(json) if json.text().is_empty() => {
+            return bubble("user", "user", &json.to_string());
+        }
         MaybeForeign::Foreign(json) => return bubble("user", "user", json.text()),
     };
     match message {

@@ -7,8 +7,8 @@ use lockgate_record::{
 };
 use lockgate_runtime::Home;
 
-use crate::commands::run::read::MAX_SHOWN_BYTES;
-use crate::commands::run::resume::resume_command;
+use super::read::MAX_SHOWN_BYTES;
+use super::resume::resume_command;
 use crate::describe::diagnosis::diagnosis;
 use crate::text::{self, indented, one_line};
 

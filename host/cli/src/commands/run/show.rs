@@ -6,8 +6,7 @@ use console::Term;
 use lockgate_record::{Outline, Plan, ResumeChain, RowKind, RowState, Run, RunTree};
 use lockgate_runtime::Home;
 
-use super::advice;
-use crate::commands::run::read;
+use super::{advice, read};
 use crate::describe;
 use crate::describe::outline::stage_title;
 use crate::error::Error;
