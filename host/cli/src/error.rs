@@ -83,11 +83,12 @@ impl Error {
         let lines = faults.iter().map(|fault| {
             let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
             let place =
-                text::one_line(&format!("{}  {}{line}  {}", fault.code, fault.file, fault.at));
-            format!("{}\n{}", place.trim_end(), text::indented(&fault.message))
+                text::one_line(&format!("{}  {}{line}  {}", fault.code, fault.path, fault.at));
+            format!("{}\n{}", place.trim_end(), text::indented(&fault.sentence))
         });
         let message = lines.collect::<Vec<_>>().join("\n");
-        Self::request("flow-invalid", message).with_details(FaultList { faults })
+        Self::request("flow-invalid", message)
+            .with_details(FaultList { faults: FlowDiagnosticJson::list(&faults) })
     }
 
     pub fn with_details(self, details: impl Serialize) -> Self {

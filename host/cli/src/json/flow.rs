@@ -1,6 +1,6 @@
 //! The answers of `flow list`, `flow check` and `flow plan`.
 
-use lockgate_flowfile::Fault;
+use lockgate_flowfile::FlowDiagnosticJson;
 use lockgate_record::WorstCase;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
@@ -34,7 +34,7 @@ pub struct FlowRow<'a> {
     pub valid: bool,
     pub description: Option<&'a str>,
     pub total: Option<FlowBound>,
-    pub faults: Option<&'a [Fault]>,
+    pub faults: Option<Vec<FlowDiagnosticJson<'a>>>,
 }
 
 #[derive(Serialize)]

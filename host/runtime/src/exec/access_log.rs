@@ -31,7 +31,7 @@ impl StageContext {
         }
         let saved = self.save_progress();
         if let Some(files) = files_of(journal, changed) {
-            self.log.record(Event::FileAccess(files))?;
+            self.log.record(Event::Files(files))?;
         }
         let used = journal.grants().into_iter();
         let grants: Vec<Grant> =

@@ -3,7 +3,6 @@
 use lockgate_assembly::{CheckRow, CheckRowKind, Purpose};
 use lockgate_home::Plugins;
 use lockgate_runtime::Runtime;
-use serde_json::Value;
 
 use crate::commands::args::AssemblyCheckArgs;
 use crate::error::Error;

@@ -78,7 +78,7 @@ fn row(ListedFlow { name, place, file, checked }: &ListedFlow) -> FlowRow<'_> {
         valid: valid.is_some(),
         description: valid.map(|checked| checked.flow.description.as_str()),
         total: valid.map(|checked| flow_plan(checked).total().into()),
-        faults: checked.as_ref().err().map(Vec::as_slice),
+        faults: checked.as_ref().err().map(|faults| FlowDiagnosticJson::list(faults)),
     }
 }
 

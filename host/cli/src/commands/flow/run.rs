@@ -10,7 +10,7 @@ use lockgate_assembly::RequestSource;
 use lockgate_flowfile::Answers;
 use lockgate_record::Event;
 use lockgate_runtime::{DryRun, DryRunEvent, Home, RunOptions, Runtime, Workflow};
-use lockgate_source::parse_duration;
+use lockgate_source::parse_timeout;
 
 use super::SearchFlags;
 use crate::commands::job_args::read_request;

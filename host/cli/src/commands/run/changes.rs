@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Seek, Write};
 
 use lockgate_record::{Run, Version, ViewChange};
-use lockgate_runtime::Home;
+use lockgate_runtime::{Environment, Runtime};
 use lockgate_workspace::{ApplyError, Changes};
 
 use super::read;
@@ -13,8 +13,8 @@ use crate::json::run::{NotLanded, RiskyPath, RunApplied, RunDiff};
 use crate::out::{self, Out};
 use crate::text::one_line;
 
-pub fn diff(prefix: &str, copy: Option<&str>, home: &Home, out: &Out) -> Result<(), Error> {
-    let run = read::find(prefix, home)?;
+pub fn diff(prefix: &str, copy: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, runtime.home())?;
     let changes = changes_of(&run)?;
     let shown = copy.map_or(Ok(&changes.all), |copy| changes_in_copy(&changes, copy))?;
     let risky = changes.risky(shown, runtime.environment());
@@ -87,10 +87,10 @@ fn changes_in_copy<'a>(changes: &'a Changes, path: &str) -> Result<&'a Vec<ViewC
     })
 }
 
-pub fn apply(prefix: &str, force: bool, home: &Home, out: &Out) -> Result<(), Error> {
-    let run = read::find(prefix, home)?;
+pub fn apply(prefix: &str, force: bool, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+    let run = read::find(prefix, runtime.home())?;
     let changes = changes_of(&run)?;
-    let (paths, report) = apply_changes(&run, &changes, force, out)?;
+    let (paths, report) = apply_changes(&run, &changes, force, runtime.environment(), out)?;
     let ending = describe::cause_or_state(&run);
     let not_landed = NotLanded::of(&run, &changes.unlanded);
     let data = RunApplied { run: &run.id, applied: &paths, run_ending: &ending, not_landed };
@@ -105,7 +105,12 @@ pub fn apply(prefix: &str, force: bool, home: &Home, out: &Out) -> Result<(), Er
 }
 
 /// Does `--apply` for a run that succeeded, and returns the message to print.
-pub(super) fn apply_whole(run: &Run, force: bool, out: &Out) -> Result<String, Error> {
+pub(super) fn apply_whole(
+    run: &Run,
+    force: bool,
+    environment: &Environment,
+    out: &Out,
+) -> Result<String, Error> {
     let changes = changes_of(run)?;
     if changes.unlanded.is_empty() {
         return Ok(apply_changes(run, &changes, force, environment, out)?.1);

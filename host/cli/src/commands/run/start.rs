@@ -101,7 +101,7 @@ pub fn run_to_end(
     if !finished.summary.changes.is_empty() || !finished.summary.unlanded.is_empty() {
         let run = Run::read(&finished.folder);
         let report = if apply && finished.ending.is_success() {
-            changes::apply_whole(&run, force, out)?
+            changes::apply_whole(&run, force, runtime.environment(), out)?
         } else {
             describe::pending_changes(&run).join("\n")
         };
