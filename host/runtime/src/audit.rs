@@ -80,8 +80,8 @@ impl Runtime {
             let provider = row.and_then(|row| row.provider.clone());
             IntelligenceNeed { model: row.map(|row| row.model.clone()), provider, name }
         });
-        let settings =
-            Settings::read(&self.home).map_err(|fault| anyhow::anyhow!(fault.sentence))?;
+        let settings = Settings::read(&self.home)
+            .map_err(|diagnostic| anyhow::anyhow!(diagnostic.sentence))?;
         let limits = settings.limits.into();
         Ok(Audit { programs: all, intelligences: intelligences.collect(), limits })
     }
@@ -113,7 +113,7 @@ impl ProgramNeeds {
         observer: &dyn Observer,
     ) -> anyhow::Result<()> {
         let shell = engine.builtin(Builtin::Shell, observer)?;
-        // The mount is read-only, so nothing is ever put in this space's folder.
+        // The mount is read-only, so nothing is ever put in this quota's folder.
         let tree = Overlay::empty(&DiskQuota::new(&home.cache, u64::MAX, Default::default()));
         tree.add("script", &File::from_bytes(program.file.bytes.clone()))?;
         let mut call = Call::bare(Entropy::fresh(), READING_TIME, Default::default());

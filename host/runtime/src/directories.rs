@@ -99,19 +99,19 @@ impl SharedPaths {
 
 impl Directories {
     /// The view of the workspace.
-    pub fn view(&self, space: &Arc<DiskQuota>) -> Arc<Overlay> {
+    pub fn view(&self, quota: &Arc<DiskQuota>) -> Arc<Overlay> {
         self.workspace
             .clone()
-            .map_or_else(|| Overlay::empty(space), |base| Overlay::over(base, space))
+            .map_or_else(|| Overlay::empty(quota), |base| Overlay::over(base, quota))
     }
 
-    pub fn declared(&self, space: &Arc<DiskQuota>) -> Result<Vec<DeclaredSlot>, FsError> {
+    pub fn declared(&self, quota: &Arc<DiskQuota>) -> Result<Vec<DeclaredSlot>, FsError> {
         let declared = self.slots.iter().map(|(slot, supplied)| {
             let mount_point = format!("/slots/{}", slot.name);
             let (value, tree) = match supplied {
-                Supplied::Folder(base) => (mount_point.clone(), Overlay::over(base.clone(), space)),
+                Supplied::Folder(base) => (mount_point.clone(), Overlay::over(base.clone(), quota)),
                 Supplied::File { name, file } => {
-                    let tree = Overlay::empty(space);
+                    let tree = Overlay::empty(quota);
                     tree.add(name, file)?;
                     (format!("{mount_point}/{name}"), tree)
                 }

@@ -102,7 +102,8 @@ fn in_assembly(gate: &Path) -> Option<(PathBuf, String)> {
 
 /// Makes an assembly of one stage for a gate that is in none.
 fn lodge(gate: &Path, scratch: &Path) -> std::io::Result<(PathBuf, String)> {
-    let (root, stage) = (scratch.join("assembly"), "flows/try/01-output");
+    let root = scratch.join("assembly");
+    let stage = "flows/try/01-output";
     fs::create_dir_all(root.join(stage))?;
     fs::write(root.join("ASSEMBLY.md"), "---\n---\nA gate on trial.\n")?;
     fs::write(root.join("flows/try/FLOW.md"), "---\ndescription: A gate on trial\n---\n")?;

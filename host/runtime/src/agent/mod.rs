@@ -31,7 +31,7 @@ pub(crate) enum TurnEnd {
     CutOff,
 }
 
-pub(crate) struct Agent {
+pub(crate) struct AgentLoop {
     /// The model, whose request holds the conversation so far.
     model: BoundModel,
     /// How the model came to be chosen.
@@ -42,7 +42,7 @@ pub(crate) struct Agent {
     size: TranscriptSize,
 }
 
-impl Agent {
+impl AgentLoop {
     /// An agent with a full clock and no conversation yet.
     pub fn new(
         mut model: BoundModel,

@@ -7,7 +7,7 @@ use lockgate_record::{Event, ModelTurn, REASON_BYTES, excerpt};
 use lockgate_sandbox::plugin::{self, Content, Finish, Reply, Request, Retryable, ToolCall};
 use lockgate_sandbox::{Builtin, CallOutcome, Endpoint, Halt};
 
-use super::{Agent, calls_in, session};
+use super::{AgentLoop, calls_in, session};
 use crate::bounded::bounded;
 use crate::exec::StageContext;
 use crate::failure::{Failure, Outcome, StepError};
@@ -19,7 +19,7 @@ const MAX_TRIES: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(120);
 
-impl Agent {
+impl AgentLoop {
     /// Gets and records one reply, after as many tries as its failures and the clock allow.
     pub(super) async fn next_reply(&mut self, stage: &StageContext) -> Outcome<Reply> {
         stage.run.budget.spend_turn()?;

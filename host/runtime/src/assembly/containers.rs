@@ -22,7 +22,8 @@ pub(super) async fn repeat(
     place: &Position,
     inputs: Vec<Artifact>,
 ) -> Outcome<Artifact> {
-    let (mut repeats, mut previous) = (0, None);
+    let mut repeats = 0;
+    let mut previous = None;
     let (ended_by, reason, outcome) = loop {
         repeats += 1;
         let place = Position { repeat: Some(repeats), ..place.clone() };
@@ -77,7 +78,8 @@ pub(super) fn branch(
     place: Position,
     inputs: Vec<Artifact>,
 ) -> impl Future<Output = Outcome<Artifact>> + Send + use<> {
-    let (running, name) = (executor.sequence(&branch.steps, place, inputs), branch.name.clone());
+    let running = executor.sequence(&branch.steps, place, inputs);
+    let name = branch.name.clone();
     async move { Ok(only(running.await?)?.named(&name)) }
 }
 

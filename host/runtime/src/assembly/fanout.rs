@@ -131,7 +131,8 @@ fn inputs_by_id(manifest: &[u8], fanout: &Fanout) -> Result<BTreeMap<String, Str
 
 /// `json` without the white space between its tokens.
 fn compact(json: &RawValue) -> String {
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut in_string = false;
+    let mut is_escaped = false;
     let is_kept = |c: &char| {
         in_string ^= *c == '"' && !is_escaped;
         is_escaped = *c == '\\' && !is_escaped;

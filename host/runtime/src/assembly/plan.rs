@@ -7,13 +7,13 @@ use lockgate_record::{Plan, PlanShape, WorstCase};
 use lockgate_source::with_stack;
 
 pub fn assembly_plan(job: &Job) -> Plan {
-    let mut builder = Builder { job, plan: Plan::default(), planned: HashMap::new() };
+    let mut planner = AssemblyPlanner { job, plan: Plan::default(), planned: HashMap::new() };
     let mut called: Vec<_> = job.children.iter().filter(|(flow, _)| **flow != job.flow).collect();
     called.sort_by_key(|(flow, _)| &job.assembly[**flow].path);
     let called = called.into_iter().filter_map(|(&flow, depths)| Some((flow, *depths.first()?)));
     let flows = [(job.flow, Depth::ROOT)].into_iter().chain(called);
-    let flows = flows.map(|(flow, depth)| builder.flow(FlowAtDepth { flow, depth })).collect();
-    Plan { flows, ..builder.plan }
+    let flows = flows.map(|(flow, depth)| planner.flow(FlowAtDepth { flow, depth })).collect();
+    Plan { flows, ..planner.plan }
 }
 
 /// One flow at one depth. What it can call, and so what it can cost, depends on both.
@@ -23,13 +23,13 @@ struct FlowAtDepth {
     depth: Depth,
 }
 
-struct Builder<'a> {
+struct AssemblyPlanner<'a> {
     job: &'a Job,
     plan: Plan,
     planned: HashMap<FlowAtDepth, usize>,
 }
 
-impl Builder<'_> {
+impl AssemblyPlanner<'_> {
     fn flow(&mut self, run: FlowAtDepth) -> usize {
         if let Some(&id) = self.planned.get(&run) {
             return id;
@@ -87,7 +87,8 @@ impl Builder<'_> {
                 self.branches(run, node, branches),
             ),
             Kind::Fanout(fanout) => {
-                let (most, width) = (fanout.max_items, fanout.width);
+                let most = fanout.max_items;
+                let width = fanout.width;
                 let callee = self.job.assembly.callee(run.flow, id, run.depth, &fanout.subflow);
                 let called = callee.map(|flow| {
                     self.flow(FlowAtDepth { flow, depth: run.depth.below(run.flow, flow) })

@@ -120,7 +120,8 @@ impl<'a> FlowExecutor<'a> {
             .partition(|(_, (inside, _))| prior.is_some_and(|it| it.was_cut_under(&inside.path)));
         let mut ended = Vec::new();
         for (round, were_cut) in [(others, false), (were_cut, true)] {
-            let (mut waiting, mut running) = (round.into_iter(), FuturesUnordered::new());
+            let mut waiting = round.into_iter();
+            let mut running = FuturesUnordered::new();
             let is_settled = frame.is_settled && (!were_cut || cut.is_cancelled());
             loop {
                 while running.len() < width.max(1)

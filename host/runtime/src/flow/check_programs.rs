@@ -13,7 +13,7 @@ use super::job::SOURCES_FOLDER;
 use crate::engine::MAX_WASM_BYTES;
 
 #[derive(Clone, Copy)]
-pub(crate) enum CheckSource<'a> {
+pub(crate) enum ScriptOrigin<'a> {
     /// The view of the workspace. It is not the directory itself, so that a flow cannot have a secret
     /// file run and its lines printed.
     View(&'a Overlay),
@@ -33,7 +33,7 @@ pub(crate) fn named_in(checked: &Checked) -> BTreeSet<String> {
 /// Reads each of `scripts`, and gives its program or why it cannot be read.
 pub(crate) fn read_all(
     scripts: BTreeSet<String>,
-    source: CheckSource,
+    source: ScriptOrigin,
     edition: Edition,
 ) -> BTreeMap<String, Result<Program, String>> {
     let mut room = MAX_WASM_BYTES;
@@ -50,7 +50,7 @@ pub(crate) fn kept_path(script: &str) -> String {
 
 fn read(
     script: &str,
-    source: CheckSource,
+    source: ScriptOrigin,
     edition: Edition,
     room: &mut usize,
 ) -> Result<Program, String> {
@@ -59,9 +59,9 @@ fn read(
     let mut bytes = Vec::new();
     let most = *room as u64 + 1;
     let read = match source {
-        CheckSource::Run(run) => open_in(run, &format!("{SOURCES_FOLDER}/{}", kept_path(script)))
+        ScriptOrigin::Run(run) => open_in(run, &format!("{SOURCES_FOLDER}/{}", kept_path(script)))
             .and_then(|file| file.take(most).read_to_end(&mut bytes)),
-        CheckSource::View(view) => {
+        ScriptOrigin::View(view) => {
             if let Some(secret) = view.secret_at(&name) {
                 return Err(format!("It is withheld from guests: {}.", secret.reason));
             }

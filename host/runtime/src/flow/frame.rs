@@ -83,8 +83,8 @@ impl<'a> Frame<'a> {
 
     /// One step down. `number` is an iteration's or an item's, and is not part of an address.
     pub fn below(&self, name: &str, number: &str) -> Self {
-        let (path, address) =
-            (format!("{}{name}{number}/", self.path), format!("{}{name}/", self.address));
+        let path = format!("{}{name}{number}/", self.path);
+        let address = format!("{}{name}/", self.address);
         Self { path, address, ..self.clone() }
     }
 

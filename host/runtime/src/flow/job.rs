@@ -69,8 +69,9 @@ impl FlowJob {
         runtime: &Runtime,
         settings: &Settings,
     ) -> Result<WantedIntelligences, Vec<Diagnostic>> {
-        let (mut faults, mut wanted) = (Vec::new(), BTreeMap::new());
-        let mut config = Config::read(&runtime.home.root, &mut faults);
+        let mut diagnostics = Vec::new();
+        let mut wanted = BTreeMap::new();
+        let mut config = Config::read(&runtime.home.root, &mut diagnostics);
         config.intelligences.extend(runtime.own_intelligences());
         for (node, flows) in self.checked.nodes() {
             let Kind::Agent(turn) = &node.kind else { continue };
@@ -96,12 +97,14 @@ impl FlowJob {
             match config.intelligences.get(&name).cloned().or_else(|| at_provider(&name, settings))
             {
                 Some(row) => _ = rows.insert(name, (row, rung)),
-                None => {
-                    faults.push(Diagnostic::new(Code::IntelligenceUnresolved, name, UNRESOLVED))
-                }
+                None => diagnostics.push(Diagnostic::new(
+                    Code::IntelligenceUnresolved,
+                    name,
+                    UNRESOLVED,
+                )),
             }
         }
-        if faults.is_empty() { Ok(rows) } else { Err(faults) }
+        if diagnostics.is_empty() { Ok(rows) } else { Err(diagnostics) }
     }
 }
 

@@ -166,7 +166,8 @@ impl<'a> FlowExecutor<'a> {
         addresses: &[Address],
         frame: &Frame<'a>,
     ) -> NodeResult<Vec<(String, Value)>> {
-        let (mut reads, mut bytes) = (Vec::new(), 0);
+        let mut reads = Vec::new();
+        let mut bytes = 0;
         for address in addresses {
             if let Resolution::Value(value) | Resolution::Failed(value) =
                 self.read(address, frame).await?

@@ -55,7 +55,8 @@ impl Ledger {
     pub fn rule(&self, node: &str, call: &Value, precedent: Precedent) -> (Value, Vec<Event>) {
         let texts =
             |key: &str| call[key].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let (mut all, mut events) = (self.obligations.lock(), Vec::new());
+        let mut all = self.obligations.lock();
+        let mut events = Vec::new();
         for one in all.iter_mut().filter(|one| one.is_open && one.by == node) {
             if texts("resolved").any(|id| id == one.id) {
                 one.is_open = false;

@@ -10,15 +10,15 @@ use lockgate_source::with_stack;
 use super::plan_notes;
 
 pub fn flow_plan(checked: &Checked) -> Plan {
-    let mut builder = Builder { checked, plan: Plan::default(), planned: HashMap::new() };
-    let flows = vec![builder.flow(&checked.flow, None)];
-    Plan { flows, has_paths: true, ..builder.plan }
+    let mut planner = FlowPlanner { checked, plan: Plan::default(), planned: HashMap::new() };
+    let flows = vec![planner.flow(&checked.flow, None)];
+    Plan { flows, has_paths: true, ..planner.plan }
 }
 
 /// The `timeout` of the nearest flow that has one.
 type TurnTime = Option<Duration>;
 
-struct Builder<'a> {
+struct FlowPlanner<'a> {
     checked: &'a Checked,
     plan: Plan,
     /// Each flow that is in the plan, by its file. Calls can multiply out to any number, so those that
@@ -26,7 +26,7 @@ struct Builder<'a> {
     planned: HashMap<(&'a str, TurnTime), usize>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> FlowPlanner<'a> {
     fn flow(&mut self, flow: &'a Flow, of_caller: TurnTime) -> usize {
         let time = flow.timeout.or(of_caller);
         if let Some(&id) = self.planned.get(&(&flow.file, time)) {

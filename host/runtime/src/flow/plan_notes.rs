@@ -120,9 +120,9 @@ fn of_loop(body: &Loop) -> Vec<String> {
 
 fn of_ask(ask: &Ask) -> Vec<String> {
     let (question, form) = match &ask.form {
-        Form::Options(card) => {
-            let labels = card.options.iter().map(|option| &option.label);
-            (format!("ask \"{}\"", card.question), labelled("options", labels))
+        Form::Options(question) => {
+            let labels = question.options.iter().map(|option| &option.label);
+            (format!("ask \"{}\"", question.question), labelled("options", labels))
         }
         Form::From(address) => (format!("ask from {address}"), None),
         Form::Confirm(question) => (format!("ask \"{question}\""), Some("confirm".into())),

@@ -14,7 +14,7 @@ use super::error::{NodeResult, failed};
 use super::frame::Frame;
 use super::node_executor::{AgentTask, LeafVisit};
 use super::sandboxed::SandboxExecutor;
-use crate::agent::{self, Transcript, TurnEnd};
+use crate::agent::{AgentLoop, Transcript, TurnEnd};
 use crate::exec::{StageContext, model_options, option};
 use crate::failure::{Failure, Outcome, StepError};
 use crate::history::InputHashes;
@@ -153,7 +153,7 @@ impl SandboxExecutor {
     ) -> NodeResult {
         let ActiveAgent { agent: definition, model, intelligence, timeout, .. } = active;
         let mut agent =
-            agent::Agent::new(model.clone(), intelligence.clone(), system(definition), *timeout);
+            AgentLoop::new(model.clone(), intelligence.clone(), system(definition), *timeout);
         let controls = TurnControls::new(self, stage, active, wanted);
         let mut tools = Toolbox::new(stage, controls, *timeout, Some(&definition.tools)).await?;
         // A copy, so that a turn that is cut leaves the conversation as it was.

@@ -15,7 +15,7 @@ use lockgate_source::{Code, Diagnostic, Environment, parse_timeout};
 use lockgate_workspace::Repository;
 
 use crate::directories::SharedPaths;
-use crate::flow::check_programs::{self, CheckSource};
+use crate::flow::check_programs::{self, ScriptOrigin};
 use crate::flow::{FlowJob, PriorVisits, SOURCES_FOLDER, input_of};
 use crate::history::{request_of, start_of};
 use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError};
@@ -152,12 +152,12 @@ impl Runtime {
         let scripts = check_programs::named_in(&checked);
         let checks = match &checks_from {
             _ if scripts.is_empty() => BTreeMap::new(),
-            Some(run) => check_programs::read_all(scripts, CheckSource::Run(run), edition),
+            Some(run) => check_programs::read_all(scripts, ScriptOrigin::Run(run), edition),
             None => {
                 // The view is only read, so nothing is ever put in this quota's folder.
                 let disk = DiskQuota::new(&self.home.cache, u64::MAX, Arc::default());
                 let view = open_directories()?.view(&disk);
-                check_programs::read_all(scripts, CheckSource::View(&view), edition)
+                check_programs::read_all(scripts, ScriptOrigin::View(&view), edition)
             }
         };
         let has_script = |script: &str| match checks.get(script) {

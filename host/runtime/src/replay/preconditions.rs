@@ -73,10 +73,10 @@ fn changed_file(
     given: &Given,
     scratch: &Path,
 ) -> anyhow::Result<Option<Diagnostic>> {
-    let space = DiskQuota::new(scratch, u64::MAX, Arc::default());
-    let (view, declared) =
-        (prepared.directories.view(&space), prepared.directories.declared(&space)?);
-    let mounts = lasting_mounts(&view, &declared, &Overlay::empty(&space), Arc::default());
+    let quota = DiskQuota::new(scratch, u64::MAX, Arc::default());
+    let view = prepared.directories.view(&quota);
+    let declared = prepared.directories.declared(&quota)?;
+    let mounts = lasting_mounts(&view, &declared, &Overlay::empty(&quota), Arc::default());
     let stages = || history.stages.iter().filter(|stage| !stage.is_called);
     let mut writers: HashMap<&str, Vec<[u64; 2]>> = HashMap::new();
     for stage in stages() {

@@ -141,7 +141,8 @@ fn allow_edits(stored: &Run, job: &Job, afresh: &[&str]) -> Result<(), StartErro
     });
     let copy =
         copy.ok_or_else(|| StartError::Damaged("its copy of the assembly was altered".into()))?;
-    let (all, flow) = (entries(job), Path::new(&job.assembly[job.flow].path));
+    let all = entries(job);
+    let flow = Path::new(&job.assembly[job.flow].path);
     let number = |name: &str| name.split('-').next()?.parse::<u64>().ok();
     // A file that is gone counts from the entry that now stands in its place.
     let position_of = |path: &str| {

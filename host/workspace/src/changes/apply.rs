@@ -118,7 +118,8 @@ impl Changes<'_> {
     }
 
     fn state(&self, root: &Dir, change: &ViewChange) -> anyhow::Result<ApplyState> {
-        let (before, after) = (OnDisk::from(&change.before), OnDisk::from(&change.after));
+        let before = OnDisk::from(&change.before);
+        let after = OnDisk::from(&change.after);
         let Some((folder, name)) = place(root, &change.path)? else {
             let holder = self.change_at(change.path.rsplit_once('/').unwrap_or_default().0);
             return Ok(match holder.map(|holder| &holder.after) {

@@ -146,6 +146,7 @@ pub(super) fn recorded(Difference { path, before, after }: &Difference) -> ViewC
             Version::File { sha256: content.sha256.clone(), mode: *mode }
         }
     };
-    let (before, after) = (before.as_ref().map(version), after.as_ref().map(version));
+    let before = before.as_ref().map(version);
+    let after = after.as_ref().map(version);
     ViewChange { path: path.clone(), before, after }
 }

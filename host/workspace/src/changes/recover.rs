@@ -54,7 +54,8 @@ impl Recovery {
                 let inside =
                     change.path.strip_prefix(WORKSPACE).and_then(|it| it.strip_prefix('/'));
                 let Some(path) = inside else { continue };
-                let (before, after) = (version(&change.before), version(&change.after));
+                let before = version(&change.before);
+                let after = version(&change.after);
                 let first =
                     ViewChange { path: path.into(), before: before.clone(), after: before.clone() };
                 let known = changes.entry(path).or_insert(first);

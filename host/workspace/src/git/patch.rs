@@ -86,7 +86,8 @@ pub fn write_text(
     old: Option<Blob>,
     new: Option<Blob>,
 ) -> io::Result<bool> {
-    let (a, b) = (quoted(&format!("a/{path}")), quoted(&format!("b/{path}")));
+    let a = quoted(&format!("a/{path}"));
+    let b = quoted(&format!("b/{path}"));
     let digits = old.iter().chain(&new).map(|blob| blob.id.len()).max().unwrap_or(0);
     let id = |side: &Option<Blob>| side.as_ref().map_or("0".repeat(digits), |blob| blob.id.clone());
     let ids = format!("{}..{}", id(&old), id(&new));

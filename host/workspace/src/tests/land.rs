@@ -26,7 +26,8 @@ fn landed(ours: Edits, theirs: Edits) -> Result<Vec<String>, String> {
     let project = TestRepository::new(&[("a", "1\n2\n3\n"), ("d/e", "e")]);
     let (_, view) = project.open("");
     put(&view, "early", "\0");
-    let (start, copy) = (view.fork(), view.fork());
+    let start = view.fork();
+    let copy = view.fork();
     edit(&view, ours);
     edit(&copy, theirs);
     let before = contents(&view);
@@ -48,7 +49,8 @@ fn separate_and_identical_changes_merge() {
 
 #[test]
 fn a_removed_folder_stays_for_the_other_sides_new_file() {
-    let (removal, addition) = ([("d/e", None), ("d", None)], [("d/new", Some("n"))]);
+    let removal = [("d/e", None), ("d", None)];
+    let addition = [("d/new", Some("n"))];
     let merged = ["a=1\n2\n3\n", "d=/", "early=\0", "d/new=n"];
     assert_eq!(landed(&removal, &addition).unwrap(), merged);
     assert_eq!(landed(&addition, &removal).unwrap(), merged);

@@ -213,8 +213,8 @@ impl StageControls<'_> {
 
 /// An argument that must not be blank, at a length fit for the record.
 fn required_text(argument: &str, text: &str) -> Result<String, String> {
-    match text.trim().is_empty() {
-        true => Err(format!("`{argument}` must not be blank.")),
-        false => Ok(excerpt(text.as_bytes(), FEEDBACK_BYTES)),
+    if text.trim().is_empty() {
+        return Err(format!("`{argument}` must not be blank."));
     }
+    Ok(excerpt(text.as_bytes(), FEEDBACK_BYTES))
 }

@@ -22,7 +22,7 @@ use lockgate_sandbox::fs::File;
 
 use super::AssemblyExecutor;
 use super::executor::{Inherited, Position};
-use crate::agent::Agent;
+use crate::agent::AgentLoop;
 use crate::artifact::Artifact;
 use crate::context::RunContext;
 use crate::failure::{Failure, Outcome, StepError};
@@ -159,7 +159,7 @@ async fn converse(
 
 async fn put_question(
     visit: &mut StageVisit<'_>,
-    agent: &mut Agent,
+    agent: &mut AgentLoop,
     decisions: &mut Decisions,
     question: &str,
 ) -> Outcome<LoopAnswer> {

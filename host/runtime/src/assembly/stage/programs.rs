@@ -23,7 +23,8 @@ pub(super) async fn gate(
     gate: &Program,
     all: &[Program],
 ) -> Outcome<GateVerdict> {
-    let (file, sha256) = (gate.path.clone(), gate.sha256.clone());
+    let file = gate.path.clone();
+    let sha256 = gate.sha256.clone();
     visit.log.record(Event::GateStart { file: file.clone(), sha256: sha256.clone() })?;
     let call = call_for(visit, gate, Role::Gate)?;
     let ended = execute(visit, gate, &call).await?;
@@ -32,7 +33,9 @@ pub(super) async fn gate(
     let is_unique = all.iter().filter(|other| stem(other) == stem(gate)).count() == 1;
     let name = if is_unique { stem(gate) } else { gate.name.clone() };
     let Ran { exit, capture, .. } = keep(visit, &format!("checks/{name}"), gate, &ended)?;
-    let (check, file, sha256) = ("gate".into(), Some(file), Some(sha256));
+    let check = "gate".into();
+    let file = Some(file);
+    let sha256 = Some(sha256);
     visit.log.record(Event::Check { check, file, exit, capture, sha256 })?;
     match exit_code(visit, gate, &ended)? {
         BLOCKED if !ended.reason().is_empty() => {

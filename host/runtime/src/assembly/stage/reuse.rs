@@ -85,7 +85,8 @@ pub(super) fn evidence(
     id: NodeId,
     place: &Position,
 ) -> Outcome<Option<Artifact>> {
-    let (log, name) = (executor.log_at(id, place), format!("{EVIDENCE}.json"));
+    let log = executor.log_at(id, place);
+    let name = format!("{EVIDENCE}.json");
     let bytes = match &executor.context.prior {
         None => None,
         Some(PriorRun::Resumed(resumed)) => {

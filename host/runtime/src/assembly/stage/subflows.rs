@@ -20,7 +20,8 @@ pub(super) async fn call(
     first: u32,
     calls: Vec<SubflowCall>,
 ) -> Outcome<Vec<SubflowAnswer>> {
-    let (mut events, mut admitted) = (Vec::new(), Vec::new());
+    let mut events = Vec::new();
+    let mut admitted = Vec::new();
     for (number, call) in (first..).zip(calls) {
         let depth = visit.executor.depth.calls + 1;
         let mut event =
@@ -40,13 +41,14 @@ pub(super) async fn call(
         if let SubflowInput::Text(text) = call.input
             && text.len() <= MAX_REQUEST_BYTES
         {
-            let (sha256, bytes) =
-                (File::from_bytes(text.as_bytes().into()).sha256()?, text.len() as u64);
+            let sha256 = File::from_bytes(text.as_bytes().into()).sha256()?;
+            let bytes = text.len() as u64;
             event.input = Some(CallInput { text: Some(text), path: None, sha256, bytes });
         }
         events.push(event);
     }
-    let (workdir, journal) = (visit.slots.workdir.clone(), Some(visit.slots.journal.clone()));
+    let workdir = visit.slots.workdir.clone();
+    let journal = Some(visit.slots.journal.clone());
     let inherited = Inherited { workdir, journal };
     let children = run_children(visit.executor, &visit.log, &inherited, admitted, MAX_BATCH);
     let (ended, _) = visit.wait_for(children).await?;

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::decisions::{Decisions, StageControls};
 use super::surroundings::Surroundings;
 use super::{prompt, reuse};
-use crate::agent::{Agent, TurnEnd};
+use crate::agent::{AgentLoop, TurnEnd};
 use crate::artifact::Artifact;
 use crate::assembly::AssemblyExecutor;
 use crate::assembly::executor::Position;
@@ -43,7 +43,8 @@ impl<'a> StageVisit<'a> {
         position: &Position,
         inputs: &[Artifact],
     ) -> Outcome<Self> {
-        let (job, node) = (&executor.job, executor.node(id));
+        let job = &executor.job;
+        let node = executor.node(id);
         let options = job.options(node, executor.depth.calls == 0);
         let mut helpers = job.assembly.scope(executor.flow_id, id, executor.depth);
         helpers.retain(|_, _| node.has_agent());
@@ -97,12 +98,13 @@ impl<'a> StageVisit<'a> {
     }
 
     /// A fresh agent, and the first thing to say to it.
-    pub fn start_agent(&mut self) -> Outcome<(Agent, String)> {
+    pub fn start_agent(&mut self) -> Outcome<(AgentLoop, String)> {
         let model = self.model.take().ok_or_else(|| Failure::fault("The stage has no model."))?;
-        let (system, first_turn) = (prompt::system(self), prompt::first_turn(self)?);
+        let system = prompt::system(self);
+        let first_turn = prompt::first_turn(self)?;
         self.keep_prompt(&system, &first_turn)?;
         Ok((
-            Agent::new(model, self.options.intelligence.clone(), system, self.timeout()),
+            AgentLoop::new(model, self.options.intelligence.clone(), system, self.timeout()),
             first_turn,
         ))
     }
@@ -110,7 +112,7 @@ impl<'a> StageVisit<'a> {
     /// Says `message` to the agent, and returns when it has stopped of its own accord.
     pub async fn ask(
         &self,
-        agent: &mut Agent,
+        agent: &mut AgentLoop,
         message: &str,
         decisions: &mut Decisions,
     ) -> Outcome<()> {
