@@ -250,7 +250,7 @@ fn a_program_uses_up_its_input_and_is_seen_to_use_a_held_file() {
     assert_eq!(case.start_with("read /dev/stdin", json!([]), &[]).ok(), "1\n");
     assert_eq!(case.start_with("read /dev/null", json!([]), &[]).ok(), "1\n2\n3\n");
     let ran = case.start_with("read /output/work.txt", json!([]), &[]);
-    assert_has(ran.ended(2, "fault"), "redirected to that file");
+    assert_has(ran.ended(2, "fault"), "this file cannot be used yet");
 }
 
 #[test]

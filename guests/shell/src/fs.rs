@@ -60,7 +60,8 @@ impl FsBackend for SlotFs {
     async fn mkdir(&self, path: &Path, recursive: bool) -> Result<()> {
         let is_missing = |folder: &&Path| metadata(folder).is_err();
         let new: Vec<&Path> = path.ancestors().take_while(is_missing).collect();
-        fs::DirBuilder::new().recursive(recursive).create(named(path)?)?;
+        let made = fs::DirBuilder::new().recursive(recursive).create(named(path)?);
+        made.inspect_err(|error| note_refusal(path, error))?;
         let mode = 0o777 & !umask();
         FOLDER_MODES.with_borrow_mut(|modes| modes.extend(new.iter().map(|&it| (it.into(), mode))));
         Ok(())

@@ -1,7 +1,7 @@
 //! Commands that the host runs: utilities, interpreters, `.wasm` files and granted native commands.
 //! Those that are missing are here too.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -26,9 +26,9 @@ const UNREAD: &str = "/dev/unread";
 const USED: &str = "/dev/used";
 const REFUSED: &str = "/dev/refused";
 
-/// The host's word for a command with a time limit, and the exit code if that is passed.
+/// The host's word for a command with a time limit, and a file that is there if that was passed.
 const TIMEOUT: &str = "lockgate:timeout";
-const TIMED_OUT: u8 = 124;
+const TIMED_OUT: &str = "/dev/timed-out";
 
 /// Bash's reserved words, and what scripts try in case they are run by zsh or dash.
 const NO_PROGRAMS: &str = "case do done elif else esac fi for function if in select then until while \
@@ -134,18 +134,41 @@ impl Program {
         if self.may_read_stdin(context.args) {
             add_input("/dev/stdin", context.stdin.map_or(&[], |stdin| stdin.as_bytes()));
         }
-        let mut descriptors: Vec<u16> = (context.args.iter())
-            .filter_map(|word| word.rsplit_once("/dev/fd/")?.1.parse().ok())
-            .filter(|number| *number > 2)
-            .collect();
-        descriptors.sort_unstable();
-        descriptors.dedup();
-        for path in descriptors.iter().map(|number| format!("/dev/fd/{number}")) {
+        for path in descriptors_in(context.args) {
             if let Ok(bytes) = context.fs.read_file(Path::new(&path)).await {
                 add_input(&path, &bytes);
             }
         }
     }
+
+    fn environment(&self, context: &BuiltinContext<'_>) -> Vec<(String, String)> {
+        let mut env = context.env.clone();
+        let needs_folder = match self {
+            Self::Utility(utility) if context.has_cleared_env() => {
+                utility.needs_folder(context.args, context.cwd)
+            }
+            Self::Utility(_) => {
+                add_usual_variables(&mut env, context.variables);
+                true
+            }
+            Self::Other(_) => true,
+        };
+        if needs_folder {
+            env.insert("PWD".into(), context.cwd.to_string_lossy().into_owned());
+        }
+        let mut env: Vec<(String, String)> = env.into_iter().collect();
+        env.sort();
+        env
+    }
+}
+
+/// The paths of the descriptors past stderr that `arguments` name.
+fn descriptors_in(arguments: &[String]) -> BTreeSet<String> {
+    (arguments.iter())
+        .filter_map(|word| word.rsplit_once("/dev/fd/")?.1.parse().ok())
+        .filter(|number: &u16| *number > 2)
+        .map(|number| format!("/dev/fd/{number}"))
+        .collect()
 }
 
 /// What a real shell would have been given, and would pass on.
@@ -174,14 +197,15 @@ impl Builtin for Program {
             return Ok(ExecResult::err(refusal(utility.name, lack) + "\n", 2));
         }
         let cwd = context.cwd.to_string_lossy().into_owned();
-        let mut env = context.env.clone();
-        env.insert("PWD".into(), cwd.clone());
-        if let Self::Utility(_) = self {
-            add_usual_variables(&mut env, context.variables);
-        }
-        let mut env: Vec<(String, String)> = env.into_iter().collect();
-        env.sort();
+        let env = self.environment(&context);
         let name = self.name();
+        for path in descriptors_in(context.args) {
+            // Only a `>(...)` takes a write.
+            if context.fs.append_file(Path::new(&path), b"").await.is_ok() {
+                let why = refusal(name, "it cannot write to `>(...)`. Use a pipe or a file");
+                return Ok(ExecResult::err(why + "\n", 2));
+            }
+        }
         let program = if let Self::Utility(utility) = self { Some(utility.program) } else { None };
         let words = program.into_iter().chain([name]).map(String::from);
         let time_left = context.time_left();
@@ -197,7 +221,7 @@ impl Builtin for Program {
             let printed = String::from_utf8_lossy(&stderr);
             stop(code, &format!("{printed}{name} exited {code}."));
         }
-        if time_left.is_some() && code == TIMED_OUT {
+        if time_left.is_some() && lockgate_sdk::modes::status_of(TIMED_OUT, false).is_ok() {
             // Its output is lost, and it might have been in time outside the sandbox.
             gap::unsupported(format!("{name} ran out of the time that `timeout` gave it."));
         }

@@ -3,6 +3,8 @@
 //! A program costs some milliseconds a call. So bashkit's own version of a command that gates call
 //! in loops still takes the options that it is known to get right.
 
+use std::path::Path;
+
 /// The names that the host has for the programs.
 const DATES: &str = "lockgate:dates";
 const DIGESTS: &str = "lockgate:digests";
@@ -54,14 +56,14 @@ pub static ALL: [Utility; 39] = [
     program("truncate", UTILITIES),
     filter("cat").built_in_for(""),
     filter("cut").built_in_for("bcdfs").valued("bcdf"),
-    filter("expand"),
+    filter("expand").valued("t"),
     filter("factor"),
-    filter("fold"),
+    filter("fold").valued("w"),
     filter("head").built_in_for("cn0123456789").valued("cn"),
     filter("join"),
     filter("numfmt"),
     filter("od"),
-    filter("paste"),
+    filter("paste").valued("d"),
     filter("pr"),
     filter("shuf").valued("ino"),
     filter("sort").built_in_for("cCfgknrtu").valued("koStT"),
@@ -83,8 +85,25 @@ pub fn named(name: &str) -> Option<&'static Utility> {
 struct Line<'a> {
     short: String,
     values: Vec<&'a str>,
-    has_long: bool,
+    long: Vec<&'a str>,
     operands: Vec<&'a str>,
+}
+
+fn jq_has_other_input(line: &Line) -> bool {
+    let values = line.long.iter().map(|long| match *long {
+        "--arg" | "--argjson" | "--rawfile" | "--slurpfile" => Some(2),
+        "--indent" => Some(1),
+        "--compact-output" | "--exit-status" | "--null-input" | "--raw-output" | "--slurp"
+        | "--sort-keys" | "--tab" => Some(0),
+        _ => None,
+    });
+    let Some(values) = values.sum::<Option<usize>>() else { return false };
+    // With too few operands, what looks like `-n` is the value of an option.
+    let is_null = line.operands.len() > values
+        && (line.short.contains('n') || line.long.contains(&"--null-input"));
+    let may_ask = line.short.contains('f') || line.operands.iter().any(|it| it.contains("input"));
+    // The first of the other operands is the program.
+    !line.short.contains('L') && (line.operands.len() > values + 1 || is_null && !may_ask)
 }
 
 impl Utility {
@@ -112,7 +131,7 @@ impl Utility {
         };
         has_known_words
             && self.lack_in(&line).is_none()
-            && !line.has_long
+            && line.long.is_empty()
             && line.short.chars().all(|short| known.contains(short))
     }
 
@@ -131,8 +150,19 @@ impl Utility {
         if makes_files && bashkit::creation_mask().is_some_and(|mask| mask & 0o644 != 0) {
             return Some("it takes no notice of a umask. Write the file with `>`");
         }
+        // A long option may be cut short.
+        let has_long = |start| line.long.iter().any(|long| long.starts_with(start));
+        if self.name == "tail" && (line.short.contains(['f', 'F']) || has_long("--f")) {
+            return Some("it cannot follow a file");
+        }
+        if self.name == "split" && has_long("--f") {
+            return Some("it cannot run a filter");
+        }
         line.operands.iter().find_map(|operand| match self.name {
             "sort" if operand.starts_with('+') => Some("give a key with -k, and not with +N"),
+            "tail" if operand.starts_with('+') && operand.ends_with('f') => {
+                Some("it cannot follow a file")
+            }
             "touch" if *operand == "-" => Some("it cannot touch stdout"),
             _ => None,
         })
@@ -141,7 +171,32 @@ impl Utility {
     /// If not, a loop's input need not be copied for it.
     pub fn may_read_stdin(&self, arguments: &[String]) -> bool {
         let names_stdin = |word: &String| word.ends_with('-') || word.contains("/dev/");
-        self.is_filter || arguments.iter().any(names_stdin)
+        self.is_filter && !self.has_other_input(arguments) || arguments.iter().any(names_stdin)
+    }
+
+    /// Whether a filter is sure to have been given something to read in the place of stdin.
+    fn has_other_input(&self, arguments: &[String]) -> bool {
+        let line = self.read(arguments);
+        // The word after a long option may be its value, and `tail +2` has no file.
+        let values = line.long.iter().filter(|long| !long.contains('=')).count();
+        let operands = line.operands.iter().filter(|word| !word.starts_with('+')).count();
+        match self.name {
+            "jq" => jq_has_other_input(&line),
+            "base64" | "cat" | "cut" | "expand" | "fold" | "head" | "md5sum" | "paste"
+            | "sha1sum" | "sha256sum" | "sha512sum" | "shuf" | "sort" | "tail" | "uniq" | "wc" => {
+                operands > values
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it may open a file by a relative path, for which it needs `PWD`.
+    pub fn needs_folder(&self, arguments: &[String], folder: &Path) -> bool {
+        let may_open = |word: &String| {
+            folder.join(word).exists() && word != "."
+                || ["import", "include", "modulemeta"].iter().any(|it| word.contains(it))
+        };
+        self.program != JQ || arguments.iter().any(may_open)
     }
 
     /// What it printed, as coreutils 9.1 would have: a checked file's name is not in quotes.
@@ -176,7 +231,7 @@ impl Utility {
             match word.strip_prefix('-') {
                 None | Some("") => line.operands.push(word),
                 Some("-") => line.operands.extend(words.by_ref()),
-                Some(long) if long.starts_with('-') => line.has_long = true,
+                Some(long) if long.starts_with('-') => line.long.push(word),
                 Some(cluster) => {
                     let valued = cluster.find(|short| self.valued.contains(short));
                     let (shorts, value) =

@@ -21,6 +21,8 @@ const USED: &str = "/dev/used";
 /// After a guest has run a program, this holds the path of the last file that a rule kept the
 /// program from making.
 const REFUSED: &str = "/dev/refused";
+/// After a guest has run a program, this is there if the program passed the guest's time limit.
+const TIMED_OUT: &str = "/dev/timed-out";
 
 /// What a command is handed to read, and what it does with that.
 #[derive(Clone, Default)]
@@ -66,6 +68,15 @@ impl Inputs {
             self.files.remove(UNREAD);
         } else {
             self.files.insert(UNREAD.into(), of.get(STDIN).cloned().unwrap_or_default());
+        }
+    }
+
+    /// Tells this guest whether its last program ran out of time, which no exit code can say.
+    pub(crate) fn report_timeout(&mut self, has_timed_out: bool) {
+        if has_timed_out {
+            self.files.insert(TIMED_OUT.into(), Arc::default());
+        } else {
+            self.files.remove(TIMED_OUT);
         }
     }
 

@@ -60,7 +60,9 @@ impl programs::Host for GuestState {
         if let Some(clock) = inputs.programs_clock() {
             self.clock.add_time_of(&clock);
         }
-        if limit.is_some() && matches!(result, Err(Halt::TimedOut)) {
+        let has_timed_out = limit.is_some() && matches!(result, Err(Halt::TimedOut));
+        self.inputs.report_timeout(has_timed_out);
+        if has_timed_out {
             return Ok(Ok(Finished { code: TIMED_OUT, stdout: Vec::new(), stderr: printed }));
         }
         result.or_else(|halt: Halt| {
