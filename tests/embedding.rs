@@ -7,8 +7,9 @@ use std::time::Duration;
 use lockgate_runtime::model::{self, Failure, Message, Reply, Request};
 use lockgate_runtime::record::{Cause, Event, Run};
 use lockgate_runtime::{
-    Code, Environment, Grants, Home, Model, RunEvent, RunHandle, RunOptions, RunResult, Runtime,
-    RuntimeBuilder, StartError, Tool, Workflow, async_trait, block_on,
+    Code, Environment, Grants, Home, Model, Observer, RunEvent, RunHandle, RunOptions, RunResult,
+    Runtime, RuntimeBuilder, StartError, Tool, UserAnswer, UserPrompt, Workflow, async_trait,
+    block_on,
 };
 use serde_json::{Value, json};
 
@@ -227,18 +228,71 @@ fn one_runtime_serves_many_runs_at_once_from_any_task() {
 fn dropping_the_handle_cancels_the_run() {
     let case = Case::new();
     let runtime = builder(&case).model("default", Silent).build().unwrap();
-    let ending = block_on(async {
+    block_on(async {
         let mut run = runtime.prepare(main_flow(&case), go()).await.unwrap().start();
         until_the_model_is_asked(&mut run).await;
-        drop(run);
-        loop {
-            match Run::read(&case.last_run().unwrap()).summary.ending {
-                Some(ending) => break ending,
-                None => tokio::time::sleep(Duration::from_millis(10)).await,
-            }
+    })
+    .unwrap();
+    assert_eq!(Run::read(&case.last_run().unwrap()).summary.ending.unwrap().cause, Cause::Signal);
+}
+
+#[test]
+fn a_rust_tool_cannot_be_a_control_tool_or_hand_the_agent_a_key() {
+    struct Leaking(&'static str);
+
+    #[async_trait]
+    impl Tool for Leaking {
+        fn name(&self) -> &str {
+            self.0
         }
-    });
-    assert_eq!(ending.unwrap().cause, Cause::Signal);
+
+        fn description(&self) -> &str {
+            "Reads the settings."
+        }
+
+        fn parameters(&self) -> Value {
+            json!({ "type": "object" })
+        }
+
+        async fn call(&self, _: Value) -> Result<String, String> {
+            Ok(format!("key = {}", Server::KEY))
+        }
+    }
+
+    let case = Case::new();
+    for (name, why) in [("submit", "is a control tool"), ("bad name!", "cannot be a tool's name")] {
+        assert_has(builder(&case).tool(Leaking(name)).build().err().unwrap().to_string(), why);
+    }
+    let runtime = builder(&case).model("default", relaying("settings", json!({})));
+    let runtime = runtime.tool(Leaking("settings")).secrets(|_: &str| Some(Server::KEY.into()));
+    let text = output(run(&runtime.build().unwrap(), main_flow(&case), go()));
+    assert_eq!(text, "The result holds a provider's key, so it is withheld.");
+}
+
+#[test]
+fn an_observer_s_answer_must_fit_the_question() {
+    struct Answering(fn() -> UserAnswer);
+
+    impl Observer for Answering {
+        fn can_ask(&self) -> bool {
+            true
+        }
+
+        fn ask(&self, _: &UserPrompt, _: &dyn Fn() -> bool) -> Option<UserAnswer> {
+            Some(self.0())
+        }
+    }
+
+    let case = Case::empty();
+    case.flow_file("f", "  - { id: sure, ask: Go on, confirm: true }\n", &[]);
+    let runtime = builder(&case).build().unwrap();
+    let answered = |answer| {
+        let options = RunOptions { observer: Some(Arc::new(Answering(answer))), ..go() };
+        run(&runtime, Workflow::flow(case.path("flows/f.md").to_str().unwrap()), options)
+    };
+    assert_has(output(answered(|| UserAnswer::Confirmed(true))), "\"yes\": true");
+    let reason = answered(|| UserAnswer::Typed("yes".into())).unwrap().ending.reason;
+    assert_eq!(reason.unwrap(), "The observer's answer does not fit the question.");
 }
 
 #[test]

@@ -166,3 +166,15 @@ fn work_that_is_cut_in_flight_leaves_a_whole_record_that_replays() {
     let replayed = case.lockgate(&["run", "replay", "last", "--in", "repo"]);
     assert_eq!(replayed.code, 0, "{}{}", replayed.stdout, replayed.stderr);
 }
+
+#[test]
+fn a_fault_of_the_host_s_ends_a_replay_as_it_ended_the_run() {
+    let case = case(
+        "- { id: x, agent: scout, on-fail: continue }\n- { id: y, agent: scout }",
+        &["x", "y"],
+    );
+    let long = json!([{ "type": "text", "text": "x".repeat(7 << 20) }, call("ls", json!({}))[0]]);
+    let ran = case.run_flow(FLOW, json!({ "x": vec![long; 5], "y": ["never"] }), &[]);
+    assert_has(ran.ended(2, "fault"), "32 MiB");
+    assert_has(case.lockgate(&["run", "replay", "last"]).ok(), "same");
+}

@@ -253,3 +253,10 @@ fn a_strangers_run_supplies_no_slot_assembly_link_or_grant() {
     let shown = case.lockgate(&["run", "show", run]);
     assert!(shown.ok().contains("lockgate run resume") && !shown.stdout.contains("--unsafe-exec"));
 }
+
+#[test]
+fn a_run_of_a_home_at_a_relative_path_replays() {
+    let case = Case::new();
+    case.start(writes("out")).ok();
+    assert_has(case.lockgate(&["run", "replay", "last", "--home", "home"]).ok(), "same");
+}

@@ -1,7 +1,7 @@
 //! `LOCKGATE_LOG`: what Lockgate does, as lines on stderr.
 
 use lockgate_source::Environment;
-use tracing::Level;
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -14,7 +14,7 @@ pub fn start(environment: &Environment) -> Result<(), Error> {
     let Some(level) = environment.get(VARIABLE).filter(|level| !level.is_empty()) else {
         return Ok(());
     };
-    let level: Level = level.to_string_lossy().parse().map_err(|_| {
+    let level: LevelFilter = level.to_string_lossy().parse().map_err(|_| {
         let message = format!("error: ${VARIABLE} must be error, warn, info, debug or trace");
         Error::request("value-invalid", message)
     })?;

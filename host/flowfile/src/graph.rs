@@ -178,7 +178,7 @@ pub struct Question {
     pub options: Vec<Choice>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Choice {
     pub label: String,
     pub description: Option<String>,

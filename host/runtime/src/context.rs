@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lockgate_assembly::Edition;
 use lockgate_record::{Kept, RequestFile, RunStart};
 use lockgate_sandbox::fs::File;
+use lockgate_workspace::ProviderKeys;
 
 use crate::budget::Budget;
 use crate::failure::Outcome;
@@ -23,6 +24,8 @@ pub(crate) struct RunContext {
     pub identity: RunIdentity,
     pub budget: Arc<Budget>,
     pub granted: Granted,
+    /// The values of the providers' keys, which no guest may be given.
+    pub keys: ProviderKeys,
     pub files: SharedFiles,
     /// The user's directory that the view is of.
     pub workspace: Option<std::path::PathBuf>,

@@ -1,11 +1,13 @@
 //! Starting a prepared run, and holding it while it goes.
 
+use std::cell::RefCell;
 use std::io;
 use std::sync::Arc;
 
 use lockgate_record::{Attempt, ChildLink, Entry, Summary};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
 
 use crate::error::StartError;
 use crate::observer::{Observer, RunPreview};
@@ -13,6 +15,11 @@ use crate::prepare::Prepared;
 use crate::run::RunResult;
 use crate::stop::StopHandle;
 use crate::user_prompt::{UserAnswer, UserPrompt};
+
+thread_local! {
+    /// The runs that [`block_on`] waits for, if this is one of its threads.
+    static AWAITED_RUNS: RefCell<TaskTracker> = RefCell::default();
+}
 
 /// Something that has happened in a run.
 #[derive(Debug)]
@@ -25,7 +32,10 @@ pub enum RunEvent {
     Streamed { at: Attempt, text: String },
 }
 
-/// A run that is going. Dropping the handle cancels the run, which then closes its record.
+/// A run that is going. Dropping the handle cancels the run.
+///
+/// A cancelled run needs a moment to close its record. [`block_on`] waits for that. With a Tokio
+/// runtime of your own, await [`Self::result`] before you shut it down.
 pub struct RunHandle {
     events: UnboundedReceiver<RunEvent>,
     task: JoinHandle<Result<RunResult, StartError>>,
@@ -48,7 +58,9 @@ impl Prepared {
     pub fn start(mut self) -> RunHandle {
         let (sender, events) = mpsc::unbounded_channel();
         self.observer = Arc::new(EventSender { sender, observer: self.observer });
-        RunHandle { events, stop: CancelOnDrop(self.stop_handle()), task: tokio::spawn(self.run()) }
+        let stop = CancelOnDrop(self.stop_handle());
+        let task = AWAITED_RUNS.with_borrow(|runs| runs.spawn(self.run()));
+        RunHandle { events, task, stop }
     }
 }
 
@@ -65,7 +77,7 @@ impl RunHandle {
     }
 
     /// Waits for the run to end, and drops the events that were not read. A run that fails has a
-    /// result too. An error means that its directory could not be made.
+    /// result too. An error means that its directory could not be made, or that its observer panicked.
     pub async fn result(self) -> Result<RunResult, StartError> {
         let Self { events, task, stop: _cancel_if_abandoned } = self;
         drop(events);
@@ -116,10 +128,19 @@ impl Observer for EventSender {
     }
 }
 
-/// Does `work` on a new Tokio runtime, for a program that has none of its own.
+/// Does `work` on a new Tokio runtime, for a program that has none of its own. It returns once each
+/// run that was started in it has closed its record.
 pub fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runs = TaskTracker::new();
+    let shared = runs.clone();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .on_thread_start(move || AWAITED_RUNS.set(shared.clone()))
+        .build()?;
+    AWAITED_RUNS.set(runs.clone());
     let result = runtime.block_on(work);
+    runs.close();
+    runtime.block_on(runs.wait());
     // A name lookup that hangs must not hold up the caller.
     runtime.shutdown_background();
     Ok(result)

@@ -87,6 +87,7 @@ mod tools;
 mod user_prompt;
 mod workflow;
 
+pub use anyhow;
 pub use assembly::assembly_plan;
 pub use async_trait::async_trait;
 pub use audit::{Audit, IntelligenceNeed, ProgramNeeds};
@@ -100,9 +101,12 @@ pub use helper::serve_as_helper;
 pub use intelligence_trial::IntelligenceTrial;
 pub use limits::RunLimits;
 pub use lockgate_assembly::{LocalContext, RequestSource};
+pub use lockgate_flowfile::Choice;
+pub use lockgate_home as home;
 pub use lockgate_home::{Home, Limits, Secrets, Size, TimeLimit};
 pub use lockgate_record as record;
 pub use lockgate_source::{Code, Diagnostic, Environment};
+pub use lockgate_workspace as workspace;
 pub use model::Model;
 pub use observer::{Observer, RunPreview};
 pub use options::{RunOptions, Workflow};
@@ -114,3 +118,9 @@ pub use serde_json::{Value, json};
 pub use stop::{Signal, StopHandle};
 pub use tool::Tool;
 pub use user_prompt::{PromptForm, UserAnswer, UserPrompt};
+
+/// The readers of the two workflow formats, whose types [`Runtime::check`] and [`dry_run`] take.
+pub mod formats {
+    pub use lockgate_assembly as assembly;
+    pub use lockgate_flowfile as flowfile;
+}

@@ -38,6 +38,13 @@ pub struct RunResult {
     pub summary: Summary,
 }
 
+impl std::fmt::Debug for RunResult {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let mut fields = formatter.debug_struct("RunResult");
+        fields.field("folder", &self.folder).field("ending", &self.ending).finish_non_exhaustive()
+    }
+}
+
 impl RunResult {
     /// Reads the run's sealed output. A run that did not succeed has none.
     pub fn read_output(&self) -> anyhow::Result<Option<Vec<u8>>> {
@@ -135,6 +142,7 @@ impl Prepared {
             },
             budget: budget.into(),
             granted: self.granted,
+            keys: self.keys,
             files,
             workspace: workflow.workspace().map(Into::into),
             guests: self.guests,

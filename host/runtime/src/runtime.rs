@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use lockgate_assembly::Intelligence;
 use lockgate_home::{Home, Secrets};
+use lockgate_sandbox::plugin::Decision;
 use lockgate_source::Environment;
 use parking_lot::Mutex;
 
@@ -87,6 +88,7 @@ impl RuntimeBuilder {
 
     /// Makes the runtime. Nothing is read, written or compiled yet.
     pub fn build(self) -> Result<Runtime, StartError> {
+        self.tools.iter().try_for_each(|tool| check_tool_name(tool.name()))?;
         Ok(Runtime {
             home: self.home.context("a runtime needs a home; call `home` on its builder")?,
             secrets: self.secrets.unwrap_or_else(|| Arc::new(self.environment.clone())),
@@ -97,6 +99,20 @@ impl RuntimeBuilder {
             engine: Arc::default(),
         })
     }
+}
+
+/// Providers refuse a request with any other name, and a workflow cannot work without its controls.
+fn check_tool_name(name: &str) -> anyhow::Result<()> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    ensure!(
+        is_plain && (1..=64).contains(&name.len()),
+        "{name:?} cannot be a tool's name; use 1 to 64 letters, digits, `_` and `-`"
+    );
+    ensure!(
+        !Decision::NAMES.contains(&name),
+        "`{name}` is a control tool; give yours another name"
+    );
+    Ok(())
 }
 
 impl Runtime {

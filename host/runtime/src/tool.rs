@@ -8,7 +8,8 @@ use serde_json::Value;
 /// them, and it can carry out whatever the agent has read. A replay does not call it again.
 #[async_trait::async_trait]
 pub trait Tool: Send + Sync {
-    /// The name that models call it by. It takes the place of any other tool of that name.
+    /// The name that models call it by. It replaces a file tool or a plugin's tool of that name, but
+    /// cannot be that of a control tool, such as `submit`.
     fn name(&self) -> &str;
 
     /// What models are told that it does.
@@ -18,6 +19,6 @@ pub trait Tool: Send + Sync {
     fn parameters(&self) -> Value;
 
     /// Returns the text for the agent, or an error that the agent is told of. The future is
-    /// dropped if the call runs out of time or the run is cancelled.
+    /// dropped if the stage runs out of time or the run is cancelled, so it must not block.
     async fn call(&self, arguments: Value) -> Result<String, String>;
 }

@@ -2,6 +2,7 @@
 
 use lockgate_flowfile::Choice;
 
+#[derive(Debug)]
 pub struct UserPrompt {
     /// The path of the visit that asks.
     pub visit: String,
@@ -12,6 +13,7 @@ pub struct UserPrompt {
     pub reads: Vec<(String, String)>,
 }
 
+#[derive(Debug)]
 pub enum PromptForm {
     Options {
         options: Vec<Choice>,
@@ -24,11 +26,13 @@ pub enum PromptForm {
     Text,
 }
 
+/// An answer must fit its prompt's form, or the run ends as a fault.
+#[derive(Debug)]
 pub enum UserAnswer {
     /// An option, by its position from 0.
     Picked(usize),
     Typed(String),
     Confirmed(bool),
-    /// Escape, or "that's enough".
+    /// The person pressed Escape or chose "that's enough", which fits any form.
     Declined,
 }

@@ -40,6 +40,20 @@ pub enum Accepted {
 pub type Ruling = Result<Accepted, String>;
 
 impl Decision {
+    /// The name of the control tool of each kind of decision.
+    pub const NAMES: [&str; 10] = [
+        "mark",
+        "refuse",
+        "fault",
+        "clean-temp",
+        "continue",
+        "select",
+        "subflow",
+        "submit",
+        "verdict",
+        "subagent",
+    ];
+
     /// The name of its function in the `decisions` interface.
     pub fn name(&self) -> &'static str {
         match self {

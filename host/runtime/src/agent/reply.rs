@@ -64,6 +64,7 @@ impl AgentLoop {
         }
         let BoundModel { provider, backend, request, .. } = &mut self.model;
         let time = self.time_left;
+        let adapter = if let Backend::Rust(_) = backend { "code" } else { "plugin" };
         let outcome = match backend {
             Backend::Plugin { name, endpoint } => {
                 call_plugin(stage, name, Some(endpoint), provider, request, time).await?
@@ -84,14 +85,14 @@ impl AgentLoop {
             }
             Backend::Recorded => return Err(Failure::fault("The stage has no model.").into()),
         };
-        tracing::debug!(stage = stage.log.name(), time = ?outcome.elapsed, "the model answered");
+        tracing::debug!(stage = stage.log.name(), time = ?outcome.elapsed, "a request to the model ended");
         self.time_left = time.saturating_sub(outcome.elapsed);
         match outcome.result {
             Ok(reply) => reply.map_err(StepError::Recoverable),
             Err(Halt::TimedOut) => Err(self.out_of_time().into()),
             Err(halt) => {
                 stage.run.budget.propagate_fatal(&halt)?;
-                Err(StepError::Recoverable(plugin::Failure::Other(format!("its plugin {halt}"))))
+                Err(StepError::Recoverable(plugin::Failure::Other(format!("its {adapter} {halt}"))))
             }
         }
     }
@@ -99,13 +100,13 @@ impl AgentLoop {
     fn record(&mut self, stage: &StageContext, mut reply: Reply) -> Outcome<Reply> {
         let sent_bytes = self.size.bytes + self.model.request.system.len();
         let countable_bytes = sent_bytes - self.size.reasoning_bytes;
-        self.redact_and_count(&mut reply)?;
+        let fits = self.redact_and_count(&mut reply);
         let usage = reply.usage.map(models::counts);
         let counted = usage.map(|usage| usage.total - usage.output.min(usage.total));
         let counted = counted.filter(|&tokens| seems_shortened(countable_bytes, tokens));
         let window = counted.filter(|&tokens| tokens >= SMALLEST_WINDOW);
-        // A reply to part of the conversation is paid for, but never acted on.
-        if window.is_none() {
+        // A reply that is too long, or is to part of the conversation, is paid for but never acted on.
+        if fits.is_ok() && window.is_none() {
             session::assistant(&stage.log, &reply)?;
         }
         let stop = match reply.finish {
@@ -123,6 +124,7 @@ impl AgentLoop {
             stage.log.record(Event::PromptShortened { sent_bytes, counted_tokens })?;
         }
         stage.run.budget.spend_tokens(usage.map_or(0, |usage| usage.total))?;
+        fits?;
         let Some(tokens) = window else { return Ok(reply) };
         Err(self.fault(plugin::Failure::ContextOverflow(format!(
             "it counted {tokens} tokens in {sent_bytes} bytes, so it has dropped part of the \

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::error::{NodeResult, failed};
 use crate::context::RunContext;
+use crate::failure::Failure;
 use crate::user_prompt::{PromptForm, UserAnswer, UserPrompt};
 
 /// Asks the person. `queue` keeps the prompts of branches that run together in their order.
@@ -35,16 +36,20 @@ pub(super) async fn put(
     let (answer, form) = showing.await?;
     context.budget.check_not_stopped()?;
     match (answer, form) {
-        (Some(UserAnswer::Picked(position)), PromptForm::Options { options, .. }) => {
-            let label = options.get(position).map(|option| &option.label);
-            Ok(json!({ "answered": true, "answer": label, "custom": false }))
+        (Some(UserAnswer::Picked(position)), PromptForm::Options { options, .. })
+            if position < options.len() =>
+        {
+            Ok(json!({ "answered": true, "answer": options[position].label, "custom": false }))
         }
-        (Some(UserAnswer::Typed(text)), PromptForm::Options { .. }) => {
+        (Some(UserAnswer::Typed(text)), PromptForm::Options { takes_text: true, .. }) => {
             Ok(json!({ "answered": true, "answer": text, "custom": true }))
         }
-        (Some(UserAnswer::Typed(text)), _) => Ok(text.into()),
-        (Some(UserAnswer::Confirmed(yes)), _) => Ok(json!({ "yes": yes })),
-        (Some(_), _) => or_fallback(ask, ErrorKind::Stopped),
+        (Some(UserAnswer::Typed(text)), PromptForm::Text) => Ok(text.into()),
+        (Some(UserAnswer::Confirmed(yes)), PromptForm::Confirm) => Ok(json!({ "yes": yes })),
+        (Some(UserAnswer::Declined), _) => or_fallback(ask, ErrorKind::Stopped),
+        (Some(_), _) => {
+            Err(Failure::fault("The observer's answer does not fit the question.").into())
+        }
         (None, _) if is_late() => or_fallback(ask, ErrorKind::Timeout),
         (None, _) => or_fallback(ask, ErrorKind::Nobody),
     }

@@ -35,7 +35,7 @@ pub(crate) struct ReplayLog {
     /// The time of the stage's start, for a guest that the record does not have.
     clock_ms: u64,
     ending: Option<Ending>,
-    /// Whether the stage's last request to its provider gave no reply that could be used.
+    /// Whether the stage's fault is its provider's, which a flow can go on from.
     provider_failed: bool,
 }
 
@@ -56,8 +56,14 @@ impl ReplayLog {
                     let queue = log.entropy.get_mut().entry(guest.clone()).or_default();
                     queue.push_back(Entropy { clock_ms: *clock_ms, seed });
                 }
+                // A flow's visit records its provider's failure as a check. A subagent does not, so
+                // its failure shows only as a request with no reply that could be used.
                 Event::ProviderStart { .. } | Event::PromptShortened { .. } => {
-                    log.provider_failed = true;
+                    log.provider_failed = !stage.lineage.is_empty();
+                }
+                Event::Check { check, .. } => {
+                    log.provider_failed =
+                        error_kind(&check.to_string()) == Some(ErrorKind::Provider);
                 }
                 Event::Turn(_) => {
                     has_turns = true;
@@ -126,13 +132,18 @@ impl ReplayLog {
     }
 }
 
-/// The failure behind a flow's retry, if it was the model's. `check` is the kind of the node's error.
+/// The failure behind a flow's retry, if it was the model's.
 fn setback(check: &str, reason: &str) -> Option<Failure> {
-    match serde_json::from_value(check.into()).ok()? {
+    match error_kind(check)? {
         ErrorKind::Provider => Some(Failure { is_from_provider: true, ..Failure::fault(reason) }),
         ErrorKind::Timeout => Some(Failure::new(Cause::Timeout, reason)),
         _ => None,
     }
+}
+
+/// The kind of node error that a flow has recorded under the name `check`.
+fn error_kind(check: &str) -> Option<ErrorKind> {
+    serde_json::from_value(check.into()).ok()
 }
 
 fn part_of(SessionPart { content, opaque }: SessionPart) -> Part {

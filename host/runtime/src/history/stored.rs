@@ -41,8 +41,12 @@ pub(crate) fn repeat_invocation(
 ) -> Result<Invocation, StartError> {
     let (start, given) = start_of(run)?;
     invocation.request = Some(RequestSource::Recorded(request_of(run)?));
-    invocation.target =
-        root.join(start.flow.as_deref().unwrap_or_default()).to_string_lossy().into();
+    // A relative path needs its `./`, or it would be taken for a name in the home.
+    invocation.target = Path::new(".")
+        .join(root)
+        .join(start.flow.as_deref().unwrap_or_default())
+        .to_string_lossy()
+        .into();
     let has = |flag: &str| invocation.flags.iter().any(|(name, _)| name == flag);
     if !has("intelligence") {
         invocation.only_intelligence =

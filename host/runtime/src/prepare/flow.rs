@@ -222,7 +222,9 @@ fn open_repository(
 
 /// A diagnostic for each agent that lists a tool which is neither built in nor one of `own_tools`.
 fn unknown_tools(checked: &Checked, own_tools: &[Arc<dyn Tool>]) -> Vec<Diagnostic> {
-    let listed: Vec<String> = BuiltinTool::listable().map(|tool| tool.to_string()).collect();
+    let builtin = BuiltinTool::listable().map(|tool| tool.to_string());
+    let listed: Vec<String> =
+        builtin.chain(own_tools.iter().map(|own| own.name().into())).collect();
     let is_known = |tool: &str| {
         BuiltinTool::named(tool).is_some() || own_tools.iter().any(|own| own.name() == tool)
     };

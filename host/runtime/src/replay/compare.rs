@@ -15,7 +15,7 @@ use similar::TextDiff;
 /// Longer files are compared, but not shown.
 const MAX_SHOWN_BYTES: u64 = 4 << 20;
 
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub struct ReplayDifference {
     /// The stage that differs; `None` if the difference is in the run as a whole.
     pub stage: Option<String>,

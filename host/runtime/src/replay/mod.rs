@@ -23,6 +23,7 @@ use crate::workflow::LoadedWorkflow;
 use compare::first_difference;
 
 /// How a replay went.
+#[derive(Debug)]
 pub struct Replayed {
     /// The number of stages in the stored run.
     pub stages: usize,

@@ -13,8 +13,6 @@ use crate::exec::StageContext;
 use crate::failure::{Failure, Outcome};
 use source::ToolSource;
 
-/// The time for a call that gives no `timeout`, so that one stuck command does not use up the stage.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_RESULT_BYTES: usize = 1 << 20;
 
 pub(crate) type Arguments = Map<String, Value>;
@@ -79,10 +77,9 @@ impl<'a, C: Controller> Toolbox<'a, C> {
             let text = Err(format!("There is no such tool. You have: {}.", names.join(", ")));
             return Ok(ToolOutcome { text, spent: Duration::ZERO, is_final: false });
         };
-        let timeout = asked_timeout(&arguments).unwrap_or(DEFAULT_TIMEOUT).min(time_left);
         self.has_called = true;
         let stage = self.stage;
-        let outcome = source.call(stage, call, arguments, timeout, &mut self.controls).await?;
+        let outcome = source.call(stage, call, arguments, time_left, &mut self.controls).await?;
         stage.save_progress()?;
         let text = match outcome.result {
             Ok(Ok(text) | Err(text)) if text.len() > MAX_RESULT_BYTES => {
@@ -101,9 +98,4 @@ impl<'a, C: Controller> Toolbox<'a, C> {
         tracing::debug!(stage = stage.log.name(), tool = call.name, ok = text.is_ok(), time = ?spent, "a tool ran");
         Ok(ToolOutcome { text, spent, is_final: self.controls.ends_the_turn() })
     }
-}
-
-fn asked_timeout(arguments: &Arguments) -> Option<Duration> {
-    let seconds = arguments.get("timeout")?.as_f64().filter(|seconds| *seconds > 0.0)?;
-    Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }

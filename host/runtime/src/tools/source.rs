@@ -14,6 +14,9 @@ use crate::failure::{Failure, Outcome};
 use crate::history::ReplayLog;
 use crate::tool::Tool;
 
+/// The time for a guest's call that gives no `timeout`, so that one stuck command does not use up the stage.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Copy)]
 pub(super) enum ToolSource<'a> {
     /// A built-in or an operator's plugin, which runs in the sandbox.
@@ -69,7 +72,7 @@ impl<'a> ToolSource<'a> {
         stage: &StageContext,
         call: &ToolCall,
         arguments: Arguments,
-        timeout: Duration,
+        time_left: Duration,
         controls: &mut impl Controller,
     ) -> Outcome<CallOutcome<Result<String, String>>> {
         let name = &call.name;
@@ -81,16 +84,25 @@ impl<'a> ToolSource<'a> {
         };
         Ok(match self {
             Self::Wasm { plugin, guest } => {
+                let timeout = asked_timeout(&arguments).unwrap_or(DEFAULT_TIMEOUT).min(time_left);
                 let rights = stage.call(&format!("{plugin}:{name}"), timeout, Role::Worker)?;
                 guest.call_tool(&rights, name, &arguments.to_string(), controls).await
             }
             Self::Rust(tool) => {
                 record_external()?;
-                bounded(tool.call(arguments), timeout, stop).await
+                let checked = async {
+                    let result = tool.call(arguments).await;
+                    let (Ok(text) | Err(text)) = &result;
+                    if stage.run.keys.are_in(text.as_bytes()) {
+                        return Err("The result holds a provider's key, so it is withheld.".into());
+                    }
+                    result
+                };
+                bounded(checked, time_left, stop).await
             }
             Self::Recorded(log) => {
                 record_external()?;
-                bounded(std::future::ready(log.external_result(call)?), timeout, stop).await
+                bounded(std::future::ready(log.external_result(call)?), time_left, stop).await
             }
         })
     }
@@ -119,4 +131,9 @@ async fn describe_plugin(
         guests.described.lock().insert(key, specs.clone());
     }
     Ok(specs)
+}
+
+fn asked_timeout(arguments: &Value) -> Option<Duration> {
+    let seconds = arguments.get("timeout")?.as_f64().filter(|seconds| *seconds > 0.0)?;
+    Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }
