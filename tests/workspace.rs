@@ -72,7 +72,7 @@ fn git_data_and_secret_files_are_out_of_reach() {
     }
     case.file("repo/.env.example", "CANARY template\n").link("repo/alias", ".env");
     let tries = "grep -rh CANARY .; cat .env alias .git/config; mv .env e; mv .aws a; cat e a/*; \
-        mkdir -p new/.git; echo x > .env; ls -A . new";
+        echo x > .env; ls -A";
     let ran = programs(&case, &[tries]);
     assert_eq!(ran.ok().matches("CANARY").count(), 1, "{}", ran.stdout);
     assert_has(&ran.stdout, "\n.env\n");

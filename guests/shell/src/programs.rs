@@ -11,6 +11,7 @@ use bashkit::{
     Bash, BashBuilder, Builtin, BuiltinContext, BuiltinSideEffect, CommandResolver, ExecResult,
     async_trait, gap, held,
 };
+use lockgate_sdk::programs::subprocesses::{self, Options, StdinUse};
 use lockgate_sdk::programs::{self, Command, Finished};
 
 use crate::fault::{CANNOT_RUN, NOT_FOUND, is_script, refusal, stop};
@@ -20,15 +21,8 @@ use crate::utilities::{self, Utility};
 /// Well under what one call can hand the host.
 const PIECE_BYTES: usize = 8 << 20;
 
-/// Where the host says what the last program left of its stdin, which files it used, and which it
-/// was not allowed to make.
-const UNREAD: &str = "/dev/unread";
-const USED: &str = "/dev/used";
-const REFUSED: &str = "/dev/refused";
-
-/// The host's word for a command with a time limit, and a file that is there if that was passed.
-const TIMEOUT: &str = "lockgate:timeout";
-const TIMED_OUT: &str = "/dev/timed-out";
+/// The exit code of a command that `timeout` stopped.
+const TIMED_OUT: i32 = 124;
 
 /// Bash's reserved words, and what scripts try in case they are run by zsh or dash.
 const NO_PROGRAMS: &str = "case do done elif else esac fi for function if in select then until while \
@@ -162,6 +156,14 @@ impl Program {
     }
 }
 
+fn is_c_locale(context: &BuiltinContext<'_>) -> bool {
+    let named = ["LC_ALL", "LC_CTYPE", "LANG"].map(|name| context.env.get(name));
+    match named.into_iter().flatten().find(|locale| !locale.is_empty()) {
+        Some(locale) => locale == "C" || locale == "POSIX",
+        None => context.has_cleared_env(),
+    }
+}
+
 /// The paths of the descriptors past stderr that `arguments` name.
 fn descriptors_in(arguments: &[String]) -> BTreeSet<String> {
     (arguments.iter())
@@ -192,7 +194,7 @@ fn add_input(path: &str, bytes: &[u8]) {
 impl Builtin for Program {
     async fn execute(&self, context: BuiltinContext<'_>) -> bashkit::Result<ExecResult> {
         if let Self::Utility(utility) = self
-            && let Some(lack) = utility.lack(context.args)
+            && let Some(lack) = utility.lack(context.args, is_c_locale(&context))
         {
             return Ok(ExecResult::err(refusal(utility.name, lack) + "\n", 2));
         }
@@ -208,31 +210,42 @@ impl Builtin for Program {
         }
         let program = if let Self::Utility(utility) = self { Some(utility.program) } else { None };
         let words = program.into_iter().chain([name]).map(String::from);
-        let time_left = context.time_left();
-        let limit = time_left.map(|left| [TIMEOUT.into(), left.as_millis().to_string()]);
-        let words = limit.into_iter().flatten().chain(words).chain(context.args.to_vec()).collect();
+        let words = words.chain(context.args.to_vec()).collect();
+        let options = Options {
+            time_limit_ms: context.time_left().map(|left| left.as_millis() as u64),
+            join_output: context.joins_output(),
+        };
         self.add_inputs(&context).await;
-        let Finished { code, mut stdout, stderr } =
-            match programs::run(&Command { words, env, cwd, stdin: Vec::new() }) {
-                Ok(finished) => finished,
-                Err(why) => return Ok(fail(CANNOT_RUN, format!("{name}: {why}"))),
-            };
-        if is_script() && matches!(code, CANNOT_RUN | NOT_FOUND) {
-            let printed = String::from_utf8_lossy(&stderr);
-            stop(code, &format!("{printed}{name} exited {code}."));
-        }
-        if time_left.is_some() && lockgate_sdk::modes::status_of(TIMED_OUT, false).is_ok() {
+        let command = Command { words, env, cwd, stdin: Vec::new() };
+        let report = match subprocesses::run(&command, options) {
+            Ok(report) => report,
+            Err(why) => return Ok(fail(CANNOT_RUN, format!("{name}: {why}"))),
+        };
+        let Some(Finished { code, mut stdout, stderr }) = report.finished else {
             // Its output is lost, and it might have been in time outside the sandbox.
             gap::unsupported(format!("{name} ran out of the time that `timeout` gave it."));
+            return Ok(ExecResult::with_code("", TIMED_OUT));
+        };
+        if is_script() && matches!(code, CANNOT_RUN | NOT_FOUND) {
+            let printed = if options.join_output { &stdout } else { &stderr };
+            stop(code, &format!("{}{name} exited {code}.", String::from_utf8_lossy(printed)));
         }
-        note_used_files();
+        // The program may have used a file that lacks the output of the group around it.
+        if held::is_any_behind() {
+            report.used_files.iter().for_each(|path| held::note_look(Path::new(path)));
+        }
         if let Self::Utility(utility) = self {
             stdout = utility.mended(context.args, stdout);
-            if code != 0 {
-                report_refused(Path::new(&std::fs::read_to_string(REFUSED).unwrap_or_default()));
+            if let Some(path) = report.refused_file.filter(|_| code != 0) {
+                report_refused(Path::new(&path));
             }
         }
-        let side_effects = stdin_read().filter(|_| self.may_read_stdin(context.args));
+        let stdin_read = match report.stdin_use {
+            StdinUse::Nothing => None,
+            StdinUse::Part => Some(BuiltinSideEffect::ReadSomeInput),
+            StdinUse::All => Some(BuiltinSideEffect::ReadAllInput),
+        };
+        let side_effects = stdin_read.filter(|_| self.may_read_stdin(context.args));
         Ok(ExecResult {
             stdout: stdout.into(),
             stderr: stderr.into(),
@@ -240,22 +253,6 @@ impl Builtin for Program {
             side_effects: side_effects.into_iter().collect(),
             ..ExecResult::default()
         })
-    }
-}
-
-/// How much the last program read of its stdin, if any.
-fn stdin_read() -> Option<BuiltinSideEffect> {
-    match lockgate_sdk::modes::status_of(UNREAD, false) {
-        Ok(unread) => (unread.size == 0).then_some(BuiltinSideEffect::ReadAllInput),
-        Err(_) => Some(BuiltinSideEffect::ReadSomeInput),
-    }
-}
-
-/// The last program may have used a file that lacks the output of the group around it.
-fn note_used_files() {
-    if held::is_any_behind() {
-        let used = std::fs::read_to_string(USED).unwrap_or_default();
-        used.split_terminator('\0').for_each(|path| held::note_look(Path::new(path)));
     }
 }
 

@@ -73,7 +73,7 @@ pub static ALL: [Utility; 39] = [
     filter("tsort"),
     filter("unexpand"),
     filter("uniq").built_in_for("cdu").valued("fsw"),
-    filter("wc").built_in_for("clw"),
+    filter("wc").built_in_for("clmw"),
 ];
 
 pub fn named(name: &str) -> Option<&'static Utility> {
@@ -136,8 +136,14 @@ impl Utility {
     }
 
     /// What these arguments ask for that the program would get wrong.
-    pub fn lack(&self, arguments: &[String]) -> Option<&'static str> {
-        self.lack_in(&self.read(arguments))
+    pub fn lack(&self, arguments: &[String], is_c_locale: bool) -> Option<&'static str> {
+        let line = self.read(arguments);
+        let counts_characters =
+            line.short.contains('m') || line.long.iter().any(|long| long.starts_with("--ch"));
+        if self.name == "wc" && is_c_locale && counts_characters {
+            return Some("in the C locale, count with -c");
+        }
+        self.lack_in(&line)
     }
 
     fn lack_in(&self, line: &Line) -> Option<&'static str> {

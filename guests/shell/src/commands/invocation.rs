@@ -86,6 +86,7 @@ impl<'a> Invocation<'a> {
 
     pub fn fail(&mut self, why: impl AsRef<str>) {
         self.errors += &format!("{}: {}\n", self.name, why.as_ref());
+        self.context.pass_on_errors(&mut self.errors, &mut self.out);
         self.exit_code = self.failure;
     }
 

@@ -66,7 +66,7 @@ pub(crate) async fn run(
             .current_dir(&cwd)
             .stdin(stdin.try_clone()?)
             .stdout(printed[0].try_clone()?)
-            .stderr(printed[1].try_clone()?)
+            .stderr(printed[usize::from(!inputs.is_output_joined())].try_clone()?)
             .process_group(0)
             .spawn();
     let mut group = Group(child.context("it cannot be started")?);

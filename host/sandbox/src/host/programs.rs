@@ -1,28 +1,15 @@
-//! The host's side of the `programs` interface: one guest runs another, or a native command.
+//! The host's side of `programs` and `subprocesses`: one guest runs another, or a native command.
 
 use std::time::Duration;
 
 use rand::RngExt;
 
 use crate::bindings::lockgate::plugin::programs::{self, Command, Finished};
+use crate::bindings::lockgate::plugin::subprocesses::{self, Options, Report};
 use crate::call::{Call, CallOutcome, Entropy, Halt};
 use crate::inputs::{STDIN, is_input_path};
 use crate::programs::Parent;
 use crate::state::GuestState;
-
-/// As a command's first word, this and a number of milliseconds limit the time of the rest.
-const TIMEOUT: &str = "lockgate:timeout";
-/// The exit code of a command that passed that limit.
-const TIMED_OUT: u8 = 124;
-
-fn split_limit(argv: Vec<String>) -> (Option<Duration>, Vec<String>) {
-    match &argv[..] {
-        [first, limit, rest @ ..] if first == TIMEOUT => {
-            (limit.parse().ok().map(Duration::from_millis), rest.to_vec())
-        }
-        _ => (None, argv),
-    }
-}
 
 impl programs::Host for GuestState {
     async fn interpreters(&mut self) -> wasmtime::Result<Vec<String>> {
@@ -39,35 +26,45 @@ impl programs::Host for GuestState {
     }
 
     async fn run(&mut self, command: Command) -> wasmtime::Result<Result<Finished, String>> {
+        let options = Options { time_limit_ms: None, join_output: false };
+        let report = subprocesses::Host::run(self, command, options).await?;
+        Ok(report.and_then(|report| report.finished.ok_or("it ran out of time".into())))
+    }
+}
+
+impl subprocesses::Host for GuestState {
+    async fn run(
+        &mut self,
+        command: Command,
+        options: Options,
+    ) -> wasmtime::Result<Result<Report, String>> {
         let Some(parent) = &mut self.parent else {
             return Ok(Err("this guest cannot run programs".into()));
         };
         let Command { words: argv, env, cwd, stdin } = command;
         parent.add_input(STDIN.into(), &stdin)?;
-        let inputs = parent.take_inputs();
+        let inputs = parent.take_inputs().with_joined_output(options.join_output);
         let Parent { launcher, call, seeds, .. } = parent;
         let Ok(cwd) = crate::fs::absolute("/", &cwd) else {
             return Ok(Err("its working directory is not a valid path".into()));
         };
         let entropy = Entropy { clock_ms: self.clock.unix_ms(), seed: seeds.random() };
-        let (limit, argv) = split_limit(argv);
+        let limit = options.time_limit_ms.map(Duration::from_millis);
         let limit = limit.filter(|limit| *limit < call.timeout);
         let timeout = limit.unwrap_or(call.timeout);
         let child = Call { env, cwd, entropy, timeout, ..call.clone() };
         let CallOutcome { result, printed, .. } =
             launcher.launch(child, argv, inputs.clone()).await;
-        self.inputs.add_report(&inputs);
         if let Some(clock) = inputs.programs_clock() {
             self.clock.add_time_of(&clock);
         }
-        let has_timed_out = limit.is_some() && matches!(result, Err(Halt::TimedOut));
-        self.inputs.report_timeout(has_timed_out);
-        if has_timed_out {
-            return Ok(Ok(Finished { code: TIMED_OUT, stdout: Vec::new(), stderr: printed }));
+        match result {
+            Ok(started) => Ok(started.map(|finished| inputs.report(Some(finished)))),
+            Err(Halt::TimedOut) if limit.is_some() => Ok(Ok(inputs.report(None))),
+            Err(halt) => {
+                self.stderr.add(&printed)?;
+                Err(halt.into())
+            }
         }
-        result.or_else(|halt: Halt| {
-            self.stderr.add(&printed)?;
-            Err(halt.into())
-        })
     }
 }
