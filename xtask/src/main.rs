@@ -18,19 +18,21 @@ use walkdir::WalkDir;
 
 /// Each guest's folder under `guests/`, and where its component is committed. After a `:` comes the
 /// name of one of a crate's several programs.
-const GUESTS: [(&str, &str); 17] = [
+const GUESTS: [(&str, &str); 19] = [
     ("anthropic", "host/sandbox/builtins/anthropic.wasm.zst"),
     ("control", "host/sandbox/builtins/control.wasm.zst"),
     ("coreutils:dates", "host/sandbox/builtins/dates.wasm.zst"),
     ("coreutils:digests", "host/sandbox/builtins/digests.wasm.zst"),
     ("coreutils:utilities", "host/sandbox/builtins/utilities.wasm.zst"),
-    ("files", "host/sandbox/builtins/files.wasm.zst"),
+    ("documents:images", "host/sandbox/builtins/images.wasm.zst"),
+    ("documents:pdf", "host/sandbox/builtins/pdf.wasm.zst"),
     ("gemini", "host/sandbox/builtins/gemini.wasm.zst"),
     ("jq", "host/sandbox/builtins/jq.wasm.zst"),
     ("openai-responses", "host/sandbox/builtins/openai-responses.wasm.zst"),
     ("openai", "host/sandbox/builtins/openai.wasm.zst"),
     ("scripted", "host/sandbox/builtins/scripted.wasm.zst"),
     ("shell", "host/sandbox/builtins/shell.wasm.zst"),
+    ("files", "host/sandbox/builtins/files.wasm.zst"),
     ("examples/parse-log", "examples/access-log/flows/report/01-parse/stage.wasm"),
     ("fixtures/probe", "tests/fixtures/probe.wasm"),
     ("fixtures/spy-provider", "tests/fixtures/spy-provider.wasm"),

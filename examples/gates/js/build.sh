@@ -8,5 +8,5 @@ npm install --no-audit --no-fund
 rm -rf build
 mkdir -p build/deps
 cp world.wit build
-cp -RL wit node_modules/@bytecodealliance/jco/lib/wit/builtin/0.2.12/* build/deps
+cp -RL wit wit/agent node_modules/@bytecodealliance/jco/lib/wit/builtin/0.2.12/* build/deps
 npx jco componentize main.js --wit build --bundle --disable fetch-event --out gate.wasm

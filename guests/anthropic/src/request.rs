@@ -1,8 +1,9 @@
 //! A request, in the API's own shape.
 
 use lockgate_sdk::api::{self, parse};
+use lockgate_sdk::blocks;
 use lockgate_sdk::provider::{
-    Content, Effort, Failure, Message, Part, Request, ToolResult, ToolSpec,
+    Block, Content, Effort, Failure, Message, Part, Request, ToolChoice, ToolResult, ToolSpec,
 };
 use serde_json::{Value, json};
 
@@ -10,7 +11,7 @@ pub fn body(request: &Request, cap: u32) -> Result<Value, Failure> {
     let mut messages = Vec::new();
     for message in &request.messages {
         let (role, blocks): (_, Vec<Value>) = match message {
-            Message::User(text) => ("user", vec![text_block(text)]),
+            Message::User(blocks) => ("user", blocks.iter().map(shown_block).collect()),
             // The API refuses a message that ends in thinking, as one that was cut off may.
             Message::Assistant(parts) => (
                 "assistant",
@@ -44,6 +45,9 @@ pub fn body(request: &Request, cap: u32) -> Result<Value, Failure> {
     }
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect::<Result<_, _>>()?;
+        if request.tool_choice == ToolChoice::None {
+            body["tool_choice"] = json!({ "type": "none" });
+        }
     }
     Ok(body)
 }
@@ -57,7 +61,7 @@ fn without_last_thoughts(parts: &[Part]) -> &[Part] {
     &parts[..last_said.map_or(0, |last| last + 1)]
 }
 
-fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Result<Value, Failure> {
+fn tool(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> Result<Value, Failure> {
     Ok(json!({ "name": name, "description": description, "input_schema": parse(parameters)? }))
 }
 
@@ -77,6 +81,21 @@ fn text_block(text: &str) -> Value {
     json!({ "type": "text", "text": text })
 }
 
-fn result_block(ToolResult { call_id, text, is_error, .. }: &ToolResult) -> Value {
-    json!({ "type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": is_error })
+fn shown_block(block: &Block) -> Value {
+    match block {
+        Block::Text(text) => text_block(text),
+        Block::Image(image) => json!({
+            "type": "image",
+            "source": { "type": "base64", "media_type": image.media_type, "data": image.base64() },
+        }),
+    }
+}
+
+fn result_block(ToolResult { call_id, content, is_error, .. }: &ToolResult) -> Value {
+    let content: Value = if blocks::has_images(content) {
+        content.iter().map(shown_block).collect()
+    } else {
+        blocks::text(content).into()
+    };
+    json!({ "type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": is_error })
 }

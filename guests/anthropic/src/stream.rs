@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use lockgate_sdk::api::{self, text};
-use lockgate_sdk::failure::unfinished;
+use lockgate_sdk::failure::{self, unfinished};
 use lockgate_sdk::provider::{
-    Content, Failure, Finish, Part, Reply, Request, ToolCall, Usage, streamed,
+    Content, Failure, FailureKind, Finish, Part, Reply, Request, ToolCall, Usage, streamed,
 };
 use serde_json::{Map, Value};
 
@@ -13,6 +13,8 @@ use serde_json::{Map, Value};
 pub struct Turn {
     blocks: BTreeMap<Option<u64>, Block>,
     stop_reason: Option<String>,
+    /// Why the model refused, if it did.
+    explanation: Option<String>,
     /// Each count is a running total, so the last one counts.
     counts: BTreeMap<String, u64>,
 }
@@ -43,6 +45,7 @@ impl Turn {
             }
             "message_delta" if delta["stop_reason"].is_string() => {
                 self.stop_reason = Some(text(&delta["stop_reason"]).into());
+                self.explanation = delta["stop_details"]["explanation"].as_str().map(Into::into);
             }
             _ => {}
         }
@@ -53,22 +56,30 @@ impl Turn {
         );
     }
 
+    pub fn usage(&self) -> Option<Usage> {
+        let count = |name: &str| self.counts.get(name).copied().unwrap_or(0);
+        (!self.counts.is_empty()).then(|| Usage {
+            input: count("input_tokens"),
+            output: count("output_tokens"),
+            cache_read: count("cache_read_input_tokens"),
+            cache_write: count("cache_creation_input_tokens"),
+        })
+    }
+
     pub fn into_reply(self, request: &Request) -> Result<Reply, Failure> {
         let finish = match self.stop_reason.as_deref().ok_or_else(unfinished)? {
             "end_turn" | "tool_use" | "stop_sequence" => Finish::Complete,
             "max_tokens" | "pause_turn" => Finish::CutOff,
             "model_context_window_exceeded" => {
-                return Err(Failure::ContextOverflow("the reply filled the context window".into()));
+                let kind = FailureKind::ContextOverflow(None);
+                return Err(Failure::new(kind, "the reply filled the context window"));
             }
-            reason => return Err(Failure::Other(format!("the reply ended with `{reason}`"))),
+            reason => {
+                let why = self.explanation.map(|why| format!(": {why}")).unwrap_or_default();
+                return Err(failure::other(format!("the reply ended with `{reason}`{why}")));
+            }
         };
-        let count = |name: &str| self.counts.get(name).copied();
-        let usage = count("output_tokens").map(|output| Usage {
-            input: count("input_tokens").unwrap_or(0),
-            output,
-            cache_read: count("cache_read_input_tokens").unwrap_or(0),
-            cache_write: count("cache_creation_input_tokens").unwrap_or(0),
-        });
+        let usage = self.usage();
         let parts = self.blocks.into_values().filter_map(Block::into_part).collect();
         Ok(api::reply(request, parts, finish, usage))
     }

@@ -1,111 +1,91 @@
 //! The control tools. Each turns a model's call into a decision, which the host checks.
 
 mod subflow;
+mod submit;
 
+use lockgate_sdk::arguments::Arguments;
 use lockgate_sdk::control::decisions::{self, ItemState};
-use lockgate_sdk::control::{Guest, ToolSpec, export};
-use lockgate_sdk::tools::{parse, spec};
-use serde::Deserialize;
+use lockgate_sdk::control::{Guest, ToolOutput, ToolSpec, export};
+use lockgate_sdk::tools::spec;
 use serde_json::json;
+
+const REASON: &[&str] = &["reason", "message", "why", "explanation"];
 
 struct Control;
 export!(Control);
-
-#[derive(Deserialize)]
-struct Mark {
-    item: u32,
-    state: State,
-    evidence: String,
-    reason: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum State {
-    Done,
-    Skipped,
-}
-
-#[derive(Deserialize)]
-struct Reason {
-    reason: String,
-}
-
-#[derive(Deserialize)]
-struct Continue {
-    answer: Answer,
-    reason: String,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Answer {
-    Continue,
-    Stop,
-}
-
-#[derive(Deserialize)]
-struct Select {
-    name: String,
-    reason: String,
-}
-
-#[derive(Deserialize)]
-struct Verdict {
-    approved: bool,
-    remarks: Option<String>,
-    resolved: Option<Vec<String>>,
-    raised: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-struct Subagent {
-    agent: String,
-    task: String,
-}
 
 impl Guest for Control {
     fn describe() -> Vec<ToolSpec> {
         decisions::granted().iter().filter_map(|decision| tool_for(decision)).collect()
     }
 
-    fn call(name: String, arguments: String) -> Result<String, String> {
+    fn call(name: String, json: String) -> Result<ToolOutput, String> {
+        let arguments = Arguments::parse(&json)?;
         match name.as_str() {
-            "mark" => mark(parse(&arguments)?)?,
-            "refuse" => decisions::refuse(&parse::<Reason>(&arguments)?.reason)?,
-            "fault" => decisions::fault(&parse::<Reason>(&arguments)?.reason)?,
-            "clean-temp" => decisions::clean_temp()?,
-            "continue" => {
-                let Continue { answer, reason } = parse(&arguments)?;
-                decisions::continue_(answer == Answer::Continue, &reason)?;
-            }
-            "select" => {
-                let Select { name, reason } = parse(&arguments)?;
-                decisions::select(&name, &reason)?;
-            }
-            "subflow" => return subflow::call(parse(&arguments)?),
-            "submit" => decisions::submit(&arguments)?,
-            "verdict" => {
-                let Verdict { approved, remarks, resolved, raised } = parse(&arguments)?;
-                let (resolved, raised) = (resolved.unwrap_or_default(), raised.unwrap_or_default());
-                decisions::verdict(approved, remarks.as_deref(), &resolved, &raised)?;
-            }
-            "subagent" => {
-                let Subagent { agent, task } = parse(&arguments)?;
-                return decisions::subagent(&agent, &task);
-            }
+            "mark" => mark(arguments)?,
+            "refuse" => decisions::refuse(&only_reason(arguments)?)?,
+            "fault" => decisions::fault(&only_reason(arguments)?)?,
+            "clean-temp" => arguments.finish().and_then(|()| decisions::clean_temp())?,
+            "continue" => answer_loop(arguments)?,
+            "select" => select(arguments)?,
+            "subflow" => return subflow::call(arguments).map(Into::into),
+            "submit" => submit::call(&json)?,
+            "verdict" => verdict(arguments)?,
+            "subagent" => return subagent(arguments).map(Into::into),
             _ => return Err(format!("There is no tool named {name}.")),
         }
-        Ok("Done.".into())
+        Ok(String::from("Done.").into())
     }
 }
 
-fn mark(mark: Mark) -> Result<(), String> {
-    let state = match mark.state {
-        State::Done => ItemState::Done,
-        State::Skipped => ItemState::Skipped,
+/// Takes the reason, which must be the last of the arguments.
+fn only_reason(mut arguments: Arguments) -> Result<String, String> {
+    let reason = arguments.required(REASON)?;
+    arguments.finish().map(|()| reason)
+}
+
+fn mark(mut arguments: Arguments) -> Result<(), String> {
+    let item: usize = arguments.required(&["item", "index", "number", "id"])?;
+    let state = match arguments.required::<String>(&["state", "status"])?.to_lowercase().as_str() {
+        "done" | "completed" => ItemState::Done,
+        "skipped" | "skip" => ItemState::Skipped,
+        _ => return Err("`state` must be `done` or `skipped`.".into()),
     };
-    decisions::mark(mark.item, state, &mark.evidence, mark.reason.as_deref())
+    let evidence: String = arguments.required(&["evidence"])?;
+    let reason: Option<String> = arguments.optional(REASON)?;
+    arguments.finish()?;
+    decisions::mark(item as u32, state, &evidence, reason.as_deref())
+}
+
+fn answer_loop(mut arguments: Arguments) -> Result<(), String> {
+    let answer: String = arguments.required(&["answer", "decision"])?;
+    let again = match answer.to_lowercase().as_str() {
+        "continue" => true,
+        "stop" => false,
+        _ => return Err("`answer` must be `continue` or `stop`.".into()),
+    };
+    decisions::continue_(again, &only_reason(arguments)?)
+}
+
+fn select(mut arguments: Arguments) -> Result<(), String> {
+    let name: String = arguments.required(&["name", "alternative", "choice"])?;
+    decisions::select(&name, &only_reason(arguments)?)
+}
+
+fn verdict(mut arguments: Arguments) -> Result<(), String> {
+    let approved = arguments.required(&["approved", "approve"])?;
+    let remarks: Option<String> = arguments.optional(&["remarks", "reason", "comments"])?;
+    let resolved: Vec<String> = arguments.optional(&["resolved"])?.unwrap_or_default();
+    let raised: Vec<String> = arguments.optional(&["raised"])?.unwrap_or_default();
+    arguments.finish()?;
+    decisions::verdict(approved, remarks.as_deref(), &resolved, &raised)
+}
+
+fn subagent(mut arguments: Arguments) -> Result<String, String> {
+    let agent: String = arguments.required(&["agent", "name", "subagent_type"])?;
+    let task: String = arguments.required(&["task", "prompt"])?;
+    arguments.finish()?;
+    decisions::subagent(&agent, &task)
 }
 
 fn tool_for(decision: &str) -> Option<ToolSpec> {
@@ -150,7 +130,7 @@ fn tool_for(decision: &str) -> Option<ToolSpec> {
             json!({ "name": { "type": "string" }, "reason": { "type": "string" } }),
             &["name", "reason"],
         ),
-        "subflow" => subflow::tool(),
+        "subflow" => subflow::tool().writing(),
         "verdict" => spec(
             "verdict",
             "Give your decision on the work. This ends your turn.",
@@ -165,6 +145,7 @@ fn tool_for(decision: &str) -> Option<ToolSpec> {
         "submit" => shaped_by_host("submit", "Give your answer. This ends your turn.")?,
         "subagent" => {
             shaped_by_host("subagent", "Hand a task to another agent, and get its answer.")?
+                .writing()
         }
         _ => return None,
     })
@@ -176,5 +157,5 @@ fn texts(description: &str) -> serde_json::Value {
 
 fn shaped_by_host(name: &str, description: &str) -> Option<ToolSpec> {
     let parameters = decisions::parameters(name)?;
-    Some(ToolSpec { name: name.into(), description: description.into(), parameters })
+    Some(ToolSpec { name: name.into(), description: description.into(), parameters, writes: false })
 }

@@ -3,27 +3,14 @@
 use std::fs::File;
 use std::io::{self, Read};
 
+use lockgate_sdk::arguments::Arguments;
 use lockgate_sdk::control::ToolSpec;
 use lockgate_sdk::control::decisions::{self, SubflowCall, SubflowFailure, SubflowInput};
 use lockgate_sdk::tools::spec;
-use serde::Deserialize;
 use serde_json::json;
 
 /// The most of one output that enters the conversation unasked.
 const MAX_INLINE_BYTES: usize = 10_000;
-
-#[derive(Deserialize)]
-pub struct Batch {
-    calls: Vec<Call>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Call {
-    flow: String,
-    input: Option<String>,
-    input_file: Option<String>,
-}
 
 pub fn tool() -> ToolSpec {
     let call = json!({
@@ -40,14 +27,23 @@ pub fn tool() -> ToolSpec {
     spec("subflow", description, json!({ "calls": { "type": "array", "items": call } }), &["calls"])
 }
 
-pub fn call(batch: Batch) -> Result<String, String> {
-    let calls =
-        batch.calls.into_iter().map(|Call { flow, input, input_file }| match (input, input_file) {
-            (Some(text), None) => Ok(SubflowCall { flow, input: SubflowInput::Text(text) }),
-            (None, Some(path)) => Ok(SubflowCall { flow, input: SubflowInput::File(path) }),
-            _ => Err("Give each call either `input` or `input-file`."),
-        });
-    let calls = calls.collect::<Result<Vec<_>, _>>()?;
+fn one_call(mut arguments: Arguments) -> Result<SubflowCall, String> {
+    let flow = arguments.required(&["flow", "name", "helper"])?;
+    let text = arguments.optional(&["input", "request"])?;
+    let input = match (text, arguments.optional(&["input-file"])?) {
+        (Some(text), None) => SubflowInput::Text(text),
+        (None, Some(path)) => SubflowInput::File(path),
+        _ => return Err("Give each call either `input` or `input-file`.".into()),
+    };
+    arguments.finish().map(|()| SubflowCall { flow, input })
+}
+
+pub fn call(mut arguments: Arguments) -> Result<String, String> {
+    let calls = match arguments.optional::<Vec<Arguments>>(&["calls"])? {
+        Some(calls) => arguments.finish().map(|()| calls)?,
+        None => vec![arguments],
+    };
+    let calls = calls.into_iter().map(one_call).collect::<Result<Vec<_>, _>>()?;
     let answers = decisions::subflow(&calls)?.into_iter().zip(&calls).map(|(answer, call)| {
         let outcome = match answer.output {
             Ok(name) => {

@@ -1,13 +1,20 @@
 //! The agent's file tools: `read`, `write`, `edit`, `ls`, `find` and `grep`.
 
-mod change;
+mod documents;
+mod edit;
+mod encoding;
+mod grep;
+mod list;
+mod names;
+mod nearest;
 mod page;
-mod path;
-mod search;
-mod view;
+mod read;
+mod walk;
+mod write;
 
-use lockgate_sdk::tool::{Guest, ToolSpec, export};
-use lockgate_sdk::tools::{parse, spec};
+use lockgate_sdk::arguments::Arguments;
+use lockgate_sdk::tool::{Guest, ToolOutput, ToolSpec, export};
+use lockgate_sdk::tools::spec;
 use serde_json::json;
 
 struct Files;
@@ -25,7 +32,7 @@ impl Guest for Files {
         vec![
             spec(
                 "read",
-                "Read a text file: `limit` lines, from line `offset`.",
+                "Read an image, or the text of a file or a PDF: `limit` lines, from line `offset`.",
                 json!({ "path": text, "offset": integer, "limit": integer }),
                 &["path"],
             ),
@@ -34,13 +41,15 @@ impl Guest for Files {
                 "Write content to a file, making its folders.",
                 json!({ "path": text, "content": text }),
                 &["path", "content"],
-            ),
+            )
+            .writing(),
             spec(
                 "edit",
                 "Replace text in a file. Each oldText must occur exactly once.",
                 json!({ "path": text, "edits": { "type": "array", "items": replacement } }),
                 &["path", "edits"],
-            ),
+            )
+            .writing(),
             spec("ls", "List a folder, by default $PWD.", json!({ "path": text }), &[]),
             spec(
                 "find",
@@ -56,21 +65,24 @@ impl Guest for Files {
                     "path": text,
                     "glob": text,
                     "ignoreCase": { "type": "boolean" },
+                    "context": { "type": "integer", "description": "Lines around each match" },
                 }),
                 &["pattern"],
             ),
         ]
     }
 
-    fn call(name: String, arguments: String) -> Result<String, String> {
-        match name.as_str() {
-            "read" => view::read(parse(&arguments)?),
-            "ls" => view::ls(parse(&arguments)?),
-            "write" => change::write(parse(&arguments)?),
-            "edit" => change::edit(parse(&arguments)?),
-            "find" => search::find(parse(&arguments)?),
-            "grep" => search::grep(parse(&arguments)?),
+    fn call(name: String, arguments: String) -> Result<ToolOutput, String> {
+        let arguments = Arguments::parse(&arguments)?;
+        let text = match name.as_str() {
+            "read" => return read::read(arguments),
+            "ls" => list::ls(arguments),
+            "write" => write::write(arguments),
+            "edit" => edit::edit(arguments),
+            "find" => list::find(arguments),
+            "grep" => grep::grep(arguments),
             _ => Err(format!("There is no tool named {name}.")),
-        }
+        };
+        text.map(Into::into)
     }
 }

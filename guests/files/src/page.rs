@@ -2,17 +2,24 @@
 
 use lockgate_sdk::tools::{MAX_BYTES, MAX_LINES};
 
-#[derive(Default)]
 pub struct Page {
     text: String,
     lines: usize,
+    most_lines: usize,
     overflowed: bool,
 }
 
 impl Page {
+    /// A page of at most `limit` lines. A limit of 0 is none.
+    pub fn new(limit: Option<usize>) -> Self {
+        let most_lines = limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
+        Self { text: String::new(), lines: 0, most_lines, overflowed: false }
+    }
+
     /// Adds a line with its line end. Returns false when there is no room for it.
     pub fn push(&mut self, line: &str) -> bool {
-        self.overflowed |= self.lines == MAX_LINES || self.text.len() + line.len() > MAX_BYTES;
+        self.overflowed |=
+            self.lines == self.most_lines || self.text.len() + line.len() > MAX_BYTES;
         if !self.overflowed {
             self.text.push_str(line);
             self.lines += 1;

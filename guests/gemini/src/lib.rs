@@ -3,8 +3,9 @@
 mod request;
 mod stream;
 
-use lockgate_sdk::api::{self, Fallback, remove};
-use lockgate_sdk::provider::{Failure, Guest, Reply, Request, export};
+use lockgate_sdk::api::{self, remove};
+use lockgate_sdk::fallback::{Fallback, UNSET};
+use lockgate_sdk::provider::{Effort, Failure, Guest, Reply, Request, export};
 use serde_json::{Value, json};
 
 const LEVEL_SIGNS: &[&str] = &["thinking level", "thinking_level", "thinkinglevel"];
@@ -14,26 +15,30 @@ export!(Gemini);
 
 impl Guest for Gemini {
     fn turn(request: Request) -> Result<Reply, Failure> {
-        let think = |how: Value| {
-            move |body: &mut Value| {
-                body.pointer_mut("/generationConfig/thinkingConfig")
-                    .into_iter()
-                    .for_each(|config| *config = how.clone())
-            }
-        };
-        let level = api::common_effort_name(request.effort).to_uppercase();
-        let fallbacks: [Fallback; 3] = [
-            (LEVEL_SIGNS, &think(json!({ "thinkingLevel": level }))),
-            (
-                LEVEL_SIGNS,
-                &think(json!({ "thinkingBudget": api::thinking_budget(request.effort) })),
-            ),
-            (&["thinking"], &|body| remove(&mut body["generationConfig"], "thinkingConfig")),
-        ];
         let folder = if request.model.contains('/') { "" } else { "models/" };
         let path = format!("{folder}{}:streamGenerateContent?alt=sse", request.model);
         let (body, mut turn) = (request::body(&request)?, stream::Turn::default());
-        api::stream(&request, &path, &[], body, &fallbacks, |chunk| turn.take(chunk))?;
-        turn.into_reply(&request)
+        let fallbacks = fallbacks(request.effort);
+        let streamed = api::stream(&request, &path, &[], body, &fallbacks, |it| turn.take(it));
+        let usage = turn.usage;
+        streamed.and_then(|()| turn.into_reply(&request)).map_err(|it| it.billed(usage, None))
     }
+}
+
+fn fallbacks(effort: Effort) -> [Fallback<'static>; 3] {
+    let thinking = |used: String, how: Value| {
+        Fallback::new("reasoning", used, LEVEL_SIGNS, move |body| {
+            if let Some(config) = body.pointer_mut("/generationConfig/thinkingConfig") {
+                *config = how.clone();
+            }
+        })
+    };
+    let (level, budget) = (api::common_effort_name(effort), api::thinking_budget(effort));
+    [
+        thinking(level.into(), json!({ "thinkingLevel": level.to_uppercase() })),
+        thinking(format!("{budget} tokens"), json!({ "thinkingBudget": budget })),
+        Fallback::new("reasoning", UNSET, &["thinking"], |body| {
+            remove(&mut body["generationConfig"], "thinkingConfig");
+        }),
+    ]
 }

@@ -1,16 +1,18 @@
 //! A request, in the API's own shape.
 
 use lockgate_sdk::api::{self, parse};
+use lockgate_sdk::blocks;
 use lockgate_sdk::provider::{
-    Content, Effort, Failure, Message, Part, Request, ToolResult, ToolSpec,
+    Block, Content, Effort, Failure, Message, Part, Request, ToolChoice, ToolResult, ToolSpec,
 };
+use lockgate_sdk::tool::Image;
 use serde_json::{Value, json};
 
 pub fn body(request: &Request) -> Result<Value, Failure> {
     let mut contents: Vec<Value> = Vec::new();
     for message in &request.messages {
         let (role, parts): (_, Vec<Value>) = match message {
-            Message::User(text) => ("user", vec![json!({ "text": text })]),
+            Message::User(blocks) => ("user", blocks.iter().map(shown_part).collect()),
             // One message, with each signature on the part that it came on.
             Message::Assistant(parts) => {
                 ("model", parts.iter().map(part).collect::<Result<_, _>>()?)
@@ -19,14 +21,9 @@ pub fn body(request: &Request) -> Result<Value, Failure> {
                 let before =
                     contents.last().into_iter().flat_map(|last| api::items(&last["parts"]));
                 let calls = before.filter_map(|part| part.get("functionCall"));
-                (
-                    "user",
-                    results
-                        .iter()
-                        .zip(calls)
-                        .map(|(result, call)| response(result, call))
-                        .collect(),
-                )
+                let responses = results.iter().zip(calls).map(|(it, call)| response(it, call));
+                let images = results.iter().flat_map(|result| blocks::images(&result.content));
+                ("user", responses.chain(images.map(image_part)).collect())
             }
         };
         contents.extend((!parts.is_empty()).then(|| json!({ "role": role, "parts": parts })));
@@ -45,6 +42,9 @@ pub fn body(request: &Request) -> Result<Value, Failure> {
     if !request.tools.is_empty() {
         let declarations: Value = request.tools.iter().map(tool).collect::<Result<_, _>>()?;
         body["tools"] = json!([{ "functionDeclarations": declarations }]);
+        if request.tool_choice == ToolChoice::None {
+            body["toolConfig"] = json!({ "functionCallingConfig": { "mode": "NONE" } });
+        }
     }
     if let Some(cap) = request.max_output_tokens {
         body["generationConfig"]["maxOutputTokens"] = cap.into();
@@ -53,7 +53,7 @@ pub fn body(request: &Request) -> Result<Value, Failure> {
 }
 
 /// The field `parameters` takes only a part of JSON Schema.
-fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Result<Value, Failure> {
+fn tool(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> Result<Value, Failure> {
     Ok(
         json!({ "name": name, "description": description, "parametersJsonSchema": parse(parameters)? }),
     )
@@ -64,15 +64,30 @@ fn part(Part { content, opaque }: &Part) -> Result<Value, Failure> {
     let mut part = parse(opaque.as_deref().unwrap_or("{}"))?;
     match content {
         Content::Text(text) | Content::Reasoning(text) => part["text"] = json!(text),
-        Content::ToolCall(call) => part["functionCall"]["args"] = parse(&call.arguments)?,
+        Content::ToolCall(call) => {
+            part["functionCall"]["name"] = json!(call.name);
+            part["functionCall"]["args"] = parse(&call.arguments)?;
+        }
     }
     Ok(part)
+}
+
+fn shown_part(block: &Block) -> Value {
+    match block {
+        Block::Text(text) => json!({ "text": text }),
+        Block::Image(image) => image_part(image),
+    }
+}
+
+fn image_part(image: &Image) -> Value {
+    json!({ "inlineData": { "mimeType": image.media_type, "data": image.base64() } })
 }
 
 /// It has an id only if the server gave its call one.
 fn response(result: &ToolResult, call: &Value) -> Value {
     let kind = if result.is_error { "error" } else { "output" };
-    let mut response = json!({ "name": result.name, "response": { kind: result.text } });
+    let text = blocks::text(&result.content);
+    let mut response = json!({ "name": result.name, "response": { kind: text } });
     if let Some(id) = call.get("id") {
         response["id"] = id.clone();
     }

@@ -1,9 +1,9 @@
 //! Putting a reply together from its chunks.
 
 use lockgate_sdk::api::{self, items, remove, text};
-use lockgate_sdk::failure::{retryable, unfinished};
+use lockgate_sdk::failure::{self, unfinished};
 use lockgate_sdk::provider::{
-    Content, Failure, Finish, Part, Reply, Request, ToolCall, Usage, streamed,
+    Content, Failure, FailureKind, Finish, Part, Reply, Request, ToolCall, Usage, streamed,
 };
 use serde_json::Value;
 
@@ -11,18 +11,18 @@ use serde_json::Value;
 pub struct Turn {
     parts: Vec<Part>,
     finish_reason: Option<String>,
-    usage: Option<Usage>,
+    finish_message: Option<String>,
+    pub usage: Option<Usage>,
 }
 
 impl Turn {
     pub fn take(&mut self, chunk: &Value) -> Result<(), Failure> {
-        if let Some(reason) = chunk["promptFeedback"]["blockReason"].as_str() {
-            return Err(Failure::Other(format!("the prompt was blocked with `{reason}`")));
-        }
         let candidate = &chunk["candidates"][0];
         items(&candidate["content"]["parts"]).iter().cloned().for_each(|part| self.take_part(part));
         self.finish_reason =
             candidate["finishReason"].as_str().map(Into::into).or(self.finish_reason.take());
+        self.finish_message =
+            candidate["finishMessage"].as_str().map(Into::into).or(self.finish_message.take());
         let counts = &chunk["usageMetadata"];
         let [answer, thoughts] = ["candidatesTokenCount", "thoughtsTokenCount"]
             .map(|key| counts[key].as_u64().unwrap_or(0));
@@ -30,7 +30,10 @@ impl Turn {
             (&counts["promptTokenCount"], &answer.saturating_add(thoughts).into());
         self.usage = api::usage(input, output, &counts["cachedContentTokenCount"], &Value::Null)
             .or(self.usage);
-        Ok(())
+        match chunk["promptFeedback"]["blockReason"].as_str() {
+            Some(reason) => Err(failure::other(format!("the prompt was blocked with `{reason}`"))),
+            None => Ok(()),
+        }
     }
 
     fn take_part(&mut self, mut part: Value) {
@@ -64,9 +67,10 @@ impl Turn {
             "STOP" => Finish::Complete,
             "MAX_TOKENS" | "CONTINUATION" => Finish::CutOff,
             reason => {
-                let words = format!("the reply ended with `{reason}`");
+                let why = self.finish_message.map(|why| format!(": {why}")).unwrap_or_default();
                 let is_a_slip = reason.starts_with("MALFORMED") || reason == "UNEXPECTED_TOOL_CALL";
-                return Err(if is_a_slip { retryable(words) } else { Failure::Other(words) });
+                let kind = if is_a_slip { FailureKind::MalformedCall } else { FailureKind::Other };
+                return Err(Failure::new(kind, format!("the reply ended with `{reason}`{why}")));
             }
         };
         Ok(api::reply(request, self.parts, finish, self.usage))

@@ -3,7 +3,8 @@
 mod request;
 mod stream;
 
-use lockgate_sdk::api::{self, Fallback, remove};
+use lockgate_sdk::api::{self, remove};
+use lockgate_sdk::fallback::{Fallback, UNSET};
 use lockgate_sdk::provider::{Failure, Guest, Reply, Request, export};
 use serde_json::json;
 
@@ -15,13 +16,23 @@ export!(Responses);
 impl Guest for Responses {
     fn turn(request: Request) -> Result<Reply, Failure> {
         let common = api::common_effort_name(request.effort);
-        let fallbacks: [Fallback; 3] = [
-            (EFFORT_SIGNS, &|body| body["reasoning"] = json!({ "effort": common })),
-            (EFFORT_SIGNS, &|body| remove(body, "reasoning")),
-            (&["encrypted content is not supported"], &|body| remove(body, "include")),
+        let fallbacks = [
+            Fallback::new("reasoning", common, EFFORT_SIGNS, |body| {
+                body["reasoning"] = json!({ "effort": common });
+            }),
+            Fallback::new("reasoning", UNSET, EFFORT_SIGNS, |body| remove(body, "reasoning")),
+            Fallback::new("include", UNSET, &["encrypted content is not supported"], |body| {
+                remove(body, "include");
+            }),
+            Fallback::new("tool_choice", UNSET, &["tool_choice"], |it| remove(it, "tool_choice")),
         ];
         let (body, mut turn) = (request::body(&request)?, stream::Turn::default());
-        api::stream(&request, "responses", &[], body, &fallbacks, |event| turn.take(event))?;
-        turn.into_reply(&request)
+        let streamed =
+            api::stream(&request, "responses", &[], body, &fallbacks, |event| turn.take(event));
+        let (usage, cost) = (turn.usage(), turn.cost());
+        match streamed.and_then(|()| turn.into_reply(&request)) {
+            Ok(reply) => Ok(Reply { cost, ..reply }),
+            Err(failure) => Err(failure.billed(usage, cost)),
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use lockgate_sdk::api::{self, items, text};
 use lockgate_sdk::failure::{self, unfinished};
-use lockgate_sdk::provider::{Content, Failure, Finish, Part, Reply, Request, ToolCall, streamed};
+use lockgate_sdk::provider::{
+    Content, Failure, Finish, Part, Reply, Request, ToolCall, Usage, streamed,
+};
 use serde_json::Value;
 
 #[derive(Default)]
@@ -14,8 +16,11 @@ pub struct Turn {
 impl Turn {
     pub fn take(&mut self, event: &Value) -> Result<(), Failure> {
         match text(&event["type"]) {
-            "error" => return Err(failure::from_stream(event)),
-            "response.failed" => return Err(failure::from_stream(&event["response"]["error"])),
+            "error" => return Err(failure::from_stream(event.get("error").unwrap_or(event))),
+            "response.failed" => {
+                self.response = Some(event["response"].clone());
+                return Err(failure::from_stream(&event["response"]["error"]));
+            }
             "response.output_item.done" => self.items.push(event["item"].clone()),
             "response.completed" | "response.incomplete" => {
                 self.response = Some(event["response"].clone())
@@ -25,25 +30,32 @@ impl Turn {
         Ok(())
     }
 
-    pub fn into_reply(self, request: &Request) -> Result<Reply, Failure> {
-        let response = self.response.ok_or_else(unfinished)?;
-        let finish =
-            match (text(&response["status"]), text(&response["incomplete_details"]["reason"])) {
-                (_, "content_filter") => {
-                    return Err(Failure::Other(
-                        "the server's content filter ended the reply".into(),
-                    ));
-                }
-                ("incomplete", _) => Finish::CutOff,
-                _ => Finish::Complete,
-            };
-        let (counts, cache) = (&response["usage"], &response["usage"]["input_tokens_details"]);
-        let usage = api::usage(
+    pub fn usage(&self) -> Option<Usage> {
+        let counts = &self.response.as_ref()?["usage"];
+        let cache = &counts["input_tokens_details"];
+        api::usage(
             &counts["input_tokens"],
             &counts["output_tokens"],
             &cache["cached_tokens"],
             &cache["cache_write_tokens"],
-        );
+        )
+    }
+
+    pub fn cost(&self) -> Option<f64> {
+        api::cost(&self.response.as_ref()?["usage"])
+    }
+
+    pub fn into_reply(self, request: &Request) -> Result<Reply, Failure> {
+        let usage = self.usage();
+        let response = self.response.ok_or_else(unfinished)?;
+        let finish =
+            match (text(&response["status"]), text(&response["incomplete_details"]["reason"])) {
+                (_, "content_filter") => {
+                    return Err(failure::other("the server's content filter ended the reply"));
+                }
+                ("incomplete", _) => Finish::CutOff,
+                _ => Finish::Complete,
+            };
         let output = Some(items(&response["output"])).filter(|output| !output.is_empty());
         let parts = output.unwrap_or(&self.items).iter().filter_map(part).collect();
         Ok(api::reply(request, parts, finish, usage))

@@ -8,6 +8,8 @@ use lockgate_sdk::provider::{
 use serde_json::{Value, json};
 
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
+/// The field that has Mistral's reasoning, as pieces of the type `thinking`.
+const CONTENT_FIELD: &str = "content";
 
 #[derive(Default)]
 pub struct Turn {
@@ -20,6 +22,9 @@ pub struct Turn {
     finish_reason: Option<String>,
     done: bool,
     usage: Option<Usage>,
+    /// The tokens of reasoning that xAI bills, but leaves out of its count of the output.
+    uncounted_tokens: u64,
+    pub cost: Option<f64>,
 }
 
 #[derive(Default)]
@@ -36,18 +41,44 @@ impl Turn {
     pub fn take(&mut self, chunk: &Value) -> Result<(), Failure> {
         self.done |= chunk.is_null();
         let choice = &chunk["choices"][0];
+        self.take_usage(&chunk["x_groq"]["usage"]);
+        self.take_usage(&chunk["usage"]);
         if let Some(error) =
             [&choice["error"], &chunk["x_groq"]["error"]].iter().find(|e| !e.is_null())
         {
             return Err(failure::from_stream(error));
         }
-        // Some servers send a running total, so the last one counts.
-        self.usage = usage(&chunk["usage"]).or(usage(&chunk["x_groq"]["usage"])).or(self.usage);
         if let Some(reason) = nonempty(&choice["finish_reason"]) {
             self.finish_reason = Some(reason.into());
         }
         self.take_delta(&choice["delta"]);
         Ok(())
+    }
+
+    /// Some servers send a running total, so the last one counts.
+    fn take_usage(&mut self, counts: &Value) {
+        let [input, output] = ["prompt_tokens", "completion_tokens"].map(|key| &counts[key]);
+        let cache = &counts["prompt_tokens_details"];
+        let cached = cache.get("cached_tokens").unwrap_or(&counts["prompt_cache_hit_tokens"]);
+        let Some(usage) = api::usage(input, output, cached, &cache["cache_write_tokens"]) else {
+            return;
+        };
+        let count = |value: &Value| value.as_u64().unwrap_or(0);
+        let counted = count(input).saturating_add(usage.output);
+        self.uncounted_tokens = count(&counts["total_tokens"]).saturating_sub(counted);
+        self.usage = Some(usage);
+        self.cost = api::cost(counts);
+    }
+
+    pub fn billed_usage(&self) -> Option<Usage> {
+        let usage = self.usage?;
+        Some(Usage { output: usage.output.saturating_add(self.uncounted_tokens), ..usage })
+    }
+
+    fn take_reasoning(&mut self, field: &'static str, text: &str) {
+        streamed(text);
+        self.reasoning.push_str(text);
+        self.reasoning_field = Some(field);
     }
 
     fn take_delta(&mut self, delta: &Value) {
@@ -63,9 +94,12 @@ impl Turn {
         let reasoning =
             REASONING_FIELDS.iter().find_map(|field| Some((*field, nonempty(&delta[field])?)));
         if let Some((field, text)) = reasoning {
-            streamed(text);
-            self.reasoning.push_str(text);
-            self.reasoning_field = Some(field);
+            self.take_reasoning(field, text);
+        } else if delta["reasoning_content"] == "" {
+            self.reasoning_field.get_or_insert("reasoning_content");
+        }
+        for thought in items(&delta["content"]).iter().flat_map(|piece| items(&piece["thinking"])) {
+            self.take_reasoning(CONTENT_FIELD, text(&thought["text"]));
         }
         for fragment in items(&delta["tool_calls"]) {
             self.take_fragment(fragment);
@@ -122,13 +156,19 @@ impl Turn {
                 return Err(retryable("the server ended the reply with an error"));
             }
             Some("content_filter") => {
-                return Err(Failure::Other("the server's content filter ended the reply".into()));
+                return Err(failure::other("the server's content filter ended the reply"));
             }
             Some("length" | "model_length") => Finish::CutOff,
             _ => Finish::Complete,
         };
         let mut parts = Vec::new();
-        let said = self.reasoning_field.map(|field| (field, json!(self.reasoning)));
+        let said = self.reasoning_field.map(|field| match field {
+            CONTENT_FIELD => {
+                let thinking = json!([{ "type": "text", "text": self.reasoning }]);
+                (field, json!([{ "type": "thinking", "thinking": thinking }]))
+            }
+            _ => (field, json!(self.reasoning)),
+        });
         let details = Some(self.reasoning_details).filter(|details| !details.is_empty());
         let fields: Vec<_> =
             said.into_iter().chain(details.map(|all| ("reasoning_details", all.into()))).collect();
@@ -153,16 +193,6 @@ impl Call {
         let call = ToolCall { id: self.id, name: self.name, arguments: self.arguments };
         Part { content: Content::ToolCall(call), opaque: self.extra_content }
     }
-}
-
-fn usage(usage: &Value) -> Option<Usage> {
-    let cache = &usage["prompt_tokens_details"];
-    api::usage(
-        &usage["prompt_tokens"],
-        &usage["completion_tokens"],
-        &cache["cached_tokens"],
-        &cache["cache_write_tokens"],
-    )
 }
 
 fn nonempty(value: &Value) -> Option<&str> {

@@ -1,5 +1,6 @@
 //! The provider behind `--script`. It answers with the reply that its options hold.
 
+use lockgate_sdk::failure;
 use lockgate_sdk::provider::{
     Content, Failure, Finish, Guest, Part, Reply, Request, ToolCall, export,
 };
@@ -24,11 +25,12 @@ enum Block {
 
 impl Guest for Scripted {
     fn turn(request: Request) -> Result<Reply, Failure> {
-        let blocks = blocks(&request.options).map_err(|error| Failure::Other(error.to_string()))?;
+        let blocks = blocks(&request.options).map_err(|error| failure::other(error.to_string()))?;
         Ok(Reply {
             parts: blocks.into_iter().map(part).collect(),
             finish: Finish::Complete,
             usage: None,
+            cost: None,
         })
     }
 }

@@ -1,14 +1,16 @@
 //! What every adapter for a streamed JSON API does the same way.
 
+use std::ops::ControlFlow;
+
 use serde_json::Value;
 
-use crate::failure::{self, mentions, retryable};
+use crate::failure::{self, retryable};
+use crate::fallback::{Fallback, Fallbacks};
 use crate::http::{self, Response};
-use crate::provider::{Effort, Failure, Finish, Part, Reply, Request, Usage};
+use crate::provider::{Effort, Failure, FailureKind, Finish, Part, Reply, Request, Usage};
 
-/// A change to make to the body if the server refuses it with one of these words, in lower case.
-/// Every intelligence names an effort, but models differ in which settings they take.
-pub type Fallback<'a> = (&'a [&'a str], &'a dyn Fn(&mut Value));
+/// The types of the events that end a stream. Some gateways keep the connection open after them.
+const LAST_EVENTS: [&str; 3] = ["message_stop", "response.completed", "response.incomplete"];
 
 /// Posts `body` to `path` under the base URL, with the operator's options laid over it, and hands
 /// `each` every event of the answer. OpenAI's closing `[DONE]` comes as a null.
@@ -16,39 +18,60 @@ pub fn stream(
     request: &Request,
     path: &str,
     headers: &[(&str, &str)],
-    mut body: Value,
+    body: Value,
     fallbacks: &[Fallback],
     mut each: impl FnMut(&Value) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let url = format!("{}/{path}", request.base_url.trim_end_matches('/'));
-    let (options, mut fallbacks) = (parse(&request.options)?, fallbacks.to_vec());
-    let amended = |body: &Value, change: &dyn Fn(&mut Value)| {
-        let mut body = body.clone();
-        change(&mut body);
-        overlay(&mut body, &options);
-        body
-    };
-    overlay(&mut body, &options);
-    let response = loop {
-        let words = match post(&url, headers, &body) {
-            Err(Failure::Other(words)) => words,
-            answer => break answer?,
-        };
-        let fitting = fallbacks.extract_if(.., |(signs, _)| mentions(&words, signs));
-        let next = fitting.map(|(_, change)| amended(&body, change)).find(|next| *next != body);
-        body = next.ok_or(Failure::Other(words))?;
-    };
-    response.events(|data| match data.trim() {
-        "[DONE]" => each(&Value::Null),
-        data => {
-            let event: Value = serde_json::from_str(data)
-                .map_err(|error| retryable(format!("the stream held bad JSON: {error}")))?;
-            match &event["error"] {
-                Value::Null => each(&event),
-                error => Err(failure::from_stream(error)),
+    let streamed = open(request, &url, headers, body, fallbacks).and_then(|response| {
+        response.events(|data| {
+            let event = event_in(data)?;
+            // An error's event may also say what the reply has used.
+            each(&event)?;
+            if !event["error"].is_null() {
+                return Err(failure::from_stream(&event["error"]));
+            }
+            let is_last = event.is_null() || LAST_EVENTS.contains(&text(&event["type"]));
+            Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })
+    });
+    if request.has_images() { streamed.map_err(Failure::of_request_with_images) } else { streamed }
+}
+
+fn event_in(data: &str) -> Result<Value, Failure> {
+    match data.trim() {
+        "[DONE]" => Ok(Value::Null),
+        data => serde_json::from_str(data)
+            .map_err(|error| retryable(format!("the stream held bad JSON: {error}"))),
+    }
+}
+
+/// Posts `body`, and then each fallback that the server's refusal calls for.
+fn open(
+    request: &Request,
+    url: &str,
+    headers: &[(&str, &str)],
+    mut body: Value,
+    fallbacks: &[Fallback],
+) -> Result<Response, Failure> {
+    let options = parse(&request.options)?;
+    let add_options = |body: &mut Value| overlay(body, &options);
+    let mut fallbacks = Fallbacks::resume(fallbacks, request.note.as_deref());
+    fallbacks.apply_used(&mut body);
+    add_options(&mut body);
+    let mut refused = Vec::new();
+    loop {
+        match post(url, headers, &body) {
+            Err(refusal) if matches!(refusal.kind, FailureKind::Other) => {
+                refused.push(body);
+                body = fallbacks.next(&refused, &refusal.message, add_options).ok_or(refusal)?;
+            }
+            answer => {
+                fallbacks.remember();
+                return answer;
             }
         }
-    })
+    }
 }
 
 fn post(url: &str, headers: &[(&str, &str)], body: &Value) -> Result<Response, Failure> {
@@ -62,12 +85,12 @@ fn post(url: &str, headers: &[(&str, &str)], body: &Value) -> Result<Response, F
         return Ok(response);
     }
     let (status, wait) = (response.status(), response.retry_after());
-    Err(match failure::from_response(status, wait, &String::from_utf8_lossy(&response.bytes()?)) {
-        Failure::Other(words) if matches!(status, 200..400 | 404 | 405) => {
-            Failure::Other(format!("{words} (from {url}; check the base-url and the model's name)"))
-        }
-        failure => failure,
-    })
+    let mut failure =
+        failure::from_response(status, wait, &String::from_utf8_lossy(&response.bytes()?));
+    if matches!((failure.kind, status), (FailureKind::Other, 200..400 | 404 | 405)) {
+        failure.message += &format!(" (from {url}; check the base-url and the model's name)");
+    }
+    Err(failure)
 }
 
 /// Objects are merged, and a null takes a member out.
@@ -85,7 +108,7 @@ fn overlay(body: &mut Value, options: &Value) {
 pub fn reply(request: &Request, parts: Vec<Part>, finish: Finish, usage: Option<Usage>) -> Reply {
     let cap = usage.zip(request.max_output_tokens);
     let is_spent = cap.is_some_and(|(used, cap)| used.output >= cap.into());
-    Reply { parts, finish: if is_spent { Finish::CutOff } else { finish }, usage }
+    Reply { parts, finish: if is_spent { Finish::CutOff } else { finish }, usage, cost: None }
 }
 
 /// Usage from an API whose count of input tokens has the cached ones in it.
@@ -99,6 +122,16 @@ pub fn usage(
         [cache_read, cache_write].map(|count| count.as_u64().unwrap_or(0));
     let input = input.as_u64()?.saturating_sub(cache_read).saturating_sub(cache_write);
     Some(Usage { input, output: output.as_u64()?, cache_read, cache_write })
+}
+
+/// The dollars that a reply cost, from an OpenAI-style `usage` object that says so.
+pub fn cost(usage: &Value) -> Option<f64> {
+    // With the user's own key at the vendor, OpenRouter's `cost` is only its fee.
+    let at_vendor = usage["cost_details"]["upstream_inference_cost"].as_f64();
+    let at_vendor = at_vendor.filter(|_| usage["is_byok"] == true).unwrap_or(0.0);
+    let of_openrouter = usage["cost"].as_f64().map(|fee| fee + at_vendor);
+    let of_xai = usage["cost_in_usd_ticks"].as_f64().map(|ticks| ticks / 1e10);
+    of_openrouter.or(of_xai)
 }
 
 pub fn effort_name(effort: Effort) -> &'static str {
@@ -130,7 +163,7 @@ pub fn thinking_budget(effort: Effort) -> u32 {
 
 /// Parses JSON that came from the host: options, a schema, arguments or opaque data.
 pub fn parse(json: &str) -> Result<Value, Failure> {
-    serde_json::from_str(json).map_err(|error| Failure::Other(format!("bad request: {error}")))
+    serde_json::from_str(json).map_err(|error| failure::other(format!("bad request: {error}")))
 }
 
 pub fn remove(object: &mut Value, name: &str) {

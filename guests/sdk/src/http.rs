@@ -1,6 +1,7 @@
 //! Making a request over wasi:http, and reading the answer as it streams.
 
 use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
 use sse_core::{SseDecoder, SseEvent};
@@ -11,7 +12,7 @@ use wasip2::http::types::{
 };
 use wasip2::io::streams::{InputStream, StreamError};
 
-use crate::failure::retryable;
+use crate::failure::{other, retryable};
 use crate::provider::Failure;
 
 const CHUNK_BYTES: u64 = 64 * 1024;
@@ -49,8 +50,8 @@ impl From<ErrorCode> for Error {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            Error::Denied => Self::Other("the request is outside base-url".into()),
-            Error::Invalid(message) => Self::Other(message),
+            Error::Denied => other("the request is outside base-url"),
+            Error::Invalid(message) => other(message),
             Error::Transport(message) => retryable(message),
         }
     }
@@ -121,8 +122,11 @@ impl Response {
         String::from_utf8(value).ok()
     }
 
-    /// The wait that a `Retry-After` header asks for, in seconds or as a date.
+    /// The wait that a header asks for: in milliseconds, in seconds or as a date.
     pub fn retry_after(&self) -> Option<Duration> {
+        if let Some(ms) = self.header("retry-after-ms").and_then(|ms| ms.parse::<f64>().ok()) {
+            return Duration::try_from_secs_f64(ms / 1000.0).ok();
+        }
         let text = self.header("retry-after")?;
         match httpdate::parse_http_date(text.trim()) {
             Ok(date) => Some(date.duration_since(SystemTime::now()).unwrap_or_default()),
@@ -144,15 +148,20 @@ impl Response {
         Ok(bytes)
     }
 
-    /// Hands `each` the data of every server-sent event, to the end of the body.
-    pub fn events(self, mut each: impl FnMut(&str) -> Result<(), Failure>) -> Result<(), Failure> {
+    /// Hands `each` the data of every server-sent event, until it breaks off or the body ends.
+    pub fn events(
+        self,
+        mut each: impl FnMut(&str) -> Result<ControlFlow<()>, Failure>,
+    ) -> Result<(), Failure> {
         let mut decoder = SseDecoder::with_limit(MAX_EVENT_BYTES);
         while let Some(chunk) = self.next_chunk()? {
             let mut unread = chunk.as_slice();
             while let Some(event) = decoder.next(&mut unread) {
-                match event.map_err(|error| Failure::Other(error.to_string()))? {
-                    SseEvent::Message(event) if !event.data.trim().is_empty() => each(&event.data)?,
-                    _ => {}
+                if let SseEvent::Message(event) = event.map_err(|error| other(error.to_string()))?
+                    && !event.data.trim().is_empty()
+                    && each(&event.data)?.is_break()
+                {
+                    return Ok(());
                 }
             }
         }

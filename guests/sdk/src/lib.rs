@@ -1,8 +1,12 @@
 //! Bindings and helpers for writing Lockgate guests in Rust.
 
 pub mod api;
+pub mod arguments;
+pub mod blocks;
 pub mod failure;
+pub mod fallback;
 pub mod http;
+pub mod path;
 pub mod tools;
 
 /// The `gate` world. Implement [`gate::Guest`] and name the type in [`gate::export!`].
@@ -21,51 +25,56 @@ pub mod gate {
 /// The `tool` world.
 pub mod tool {
     wit_bindgen::generate!({
-        path: "wit",
+        path: "wit/agent",
         world: "tool",
         pub_export_macro: true,
         export_macro_name: "export_tool",
         default_bindings_module: "lockgate_sdk::tool",
     });
     pub use export_tool as export;
-    pub use exports::lockgate::plugin::tools::{Guest, ToolSpec};
+    pub use exports::lockgate::agent::tools::{Guest, ToolOutput};
+    pub use lockgate::agent::call_time;
+    pub use lockgate::agent::types::{Block, Image, ToolSpec};
 }
 
 /// The `control` world: the `tool` world, and the host's decisions.
 pub mod control {
     wit_bindgen::generate!({
-        path: "wit",
-        inline: "package lockgate:sdk; world deciding { import lockgate:plugin/decisions@0.1.0; }",
+        path: "wit/agent",
+        inline: "package lockgate:sdk; world deciding { import lockgate:agent/decisions@0.1.0; }",
         world: "lockgate:sdk/deciding",
         generate_all,
     });
-    pub use crate::tool::{Guest, ToolSpec, export};
-    pub use lockgate::plugin::decisions;
+    pub use crate::tool::{Guest, ToolOutput, ToolSpec, export};
+    pub use lockgate::agent::decisions;
 }
 
 /// The `provider` world.
 pub mod provider {
     wit_bindgen::generate!({
-        path: "wit",
+        path: "wit/agent",
         world: "provider",
+        with: { "lockgate:agent/types@0.1.0": crate::tool::lockgate::agent::types },
         pub_export_macro: true,
         export_macro_name: "export_provider",
         default_bindings_module: "lockgate_sdk::provider",
     });
     pub use export_provider as export;
-    pub use exports::lockgate::plugin::model::*;
-    pub use lockgate::plugin::progress::streamed;
+    pub use exports::lockgate::agent::model::*;
+    pub use lockgate::agent::notes;
+    pub use lockgate::agent::progress::streamed;
 }
 
 /// Running interpreters, `.wasm` files and granted native commands.
 pub mod programs {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package lockgate:runner; world running { import lockgate:plugin/programs@0.1.0; }",
+        inline: "package lockgate:runner; world running { import lockgate:plugin/subprocesses@0.1.0; }",
         world: "lockgate:runner/running",
         generate_all,
     });
     pub use lockgate::plugin::programs::*;
+    pub use lockgate::plugin::subprocesses;
 }
 
 /// Files' permission bits.

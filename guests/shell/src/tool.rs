@@ -3,19 +3,15 @@
 use std::sync::{Arc, Mutex};
 
 use bashkit::ExecOptions;
+use lockgate_sdk::arguments::Arguments;
+use lockgate_sdk::path::SlotPath;
 use lockgate_sdk::programs;
-use lockgate_sdk::tool::{Guest, ToolSpec};
-use lockgate_sdk::tools::{MAX_BYTES, MAX_LINES, parse, spec};
-use serde::Deserialize;
-use serde_json::json;
+use lockgate_sdk::tool::{Guest, ToolOutput, ToolSpec, call_time};
+use lockgate_sdk::tools::{MAX_BYTES, MAX_LINES, spec};
+use serde_json::{Value, json};
 
 use crate::fault::{self, CANNOT_RUN, Caller, NOT_FOUND};
 use crate::{Shell, session};
-
-#[derive(Deserialize)]
-struct Arguments {
-    command: String,
-}
 
 impl Guest for Shell {
     fn describe() -> Vec<ToolSpec> {
@@ -23,27 +19,73 @@ impl Guest for Shell {
             "command": { "type": "string" },
             "timeout": { "type": "number", "description": "In seconds" },
         });
-        vec![spec("bash", &description(), properties, &["command"])]
+        vec![spec("bash", &description(), properties, &["command"]).writing()]
     }
 
-    fn call(_name: String, arguments: String) -> Result<String, String> {
+    fn call(_name: String, arguments: String) -> Result<ToolOutput, String> {
         fault::watch(Caller::Agent);
-        let Arguments { command } = parse(&arguments)?;
+        let mut arguments = Arguments::parse(&arguments)?;
+        let command = script_of(arguments.required(&["command", "cmd", "script"])?)?;
+        let folder: Option<String> =
+            arguments.optional(&["cwd", "workdir", "working_directory", "directory"])?;
+        let seconds: Option<f64> = arguments.optional(&["timeout", "timeout_seconds"])?;
+        let milliseconds: Option<f64> = arguments.optional(&["timeout_ms"])?;
+        arguments.finish()?;
+        if let Some(limit) = milliseconds.or(seconds.map(|it| it * 1000.0)).filter(|it| *it > 0.0) {
+            call_time::set_limit(limit as u64);
+        }
         let printed = Arc::new(Mutex::new(Vec::new()));
         let sink = printed.clone();
         // An interpreter may trust the agent's own folders, as a gate's must not.
-        let builder = session::builder().env("LOCKGATE_AGENT", "1");
+        let mut builder = session::builder().env("LOCKGATE_AGENT", "1");
+        if let Some(folder) = folder {
+            let folder = existing_folder(&folder)?;
+            builder = builder.cwd(&folder).env("PWD", folder);
+        }
         let code = session::run(builder, &command, ExecOptions::new(), move |bytes| {
             sink.lock().expect("there is one thread").extend_from_slice(bytes);
         });
         let shown = tail(&String::from_utf8_lossy(&printed.lock().expect("there is one thread")));
         match code {
-            0 if shown.is_empty() => Ok("[No output.]".into()),
-            0 => Ok(shown),
+            0 if shown.is_empty() => Ok(String::from("[No output.]").into()),
+            0 => Ok(shown.into()),
             CANNOT_RUN | NOT_FOUND => Err(format!("{shown}[Exit code {code}.]")),
-            code => Ok(format!("{shown}[Exit code {code}.]")),
+            code => Ok(ToolOutput { failed: true, ..format!("{shown}[Exit code {code}.]").into() }),
         }
     }
+}
+
+/// Some models send a command as the list of its words.
+fn script_of(command: Value) -> Result<String, String> {
+    let wrong = || "`command` must be a string.".to_owned();
+    let quoted = |word: &Value| Some(format!("'{}'", word.as_str()?.replace('\'', r"'\''")));
+    match command {
+        Value::String(script) => Ok(script),
+        Value::Array(words) => match words.as_slice() {
+            [Value::String(script)] => Ok(script.clone()),
+            [shell, flag, Value::String(script)]
+                if (shell == "bash" || shell == "sh") && (flag == "-c" || flag == "-lc") =>
+            {
+                Ok(script.clone())
+            }
+            words => Ok(words
+                .iter()
+                .map(quoted)
+                .collect::<Option<Vec<_>>>()
+                .ok_or_else(wrong)?
+                .join(" ")),
+        },
+        _ => Err(wrong()),
+    }
+}
+
+fn existing_folder(written: &str) -> Result<String, String> {
+    let folder = SlotPath::new(written).resolve()?;
+    let folder = folder.canonicalize().ok().filter(|folder| folder.is_dir());
+    Ok(folder
+        .ok_or_else(|| format!("`cwd` is {written}, which is no folder."))?
+        .display()
+        .to_string())
 }
 
 fn description() -> String {

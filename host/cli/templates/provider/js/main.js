@@ -1,7 +1,7 @@
 // A provider for the core of the Chat Completions API. Change it to speak your server's.
-// The host keeps the conversation, adds the key and retries; wit/provider.wit has the types.
+// The host keeps the conversation, adds the key and retries; wit/agent/provider.wit has the types.
 
-/** @import { Failure, Message, Part, Reply, Request } from "lockgate:plugin/model@0.1.0" */
+/** @import { Block, FailureKind, Message, Part, Reply, Request } from "lockgate:agent/model@0.1.0" */
 /** @typedef {{ id: string, function: { name: string, arguments: string } }} Call */
 
 export const model = {
@@ -10,21 +10,22 @@ export const model = {
    * @returns {Promise<Reply>}
    */
   async turn(request) {
-    const tools = request.tools.map((tool) => ({
+    const tools = request.tools.map(({ name, description, parameters }) => ({
       type: "function",
-      function: { ...tool, parameters: JSON.parse(tool.parameters) },
+      function: { name, description, parameters: JSON.parse(parameters) },
     }));
     const text = await post(`${request.baseUrl.replace(/\/$/, "")}/chat/completions`, {
       model: request.model,
       messages: [{ role: "system", content: request.system }, ...request.messages.flatMap(encode)],
       tools: tools.length > 0 ? tools : undefined,
+      tool_choice: tools.length > 0 ? request.toolChoice : undefined,
       max_tokens: request.maxOutputTokens,
       ...JSON.parse(request.options),
     });
     try {
       return decode(text);
     } catch (error) {
-      throw failure({ tag: "other", val: `${error}, in the reply ${text}` });
+      throw failure({ tag: "other" }, `${error}, in the reply ${text}`);
     }
   },
 };
@@ -40,22 +41,35 @@ async function post(url, body) {
     response = await fetch(url, { method: "POST", headers, body: JSON.stringify(body) });
     text = await response.text();
   } catch (error) {
-    throw failure({ tag: "retryable", val: { message: String(error) } });
+    throw failure({ tag: "retryable" }, String(error));
   }
   if (response.ok) return text;
   const message = `HTTP ${response.status}: ${text}`;
-  if (response.status === 429 || response.status >= 500) {
-    throw failure({ tag: "retryable", val: { message } });
+  if (response.status === 429) throw failure({ tag: "rate-limited" }, message);
+  if (response.status >= 500) throw failure({ tag: "retryable" }, message);
+  if ([401, 403].includes(response.status)) throw failure({ tag: "auth" }, message);
+  if (/context[ _](length|size|window)/i.test(text)) {
+    throw failure({ tag: "context-overflow", val: undefined }, message);
   }
-  throw failure({ tag: [401, 403].includes(response.status) ? "auth" : "other", val: message });
+  throw failure({ tag: "other" }, message);
 }
 
 /**
  * The bindings return an error's `payload` to the host. Any other error is a trap.
- * @param {Failure} payload
+ * @param {FailureKind} kind
+ * @param {string} message
  */
-function failure(payload) {
-  return Object.assign(new Error(payload.tag), { payload });
+function failure(kind, message) {
+  return Object.assign(new Error(message), { payload: { kind, message } });
+}
+
+/** @param {Block[]} blocks */
+function textOf(blocks) {
+  const texts = blocks.map(({ tag, val }) => {
+    if (tag === "image") throw failure({ tag: "image-refused" }, "this provider sends only text");
+    return val;
+  });
+  return texts.join("\n\n");
 }
 
 /**
@@ -63,9 +77,9 @@ function failure(payload) {
  * @returns {object[]}
  */
 function encode({ tag, val }) {
-  if (tag === "user") return [{ role: "user", content: val }];
+  if (tag === "user") return [{ role: "user", content: textOf(val) }];
   if (tag === "tool-results") {
-    return val.map(({ callId, text }) => ({ role: "tool", tool_call_id: callId, content: text }));
+    return val.map((it) => ({ role: "tool", tool_call_id: it.callId, content: textOf(it.content) }));
   }
   let content = "";
   const calls = [];

@@ -1,12 +1,13 @@
 //! A provider for the core of the Chat Completions API. Change it to speak your server's.
-//! The host keeps the conversation, adds the key and retries; sdk/wit/provider.wit has the types.
+//! The host keeps the conversation, adds the key and retries; sdk/wit/agent/provider.wit has the types.
 
 use std::collections::BTreeMap;
 
 use lockgate_sdk::provider::{
-    Content, Failure, Finish, Guest, Message, Part, Reply, Request, ToolCall, export, streamed,
+    Content, Failure, FailureKind, Finish, Guest, Message, Part, Reply, Request, ToolCall,
+    ToolChoice, export, streamed,
 };
-use lockgate_sdk::{api, failure};
+use lockgate_sdk::{api, blocks, failure};
 use serde_json::{Value, json};
 
 struct Provider;
@@ -14,6 +15,9 @@ export!(Provider);
 
 impl Guest for Provider {
     fn turn(request: Request) -> Result<Reply, Failure> {
+        if request.has_images() {
+            return Err(Failure::new(FailureKind::ImageRefused, "this provider sends only text"));
+        }
         let (mut text, mut calls) = (String::new(), BTreeMap::new());
         let (mut finish, mut usage) = (None, None);
         api::stream(&request, "chat/completions", &[], body(&request)?, &[], |event| {
@@ -47,10 +51,13 @@ fn body(request: &Request) -> Result<Value, Failure> {
     let mut messages = vec![json!({ "role": "system", "content": request.system })];
     for message in &request.messages {
         match message {
-            Message::User(text) => messages.push(json!({ "role": "user", "content": text })),
+            Message::User(content) => {
+                messages.push(json!({ "role": "user", "content": blocks::text(content) }));
+            }
             Message::Assistant(parts) => messages.push(assistant(parts)),
             Message::ToolResults(results) => messages.extend(results.iter().map(|result| {
-                json!({ "role": "tool", "tool_call_id": result.call_id, "content": result.text })
+                let text = blocks::text(&result.content);
+                json!({ "role": "tool", "tool_call_id": result.call_id, "content": text })
             })),
         }
     }
@@ -62,6 +69,9 @@ fn body(request: &Request) -> Result<Value, Failure> {
     });
     if let Some(most) = request.max_output_tokens {
         body["max_tokens"] = most.into();
+    }
+    if request.tool_choice == ToolChoice::None && !request.tools.is_empty() {
+        body["tool_choice"] = "none".into();
     }
     for tool in &request.tools {
         let (name, text, schema) = (&tool.name, &tool.description, api::parse(&tool.parameters)?);

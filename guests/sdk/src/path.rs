@@ -3,11 +3,11 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde_json::Value;
+
+use crate::arguments::Argument;
 
 /// A path argument. It may start with a slot, and it is shown back as it was written.
-#[derive(Deserialize)]
-#[serde(transparent)]
 pub struct SlotPath(String);
 
 impl Default for SlotPath {
@@ -16,7 +16,29 @@ impl Default for SlotPath {
     }
 }
 
+impl Argument for SlotPath {
+    const EXPECTED: &'static str = "one path";
+
+    fn from_json(value: Value) -> Option<Self> {
+        match value {
+            Value::Array(mut paths) if paths.len() == 1 => Self::from_json(paths.pop()?),
+            Value::Array(_) | Value::Object(_) => None,
+            value => String::from_json(value).filter(|path| !path.is_empty()).map(Self),
+        }
+    }
+}
+
 impl SlotPath {
+    pub fn new(written: &str) -> Self {
+        Self(written.into())
+    }
+
+    /// Whether the path starts somewhere else than at or under `$PWD`, or names a slot.
+    pub fn is_rooted(&self) -> bool {
+        let first = self.0.split('/').next().unwrap_or_default();
+        self.0.starts_with('/') || matches!(first, ".." | "~") || slot_name(first).is_some()
+    }
+
     pub fn resolve(&self) -> Result<PathBuf, String> {
         let (first, rest) = self.0.split_at(self.0.find('/').unwrap_or(self.0.len()));
         if first == "~" {

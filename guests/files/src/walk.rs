@@ -1,0 +1,124 @@
+//! The files under a folder that some globs pick.
+
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use lockgate_sdk::path::SlotPath;
+use walkdir::WalkDir;
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+pub struct Walk {
+    root: SlotPath,
+    /// It is empty if every file is wanted.
+    wanted: GlobSet,
+    unwanted: GlobSet,
+}
+
+pub struct Entry {
+    pub path: PathBuf,
+    /// The path as the model would write it.
+    pub shown: String,
+}
+
+impl Walk {
+    /// A glob may be several, joined by commas. One that starts with `!` leaves files out.
+    pub fn new(
+        root: Option<SlotPath>,
+        globs: &[String],
+        ignores_case: bool,
+    ) -> Result<Self, String> {
+        let mut root = root.unwrap_or_default();
+        let globs: Vec<&str> = globs.iter().flat_map(|glob| each_glob(glob)).collect();
+        let (mut wanted, mut unwanted) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        let wanted_count = globs.iter().filter(|glob| !glob.starts_with('!')).count();
+        for glob in globs {
+            let (set, mut glob) = match glob.strip_prefix('!') {
+                Some(glob) => (&mut unwanted, glob),
+                None if SlotPath::new(glob).is_rooted() && wanted_count == 1 => {
+                    let inside;
+                    (root, inside) = rebased(&root, glob)?;
+                    wanted.add(compiled(inside, ignores_case)?);
+                    continue;
+                }
+                None => (&mut wanted, glob),
+            };
+            if SlotPath::new(glob).is_rooted() {
+                return Err(format!("The glob `{glob}` must be relative to `path`."));
+            }
+            glob = glob.trim_end_matches('/');
+            // A glob without a slash matches a name at any depth.
+            let depth = if glob.contains('/') { "" } else { "**/" };
+            set.add(compiled(&format!("{depth}{}", glob.trim_start_matches("./")), ignores_case)?);
+        }
+        let [wanted, unwanted] =
+            [wanted, unwanted].map(|set| set.build().map_err(|it| it.to_string()));
+        Ok(Self { root, wanted: wanted?, unwanted: unwanted? })
+    }
+
+    /// Each entry that is wanted and `is_of_kind`, or a line that says what could not be listed.
+    pub fn entries(
+        &self,
+        is_of_kind: fn(&Path) -> bool,
+    ) -> Result<impl Iterator<Item = Result<Entry, String>>, String> {
+        let base = self.root.resolve()?;
+        base.metadata().map_err(|error| self.root.error(error))?;
+        let inside = base.clone();
+        let entries = WalkDir::new(&base).into_iter().filter_entry(move |entry| {
+            entry.depth() == 0 || !self.has(&self.unwanted, &inside, entry.path())
+        });
+        Ok(entries.filter_map(move |entry| {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => return Some(Err(format!("[{error}]\n"))),
+            };
+            let path = entry.path();
+            let is_wanted = match entry.depth() {
+                0 => path.is_file(),
+                _ => self.wanted.is_empty() || self.has(&self.wanted, &base, path),
+            };
+            let shown = || self.root.show(path.strip_prefix(&base).unwrap_or(path));
+            (is_wanted && is_of_kind(path)).then(|| Ok(Entry { path: path.into(), shown: shown() }))
+        }))
+    }
+
+    /// Models write a glob from the folder that is searched, or from where that is written from.
+    fn has(&self, globs: &GlobSet, base: &Path, path: &Path) -> bool {
+        let relative = path.strip_prefix(base).unwrap_or(path);
+        let as_written = || self.root.show(relative);
+        !globs.is_empty()
+            && (globs.is_match(relative) || globs.is_match(as_written().trim_start_matches("./")))
+    }
+}
+
+/// A rooted glob's folder, which is all of it before a wildcard, and the rest of it.
+fn rebased<'a>(root: &SlotPath, glob: &'a str) -> Result<(SlotPath, &'a str), String> {
+    // The braces of `${SLOT}` are no wildcard.
+    let first = glob.find('/').unwrap_or(glob.len());
+    let plain = first + glob[first..].find(WILDCARDS).unwrap_or(glob.len() - first);
+    let Some(slash) = glob[..plain].rfind('/').filter(|slash| slash + 1 < glob.len()) else {
+        return Ok((SlotPath::new(glob), "**"));
+    };
+    let folder = match &glob[..slash.max(1)] {
+        above if above.starts_with("..") => SlotPath::new(&root.show(Path::new(above))),
+        folder => SlotPath::new(folder),
+    };
+    folder.resolve()?;
+    Ok((folder, &glob[slash + 1..]))
+}
+
+/// Splits at each comma that is not inside braces or brackets.
+fn each_glob(globs: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let parts = globs.split(move |c| {
+        depth += i32::from(matches!(c, '{' | '[')) - i32::from(matches!(c, '}' | ']'));
+        c == ',' && depth == 0 && globs.contains(WILDCARDS)
+    });
+    parts.map(str::trim).filter(|glob| !glob.is_empty())
+}
+
+fn compiled(glob: &str, ignores_case: bool) -> Result<globset::Glob, String> {
+    let built =
+        GlobBuilder::new(glob).literal_separator(true).case_insensitive(ignores_case).build();
+    built.map_err(|error| error.to_string())
+}
