@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -119,6 +120,13 @@ def crowd() -> None:
     row("1,024 agents at once", ours, "the server's waiting: 4 s", found, "≤ 1.5×, 1 GiB", is_met)
 
 
+def limit() -> None:
+    with served("rationed"):
+        [ours] = side_by_side(workloads.abreast(64), rounds=1, before=lambda: time.sleep(1))
+    # Of the 128 requests, five can go at once, and five more in each second after that.
+    within("64 agents at five requests a second", ours.ms, "the least possible", 25_000, 1.5)
+
+
 def view() -> None:
     runs = [[*chain(1, wasm_gate()), "--in", repository(f"r{n}", n, "x")] for n in (10, 100_000)]
     small, large = side_by_side(*runs, rounds=21)
@@ -167,7 +175,7 @@ def turns() -> None:
 
 
 def main() -> None:
-    parts = (gates, stages, first, crowd, view, grep, growth, turns)
+    parts = (gates, stages, first, crowd, limit, view, grep, growth, turns)
     rows = {part.__name__: part for part in parts}
     if unknown := [name for name in sys.argv[1:] if name not in rows]:
         raise SystemExit(f"There is no row `{unknown[0]}`. The rows are {', '.join(rows)}.")

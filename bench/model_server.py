@@ -4,10 +4,27 @@ import asyncio
 import json
 import re
 import sys
+import time
 
 Call = tuple[str, object]
 # The size of each request of the talker's present conversation.
 received: list[int] = []
+REQUESTS_A_SECOND = 5
+# When the rationed model took each of its last requests.
+taken: list[float] = []
+
+
+class RateLimitError(Exception):
+    """The request is one too many."""
+
+
+async def rationed(body: bytes) -> list[Call]:
+    """Takes five requests in any second, and names no wait. An agent's first turn writes."""
+    if len(taken) >= REQUESTS_A_SECOND and time.monotonic() - taken[-REQUESTS_A_SECOND] < 1:
+        raise RateLimitError
+    taken.append(time.monotonic())
+    is_first = len(json.loads(body)["messages"]) == 2
+    return [("write", {"path": "$OUTPUT", "content": "ok"})] if is_first else []
 
 
 async def crowd(body: bytes) -> list[Call]:
@@ -43,12 +60,16 @@ def stream_of(calls: list[Call]) -> bytes:
 
 
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    model = {"crowd": crowd, "talker": talker}[sys.argv[1]]
+    model = {"crowd": crowd, "rationed": rationed, "talker": talker}[sys.argv[1]]
     try:
         while head := (await reader.readuntil(b"\r\n\r\n")).lower():
             length = int(head.split(b"content-length:")[1].split(b"\r\n")[0])
-            reply = stream_of(await model(await reader.readexactly(length)))
-            head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n"
+            try:
+                reply = stream_of(await model(await reader.readexactly(length)))
+                head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n"
+            except RateLimitError:
+                reply = b'{"error": {"message": "Rate limit exceeded"}}'
+                head = b"HTTP/1.1 429 Too Many Requests\r\ncontent-type: application/json\r\n"
             writer.write(head + b"content-length: %d\r\n\r\n%b" % (len(reply), reply))
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()

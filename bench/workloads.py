@@ -82,6 +82,20 @@ def crowd() -> Command:
     return command
 
 
+def abreast(agents: int) -> Command:
+    """That many agents at once, in groups of 32, which is as wide as a `PARALLEL` can be."""
+    put("abreast/flows/main/1-all/PARALLEL.md", EMPTY)
+    for number in range(agents):
+        group = f"abreast/flows/main/1-all/group{number // 32}"
+        put(f"{group}/1-some/PARALLEL.md", EMPTY)
+        put(f"{group}/1-some/agent{number}.md", f"{EMPTY}Write.\n")
+        put(f"{group}/2-end/STAGE.md", EMPTY)
+        put(f"{group}/2-end/stage.sh", "#!/bin/sh\necho ok > $OUTPUT\n")
+    put("abreast/flows/main/2-end/STAGE.md", EMPTY)
+    put("abreast/flows/main/2-end/stage.sh", "#!/bin/sh\necho ok > $OUTPUT\n")
+    return assembly("abreast")
+
+
 def talk(turns: int) -> Command:
     """One agent, whose instruction tells the server how many turns to take."""
     put(f"talk-{turns}/flows/main/1-work.md", f"{EMPTY}Take {turns} turns.\n")

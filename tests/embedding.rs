@@ -23,7 +23,7 @@ impl<F: Fn(usize, &str) -> Reply + Send + Sync> Model for Replying<F> {
     async fn reply(&self, request: &Request) -> Result<Reply, Failure> {
         let replies = request.messages.iter().filter(|it| matches!(it, Message::Assistant(_)));
         let result = match request.messages.last() {
-            Some(Message::ToolResults(results)) => &results[0].text,
+            Some(Message::ToolResults(results)) => results[0].content[0].text().unwrap(),
             _ => "",
         };
         Ok(self.0(replies.count(), result))

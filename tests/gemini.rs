@@ -50,14 +50,11 @@ fn the_wait_is_read_from_the_body_and_a_daily_quota_or_a_bad_key_is_not_retried(
         Answer::new(status, "a: b", json!({ "error": { "message": "no", "details": [detail] } }))
     };
     let daily = json!({ "violations": [{ "quotaId": "GenerateRequestsPerDayPerProjectPerModel" }], "retryDelay": "1s" });
-    let server = Server::new([
-        error(429, json!({ "retryDelay": "0.025s" })),
-        reply(&[], "MALFORMED_FUNCTION_CALL"),
-        error(429, daily),
-    ]);
+    let server = Server::new([error(429, json!({ "retryDelay": "0.5s" })), error(429, daily)]);
     let ran = server.start_through(&Case::new(), "gemini", "");
     assert_has(ran.ended(2, "fault"), "out of quota");
-    assert_eq!(ran.column("provider_retry", "delay_ms"), json!([25, 1000]));
+    let delay = ran.events("provider_retry")[0]["delay_ms"].as_u64().unwrap();
+    assert!((300..=500).contains(&delay), "{delay}");
     let server = Server::new([error(400, json!({ "reason": "API_KEY_INVALID" }))]);
     assert_has(
         server.start_through(&Case::new(), "gemini", "").ended(2, "fault"),

@@ -109,7 +109,7 @@ fn a_plugin_whose_file_has_changed_is_not_run() {
 fn what_cannot_be_a_plugin_is_refused_at_once() {
     let built_for = |version: &str| {
         wat::parse_str(format!(
-            r#"(component (instance $i) (export "lockgate:plugin/model@{version}" (instance $i)))"#
+            r#"(component (instance $i) (export "lockgate:agent/model@{version}" (instance $i)))"#
         ))
         .unwrap()
     };
@@ -216,4 +216,57 @@ fn after_warm_a_run_leaves_the_cache_alone() {
     assert_eq!((ran.ok(), ran.stderr.contains("Compiling")), ("ok", false));
     assert_eq!(folder.metadata().unwrap().permissions(), read_only);
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).unwrap();
+}
+
+/// Puts a plugin in the home as release 0.1 did, for its interface of this name.
+fn add_outdated(case: &Case, name: &str, kind: &str, interface: &str) {
+    let text = format!(
+        r#"(component (instance $i) (export "lockgate:plugin/{interface}@0.1.0" (instance $i)))"#
+    );
+    let wasm = wat::parse_str(text).unwrap();
+    let sha256 = lockgate_record::sha256_of(wasm.as_slice()).unwrap();
+    case.file(&format!("home/plugins/{sha256}.wasm"), wasm);
+    case.file(
+        &format!("home/plugins/{name}.json"),
+        json!({ "kind": kind, "sha256": sha256 }).to_string(),
+    );
+}
+
+#[test]
+fn an_outdated_plugin_refuses_only_a_run_that_needs_it() {
+    let (case, server) = (Case::new(), Server::new([]));
+    add_outdated(&case, "acme", "provider", "model");
+    server.serve(&case, "acme", "", "");
+    assert_has(case.start_live(&[]).refused("not-runnable", "acme"), "Rebuild it");
+    case.start(writes("x")).ok();
+
+    add_outdated(&case, "lint", "tool", "tools");
+    assert_has(case.start(writes("x")).stderr, "not-runnable  lint");
+    assert_has(case.lockgate(&["run", "replay", "last"]).ok(), "same");
+    assert_has(case.lockgate(&["plugin", "list"]).ok(), "lint");
+    case.sh("stage.sh", "echo x > $OUTPUT").start(json!([])).ok();
+    case.lockgate(&["plugin", "remove", "lint"]).ok();
+}
+
+#[test]
+fn only_a_tool_that_says_it_writes_can_change_the_view() {
+    let case = Case::empty();
+    add(&case, "shout", SHOUT).ok();
+    case.file("repo/a.txt", "hi").flow_file("f", "  - { id: go, agent: loud }\n", &["go"]);
+    case.document(
+        "agents/loud.md",
+        "name: loud\ndescription: Loud\ntools: [shout, shout-over]",
+        "Shout.",
+    );
+    let path = "/workspace/a.txt";
+    let replies = json!([
+        call("shout", json!({ "path": path, "copy": "/workspace/b.txt" })),
+        call("shout", json!({ "path": path, "timeout": 1 })),
+        call("shout-over", json!({ "path": path })),
+        "done"
+    ]);
+    let ran = case.run_flow("flows/f.md", replies, &["--in", "repo", "--apply"]);
+    ran.ok();
+    assert_has(ran.read("stages/go/1/session.jsonl"), "has no `timeout`");
+    assert_eq!(files_under(&case.path("repo")), [("a.txt".into(), b"HI".into())].into());
 }

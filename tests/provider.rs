@@ -83,7 +83,7 @@ fn only_errors_that_may_clear_are_retried() {
     ]);
     let ran = server.start(&Case::new(), "go");
     ran.ok();
-    assert_eq!(ran.column("provider_retry", "delay_ms"), json!([500, 0, 500]));
+    assert_eq!(ran.column("provider_retry", "rate_limited"), json!([null, true, null]));
 
     let server = Server::new((0..9).map(|_| Answer::error(503, "busy")));
     assert_has(
@@ -252,7 +252,8 @@ fn a_stalled_stream_and_a_dated_retry_after_are_retried() {
     ]);
     let ran = server.start_through(&Case::new(), "openai", "stall-timeout: 2");
     ran.ok();
-    assert_eq!(ran.column("provider_retry", "delay_ms"), json!([0, 1000]));
+    let delays = ran.column("provider_retry", "delay_ms");
+    assert!(delays[0] == 0 && (750..=1250).contains(&delays[1].as_u64().unwrap()), "{delays}");
     assert_has(ran.column("provider_retry", "reason")[1].to_string(), "timed out");
 }
 

@@ -74,3 +74,34 @@ fn a_stored_copy_that_did_not_land_can_be_printed() {
     let printed = Case::empty().lockgate(&["run", "diff", run.to_str().unwrap(), "--copy", "m[2]"]);
     assert_has(printed.ok(), "-old\n+two\n");
 }
+
+/// Its agent made calls that the tools refused or took in part, and repeated one ten times. Its
+/// prompt lacks a workspace skill that is now loaded.
+#[test]
+fn a_stored_run_passes_against_an_edited_gate_though_tools_and_prompts_have_changed() {
+    let case = Case::empty();
+    case.file("repo/a.txt", "one\n")
+        .file("repo/skills/tidy/SKILL.md", "---\ndescription: Use when: asked\n---\n");
+    opens_whole(&case, "loose-calls", &["--in", "repo"]);
+    let run = stored("loose-calls");
+    for (path, bytes) in files_under(&run.join("assembly")) {
+        case.file(&format!("bot/{path}"), bytes);
+    }
+    let replay = || {
+        case.lockgate(&[
+            "run",
+            "replay",
+            run.to_str().unwrap(),
+            "--in",
+            "repo",
+            "--against",
+            "./bot",
+        ])
+    };
+    case.sh("gate.sh", "grep -q one a.txt && [ -s $1 ]");
+    replay().ok();
+    case.stage("local-context: use", "Do other work.");
+    let differing = replay();
+    assert_has(&differing.stdout, "+Do other work.");
+    assert!(!differing.stdout.contains("+- tidy"), "{}", differing.stdout);
+}

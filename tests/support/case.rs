@@ -134,6 +134,11 @@ impl Case {
         )
     }
 
+    /// Runs `./bot/main` on the home's own model.
+    pub fn start_live(&self, flags: &[&str]) -> Ran {
+        self.lockgate(&[&["run", "start", "./bot/main", "go"], flags].concat())
+    }
+
     pub fn start(&self, replies: Value) -> Ran {
         self.start_with("the request", replies, &[])
     }

@@ -1,7 +1,9 @@
+mod api;
 mod case;
 mod flow;
 mod server;
 
+pub use api::Api;
 pub use case::{Case, Ran, STAGE};
 pub use server::{Answer, Server};
 

@@ -136,6 +136,16 @@ impl Server {
         )
     }
 
+    /// Makes this server the case's default intelligence, `mock/m1`. `settings` is more of `lockgate.yaml`.
+    pub fn serve(&self, case: &Case, plugin: &str, keys: &str, settings: &str) {
+        let entry = format!("plugin: {plugin}, base-url: '{}', {keys}", self.base_url);
+        case.file("home/lockgate.yaml", format!("providers:\n  mock: {{ {entry} }}\n{settings}"))
+            .file(
+                "home/config.yaml",
+                "intelligences:\n  default: { model: m1, reasoning: medium }\n",
+            );
+    }
+
     pub fn heads(&self) -> Vec<String> {
         self.heads.lock().unwrap().clone()
     }

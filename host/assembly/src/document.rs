@@ -2,6 +2,7 @@
 
 use lockgate_source::{
     BOM_SENTENCE, Code, Diagnostic, FrontmatterRules, collapse_whitespace, has_bom, lf_text,
+    without_bom,
 };
 
 use crate::keys::{KeyValue, KeyValues};
@@ -54,7 +55,7 @@ pub(crate) fn prompt_text(bytes: &[u8]) -> String {
 }
 
 /// The `description` of a `SKILL.md`, on one line.
-pub fn skill_description(path: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
+pub(crate) fn skill_description(path: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
     let fields = AssemblyDocument::parse(path, bytes)?.fields;
     let Some(KeyValue { value, line }) = fields.get("description") else {
         return Err(Diagnostic::new(
@@ -69,4 +70,24 @@ pub fn skill_description(path: &str, bytes: &[u8]) -> Result<String, Diagnostic>
         return Err(Diagnostic::new(Code::ValueInvalid, path, sentence).at_line(*line));
     }
     Ok(description)
+}
+
+/// The `description` of a `SKILL.md` that was written for another agent. Those take frontmatter
+/// that is not YAML, such as `description: Use when: …`, so the key is also looked for by its line.
+pub fn loose_skill_description(path: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
+    skill_description(path, bytes).or_else(|diagnostic| {
+        let text = lf_text(without_bom(bytes));
+        let parts = FRONTMATTER.split(path, text.trim_start().as_bytes())?;
+        let yaml = String::from_utf8_lossy(parts.yaml);
+        let mut lines = yaml.lines();
+        let Some(first) = lines.find_map(|line| line.strip_prefix("description:")) else {
+            return Err(diagnostic);
+        };
+        let rest = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
+        let value = [first].into_iter().chain(rest).collect::<Vec<_>>().join("\n");
+        let alone = format!("---\ndescription:{value}\n---\n");
+        let as_written =
+            Some(collapse_whitespace(&value)).filter(|text| text.contains(char::is_alphanumeric));
+        skill_description(path, alone.as_bytes()).ok().or(as_written).ok_or(diagnostic)
+    })
 }

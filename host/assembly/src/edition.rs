@@ -9,7 +9,8 @@ impl Edition {
     /// The edition of a run that records none.
     pub const FIRST: Self = Self(1);
     /// From this edition on, a checklist's heading may have any case, backups and Markdown that is
-    /// not UTF-8 are refused, and a flow's check runs as a gate does.
+    /// not UTF-8 are refused, a flow's check runs as a gate does, tools take loose arguments,
+    /// and an empty reply is no output.
     pub const SECOND: Self = Self(2);
     pub const CURRENT: Self = Self::SECOND;
 }

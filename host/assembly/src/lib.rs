@@ -28,7 +28,7 @@ mod yaml;
 pub use check_context::CheckContext;
 pub use check_row::{CallableFlows, CheckRow, CheckRowKind, ChildDifferences, RowOptions};
 pub use config::{Config, Intelligence, REASONING_LEVELS};
-pub use document::skill_description;
+pub use document::loose_skill_description;
 pub use edition::Edition;
 pub use graph::{
     Assembly, Branch, Fanout, Flow, FlowId, Flows, Kind, Node, NodeId, Skill, Skills, Stage,

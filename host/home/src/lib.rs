@@ -4,7 +4,9 @@
 mod home;
 mod intelligences;
 mod limits;
+mod models;
 mod plugins;
+mod providers;
 mod secrets;
 mod settings;
 mod workflows;
@@ -13,8 +15,10 @@ pub use home::{Home, PLUGINS_FOLDER, SETTINGS_FILE};
 pub use intelligences::{
     IntelligenceChange, IntelligenceSet, ListedIntelligence, list_intelligences,
 };
-pub use limits::{Limits, Size, TimeLimit};
+pub use limits::{Dollars, Limits, Size, TimeLimit};
+pub use models::{ModelName, ModelSettings, Price, Rate};
 pub use plugins::{Plugin, PluginKind, Plugins, RemovedPlugin};
+pub use providers::{HeaderTemplate, KeyCommand, Provider};
 pub use secrets::Secrets;
 pub use settings::{Settings, StandingGrants};
 pub use workflows::{Origin, StoredWorkflow, Updated, WorkflowStore};

@@ -14,6 +14,8 @@ use serde_with::DeserializeFromStr;
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Limits {
     pub max_tokens: Option<NonZeroU64>,
+    /// What the models' replies may cost.
+    pub max_cost: Option<Dollars>,
     /// The number of model replies.
     pub max_turns: Option<NonZeroU64>,
     pub max_stages: Option<NonZeroU64>,
@@ -28,6 +30,20 @@ pub struct Limits {
     pub deadline: Option<TimeLimit>,
     /// The time to compile the workflow's own `.wasm` files.
     pub max_compile_time: Option<TimeLimit>,
+}
+
+/// An amount of US dollars, written as in `2.50`.
+#[derive(Clone, Copy, DeserializeFromStr)]
+pub struct Dollars(pub f64);
+
+impl FromStr for Dollars {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let dollars = text.trim_start_matches('$').parse().ok();
+        let dollars = dollars.filter(|dollars: &f64| dollars.is_finite() && *dollars > 0.0);
+        dollars.map(Self).ok_or("write an amount of dollars above 0, as in 2.50")
+    }
 }
 
 /// A number of bytes, written as in `500MB` or `4GiB`.
@@ -60,6 +76,7 @@ impl Limits {
     pub fn over(self, others: Self) -> Self {
         Self {
             max_tokens: self.max_tokens.or(others.max_tokens),
+            max_cost: self.max_cost.or(others.max_cost),
             max_turns: self.max_turns.or(others.max_turns),
             max_stages: self.max_stages.or(others.max_stages),
             max_agents: self.max_agents.or(others.max_agents),

@@ -2,41 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::num::NonZeroU32;
 
 use lockgate_assembly::{Config, Intelligence};
 use lockgate_source::{Diagnostic, parse_yaml};
 use lockgate_workspace::ProviderKeys;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use crate::home::{Home, SETTINGS_FILE};
-use crate::limits::{Limits, TimeLimit};
+use crate::limits::Limits;
+use crate::models::{ModelName, ModelSettings};
+use crate::providers::{PRESETS, Provider};
 use crate::secrets::Secrets;
-
-/// A provider's name, its plugin, its base URL and its key's variable.
-const PRESETS: [(&str, &str, &str, Option<&str>); 10] = [
-    ("anthropic", "anthropic", "https://api.anthropic.com/v1", Some("ANTHROPIC_API_KEY")),
-    ("deepseek", "openai", "https://api.deepseek.com", Some("DEEPSEEK_API_KEY")),
-    (
-        "google",
-        "gemini",
-        "https://generativelanguage.googleapis.com/v1beta",
-        Some("GEMINI_API_KEY"),
-    ),
-    ("groq", "openai", "https://api.groq.com/openai/v1", Some("GROQ_API_KEY")),
-    ("llama.cpp", "openai", "http://127.0.0.1:8080/v1", None),
-    ("mistral", "openai", "https://api.mistral.ai/v1", Some("MISTRAL_API_KEY")),
-    ("ollama", "openai", "http://127.0.0.1:11434/v1", None),
-    ("openai", "openai-responses", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
-    ("openai-responses", "openai-responses", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
-    ("openrouter", "openai", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY")),
-];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
+    pub models: BTreeMap<ModelName, ModelSettings>,
     pub grants: StandingGrants,
     pub limits: Limits,
 }
@@ -49,40 +31,6 @@ pub struct StandingGrants {
     pub env: Vec<String>,
     pub allow_net: Vec<String>,
     pub only_intelligence: Option<String>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Provider {
-    pub plugin: String,
-    pub base_url: String,
-    pub key_env: Option<String>,
-    key_header: Option<String>,
-    pub stall_timeout: Option<TimeLimit>,
-    pub max_output_tokens: Option<NonZeroU32>,
-    /// Options that are handed to the plugin as they are.
-    #[serde(default)]
-    pub options: Map<String, Value>,
-}
-
-impl Provider {
-    pub fn preset(name: &str) -> Option<Self> {
-        let &(_, plugin, base_url, key) = PRESETS.iter().find(|preset| preset.0 == name)?;
-        Some(Self {
-            plugin: plugin.into(),
-            base_url: base_url.into(),
-            key_env: key.map(Into::into),
-            ..Self::default()
-        })
-    }
-
-    pub fn key_header(&self) -> &str {
-        self.key_header.as_deref().unwrap_or(match self.plugin.as_str() {
-            "anthropic" => "x-api-key",
-            "gemini" => "x-goog-api-key",
-            _ => "authorization",
-        })
-    }
 }
 
 impl Settings {
@@ -102,7 +50,7 @@ impl Settings {
 
     /// The name of each provider's key, whether or not a run uses that provider.
     pub fn key_names(&self) -> Vec<String> {
-        let own = self.providers.values().filter_map(|provider| provider.key_env.clone());
+        let own = self.providers.values().flat_map(Provider::key_names);
         own.chain(PRESETS.iter().filter_map(|preset| preset.3.map(Into::into))).collect()
     }
 

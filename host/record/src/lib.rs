@@ -10,6 +10,7 @@ mod files;
 mod find;
 mod history;
 mod host;
+mod image;
 mod lineage;
 mod lock;
 mod outline;
@@ -29,17 +30,19 @@ mod write;
 
 pub use checks::{CheckRun, CheckSource, CheckVerdict, ChecklistMark};
 pub use event::{
-    Attempt, BranchEnd, CallInput, Cause, Change, CheckKind, Denial, Ending, Entry, Event,
-    EventTime, FanoutStart, FileAccess, Given, Grant, GrantKind, Hashed, HookKind, Kept, LoopEnd,
-    ModelTurn, NodeKind, OptionValue, PathState, PlannedItem, Ran, Received, RequestFile, RunStart,
-    SkillSource, StageOutput, StageStart, SubflowCall, TokenCounts, ToolDecision, UnlandedCopy,
-    Version, ViewChange, VisitEnd, VisitError, VisitErrorKind, VisitStart, content_path,
+    Attempt, BranchEnd, CallInput, Cause, Change, CheckKind, Compaction, Denial, Ending, Entry,
+    Event, EventTime, FanoutStart, FileAccess, Given, Grant, GrantKind, Hashed, HookKind, Kept,
+    LoopEnd, ModelTurn, NodeKind, OptionValue, PathState, PlannedItem, Ran, Received, RequestFile,
+    RunStart, SkillSource, Spend, StageOutput, StageStart, SubflowCall, TokenCounts, ToolDecision,
+    UnlandedCopy, Version, ViewChange, VisitEnd, VisitError, VisitErrorKind, VisitStart,
+    content_path,
 };
 pub use excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
 pub use files::{open_checked, open_content, open_in, open_kept, sha256_of};
 pub use find::{FindError, find_run, live_runs, run_ids, time_of_id};
 pub use history::{EVIDENCE, RecordedStage, RunHistory, key_of};
 pub use host::HostPaths;
+pub use image::ImageKind;
 pub use lineage::{ChildLink, ChildRun, stage_name};
 pub use outline::{Outline, OutlineRow, RowFailure, RowKind, RowState};
 pub use plan::{Plan, PlanLine, PlanNode, PlanShape, WorstCase};

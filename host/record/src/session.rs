@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::event::Attempt;
+use crate::event::{Attempt, Compaction, Kept};
 use crate::files::open_in;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub struct SessionLine<Part = SessionPart> {
 pub enum SessionMessage<Part = SessionPart> {
     User {
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Kept>,
     },
     Assistant {
         parts: Vec<Part>,
@@ -37,6 +39,14 @@ pub enum SessionMessage<Part = SessionPart> {
         name: String,
         text: String,
         is_error: bool,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Kept>,
+    },
+    /// From here on, the model was sent less than the lines above. `text` is the summary, if any.
+    Compaction {
+        text: String,
+        #[serde(flatten)]
+        compaction: Compaction,
     },
 }
 

@@ -96,7 +96,9 @@ impl ProgramNeeds {
         }
         self.uses_network = self.imports.iter().any(|name| name.starts_with("wasi:http/outgoing"));
         let is_offered = |name: &&String| {
-            ["wasi:", "lockgate:plugin/"].iter().any(|ours| name.starts_with(ours))
+            ["wasi:", "lockgate:plugin/", "lockgate:agent/"]
+                .iter()
+                .any(|ours| name.starts_with(ours))
                 || *name == "wasi_snapshot_preview1"
         };
         if let Some(name) = self.imports.iter().find(|name| !is_offered(name)) {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use lockgate_sandbox::fs::DiskQuota;
 use lockgate_sandbox::{Ends, Halt, Limit, Memory};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use crate::failure::{Failure, Outcome};
@@ -20,6 +21,7 @@ pub(crate) struct Budget {
     /// The bytes that count against the disk quota without having been reserved there.
     unreserved_bytes: Arc<AtomicU64>,
     tokens: AtomicU64,
+    dollars: Mutex<f64>,
     turns: AtomicU64,
     stages: AtomicU64,
     stage_permits: Arc<Semaphore>,
@@ -41,6 +43,7 @@ impl Budget {
             memory: Memory::new(limits.memory_bytes, limits.total_memory_bytes),
             unreserved_bytes: record_bytes,
             tokens: AtomicU64::default(),
+            dollars: Mutex::default(),
             turns: AtomicU64::default(),
             stages: AtomicU64::default(),
             stage_permits: Semaphore::new(limits.agents as usize).into(),
@@ -50,6 +53,16 @@ impl Budget {
 
     pub fn spend_tokens(&self, count: u64) -> Outcome<()> {
         self.spend(&self.tokens, count, self.limits.tokens, "tokens (--max-tokens)")
+    }
+
+    pub fn spend_dollars(&self, dollars: f64) -> Outcome<()> {
+        let mut spent = self.dollars.lock();
+        *spent += dollars;
+        // A sum that is over only by rounding has not passed the limit.
+        match self.limits.cost.filter(|most| *spent > most + 1e-9) {
+            Some(most) => Err(self.stop_at(Limit::dollars("cost (--max-cost)", most))),
+            None => Ok(()),
+        }
     }
 
     pub fn spend_turn(&self) -> Outcome<()> {

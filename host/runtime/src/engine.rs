@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use lockgate_home::Plugins;
-use lockgate_sandbox::{Builtin, Guest, Sandbox};
+use lockgate_home::{PluginKind, Plugins};
+use lockgate_sandbox::{Builtin, Guest, LoadError, Sandbox, check_interfaces};
 use tokio_util::sync::CancellationToken;
 
 use crate::helper::{Helper, HelperError};
@@ -68,10 +68,16 @@ impl Engine {
                 Builtin::named(name).with_context(|| format!("there is no plugin `{name}`"))?;
             return self.builtin(builtin, observer);
         };
-        let guest =
-            plugins.wasm_of(plugin).and_then(|wasm| self.plugin_wasm(name, &wasm, observer));
-        guest.with_context(|| {
-            format!("the plugin `{name}` cannot be used, so add it again or remove it")
+        let guest = plugins.wasm_of(plugin).and_then(|wasm| {
+            // The cache may have it from a release that had those interfaces.
+            if plugin.kind != PluginKind::Interpreter {
+                check_interfaces(&wasm)?;
+            }
+            self.plugin_wasm(name, &wasm, observer)
+        });
+        guest.map_err(|error| {
+            let advice = if is_outdated(&error) { "" } else { ", so add it again or remove it" };
+            error.context(format!("the plugin `{name}` cannot be used{advice}"))
         })
     }
 
@@ -89,4 +95,9 @@ impl Engine {
             Err(error) => bail!("compiling it {error}"),
         }
     }
+}
+
+/// Whether `error` is that of a plugin which must be rebuilt for today's interfaces.
+pub(crate) fn is_outdated(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(LoadError::Retired))
 }

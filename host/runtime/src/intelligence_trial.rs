@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_assembly::Config;
-use lockgate_home::{ListedIntelligence, Plugins, Settings, list_intelligences};
+use lockgate_home::{ListedIntelligence, list_intelligences};
 use lockgate_record::{REASON_BYTES, excerpt};
-use lockgate_sandbox::plugin::{Content, Failure, Finish, Message, Reply, ToolSpec};
+use lockgate_sandbox::plugin::{
+    Block, Content, Failure, FailureKind, Finish, Message, Reply, ToolSpec,
+};
 use lockgate_sandbox::{Call, Entropy};
 use lockgate_source::{Code, Diagnostic};
 
 use crate::error::StartError;
-use crate::models::{self, Backend};
+use crate::models::{self, Backend, Binder};
 use crate::observer::Observer;
 use crate::runtime::Runtime;
 
@@ -31,17 +32,6 @@ impl Runtime {
         Ok(list_intelligences(config, &settings, &plugins, &*self.secrets))
     }
 
-    fn read_home(&self) -> Result<(Config, Settings, Plugins), StartError> {
-        let mut diagnostics = Vec::new();
-        let config = Config::read(&self.home.root, &mut diagnostics);
-        match Settings::read(&self.home).map_err(|diagnostic| diagnostics.push(diagnostic)) {
-            Ok(settings) if diagnostics.is_empty() => {
-                Ok((config, settings, Plugins::of(&self.home)?))
-            }
-            _ => Err(StartError::Refused(diagnostics)),
-        }
-    }
-
     /// Asks one of the home's intelligences for one reply, with no retry.
     pub async fn try_intelligence(
         &self,
@@ -53,21 +43,25 @@ impl Runtime {
         let row = config.intelligences.get(name);
         let row =
             row.ok_or_else(|| Diagnostic::new(Code::IntelligenceUnresolved, name, sentence))?;
-        let mut model = models::bind_provider(row, self, &settings, &plugins).await?;
-        let Backend::Plugin { name: plugin, endpoint } = &model.backend else {
+        let keys = settings.keys(&*self.secrets);
+        let mut model = Binder::new(self, &settings, &plugins, &keys).bind_provider(row).await?;
+        let Backend::Plugin { name: plugin, server } = &model.backend else {
             return Err(Diagnostic::new(Code::IntelligenceUnresolved, name, sentence).into());
         };
         let provider = self.engine()?.plugin(&plugins, plugin, observer)?;
         model.request.system = "Be brief.".into();
-        model.request.messages.push(Message::User("Say hello.".into()));
+        model.request.messages.push(Message::User(vec![Block::Text("Say hello.".into())]));
         // Every agent has tools, so a model that refuses them must fail here.
         let parameters = r#"{"type":"object","properties":{"reason":{"type":"string"}}}"#.into();
         let description = "Gives up. Do not call it.".into();
-        model.request.tools.push(ToolSpec { name: "refuse".into(), description, parameters });
+        let tool = ToolSpec { name: "refuse".into(), description, parameters, writes: false };
+        model.request.tools.push(tool);
         let call = Call::bare(Entropy::fresh(), TRIAL_TIME, Default::default());
-        let outcome = provider.turn(&call, &model.request, Some(endpoint), Arc::new(|_| {})).await;
-        let reply =
-            outcome.result.unwrap_or_else(|halt| Err(Failure::Other(format!("its plugin {halt}"))));
+        let outcome =
+            provider.turn(&call, &model.request, Some(&server.endpoint), Arc::new(())).await;
+        let reply = outcome.result.unwrap_or_else(|halt| {
+            Err(Failure::new(FailureKind::Other, format!("its plugin {halt}")))
+        });
         let tokens = reply
             .as_ref()
             .ok()
@@ -95,5 +89,5 @@ fn text_of(reply: Reply) -> Result<String, Failure> {
     };
     Some(text.collect::<String>())
         .filter(|text| !text.trim().is_empty())
-        .ok_or(Failure::Other(problem.into()))
+        .ok_or(Failure::new(FailureKind::Other, problem))
 }

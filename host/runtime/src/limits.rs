@@ -12,6 +12,8 @@ pub(crate) const DEFAULT_COMPILE_TIME: Duration = Duration::from_mins(5);
 #[derive(Clone, Copy, Debug)]
 pub struct RunLimits {
     pub tokens: u64,
+    /// In US dollars. By default there is no such limit.
+    pub cost: Option<f64>,
     pub turns: u64,
     pub stages: u64,
     pub agents: u32,
@@ -29,6 +31,7 @@ impl From<Limits> for RunLimits {
         let memory_bytes = bytes(limits.max_memory, Memory::DEFAULT_EACH);
         Self {
             tokens: limits.max_tokens.map_or(10_000_000, NonZeroU64::get),
+            cost: limits.max_cost.map(|dollars| dollars.0),
             turns: limits.max_turns.map_or(10_000, NonZeroU64::get),
             stages: limits.max_stages.map_or(2_000, NonZeroU64::get),
             agents: limits.max_agents.map_or(64, NonZeroU32::get),

@@ -1,8 +1,8 @@
 //! A model that is written in Rust, and the types of its requests and replies.
 
 pub use lockgate_sandbox::plugin::{
-    Content, Effort, Failure, Finish, Message, Part, Reply, Request, Retryable, ToolCall,
-    ToolResult, ToolSpec, Usage,
+    Block, Content, Effort, Failure, FailureKind, Finish, Image, Message, Part, Reply, Request,
+    ToolCall, ToolChoice, ToolResult, ToolSpec, Usage,
 };
 
 use serde_json::Value;
@@ -14,7 +14,7 @@ use serde_json::Value;
 #[async_trait::async_trait]
 pub trait Model: Send + Sync {
     /// Gives the next reply to the conversation in `request`. The future is dropped if the stage
-    /// runs out of time or the run is cancelled. Only [`Failure::Retryable`] is tried again.
+    /// runs out of time or the run is cancelled. A failure's [kind](FailureKind) says what is done next.
     async fn reply(&self, request: &Request) -> Result<Reply, Failure>;
 }
 
@@ -29,6 +29,12 @@ pub fn tool_call(name: &str, arguments: Value) -> Reply {
     reply_of(Content::ToolCall(call))
 }
 
+/// All the text of a user's message or a tool's result, as paragraphs.
+pub fn text_of(blocks: &[Block]) -> String {
+    blocks.iter().filter_map(Block::text).collect::<Vec<_>>().join("\n\n")
+}
+
 fn reply_of(content: Content) -> Reply {
-    Reply { parts: vec![Part { content, opaque: None }], finish: Finish::Complete, usage: None }
+    let parts = vec![Part { content, opaque: None }];
+    Reply { parts, finish: Finish::Complete, usage: None, cost: None }
 }

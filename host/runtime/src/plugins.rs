@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use lockgate_home::{PluginKind, Plugins};
-use lockgate_sandbox::{Builtin, Guest, World};
+use lockgate_sandbox::{Builtin, Guest, World, check_interfaces};
 
-use crate::engine::MAX_WASM_BYTES;
+use crate::engine::{MAX_WASM_BYTES, is_outdated};
 use crate::observer::Observer;
 use crate::runtime::Runtime;
 
@@ -30,6 +30,7 @@ impl Runtime {
             unusable()
         );
         let wasm = fs::read(file).with_context(unusable)?;
+        check_interfaces(&wasm).with_context(unusable)?;
         let guest = self.engine()?.plugin_wasm(&name, &wasm, observer);
         let kind = guest.and_then(|guest| kind_of(&guest)).with_context(unusable)?;
         plugins.add(&name, kind, wasm)?;
@@ -37,17 +38,22 @@ impl Runtime {
     }
 
     /// Compiles the built-ins and the home's plugins, unless the cache has them. This blocks.
-    pub fn warm(&self, observer: &dyn Observer) -> anyhow::Result<()> {
+    /// It returns a sentence for each plugin that it passed over, because that must be rebuilt.
+    pub fn warm(&self, observer: &dyn Observer) -> anyhow::Result<Vec<String>> {
         let plugins = Plugins::of(&self.home)?;
         let engine = self.engine()?;
         let builtins = Builtin::PROVIDERS.into_iter().chain(Builtin::TOOLS);
         for builtin in builtins.chain(Builtin::PROGRAMS).chain([Builtin::Scripted]) {
             engine.builtin(builtin, observer)?;
         }
+        let mut passed_over = Vec::new();
         for name in plugins.installed.keys() {
-            engine.plugin(&plugins, name, observer)?;
+            match engine.plugin(&plugins, name, observer) {
+                Err(error) if is_outdated(&error) => passed_over.push(format!("{error:#}")),
+                loaded => drop(loaded?),
+            }
         }
-        Ok(())
+        Ok(passed_over)
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use lockgate_assembly::Intelligence;
-use lockgate_home::{Home, Secrets};
+use lockgate_assembly::{Config, Intelligence};
+use lockgate_home::{Home, Plugins, Secrets, Settings};
 use lockgate_sandbox::plugin::Decision;
 use lockgate_source::Environment;
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use crate::engine::Engine;
 use crate::error::StartError;
 use crate::helper::Helper;
 use crate::model::Model;
+use crate::rate_limit::RateLimiter;
 use crate::tool::Tool;
 
 /// What the record calls the provider of a [`Model`].
@@ -35,6 +36,8 @@ pub struct Runtime {
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     /// The engine is made when a guest is first needed, so that checking a workflow costs none.
     engine: Arc<Mutex<Option<Arc<Engine>>>>,
+    /// Each provider's limiter, by the provider's name.
+    rate_limiters: Arc<Mutex<BTreeMap<String, Arc<RateLimiter>>>>,
 }
 
 /// Sets up a [`Runtime`]. Only the home must be given. By default a runtime has no environment
@@ -97,6 +100,7 @@ impl RuntimeBuilder {
             models: self.models,
             tools: self.tools,
             engine: Arc::default(),
+            rate_limiters: Arc::default(),
         })
     }
 }
@@ -135,6 +139,21 @@ impl Runtime {
             None => Engine::new(&self.home.cache, self.helper.clone())?.into(),
         };
         Ok(slot.insert(engine).clone())
+    }
+
+    pub(crate) fn read_home(&self) -> Result<(Config, Settings, Plugins), StartError> {
+        let mut diagnostics = Vec::new();
+        let config = Config::read(&self.home.root, &mut diagnostics);
+        match Settings::read(&self.home).map_err(|diagnostic| diagnostics.push(diagnostic)) {
+            Ok(settings) if diagnostics.is_empty() => {
+                Ok((config, settings, Plugins::of(&self.home)?))
+            }
+            _ => Err(StartError::Refused(diagnostics)),
+        }
+    }
+
+    pub(crate) fn rate_limiter(&self, provider: &str) -> Arc<RateLimiter> {
+        self.rate_limiters.lock().entry(provider.into()).or_default().clone()
     }
 
     /// The intelligences that the caller's models define.

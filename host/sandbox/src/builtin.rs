@@ -10,8 +10,10 @@ pub enum Builtin {
     Digests,
     Files,
     Gemini,
+    Images,
     Jq,
     OpenAi,
+    Pdf,
     Responses,
     Scripted,
     Shell,
@@ -23,8 +25,9 @@ impl Builtin {
     pub const PROVIDERS: [Self; 4] = [Self::Anthropic, Self::Gemini, Self::OpenAi, Self::Responses];
     /// The agent's tools.
     pub const TOOLS: [Self; 3] = [Self::Files, Self::Shell, Self::Control];
-    /// The programs that the shell runs. Each is compiled only when a script first needs it.
-    pub const PROGRAMS: [Self; 4] = [Self::Dates, Self::Digests, Self::Jq, Self::Utilities];
+    /// The programs that the shell and the file tools run. Each is compiled when it is first needed.
+    pub const PROGRAMS: [Self; 6] =
+        [Self::Dates, Self::Digests, Self::Images, Self::Jq, Self::Pdf, Self::Utilities];
 
     /// The program that a guest asks for as `lockgate:NAME`.
     pub fn program(word: &str) -> Option<Self> {
@@ -47,7 +50,9 @@ impl Builtin {
             Self::Digests => "digests",
             Self::Files => "files",
             Self::Gemini => "gemini",
+            Self::Images => "images",
             Self::Jq => "jq",
+            Self::Pdf => "pdf",
             Self::OpenAi => "openai",
             Self::Responses => "openai-responses",
             Self::Scripted => "scripted",
@@ -70,6 +75,8 @@ impl Builtin {
             Self::Files => include_bytes!("../builtins/files.wasm.zst"),
             Self::Gemini => include_bytes!("../builtins/gemini.wasm.zst"),
             Self::Responses => include_bytes!("../builtins/openai-responses.wasm.zst"),
+            Self::Images => include_bytes!("../builtins/images.wasm.zst"),
+            Self::Pdf => include_bytes!("../builtins/pdf.wasm.zst"),
             Self::Jq => include_bytes!("../builtins/jq.wasm.zst"),
             Self::OpenAi => include_bytes!("../builtins/openai.wasm.zst"),
             Self::Scripted => include_bytes!("../builtins/scripted.wasm.zst"),

@@ -1,6 +1,8 @@
 //! Calling a guest: one fresh instance, on a clock.
 
 use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -8,17 +10,21 @@ use wasmtime::Store;
 use wasmtime::component::{Instance, InstancePre};
 use wasmtime_wasi::p2::bindings::Command;
 
-use crate::bindings::exports::lockgate::plugin::{judgement, model, tools};
+use crate::bindings::exports::lockgate::agent::{model, tools};
+use crate::bindings::exports::lockgate::plugin::judgement;
 use crate::call::{Call, CallOutcome, Halt};
 use crate::capture::Capture;
 use crate::http::Endpoint;
 use crate::limits::{MAX_HANDLES, MAX_HOST_CALL_BYTES};
 use crate::plugin::{
-    Decider, Decision, Failure, OnStreamed, Reply, Request, Ruling, ToolSpec, Verdict,
+    Decider, Decision, Failure, Reply, Request, Ruling, ToolOutput, ToolSpec, TurnListener, Verdict,
 };
 use crate::pool::Pooled;
 use crate::programs::{Finished, Inputs, Launched};
 use crate::state::GuestState;
+
+/// The time for a tool's call that sets none, so that one stuck command does not use up its stage.
+const USUAL_TOOL_TIME: Duration = Duration::from_mins(5);
 
 /// What a guest is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,7 +72,7 @@ impl Guest {
         self.run_command(call, GuestState::new(call, arguments), preopens).await
     }
 
-    /// Runs a command for another guest, with its three streams apart.
+    /// Runs a command for another guest, which gets what it prints.
     pub async fn pipe(
         &self,
         call: &Call,
@@ -75,11 +81,15 @@ impl Guest {
         preopens: Preopens,
     ) -> Launched {
         let stdout = Capture::of_up_to(call.memory.piped_bytes() as usize);
-        let state =
-            GuestState::with_streams(call, arguments, inputs, [stdout.clone(), Capture::default()]);
+        let is_joined = inputs.is_output_joined();
+        let stderr = if is_joined { stdout.clone() } else { Capture::default() };
+        let state = GuestState::with_streams(call, arguments, inputs, [stdout.clone(), stderr]);
         let mut ended = self.run_command(call, state, preopens).await;
         let finished = |code| {
-            Ok(Finished { code, stdout: stdout.take(), stderr: std::mem::take(&mut ended.printed) })
+            let printed = std::mem::take(&mut ended.printed);
+            let (stdout, stderr) =
+                if is_joined { (printed, Vec::new()) } else { (stdout.take(), printed) };
+            Ok(Finished { code, stdout, stderr })
         };
         CallOutcome {
             result: ended.result.map(finished),
@@ -143,8 +153,9 @@ impl Guest {
         name: &str,
         arguments: &str,
         decider: &mut impl Decider,
-    ) -> CallOutcome<Result<String, String>> {
+    ) -> CallOutcome<Result<ToolOutput, String>> {
         let mut state = GuestState::new(call, &[]);
+        state.imports.time_limit.send_replace(Some(USUAL_TOOL_TIME));
         state.imports.granted = decider.offer();
         let work = async |store: &mut Store<GuestState>, instance: Instance| {
             let tools = tools::GuestIndices::new(&instance.instance_pre(&*store))?
@@ -160,11 +171,11 @@ impl Guest {
         call: &Call,
         request: &Request,
         endpoint: Option<&Endpoint>,
-        on_streamed: OnStreamed,
+        listener: Arc<dyn TurnListener>,
     ) -> CallOutcome<Result<Reply, Failure>> {
         let mut state = GuestState::new(call, &[]);
         state.network.endpoint = endpoint.cloned();
-        state.imports.on_streamed = Some(on_streamed);
+        state.imports.listener = Some(listener);
         let work = async |store: &mut Store<GuestState>, instance: Instance| {
             let model = model::GuestIndices::new(&instance.instance_pre(&*store))?
                 .load(&mut *store, &instance)?;
@@ -185,6 +196,7 @@ impl Guest {
         let (asker, mut questions) = mpsc::channel(1);
         state.imports.questions = Some(asker);
         let printed = state.stderr.clone();
+        let mut own_limit = state.imports.time_limit.subscribe();
         let placed =
             self.pooled.as_ref().and_then(|in_pool| Some((in_pool, in_pool.place(&call.memory)?)));
         let pre = placed.as_ref().map_or(&self.pre, |(in_pool, _)| &in_pool.pre);
@@ -203,11 +215,13 @@ impl Guest {
         });
         let mut start = Instant::now();
         let result = loop {
+            let time = own_limit.borrow().map_or(call.timeout, |own| own.min(call.timeout));
             tokio::select! {
                 biased;
                 () = call.cancel.cancelled() => break Err(Halt::Cancelled),
                 result = &mut running => break result.map_err(Halt::from),
-                () = sleep_until(start + call.timeout) => break Err(Halt::TimedOut),
+                Ok(()) = own_limit.changed() => {}
+                () = sleep_until(start + time) => break Err(Halt::TimedOut),
                 Some((decision, reply)) = questions.recv() => {
                     let asked = Instant::now();
                     let _ = reply.send(decider.decide(decision).await);

@@ -9,9 +9,11 @@ use futures::{Stream, TryStreamExt, stream};
 use http::{HeaderValue, header};
 use http_body::Frame;
 use http_body_util::{BodyExt, Limited, StreamBody};
+use parking_lot::RwLock;
 use url::{Host, Url};
 use wasmtime_wasi_http::{Error, WasiBody};
 
+use crate::credentials::Credentials;
 use crate::key::ApiKey;
 use crate::proxy::ProxySettings;
 
@@ -20,15 +22,21 @@ const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// This is long, because a reasoning model or a slow local one can be silent for minutes.
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
+/// A guest stops reading at a stream's last event. The connection is kept if it ends this soon after.
+const DRAIN_TIME: Duration = Duration::from_millis(250);
+const USER_AGENT: &str = concat!("lockgate/", env!("CARGO_PKG_VERSION"));
 
 pub(crate) type HttpRequest = http::Request<WasiBody>;
 pub(crate) type HttpResponse = http::Response<WasiBody>;
 
-/// A base URL, and the key that the host adds to requests under it.
+/// A base URL, and what the host adds to requests under it.
 #[derive(Clone)]
 pub struct Endpoint {
+    /// It has no query.
     base: Url,
-    key: Option<Arc<ApiKey>>,
+    /// The query of the operator's URL, such as Azure's `api-version`.
+    query: Option<String>,
+    credentials: Arc<RwLock<Arc<Credentials>>>,
     client: reqwest::Client,
     /// Whether a proxy may stand between, so that the server need not be reachable from here.
     may_be_proxied: bool,
@@ -38,17 +46,21 @@ impl Endpoint {
     /// `stall` is how long the server may stay silent.
     pub fn new(
         base_url: &str,
-        key: Option<ApiKey>,
+        credentials: Credentials,
         stall: Option<Duration>,
         proxies: &ProxySettings,
     ) -> anyhow::Result<Self> {
-        let base = Self::parse(base_url)?;
-        let mut client = client_for(&base).read_timeout(stall.unwrap_or(STALL_TIMEOUT));
+        let mut base = Self::parse(base_url)?;
+        let query = base.query().map(Into::into);
+        base.set_query(None);
+        let mut client =
+            client_for(&base).user_agent(USER_AGENT).read_timeout(stall.unwrap_or(STALL_TIMEOUT));
         let may_be_proxied = proxies.is_named && may_use_proxy(&base);
         if let Some(proxy) = proxies.proxy.clone().filter(|_| may_be_proxied) {
             client = client.proxy(proxy);
         }
-        Ok(Self { base, key: key.map(Arc::new), client: client.build()?, may_be_proxied })
+        let credentials = Arc::new(RwLock::new(credentials.into()));
+        Ok(Self { base, query, credentials, client: client.build()?, may_be_proxied })
     }
 
     /// Checks that `base_url` can be an endpoint's base URL.
@@ -56,9 +68,11 @@ impl Endpoint {
         let base = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.context("it must be a URL that starts with http:// or https://")?;
         let is_plain = base.username().is_empty() && base.password().is_none();
+        let has_secret = base.query_pairs().any(|(name, _)| name != "api-version");
         ensure!(
-            is_plain && base.query().is_none() && base.fragment().is_none(),
-            "it cannot hold a login or a query, because the provider plugin sees it"
+            is_plain && !has_secret && base.fragment().is_none(),
+            "it cannot hold a login, or a query other than `api-version`, since only a header is \
+             kept secret"
         );
         Ok(base)
     }
@@ -78,11 +92,18 @@ impl Endpoint {
         tokio::time::timeout(CONNECT_TIMEOUT, connecting).await?.map(drop)
     }
 
-    /// Takes the key out of `text` that was put together from many pieces of a response.
+    /// Takes the keys out of `text` that was put together from many pieces of a response.
     pub fn redact(&self, text: &mut String) {
-        if let Some(key) = self.key.as_ref().filter(|key| !key.is_placeholder) {
-            *text = String::from_utf8_lossy(&key.redact(text.as_bytes())).into_owned();
-        }
+        *text = String::from_utf8_lossy(&self.credentials().redact(text.as_bytes())).into_owned();
+    }
+
+    pub fn credentials(&self) -> Arc<Credentials> {
+        self.credentials.read().clone()
+    }
+
+    /// Changes what later requests are sent with, through every clone of this endpoint.
+    pub fn set_credentials(&self, credentials: Credentials) {
+        *self.credentials.write() = credentials.into();
     }
 
     pub(crate) fn admits(&self, url: &Url) -> bool {
@@ -94,8 +115,16 @@ impl Endpoint {
             && rest.is_some_and(|rest| rest.starts_with('/') && !escapes(&rest.to_lowercase()))
     }
 
-    pub(crate) async fn send(self, url: Url, request: HttpRequest) -> Result<HttpResponse, Error> {
-        send(&self.client, self.key, url, request).await
+    pub(crate) async fn send(
+        self,
+        mut url: Url,
+        request: HttpRequest,
+    ) -> Result<HttpResponse, Error> {
+        if let Some(query) = &self.query {
+            let both = url.query().map_or(query.clone(), |own| format!("{own}&{query}"));
+            url.set_query(Some(&both));
+        }
+        send(&self.client, &self.credentials(), url, request).await
     }
 }
 
@@ -115,34 +144,31 @@ pub(crate) fn client_for(url: &Url) -> reqwest::ClientBuilder {
 
 pub(crate) async fn send(
     client: &reqwest::Client,
-    key: Option<Arc<ApiKey>>,
+    credentials: &Credentials,
     url: Url,
     request: HttpRequest,
 ) -> Result<HttpResponse, Error> {
     let (mut head, body) = request.into_parts();
     let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(internal_error)?;
+    head.headers.extend(credentials.headers.clone());
     // A compressed or partial echo of the key would get past the redaction.
     for name in [header::HOST, header::CONTENT_LENGTH, header::ACCEPT_ENCODING, header::RANGE] {
         head.headers.remove(name);
-    }
-    if let Some(key) = &key {
-        head.headers.insert(&key.header, key.value.clone());
     }
     let request = client.request(head.method, url).headers(head.headers);
     let response = request.body(body.to_bytes()).send().await.map_err(internal_error)?;
 
     let mut answer = http::Response::builder().status(response.status());
-    let key = key.filter(|key| !key.is_placeholder || !response.status().is_success());
     for (name, value) in response.headers().iter().filter(|(name, _)| *name != "content-length") {
-        let value = match key.as_ref().filter(|key| !key.is_placeholder) {
-            Some(key) => {
-                HeaderValue::from_bytes(&key.redact(value.as_bytes())).map_err(internal_error)?
-            }
-            None => value.clone(),
-        };
-        answer = answer.header(name, value);
+        let value = HeaderValue::from_bytes(&credentials.redact(value.as_bytes()));
+        answer = answer.header(name, value.map_err(internal_error)?);
     }
-    let body = StreamBody::new(chunks(response, key).map_ok(Frame::data));
+    let keys = credentials.keys.iter();
+    let keys = keys.filter(|key| !key.is_placeholder || !response.status().is_success());
+    let keys = keys.map(|key| (key.clone(), Vec::new())).collect();
+    let body = StreamBody::new(
+        RedactedBody { response: Some(response), keys }.chunks().map_ok(Frame::data),
+    );
     let body = Limited::new(body, MAX_RESPONSE_BYTES).map_err(internal_error).boxed_unsync();
     answer.body(body).map_err(internal_error)
 }
@@ -157,24 +183,48 @@ fn may_use_proxy(base: &Url) -> bool {
     base.scheme() == "https" && !is_local
 }
 
-fn chunks(
-    response: reqwest::Response,
-    key: Option<Arc<ApiKey>>,
-) -> impl Stream<Item = reqwest::Result<Bytes>> {
-    stream::try_unfold((response, key, Vec::new()), async |(mut response, key, mut pending)| {
-        loop {
-            let ready = match (response.chunk().await?, &key) {
-                (Some(chunk), Some(key)) => key.redact_chunk(&mut pending, &chunk).into(),
-                (Some(chunk), None) => chunk,
-                (None, _) if pending.is_empty() => return Ok(None),
-                (None, _) => std::mem::take(&mut pending).into(),
-            };
+struct RedactedBody {
+    /// It is `None` once the body has ended.
+    response: Option<reqwest::Response>,
+    /// Each key, and the bytes that are held back because they could be its start.
+    keys: Vec<(Arc<ApiKey>, Vec<u8>)>,
+}
+
+impl RedactedBody {
+    fn chunks(self) -> impl Stream<Item = reqwest::Result<Bytes>> {
+        stream::try_unfold(self, async |mut body| Ok(body.next_chunk().await?.zip(Some(body))))
+    }
+
+    async fn next_chunk(&mut self) -> reqwest::Result<Option<Bytes>> {
+        while let Some(response) = &mut self.response {
+            let chunk = response.chunk().await?;
+            let is_last = chunk.is_none();
+            self.response.take_if(|_| is_last);
+            let ready =
+                self.keys.iter_mut().fold(chunk.unwrap_or_default(), |chunk, (key, held)| {
+                    let mut ready = key.redact_chunk(held, &chunk);
+                    if is_last {
+                        ready.append(held);
+                    }
+                    ready.into()
+                });
             // Too many empty reads in a row would trap the guest.
             if !ready.is_empty() {
-                return Ok(Some((ready, (response, key, pending))));
+                return Ok(Some(ready));
             }
         }
-    })
+        Ok(None)
+    }
+}
+
+impl Drop for RedactedBody {
+    fn drop(&mut self) {
+        let runtime = tokio::runtime::Handle::try_current().ok();
+        if let Some((mut response, runtime)) = self.response.take().zip(runtime) {
+            let drain = async move { while let Ok(Some(_)) = response.chunk().await {} };
+            runtime.spawn(tokio::time::timeout(DRAIN_TIME, drain));
+        }
+    }
 }
 
 pub(crate) fn internal_error(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
@@ -187,8 +237,13 @@ mod tests {
 
     #[test]
     fn only_urls_under_the_base_are_admitted() {
-        let endpoint =
-            Endpoint::new("http://127.0.0.1:81/v1", None, None, &ProxySettings::default()).unwrap();
+        let endpoint = Endpoint::new(
+            "http://127.0.0.1:81/v1",
+            Credentials::default(),
+            None,
+            &ProxySettings::default(),
+        )
+        .unwrap();
         let admits = |url| endpoint.admits(&Url::parse(url).unwrap());
         assert!(admits("http://127.0.0.1:81/v1/chat/completions?x=1"));
         for url in [

@@ -4,22 +4,32 @@ use std::collections::BTreeSet;
 
 use wasmparser::{Parser, Payload};
 
-/// The version of `lockgate:plugin` in `wit/`, less its patch number.
-pub(crate) const WIT_VERSION: [u64; 2] = [0, 1];
+use crate::load_error::{LoadError, WIT_VERSION};
+
+const PACKAGES: [&str; 2] = ["lockgate:plugin", "lockgate:agent"];
+/// The interfaces of `lockgate:plugin` that `lockgate:agent` has taken the place of.
+const RETIRED: [&str; 4] = ["decisions", "model", "progress", "tools"];
 
 /// A component's imported interfaces, or a module's imported modules.
 pub fn imports(wasm: &[u8]) -> anyhow::Result<BTreeSet<String>> {
     Ok(outer_names(wasm)?.0)
 }
 
-/// The version of `lockgate:plugin` that a component was built for, if that is not ours.
-pub(crate) fn foreign_version(wasm: &[u8]) -> Option<[u64; 2]> {
-    let (imports, exports) = outer_names(wasm).ok()?;
-    let mut versions = imports.union(&exports).filter_map(|name| {
-        let mut numbers = name.strip_prefix("lockgate:plugin/")?.split_once('@')?.1.split('.');
-        Some([numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?])
+/// Fails if `wasm` was built for other interfaces of Lockgate's than those in `wit/`.
+pub fn check_interfaces(wasm: &[u8]) -> Result<(), LoadError> {
+    let (imports, exports) = outer_names(wasm).unwrap_or_default();
+    let problem = imports.union(&exports).find_map(|name| {
+        let (package, rest) = name.split_once('/')?;
+        let package = PACKAGES.into_iter().find(|ours| *ours == package)?;
+        let (interface, version) = rest.split_once('@')?;
+        let mut numbers = version.split('.');
+        let version = [numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?];
+        if version != WIT_VERSION {
+            return Some(LoadError::Version { package, version });
+        }
+        (package == PACKAGES[0] && RETIRED.contains(&interface)).then_some(LoadError::Retired)
     });
-    versions.find(|version| *version != WIT_VERSION)
+    problem.map_or(Ok(()), Err)
 }
 
 /// Returns the names that `wasm` imports, and those that it exports if it is a component.

@@ -7,22 +7,11 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use wasmtime_wasi::p2::{DynInputStream, InputStream, Pollable, StreamError, StreamResult};
 
+use crate::bindings::lockgate::plugin::subprocesses::{Finished, Report, StdinUse};
 use crate::clock::Clock;
 use crate::fs::{FsError, FsNode};
 
 pub(crate) const STDIN: &str = "/dev/stdin";
-
-/// After a guest has run a program, this holds what the program left of its stdin: all or nothing.
-/// It is missing if the program stopped part of the way, since how far depends on its buffers.
-const UNREAD: &str = "/dev/unread";
-/// After a guest has run a program, this lists the files that the program opened or asked about. A
-/// NUL ends each path.
-const USED: &str = "/dev/used";
-/// After a guest has run a program, this holds the path of the last file that a rule kept the
-/// program from making.
-const REFUSED: &str = "/dev/refused";
-/// After a guest has run a program, this is there if the program passed the guest's time limit.
-const TIMED_OUT: &str = "/dev/timed-out";
 
 /// What a command is handed to read, and what it does with that.
 #[derive(Clone, Default)]
@@ -32,6 +21,7 @@ pub struct Inputs {
     /// What the command has done so far. It is kept only for a program that a guest runs, and
     /// clones share it.
     usage: Option<Arc<Mutex<InputUse>>>,
+    is_output_joined: bool,
 }
 
 #[derive(Default)]
@@ -39,7 +29,7 @@ struct InputUse {
     has_read: bool,
     has_reached_end: bool,
     files: BTreeSet<String>,
-    refused: String,
+    refused: Option<String>,
     clock: Option<Clock>,
 }
 
@@ -49,35 +39,40 @@ impl Inputs {
     }
 
     pub(crate) fn for_program(files: HashMap<String, Arc<[u8]>>) -> Self {
-        Self { files, usage: Some(Arc::default()) }
+        Self { files, usage: Some(Arc::default()), is_output_joined: false }
+    }
+
+    /// The inputs of a command that reads `bytes` from its stdin.
+    pub fn of_stdin(bytes: Arc<[u8]>) -> Self {
+        Self { files: [(STDIN.into(), bytes)].into(), ..Self::default() }
+    }
+
+    pub(crate) fn with_joined_output(self, is_output_joined: bool) -> Self {
+        Self { is_output_joined, ..self }
+    }
+
+    /// Whether the command's stderr is to be the same stream as its stdout.
+    pub fn is_output_joined(&self) -> bool {
+        self.is_output_joined
     }
 
     pub(crate) fn get(&self, path: &str) -> Option<&Arc<[u8]>> {
         self.files.get(path)
     }
 
-    /// Tells this guest what the program that had the inputs `of` did.
-    pub(crate) fn add_report(&mut self, of: &Self) {
-        let Some(usage) = of.usage.as_ref().map(|usage| usage.lock()) else { return };
-        let used: String = usage.files.iter().flat_map(|path| [path, "\0"]).collect();
-        self.files.insert(USED.into(), used.as_bytes().into());
-        self.files.insert(REFUSED.into(), usage.refused.as_bytes().into());
-        if usage.has_reached_end {
-            self.files.insert(UNREAD.into(), Arc::default());
-        } else if usage.has_read {
-            self.files.remove(UNREAD);
+    /// What the program that had these inputs did with them.
+    pub(crate) fn report(&self, finished: Option<Finished>) -> Report {
+        let usage = self.usage.as_ref().map(|usage| std::mem::take(&mut *usage.lock()));
+        let InputUse { has_read, has_reached_end, files, refused, .. } = usage.unwrap_or_default();
+        let stdin_use = if has_reached_end || self.get(STDIN).is_none_or(|all| all.is_empty()) {
+            StdinUse::All
+        } else if has_read {
+            StdinUse::Part
         } else {
-            self.files.insert(UNREAD.into(), of.get(STDIN).cloned().unwrap_or_default());
-        }
-    }
-
-    /// Tells this guest whether its last program ran out of time, which no exit code can say.
-    pub(crate) fn report_timeout(&mut self, has_timed_out: bool) {
-        if has_timed_out {
-            self.files.insert(TIMED_OUT.into(), Arc::default());
-        } else {
-            self.files.remove(TIMED_OUT);
-        }
+            StdinUse::Nothing
+        };
+        let used_files = files.into_iter().collect();
+        Report { finished, stdin_use, used_files, refused_file: refused }
     }
 
     /// Notes how many bytes of its stdin a program that is no guest has read.
@@ -111,7 +106,7 @@ impl Inputs {
             FsError::ReadOnly | FsError::Io(_) | FsError::Limit(_) => false,
         };
         if let Some(usage) = self.usage.as_ref().filter(|_| is_by_rule) {
-            usage.lock().refused = path.into();
+            usage.lock().refused = Some(path.into());
         }
     }
 

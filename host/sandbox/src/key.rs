@@ -1,15 +1,11 @@
 //! A provider's key, and taking it out of whatever a server sends back.
 
-use http::{HeaderName, HeaderValue};
-
 /// A secret that only the host holds. It has no `Debug`, so it cannot be logged by accident.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct ApiKey {
-    pub(crate) header: HeaderName,
-    pub(crate) value: HeaderValue,
     /// For each character of the key: itself, and how it may be escaped in a JSON string or a URL.
     spellings: Vec<Vec<String>>,
-    marker: String,
+    pub(crate) marker: String,
     /// Whether replacing it everywhere would garble a model's reply.
     pub(crate) is_placeholder: bool,
 }
@@ -42,14 +38,8 @@ impl ApiKey {
         value.len() < SHORTEST_REAL || value.split(['-', '_', ' ']).all(is_filler)
     }
 
-    /// A key sent in `header`, as a bearer token if that is `Authorization`. `name` stands in for
-    /// it in responses.
-    pub fn new(name: &str, header: HeaderName, secret: &str) -> Option<Self> {
-        let scheme = if header == http::header::AUTHORIZATION { "Bearer " } else { "" };
-        let mut value = HeaderValue::from_str(&format!("{scheme}{secret}"))
-            .ok()
-            .filter(|_| secret.is_ascii())?;
-        value.set_sensitive(true);
+    /// `marker` stands in for the key in responses. It is `None` if the key is empty or not ASCII.
+    pub(crate) fn new(marker: String, secret: &str) -> Option<Self> {
         let spell = |c: char| {
             let n = u32::from(c);
             let mut forms = vec![
@@ -64,9 +54,12 @@ impl ApiKey {
             forms
         };
         let spellings = secret.chars().map(spell).collect();
-        let marker = format!("[${name}]");
         let is_placeholder = Self::is_placeholder_value(secret);
-        (!secret.is_empty()).then_some(Self { header, value, spellings, marker, is_placeholder })
+        (!secret.is_empty() && secret.is_ascii()).then_some(Self {
+            spellings,
+            marker,
+            is_placeholder,
+        })
     }
 
     pub(crate) fn redact(&self, bytes: &[u8]) -> Vec<u8> {
@@ -125,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_key_is_removed_however_the_stream_is_split() {
-        let key = ApiKey::new("KEY", http::header::AUTHORIZATION, "sk-sk/secret").unwrap();
+        let key = ApiKey::new("[$KEY]".into(), "sk-sk/secret").unwrap();
         let body = br"sk-sk-sk/secret and sk-sk\/secret, sk-sk%2Fsecret, \u0073k\u002Dsk\u002fsecret, sk-s";
         for size in 1..body.len() {
             let mut pending = Vec::new();

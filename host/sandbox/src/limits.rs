@@ -37,6 +37,10 @@ impl Limit {
         Self { what, amount: format!("{} s", time.as_secs_f64()), ends: Ends::Call }
     }
 
+    pub fn dollars(what: &'static str, dollars: f64) -> Self {
+        Self { what, amount: format!("${dollars}"), ends: Ends::Call }
+    }
+
     pub(crate) fn ending(self, ends: Ends) -> Self {
         Self { ends, ..self }
     }

@@ -11,11 +11,12 @@ use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine};
 use wasmtime_wasi::p2::bindings::CommandIndices;
 
-use crate::bindings::exports::lockgate::plugin::{judgement, model, tools};
+use crate::bindings::exports::lockgate::agent::{model, tools};
+use crate::bindings::exports::lockgate::plugin::judgement;
 use crate::builtin::Builtin;
 use crate::cache::Cache;
 use crate::guest::{Guest, World};
-use crate::imports::foreign_version;
+use crate::imports::check_interfaces;
 use crate::load_error::LoadError;
 use crate::pool::{self, FreePlaces, Pooled};
 use crate::state::GuestState;
@@ -62,9 +63,7 @@ impl Sandbox {
                 "it does not start as a .wasm file does"
             )));
         }
-        if let Some(version) = foreign_version(wasm) {
-            return Err(LoadError::Version(version));
-        }
+        check_interfaces(wasm)?;
         self.compile_keyed(&key_of_file(wasm), || as_component(wasm))
     }
 
@@ -121,8 +120,8 @@ impl Sandbox {
         let imports = |interface: &str| {
             shape.imports(pre.engine()).any(|(name, _)| name.starts_with(interface))
         };
-        let decides = imports("lockgate:plugin/decisions@");
-        let streams = imports("lockgate:plugin/progress@");
+        let decides = imports("lockgate:agent/decisions@");
+        let streams = imports("lockgate:agent/progress@");
         let has_tools = tools::GuestIndices::new(&pre).is_ok();
         let worlds = [
             (World::Command, CommandIndices::new(&pre).is_ok() && !decides && !streams),

@@ -1,6 +1,7 @@
 //! Why a `.wasm` file cannot become a guest.
 
-use crate::imports::WIT_VERSION;
+/// The version of both packages in `wit/`, less its patch number.
+pub(crate) const WIT_VERSION: [u64; 2] = [0, 1];
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -9,10 +10,17 @@ pub enum LoadError {
     #[error("it needs something that Lockgate does not offer ({0:#})")]
     Imports(anyhow::Error),
     #[error(
-        "it was built for lockgate:plugin@{}.{}, which is too {} for this Lockgate's {}.{}",
-        .0[0], .0[1], if *.0 < WIT_VERSION { "old" } else { "new" }, WIT_VERSION[0], WIT_VERSION[1]
+        "it was built for {package}@{}.{}, which is too {} for this Lockgate's {}.{}",
+        .version[0], .version[1], if *.version < WIT_VERSION { "old" } else { "new" },
+        WIT_VERSION[0], WIT_VERSION[1]
     )]
-    Version([u64; 2]),
+    Version { package: &'static str, version: [u64; 2] },
+    #[error(
+        "it was built for the provider and tool interfaces of Lockgate 0.1, which are too old. \
+         Rebuild it for `lockgate:agent`, in a project from `lockgate plugin new provider`, and \
+         add it again with `lockgate plugin add`"
+    )]
+    Retired,
     #[error("the compile cache cannot be written ({0:#})")]
     Cache(anyhow::Error),
 }

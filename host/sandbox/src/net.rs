@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 use url::{Host, Url};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiHttpHooks};
 
+use crate::credentials::Credentials;
 use crate::fs::{DeniedAccess, Journal, Permission};
 use crate::http::{self, Endpoint, HttpRequest, HttpResponse, internal_error};
 
@@ -87,7 +88,8 @@ impl Network {
             }
             client = client.resolve_to_addrs(name, &found);
         }
-        http::send(&client.build().map_err(internal_error)?, None, url, request).await
+        let client = client.build().map_err(internal_error)?;
+        http::send(&client, &Credentials::default(), url, request).await
     }
 
     fn deny(&self, url: &Url, why: &'static str, grant: Option<String>) -> Error {

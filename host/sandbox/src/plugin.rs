@@ -1,18 +1,44 @@
-//! The types of `lockgate:plugin`, and what a caller supplies to answer a plugin.
+//! The types of `wit/`, and what a caller supplies to answer a plugin.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
-pub use crate::bindings::exports::lockgate::plugin::judgement::Verdict;
-pub use crate::bindings::exports::lockgate::plugin::model::{
-    Content, Effort, Failure, Finish, Message, Part, Reply, Request, Retryable, ToolCall,
-    ToolResult, Usage,
+pub use crate::bindings::exports::lockgate::agent::model::{
+    Content, Effort, Failure, FailureKind, Finish, Message, Part, Reply, Request, ToolCall,
+    ToolChoice, ToolResult, Usage,
 };
-pub use crate::bindings::lockgate::plugin::decisions::{
+pub use crate::bindings::exports::lockgate::agent::tools::ToolOutput;
+pub use crate::bindings::exports::lockgate::plugin::judgement::Verdict;
+pub use crate::bindings::lockgate::agent::decisions::{
     ItemState, SubflowAnswer, SubflowCall, SubflowFailure, SubflowInput,
 };
-pub use crate::bindings::lockgate::plugin::types::ToolSpec;
+pub use crate::bindings::lockgate::agent::notes::Substitute;
+pub use crate::bindings::lockgate::agent::types::{Block, Image, ToolSpec};
+
+impl Failure {
+    /// A failure that asks for no wait, and has used no tokens.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), after_ms: None, usage: None, cost: None }
+    }
+}
+
+impl Block {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    pub fn image(&self) -> Option<&Image> {
+        if let Self::Image(image) = self { Some(image) } else { None }
+    }
+}
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        Self { content: vec![Block::Text(text)], failed: false }
+    }
+}
 
 /// What a control guest asks of the host.
 pub enum Decision {
@@ -93,15 +119,26 @@ pub trait Decider: Send {
     fn decide(&mut self, decision: Decision) -> impl Future<Output = Ruling> + Send;
 }
 
-/// A callback that is given each piece of a reply as it arrives.
-pub type OnStreamed = Arc<dyn Fn(&str) + Send + Sync>;
+/// Hears what a provider says during a turn, apart from its reply.
+pub trait TurnListener: Send + Sync {
+    /// A piece of the reply has arrived.
+    fn streamed(&self, _text: &str) {}
+
+    /// The provider wants `note` back in later requests, since the model refused some settings.
+    fn remember(&self, _note: String, _substitutes: Vec<Substitute>) {}
+}
+
+/// The listener of a turn that nobody follows.
+impl TurnListener for () {}
 
 pub(crate) type PendingDecision = (Decision, oneshot::Sender<Ruling>);
 
-/// The state behind the imports of the `control` and `provider` worlds.
+/// The state behind the imports of the `tool`, `control` and `provider` worlds.
 #[derive(Default)]
 pub(crate) struct Imports {
     pub granted: Offer,
     pub questions: Option<mpsc::Sender<PendingDecision>>,
-    pub on_streamed: Option<OnStreamed>,
+    pub listener: Option<Arc<dyn TurnListener>>,
+    /// The time that a tool's call may take, within that of its `Call`. Other guests have none.
+    pub time_limit: watch::Sender<Option<Duration>>,
 }

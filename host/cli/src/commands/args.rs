@@ -12,6 +12,7 @@ use crate::commands::gate::GateCommand;
 use crate::commands::home::HomeCommand;
 use crate::commands::job_args::{JobArgs, name_slots};
 use crate::commands::listing::ListFlags;
+use crate::commands::model::ModelCommand;
 use crate::commands::page::Paging;
 use crate::commands::plugin::PluginCommand;
 use crate::commands::run::RunCommand;
@@ -51,6 +52,9 @@ pub enum Noun {
     /// Choose the models that workflows run on
     #[command(subcommand)]
     Intelligence(IntelligenceCommand),
+    /// See what models cost, and how much they can take
+    #[command(subcommand)]
+    Model(ModelCommand),
     /// Add providers, tools and interpreters
     #[command(subcommand)]
     Plugin(PluginCommand),

@@ -10,6 +10,7 @@ mod intelligence;
 mod job_args;
 mod listing;
 mod mermaid;
+mod model;
 mod page;
 mod plugin;
 mod run;
@@ -56,6 +57,9 @@ pub fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
             IntelligenceCommand::List => intelligence::list(runtime, out),
             IntelligenceCommand::Test { name } => intelligence::test(&name, runtime, out),
         },
+        Noun::Model(model::ModelCommand::List { provider }) => {
+            model::list(provider.as_deref(), runtime, out)
+        }
         Noun::Plugin(command) => plugin::dispatch(command, runtime, out),
         Noun::Home(home::HomeCommand::Show) => home::show(home, out),
         Noun::Completions { shell } => completions::print(shell, out),

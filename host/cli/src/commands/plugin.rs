@@ -184,9 +184,13 @@ fn list(runtime: &Runtime, out: &Out) -> Result<(), Error> {
 
 fn warm(runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let warmed = watching(out, |observer| runtime.warm(observer));
-    warmed.map_err(Error::home)?;
+    let passed_over = warmed.map_err(Error::home)?;
+    passed_over.iter().for_each(|sentence| out::note(&format!("Warning: {sentence}.")));
+    let other = if passed_over.is_empty() { "" } else { "other " };
     let cache = runtime.home().cache.to_string_lossy();
-    out.answer(PluginsWarmed { cache: &cache }, || format!("Every plugin is compiled, in {cache}."))
+    out.answer(PluginsWarmed { cache: &cache }, || {
+        format!("Every {other}plugin is compiled, in {cache}.")
+    })
 }
 
 fn remove(name: &str, runtime: &Runtime, out: &Out) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::num::{NonZeroU32, NonZeroU64};
 
 use clap::Args;
-use lockgate_runtime::{Grants, Limits, Size, TimeLimit};
+use lockgate_runtime::{Dollars, Grants, Limits, Size, TimeLimit};
 
 #[derive(Args)]
 #[command(next_help_heading = "Grants (each can be repeated)")]
@@ -39,6 +39,9 @@ pub struct LimitFlags {
     /// Model tokens [default: 10000000]
     #[arg(long, value_name = "COUNT")]
     max_tokens: Option<NonZeroU64>,
+    /// What the models may cost, in US dollars, as in 2.50 [default: no limit]
+    #[arg(long, value_name = "DOLLARS")]
+    max_cost: Option<Dollars>,
     /// Model replies [default: 10000]
     #[arg(long, value_name = "COUNT")]
     max_turns: Option<NonZeroU64>,
@@ -69,6 +72,7 @@ impl From<LimitFlags> for Limits {
     fn from(flags: LimitFlags) -> Self {
         Self {
             max_tokens: flags.max_tokens,
+            max_cost: flags.max_cost,
             max_turns: flags.max_turns,
             max_stages: flags.max_stages,
             max_agents: flags.max_agents,

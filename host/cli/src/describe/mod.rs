@@ -4,8 +4,8 @@ pub mod diagnosis;
 pub mod outline;
 
 use lockgate_record::{
-    Cost, Denial, Ending, EventTime, FlowVisit, ResumeChain, Run, StageSummary, Summary,
-    TokenCounts, UNSAFE_EXEC_WARNING, ViewChange,
+    Compaction, Cost, Denial, Ending, EventTime, FlowVisit, ResumeChain, Run, StageSummary,
+    Summary, TokenCounts, UNSAFE_EXEC_WARNING, ViewChange,
 };
 use lockgate_workspace::{Changes, Unlanded};
 
@@ -37,6 +37,40 @@ pub fn tokens(tokens: TokenCounts) -> String {
         TokenCounts { total, partial: true, .. } => format!("{total}+"),
         TokenCounts { total, .. } => total.to_string(),
     }
+}
+
+/// `$0.0123` or `$12.30`, if any of the cost is known. `+` marks one that leaves out some replies.
+pub fn known_cost(tokens: TokenCounts) -> Option<String> {
+    let dollars = tokens.spend.dollars().filter(|_| tokens.replies > 0)?;
+    let more = if tokens.spend.partial { "+" } else { "" };
+    Some(match dollars {
+        0.0 | 1.0.. => format!("${dollars:.2}{more}"),
+        // A cost that is not zero never reads as zero.
+        ..0.0001 => format!("<$0.0001{more}"),
+        _ => format!("${dollars:.4}{more}"),
+    })
+}
+
+/// The cost, or `unknown` if tokens were used at a price that is not known. It is `None` if none were.
+pub fn cost(tokens: TokenCounts) -> Option<String> {
+    known_cost(tokens).or((tokens.total > 0).then(|| "unknown".into()))
+}
+
+/// As [`cost`], for a place where no heading says what it is.
+pub fn cost_phrase(tokens: TokenCounts) -> Option<String> {
+    known_cost(tokens).or(cost(tokens).map(|unknown| format!("cost {unknown}")))
+}
+
+/// What a compaction did, as a phrase.
+pub fn compaction(compaction: &Compaction) -> String {
+    let cleared = format!("clearing {}", counted(compaction.cleared, "tool result"));
+    let how = match (compaction.cleared, compaction.summarised) {
+        (0, _) => "a summary".into(),
+        (_, true) => format!("{cleared} and a summary"),
+        (_, false) => cleared,
+    };
+    let [before, after] = [compaction.tokens_before, compaction.tokens_after].map(grouped);
+    format!("compacted from about {before} to {after} tokens, by {how}")
 }
 
 /// A number with its thousands grouped: `12,400`.
@@ -102,7 +136,8 @@ pub fn resume_chain(chain: &ResumeChain) -> Option<String> {
         0 => String::new(),
         partial => format!(" ({partial} partial)"),
     };
-    let tokens = token_count(TokenCounts { partial: false, ..tokens });
+    let cost = known_cost(tokens).map(|cost| format!(" ({cost})")).unwrap_or_default();
+    let tokens = token_count(TokenCounts { partial: false, ..tokens }) + &cost;
     let and = if tokens.is_empty() { "" } else { " and " };
     Some(format!("{count}{partial}, {}{and}{tokens} in all", time(wall_ms)))
 }

@@ -96,6 +96,7 @@ fn activity_text(activity: &Activity) -> String {
         Activity::AskingPerson => "waiting for an answer".into(),
         Activity::AskingModel(model) => format!("asking {model}"),
         Activity::WaitingToRetry => "waiting to ask again".into(),
+        Activity::WaitingForRateLimit => "waiting for the rate limit".into(),
         Activity::RunningGuest(name) | Activity::CallingTool(name) => name.clone(),
         Activity::RunningNative(argv) => argv.join(" "),
         Activity::CallingSubflows => "calling subflows".into(),
@@ -109,6 +110,8 @@ fn progress(row: &OutlineRow, parts: &[RowState]) -> RowNote {
     // A case that has nodes has a row of its own.
     let flow_visit = row.flow_visit.filter(|_| row.kind != RowKind::Choice || parts.is_empty());
     let mut phrases = Vec::from_iter(Some(count).filter(|count| !count.is_empty()));
+    let compactions = row.stage.map(|stage| stage.compactions).filter(|count| *count > 0);
+    phrases.extend(compactions.map(|count| counted(count, "compaction")));
     phrases.extend(flow_visit.and_then(outcome));
     let mut reason = None;
     if let Some(CopyOutcome::NotLanded { refused }) = row.visit.and_then(|it| it.copy.as_ref()) {

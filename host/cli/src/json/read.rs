@@ -2,10 +2,12 @@
 
 use lockgate_record::{
     Attempt, Cause, CheckRun, ChecklistMark, EventTime, Run, RunState, SearchHit, Spared,
+    TokenCounts,
 };
 use serde::Serialize;
 use serde_json::Value;
 
+use super::cost::CostKeys;
 use crate::describe;
 
 /// A row of `run list`.
@@ -23,6 +25,8 @@ pub struct RunRow {
     cause: Option<Cause>,
     tokens: Option<u64>,
     tokens_status: TokensStatus,
+    #[serde(flatten)]
+    cost: CostKeys,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -33,7 +37,7 @@ enum TokensStatus {
 }
 
 impl RunRow {
-    pub const FIELDS: [&str; 11] = [
+    pub const FIELDS: [&str; 13] = [
         "id",
         "assembly",
         "flow",
@@ -45,6 +49,8 @@ impl RunRow {
         "cause",
         "tokens",
         "tokensStatus",
+        "cost",
+        "costStatus",
     ];
 
     pub fn of(Run { id, state, summary, .. }: &Run) -> Self {
@@ -63,6 +69,7 @@ impl RunRow {
             cause: ending.map(|ending| ending.cause),
             tokens: start.map(|_| summary.tokens.total),
             tokens_status: if is_complete { TokensStatus::Complete } else { TokensStatus::Partial },
+            cost: CostKeys::of(TokenCounts { partial: !is_complete, ..summary.tokens }),
         }
     }
 }

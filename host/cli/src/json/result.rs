@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use super::Envelope;
+use super::cost::CostKeys;
 use super::run::NotLanded;
 use crate::describe;
 
@@ -41,6 +42,8 @@ struct ResultData<'a> {
     #[serde(flatten)]
     not_landed: Option<NotLanded>,
     output: Option<ResultOutput<'a>>,
+    #[serde(flatten)]
+    cost: CostKeys,
 }
 
 #[derive(Serialize)]
@@ -122,6 +125,7 @@ impl<'a> ResultData<'a> {
             correlation: start.and_then(|start| start.correlation.as_deref()),
             not_landed,
             output: None,
+            cost: CostKeys::of(summary.tokens),
         }
     }
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::ops::Not;
 
 use lockgate_record::{
-    Attempt, Cause, Denial, EventTime, FlowVisit, NodeKind, ResumeChain, Run, RunState,
-    StageSummary, SubflowCall, TokenCounts,
+    Attempt, Cause, Denial, Entry, Event, EventTime, FlowVisit, NodeKind, ResumeChain, Run,
+    RunState, Spend, StageSummary, SubflowCall, TokenCounts,
 };
 use serde::Serialize;
+
+use super::cost::CostKeys;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +25,9 @@ pub struct RunShown<'a> {
     denials: &'a BTreeSet<Denial>,
     #[serde(flatten)]
     costs: Option<FlowCosts<'a>>,
+    #[serde(flatten)]
+    cost: CostKeys,
+    turns: Vec<ShownTurn<'a>>,
 }
 
 impl<'a> RunShown<'a> {
@@ -40,6 +45,8 @@ impl<'a> RunShown<'a> {
             subflows: summary.calls.iter().map(ShownCall::of).collect(),
             denials: &summary.denials,
             costs: chain.map(FlowCosts::of),
+            cost: CostKeys::of(summary.tokens),
+            turns: run.entries.iter().filter_map(ShownTurn::of).collect(),
         }
     }
 }
@@ -55,6 +62,30 @@ struct ShownStage<'a> {
     cause: Option<Cause>,
     /// The format has this key, and Lockgate always leaves it null.
     scratch: (),
+    compactions: usize,
+    #[serde(flatten)]
+    cost: CostKeys,
+}
+
+/// One reply of a model, in a stage of the run itself.
+#[derive(Serialize)]
+struct ShownTurn<'a> {
+    stage: String,
+    model: &'a str,
+    tokens: Option<u64>,
+    cost: Option<f64>,
+}
+
+impl<'a> ShownTurn<'a> {
+    fn of(entry: &'a Entry) -> Option<Self> {
+        let Event::Turn(turn) = &entry.event else { return None };
+        Some(Self {
+            stage: entry.at.as_ref()?.identity(),
+            model: &turn.model,
+            tokens: turn.usage.map(|usage| usage.total),
+            cost: turn.tokens().spend.dollars(),
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -66,7 +97,9 @@ enum ShownStageState {
 }
 
 impl<'a> ShownStage<'a> {
-    fn of(StageSummary { at, ending, carried_from, .. }: &'a StageSummary) -> Self {
+    fn of(
+        StageSummary { at, ending, carried_from, compactions, tokens, .. }: &'a StageSummary,
+    ) -> Self {
         Self {
             identity: at.identity(),
             stage: &at.stage,
@@ -80,6 +113,8 @@ impl<'a> ShownStage<'a> {
             exit: ending.as_ref().map(|ending| ending.exit),
             cause: ending.as_ref().map(|ending| ending.cause),
             scratch: (),
+            compactions: *compactions,
+            cost: CostKeys::of(*tokens),
         }
     }
 }
@@ -146,11 +181,13 @@ struct TimeAndTokens {
     wall_ms: i64,
     #[serde(with = "UsageKeys")]
     usage: TokenCounts,
+    #[serde(flatten)]
+    cost: CostKeys,
 }
 
 impl TimeAndTokens {
     fn new(wall_ms: i64, usage: TokenCounts) -> Self {
-        Self { wall_ms, usage }
+        Self { wall_ms, usage, cost: CostKeys::of(usage) }
     }
 }
 
@@ -166,6 +203,8 @@ struct UsageKeys {
     total: u64,
     #[serde(skip)]
     partial: bool,
+    #[serde(skip)]
+    spend: Spend,
 }
 
 #[derive(Serialize)]

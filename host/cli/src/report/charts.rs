@@ -74,6 +74,7 @@ pub fn tokens(outline: &Outline) -> Markup {
                         (label(*at, row))
                         td { svg { rect.spent width=(percent(stage.tokens.total as f64 / most as f64)) height="11" {} } }
                         td.figure { (describe::token_count(stage.tokens).trim_end_matches(" tokens")) }
+                        @if let Some(cost) = describe::known_cost(stage.tokens) { td.figure { (cost) } }
                     }
                 }
             }

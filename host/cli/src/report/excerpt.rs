@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 
-use lockgate_record::{Kept, open_in, open_kept};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use lockgate_record::{ImageKind, Kept, open_in, open_kept};
 use maud::{Markup, Render, html};
 
 use crate::describe::grouped;
@@ -12,6 +14,9 @@ use crate::text::printable;
 
 /// The most that is shown of any one file or message.
 const MAX_BYTES: usize = 32 << 10;
+/// Images have this many times as much room as text.
+const IMAGE_SHARE: usize = 8;
+const MAX_IMAGE_BYTES: usize = 4 << 20;
 
 /// Text from a run. Besides being escaped, it has its control characters spelt out.
 pub struct Text<'a>(pub &'a str);
@@ -26,11 +31,12 @@ impl Render for Text<'_> {
 pub struct ExcerptReader {
     folder: PathBuf,
     room: usize,
+    image_room: usize,
 }
 
 impl ExcerptReader {
     pub fn new(folder: PathBuf, room: usize) -> Self {
-        Self { folder, room }
+        Self { folder, room, image_room: room.saturating_mul(IMAGE_SHARE) }
     }
 
     pub fn is_full(&self) -> bool {
@@ -64,7 +70,14 @@ impl ExcerptReader {
     fn content(&mut self, file: File, path: &str) -> Option<Markup> {
         let size = file.metadata().ok()?.len();
         let mut start = Vec::new();
-        file.take(MAX_BYTES as u64).read_to_end(&mut start).ok()?;
+        (&file).take(MAX_BYTES as u64).read_to_end(&mut start).ok()?;
+        let most = self.image_room.min(MAX_IMAGE_BYTES) as u64;
+        if let Some(kind) = ImageKind::of(&start).filter(|_| size <= most) {
+            file.take(most).read_to_end(&mut start).ok()?;
+            self.image_room = self.image_room.saturating_sub(start.len());
+            let url = format!("data:{};base64,{}", kind.media_type, BASE64_STANDARD.encode(start));
+            return Some(html! { img src=(url) alt=(Text(path)); });
+        }
         Some(self.start_of(&start, size, path))
     }
 

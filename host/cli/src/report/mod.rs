@@ -6,6 +6,7 @@ mod excerpt;
 mod graph;
 mod stage;
 mod transcript;
+mod turns;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -34,9 +35,9 @@ pub fn page(run: &Run) -> Markup {
         ("Denials", denials(run, &outline)),
         ("Changes", changes::changes(run)),
     ];
-    // Only this one style sheet may apply, and nothing may run or load.
+    // Only this one style sheet may apply, and nothing may run or load from elsewhere.
     let policy = format!(
-        "default-src 'none'; style-src 'sha256-{}'; base-uri 'none'; form-action 'none'",
+        "default-src 'none'; img-src data:; style-src 'sha256-{}'; base-uri 'none'; form-action 'none'",
         BASE64_STANDARD.encode(Sha256::digest(STYLE))
     );
     let root = outline.root();
@@ -75,6 +76,7 @@ fn facts(run: &Run, outline: &Outline) -> Markup {
         Some(run_counts(outline)),
         Some(row_time(root)),
         Some(describe::token_count(root.tokens)),
+        describe::cost_phrase(root.tokens),
         start.and_then(|start| Some(format!("{} replies", start.model_source.as_ref()?))),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().filter(|fact| !fact.is_empty()).collect();

@@ -11,6 +11,7 @@ use maud::{Markup, html};
 use super::excerpt::{ExcerptReader, Text};
 use super::graph::glyph;
 use super::transcript::transcript;
+use super::turns::turns;
 use crate::describe;
 use crate::describe::outline::{row_note, stage_title, state_name};
 use crate::text::counted;
@@ -41,6 +42,7 @@ pub fn stages(outline: &Outline, run: &Path) -> Markup {
                     span.note { (Text(&row_note(outline, at).to_string())) }
                     span.figure { @if stage.carried_from.is_none() { (describe::stage_duration(stage)) } }
                     span.figure { (describe::token_count(stage.tokens)) }
+                    @if let Some(cost) = describe::known_cost(stage.tokens) { span.figure { (cost) } }
                 }
                 // A browser opens the `details` around what a link leads to.
                 div.body id=(&link(at)[1..]) {
@@ -66,6 +68,7 @@ fn body(row: &OutlineRow, stage: &StageSummary, reader: &mut ExcerptReader) -> M
         }
         @for attempt in attempts.iter().rev() { (attempt) }
         (transcript(&stage.at, entries, reader))
+        (turns(entries))
         @for entry in entries { @if let Event::Files(touched) = &entry.event { (files(touched)) } }
     }
 }

@@ -9,6 +9,7 @@ use lockgate_record::{
 use maud::{Markup, html};
 
 use super::excerpt::{ExcerptReader, Text};
+use crate::describe;
 use crate::text::counted;
 
 const MAX_READ_BYTES: u64 = 64 << 20;
@@ -57,16 +58,24 @@ fn message(line: &ViewedLine, path: &str, reader: &mut ExcerptReader) -> Markup 
         }
         MaybeForeign::Foreign(json) => return bubble("user", "user", json.text()),
     };
-    match message {
-        SessionMessage::User { text } => bubble("user", "user", text),
+    let (text, images) = match message {
+        SessionMessage::User { text, images } => (bubble("user", "user", text), images.as_slice()),
         SessionMessage::Tool { name, text, is_error: true, .. } => {
-            bubble("failed", &format!("{name} fails"), text)
+            return bubble("failed", &format!("{name} fails"), text);
         }
-        SessionMessage::Tool { name, text, .. } => bubble("tool", name, text),
-        SessionMessage::Assistant { parts, .. } => html! {
-            @for (who, text) in parts.iter().map(labelled) { (bubble("agent", &who, &text)) }
-        },
-    }
+        SessionMessage::Tool { name, text, images, .. } => {
+            (bubble("tool", name, text), &images[..])
+        }
+        SessionMessage::Compaction { text, compaction } => {
+            let text =
+                format!("The conversation was {}.\n\n{text}", describe::compaction(compaction));
+            return bubble("unfinished", "compaction", text.trim_end());
+        }
+        SessionMessage::Assistant { parts, .. } => {
+            return html! { @for (who, text) in parts.iter().map(labelled) { (bubble("agent", &who, &text)) } };
+        }
+    };
+    html! { (text) @for image in images { div.message { span {} div { (reader.kept(image)) } } } }
 }
 
 /// The label and the text of one part of a reply.

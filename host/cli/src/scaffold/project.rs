@@ -35,13 +35,15 @@ pub enum Language {
 }
 
 const WIT: EmbeddedFiles = embed!("templates":
-    "wit/control.wit", "wit/gaps.wit", "wit/gate.wit", "wit/modes.wit", "wit/programs.wit",
-    "wit/provider.wit", "wit/tool.wit"
+    "wit/agent/control.wit", "wit/agent/provider.wit", "wit/agent/tool.wit", "wit/gaps.wit",
+    "wit/gate.wit", "wit/modes.wit", "wit/programs.wit", "wit/subprocesses.wit"
 );
 // Cargo would leave a folder that holds a `Cargo.toml` out of this crate's package.
 const SDK: EmbeddedFiles = embed!("templates/gate/rust":
     "sdk/Cargo.toml.in",
-    "sdk/src/api.rs", "sdk/src/failure.rs", "sdk/src/http.rs", "sdk/src/lib.rs", "sdk/src/tools.rs"
+    "sdk/src/api.rs", "sdk/src/arguments.rs", "sdk/src/blocks.rs", "sdk/src/failure.rs",
+    "sdk/src/fallback.rs", "sdk/src/http.rs", "sdk/src/lib.rs", "sdk/src/path.rs",
+    "sdk/src/tools.rs"
 );
 const JS_SLOTS: EmbeddedFiles = embed!("templates/gate/js": "slots.js");
 pub(super) const PYTHON_PIN: EmbeddedFiles = embed!("templates/gate/python": "requirements.txt");

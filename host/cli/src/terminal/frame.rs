@@ -27,6 +27,7 @@ pub struct FrameLine {
     pub note: String,
     pub time: String,
     pub tokens: String,
+    pub cost: String,
 }
 
 /// Which containers show what is inside them.
@@ -41,7 +42,8 @@ pub enum Unfold {
 
 impl FrameLine {
     pub fn bare(depth: usize, glyph: char, name: String, note: String) -> Self {
-        Self { depth, state: None, glyph, name, note, time: String::new(), tokens: String::new() }
+        let (time, tokens, cost) = Default::default();
+        Self { depth, state: None, glyph, name, note, time, tokens, cost }
     }
 }
 
@@ -70,6 +72,7 @@ pub fn lines(outline: &Outline, open: Unfold) -> Vec<FrameLine> {
             state: Some(row.state),
             time: row_time(row),
             tokens: describe::token_count(row.tokens),
+            cost: describe::known_cost(row.tokens).unwrap_or_default(),
             ..FrameLine::bare(row.depth, state_glyph(row.state), row_name(row), note)
         });
         let send_backs = row.stage.map_or(&[][..], |stage| &stage.send_backs);
@@ -118,19 +121,26 @@ pub fn paint(lines: &[FrameLine], width: usize, colour: bool) -> Vec<String> {
     let width = width.min(MAX_WIDTH);
     let widest = |cell: fn(&FrameLine) -> usize| lines.iter().map(cell).max().unwrap_or(0);
     let mut room = width.saturating_sub(MIN_TEXT_WIDTH);
-    let [time_width, tokens_width] =
-        [widest(|line| line.time.len()).max(6), widest(|line| line.tokens.len())].map(|cell| {
-            let column = if cell == 0 || cell + 2 > room { 0 } else { cell + 2 };
-            room -= column;
-            column
-        });
+    let widths = [
+        widest(|it| it.time.len()).max(6),
+        widest(|it| it.tokens.len()),
+        widest(|it| it.cost.len()),
+    ];
+    let [time_width, tokens_width, cost_width] = widths.map(|cell| {
+        let column = if cell == 0 || cell + 2 > room { 0 } else { cell + 2 };
+        room -= column;
+        column
+    });
     let plain = Style::new().force_styling(colour);
     let painted = lines.iter().map(|line| {
         let cell =
             |text: &str, width| if width == 0 { String::new() } else { format!("{text:>width$}") };
-        let figures = cell(&line.time, time_width) + &cell(&line.tokens, tokens_width);
+        let figures = cell(&line.time, time_width)
+            + &cell(&line.tokens, tokens_width)
+            + &cell(&line.cost, cost_width);
         let figures = figures.trim_end();
-        let mut room = if figures.is_empty() { width } else { width - time_width - tokens_width };
+        let mut room =
+            if figures.is_empty() { width } else { width - time_width - tokens_width - cost_width };
         let (of_glyph, of_name, of_note) = styles(line, &plain);
         let mut text = String::new();
         let mut put = |piece: &str, style: &Style| {

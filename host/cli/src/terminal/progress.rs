@@ -150,6 +150,14 @@ pub(super) fn opening(preview: &RunPreview) -> Vec<String> {
 /// The line for an event that the frame has no place for.
 pub(super) fn warning(lineage: &[ChildLink], entry: &Entry) -> Option<String> {
     let message = match &entry.event {
+        Event::ProviderRetry { rate_limited: true, reason, .. } => {
+            format!("waiting for the rate limit: {}", quote(reason))
+        }
+        Event::SettingRefused { model, setting, used } => {
+            format!("{model} refused the setting `{setting}`, which is now {used}")
+        }
+        Event::Compaction(compaction) => describe::compaction(compaction),
+        Event::SkillSkipped { path, reason } => format!("{path} is not loaded: {}", quote(reason)),
         Event::ProviderRetry { delay_ms, reason, .. } => {
             format!("trying again in {delay_ms} ms: {}", quote(reason))
         }
@@ -207,5 +215,6 @@ fn figures(stage: &StageSummary) -> String {
     let tokens =
         (stage.tokens.total > 0).then(|| format!("{} tokens", describe::tokens(stage.tokens)));
     let facts = [describe::stage_duration(stage)].into_iter().chain(attempts).chain(tokens);
+    let facts = facts.chain(describe::known_cost(stage.tokens));
     facts.collect::<Vec<_>>().join(", ")
 }

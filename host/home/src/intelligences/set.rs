@@ -13,7 +13,8 @@ use yaml_edit::YamlFile;
 
 use crate::home::{Home, SETTINGS_FILE, written_beside};
 use crate::plugins::{PluginKind, Plugins};
-use crate::settings::{Provider, Settings};
+use crate::providers::{AZURE, Provider};
+use crate::settings::Settings;
 
 pub struct IntelligenceChange {
     pub name: String,
@@ -57,6 +58,7 @@ impl IntelligenceChange {
         let mut others = Config::read(&home.root, &mut Vec::new()).intelligences;
         let before = others.remove(&self.name).map_or("medium", |row| row.reasoning);
         let reasoning = self.reasoning.clone().unwrap_or(before.into());
+        let key_header = known.as_ref().and_then(|known| known.key_header.clone());
         let is_rebound = known.is_none_or(|known| {
             known.base_url != base_url || known.key_env != key_env || known.plugin != plugin
         });
@@ -76,18 +78,19 @@ impl IntelligenceChange {
                 ("plugin", Some(plugin.as_str())),
                 ("base-url", Some(&base_url)),
                 ("key-env", key_env.as_deref()),
+                ("key-header", key_header.as_deref()),
             ];
             edits.push(edited(
                 &home.root.join(SETTINGS_FILE),
                 "providers",
                 &self.provider,
-                fields,
+                &fields,
             )?);
         }
         let fields =
             [("provider", &self.provider), ("model", &self.model), ("reasoning", &reasoning)];
         let fields = fields.map(|(key, value)| (key, Some(value.as_str())));
-        edits.push(edited(&home.root.join("config.yaml"), "intelligences", &self.name, fields)?);
+        edits.push(edited(&home.root.join("config.yaml"), "intelligences", &self.name, &fields)?);
         home.create()?;
         for (path, text) in edits {
             let written = written_beside(&path, text).and_then(|file| Ok(file.persist(&path)?));
@@ -103,7 +106,13 @@ impl IntelligenceChange {
             let preset = Provider::preset("openai").filter(|_| self.provider == "openai");
             preset.is_some_and(|it| (&it.plugin, &it.base_url) == (&known.plugin, &known.base_url))
         };
-        let kept = known.filter(|known| self.base_url.is_none() || !is_openais_own(known));
+        // Azure's older URLs, which name a deployment, have only Chat Completions.
+        let lacks_responses = |known: &&Provider| match &self.base_url {
+            Some(url) if self.provider == AZURE => url.contains("/deployments/"),
+            Some(_) => is_openais_own(known),
+            None => false,
+        };
+        let kept = known.filter(|known| !lacks_responses(known));
         self.plugin.as_ref().or(kept.map(|known| &known.plugin)).map_or("openai", String::as_str)
     }
 
@@ -116,6 +125,11 @@ impl IntelligenceChange {
                 Settings::preset_names()
             );
         };
+        ensure!(
+            !base_url.is_empty(),
+            "`{}` needs --base-url, such as https://RESOURCE.openai.azure.com/openai/v1",
+            self.provider
+        );
         let origin = Endpoint::parse(base_url).context("--base-url")?.origin();
         if let Some(name) = &self.key_env {
             let is_name = !name.is_empty()
@@ -124,8 +138,16 @@ impl IntelligenceChange {
         }
         // A key does not follow its provider to another server unless the operator says so again.
         let stays = known.filter(|known| {
-            Endpoint::parse(&known.base_url).is_ok_and(|url| url.origin() == origin)
+            known.base_url.is_empty()
+                || Endpoint::parse(&known.base_url).is_ok_and(|url| url.origin() == origin)
         });
+        let has_secrets = |it: &Provider| it.key_command.is_some() || !it.headers.is_empty();
+        ensure!(
+            stays.is_some() || !known.is_some_and(has_secrets),
+            "`{}` has a key-command or headers, which would go to the new server; change its \
+             base-url in lockgate.yaml yourself",
+            self.provider
+        );
         Ok((base_url.clone(), self.key_env.clone().or_else(|| stays?.key_env.clone())))
     }
 }
@@ -136,7 +158,7 @@ fn edited(
     path: &Path,
     table: &str,
     name: &str,
-    fields: [(&str, Option<&str>); 3],
+    fields: &[(&str, Option<&str>)],
 ) -> anyhow::Result<(PathBuf, String)> {
     let shown = path.display().to_string();
     let before = match std::fs::read(path) {
@@ -151,7 +173,7 @@ fn edited(
     if !row.is_object() {
         *row = json!({});
     }
-    for (key, value) in fields {
+    for &(key, value) in fields {
         match value {
             Some(value) => row[key] = value.into(),
             None => drop(row.as_object_mut().and_then(|row| row.shift_remove(key))),

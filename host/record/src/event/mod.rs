@@ -5,6 +5,7 @@ mod cause;
 mod change;
 mod child;
 mod kinds;
+mod model;
 mod tokens;
 mod visit;
 
@@ -13,7 +14,8 @@ pub use cause::{Cause, Ending};
 pub use change::{UnlandedCopy, Version, ViewChange, content_path};
 pub use child::{BranchEnd, CallInput, FanoutStart, PlannedItem, SubflowCall};
 pub use kinds::{CheckKind, HookKind, LoopEnd, NodeKind, VisitErrorKind};
-pub use tokens::TokenCounts;
+pub use model::{Compaction, ModelTurn};
+pub use tokens::{Spend, TokenCounts};
 pub use visit::{VisitEnd, VisitError, VisitStart};
 
 use std::collections::BTreeMap;
@@ -122,6 +124,8 @@ pub enum Event {
     Prompt {
         system: String,
         first_turn: String,
+        /// The edition of the rules that the agent works under. Without one it is the first.
+        edition: Option<u32>,
     },
     /// A guest is about to run, with this clock and random seed.
     GuestCall {
@@ -137,8 +141,29 @@ pub enum Event {
         attempt: u32,
         delay_ms: u64,
         reason: String,
+        /// Whether the cause is a rate limit, which all of the provider's agents wait out together.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        rate_limited: bool,
+    },
+    /// The next request waits its turn, because the provider has a rate limit.
+    RateLimitWait {
+        provider: String,
+    },
+    /// The model refused `setting`, so the rest of the run sends it `used` instead.
+    SettingRefused {
+        model: String,
+        setting: String,
+        used: String,
     },
     Turn(ModelTurn),
+    /// The agent's work ends here, because of its model or that model's provider.
+    ModelFailed,
+    Compaction(Compaction),
+    /// A skill of the workspace is not offered to the agent.
+    SkillSkipped {
+        path: String,
+        reason: String,
+    },
     /// The provider counted far fewer tokens than it was sent, so it may have dropped some.
     PromptShortened {
         sent_bytes: usize,
@@ -399,17 +424,6 @@ pub struct OptionValue {
 pub struct SkillSource {
     pub name: String,
     pub source: String,
-}
-
-/// One reply of a model. It has no counts when the provider reported none.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ModelTurn {
-    pub provider: String,
-    pub model: String,
-    #[serde(flatten)]
-    pub usage: Option<TokenCounts>,
-    /// Why the reply ended: `stop`, `toolUse` or `length`.
-    pub stop: String,
 }
 
 /// A decision that a control tool made.

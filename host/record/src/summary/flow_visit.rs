@@ -97,7 +97,7 @@ pub(super) enum CountedWork {
 impl CountedWork {
     pub(super) fn of(event: &Event) -> Option<Self> {
         match event {
-            Event::Turn(turn) => Some(Self::Reply(TokenCounts::of_reply(turn.usage))),
+            Event::Turn(turn) => Some(Self::Reply(turn.tokens())),
             Event::StageStart(_) => Some(Self::StageStarted),
             Event::StageCarried { .. } => Some(Self::StageCarried),
             _ => None,

@@ -99,7 +99,7 @@ impl Summary {
                 self.failed_at = entry.at.clone();
                 self.output = output.clone();
             }
-            Event::Turn(turn) => self.tokens.add(TokenCounts::of_reply(turn.usage)),
+            Event::Turn(turn) => self.tokens.add(turn.tokens()),
             Event::Changes { changes } => self.changes = changes.clone(),
             Event::CopyLanded { landed: false, refused, changes }
                 if changes.as_ref().is_none_or(|changes| !changes.is_empty()) =>

@@ -15,6 +15,8 @@ pub struct StageSummary {
     pub ending: Option<Ending>,
     pub output: Option<StageOutput>,
     pub tokens: TokenCounts,
+    /// How often the agent's conversation was compacted.
+    pub compactions: usize,
     /// Each check that sent the agent back, and its reason.
     pub send_backs: Vec<(String, String)>,
     /// The run that did the stage's work, if this one did not.
@@ -40,6 +42,7 @@ impl StageSummary {
             ending: None,
             output: None,
             tokens: TokenCounts::default(),
+            compactions: 0,
             send_backs: Vec::new(),
             carried_from: None,
             order,
@@ -54,7 +57,8 @@ impl StageSummary {
         }
         self.at.retry = self.at.retry.max(at.retry);
         match &entry.event {
-            Event::Turn(turn) => self.tokens.add(TokenCounts::of_reply(turn.usage)),
+            Event::Turn(turn) => self.tokens.add(turn.tokens()),
+            Event::Compaction(_) => self.compactions += 1,
             Event::SentBack { check, reason } => {
                 self.send_backs.push((check.clone(), reason.clone()))
             }

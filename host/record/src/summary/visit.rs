@@ -36,6 +36,7 @@ pub enum Activity {
     AskingPerson,
     AskingModel(String),
     WaitingToRetry,
+    WaitingForRateLimit,
     RunningGuest(String),
     /// The agent called this tool, which runs outside the sandbox.
     CallingTool(String),
@@ -123,6 +124,9 @@ impl Activity {
         Some(match event {
             Event::VisitStart(start) if start.kind == NodeKind::Ask => Self::AskingPerson,
             Event::ProviderStart { model, .. } => Self::AskingModel(model.clone()),
+            Event::ProviderRetry { rate_limited: true, .. } | Event::RateLimitWait { .. } => {
+                Self::WaitingForRateLimit
+            }
             Event::ProviderRetry { .. } => Self::WaitingToRetry,
             Event::GuestCall { guest, .. } => Self::RunningGuest(guest.clone()),
             Event::ExternalCall { tool } => Self::CallingTool(tool.clone()),

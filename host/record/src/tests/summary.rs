@@ -27,6 +27,8 @@ fn a_stage_has_its_last_attempt_its_send_backs_and_its_own_tokens() {
         TokenCounts { input: 30, output: 12, total: 42, replies: 2, ..TokenCounts::default() };
     assert_eq!(first.at.retry, 2);
     assert_eq!(first.send_backs, [("gate.sh".into(), "Too short.".into())]);
+    assert_eq!(first.tokens.spend.dollars(), None);
+    let counts = TokenCounts { spend: first.tokens.spend, ..counts };
     assert_eq!(first.tokens, counts);
     assert_eq!(first.ended_at.unwrap().milliseconds_since(first.started_at), 4000);
     assert_eq!(summary.stage(&at("b")).unwrap().ending, None);

@@ -1,189 +1,170 @@
-//! Getting one reply from the model, with retries, and recording it.
+//! Getting a reply that can be acted on, and mending the conversation where that is what it takes.
 
-use std::sync::Arc;
-use std::time::Duration;
+use lockgate_record::Event;
+use lockgate_sandbox::plugin::{self, Block, Content, FailureKind, Reply, ToolCall, ToolChoice};
 
-use lockgate_record::{Event, ModelTurn, REASON_BYTES, excerpt};
-use lockgate_sandbox::plugin::{self, Content, Finish, Reply, Request, Retryable, ToolCall};
-use lockgate_sandbox::{Builtin, CallOutcome, Endpoint, Halt};
-
-use super::{AgentLoop, calls_in, session};
-use crate::bounded::bounded;
+use super::gauge::{Count, OLLAMA_WINDOW};
+use super::request::Answer;
+use super::weight::Weight;
+use super::{AgentLoop, NO_IMAGES, calls_in, session};
 use crate::exec::StageContext;
-use crate::failure::{Failure, Outcome, StepError};
-use crate::models::{self, Backend, BoundModel};
+use crate::failure::{Outcome, StepError};
+use crate::history::{RecordedStep, ReplayLog};
 
-/// No model takes fewer tokens, so a lower count is a wrong count and not a shortened prompt.
-const SMALLEST_WINDOW: u64 = 1000;
-const MAX_TRIES: u32 = 5;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const MAX_BACKOFF: Duration = Duration::from_secs(120);
+const MAX_MALFORMED_IN_A_ROW: u32 = 5;
 
 impl AgentLoop {
-    /// Gets and records one reply, after as many tries as its failures and the clock allow.
+    /// Gets and records the model's next reply.
     pub(super) async fn next_reply(&mut self, stage: &StageContext) -> Outcome<Reply> {
-        stage.run.budget.spend_turn()?;
-        let mut attempt = 1;
+        if let Some(log) = &stage.replay {
+            return self.recorded_reply(stage, log);
+        }
+        let mut malformed = 0;
         loop {
-            let Retryable { message, after_ms } = match self.call_model(stage).await {
-                Ok(reply) => return self.record(stage, reply),
-                Err(StepError::Recoverable(plugin::Failure::Retryable(retryable)))
-                    if attempt < MAX_TRIES =>
-                {
-                    retryable
-                }
-                Err(error) => return Err(error.into_failure(|failure| self.fault(failure))),
+            if self.is_nearly_full() && self.can_compact() {
+                self.compact(stage, false).await?;
+            }
+            let messages = self.transcript.messages().to_vec();
+            let answer = self.request(stage, messages, ToolChoice::Auto).await;
+            let failure = match answer.and_then(|reply| self.accept(stage, reply)) {
+                Ok(reply) => return Ok(reply),
+                Err(StepError::Fatal(failure)) => return Err(failure),
+                Err(StepError::Recoverable(failure)) => failure,
             };
-            let backoff = FIRST_BACKOFF * 2u32.pow(attempt - 1);
-            let delay = after_ms.map_or(backoff, Duration::from_millis).min(MAX_BACKOFF);
-            if delay >= self.time_left {
-                return Err(self.fault(plugin::Failure::Other(message)));
+            match failure.kind {
+                FailureKind::ContextOverflow(window) if self.can_compact() => {
+                    self.learn_window(window);
+                    self.compact(stage, true).await?;
+                }
+                FailureKind::MalformedCall if malformed + 1 < MAX_MALFORMED_IN_A_ROW => {
+                    malformed += 1;
+                    let text = format!(
+                        "Your last call of a tool was malformed, so nothing was run. Try again. The server said: {}",
+                        self.words_of(&failure)
+                    );
+                    self.say(stage, vec![Block::Text(text)])?;
+                }
+                FailureKind::ImageRefused if self.transcript.weight().images > 0 => {
+                    self.take_out_images(stage, &failure)?;
+                }
+                _ => return Err(self.fault(failure)),
             }
-            tracing::warn!(
-                stage = stage.log.name(),
-                attempt,
-                ?delay,
-                "the model will be asked again"
-            );
-            let reason = excerpt(self.model.redacted(message).as_bytes(), REASON_BYTES);
-            let delay_ms = delay.as_millis() as u64;
-            stage.log.record(Event::ProviderRetry { attempt, delay_ms, reason })?;
-            stage.run.budget.stop.token.run_until_cancelled(tokio::time::sleep(delay)).await;
-            self.time_left -= delay;
-            attempt += 1;
         }
     }
 
-    async fn call_model(
-        &mut self,
-        stage: &StageContext,
-    ) -> Result<Reply, StepError<plugin::Failure>> {
+    fn recorded_reply(&mut self, stage: &StageContext, log: &ReplayLog) -> Outcome<Reply> {
+        stage.run.budget.spend_turn()?;
         self.check_clock()?;
-        if let Some(replay) = &stage.replay {
-            return Ok(replay.next_reply(stage.log.at.retry)?);
-        }
-        let BoundModel { provider, backend, request, .. } = &mut self.model;
-        let time = self.time_left;
-        let adapter = if let Backend::Rust(_) = backend { "code" } else { "plugin" };
-        let outcome = match backend {
-            Backend::Plugin { name, endpoint } => {
-                call_plugin(stage, name, Some(endpoint), provider, request, time).await?
-            }
-            Backend::Scripted(replies) => {
-                request.options = replies.next().ok_or_else(|| {
-                    let stage = stage.log.at.identity();
-                    Failure::fault(format!(
-                        "The script has no reply left for {stage}, or no key that fits it."
-                    ))
-                })?;
-                call_plugin(stage, Builtin::Scripted.name(), None, provider, request, time).await?
-            }
-            Backend::Rust(model) => {
-                stage.run.budget.check_not_stopped()?;
-                record_request(stage, provider, request)?;
-                bounded(model.reply(request), time, &stage.run.budget.stop).await
-            }
-            Backend::Recorded => return Err(Failure::fault("The stage has no model.").into()),
-        };
-        tracing::debug!(stage = stage.log.name(), time = ?outcome.elapsed, "a request to the model ended");
-        self.time_left = time.saturating_sub(outcome.elapsed);
-        match outcome.result {
-            Ok(reply) => reply.map_err(StepError::Recoverable),
-            Err(Halt::TimedOut) => Err(self.out_of_time().into()),
-            Err(halt) => {
-                stage.run.budget.propagate_fatal(&halt)?;
-                Err(StepError::Recoverable(plugin::Failure::Other(format!("its {adapter} {halt}"))))
+        loop {
+            match log.next_step(stage.log.at.retry)? {
+                RecordedStep::Compaction { compaction, summary } => {
+                    self.repeat_compaction(stage, compaction, summary)?;
+                }
+                RecordedStep::Reply(reply) => {
+                    return self
+                        .accept(stage, reply)
+                        .map_err(|it| it.into_failure(|it| self.fault(it)));
+                }
             }
         }
     }
 
-    fn record(&mut self, stage: &StageContext, mut reply: Reply) -> Outcome<Reply> {
-        let sent_bytes = self.size.bytes + self.model.request.system.len();
-        let countable_bytes = sent_bytes - self.size.reasoning_bytes;
-        let fits = self.redact_and_count(&mut reply);
-        let usage = reply.usage.map(models::counts);
-        let counted = usage.map(|usage| usage.total - usage.output.min(usage.total));
-        let counted = counted.filter(|&tokens| seems_shortened(countable_bytes, tokens));
-        let window = counted.filter(|&tokens| tokens >= SMALLEST_WINDOW);
-        // A reply that is too long, or is to part of the conversation, is paid for but never acted on.
-        if fits.is_ok() && window.is_none() {
+    /// Records `reply`. One that is too long, or is to a part of the conversation, is paid for but
+    /// never acted on.
+    fn accept(&mut self, stage: &StageContext, mut reply: Reply) -> Answer {
+        self.redact_and_name_calls(&mut reply);
+        let fits = self.transcript.check_room_for(Weight::of_parts(&reply.parts));
+        let weight = self.prompt_weight();
+        let counts = reply.usage.map(|it| [it.input, it.cache_read, it.cache_write]);
+        let tokens = counts.into_iter().flatten().fold(0, u64::saturating_add);
+        let count = (tokens > 0).then(|| {
+            self.transcript.gauge.judge(self.transcript.messages(), weight, tokens, &self.model)
+        });
+        if fits.is_ok() && count != Some(Count::Shortened) {
             session::assistant(&stage.log, &reply)?;
         }
-        let stop = match reply.finish {
-            Finish::CutOff => "length",
-            Finish::Complete if calls_in(&mut reply.parts).next().is_some() => "toolUse",
-            Finish::Complete => "stop",
-        };
-        stage.log.record(Event::Turn(ModelTurn {
-            provider: self.model.provider.clone(),
-            model: self.model.request.model.clone(),
-            usage,
-            stop: stop.into(),
-        }))?;
-        if let Some(counted_tokens) = counted {
-            stage.log.record(Event::PromptShortened { sent_bytes, counted_tokens })?;
-        }
-        stage.run.budget.spend_tokens(usage.map_or(0, |usage| usage.total))?;
+        self.record_reply(stage, &reply)?;
         fits?;
-        let Some(tokens) = window else { return Ok(reply) };
-        Err(self.fault(plugin::Failure::ContextOverflow(format!(
-            "it counted {tokens} tokens in {sent_bytes} bytes, so it has dropped part of the \
-             conversation. Raise its context size."
-        ))))
+        if let Some(Count::Wrong | Count::Shortened) = count {
+            stage.log.record(Event::PromptShortened {
+                sent_bytes: weight.text,
+                counted_tokens: tokens,
+            })?;
+        }
+        let mut lessons = self.model.lessons.lock();
+        lessons.largest_prompt = lessons.largest_prompt.max(tokens);
+        lessons.takes_images = lessons.takes_images.or((weight.images > 0).then_some(true));
+        drop(lessons);
+        match count {
+            Some(Count::Shortened) => {
+                return Err(StepError::Recoverable(self.shortened(weight, tokens)));
+            }
+            Some(Count::Plausible) => self.transcript.note_count(weight, tokens),
+            Some(Count::Wrong) | None => {}
+        }
+        if !self.is_nearly_full() {
+            self.fruitless_compactions = 0;
+        }
+        Ok(reply)
     }
 
-    /// Takes the key out of `reply`, counts its size, and gives each call an id.
-    fn redact_and_count(&mut self, reply: &mut Reply) -> Outcome<()> {
+    /// The overflow that a server which shortens prompts has kept quiet about.
+    fn shortened(&self, weight: Weight, tokens: u64) -> plugin::Failure {
+        let largest = self.model.lessons.lock().largest_prompt;
+        let round = largest.checked_next_power_of_two().unwrap_or(largest).max(OLLAMA_WINDOW);
+        // A window is mostly a power of two, but it cannot be one that this prompt would have fitted.
+        let estimate = self.estimate();
+        let window = if round < estimate { round } else { largest.max(estimate / 4 * 3) };
+        let message = format!(
+            "it counted {tokens} tokens in {} bytes, so it has dropped part of the conversation. \
+             Raise its context size.",
+            weight.text
+        );
+        plugin::Failure::new(FailureKind::ContextOverflow(Some(window)), message)
+    }
+
+    fn learn_window(&self, window: Option<u64>) {
+        let mut lessons = self.model.lessons.lock();
+        // A number from an error's words may be something else, and a larger prompt proves that.
+        let window = window.filter(|window| *window >= lessons.largest_prompt);
+        lessons.context_window = window.or(lessons.context_window);
+    }
+
+    /// If the model has never taken an image, it is sent none for the rest of the run.
+    fn take_out_images(&mut self, stage: &StageContext, failure: &plugin::Failure) -> Outcome<()> {
+        let has_taken_one = *self.model.lessons.lock().takes_images.get_or_insert(false);
+        let sentence = if has_taken_one {
+            format!(
+                "[The image is left out, because the server refused one: {}]",
+                self.words_of(failure)
+            )
+        } else {
+            let model = self.model.request.model.clone();
+            stage.log.record(Event::SettingRefused {
+                model,
+                setting: "images".into(),
+                used: "none".into(),
+            })?;
+            NO_IMAGES.into()
+        };
+        self.transcript.replace_images(&sentence);
+        self.end_with_user_message(stage, &sentence)
+    }
+
+    fn redact_and_name_calls(&self, reply: &mut Reply) {
+        let redact = |text: &mut String| *text = self.model.redacted(std::mem::take(text));
         // A key that a server echoes a few characters at a time is whole only here.
         for part in &mut reply.parts {
-            let is_reasoning = matches!(part.content, Content::Reasoning(_));
             let (Content::Text(text)
             | Content::Reasoning(text)
             | Content::ToolCall(ToolCall { arguments: text, .. })) = &mut part.content;
-            *text = self.model.redacted(std::mem::take(text));
-            part.opaque = part.opaque.take().map(|opaque| self.model.redacted(opaque));
-            let opaque_bytes = part.opaque.as_ref().map_or(0, String::len);
-            self.size.reasoning_bytes += opaque_bytes + if is_reasoning { text.len() } else { 0 };
-            self.size.add(text.len() + opaque_bytes)?;
+            [text].into_iter().chain(&mut part.opaque).for_each(redact);
         }
         for (number, call) in calls_in(&mut reply.parts).enumerate() {
-            for text in [&mut call.id, &mut call.name] {
-                *text = self.model.redacted(std::mem::take(text));
-                self.size.add(text.len())?;
-            }
+            [&mut call.id, &mut call.name].into_iter().for_each(redact);
             if call.id.is_empty() {
-                call.id = format!("call_{}_{number}", self.model.request.messages.len());
+                call.id = format!("call_{}_{number}", self.transcript.count);
             }
         }
-        Ok(())
     }
-}
-
-async fn call_plugin(
-    stage: &StageContext,
-    plugin: &str,
-    endpoint: Option<&Endpoint>,
-    provider: &str,
-    request: &Request,
-    time: Duration,
-) -> Outcome<CallOutcome<Result<Reply, plugin::Failure>>> {
-    let guest = stage.run.guests.provider(plugin)?;
-    let mut call = stage.bare_call(plugin, time)?;
-    // The journal notes each request that the plugin is denied.
-    call.journal = stage.slots.journal.clone();
-    record_request(stage, provider, request)?;
-    let observer = stage.run.observer.clone();
-    let at = stage.log.at.clone();
-    let on_streamed = Arc::new(move |text: &str| observer.streamed(&at, text));
-    Ok(guest.turn(&call, request, endpoint, on_streamed).await)
-}
-
-fn record_request(stage: &StageContext, provider: &str, request: &Request) -> Outcome<()> {
-    let event = Event::ProviderStart { provider: provider.into(), model: request.model.clone() };
-    Ok(stage.log.record(event)?)
-}
-
-/// Some servers drop the start of a long prompt and say nothing. Text is about four bytes a token.
-fn seems_shortened(sent_bytes: usize, counted_tokens: u64) -> bool {
-    sent_bytes > 16 << 10 && (1..sent_bytes as u64 / 12).contains(&counted_tokens)
 }

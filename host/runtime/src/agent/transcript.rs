@@ -1,32 +1,187 @@
-//! A conversation, as it is kept between one agent that has it and the next.
+//! A conversation, as its model is sent it, and the ways to make it shorter.
 
-use lockgate_sandbox::plugin::{Message, ToolSpec};
+use lockgate_sandbox::plugin::{Block, Content, Message, ToolSpec};
 
+use super::gauge::Gauge;
+use super::weight::Weight;
 use crate::failure::{Failure, Outcome};
 
 /// This is about eight million tokens, which no model takes.
 const MAX_CONVERSATION_BYTES: usize = 32 << 20;
+/// A compaction keeps the newest images, up to this many bytes of them.
+const KEPT_IMAGE_BYTES: usize = 4 << 20;
+const CLEARED: &str = "[Cleared, to make room.]";
+const SUMMARY_HEADING: &str =
+    "The conversation grew too long. This is your own summary of it so far:";
+const REMINDER_HEADING: &str = "The last thing that you were told:";
 
 #[derive(Clone, Default)]
 pub(crate) struct Transcript {
-    pub(super) messages: Vec<Message>,
+    messages: Vec<Message>,
+    weight: Weight,
     pub(super) tools: Vec<ToolSpec>,
-    pub(super) size: TranscriptSize,
+    pub(super) gauge: Gauge,
+    /// How many messages it has ever had.
+    pub(super) count: usize,
+    /// The message that gave the agent its present task. A summary leaves it word for word.
+    pub(super) task: Vec<Block>,
+    /// The last send-back or question since then, which a summary also leaves.
+    pub(super) reminder: Option<String>,
+    /// The last summary, which stands if the model gives no new one.
+    pub(super) summary: String,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct TranscriptSize {
-    pub bytes: usize,
-    /// The part of those bytes that a provider need not count again.
-    pub reasoning_bytes: usize,
-}
+impl Transcript {
+    pub(super) fn messages(&self) -> &[Message] {
+        &self.messages
+    }
 
-impl TranscriptSize {
-    pub fn add(&mut self, bytes: usize) -> Outcome<()> {
-        self.bytes += bytes;
-        if self.bytes > MAX_CONVERSATION_BYTES {
+    pub(super) fn weight(&self) -> Weight {
+        self.weight
+    }
+
+    /// The bytes that no compaction can free.
+    pub(super) fn pinned_bytes(&self) -> usize {
+        Weight::of_blocks(&self.task).bytes() + self.reminder.as_ref().map_or(0, String::len)
+    }
+
+    /// The bytes that a compaction could free.
+    pub(super) fn loose_bytes(&self) -> usize {
+        self.weight.bytes().saturating_sub(self.pinned_bytes())
+    }
+
+    pub(super) fn check_room_for(&self, more: Weight) -> Outcome<()> {
+        let Weight { text, reasoning, .. } = self.weight + more;
+        if text + reasoning > MAX_CONVERSATION_BYTES {
             return Err(Failure::fault("The agent passed the limit of 32 MiB on a conversation."));
         }
         Ok(())
     }
+
+    pub(super) fn push(&mut self, message: Message) {
+        self.weight = self.weight + Weight::of(&message);
+        self.count += 1;
+        self.messages.push(message);
+    }
+
+    /// Notes that the server counted `tokens` in these messages and their preamble, which weigh `weight`.
+    pub(super) fn note_count(&mut self, weight: Weight, tokens: u64) {
+        self.gauge.note(self.messages.len(), weight, tokens);
+    }
+
+    /// Clears the older results of tools, and cuts the ones that the model has yet to see, so that
+    /// they take at most half of `room`. Returns how many it changed.
+    pub(super) fn clear_output(&mut self, room: usize) -> usize {
+        let last = self.messages.len().saturating_sub(1);
+        let (mut kept, mut changed) = (Weight::default(), 0);
+        for (at, message) in self.messages.iter_mut().enumerate().rev() {
+            let Message::ToolResults(results) = message else { continue };
+            let share = room / 2 / results.len().max(1);
+            for content in results.iter_mut().rev().map(|result| &mut result.content) {
+                let is_cut = at == last && cut_to(content, share);
+                let weight = Weight::of_blocks(content);
+                kept = kept + weight;
+                let has_image_too_many = weight.images > 0 && kept.image_bytes > KEPT_IMAGE_BYTES;
+                let is_old =
+                    at != last && kept.bytes() > room / 3 && weight.bytes() > CLEARED.len();
+                if is_old || has_image_too_many {
+                    *content = vec![Block::Text(CLEARED.into())];
+                }
+                changed += usize::from(is_cut || is_old || has_image_too_many);
+            }
+        }
+        self.note_change();
+        changed
+    }
+
+    /// Replaces the conversation by its task, `summary` and its reminder. What the model has yet to
+    /// answer stays after them, if it fits in `room`.
+    pub(super) fn summarise(&mut self, summary: String, room: usize) {
+        let unanswered = match self.messages.as_slice() {
+            [.., Message::Assistant(_), Message::ToolResults(_)] => 2,
+            [.., Message::User(blocks)] if !self.is_pinned(blocks) => 1,
+            _ => 0,
+        };
+        let mut tail = self.messages.split_off(self.messages.len() - unanswered);
+        if tail.iter().map(Weight::of).sum::<Weight>().bytes() > room / 4 * 3 {
+            tail.clear();
+        }
+        let mut opening = self.task.clone();
+        opening.push(Block::Text(format!("{SUMMARY_HEADING}\n\n{summary}")));
+        opening.extend(
+            self.reminder.iter().map(|it| Block::Text(format!("{REMINDER_HEADING}\n\n{it}"))),
+        );
+        self.messages = [Message::User(opening)].into_iter().chain(tail).collect();
+        self.summary = summary;
+        self.note_change();
+    }
+
+    fn is_pinned(&self, blocks: &[Block]) -> bool {
+        let text = blocks.first().and_then(Block::text);
+        text == self.reminder.as_deref() || text == self.task.first().and_then(Block::text)
+    }
+
+    /// Puts `sentence` in the place of every image.
+    pub(super) fn replace_images(&mut self, sentence: &str) {
+        replace_images(&mut self.task, sentence);
+        for message in &mut self.messages {
+            match message {
+                Message::User(blocks) => replace_images(blocks, sentence),
+                Message::ToolResults(all) => {
+                    all.iter_mut().for_each(|it| replace_images(&mut it.content, sentence))
+                }
+                Message::Assistant(_) => {}
+            }
+        }
+        self.note_change();
+    }
+
+    /// A signature covers the history before it, so nothing signed can be sent after a change.
+    fn note_change(&mut self) {
+        for message in &mut self.messages {
+            let Message::Assistant(parts) = message else { continue };
+            parts.retain_mut(|part| {
+                part.opaque = None;
+                match &part.content {
+                    Content::Text(text) => !text.is_empty(),
+                    Content::Reasoning(_) => false,
+                    Content::ToolCall(_) => true,
+                }
+            });
+        }
+        self.weight = self.messages.iter().map(Weight::of).sum();
+        self.gauge.forget_count();
+    }
+}
+
+pub(super) fn replace_images(blocks: &mut [Block], sentence: &str) {
+    for block in blocks.iter_mut().filter(|block| block.image().is_some()) {
+        *block = Block::Text(sentence.into());
+    }
+}
+
+/// Cuts the middle out of each text that has more than `most` bytes. Returns whether there was one.
+fn cut_to(content: &mut [Block], most: usize) -> bool {
+    let mut is_cut = false;
+    for block in content {
+        let Block::Text(text) = block else { continue };
+        if text.len() > most {
+            *text = without_middle(text, most);
+            is_cut = true;
+        }
+    }
+    is_cut
+}
+
+/// Whole lines are kept where there are any, and the note says which, so that the model can ask for the rest.
+fn without_middle(text: &str, most: usize) -> String {
+    let head = &text[..text.floor_char_boundary(most / 4 * 3)];
+    let head = head.rfind('\n').map_or(head, |end| &head[..=end]);
+    let tail = &text[text.ceil_char_boundary(text.len() - most / 8)..];
+    let tail = tail.split_once('\n').map_or(tail, |(_, rest)| rest);
+    let line_at = |end: usize| text.as_bytes()[..end].iter().filter(|it| **it == b'\n').count() + 1;
+    let (first, last) = (line_at(head.len()), line_at(text.len() - tail.len() - 1));
+    format!(
+        "{head}[Lines {first} to {last} of this result are left out, for lack of room. Ask for less at a time.]\n{tail}"
+    )
 }

@@ -4,6 +4,7 @@ mod access_log;
 mod child;
 mod launcher;
 mod native;
+mod request_image;
 mod runner;
 mod slots;
 mod stage_context;

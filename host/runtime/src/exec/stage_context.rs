@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lockgate_assembly::{ConfigSource, Setting};
+use lockgate_assembly::{ConfigSource, Edition, Setting};
 use lockgate_record::{Event, Kept, OptionValue, Received, SkillSource, StageOutput, StageStart};
 use lockgate_sandbox::fs::{File, Permission};
 use lockgate_sandbox::programs::Launcher;
@@ -50,6 +50,11 @@ impl StageContext {
         };
         let slots = bind_slots().map_err(|failure| log.located(failure))?;
         Ok(Self { run: run.clone(), log, slots, replay, permit })
+    }
+
+    /// Whether this replays a stage that ran under the first edition's rules for agents.
+    pub fn replays_first_edition(&self) -> bool {
+        self.replay.as_ref().is_some_and(|log| log.is_first_edition)
     }
 
     pub fn record_start(
@@ -134,7 +139,8 @@ impl StageContext {
         };
         let system = keep("system.txt", system)?;
         let first_turn = keep("first-turn.txt", first_turn)?;
-        Ok(self.log.record(Event::Prompt { system, first_turn })?)
+        let edition = Some(Edition::CURRENT.0);
+        Ok(self.log.record(Event::Prompt { system, first_turn, edition })?)
     }
 
     /// Records a check of the host's own, which said `text`.
@@ -181,7 +187,8 @@ pub(crate) fn model_options(
     model: &BoundModel,
     intelligence: &Setting<String>,
 ) -> Vec<OptionValue> {
-    let values = [&intelligence.value, &model.provider, &model.request.model, model.reasoning];
+    let values =
+        [&intelligence.value, &model.provider, &model.request.model, &model.reasoning_used()];
     let named = ["intelligence", "provider", "model", "reasoning"].into_iter().zip(values);
     named.map(|(name, value)| option(name, json!(value), intelligence.from)).collect()
 }

@@ -2,6 +2,7 @@
 
 use lockgate_assembly::MAX_REQUEST_BYTES;
 use lockgate_flowfile::Checked;
+use lockgate_record::ImageKind;
 use lockgate_source::{Code, Diagnostic};
 use serde_json::Value;
 
@@ -12,6 +13,9 @@ pub(crate) fn input_of(checked: &Checked, bytes: &[u8]) -> Result<Value, StartEr
     let read = || {
         if bytes.len() > MAX_REQUEST_BYTES {
             return Err("It passes the limit of 4 MiB. Share large files with --in.".to_owned());
+        }
+        if let Some(kind) = ImageKind::of(bytes).filter(|_| schema.is_string()) {
+            return Ok(image_mention(kind).into());
         }
         let text =
             str::from_utf8(bytes).or(Err("It is not UTF-8."))?.trim_start_matches('\u{FEFF}');
@@ -28,4 +32,9 @@ pub(crate) fn input_of(checked: &Checked, bytes: &[u8]) -> Result<Value, StartEr
     read().map_err(|sentence| {
         StartError::Refused(vec![Diagnostic::new(Code::RequestInvalid, "input", sentence)])
     })
+}
+
+/// The value of an input that is an image. Each agent that is shown this value is shown the image.
+pub(super) fn image_mention(kind: ImageKind) -> String {
+    format!("[The image $INPUT/request.{}]", kind.extension)
 }

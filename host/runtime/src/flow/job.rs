@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use lockgate_assembly::{Config, ConfigSource, Edition, Intelligence, Program, Setting};
 use lockgate_flowfile::{Agent, Checked, Kind};
 use lockgate_home::Settings;
+use lockgate_record::ImageKind;
+use lockgate_sandbox::fs::File;
 use lockgate_source::{Code, Diagnostic};
 use lockgate_workspace::Repository;
 use serde_json::Value;
 
 use super::check_programs::kept_path;
+use super::input::image_mention;
 use super::reuse::PriorVisits;
 use crate::models::WantedIntelligences;
 use crate::runtime::Runtime;
@@ -28,6 +32,8 @@ pub(crate) struct FlowJob {
     /// The rules that its checks run under.
     pub edition: Edition,
     pub input: Value,
+    /// The input's file, if it is an image.
+    pub image: Option<(ImageKind, Arc<File>)>,
     pub workspace: Option<PathBuf>,
     pub(crate) repository: Option<Repository>,
     pub model: Option<String>,
@@ -43,6 +49,13 @@ impl FlowJob {
         let checks =
             self.checks.iter().map(|(script, program)| (kept_path(script), &*program.file.bytes));
         self.checked.sources.iter().map(|(path, bytes)| (path.clone(), &**bytes)).chain(checks)
+    }
+
+    /// The name and the file of the input, if that is an image and `text` has its value.
+    pub fn image_named_in(&self, text: &str) -> Option<(String, &File)> {
+        let (kind, file) =
+            self.image.as_ref().filter(|(kind, _)| text.contains(&image_mention(*kind)))?;
+        Some((format!("request.{}", kind.extension), file))
     }
 
     pub fn repository(&self) -> anyhow::Result<&Repository> {

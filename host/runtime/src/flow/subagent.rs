@@ -13,7 +13,7 @@ use super::frame::Frame;
 use super::node_executor::{as_text, attempt_at};
 use super::sandboxed::{SandboxExecutor, close, keep};
 use super::turn::system;
-use crate::agent::Transcript;
+use crate::agent::{Prompt, Transcript};
 use crate::exec::{ActiveChild, ChildSpec, Slots, StageContext};
 use crate::files::is_shared_path;
 use crate::log::StageLog;
@@ -74,7 +74,8 @@ impl SandboxExecutor {
         stage.keep_prompt(&system(agent), task)?;
         let key = format!("{}/{}", caller.log.at.stage, agent.name);
         let active = self.active_agent(agent, frame, None, &[&key, &agent.name])?;
-        self.attempt(stage, &active, Wanted::Text, task, &mut Transcript::default()).await
+        self.attempt(stage, &active, Wanted::Text, Prompt::Task(task), &mut Transcript::default())
+            .await
     }
 }
 

@@ -14,12 +14,14 @@ use super::error::{NodeResult, failed};
 use super::frame::Frame;
 use super::node_executor::{AgentTask, LeafVisit};
 use super::sandboxed::SandboxExecutor;
-use crate::agent::{AgentLoop, Transcript, TurnEnd};
+use crate::agent::{AgentLoop, Prompt, Transcript, TurnEnd};
 use crate::exec::{StageContext, model_options, option};
 use crate::failure::{Failure, Outcome, StepError};
 use crate::history::InputHashes;
 use crate::models::BoundModel;
 use crate::tools::Toolbox;
+
+const ASK_FOR_TEXT: &str = "Your reply was empty. Give your answer now, as the text of your reply.";
 
 /// An agent at work on one stage.
 pub(super) struct ActiveAgent<'a> {
@@ -115,9 +117,13 @@ impl SandboxExecutor {
         let is_kept = kept.is_some();
         let mut fresh = Transcript::default();
         let transcript = kept.unwrap_or(&mut fresh);
-        let mut message = text.clone();
+        if let Some((name, file)) = self.job.image_named_in(text) {
+            stage.slots.input.add(&name, file)?;
+        }
+        let mut reminder: Option<String> = None;
         loop {
-            let error = match self.attempt(stage, &active, wanted, &message, transcript).await {
+            let prompt = reminder.as_deref().map_or(Prompt::Task(text), Prompt::Reminder);
+            let error = match self.attempt(stage, &active, wanted, prompt, transcript).await {
                 Err(StepError::Recoverable(error)) if error.is_retried() => error,
                 ended => return ended,
             };
@@ -128,17 +134,17 @@ impl SandboxExecutor {
             let reason = excerpt(error.message.as_bytes(), REASON_BYTES);
             stage.log.record(Event::SentBack { check: error.kind.to_string(), reason })?;
             stage.log.at.retry += 1;
-            message = match error.kind {
+            reminder = match error.kind {
                 ErrorKind::Timeout if !is_kept => {
                     *transcript = Transcript::default();
-                    text.clone()
+                    None
                 }
                 // The provider's own words name the model, which an agent is not told.
-                ErrorKind::Provider => {
+                ErrorKind::Provider => Some(
                     "Your last turn failed (provider): its reply was lost or cut off. Answer again."
-                        .into()
-                }
-                kind => format!("Your last turn failed ({kind}): {} Try again.", error.message),
+                        .into(),
+                ),
+                kind => Some(format!("Your last turn failed ({kind}): {} Try again.", error.message)),
             };
         }
     }
@@ -148,17 +154,26 @@ impl SandboxExecutor {
         stage: &StageContext,
         active: &ActiveAgent<'_>,
         wanted: Wanted<'_>,
-        message: &str,
+        prompt: Prompt<'_>,
         transcript: &mut Transcript,
     ) -> NodeResult {
         let ActiveAgent { agent: definition, model, intelligence, timeout, .. } = active;
+        // A copy, so that a turn that is cut leaves the conversation as it was.
+        let copy = transcript.clone();
         let mut agent =
-            AgentLoop::new(model.clone(), intelligence.clone(), system(definition), *timeout);
+            AgentLoop::new(model.clone(), intelligence.clone(), system(definition), copy, *timeout);
         let controls = TurnControls::new(self, stage, active, wanted);
         let mut tools = Toolbox::new(stage, controls, *timeout, Some(&definition.tools)).await?;
-        // A copy, so that a turn that is cut leaves the conversation as it was.
-        agent.remember(transcript.clone());
-        let stopped = agent.ask(stage, message, &mut tools).await;
+        let mut stopped = agent.ask(stage, prompt, &mut tools).await;
+        let needs_text = matches!(wanted, Wanted::Text) && !stage.replays_first_edition();
+        // Models often stop after their last call with nothing said, and answer once they are asked.
+        if needs_text
+            && matches!(stopped, Ok(TurnEnd::Finished))
+            && tools.controls.broken.is_none()
+            && agent.last_text().trim().is_empty()
+        {
+            stopped = agent.ask(stage, Prompt::Aside(ASK_FOR_TEXT), &mut tools).await;
+        }
         let last_text = agent.last_text();
         *transcript = agent.into_transcript();
         let has_called = tools.has_called;
@@ -184,6 +199,9 @@ impl SandboxExecutor {
             }
             _ if definition.must_call_tool && !has_called => {
                 failed(ErrorKind::NoTool, "No tool was called.")
+            }
+            _ if needs_text && last_text.trim().is_empty() => {
+                failed(ErrorKind::Provider, "The reply was empty.")
             }
             _ => Ok(last_text.into()),
         }

@@ -16,9 +16,10 @@ use lockgate_assembly::{Program, ProgramKind};
 use lockgate_home::Plugins;
 use lockgate_sandbox::plugin::{Offer, ToolSpec};
 use lockgate_sandbox::{Builtin, Guest};
+use lockgate_source::{Code, Diagnostic};
 use parking_lot::Mutex;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, is_outdated};
 use crate::error::StartError;
 use crate::failure::{Failure, Outcome};
 use crate::observer::Observer;
@@ -92,11 +93,26 @@ impl Guests {
     }
 
     /// Adds what agents need. `providers` is `None` under a script. It blocks while it compiles.
-    pub fn add_for_agents(&mut self, providers: Option<Vec<String>>) -> anyhow::Result<()> {
+    pub fn add_for_agents(
+        &mut self,
+        providers: Option<Vec<String>>,
+        is_replay: bool,
+    ) -> Result<(), StartError> {
         let LazyGuests { plugins, engine, observer, .. } = &*self.lazy;
-        let mut load = |name: &str| {
-            self.pins.extend(self.lazy.pin(name));
-            engine.plugin(plugins, name, &**observer).map(|guest| (name.to_owned(), guest))
+        let mut load = |name: &str| match engine.plugin(plugins, name, &**observer) {
+            Ok(guest) => {
+                self.pins.extend(self.lazy.pin(name));
+                Some(Ok((name.to_owned(), guest)))
+            }
+            // A replay needs only the plugins that its record shows a call of, and checks for those.
+            Err(error) if is_outdated(&error) && is_replay => {
+                Builtin::named(name).map(|it| Ok((name.into(), engine.builtin(it, &**observer)?)))
+            }
+            Err(error) if is_outdated(&error) => {
+                let sentence = format!("This plugin is needed, but {}.", error.root_cause());
+                Some(Err(Diagnostic::new(Code::NotRunnable, name, sentence).into()))
+            }
+            Err(error) => Some(Err(StartError::from(error))),
         };
         let builtin = Builtin::TOOLS
             .into_iter()
@@ -104,9 +120,9 @@ impl Guests {
             .filter(|name| !plugins.installed.contains_key(*name));
         let added = plugins.installed.iter().filter(|(_, plugin)| plugin.kind.has_tools());
         let names = builtin.chain(added.map(|(name, _)| name.as_str()));
-        self.tools = names.map(&mut load).collect::<Result<_, _>>()?;
+        self.tools = names.filter_map(&mut load).collect::<Result<_, _>>()?;
         self.providers = match providers {
-            Some(names) => names.iter().map(|name| load(name)).collect::<Result<_, _>>()?,
+            Some(names) => names.iter().filter_map(|name| load(name)).collect::<Result<_, _>>()?,
             None => {
                 let scripted = engine.builtin(Builtin::Scripted, &**observer)?;
                 [(Builtin::Scripted.name().into(), scripted)].into()

@@ -9,7 +9,7 @@ mod resumed;
 mod reuse;
 mod stored;
 
-pub(crate) use replay_log::ReplayLog;
+pub(crate) use replay_log::{RecordedStep, ReplayLog};
 pub(crate) use restore::{copy_files, restore};
 pub(crate) use resumed::{ResumedRun, ReuseDecision};
 pub(crate) use reuse::{InputHashes, changed_in_base, holds, invalidation};

@@ -4,10 +4,11 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io;
 
+use lockgate_assembly::Edition;
 use lockgate_flowfile::ErrorKind;
 use lockgate_record::{
-    Cause, Ending, Event, PartContent, RecordedStage, SessionLine, SessionMessage, SessionPart,
-    read_session,
+    Cause, Compaction, Ending, Event, PartContent, RecordedStage, SessionLine, SessionMessage,
+    SessionPart, read_session,
 };
 use lockgate_sandbox::Entropy;
 use lockgate_sandbox::plugin::{Content, Finish, Part, Reply, ToolCall};
@@ -16,7 +17,20 @@ use parking_lot::Mutex;
 use crate::failure::{Failure, Outcome};
 
 /// A tool's text for the agent, or the error that it is told of.
-type ToolText = Result<String, String>;
+pub(crate) type ToolText = Result<String, String>;
+
+/// One thing that a stage's model did.
+pub(crate) enum RecordedStep {
+    Reply(Reply),
+    Compaction { compaction: Compaction, summary: String },
+}
+
+struct QueuedStep {
+    attempt: u32,
+    step: RecordedStep,
+    /// The result of each of a reply's calls.
+    results: Vec<ToolText>,
+}
 
 #[derive(Default)]
 pub(crate) struct ReplayLog {
@@ -24,10 +38,11 @@ pub(crate) struct ReplayLog {
     pub run_id: Option<String>,
     /// The tools that the agent called outside the sandbox, which are not called again.
     pub external_tools: BTreeSet<String>,
-    /// The model's replies in order, each with the number of its attempt.
-    replies: Mutex<VecDeque<(u32, Reply)>>,
-    /// The results of the external tools, by the tool's name and the call's id.
-    external_results: Mutex<HashMap<(String, String), VecDeque<ToolText>>>,
+    /// Whether the agent worked under the rules of [`Edition::FIRST`], which the replay then keeps to.
+    pub is_first_edition: bool,
+    steps: Mutex<VecDeque<QueuedStep>>,
+    /// The results of the calls of the reply that was given last.
+    results: Mutex<Vec<ToolText>>,
     /// Each attempt that a flow retried because its model failed or took too long.
     setbacks: HashMap<u32, Failure>,
     /// Each guest has its own queue, so that a gate that is added or taken out shifts no other's.
@@ -58,7 +73,9 @@ impl ReplayLog {
                 }
                 // A flow's visit records its provider's failure as a check. A subagent does not, so
                 // its failure shows only as a request with no reply that could be used.
-                Event::ProviderStart { .. } | Event::PromptShortened { .. } => {
+                Event::ProviderStart { .. }
+                | Event::PromptShortened { .. }
+                | Event::ModelFailed => {
                     log.provider_failed = !stage.lineage.is_empty();
                 }
                 Event::Check { check, .. } => {
@@ -68,6 +85,10 @@ impl ReplayLog {
                 Event::Turn(_) => {
                     has_turns = true;
                     log.provider_failed = false;
+                }
+                Event::Prompt { edition, .. } => {
+                    log.is_first_edition =
+                        edition.map_or(Edition::FIRST, Edition) == Edition::FIRST;
                 }
                 Event::ExternalCall { tool } => _ = log.external_tools.insert(tool.clone()),
                 Event::SentBack { check, reason } => {
@@ -86,20 +107,29 @@ impl ReplayLog {
     }
 
     fn add_message(&mut self, SessionLine { message, retry }: SessionLine) {
-        match message {
+        let steps = self.steps.get_mut();
+        let step = match message {
             SessionMessage::Assistant { parts, cut_off } => {
                 let parts = parts.into_iter().map(part_of).collect();
                 let finish = if cut_off { Finish::CutOff } else { Finish::Complete };
-                self.replies.get_mut().push_back((retry, Reply { parts, finish, usage: None }));
+                RecordedStep::Reply(Reply { parts, finish, usage: None, cost: None })
             }
-            SessionMessage::Tool { id, name, text, is_error }
-                if self.external_tools.contains(&name) =>
-            {
-                let queue = self.external_results.get_mut().entry((name, id)).or_default();
-                queue.push_back(if is_error { Err(text) } else { Ok(text) });
+            SessionMessage::Compaction { text, compaction } => {
+                RecordedStep::Compaction { compaction, summary: text }
             }
-            SessionMessage::Tool { .. } | SessionMessage::User { .. } => {}
-        }
+            SessionMessage::Tool { name, text, is_error, .. } => {
+                // A tool in the sandbox is called again, so its text need not be held.
+                let text = if is_error || self.external_tools.contains(&name) {
+                    text
+                } else {
+                    String::new()
+                };
+                let result = if is_error { Err(text) } else { Ok(text) };
+                return steps.back_mut().into_iter().for_each(|it| it.results.push(result.clone()));
+            }
+            SessionMessage::User { .. } => return,
+        };
+        steps.push_back(QueuedStep { attempt: retry, step, results: Vec::new() });
     }
 
     pub fn entropy(&self, guest: &str) -> Entropy {
@@ -107,12 +137,13 @@ impl ReplayLog {
         recorded.unwrap_or(Entropy { clock_ms: self.clock_ms, seed: [0; 32] })
     }
 
-    /// The next recorded reply. Where the model failed or took too long, it does so again.
-    pub fn next_reply(&self, attempt: u32) -> Outcome<Reply> {
+    /// The next recorded step. Where the model failed or took too long, it does so again.
+    pub fn next_step(&self, attempt: u32) -> Outcome<RecordedStep> {
         let setback = self.setbacks.get(&attempt);
-        let is_due = |(of, _): &mut (u32, Reply)| setback.is_none() || *of <= attempt;
-        if let Some((_, reply)) = self.replies.lock().pop_front_if(is_due) {
-            return Ok(reply);
+        let is_due = |queued: &mut QueuedStep| setback.is_none() || queued.attempt <= attempt;
+        if let Some(QueuedStep { step, results, .. }) = self.steps.lock().pop_front_if(is_due) {
+            *self.results.lock() = results;
+            return Ok(step);
         }
         Err(match (setback, &self.ending) {
             (Some(failure), _) => failure.clone(),
@@ -124,11 +155,9 @@ impl ReplayLog {
         })
     }
 
-    /// What the external tool gave for `call`.
-    pub fn external_result(&self, call: &ToolCall) -> Outcome<ToolText> {
-        let key = (call.name.clone(), call.id.clone());
-        let result = self.external_results.lock().get_mut(&key).and_then(VecDeque::pop_front);
-        result.ok_or_else(|| Failure::fault("The record has no result for a call of a tool."))
+    /// The result of the last reply's call at `position`. Only an external tool's, or an error, has text.
+    pub fn result(&self, position: usize) -> Option<ToolText> {
+        self.results.lock().get(position).cloned()
     }
 }
 

@@ -1,23 +1,28 @@
 //! From the name of an intelligence to a provider that can be called.
 
+mod facts;
+mod lessons;
 mod provider;
 mod script;
+mod server;
 
-pub(crate) use provider::bind_provider;
+pub(crate) use facts::{ModelFacts, Pricing, vendor_of};
+pub(crate) use lessons::Lessons;
+pub(crate) use provider::Binder;
 pub(crate) use script::{Script, ScriptKeys};
+pub(crate) use server::Server;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lockgate_assembly::{ConfigSource, Intelligence};
-use lockgate_home::{Plugins, Settings};
 use lockgate_record::TokenCounts;
-use lockgate_sandbox::Endpoint;
-use lockgate_sandbox::plugin::{Effort, Failure, Request, Usage};
-use lockgate_source::Diagnostic;
+use lockgate_sandbox::plugin::{Effort, Failure, FailureKind, Request, ToolChoice, Usage};
+use lockgate_source::{Code, Diagnostic};
+use parking_lot::Mutex;
 
 use crate::model::Model;
-use crate::runtime::{RUST_PROVIDER, Runtime};
+use crate::rate_limit::RateLimiter;
 use script::Replies;
 
 /// Everything about a model that the agent loop needs.
@@ -28,15 +33,20 @@ pub(crate) struct BoundModel {
     pub reasoning: &'static str,
     /// A request with no conversation in it yet.
     pub request: Request,
+    pub facts: ModelFacts,
+    /// Whether the server seems to be Ollama, whose default context window is known.
+    pub is_ollama: bool,
+    pub lessons: Arc<Mutex<Lessons>>,
+    pub rate_limiter: Arc<RateLimiter>,
 }
 
 /// What gives a model's replies.
 #[derive(Clone)]
 pub(crate) enum Backend {
-    /// The provider plugin of this name, which may send requests to `endpoint`.
+    /// The provider plugin of this name, which may send requests to `server`.
     Plugin {
         name: String,
-        endpoint: Arc<Endpoint>,
+        server: Arc<Server>,
     },
     Rust(Arc<dyn Model>),
     Scripted(Replies),
@@ -52,7 +62,29 @@ impl BoundModel {
             backend,
             reasoning,
             request: blank_request(model, reasoning),
+            facts: ModelFacts::default(),
+            is_ollama: false,
+            lessons: Arc::default(),
+            rate_limiter: Arc::default(),
         }
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        if let Backend::Plugin { server, .. } = &self.backend { Some(server) } else { None }
+    }
+
+    /// The smaller of the window that it is said to have and the one that its server has shown.
+    pub fn context_window(&self) -> Option<u64> {
+        self.facts.context_window.into_iter().chain(self.lessons.lock().context_window).min()
+    }
+
+    pub fn refuses_images(&self) -> bool {
+        self.facts.is_text_only || self.lessons.lock().takes_images == Some(false)
+    }
+
+    /// The level of reasoning that it is really sent.
+    pub fn reasoning_used(&self) -> String {
+        self.lessons.lock().substitutes.get("reasoning").cloned().unwrap_or(self.reasoning.into())
     }
 
     fn plugin(&self) -> Option<&str> {
@@ -64,24 +96,26 @@ impl BoundModel {
 
     /// A sentence for `failure`, with the provider's own words but not its key.
     pub fn explain(&self, failure: Failure) -> String {
-        let (what, message) = match failure {
-            Failure::Retryable(retryable) => ("kept failing", retryable.message),
-            Failure::Quota(message) => ("is out of quota", message),
-            Failure::Auth(message) => ("needs a valid key (see `key-env`)", message),
-            Failure::ContextOverflow(message) => ("cannot take so long a conversation", message),
-            Failure::Other(message) => ("failed", message),
+        let what = match failure.kind {
+            FailureKind::Retryable => "kept failing",
+            FailureKind::RateLimited => "will take no request in the time that the agent has left",
+            FailureKind::Quota => "is out of quota",
+            FailureKind::Auth => "needs a valid key (see `key-env`)",
+            FailureKind::ContextOverflow(_) => "cannot take so long a conversation",
+            FailureKind::MalformedCall => "kept turning down the model's calls of tools",
+            FailureKind::ImageRefused | FailureKind::Other => "failed",
         };
         let Self { provider, request, .. } = self;
         format!(
             "The provider `{provider}` (model {}) {what}: {}",
             request.model,
-            self.redacted(message)
+            self.redacted(failure.message)
         )
     }
 
     pub fn redacted(&self, mut text: String) -> String {
-        if let Backend::Plugin { endpoint, .. } = &self.backend {
-            endpoint.redact(&mut text);
+        if let Some(server) = self.server() {
+            server.endpoint.redact(&mut text);
         }
         text
     }
@@ -108,22 +142,12 @@ impl Models {
     /// Binds each intelligence, and sees that its server answers.
     pub async fn bind(
         wanted: &WantedIntelligences,
-        runtime: &Runtime,
-        settings: &Settings,
-        plugins: &Plugins,
+        mut binder: Binder<'_>,
     ) -> Result<Self, Vec<Diagnostic>> {
         let mut models = BTreeMap::new();
         let mut diagnostics = Vec::new();
         for (name, (row, source)) in wanted {
-            let bound = match runtime.models.get(name) {
-                Some(model) => Ok(BoundModel::without_server(
-                    RUST_PROVIDER,
-                    name,
-                    Backend::Rust(model.clone()),
-                )),
-                None => bind_provider(row, runtime, settings, plugins).await,
-            };
-            match bound {
+            match binder.bind(name, row).await {
                 Ok(model) => drop(models.insert(name.clone(), model)),
                 Err(diagnostic) => diagnostics.push(Diagnostic {
                     sentence: format!(
@@ -135,6 +159,22 @@ impl Models {
             }
         }
         if diagnostics.is_empty() { Ok(Self::Real(models)) } else { Err(diagnostics) }
+    }
+
+    /// Why `--max-cost` cannot hold for these models: a refusal for each that has no price.
+    pub fn unpriced(&self) -> Vec<Diagnostic> {
+        let Self::Real(models) = self else { return Vec::new() };
+        let unpriced = models.iter().filter(|(_, model)| model.facts.pricing.is_none());
+        let refusals = unpriced.map(|(name, BoundModel { provider, request, .. })| {
+            let sentence = format!(
+                "The intelligence `{name}` has no known price. Give it one in lockgate.yaml, in \
+                 dollars for a million tokens:\n\
+                 models: {{ \"{provider}/{}\": {{ price: {{ input: 0.5, output: 2 }} }} }}",
+                request.model
+            );
+            Diagnostic::new(Code::ValueInvalid, "--max-cost", sentence)
+        });
+        refusals.collect()
     }
 
     /// Each provider's base URL, by name.
@@ -189,5 +229,7 @@ pub(crate) fn blank_request(model: &str, reasoning: &str) -> Request {
         system: String::new(),
         messages: Vec::new(),
         tools: Vec::new(),
+        tool_choice: ToolChoice::Auto,
+        note: None,
     }
 }

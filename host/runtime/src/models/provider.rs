@@ -1,77 +1,116 @@
-//! Binding an intelligence to its provider's plugin, server and key.
+//! Binding an intelligence to its provider's plugin and server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use lockgate_assembly::{Config, Intelligence};
-use lockgate_home::{PluginKind, Plugins, Settings};
+use lockgate_home::{ModelName, PluginKind, Plugins, Provider, Settings};
 use lockgate_sandbox::plugin::Request;
-use lockgate_sandbox::{ApiKey, Endpoint, ProxySettings};
 use lockgate_source::{Code, Diagnostic};
+use lockgate_workspace::ProviderKeys;
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Backend, BoundModel, blank_request};
-use crate::runtime::Runtime;
+use super::{Backend, BoundModel, Lessons, ModelFacts, Server, blank_request};
+use crate::runtime::{RUST_PROVIDER, Runtime};
 
-/// Binds `row`, and sees that its server answers.
-pub(crate) async fn bind_provider(
-    row: &Intelligence,
-    runtime: &Runtime,
-    settings: &Settings,
-    plugins: &Plugins,
-) -> Result<BoundModel, Diagnostic> {
-    let home = &runtime.home;
-    let in_settings =
-        |code, sentence: String| Diagnostic::new(code, Settings::shown(home), sentence);
-    let unresolved = |problem: String| {
-        let sentence = format!(
-            "{problem} Define it again:\n\
-             lockgate intelligence set NAME --provider PROVIDER --model MODEL --base-url URL"
-        );
-        let config = Config::shown(&home.root.join("config.yaml"));
-        Diagnostic::new(Code::ModelUnresolved, config, sentence)
-    };
-    let name = settings.provider_of(row);
-    let name = name.ok_or_else(|| unresolved("it names no provider.".into()))?;
-    let provider = settings.provider(name);
-    let provider = provider.ok_or_else(|| unresolved(format!("there is no provider `{name}`.")))?;
-    if !plugins.has(&provider.plugin, PluginKind::Provider) {
-        let sentence = format!(
-            "there is no provider plugin `{}`. Add it:\nlockgate plugin add FILE",
-            provider.plugin
-        );
-        return Err(in_settings(Code::ModelUnresolved, sentence));
+const OLLAMA: &str = "ollama";
+const OLLAMA_PORT: &str = ":11434/";
+
+/// Binds the intelligences of one run. Those that have the same provider share its server.
+pub(crate) struct Binder<'a> {
+    runtime: &'a Runtime,
+    settings: &'a Settings,
+    plugins: &'a Plugins,
+    withheld: &'a ProviderKeys,
+    servers: BTreeMap<String, Arc<Server>>,
+    /// What has been learnt of each model, at each level of reasoning.
+    lessons: BTreeMap<(ModelName, &'static str), Arc<Mutex<Lessons>>>,
+}
+
+impl<'a> Binder<'a> {
+    /// Each key that a command gives is added to `withheld`.
+    pub fn new(
+        runtime: &'a Runtime,
+        settings: &'a Settings,
+        plugins: &'a Plugins,
+        withheld: &'a ProviderKeys,
+    ) -> Self {
+        let (servers, lessons) = Default::default();
+        Self { runtime, settings, plugins, withheld, servers, lessons }
     }
-    let key = provider.key_env.as_ref().map(|variable| {
-        let header = provider.key_header().parse().map_err(|_| {
-            let sentence = format!("the key-header of `{name}` is not a header's name.");
-            in_settings(Code::ValueInvalid, sentence)
-        })?;
-        let secret = runtime.secrets.key(variable).unwrap_or_default();
-        ApiKey::new(variable, header, secret.trim()).ok_or_else(|| {
-            let sentence =
-                format!("set ${variable} to the key for `{name}`, as one line of ASCII.");
-            in_settings(Code::CredentialMissing, sentence)
+
+    /// Binds the intelligence `name`, which is the caller's own model or else `row`.
+    pub async fn bind(&mut self, name: &str, row: &Intelligence) -> Result<BoundModel, Diagnostic> {
+        let Some(model) = self.runtime.models.get(name) else {
+            return self.bind_provider(row).await;
+        };
+        let bound = BoundModel::without_server(RUST_PROVIDER, name, Backend::Rust(model.clone()));
+        let model = ModelName { provider: RUST_PROVIDER.into(), model: name.into() };
+        Ok(BoundModel {
+            facts: ModelFacts::of(&model, self.settings),
+            rate_limiter: self.runtime.rate_limiter(&format!("{RUST_PROVIDER}/{name}")),
+            ..bound
         })
-    });
-    let stall_timeout = provider.stall_timeout.map(|time| time.0);
-    let proxies = ProxySettings::from_variables(|name| runtime.environment.text(name));
-    let endpoint = Endpoint::new(&provider.base_url, key.transpose()?, stall_timeout, &proxies);
-    let endpoint = endpoint.map_err(|error| {
-        let sentence = format!("the base-url of `{name}` cannot be used: {error:#}.");
-        in_settings(Code::ValueInvalid, sentence)
-    })?;
-    endpoint.probe().await.map_err(|error| {
-        let sentence = format!(
-            "nothing answers at {}: {error}. Start the server, or correct the base-url of `{name}`.",
-            provider.base_url
+    }
+
+    /// Binds `row`, and sees that its server answers.
+    pub async fn bind_provider(&mut self, row: &Intelligence) -> Result<BoundModel, Diagnostic> {
+        let (name, provider) = self.provider_of(row)?;
+        let server = match self.servers.get(&name) {
+            Some(server) => server.clone(),
+            None => Server::connect(&name, &provider, self.runtime, self.withheld).await?.into(),
+        };
+        self.servers.insert(name.clone(), server.clone());
+        tracing::debug!(
+            provider = name,
+            plugin = provider.plugin,
+            model = row.model,
+            "bound a model"
         );
-        in_settings(Code::ProviderUnreachable, sentence)
-    })?;
-    tracing::debug!(provider = name, plugin = provider.plugin, model = row.model, "bound a model");
-    let request = Request {
-        base_url: endpoint.base_url().into(),
-        options: Value::Object(provider.options).to_string(),
-        max_output_tokens: provider.max_output_tokens.map(Into::into),
-        ..blank_request(&row.model, row.reasoning)
-    };
-    let backend = Backend::Plugin { name: provider.plugin, endpoint: endpoint.into() };
-    Ok(BoundModel { provider: name.clone(), backend, reasoning: row.reasoning, request })
+        let request = Request {
+            base_url: server.endpoint.base_url().into(),
+            options: Value::Object(provider.options).to_string(),
+            max_output_tokens: provider.max_output_tokens.map(Into::into),
+            ..blank_request(&row.model, row.reasoning)
+        };
+        let model = ModelName { provider: name.clone(), model: row.model.clone() };
+        Ok(BoundModel {
+            is_ollama: name == OLLAMA || request.base_url.contains(OLLAMA_PORT),
+            backend: Backend::Plugin { name: provider.plugin, server },
+            reasoning: row.reasoning,
+            request,
+            facts: ModelFacts::of(&model, self.settings),
+            lessons: self.lessons.entry((model, row.reasoning)).or_default().clone(),
+            rate_limiter: self.runtime.rate_limiter(&name),
+            provider: name,
+        })
+    }
+
+    fn provider_of(&self, row: &Intelligence) -> Result<(String, Provider), Diagnostic> {
+        let home = &self.runtime.home;
+        let unresolved = |problem: String| {
+            let sentence = format!(
+                "{problem} Define it again:\n\
+                 lockgate intelligence set NAME --provider PROVIDER --model MODEL --base-url URL"
+            );
+            let config = Config::shown(&home.root.join("config.yaml"));
+            Diagnostic::new(Code::ModelUnresolved, config, sentence)
+        };
+        let name = self.settings.provider_of(row);
+        let name = name.ok_or_else(|| unresolved("it names no provider.".into()))?;
+        let provider = self.settings.provider(name);
+        let provider =
+            provider.ok_or_else(|| unresolved(format!("there is no provider `{name}`.")))?;
+        if provider.base_url.is_empty() {
+            return Err(unresolved(format!("`{name}` has no base URL yet.")));
+        } else if !self.plugins.has(&provider.plugin, PluginKind::Provider) {
+            let sentence = format!(
+                "there is no provider plugin `{}`. Add it:\nlockgate plugin add FILE",
+                provider.plugin
+            );
+            return Err(Diagnostic::new(Code::ModelUnresolved, Settings::shown(home), sentence));
+        }
+        Ok((name.clone(), provider))
+    }
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 use lockgate_assembly::{Edition, MAX_REQUEST_BYTES, Request, RequestSource};
 use lockgate_flowfile::{BuiltinTool, Catalogue, Checked, LaunchConditions};
 use lockgate_home::Settings;
-use lockgate_record::Run;
-use lockgate_sandbox::fs::DiskQuota;
+use lockgate_record::{ImageKind, Run};
+use lockgate_sandbox::fs::{DiskQuota, File};
 use lockgate_source::{Code, Diagnostic, Environment, parse_timeout};
 use lockgate_workspace::Repository;
 
@@ -104,7 +104,8 @@ impl Runtime {
         let runtime = self.clone();
         let read = move || runtime.flow_job(launch, &options, replier).map(|job| (job, options));
         let ((job, needs), options) = tokio::task::spawn_blocking(read).await??;
-        let extension = if job.input.is_string() { "txt" } else { "json" }.into();
+        let of_text = if job.input.is_string() { "txt" } else { "json" };
+        let extension = job.image.as_ref().map_or(of_text, |(kind, _)| kind.extension).into();
         let request = Request { bytes, extension, via: "argument" };
         let unknown = unknown_tools(&job.checked, &self.tools);
         let workflow = LoadedWorkflow::Flow(job.into());
@@ -126,6 +127,8 @@ impl Runtime {
         replier: Replier,
     ) -> Result<(FlowJob, Needs), StartError> {
         let FlowLaunch { checked, input, model, timeout, edition, prior, checks_from } = launch;
+        let image =
+            ImageKind::of(&input).map(|kind| (kind, File::from_bytes(input.clone().into())));
         let input = input_of(&checked, &input)?;
         let settings = Settings::read(&self.home)?;
         let is_replayed = replier == Replier::Record;
@@ -183,6 +186,7 @@ impl Runtime {
             checked,
             edition,
             input,
+            image,
             workspace,
             repository,
             model,

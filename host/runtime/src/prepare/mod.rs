@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::bail;
 use lockgate_assembly::{Edition, Program, Request};
 use lockgate_home::{Home, Plugins, Settings};
-use lockgate_sandbox::plugin::{self, Failure};
+use lockgate_sandbox::plugin;
 use lockgate_sandbox::{Builtin, Call, Entropy};
 use lockgate_source::{Code, Diagnostic};
 use lockgate_workspace::ProviderKeys;
@@ -25,7 +25,7 @@ use crate::grants::Granted;
 use crate::guests::{Guests, unrunnable};
 use crate::history::PriorRun;
 use crate::limits::RunLimits;
-use crate::models::{Models, Script, WantedIntelligences, blank_request};
+use crate::models::{Binder, Models, Script, WantedIntelligences, blank_request};
 use crate::observer::Observer;
 use crate::options::{RunOptions, Workflow};
 use crate::runtime::Runtime;
@@ -133,6 +133,21 @@ impl Runtime {
 
         let mut diagnostics: Vec<Diagnostic> =
             needs.programs.iter().filter_map(|program| unrunnable(program, &plugins)).collect();
+        // This comes first, since it can add to the keys.
+        let models = match &options.script {
+            Some(path) => {
+                Ok(Models::Scripted(Script::read(path).map_err(|error| bad_script(path, error))?))
+            }
+            None if replier == Replier::Record => Ok(Models::Recorded),
+            None => {
+                let binder = Binder::new(self, &settings, &plugins, &keys);
+                let bound = Models::bind(&needs.intelligences, binder).await;
+                bound.map_err(|more| diagnostics.extend(more))
+            }
+        };
+        if limits.cost.is_some() {
+            diagnostics.extend(models.iter().flat_map(Models::unpriced));
+        }
         // A replay sends nothing and keeps nothing.
         if replier == Replier::Model {
             diagnostics.extend(leaks(&workflow, &request, &keys));
@@ -140,16 +155,6 @@ impl Runtime {
         let directories = needs.paths.open(self, &granted.revealed, &keys);
         let directories = directories.map_err(|diagnostic| diagnostics.push(diagnostic));
         diagnostics.extend(options.id_file.as_deref().and_then(missing_id_folder));
-        let models = match &options.script {
-            Some(path) => {
-                Ok(Models::Scripted(Script::read(path).map_err(|error| bad_script(path, error))?))
-            }
-            None if replier == Replier::Record => Ok(Models::Recorded),
-            None => {
-                let bound = Models::bind(&needs.intelligences, self, &settings, &plugins).await;
-                bound.map_err(|more| diagnostics.extend(more))
-            }
-        };
         let (Ok(models), Ok(directories), []) = (models, directories, diagnostics.as_slice())
         else {
             return Err(StartError::Refused(diagnostics));
@@ -192,6 +197,7 @@ impl Runtime {
     ) -> Result<Guests, StartError> {
         let runtime = self.clone();
         let providers = models.plugins();
+        let is_replay = matches!(models, Models::Recorded);
         let load = move || {
             let engine = runtime.engine()?;
             // The workflow's guests come first, since they can be refused.
@@ -203,7 +209,7 @@ impl Runtime {
                 observer,
             )?;
             if needs.has_agents {
-                guests.add_for_agents(providers)?;
+                guests.add_for_agents(providers, is_replay)?;
             }
             Ok(guests)
         };
@@ -232,9 +238,9 @@ async fn rehearse(script: &Script, guests: &Guests) -> anyhow::Result<()> {
     for (place, options) in script.structured() {
         let call = Call::bare(Entropy::fresh(), Duration::from_secs(60), Default::default());
         let request = plugin::Request { options, ..blank_request("scripted", "medium") };
-        let answer = provider.turn(&call, &request, None, Arc::new(|_| {})).await.result;
+        let answer = provider.turn(&call, &request, None, Arc::new(())).await.result;
         // A halt says nothing of the script, and the run reports it if it comes again.
-        if let Ok(Err(Failure::Other(message))) = answer {
+        if let Ok(Err(plugin::Failure { message, .. })) = answer {
             bail!("{place} must be a string or an array of blocks: {message}");
         }
     }

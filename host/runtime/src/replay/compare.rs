@@ -41,19 +41,19 @@ impl ReplayDifference {
     }
 }
 
-/// Prompts are compared only for an edited assembly, since Lockgate's own wording may change with a release.
+/// `prompts_as_they_were` has the prompts that the stored run's own workflow gives today. It is
+/// `None` if the workflow is not edited, since Lockgate's own wording may change with a release.
 pub(super) fn first_difference(
     runs: [&Run; 2],
     [before, now]: [&RunHistory; 2],
-    is_edited: bool,
+    prompts_as_they_were: Option<&RunHistory>,
 ) -> Option<ReplayDifference> {
     let in_both = before.stages.iter().find_map(|old| {
-        let pair = [old, now.stage(&old.lineage, &old.at)?];
-        is_edited
-            .then(|| prompts(pair))
-            .flatten()
-            .or_else(|| steps(pair))
-            .map(|found| found.at(old))
+        let new = now.stage(&old.lineage, &old.at)?;
+        let unedited =
+            prompts_as_they_were.map(|it| it.stage(&old.lineage, &old.at).unwrap_or(old));
+        let in_prompts = unedited.and_then(|unedited| prompts([unedited, new]));
+        in_prompts.or_else(|| steps([old, new])).map(|found| found.at(old))
     });
     let ending = || endings(runs.map(|run| run.summary.ending.as_ref()));
     // Which waiting branches start before a sibling fails is a matter of timing.
@@ -73,6 +73,13 @@ pub(super) fn first_difference(
         .or_else(|| only_in(before, now, "It did not run, and it did in the record."))
         .or_else(ending)
         .or_else(|| changes(runs))
+}
+
+/// Whether any stage of both has another prompt in one than in the other.
+pub(super) fn have_other_prompts(before: &RunHistory, now: &RunHistory) -> bool {
+    before.stages.iter().any(|old| {
+        now.stage(&old.lineage, &old.at).is_some_and(|new| prompts([old, new]).is_some())
+    })
 }
 
 fn prompts(pair: [&RecordedStage; 2]) -> Option<ReplayDifference> {

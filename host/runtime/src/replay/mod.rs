@@ -20,7 +20,7 @@ use crate::prepare::{FlowLaunch, Prepared, Replier, needs_of};
 use crate::runtime::Runtime;
 use crate::stop::StopHandle;
 use crate::workflow::LoadedWorkflow;
-use compare::first_difference;
+use compare::{first_difference, have_other_prompts};
 
 /// How a replay went.
 #[derive(Debug)]
@@ -29,6 +29,14 @@ pub struct Replayed {
     pub stages: usize,
     /// The first thing in which the replay differs from the record, if any does.
     pub difference: Option<ReplayDifference>,
+}
+
+/// A replay that has ended. Its files go with it.
+struct Rerun {
+    run: Run,
+    history: RunHistory,
+    is_edited: bool,
+    _scratch: TempDir,
 }
 
 impl Runtime {
@@ -46,18 +54,39 @@ impl Runtime {
         if let Some((path, problem)) = verified(run)?.problems.pop_first() {
             return Err(StartError::Damaged(format!("{path} {problem}")));
         }
-        let (recorded, _) = start_of(run)?;
         if run.summary.was_stopped {
             let message = "A signal or a budget ended the run, so it has no ending of its own to compare. Resume it, and replay that.";
             return Err(StartError::Unfit(message.into()));
         }
         let history = Arc::new(history_of(run)?);
+        let options = RunOptions { script: None, id_file: None, ..options };
+        let again = self.rerun(run, &history, against, options.clone(), stop.clone()).await?;
+        // The change may be in Lockgate's own wording, and only the run's own workflow can show that.
+        let unedited = if again.is_edited && have_other_prompts(&history, &again.history) {
+            self.rerun(run, &history, None, options, stop).await.ok()
+        } else {
+            None
+        };
+        let prompts = unedited.as_ref().map_or(&*history, |unedited| &unedited.history);
+        let histories = [&*history, &again.history];
+        let difference =
+            first_difference([run, &again.run], histories, again.is_edited.then_some(prompts));
+        Ok(Replayed { stages: history.stages.len(), difference })
+    }
+
+    async fn rerun(
+        &self,
+        run: &Run,
+        history: &Arc<RunHistory>,
+        against: Option<&str>,
+        options: RunOptions,
+        stop: StopHandle,
+    ) -> Result<Rerun, StartError> {
         let scratch =
             TempDir::with_prefix("lockgate-").context("no temporary folder can be made")?;
-        let options = RunOptions { script: None, id_file: None, ..options };
-        let mut prepared = self.prepare_replay(run, &history, against, options).await?;
-        preconditions::check(run, &history, &prepared, scratch.path())?;
-        let is_edited = prepared.workflow.hash() != recorded.assembly_hash;
+        let mut prepared = self.prepare_replay(run, history, against, options).await?;
+        preconditions::check(run, history, &prepared, scratch.path())?;
+        let is_edited = prepared.workflow.hash() != start_of(run)?.0.assembly_hash;
         prepared.home.root = scratch.path().join("home");
         prepared.prior = Some(PriorRun::Replayed(history.clone()));
         prepared.stop = stop;
@@ -67,9 +96,7 @@ impl Runtime {
             let reason = result.ending.reason.unwrap_or_default();
             return Err(StartError::Unfit(format!("The replay did not finish: {reason}")));
         }
-        let difference =
-            first_difference([run, &again], [&history, &history_of(&again)?], is_edited);
-        Ok(Replayed { stages: history.stages.len(), difference })
+        Ok(Rerun { history: history_of(&again)?, run: again, is_edited, _scratch: scratch })
     }
 
     async fn prepare_replay(

@@ -62,7 +62,8 @@ fn missing_plugins(
     let missing: BTreeSet<&str> = called
         .filter(|name| was_added(name) && !prepared.guests.pins.contains_key(*name))
         .collect();
-    let sentence = "The run used this plugin. Add it with `lockgate plugin add`.";
+    let sentence = "The run used this plugin. Add it with `lockgate plugin add`, after rebuilding it \
+        if it was made for Lockgate 0.1.";
     missing.into_iter().map(move |name| Diagnostic::new(Code::NotRunnable, name, sentence))
 }
 

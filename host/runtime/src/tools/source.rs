@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use lockgate_record::Event;
-use lockgate_sandbox::plugin::{Offer, ToolCall, ToolSpec};
+use lockgate_record::{Event, WORKSPACE};
+use lockgate_sandbox::fs::Access;
+use lockgate_sandbox::plugin::{Offer, ToolOutput, ToolSpec};
 use lockgate_sandbox::{Call, CallOutcome, Guest, World};
 use serde_json::Value;
 
@@ -13,9 +14,6 @@ use crate::exec::{Role, StageContext};
 use crate::failure::{Failure, Outcome};
 use crate::history::ReplayLog;
 use crate::tool::Tool;
-
-/// The time for a guest's call that gives no `timeout`, so that one stuck command does not use up the stage.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub(super) enum ToolSource<'a> {
@@ -40,6 +38,10 @@ impl<'a> ToolSource<'a> {
         sources
     }
 
+    pub fn is_built_in(self, stage: &StageContext) -> bool {
+        matches!(self, Self::Wasm { plugin, .. } if !stage.run.guests.pins.contains_key(plugin))
+    }
+
     pub async fn describe(
         self,
         stage: &StageContext,
@@ -54,6 +56,7 @@ impl<'a> ToolSource<'a> {
                 name: tool.name().into(),
                 description: tool.description().into(),
                 parameters: tool.parameters().to_string(),
+                writes: false,
             }]),
             Self::Recorded(log) => {
                 // No model reads these, so a name is enough.
@@ -61,21 +64,24 @@ impl<'a> ToolSource<'a> {
                     name: name.clone(),
                     description: String::new(),
                     parameters: "{}".into(),
+                    writes: false,
                 };
                 Ok(log.external_tools.iter().map(spec).collect())
             }
         }
     }
 
+    /// Calls the tool of `spec`. The call is at `position` among those of its reply.
     pub async fn call(
         self,
         stage: &StageContext,
-        call: &ToolCall,
+        spec: &ToolSpec,
+        position: usize,
         arguments: Arguments,
         time_left: Duration,
         controls: &mut impl Controller,
-    ) -> Outcome<CallOutcome<Result<String, String>>> {
-        let name = &call.name;
+    ) -> Outcome<CallOutcome<Result<ToolOutput, String>>> {
+        let name = &spec.name;
         let arguments = Value::Object(arguments);
         let stop = &stage.run.budget.stop;
         let record_external = || {
@@ -84,8 +90,11 @@ impl<'a> ToolSource<'a> {
         };
         Ok(match self {
             Self::Wasm { plugin, guest } => {
-                let timeout = asked_timeout(&arguments).unwrap_or(DEFAULT_TIMEOUT).min(time_left);
-                let rights = stage.call(&format!("{plugin}:{name}"), timeout, Role::Worker)?;
+                let mut rights =
+                    stage.call(&format!("{plugin}:{name}"), time_left, Role::Worker)?;
+                for view in rights.mounts.iter_mut().filter(|mount| mount.at == WORKSPACE) {
+                    view.access = if spec.writes { Access::Write } else { Access::Read };
+                }
                 guest.call_tool(&rights, name, &arguments.to_string(), controls).await
             }
             Self::Rust(tool) => {
@@ -96,13 +105,15 @@ impl<'a> ToolSource<'a> {
                     if stage.run.keys.are_in(text.as_bytes()) {
                         return Err("The result holds a provider's key, so it is withheld.".into());
                     }
-                    result
+                    result.map(Into::into)
                 };
                 bounded(checked, time_left, stop).await
             }
             Self::Recorded(log) => {
                 record_external()?;
-                bounded(std::future::ready(log.external_result(call)?), time_left, stop).await
+                let lost = || Failure::fault("The record has no result for a call of a tool.");
+                let result = log.result(position).ok_or_else(lost)?.map(Into::into);
+                bounded(std::future::ready(result), time_left, stop).await
             }
         })
     }
@@ -131,9 +142,4 @@ async fn describe_plugin(
         guests.described.lock().insert(key, specs.clone());
     }
     Ok(specs)
-}
-
-fn asked_timeout(arguments: &Value) -> Option<Duration> {
-    let seconds = arguments.get("timeout")?.as_f64().filter(|seconds| *seconds > 0.0)?;
-    Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }

@@ -15,6 +15,7 @@ use super::upper::FsNode;
 use crate::limits::Limit;
 
 const MAX_DENIALS: usize = 1_000;
+const MAX_UNTOLD_DENIALS: usize = 16;
 const MAX_WRITES: usize = 400_000;
 const MAX_PATH_BYTES_IN_ALL: usize = 32 << 20;
 
@@ -46,6 +47,8 @@ struct JournalEntries {
     grants: BTreeSet<(Permission, String)>,
     denials: BTreeSet<DeniedAccess>,
     denials_left_out: usize,
+    /// The first few denials since `take_untold_denials`, repeated or not.
+    untold_denials: BTreeSet<DeniedAccess>,
     path_bytes: usize,
 }
 
@@ -230,19 +233,12 @@ impl Journal {
     /// What was denied and why, and how many more denials there was no room for.
     pub fn denials(&self) -> (Vec<DeniedAccess>, usize) {
         let entries = self.entries.lock();
-        // The shell looks at each folder on the way to a file, and the file's flag is the narrower.
-        let is_on_the_way = |folder: &DeniedAccess| {
-            let inside = format!("{}/", folder.target);
-            entries
-                .denials
-                .iter()
-                .any(|other| other.why == folder.why && other.target.starts_with(&inside))
-        };
-        let denials = entries
-            .denials
-            .iter()
-            .filter(|denial| denial.allow.is_none() || !is_on_the_way(denial));
-        (denials.cloned().collect(), entries.denials_left_out)
+        (narrowest(&entries.denials), entries.denials_left_out)
+    }
+
+    /// Some of what was denied since this was last called, for telling an agent why.
+    pub fn take_untold_denials(&self) -> Vec<DeniedAccess> {
+        narrowest(&std::mem::take(&mut self.entries.lock().untold_denials))
     }
 
     /// Takes in what a guest read and was denied on a fork whose writes are thrown away.
@@ -312,17 +308,32 @@ impl Journal {
 
     /// Takes back a denial of a path that the guest then made for itself.
     pub(super) fn forget_denial(&self, path: &str) {
-        self.entries.lock().denials.retain(|denial| denial.target != path);
+        let JournalEntries { denials, untold_denials, .. } = &mut *self.entries.lock();
+        for denials in [denials, untold_denials] {
+            denials.retain(|denial| denial.target != path);
+        }
     }
 
     pub fn note_denial(&self, denial: DeniedAccess) {
         let mut entries = self.entries.lock();
+        if entries.untold_denials.len() < MAX_UNTOLD_DENIALS {
+            entries.untold_denials.insert(denial.clone());
+        }
         if entries.denials.len() < MAX_DENIALS {
             entries.denials.insert(denial);
         } else if !entries.denials.contains(&denial) {
             entries.denials_left_out += 1;
         }
     }
+}
+
+/// The shell looks at each folder on the way to a file, and the file's flag is the narrower.
+fn narrowest(denials: &BTreeSet<DeniedAccess>) -> Vec<DeniedAccess> {
+    let is_on_the_way = |folder: &DeniedAccess| {
+        let inside = format!("{}/", folder.target);
+        denials.iter().any(|other| other.why == folder.why && other.target.starts_with(&inside))
+    };
+    denials.iter().filter(|it| it.allow.is_none() || !is_on_the_way(it)).cloned().collect()
 }
 
 impl PathContent {

@@ -1,8 +1,8 @@
-//! The host's side of the `decisions` and `progress` interfaces.
+//! The host's side of the `decisions` interface.
 
 use tokio::sync::oneshot;
 
-use crate::bindings::lockgate::plugin::{decisions, progress, types};
+use crate::bindings::lockgate::agent::decisions;
 use crate::plugin::{Accepted, Decision, ItemState, Ruling, SubflowAnswer, SubflowCall};
 use crate::state::GuestState;
 
@@ -91,13 +91,3 @@ impl decisions::Host for GuestState {
         Ok(self.ask(Decision::Subagent { agent, task }).await?.map(answer))
     }
 }
-
-impl progress::Host for GuestState {
-    fn streamed(&mut self, text: String) {
-        if let Some(on_streamed) = &self.imports.on_streamed {
-            on_streamed(&text);
-        }
-    }
-}
-
-impl types::Host for GuestState {}

@@ -1,5 +1,6 @@
 //! The host functions that guests import. Each interface works on one instance's [`GuestState`].
 
+mod agent;
 mod clocks;
 mod decisions;
 mod descriptor;

@@ -1,12 +1,14 @@
 //! The files that are secret by what they hold: a private key, or a provider's key.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use lockgate_sandbox::ApiKey;
 use memchr::memmem;
+use parking_lot::RwLock;
 use regex::bytes::Regex;
 
 use super::secret_kind::SecretKind;
@@ -43,17 +45,25 @@ static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The values of the operator's provider keys. It has no `Debug`, so that they cannot be logged.
 #[derive(Clone, Default)]
-pub struct ProviderKeys(Arc<[String]>);
+pub struct ProviderKeys(Arc<RwLock<BTreeSet<String>>>);
 
 impl ProviderKeys {
-    /// Placeholders are left out, since ordinary files hold those too.
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
-        let trimmed = values.into_iter().map(|value| value.trim().to_owned());
-        Self(trimmed.filter(|value| !ApiKey::is_placeholder_value(value)).collect())
+        let keys = Self::default();
+        values.into_iter().for_each(|value| keys.add(&value));
+        keys
+    }
+
+    /// Adds a key to every clone of this set. A placeholder is left out, since ordinary files hold
+    /// those too.
+    pub fn add(&self, value: &str) {
+        if !ApiKey::is_placeholder_value(value.trim()) {
+            self.0.write().insert(value.trim().into());
+        }
     }
 
     pub fn are_in(&self, bytes: &[u8]) -> bool {
-        self.0.iter().any(|key| memmem::find(bytes, key.as_bytes()).is_some())
+        self.0.read().iter().any(|key| memmem::find(bytes, key.as_bytes()).is_some())
     }
 
     /// Reads the file `path` from `content`, gives each piece to `sink` once, and says what secret

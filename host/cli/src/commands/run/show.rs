@@ -60,6 +60,7 @@ fn facts(run: &Run, chain: Option<&ResumeChain>) -> String {
         ("Resumes", run.summary.start.as_ref().and_then(|start| start.continued_from.clone())),
         ("Lives", chain.and_then(describe::resume_chain)),
         ("Ending", Some(describe::cause_or_state(run))),
+        ("Cost", describe::cost(run.summary.tokens)),
         ("Files", Some(run.folder.display().to_string())),
     ];
     text::table(facts.into_iter().filter_map(|(label, fact)| Some([label.into(), fact?])))

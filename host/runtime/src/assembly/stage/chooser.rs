@@ -8,6 +8,7 @@ use lockgate_record::Event;
 use super::checks::{self, Complaint};
 use super::decisions::Decisions;
 use super::visit::StageVisit;
+use crate::agent::Prompt;
 use crate::artifact::Artifact;
 use crate::assembly::AssemblyExecutor;
 use crate::assembly::executor::Position;
@@ -32,10 +33,10 @@ pub(crate) async fn choose<'a>(
 
 async fn ask<'a>(visit: &mut StageVisit<'_>, alternatives: &'a [Branch]) -> Outcome<&'a Branch> {
     let names: Vec<String> = alternatives.iter().map(|branch| branch.name.clone()).collect();
-    let (mut agent, mut message) = visit.start_agent()?;
+    let (mut agent, task) = visit.start_agent()?;
     let mut decisions = Decisions::for_chooser(names.clone());
+    visit.ask(&mut agent, Prompt::Task(&task), &mut decisions).await?;
     loop {
-        visit.ask(&mut agent, &message, &mut decisions).await?;
         let selection = decisions.selection.take();
         let chosen =
             selection.as_ref().and_then(|(name, _)| alternatives.iter().find(|b| b.name == *name));
@@ -50,7 +51,8 @@ async fn ask<'a>(visit: &mut StageVisit<'_>, alternatives: &'a [Branch]) -> Outc
             (None, _) => "Nothing was selected.".into(),
         };
         let text = format!("{problem} The alternatives are: {}.", names.join(", "));
-        message = Complaint::record(visit, "select", text, "Call `select` with one name.")?
-            .send_back(visit)?;
+        let complaint = Complaint::record(visit, "select", text, "Call `select` with one name.")?;
+        let send_back = complaint.send_back(visit)?;
+        visit.ask(&mut agent, Prompt::Reminder(&send_back), &mut decisions).await?;
     }
 }

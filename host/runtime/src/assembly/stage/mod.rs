@@ -22,7 +22,7 @@ use lockgate_sandbox::fs::File;
 
 use super::AssemblyExecutor;
 use super::executor::{Inherited, Position};
-use crate::agent::AgentLoop;
+use crate::agent::{AgentLoop, Prompt};
 use crate::artifact::Artifact;
 use crate::context::RunContext;
 use crate::failure::{Failure, Outcome, StepError};
@@ -132,20 +132,21 @@ async fn converse(
     checker: &mut OutputChecker<'_>,
     question: Option<&str>,
 ) -> Outcome<Sealed> {
-    let (mut agent, mut message) = visit.start_agent()?;
+    let (mut agent, task) = visit.start_agent()?;
     let mut decisions = Decisions::for_stage(stage.checklist.len(), question.is_some());
     let mut was_warned = false;
+    visit.ask(&mut agent, Prompt::Task(&task), &mut decisions).await?;
     let output = loop {
-        visit.ask(&mut agent, &message, &mut decisions).await?;
         if !was_warned && let Some(warning) = prompt::tmp_warning(visit)? {
             was_warned = true;
-            visit.ask(&mut agent, &warning, &mut decisions).await?;
+            visit.ask(&mut agent, Prompt::Aside(&warning), &mut decisions).await?;
         }
-        match checker.check(visit, &decisions.unmarked()).await {
+        let send_back = match checker.check(visit, &decisions.unmarked()).await {
             Ok(output) => break output,
-            Err(StepError::Recoverable(complaint)) => message = complaint.send_back(visit)?,
+            Err(StepError::Recoverable(complaint)) => complaint.send_back(visit)?,
             Err(StepError::Fatal(failure)) => return Err(failure),
-        }
+        };
+        visit.ask(&mut agent, Prompt::Reminder(&send_back), &mut decisions).await?;
     };
     let Some(question) = question else { return Ok((output, None)) };
     let answer = put_question(visit, &mut agent, &mut decisions, question).await?;
@@ -168,7 +169,7 @@ async fn put_question(
         "Your output is accepted; leave it as it is. Answer this with the `continue` tool.";
     let mut message = format!("{advice}\n\n{question}");
     loop {
-        visit.ask(agent, &message, decisions).await?;
+        visit.ask(agent, Prompt::Reminder(&message), decisions).await?;
         if let Some(answer) = decisions.answer.take() {
             return checks::record_pass(visit, "question").map(|()| answer);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_assembly::{Edition, LocalContext, Node, Options, Skill, skill_description};
+use lockgate_assembly::{Edition, LocalContext, Node, Options, Skill, loose_skill_description};
 use lockgate_record::WORKSPACE;
 use lockgate_sandbox::fs::{self, File};
 use lockgate_source::first_line_not_utf8;
@@ -20,6 +20,8 @@ pub(super) struct Surroundings {
     pub skills: BTreeMap<String, Skill>,
     /// What the prompt says of the workspace.
     pub workspace: Vec<String>,
+    /// The path of each `SKILL.md` of the workspace that cannot be used, and why.
+    pub skipped_skills: Vec<(String, String)>,
 }
 
 impl Surroundings {
@@ -39,7 +41,8 @@ impl Surroundings {
                 )?;
             }
         }
-        let mut surroundings = Self { skills: (*node.skills).clone(), workspace: Vec::new() };
+        let skills = (*node.skills).clone();
+        let mut surroundings = Self { skills, workspace: Vec::new(), skipped_skills: Vec::new() };
         if executor.job.workspace.is_none() {
             surroundings.workspace.push("No directory was shared, so `$PWD` started empty.".into());
         }
@@ -56,7 +59,7 @@ impl Surroundings {
             DOCUMENTS.iter().find(|name| slots.view.file(&in_view(slots, name)).is_some());
         self.workspace
             .extend(document.map(|name| format!("- `$PWD/{name}`: the workspace's own notes")));
-        for (name, Skill { description, path, .. }) in workspace_skills(slots)? {
+        for (name, Skill { description, path, .. }) in self.workspace_skills(slots)? {
             self.workspace
                 .push(format!("- `$PWD/{path}/SKILL.md`, the skill {name}: {description}"));
         }
@@ -75,7 +78,7 @@ impl Surroundings {
             let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
             self.workspace.push(text.trim_start_matches('\u{FEFF}').trim().into());
         }
-        for (name, skill) in workspace_skills(slots)? {
+        for (name, skill) in self.workspace_skills(slots)? {
             if self.skills.contains_key(&name) {
                 continue;
             }
@@ -93,21 +96,29 @@ impl Surroundings {
         }
         Ok(())
     }
-}
 
-/// The skills in `$PWD`, with paths relative to it. A folder without a described `SKILL.md` is none.
-fn workspace_skills(slots: &Slots) -> Outcome<BTreeMap<String, Skill>> {
-    let mut skills = BTreeMap::new();
-    for folder in SKILL_FOLDERS {
-        for (name, _) in slots.view.list(&in_view(slots, folder)).unwrap_or_default() {
-            let path = format!("{folder}/{name}");
-            let Some(bytes) = read(slots, &format!("{path}/SKILL.md"))? else { continue };
-            if let Ok(description) = skill_description(&path, &bytes) {
-                skills.entry(name).or_insert(Skill { description, path, source: "workspace" });
+    /// The skills in `$PWD`, with paths relative to it. A folder without a `SKILL.md` is none.
+    fn workspace_skills(&mut self, slots: &Slots) -> Outcome<BTreeMap<String, Skill>> {
+        let mut skills = BTreeMap::new();
+        for folder in SKILL_FOLDERS {
+            for (name, _) in slots.view.list(&in_view(slots, folder)).unwrap_or_default() {
+                let path = format!("{folder}/{name}");
+                let file = format!("{path}/SKILL.md");
+                let Some(bytes) = read(slots, &file)? else { continue };
+                match loose_skill_description(&file, &bytes) {
+                    Ok(description) => {
+                        skills.entry(name).or_insert(Skill {
+                            description,
+                            path,
+                            source: "workspace",
+                        });
+                    }
+                    Err(diagnostic) => self.skipped_skills.push((file, diagnostic.sentence)),
+                }
             }
         }
+        Ok(skills)
     }
-    Ok(skills)
 }
 
 /// Reads through the view, so that its rules hold for the prompt as they do for a tool.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::{Flows, Node, NodeId, Options};
-use lockgate_record::{SkillSource, StageOutput};
+use lockgate_record::{Event, SkillSource, StageOutput};
 use lockgate_sandbox::fs::Overlay;
 use serde_json::json;
 
 use super::decisions::{Decisions, StageControls};
 use super::surroundings::Surroundings;
 use super::{prompt, reuse};
-use crate::agent::{AgentLoop, TurnEnd};
+use crate::agent::{AgentLoop, Prompt, Transcript, TurnEnd};
 use crate::artifact::Artifact;
 use crate::assembly::AssemblyExecutor;
 use crate::assembly::executor::Position;
@@ -74,6 +74,9 @@ impl<'a> StageVisit<'a> {
             stage_context,
         };
         visit.record_options(inputs)?;
+        for (path, reason) in visit.surroundings.skipped_skills.iter().cloned() {
+            visit.log.record(Event::SkillSkipped { path, reason })?;
+        }
         position.started.cancel();
         Ok(visit)
     }
@@ -103,25 +106,24 @@ impl<'a> StageVisit<'a> {
         let system = prompt::system(self);
         let first_turn = prompt::first_turn(self)?;
         self.keep_prompt(&system, &first_turn)?;
-        Ok((
-            AgentLoop::new(model, self.options.intelligence.clone(), system, self.timeout()),
-            first_turn,
-        ))
+        let intelligence = self.options.intelligence.clone();
+        let agent =
+            AgentLoop::new(model, intelligence, system, Transcript::default(), self.timeout());
+        Ok((agent, first_turn))
     }
 
-    /// Says `message` to the agent, and returns when it has stopped of its own accord.
+    /// Says `prompt` to the agent, and returns when it has stopped of its own accord.
     pub async fn ask(
         &self,
         agent: &mut AgentLoop,
-        message: &str,
+        mut prompt: Prompt<'_>,
         decisions: &mut Decisions,
     ) -> Outcome<()> {
         let mut tools =
             Toolbox::new(self, StageControls { visit: self, decisions }, self.timeout(), None)
                 .await?;
-        let mut message = message;
-        while agent.ask(self, message, &mut tools).await? == TurnEnd::CutOff {
-            message = CARRY_ON;
+        while agent.ask(self, prompt, &mut tools).await? == TurnEnd::CutOff {
+            prompt = Prompt::Aside(CARRY_ON);
         }
         decisions.ended.take().map_or(Ok(()), Err)
     }

@@ -54,13 +54,15 @@ pub fn list(ListArgs { filter, listing }: &ListArgs, home: &Home, out: &Out) -> 
         lines.push(cells(&run));
         page.warnings.extend(run.problem.map(|problem| (run.id, problem)));
     }
-    let heading = ["RUN", "TARGET", "ENDING", "TIME", "TOKENS"].map(String::from);
+    let heading = ["RUN", "TARGET", "ENDING", "TIME", "TOKENS", "COST"].map(String::from);
     fields.print(&page, &rows, out, || text::table([heading].into_iter().chain(lines)))
 }
 
-/// A run on one line: its id, what ran, how it ended, its time and its tokens.
-pub fn cells(run @ Run { id, summary, .. }: &Run) -> [String; 5] {
+/// A run on one line: its id, what ran, how it ended, its time, its tokens and its cost.
+pub fn cells(run @ Run { id, summary, .. }: &Run) -> [String; 6] {
     let target = summary.start.as_ref().map_or("-".into(), RunStart::target);
     let time = describe::duration(summary.started_at, summary.ended_at);
-    [id.clone(), target, describe::cause_or_state(run), time, describe::tokens(summary.tokens)]
+    let tokens = describe::tokens(summary.tokens);
+    let cost = describe::cost(summary.tokens).unwrap_or("-".into());
+    [id.clone(), target, describe::cause_or_state(run), time, tokens, cost]
 }

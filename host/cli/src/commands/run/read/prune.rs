@@ -32,7 +32,7 @@ pub struct PruneArgs {
 
 #[derive(Default)]
 struct PruneOutcome {
-    removed: Vec<[String; 5]>,
+    removed: Vec<[String; 6]>,
     kept: Vec<(String, Spared)>,
     failures: Vec<String>,
 }

@@ -4,12 +4,13 @@ use std::io;
 
 use clap::Args;
 use lockgate_record::{
-    Attempt, MaybeForeign, PartContent, Run, SessionMessage, SessionPart, ViewedLine, open_in,
-    read_session_page, tool_arguments,
+    Attempt, Kept, MaybeForeign, PartContent, Run, SessionMessage, SessionPart, ViewedLine,
+    open_in, read_session_page, tool_arguments,
 };
 use lockgate_runtime::Home;
 
 use super::{RunSelector, STAGE_HELP, offering, refuse_json};
+use crate::describe;
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::text::{indented, one_line};
@@ -112,10 +113,19 @@ fn message_paragraphs(line: &ViewedLine) -> Vec<String> {
         }
     };
     match message {
-        SessionMessage::User { text } => vec![paragraph("Lockgate", text)],
-        SessionMessage::Tool { name, text, is_error, .. } => {
+        SessionMessage::User { text, images } => {
+            vec![paragraph("Lockgate", &with_images(text, images))]
+        }
+        SessionMessage::Compaction { text, compaction } => {
+            let what = format!("The conversation was {}.", describe::compaction(compaction));
+            [what]
+                .into_iter()
+                .chain(compaction.summarised.then(|| paragraph("Summary", text)))
+                .collect()
+        }
+        SessionMessage::Tool { name, text, is_error, images, .. } => {
             let failed = if *is_error { " failed" } else { "" };
-            vec![paragraph(&format!("Tool {name}{failed}"), text)]
+            vec![paragraph(&format!("Tool {name}{failed}"), &with_images(text, images))]
         }
         SessionMessage::Assistant { parts, cut_off } => {
             let mut paragraphs: Vec<String> = parts.iter().filter_map(part_paragraph).collect();
@@ -128,6 +138,12 @@ fn message_paragraphs(line: &ViewedLine) -> Vec<String> {
             paragraphs
         }
     }
+}
+
+/// `text`, and then where the run keeps each image.
+fn with_images(text: &str, images: &[Kept]) -> String {
+    let paths = images.iter().map(|image| format!("\nImage: {}", image.path));
+    [text.to_owned()].into_iter().chain(paths).collect()
 }
 
 /// Returns `None` for a part whose text is empty.
