@@ -191,3 +191,61 @@ fn a_flows_agent_keeps_its_present_task_and_its_memory_goes_on_from_the_summary(
     );
     replays(&case);
 }
+
+#[test]
+fn a_write_that_is_larger_than_the_window_is_shortened_and_the_earlier_turns_stay() {
+    let long = json!(["write", { "path": "long.txt", "content": "Many words. ".repeat(4000) }]);
+    let said =
+        [json!(["bash", { "command": "echo early" }]), long, write_call("good"), json!("done")];
+    let (case, server) = (case(), strict_server(Api::Chat, 4096, "", said.into_iter()));
+    server.serve(&case, "openai", "", "models:\n  mock/m1: { context-window: 4096 }\n");
+    assert_eq!(case.start_live(&["--in", "repo"]).ok(), "good");
+    let bodies = server.bodies();
+    assert!(Api::Chat.forbids_tools(&bodies[2]));
+    assert_has(bodies[2].to_string(), "echo early");
+    for body in &bodies[2..] {
+        assert_has(body.to_string(), "You gave all 48000 bytes of this");
+    }
+}
+
+#[test]
+fn neither_padding_nor_a_constant_count_is_taken_for_a_shortened_prompt() {
+    let padded =
+        |body: &Value| body.to_string().split_whitespace().map(|it| it.len() / 4 + 1).sum();
+    let counts: [fn(&Value) -> usize; 2] = [padded, |_| 1500];
+    for (count, line) in counts
+        .into_iter()
+        .zip([format!("| a{}|\n", " ".repeat(200)), "Some more words.\n".repeat(12)])
+    {
+        let case = case();
+        case.file("repo/table.md", line.repeat(160));
+        let mut said = [
+            json!(["ls", {}]),
+            json!(["read", { "path": "table.md" }]),
+            write_call("good"),
+            json!("done"),
+        ]
+        .into_iter();
+        let server =
+            Server::answering(move |body| Api::Chat.reply(&said.next().unwrap(), "", count(body)));
+        server.serve(&case, "openai", "", "");
+        let ran = case.start_live(&["--in", "repo"]);
+        assert_eq!((ran.ok(), ran.events("compaction").len()), ("good", 0));
+    }
+}
+
+#[test]
+fn each_servers_words_for_an_overflow_are_known() {
+    for words in [
+        "prompt token count of 9000 exceeds the limit of 8192",
+        "Your request exceeded model token limit: 8192",
+        "Range of input length should be [1, 8192]",
+        "`inputs` tokens + `max_new_tokens` must be <= 8192",
+        "The decoder prompt (length 9000) is longer than the maximum model length of 8192",
+        "prompt is too long: 9000 tokens > 8192 maximum",
+    ] {
+        let (case, server) = (Case::new(), Server::new([Answer::error(400, words)]));
+        server.serve(&case, "openai", "", "");
+        assert_has(case.start_live(&[]).ended(2, "fault"), "cannot take so long a conversation");
+    }
+}

@@ -52,12 +52,14 @@ fn the_budget_stops_the_run_even_if_the_server_reports_no_usage() {
     assert_has(case.start_live(&[]).ended(2, "fault"), "$0.05 on cost (--max-cost)");
     assert_eq!(server.bodies().len(), 1);
 
-    let silent = Server::answering(|_| {
-        Answer::events(&[json!({ "choices": [{ "finish_reason": "stop" }] })])
-    });
-    silent.serve(&case, "openai", "", PRICED);
-    assert_has(case.start_live(&["--max-cost", "0.5"]).ended(2, "fault"), "--max-cost");
-    assert_eq!(silent.bodies().len(), 1);
+    for usage in [json!(null), json!({ "prompt_tokens": 0, "completion_tokens": 0 })] {
+        let chunk = json!({ "choices": [{ "finish_reason": "stop" }], "usage": usage });
+        let silent = Server::answering(move |_| Answer::events(std::slice::from_ref(&chunk)));
+        silent.serve(&case, "openai", "", PRICED);
+        let ran = case.start_live(&["--max-cost", "0.5"]);
+        assert_has(ran.ended(2, "fault"), "--max-cost");
+        assert_eq!(ran.column("turn", "cost"), json!([null]));
+    }
 }
 
 #[test]

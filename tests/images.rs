@@ -148,3 +148,17 @@ fn a_flows_input_can_be_an_image_which_only_its_readers_are_shown() {
     assert_eq!(has_image, [true, false]);
     assert_has(case.lockgate(&["run", "replay", "last"]).ok(), "same");
 }
+
+#[test]
+fn an_image_that_is_refused_or_a_passing_error_does_not_stop_later_images() {
+    let mut answers = answers(Api::Chat, &[read("a.png"), read("a.png")]);
+    answers.insert(2, Answer::new(502, "retry-after: 0", "<html style='background-image: none'>"));
+    answers.insert(1, Answer::error(400, "Could not process image"));
+    let (case, server) = (Case::new(), Server::new(answers));
+    case.file("repo/a.png", png(4, 4));
+    server.serve(&case, "openai", "", "");
+    case.start_live(&["--in", "repo"]).ok();
+    let last = server.bodies().pop().unwrap().to_string();
+    assert_has(&last, "the server refused it: HTTP 400: Could not process image");
+    assert_eq!(last.matches("data:image/png").count(), 1);
+}

@@ -82,9 +82,19 @@ fn other_spellings_and_types_are_taken_and_an_unknown_argument_is_named() {
             (
                 "bash",
                 json!({ "command": "ls", "run_in_background": true }),
-                "!has no `run_in_background`",
+                "!`run_in_background` can only be false",
             ),
             ("ls", json!({ "path": "" }), "b.json\nsrc/\n"),
+            (
+                "edit",
+                json!({ "path": "new/c", "old_string": "", "new_string": "aa" }),
+                "Wrote 2 bytes to new/c.",
+            ),
+            (
+                "edit",
+                json!({ "path": "new/c", "old": "a", "new": "b", "expected_replacements": 3 }),
+                "!occurs 2 times",
+            ),
             ("refuse", json!({}), "!`reason` is missing"),
         ],
     );
@@ -99,6 +109,7 @@ fn a_search_says_that_nothing_matches_only_when_that_is_so() {
     case.file("repo/latin", b"caf\xe9\n")
         .file("repo/wide", utf16)
         .file("repo/marked", "\u{FEFF}café\n");
+    case.file("repo/app/[id]/a b,c", "x".repeat(900) + "far");
     let in_docs = "docs/a.md:1: Needle\n";
     let around = "b.ts-1- 1\nb.ts:2: needle(\nb.ts-3- 3\n--\nb.ts-6- 6\nb.ts:7: needle\n"
         .replace("b.ts", "src/b.ts");
@@ -132,7 +143,34 @@ fn a_search_says_that_nothing_matches_only_when_that_is_so() {
                 json!({ "pattern": "^café$", "output_mode": "files_with_matches" }),
                 "latin\nmarked\nwide\n",
             ),
-            ("grep", json!({ "pattern": "needle", "type": "ts" }), "!has no `type`"),
+            ("grep", json!({ "pattern": "Needle", "type": "markdown", "offset": 0 }), in_docs),
+            ("grep", json!({ "pattern": "(?i)needle", "exclude": "*.txt,*.ts" }), in_docs),
+            ("grep", json!({ "pattern": "Needle", "glob": "docs/" }), in_docs),
+            ("grep", json!({ "pattern": "Needle", "glob": "*.rs *.md" }), in_docs),
+            (
+                "grep",
+                json!({ "pattern": "far", "glob": "app/[id]/*" }),
+                &format!(
+                    "app/[id]/a b,c:1: [line cut] {}far
+",
+                    "x".repeat(100)
+                ),
+            ),
+            (
+                "find",
+                json!({ "pattern": "a.md,b.ts" }),
+                "docs/a.md
+src/b.ts
+",
+            ),
+            (
+                "find",
+                json!({ "pattern": "a b,c" }),
+                "app/[id]/a b,c
+",
+            ),
+            ("find", json!({ "pattern": "*.rs", "path": "src/b.ts" }), "[No file matches.]"),
+            ("find", json!({ "pattern": "*.@(ts|py)" }), "!Write `{a,b}`"),
             ("grep", json!({ "pattern": "pin" }), "[No line matches.]"),
         ],
     );
@@ -215,6 +253,10 @@ fn an_agent_that_repeats_a_failing_call_is_told_and_then_stopped() {
     assert_eq!((&*said[2], said.len()), ("[Exit code 1.]", 15));
     assert_has(&said[4], "has now failed 3 times");
     assert_has(case.lockgate(&["run", "replay", "last"]).ok(), "same");
+
+    // The agent is told nothing during one reply.
+    let at_once: Value = (0..9).map(|_| bash("false")[0].take()).collect();
+    case.start(json!([at_once, write("x"), "done"])).ok();
 
     // A test that fails again after each change is no loop.
     let tries = (0..10).flat_map(|_| [bash("false"), write("x")]);

@@ -70,3 +70,13 @@ fn a_signal_ends_the_wait() {
     let child = case.spawn_command_until(command, "record.jsonl", "rate_limit_wait");
     case.signalled(child, "INT").ended(130, "signal");
 }
+
+#[test]
+fn an_overloaded_server_and_a_daily_limit_with_a_wait_are_waited_for() {
+    let busy = (0..5).map(|_| Answer::error(529, "Overloaded"));
+    let daily = refusal("x: y", "Limit reached on tokens per day. Please try again in 10ms.");
+    let answers = [daily, Answer::write("x")].into_iter().chain(busy).chain([Answer::text("done")]);
+    let (case, server) = (Case::new(), Server::new(answers));
+    server.serve(&case, "openai", "", "");
+    assert_eq!(case.start_live(&[]).ok(), "x");
+}

@@ -106,10 +106,10 @@ fn a_key_command_is_run_again_when_its_key_is_turned_down() {
     server.serve(
         &case,
         "openai",
-        "key-command: [/bin/sh, -c, 'echo Log in first >&2; exit 3']",
+        "key-command: [/bin/sh, -c, 'echo t0ken; echo + t0ken >&2; echo Log in first >&2; exit 3']",
         "",
     );
-    assert_has(case.start_live(&[]).stderr, "Log in first");
+    assert_has(case.start_live(&[]).stderr, "exit status: 3. Log in first");
 }
 
 #[test]

@@ -63,6 +63,11 @@ fn convert(program: &str, kind: &str, mut file: impl Read) -> Result<Finished, S
     let finished = programs::run(&command)?;
     match finished.code {
         0 => Ok(finished),
+        _ if !finished.stdout.is_empty() => {
+            let problem = String::from_utf8_lossy(&finished.stderr);
+            let note = format!("[The rest of the {kind} cannot be read: {problem}]\n");
+            Ok(Finished { stdout: [finished.stdout, note.into()].concat(), ..finished })
+        }
         _ => {
             Err(format!("the {kind} cannot be read: {}", String::from_utf8_lossy(&finished.stderr)))
         }

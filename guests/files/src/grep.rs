@@ -8,13 +8,26 @@ use std::path::Path;
 use lockgate_sdk::arguments::Arguments;
 use regex::{Regex, RegexBuilder};
 
-use crate::list::globs_in;
+use crate::globs::globs_in;
 use crate::page::Page;
 use crate::walk::{Entry, Walk};
 use crate::{encoding, names};
 
 const MAX_SHOWN_BYTES: usize = 500;
 const MAX_CONTEXT_LINES: usize = 1000;
+/// ripgrep's names for some types of file, and their extensions. Any other name is an extension.
+const FILE_TYPES: [(&str, &str); 10] = [
+    ("c", "c,h"),
+    ("cpp", "cpp,cc,cxx,hpp,hh,h"),
+    ("csharp", "cs"),
+    ("js javascript", "js,jsx,mjs,cjs"),
+    ("md markdown", "md,markdown,mdx"),
+    ("py python", "py,pyi"),
+    ("ruby", "rb"),
+    ("rust", "rs"),
+    ("ts typescript", "ts,tsx,mts,cts"),
+    ("yaml", "yaml,yml"),
+];
 
 struct Search {
     regex: Regex,
@@ -34,12 +47,7 @@ enum Output {
 pub fn grep(mut arguments: Arguments) -> Result<String, String> {
     let pattern: String = arguments.required(&["pattern", "query", "regex", "search"])?;
     let root = arguments.optional(names::PLACE)?;
-    let glob = arguments.optional(&["glob", "include", "file_pattern", "include_pattern"])?;
-    let mut globs = glob.map(globs_in).unwrap_or_default();
-    let excluded = arguments.optional(&["exclude", "exclude_pattern"])?.map(globs_in);
-    globs.extend(
-        excluded.into_iter().flatten().filter(|it| !it.is_empty()).map(|it| format!("!{it}")),
-    );
+    let globs = globs_of(&mut arguments)?;
     let mut page = Page::new(arguments.optional(names::LIMIT)?);
     let search = Search::new(&pattern, arguments)?;
 
@@ -62,15 +70,34 @@ pub fn grep(mut arguments: Arguments) -> Result<String, String> {
         regex if regex.contains('\n') || regex.contains(r"\n") => {
             "[No line matches. A match cannot span lines.]"
         }
+        regex if regex.contains(['(', '[']) && !regex.contains(['\\', '|']) => {
+            "[No line matches. To look for the brackets themselves, set `literal`.]"
+        }
         _ => "[No line matches.]",
     };
     Ok(page.finish(if_empty, "Narrow the pattern or the path."))
 }
 
+/// The globs of the files to search, and with a `!` those of the files to leave out.
+fn globs_of(arguments: &mut Arguments) -> Result<Vec<String>, String> {
+    let wanted = arguments.optional(&["glob", "include", "file_pattern", "include_pattern"])?;
+    let mut globs = wanted.map(|it: String| globs_in(&it)).unwrap_or_default();
+    if let Some(kind) = arguments.optional::<String>(&["type"])?.filter(|kind| !kind.is_empty()) {
+        if globs.iter().any(|glob| !glob.starts_with('!')) {
+            return Err("Give `glob` or `type`, and not both.".into());
+        }
+        let known = FILE_TYPES.iter().find(|(names, _)| names.split(' ').any(|name| name == kind));
+        globs.push(format!("*.{{{}}}", known.map_or(&*kind, |(_, extensions)| extensions)));
+    }
+    let unwanted = arguments.optional(&["exclude", "exclude_pattern"])?;
+    let unwanted = unwanted.map(|it: String| globs_in(&it)).unwrap_or_default();
+    globs.extend(unwanted.iter().map(|glob| format!("!{}", glob.trim_start_matches('!'))));
+    Ok(globs)
+}
+
 impl Search {
     fn new(pattern: &str, mut arguments: Arguments) -> Result<Self, String> {
-        let ignores_case = arguments.optional(&["ignoreCase", "case_insensitive", "-i"])?;
-        let heeds_case: Option<bool> = arguments.optional(&["case_sensitive"])?;
+        let ignores_case = names::ignores_case(&mut arguments)?;
         let is_literal = arguments.optional(&["literal", "fixed_strings", "-F"])? == Some(true);
         let around: Option<usize> = arguments.optional(&["context", "context_lines", "-C"])?;
         let before = arguments.optional(&["before", "before_context", "-B"])?;
@@ -83,19 +110,12 @@ impl Search {
                 return Err("`output_mode` must be content, files_with_matches or count.".into());
             }
         };
-        // These may be given, as long as they ask for what is always so.
-        for (names, always) in [
-            (["-n", "line_numbers"], true),
-            (["recursive", "-r"], true),
-            (["multiline", "-U"], false),
-        ] {
-            if arguments.optional(&names)? == Some(!always) {
-                return Err(format!("`{}` is always {always} here.", names[0]));
-            }
-        }
+        arguments.always(&["-n", "line_numbers"], true)?;
+        arguments.always(&["recursive", "-r"], true)?;
+        arguments.always(&["multiline"], false)?;
+        arguments.always(&["offset"], 0)?;
         arguments.finish()?;
         let pattern = if is_literal { regex::escape(pattern) } else { pattern.into() };
-        let ignores_case = ignores_case.or(heeds_case.map(|heeds| !heeds)).unwrap_or(false);
         let regex = RegexBuilder::new(&pattern).case_insensitive(ignores_case).build();
         let regex = regex.map_err(|error| {
             format!("`pattern` is not a regular expression. Set `literal` to look for it as it is.\n{error}")
@@ -103,6 +123,15 @@ impl Search {
         let [lines_before, lines_after] =
             [before, after].map(|lines| lines.or(around).unwrap_or(0).min(MAX_CONTEXT_LINES));
         Ok(Self { regex, output, lines_before, lines_after })
+    }
+
+    /// A long line is shown from a little before its match.
+    fn around_match(&self, line: &str) -> String {
+        let found = self.regex.find(line).filter(|found| found.end() > MAX_SHOWN_BYTES);
+        match found.map_or(0, |it| line.floor_char_boundary(it.start().saturating_sub(100))) {
+            0 => line.into(),
+            start => format!("[line cut] {}", &line[start..]),
+        }
     }
 
     /// Adds what matches in the file to `page`. Returns false when that is full.
@@ -129,7 +158,7 @@ impl Search {
                     for (number, line) in earlier.drain(..) {
                         page.push(&numbered(shown, '-', number, &line));
                     }
-                    if !page.push(&numbered(shown, ':', number, &line)) {
+                    if !page.push(&numbered(shown, ':', number, &self.around_match(&line))) {
                         return Ok(false);
                     }
                     (last_match, last_shown) = (Some(number), Some(number));

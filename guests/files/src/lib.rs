@@ -3,6 +3,7 @@
 mod documents;
 mod edit;
 mod encoding;
+mod globs;
 mod grep;
 mod list;
 mod names;

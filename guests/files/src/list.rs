@@ -6,6 +6,7 @@ use std::path::Path;
 use lockgate_sdk::arguments::Arguments;
 use lockgate_sdk::path::SlotPath;
 
+use crate::globs::globs_in;
 use crate::names;
 use crate::page::Page;
 use crate::walk::Walk;
@@ -28,21 +29,16 @@ pub fn find(mut arguments: Arguments) -> Result<String, String> {
     let pattern: String =
         arguments.required(&["pattern", "glob", "glob_pattern", "name", "query"])?;
     let root = arguments.optional(names::PLACE)?;
-    let ignores_case = arguments.optional(&["ignoreCase", "case_insensitive"])?.unwrap_or(false);
+    let ignores_case = names::ignores_case(&mut arguments)?;
     let limit = arguments.optional(names::LIMIT)?;
     arguments.finish()?;
-    let walk = Walk::new(root, &globs_in(pattern), ignores_case)?;
+    let walk = Walk::new(root, &globs_in(&pattern), ignores_case)?;
     let mut page = listing(&walk, Path::is_file, "", limit)?;
     // A model that looks for a folder must not be told that there is none.
     if page.lines() == 0 {
         page = listing(&walk, Path::is_dir, "/", limit)?;
     }
     Ok(page.finish("[No file matches.]", "Narrow the pattern."))
-}
-
-/// A pattern may be a list. A glob can look like JSON too, but not like a list of strings.
-pub fn globs_in(pattern: String) -> Vec<String> {
-    serde_json::from_str(&pattern).unwrap_or_else(|_| vec![pattern])
 }
 
 fn listing(

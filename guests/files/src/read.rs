@@ -36,10 +36,21 @@ pub fn read(mut arguments: Arguments) -> Result<ToolOutput, String> {
 
 impl Lines {
     fn of(mut arguments: Arguments) -> Result<Self, String> {
-        let mut first =
-            arguments.optional(&["offset", "start_line", "line_start", "start", "line"])?;
+        let mut first = arguments.optional(&[
+            "offset",
+            "start_line",
+            "line_start",
+            "start",
+            "line",
+            "start_line_one_indexed",
+        ])?;
         let limit: Option<usize> = arguments.optional(names::LIMIT)?;
-        let mut last: Option<f64> = arguments.optional(&["end_line", "line_end", "end"])?;
+        let mut last: Option<f64> = arguments.optional(&[
+            "end_line",
+            "line_end",
+            "end",
+            "end_line_one_indexed_inclusive",
+        ])?;
         match arguments.optional::<Vec<f64>>(&["view_range", "range"])?.as_deref() {
             None | Some([]) => {}
             Some(&[from, to]) if (first, last) == (None, None) => {
@@ -48,6 +59,9 @@ impl Lines {
             Some(_) => {
                 return Err("`view_range` must be two line numbers, with no `offset`.".into());
             }
+        }
+        if arguments.optional(&["should_read_entire_file"])? == Some(true) {
+            (first, last) = (None, None);
         }
         arguments.finish()?;
         let first = first.unwrap_or(1).max(1);

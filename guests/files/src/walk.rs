@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::GlobSet;
 use lockgate_sdk::path::SlotPath;
 use walkdir::WalkDir;
 
-const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+use crate::globs::{WILDCARDS, anchored, compiled};
 
 pub struct Walk {
     root: SlotPath,
@@ -22,37 +22,29 @@ pub struct Entry {
 }
 
 impl Walk {
-    /// A glob may be several, joined by commas. One that starts with `!` leaves files out.
+    /// A glob that starts with `!` leaves files out.
     pub fn new(
         root: Option<SlotPath>,
         globs: &[String],
         ignores_case: bool,
     ) -> Result<Self, String> {
         let mut root = root.unwrap_or_default();
-        let globs: Vec<&str> = globs.iter().flat_map(|glob| each_glob(glob)).collect();
-        let (mut wanted, mut unwanted) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
         let wanted_count = globs.iter().filter(|glob| !glob.starts_with('!')).count();
         for glob in globs {
-            let (set, mut glob) = match glob.strip_prefix('!') {
-                Some(glob) => (&mut unwanted, glob),
-                None if SlotPath::new(glob).is_rooted() && wanted_count == 1 => {
+            let negated = glob.strip_prefix('!');
+            match (negated, SlotPath::new(negated.unwrap_or(glob)).is_rooted()) {
+                (Some(glob), false) => unwanted.push(anchored(glob)),
+                (None, false) => wanted.push(anchored(glob)),
+                (None, true) if wanted_count == 1 => {
                     let inside;
                     (root, inside) = rebased(&root, glob)?;
-                    wanted.add(compiled(inside, ignores_case)?);
-                    continue;
+                    wanted.push(inside.into());
                 }
-                None => (&mut wanted, glob),
-            };
-            if SlotPath::new(glob).is_rooted() {
-                return Err(format!("The glob `{glob}` must be relative to `path`."));
+                (_, true) => return Err(format!("The glob `{glob}` must be relative to `path`.")),
             }
-            glob = glob.trim_end_matches('/');
-            // A glob without a slash matches a name at any depth.
-            let depth = if glob.contains('/') { "" } else { "**/" };
-            set.add(compiled(&format!("{depth}{}", glob.trim_start_matches("./")), ignores_case)?);
         }
-        let [wanted, unwanted] =
-            [wanted, unwanted].map(|set| set.build().map_err(|it| it.to_string()));
+        let [wanted, unwanted] = [wanted, unwanted].map(|globs| compiled(&globs, ignores_case));
         Ok(Self { root, wanted: wanted?, unwanted: unwanted? })
     }
 
@@ -73,10 +65,8 @@ impl Walk {
                 Err(error) => return Some(Err(format!("[{error}]\n"))),
             };
             let path = entry.path();
-            let is_wanted = match entry.depth() {
-                0 => path.is_file(),
-                _ => self.wanted.is_empty() || self.has(&self.wanted, &base, path),
-            };
+            let is_wanted = (entry.depth() > 0 || path.is_file())
+                && (self.wanted.is_empty() || self.has(&self.wanted, &base, path));
             let shown = || self.root.show(path.strip_prefix(&base).unwrap_or(path));
             (is_wanted && is_of_kind(path)).then(|| Ok(Entry { path: path.into(), shown: shown() }))
         }))
@@ -105,20 +95,4 @@ fn rebased<'a>(root: &SlotPath, glob: &'a str) -> Result<(SlotPath, &'a str), St
     };
     folder.resolve()?;
     Ok((folder, &glob[slash + 1..]))
-}
-
-/// Splits at each comma that is not inside braces or brackets.
-fn each_glob(globs: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0;
-    let parts = globs.split(move |c| {
-        depth += i32::from(matches!(c, '{' | '[')) - i32::from(matches!(c, '}' | ']'));
-        c == ',' && depth == 0 && globs.contains(WILDCARDS)
-    });
-    parts.map(str::trim).filter(|glob| !glob.is_empty())
-}
-
-fn compiled(glob: &str, ignores_case: bool) -> Result<globset::Glob, String> {
-    let built =
-        GlobBuilder::new(glob).literal_separator(true).case_insensitive(ignores_case).build();
-    built.map_err(|error| error.to_string())
 }

@@ -18,10 +18,14 @@ pub fn write(mut arguments: Arguments) -> Result<String, String> {
         "data",
     ])?;
     arguments.finish()?;
+    write_file(&path, &content)
+}
+
+pub fn write_file(path: &SlotPath, content: &str) -> Result<String, String> {
     let file = path.resolve()?;
     if let Some(folder) = file.parent().filter(|folder| !folder.exists()) {
         fs::create_dir_all(folder).map_err(|error| path.error(error))?;
     }
-    fs::write(file, &content).map_err(|error| path.error(error))?;
+    fs::write(file, content).map_err(|error| path.error(error))?;
     Ok(format!("Wrote {} bytes to {path}.", content.len()))
 }

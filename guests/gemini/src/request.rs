@@ -22,11 +22,16 @@ pub fn body(request: &Request) -> Result<Value, Failure> {
                     contents.last().into_iter().flat_map(|last| api::items(&last["parts"]));
                 let calls = before.filter_map(|part| part.get("functionCall"));
                 let responses = results.iter().zip(calls).map(|(it, call)| response(it, call));
-                let images = results.iter().flat_map(|result| blocks::images(&result.content));
-                ("user", responses.chain(images.map(image_part)).collect())
+                ("user", responses.collect())
             }
         };
         contents.extend((!parts.is_empty()).then(|| json!({ "role": role, "parts": parts })));
+        // The models differ in where among the results an image may stand, but all take it after them.
+        if let Message::ToolResults(results) = message {
+            let images = results.iter().flat_map(|result| blocks::images(&result.content));
+            let parts: Vec<Value> = images.map(image_part).collect();
+            contents.extend((!parts.is_empty()).then(|| json!({ "role": "user", "parts": parts })));
+        }
     }
     let level = api::effort_name(request.effort.min(Effort::Xhigh)).to_uppercase();
     let mut body = json!({ "generationConfig": { "thinkingConfig": { "thinkingLevel": level } } });

@@ -3,10 +3,12 @@
 //! Models learn other agents' names for the same argument, and some send every value as a string.
 //! So an argument has several names, and its value is converted where its meaning is plain.
 
+use std::fmt::Display;
+
 use serde_json::{Map, Value};
 
 /// These say why the model made a call, and ask nothing of the tool.
-const REMARKS: [&str; 3] = ["description", "explanation", "justification"];
+const REMARKS: [&str; 4] = ["description", "explanation", "instruction", "justification"];
 
 /// The arguments of one call. Each error is a sentence for the model that names the field.
 pub struct Arguments {
@@ -55,6 +57,22 @@ impl Arguments {
                 Some(others) => format!("{missing} The call has {others} instead."),
             }
         })
+    }
+
+    /// Takes an argument that may be given as long as it asks for `value`, which is always so.
+    pub fn always<T: Argument + PartialEq + Display>(
+        &mut self,
+        names: &[&'static str],
+        value: T,
+    ) -> Result<(), String> {
+        let given: Option<T> = self.optional(names)?;
+        self.known.pop();
+        match given.filter(|given| *given != value) {
+            Some(_) => {
+                Err(format!("Nothing was done, because `{}` can only be {value}.", names[0]))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Fails if an argument has not been taken, since the model would think that it was obeyed.

@@ -22,8 +22,19 @@ const OVERFLOW_SIGNS: &[&str] = &[
     "request too large",
     "request_too_large",
 ];
+/// These could be about a rate or a quota too, so they count only in a refusal of the request itself.
+const VAGUE_OVERFLOW_SIGNS: &[&str] = &[
+    "prompt token count of",
+    "model token limit",
+    "range of input length",
+    "`max_new_tokens` must be <=",
+    "exceeds max length",
+    "maximum model length",
+    "max_tokens must be at least 1, got",
+    "too many tokens",
+];
 /// In an overflow error, the size of the context window comes soon after one of these.
-const BEFORE_WINDOW: [&str; 8] = [
+const BEFORE_WINDOW: [&str; 12] = [
     "\"n_ctx\"",
     "maximum context length is",
     "maximum prompt length is",
@@ -31,6 +42,10 @@ const BEFORE_WINDOW: [&str; 8] = [
     "number of tokens allowed",
     "configured limit of",
     "model with",
+    "exceeds the limit of",
+    "model token limit",
+    "maximum model length of",
+    "must be <=",
     " > ",
 ];
 const QUOTA_SIGNS: &[&str] = &[
@@ -39,14 +54,17 @@ const QUOTA_SIGNS: &[&str] = &[
     "billing_hard_limit",
     "billing_error",
     "credit balance",
+    "all available credits",
+    // Google's error for this names a short wait, which is not true.
     "perday",
-    "per day",
-    "per-day",
 ];
+/// A daily limit is waited out if the server says for how long.
+const DAILY_SIGNS: &[&str] = &["per day", "per-day"];
 const AUTH_SIGNS: &[&str] = &["api_key_invalid", "authentication_error", "permission_error"];
 const REFUSAL_SIGNS: &[&str] = &["invalid_", "_policy", "not_found"];
 const RATE_SIGNS: &[&str] =
-    &["rate_limit", "rate limit", "too_many_requests", "resource_exhausted", "overloaded_error"];
+    &["rate_limit", "rate limit", "too_many_requests", "resource_exhausted"];
+const OVERLOAD_SIGNS: &[&str] = &["overloaded_error", "is overloaded", "currently overloaded"];
 /// OpenRouter's 402 for too many requests at once, which passes.
 const IN_FLIGHT_SIGNS: &[&str] = &["in_flight_budget"];
 const MALFORMED_SIGNS: &[&str] = &[
@@ -55,8 +73,20 @@ const MALFORMED_SIGNS: &[&str] = &[
     "error parsing tool call",
     "failed to parse tool call",
 ];
-const IMAGE_SIGNS: &[&str] =
-    &["image", " vision", "multimodal", "multi-modal", "content must be a string"];
+const IMAGE_SIGNS: &[&str] = &["image", " vision", "multimodal", "multi-modal", "must be a string"];
+/// With one of those, these say that the model takes no image at all.
+const NO_IMAGE_SIGNS: &[&str] = &[
+    "not support",
+    "only supported",
+    "not accept",
+    "not enabled",
+    "not allowed",
+    "not a multi",
+    "no endpoints",
+    "unknown variant",
+    "must be a string",
+    "required for image input",
+];
 const BEFORE_WAIT: [&str; 5] = ["again in ", "again after ", "retry in ", "retry after ", "wait "];
 const MAX_SHOWN_CALL_BYTES: usize = 1000;
 
@@ -72,11 +102,17 @@ impl Failure {
 
     /// The same failure, of a request that has images. The server may be refusing those.
     pub(crate) fn of_request_with_images(self) -> Self {
-        let is_vague = matches!(self.kind, FailureKind::Other | FailureKind::Retryable);
-        if is_vague && mentions(&self.message, IMAGE_SIGNS) {
-            return Self { kind: FailureKind::ImageRefused, ..self };
-        }
-        self
+        let kind = match self.kind {
+            _ if !mentions(&self.message, IMAGE_SIGNS) => self.kind,
+            FailureKind::Other | FailureKind::Retryable
+                if mentions(&self.message, NO_IMAGE_SIGNS) =>
+            {
+                FailureKind::ImagesUnsupported
+            }
+            FailureKind::Other => FailureKind::ImageRefused,
+            kind => kind,
+        };
+        Self { kind, ..self }
     }
 }
 
@@ -119,20 +155,24 @@ pub fn unfinished() -> Failure {
 }
 
 fn classify(status: u16, wait: Option<Duration>, body: &str, words: String) -> Failure {
+    let wait = wait.or_else(|| wait_in_words(&words));
+    let is_overflow = mentions(body, OVERFLOW_SIGNS)
+        || matches!(status, 400 | 422) && mentions(body, VAGUE_OVERFLOW_SIGNS);
     let kind = match status {
         // Such an error quotes the model, whose words could be any of the other signs.
         _ if mentions(body, MALFORMED_SIGNS) => FailureKind::MalformedCall,
         _ if mentions(body, IN_FLIGHT_SIGNS) => FailureKind::RateLimited,
         _ if status == 402 || mentions(body, QUOTA_SIGNS) => FailureKind::Quota,
+        _ if wait.is_none() && mentions(body, DAILY_SIGNS) => FailureKind::Quota,
         _ if matches!(status, 401 | 403) || mentions(body, AUTH_SIGNS) => FailureKind::Auth,
-        _ if status == 413 || mentions(body, OVERFLOW_SIGNS) => {
+        _ if status == 413 || is_overflow => {
             FailureKind::ContextOverflow(window_in(&words).or_else(|| window_in(body)))
         }
-        _ if matches!(status, 429 | 529) || mentions(body, RATE_SIGNS) => FailureKind::RateLimited,
+        _ if status == 529 || mentions(body, OVERLOAD_SIGNS) => FailureKind::Overloaded,
+        _ if status == 429 || mentions(body, RATE_SIGNS) => FailureKind::RateLimited,
         408 | 409 | 500.. => FailureKind::Retryable,
         _ => FailureKind::Other,
     };
-    let wait = wait.or_else(|| wait_in_words(&words));
     let after_ms = wait.and_then(|wait| wait.as_millis().try_into().ok());
     Failure { after_ms, ..Failure::new(kind, words) }
 }

@@ -30,6 +30,10 @@ impl Guest for Shell {
             arguments.optional(&["cwd", "workdir", "working_directory", "directory"])?;
         let seconds: Option<f64> = arguments.optional(&["timeout", "timeout_seconds"])?;
         let milliseconds: Option<f64> = arguments.optional(&["timeout_ms"])?;
+        let tokens: Option<usize> = arguments.optional(&["max_output_tokens"])?;
+        // The call lasts until the command ends, which is at least as long as this asks for.
+        arguments.optional::<f64>(&["yield_time_ms"])?;
+        arguments.always(&["run_in_background", "is_background"], false)?;
         arguments.finish()?;
         if let Some(limit) = milliseconds.or(seconds.map(|it| it * 1000.0)).filter(|it| *it > 0.0) {
             call_time::set_limit(limit as u64);
@@ -45,7 +49,9 @@ impl Guest for Shell {
         let code = session::run(builder, &command, ExecOptions::new(), move |bytes| {
             sink.lock().expect("there is one thread").extend_from_slice(bytes);
         });
-        let shown = tail(&String::from_utf8_lossy(&printed.lock().expect("there is one thread")));
+        let most = tokens.map_or(MAX_BYTES, |tokens| tokens.saturating_mul(4).min(MAX_BYTES));
+        let shown =
+            tail(&String::from_utf8_lossy(&printed.lock().expect("there is one thread")), most);
         match code {
             0 if shown.is_empty() => Ok(String::from("[No output.]").into()),
             0 => Ok(shown.into()),
@@ -98,8 +104,8 @@ fn description() -> String {
 }
 
 /// The end of `text`, where errors and totals are.
-fn tail(text: &str) -> String {
-    let by_bytes = text.ceil_char_boundary(text.len().saturating_sub(MAX_BYTES));
+fn tail(text: &str, most_bytes: usize) -> String {
+    let by_bytes = text.ceil_char_boundary(text.len().saturating_sub(most_bytes));
     let by_lines = text.rmatch_indices('\n').nth(MAX_LINES).map_or(0, |(at, _)| at + 1);
     match by_bytes.max(by_lines) {
         0 => text.into(),

@@ -14,6 +14,7 @@ const MAX_BYTES: usize = 1 << 20;
 /// The decoded image must fit in a guest's memory, beside its scaled copy.
 const MAX_DECODED_BYTES: u64 = 256 << 20;
 const JPEG_QUALITY: u8 = 80;
+const JPEG_END: [u8; 2] = [0xFF, 0xD9];
 
 fn main() -> ExitCode {
     documents::filter(fit)
@@ -31,7 +32,9 @@ fn fit(file: Vec<u8>) -> documents::Converted {
     let is_small = width.max(height) <= MAX_SIDE;
     // Some APIs take no GIF, and none turns a photo the right way up.
     let is_plain = format != ImageFormat::Gif && orientation == Orientation::NoTransforms;
-    if is_small && is_plain && file.len() <= MAX_BYTES {
+    // The decoder takes a JPEG that is cut short, which a vendor would refuse.
+    let is_whole = format != ImageFormat::Jpeg || file.ends_with(&JPEG_END);
+    if is_small && is_plain && is_whole && file.len() <= MAX_BYTES {
         eprint!("{width}x{height} pixels");
         return Ok(file);
     }

@@ -13,15 +13,17 @@ fn text_of(file: Vec<u8>) -> documents::Converted {
     if document.is_encrypted() {
         document.decrypt("").or(Err("it needs a password"))?;
     }
-    let mut all = String::new();
-    for number in document.get_pages().into_keys() {
+    let pages = document.get_pages();
+    for &number in pages.keys() {
         let mut text = String::new();
         let read = output_doc_page(&document, &mut PlainTextOutput::new(&mut text), number);
-        all += &match (read, text.trim()) {
+        // Each page is printed at once, since the next may make the decoder panic.
+        let page = match (read, text.trim()) {
             (Err(error), _) => format!("[Page {number} cannot be read: {error}]\n"),
             (Ok(()), "") => format!("[Page {number} has no text. It may be a scan.]\n"),
             (Ok(()), text) => format!("[Page {number}]\n{text}\n"),
         };
+        print!("{page}");
     }
-    if all.is_empty() { Err("it has no pages".into()) } else { Ok(all.into()) }
+    if pages.is_empty() { Err("it has no pages".into()) } else { Ok(Vec::new()) }
 }

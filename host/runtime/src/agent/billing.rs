@@ -40,14 +40,17 @@ impl AgentLoop {
         self.turn(stop, reply.usage, reply.cost)
     }
 
-    /// The provider's own figure for the cost comes before one from a price.
+    /// The provider's own figure for the cost comes before one from a price, unless it is zero.
     fn turn(&self, stop: &str, usage: Option<Usage>, cost: Option<f64>) -> ModelTurn {
         let cost = cost.filter(|dollars| dollars.is_finite() && *dollars >= 0.0);
+        // No prompt is empty, so a server that counts nothing in it has not counted.
+        let usage = usage.filter(|usage| models::counts(*usage).total > 0);
+        let by_price = usage.and_then(|usage| self.model.facts.cost(usage));
         ModelTurn {
             provider: self.model.provider.clone(),
             model: self.model.request.model.clone(),
             usage: usage.map(models::counts),
-            cost: cost.or_else(|| self.model.facts.cost(usage?)),
+            cost: cost.filter(|dollars| *dollars > 0.0).or(by_price).or(cost),
             stop: stop.into(),
             summary: false,
         }

@@ -6,6 +6,7 @@
 use lockgate_record::{Compaction, Event, excerpt};
 use lockgate_sandbox::plugin::{Block, FailureKind, Message, ToolChoice};
 
+use super::cuts::{bytes_after_first, fit};
 use super::weight::Weight;
 use super::{AgentLoop, session, text_in};
 use crate::exec::StageContext;
@@ -69,8 +70,7 @@ impl AgentLoop {
             );
             return Err(self.fault_of(FailureKind::ContextOverflow(None), message));
         }
-        self.fruitless_compactions += 1;
-        let tokens_before = self.estimate();
+        let (tokens_before, bytes_before) = (self.estimate(), self.prompt_weight().bytes());
         let loose_bytes = self.transcript.loose_bytes();
         let room = self.room(has_overflowed);
         let cleared = self.transcript.clear_output(room);
@@ -82,6 +82,8 @@ impl AgentLoop {
             summary = self.summary(stage, room, most.min(self.room_in_window())).await?;
             self.transcript.summarise(summary.clone(), room);
         }
+        // One that halves the prompt is getting somewhere, even if it takes several.
+        self.fruitless_compactions += u32::from(self.prompt_weight().bytes() > bytes_before / 2);
         let tokens_after = self.estimate();
         let compaction =
             Compaction { tokens_before, tokens_after, cleared, summarised, room_bytes: room };
@@ -159,9 +161,12 @@ impl AgentLoop {
              that you changed, what failed, and what is left to do. You will see your task again."
         );
         let mut messages = self.transcript.messages().to_vec();
-        drop_oldest(&mut messages, most);
+        fit(&mut messages, most);
         let text = loop {
-            let asked = Message::User(vec![Block::Text(question.clone())]);
+            let lost = self.transcript.reminder.clone().filter(|it| !has_text(&messages, it));
+            let asked = Message::User(
+                lost.into_iter().chain([question.clone()]).map(Block::Text).collect(),
+            );
             let all = messages.iter().cloned().chain([asked]).collect();
             let failure = match self.request(stage, all, ToolChoice::None).await {
                 Ok(reply) => {
@@ -171,11 +176,12 @@ impl AgentLoop {
                 Err(StepError::Fatal(failure)) => return Err(failure),
                 Err(StepError::Recoverable(failure)) => failure,
             };
-            most = loose_bytes_of(&messages) / 2;
+            most = bytes_after_first(&messages) / 2;
             match failure.kind {
-                FailureKind::ContextOverflow(_) if drop_oldest(&mut messages, most) => {}
+                FailureKind::ContextOverflow(_) if fit(&mut messages, most) => {}
                 FailureKind::ContextOverflow(_)
                 | FailureKind::MalformedCall
+                | FailureKind::ImagesUnsupported
                 | FailureKind::ImageRefused => {
                     break String::new();
                 }
@@ -190,21 +196,8 @@ impl AgentLoop {
     }
 }
 
-/// The bytes of all the messages but the first, which has the task and any earlier summary.
-fn loose_bytes_of(messages: &[Message]) -> usize {
-    messages.iter().skip(1).map(|message| Weight::of(message).bytes()).sum()
-}
-
-/// Drops the oldest replies, each with what followed it, until `most` bytes of them are left.
-/// Returns whether it dropped any.
-fn drop_oldest(messages: &mut Vec<Message>, most: usize) -> bool {
-    let mut left = loose_bytes_of(messages);
-    let mut end = 1;
-    while let Some(message) = messages.get(end)
-        && (left > most || matches!(message, Message::ToolResults(_)))
-    {
-        left -= Weight::of(message).bytes();
-        end += 1;
-    }
-    end > 1 && messages.drain(1..end).count() > 0
+fn has_text(messages: &[Message], wanted: &str) -> bool {
+    let has_it =
+        |blocks: &[Block]| blocks.iter().filter_map(Block::text).any(|it| it.ends_with(wanted));
+    messages.iter().any(|message| matches!(message, Message::User(blocks) if has_it(blocks)))
 }

@@ -57,9 +57,12 @@ impl Gauge {
     /// Notes that the server counted `tokens` in a prompt of this `weight`.
     pub fn note(&mut self, messages: usize, weight: Weight, tokens: u64) {
         let bytes = weight.bytes();
+        // A prompt that is small enough for any window has no excuse for a count that stands still.
+        let stands_still = self.last.is_some_and(|last| last.tokens == tokens)
+            && self.estimate(bytes) <= OLLAMA_WINDOW;
+        self.is_unreliable |= (stands_still || tokens > bytes as u64) && !fills_a_window(tokens);
         self.last = Some(Sample { messages, bytes, tokens });
         self.bytes_per_token = Some((bytes as f64 / tokens as f64).clamp(1.5, 5.0));
-        self.is_unreliable |= tokens > bytes as u64;
     }
 
     pub fn forget_count(&mut self) {
@@ -74,15 +77,19 @@ impl Gauge {
         model: &BoundModel,
     ) -> Count {
         let text = weight.text as u64;
-        let is_far_too_low = text > 16 << 10 && tokens < text / 12;
-        if tokens < SMALLEST_WINDOW {
+        // Text is about four bytes a token, but padding can be far more.
+        let fewest =
+            || fewest_in(&model.request.system) + messages.iter().map(fewest_tokens).sum::<u64>();
+        let is_far_too_low = text > 16 << 10 && tokens < text / 12 && tokens < fewest() / 3 * 2;
+        if tokens < SMALLEST_WINDOW || self.is_unreliable {
             return if is_far_too_low { Count::Wrong } else { Count::Plausible };
         }
-        let may_shorten = !model.facts.is_at_vendor && !self.is_unreliable;
-        let fills_a_window = (tokens..=tokens.saturating_add(4)).any(u64::is_power_of_two);
-        let is_cut_to_fit = fills_a_window && tokens < text / 5;
+        // The finer signs can mislead, so they are only for a server whose window is in doubt.
+        let is_in_doubt =
+            model.is_ollama || !model.facts.is_at_vendor && model.facts.context_window.is_none();
+        let is_cut_to_fit = fills_a_window(tokens) && tokens < text / 5;
         if is_far_too_low
-            || may_shorten && (is_cut_to_fit || self.has_stalled(messages, weight, tokens, model))
+            || is_in_doubt && (is_cut_to_fit || self.has_stalled(messages, weight, tokens, model))
         {
             Count::Shortened
         } else {
@@ -99,7 +106,13 @@ impl Gauge {
         model: &BoundModel,
     ) -> bool {
         let expected = self.estimate(weight.bytes());
-        let Some(last) = self.last.filter(|_| expected > OLLAMA_WINDOW) else { return false };
+        // Just the same count again is a server's constant, unless it is the size of a window.
+        let has_moved =
+            |last: &Sample| last.tokens != tokens || fills_a_window(tokens) || model.is_ollama;
+        let Some(last) = self.last.filter(|last| expected > OLLAMA_WINDOW && has_moved(last))
+        else {
+            return false;
+        };
         // A server may stop counting reasoning that it counted before.
         let doubt = weight.reasoning as u64 / 4;
         let least_growth: u64 = messages.iter().skip(last.messages).map(fewest_tokens).sum();
@@ -112,7 +125,6 @@ impl Gauge {
     }
 }
 
-/// A count that any tokenizer reaches: eight characters to a token, and a run of one character as one.
 fn fewest_tokens(message: &Message) -> u64 {
     let texts: Vec<&str> = match message {
         Message::User(blocks) => blocks.iter().filter_map(Block::text).collect(),
@@ -128,7 +140,15 @@ fn fewest_tokens(message: &Message) -> u64 {
             said.collect()
         }
     };
-    let changes =
-        |text: &str| text.chars().zip(text.chars().skip(1)).filter(|(a, b)| a != b).count();
-    texts.into_iter().map(changes).sum::<usize>() as u64 / 8
+    texts.into_iter().map(fewest_in).sum()
+}
+
+/// A count that any tokenizer reaches: eight characters to a token, and a run of one character as one.
+fn fewest_in(text: &str) -> u64 {
+    text.chars().zip(text.chars().skip(1)).filter(|(one, next)| one != next).count() as u64 / 8
+}
+
+/// Whether `tokens` is a power of two, as a window mostly is, or very nearly.
+fn fills_a_window(tokens: u64) -> bool {
+    (tokens..=tokens.saturating_add(4)).any(u64::is_power_of_two)
 }

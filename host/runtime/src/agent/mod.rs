@@ -5,6 +5,7 @@
 
 mod billing;
 mod compaction;
+mod cuts;
 mod gauge;
 mod repeats;
 mod reply;
@@ -177,7 +178,10 @@ impl AgentLoop {
                 self.time_left = self.time_left.saturating_sub(outcome.spent);
                 end = end.or(outcome.is_final.then_some(TurnEnd::Finished));
                 // A replay ends where its record does.
-                if end.is_none() && repeats.note(call, &mut outcome) && stage.replay.is_none() {
+                if end.is_none()
+                    && repeats.note(self.transcript.count, call, &mut outcome)
+                    && stage.replay.is_none()
+                {
                     stuck_on = Some(call.name.clone());
                 }
                 let result = self.record_result(stage, call, outcome)?;

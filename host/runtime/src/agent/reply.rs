@@ -33,7 +33,7 @@ impl AgentLoop {
             };
             match failure.kind {
                 FailureKind::ContextOverflow(window) if self.can_compact() => {
-                    self.learn_window(window);
+                    self.model.lessons.lock().note_window(window);
                     self.compact(stage, true).await?;
                 }
                 FailureKind::MalformedCall if malformed + 1 < MAX_MALFORMED_IN_A_ROW => {
@@ -44,7 +44,9 @@ impl AgentLoop {
                     );
                     self.say(stage, vec![Block::Text(text)])?;
                 }
-                FailureKind::ImageRefused if self.transcript.weight().images > 0 => {
+                FailureKind::ImagesUnsupported | FailureKind::ImageRefused
+                    if self.transcript.weight().images > 0 =>
+                {
                     self.take_out_images(stage, &failure)?;
                 }
                 _ => return Err(self.fault(failure)),
@@ -91,10 +93,7 @@ impl AgentLoop {
                 counted_tokens: tokens,
             })?;
         }
-        let mut lessons = self.model.lessons.lock();
-        lessons.largest_prompt = lessons.largest_prompt.max(tokens);
-        lessons.takes_images = lessons.takes_images.or((weight.images > 0).then_some(true));
-        drop(lessons);
+        self.model.lessons.lock().note_prompt(tokens);
         match count {
             Some(Count::Shortened) => {
                 return Err(StepError::Recoverable(self.shortened(weight, tokens)));
@@ -123,31 +122,24 @@ impl AgentLoop {
         plugin::Failure::new(FailureKind::ContextOverflow(Some(window)), message)
     }
 
-    fn learn_window(&self, window: Option<u64>) {
-        let mut lessons = self.model.lessons.lock();
-        // A number from an error's words may be something else, and a larger prompt proves that.
-        let window = window.filter(|window| *window >= lessons.largest_prompt);
-        lessons.context_window = window.or(lessons.context_window);
-    }
-
-    /// If the model has never taken an image, it is sent none for the rest of the run.
     fn take_out_images(&mut self, stage: &StageContext, failure: &plugin::Failure) -> Outcome<()> {
-        let has_taken_one = *self.model.lessons.lock().takes_images.get_or_insert(false);
-        let sentence = if has_taken_one {
-            format!(
-                "[The image is left out, because the server refused one: {}]",
-                self.words_of(failure)
-            )
+        let sentence = if let FailureKind::ImageRefused = failure.kind {
+            let words = self.words_of(failure);
+            let sentence =
+                format!("[The image is left out, because the server refused it: {words}]");
+            self.transcript.replace_newest_images(&sentence);
+            sentence
         } else {
+            self.model.lessons.lock().refuses_images = true;
             let model = self.model.request.model.clone();
             stage.log.record(Event::SettingRefused {
                 model,
                 setting: "images".into(),
                 used: "none".into(),
             })?;
+            self.transcript.replace_images_from(0, NO_IMAGES);
             NO_IMAGES.into()
         };
-        self.transcript.replace_images(&sentence);
         self.end_with_user_message(stage, &sentence)
     }
 

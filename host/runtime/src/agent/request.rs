@@ -60,15 +60,17 @@ impl AgentLoop {
                     self.record_retry(stage, attempt, self.model.rate_limiter.pause(), &failure)?;
                     last_refusal = failure.message;
                 }
-                FailureKind::Retryable if faults + 1 < MAX_TRIES => {
-                    let delay =
-                        asked.unwrap_or_else(|| backoff(FIRST_BACKOFF, faults)).min(MAX_ASKED_WAIT);
-                    if delay >= self.time_left {
+                FailureKind::Overloaded | FailureKind::Retryable => {
+                    let usual = backoff(FIRST_BACKOFF, attempt - 1);
+                    // A server that is always overloaded must not be asked again with no pause.
+                    let asked = asked.filter(|asked| attempt < MAX_TRIES || *asked > usual);
+                    let delay = asked.unwrap_or(usual).min(MAX_ASKED_WAIT);
+                    faults += u32::from(matches!(failure.kind, FailureKind::Retryable));
+                    if faults == MAX_TRIES || delay >= self.time_left {
                         return Err(StepError::Recoverable(failure));
                     }
                     self.record_retry(stage, attempt, delay, &failure)?;
                     self.on_the_clock(stage, sleep(delay)).await?;
-                    faults += 1;
                 }
                 FailureKind::Auth if has_key_command && !has_new_key => {
                     self.record_retry(stage, attempt, Duration::ZERO, &failure)?;

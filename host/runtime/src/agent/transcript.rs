@@ -2,6 +2,7 @@
 
 use lockgate_sandbox::plugin::{Block, Content, Message, ToolSpec};
 
+use super::cuts::{cut_to, shorten_replies};
 use super::gauge::Gauge;
 use super::weight::Weight;
 use crate::failure::{Failure, Outcome};
@@ -103,7 +104,11 @@ impl Transcript {
             _ => 0,
         };
         let mut tail = self.messages.split_off(self.messages.len() - unanswered);
-        if tail.iter().map(Weight::of).sum::<Weight>().bytes() > room / 4 * 3 {
+        let is_too_long = |tail: &[Message]| Weight::of_all(tail).bytes() > room / 4 * 3;
+        if is_too_long(&tail) {
+            shorten_replies(&mut tail);
+        }
+        if is_too_long(&tail) {
             tail.clear();
         }
         let mut opening = self.task.clone();
@@ -121,10 +126,18 @@ impl Transcript {
         text == self.reminder.as_deref() || text == self.task.first().and_then(Block::text)
     }
 
-    /// Puts `sentence` in the place of every image.
-    pub(super) fn replace_images(&mut self, sentence: &str) {
-        replace_images(&mut self.task, sentence);
-        for message in &mut self.messages {
+    /// Puts `sentence` in the place of the images of the last message that has any.
+    pub(super) fn replace_newest_images(&mut self, sentence: &str) {
+        let newest = self.messages.iter().rposition(|message| Weight::of(message).images > 0);
+        self.replace_images_from(newest.unwrap_or(0), sentence);
+    }
+
+    /// Puts `sentence` in the place of each image, from the message at `first` on.
+    pub(super) fn replace_images_from(&mut self, first: usize, sentence: &str) {
+        if first == 0 {
+            replace_images(&mut self.task, sentence);
+        }
+        for message in self.messages.iter_mut().skip(first) {
             match message {
                 Message::User(blocks) => replace_images(blocks, sentence),
                 Message::ToolResults(all) => {
@@ -149,7 +162,7 @@ impl Transcript {
                 }
             });
         }
-        self.weight = self.messages.iter().map(Weight::of).sum();
+        self.weight = Weight::of_all(&self.messages);
         self.gauge.forget_count();
     }
 }
@@ -158,30 +171,4 @@ pub(super) fn replace_images(blocks: &mut [Block], sentence: &str) {
     for block in blocks.iter_mut().filter(|block| block.image().is_some()) {
         *block = Block::Text(sentence.into());
     }
-}
-
-/// Cuts the middle out of each text that has more than `most` bytes. Returns whether there was one.
-fn cut_to(content: &mut [Block], most: usize) -> bool {
-    let mut is_cut = false;
-    for block in content {
-        let Block::Text(text) = block else { continue };
-        if text.len() > most {
-            *text = without_middle(text, most);
-            is_cut = true;
-        }
-    }
-    is_cut
-}
-
-/// Whole lines are kept where there are any, and the note says which, so that the model can ask for the rest.
-fn without_middle(text: &str, most: usize) -> String {
-    let head = &text[..text.floor_char_boundary(most / 4 * 3)];
-    let head = head.rfind('\n').map_or(head, |end| &head[..=end]);
-    let tail = &text[text.ceil_char_boundary(text.len() - most / 8)..];
-    let tail = tail.split_once('\n').map_or(tail, |(_, rest)| rest);
-    let line_at = |end: usize| text.as_bytes()[..end].iter().filter(|it| **it == b'\n').count() + 1;
-    let (first, last) = (line_at(head.len()), line_at(text.len() - tail.len() - 1));
-    format!(
-        "{head}[Lines {first} to {last} of this result are left out, for lack of room. Ask for less at a time.]\n{tail}"
-    )
 }

@@ -34,6 +34,10 @@ impl Weight {
         }
     }
 
+    pub fn of_all(messages: &[Message]) -> Self {
+        messages.iter().map(Self::of).sum()
+    }
+
     pub fn of_blocks(blocks: &[Block]) -> Self {
         let weights = blocks.iter().map(|block| match block {
             Block::Text(text) => Self::of_text(text.len()),

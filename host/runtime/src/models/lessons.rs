@@ -11,6 +11,17 @@ pub(crate) struct Lessons {
     pub context_window: Option<u64>,
     /// The most tokens that the server has counted in a prompt.
     pub largest_prompt: u64,
-    /// Whether the model takes images. It is `None` until it has been sent one.
-    pub takes_images: Option<bool>,
+    pub refuses_images: bool,
+}
+
+impl Lessons {
+    pub fn note_prompt(&mut self, tokens: u64) {
+        self.largest_prompt = self.largest_prompt.max(tokens);
+    }
+
+    /// Takes the window that an error has named, unless a larger prompt proves that it is another number.
+    pub fn note_window(&mut self, window: Option<u64>) {
+        let window = window.filter(|window| *window >= self.largest_prompt);
+        self.context_window = window.or(self.context_window);
+    }
 }

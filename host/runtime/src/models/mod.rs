@@ -79,7 +79,7 @@ impl BoundModel {
     }
 
     pub fn refuses_images(&self) -> bool {
-        self.facts.is_text_only || self.lessons.lock().takes_images == Some(false)
+        self.facts.is_text_only || self.lessons.lock().refuses_images
     }
 
     /// The level of reasoning that it is really sent.
@@ -97,13 +97,15 @@ impl BoundModel {
     /// A sentence for `failure`, with the provider's own words but not its key.
     pub fn explain(&self, failure: Failure) -> String {
         let what = match failure.kind {
-            FailureKind::Retryable => "kept failing",
+            FailureKind::Retryable | FailureKind::Overloaded => "kept failing",
             FailureKind::RateLimited => "will take no request in the time that the agent has left",
             FailureKind::Quota => "is out of quota",
             FailureKind::Auth => "needs a valid key (see `key-env`)",
             FailureKind::ContextOverflow(_) => "cannot take so long a conversation",
             FailureKind::MalformedCall => "kept turning down the model's calls of tools",
-            FailureKind::ImageRefused | FailureKind::Other => "failed",
+            FailureKind::ImagesUnsupported | FailureKind::ImageRefused | FailureKind::Other => {
+                "failed"
+            }
         };
         let Self { provider, request, .. } = self;
         format!(

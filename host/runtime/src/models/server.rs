@@ -117,9 +117,16 @@ impl KeyFetcher {
         command.current_dir(&self.folder).stdin(Stdio::null()).kill_on_drop(true);
         let ended = tokio::time::timeout(KEY_COMMAND_TIME, command.output()).await;
         let output = ended.ok().context("it did not end within 60 s")?.context(program.clone())?;
-        let complaint = excerpt(output.stderr.trim_ascii(), REASON_BYTES);
+        let key = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+        // A script that traces itself prints its keys.
+        let is_secret = |line: &&str| {
+            self.withheld.are_in(line.as_bytes()) || !key.is_empty() && line.contains(&key)
+        };
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let lines: Vec<&str> = stderr.lines().filter(|line| !is_secret(line)).collect();
+        let complaint = excerpt(lines.join("\n").as_bytes(), REASON_BYTES);
         ensure!(output.status.success(), "{}. {complaint}", output.status);
-        Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+        Ok(key)
     }
 }
 

@@ -13,6 +13,11 @@ use crate::history::ReplayLog;
 const ALL_OR_NOTHING: [&str; 8] =
     ["write", "edit", "mark", "refuse", "fault", "continue", "submit", "verdict"];
 
+/// How a record of the first edition stores any tool's refusal of its arguments.
+const REFUSAL: &str = "Invalid arguments:";
+/// The variable that has `edit` tell CRLF from LF, as it did.
+pub(super) const VARIABLE: &str = "LOCKGATE_FIRST_EDITION";
+
 /// The recorded error of the call at `position`, if it is not to be run again.
 pub(super) fn refusal(
     log: &ReplayLog,
@@ -20,12 +25,13 @@ pub(super) fn refusal(
     called: &str,
     position: usize,
 ) -> Option<String> {
-    let did_nothing = tool.name != called || ALL_OR_NOTHING.contains(&called);
-    log.result(position)?.err().filter(|_| did_nothing)
+    let changes_nothing = tool.name != called || ALL_OR_NOTHING.contains(&called);
+    log.result(position)?.err().filter(|text| changes_nothing || text.starts_with(REFUSAL))
 }
 
 /// Takes out the arguments that a built-in tool did not declare.
 pub(super) fn keep_declared(arguments: &mut Arguments, tool: &ToolSpec) {
+    arguments.retain(|name, value| tool.name != "bash" || name != "timeout" || value.is_number());
     if tool.name != "submit" {
         keep_properties(arguments, &serde_json::from_str(&tool.parameters).unwrap_or_default());
     }

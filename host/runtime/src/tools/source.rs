@@ -8,7 +8,7 @@ use lockgate_sandbox::plugin::{Offer, ToolOutput, ToolSpec};
 use lockgate_sandbox::{Call, CallOutcome, Guest, World};
 use serde_json::Value;
 
-use super::{Arguments, Controller};
+use super::{Arguments, Controller, first_edition};
 use crate::bounded::bounded;
 use crate::exec::{Role, StageContext};
 use crate::failure::{Failure, Outcome};
@@ -94,6 +94,9 @@ impl<'a> ToolSource<'a> {
                     stage.call(&format!("{plugin}:{name}"), time_left, Role::Worker)?;
                 for view in rights.mounts.iter_mut().filter(|mount| mount.at == WORKSPACE) {
                     view.access = if spec.writes { Access::Write } else { Access::Read };
+                }
+                if name == "edit" && stage.replays_first_edition() {
+                    rights.env.push((first_edition::VARIABLE.into(), String::new()));
                 }
                 guest.call_tool(&rights, name, &arguments.to_string(), controls).await
             }

@@ -66,7 +66,7 @@ function failure(kind, message) {
 /** @param {Block[]} blocks */
 function textOf(blocks) {
   const texts = blocks.map(({ tag, val }) => {
-    if (tag === "image") throw failure({ tag: "image-refused" }, "this provider sends only text");
+    if (tag === "image") throw failure({ tag: "images-unsupported" }, "it sends only text");
     return val;
   });
   return texts.join("\n\n");
