@@ -20,6 +20,8 @@ pub(super) struct Gauge {
     bytes_per_token: Option<f64>,
     /// Whether the server has given a count that no tokenizer could, so that its counts prove nothing.
     is_unreliable: bool,
+    /// Whether a count has ever been higher than the one before it.
+    has_risen: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -57,12 +59,18 @@ impl Gauge {
     /// Notes that the server counted `tokens` in a prompt of this `weight`.
     pub fn note(&mut self, messages: usize, weight: Weight, tokens: u64) {
         let bytes = weight.bytes();
-        // A prompt that is small enough for any window has no excuse for a count that stands still.
-        let stands_still = self.last.is_some_and(|last| last.tokens == tokens)
-            && self.estimate(bytes) <= OLLAMA_WINDOW;
-        self.is_unreliable |= (stands_still || tokens > bytes as u64) && !fills_a_window(tokens);
+        self.is_unreliable |=
+            self.is_constant(tokens) || tokens > bytes as u64 && !fills_a_window(tokens);
+        self.has_risen |= self.last.is_some_and(|last| last.tokens < tokens);
         self.last = Some(Sample { messages, bytes, tokens });
         self.bytes_per_token = Some((bytes as f64 / tokens as f64).clamp(1.5, 5.0));
+    }
+
+    /// Whether the server seems to give one count whatever it is sent, which is not a window's size.
+    fn is_constant(&self, tokens: u64) -> bool {
+        !self.has_risen
+            && !fills_a_window(tokens)
+            && self.last.is_some_and(|it| it.tokens == tokens)
     }
 
     pub fn forget_count(&mut self) {
@@ -81,7 +89,7 @@ impl Gauge {
         let fewest =
             || fewest_in(&model.request.system) + messages.iter().map(fewest_tokens).sum::<u64>();
         let is_far_too_low = text > 16 << 10 && tokens < text / 12 && tokens < fewest() / 3 * 2;
-        if tokens < SMALLEST_WINDOW || self.is_unreliable {
+        if tokens < SMALLEST_WINDOW || self.is_unreliable || self.is_constant(tokens) {
             return if is_far_too_low { Count::Wrong } else { Count::Plausible };
         }
         // The finer signs can mislead, so they are only for a server whose window is in doubt.
@@ -106,13 +114,7 @@ impl Gauge {
         model: &BoundModel,
     ) -> bool {
         let expected = self.estimate(weight.bytes());
-        // Just the same count again is a server's constant, unless it is the size of a window.
-        let has_moved =
-            |last: &Sample| last.tokens != tokens || fills_a_window(tokens) || model.is_ollama;
-        let Some(last) = self.last.filter(|last| expected > OLLAMA_WINDOW && has_moved(last))
-        else {
-            return false;
-        };
+        let Some(last) = self.last.filter(|_| expected > OLLAMA_WINDOW) else { return false };
         // A server may stop counting reasoning that it counted before.
         let doubt = weight.reasoning as u64 / 4;
         let least_growth: u64 = messages.iter().skip(last.messages).map(fewest_tokens).sum();
