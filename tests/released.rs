@@ -80,6 +80,7 @@ fn a_stored_copy_that_did_not_land_can_be_printed() {
 #[test]
 fn a_stored_run_passes_against_an_edited_gate_though_tools_and_prompts_have_changed() {
     let case = Case::empty();
+    case.file("repo/mixed.txt", "a\r\nb\nc\n");
     case.file("repo/a.txt", "one\n")
         .file("repo/skills/tidy/SKILL.md", "---\ndescription: Use when: asked\n---\n");
     opens_whole(&case, "loose-calls", &["--in", "repo"]);
