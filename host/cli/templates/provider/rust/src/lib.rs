@@ -16,7 +16,7 @@ export!(Provider);
 impl Guest for Provider {
     fn turn(request: Request) -> Result<Reply, Failure> {
         if request.has_images() {
-            return Err(Failure::new(FailureKind::ImagesUnsupported, "this provider sends only text"));
+            return Err(Failure::new(FailureKind::ImagesUnsupported, "it sends only text"));
         }
         let (mut text, mut calls) = (String::new(), BTreeMap::new());
         let (mut finish, mut usage) = (None, None);
