@@ -79,7 +79,11 @@ function textOf(blocks) {
 function encode({ tag, val }) {
   if (tag === "user") return [{ role: "user", content: textOf(val) }];
   if (tag === "tool-results") {
-    return val.map((it) => ({ role: "tool", tool_call_id: it.callId, content: textOf(it.content) }));
+    return val.map((it) => ({
+      role: "tool",
+      tool_call_id: it.callId,
+      content: textOf(it.content),
+    }));
   }
   let content = "";
   const calls = [];
