@@ -41,6 +41,8 @@ impl From<String> for ToolOutput {
 }
 
 /// What a control guest asks of the host.
+#[derive(strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Decision {
     Mark { item: u32, state: ItemState, evidence: String, reason: Option<String> },
     Refuse { reason: String },
@@ -67,33 +69,11 @@ pub type Ruling = Result<Accepted, String>;
 
 impl Decision {
     /// The name of the control tool of each kind of decision.
-    pub const NAMES: [&str; 10] = [
-        "mark",
-        "refuse",
-        "fault",
-        "clean-temp",
-        "continue",
-        "select",
-        "subflow",
-        "submit",
-        "verdict",
-        "subagent",
-    ];
+    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
 
     /// The name of its function in the `decisions` interface.
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Mark { .. } => "mark",
-            Self::Refuse { .. } => "refuse",
-            Self::Fault { .. } => "fault",
-            Self::CleanTemp => "clean-temp",
-            Self::Continue { .. } => "continue",
-            Self::Select { .. } => "select",
-            Self::Subflow(_) => "subflow",
-            Self::Submit { .. } => "submit",
-            Self::Verdict { .. } => "verdict",
-            Self::Subagent { .. } => "subagent",
-        }
+        self.into()
     }
 }
 
