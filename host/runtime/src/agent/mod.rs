@@ -197,8 +197,10 @@ impl AgentLoop {
                 return Ok(end.unwrap_or(TurnEnd::Finished));
             }
             self.transcript.push(Message::ToolResults(results));
-            if let Some(ended) = end.map(Ok).or_else(|| Some(Err(stuck(&stuck_on?)))) {
-                return ended;
+            if let Some(end) = end {
+                return Ok(end);
+            } else if let Some(tool) = stuck_on {
+                return Err(stuck(&tool));
             }
         }
     }

@@ -118,14 +118,16 @@ impl ReplayLog {
                 RecordedStep::Compaction { compaction, summary: text }
             }
             SessionMessage::Tool { name, text, is_error, .. } => {
-                // A tool in the sandbox is called again, so its text need not be held.
-                let text = if is_error || self.external_tools.contains(&name) {
-                    text
-                } else {
-                    String::new()
+                let result = match is_error {
+                    true => Err(text),
+                    false if self.external_tools.contains(&name) => Ok(text),
+                    // A tool in the sandbox is called again, so its text need not be held.
+                    false => Ok(String::new()),
                 };
-                let result = if is_error { Err(text) } else { Ok(text) };
-                return steps.back_mut().into_iter().for_each(|it| it.results.push(result.clone()));
+                if let Some(last) = steps.back_mut() {
+                    last.results.push(result);
+                }
+                return;
             }
             SessionMessage::User { .. } => return,
         };
