@@ -17,6 +17,9 @@ import workloads
 from measure import Command, once, side_by_side, spelt
 from workloads import SOURCES, chain, program, put, repository, shell_gate, wasm_gate
 
+# Codex would otherwise spend time on requests that are no part of the work.
+OFFLINE_CODEX = ["analytics.enabled=false", "check_for_update_on_startup=false", "features.plugins=false"]
+
 
 def row(work: str, ours: object, peer: object, ratio: str, target: str, is_met: bool) -> None:
     verdict = "met" if is_met else "**missed**"
@@ -88,14 +91,15 @@ def first() -> None:
 
 
 @contextmanager
-def served(model: str) -> Iterator[IO[bytes]]:
+def served(model: str, plugin: str = "openai") -> Iterator[IO[bytes]]:
     """Makes `model`, on a server of its own, the default intelligence. Yields what that prints."""
     command = [sys.executable, str(SOURCES / "model_server.py"), model]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout
             url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-            settings = ["--provider", "mock", "--model", model, "--base-url", url]
+            settings = ["--provider", "mock", "--model", model, "--base-url", url, "--plugin", plugin]
+            os.environ["MODEL_URL"] = url
             once([os.environ["LOCKGATE"], "intelligence", "set", "default", *settings])
             yield server.stdout
         finally:
@@ -174,8 +178,28 @@ def turns() -> None:
     within(work, late, f"of {small:.0f} kB", early, round(large / small, 2))
 
 
+def codex(task: str, folder: str) -> Command:
+    """`codex exec` in its own sandbox, on the server that is running."""
+    provider = f'{{name="mock", base_url="{os.environ["MODEL_URL"]}", wire_api="responses"}}'
+    settings = ["model_provider=mock", f"model_providers.mock={provider}", "allow_login_shell=false"]
+    Path("codex").mkdir(exist_ok=True)
+    os.environ["CODEX_HOME"] = str(Path("codex").resolve())
+    options = ["--sandbox", "workspace-write", "--model", "coder", "--cd", folder]
+    options += [word for setting in [*settings, *OFFLINE_CODEX] for word in ("-c", setting)]
+    return [os.environ["CODEX"], "exec", *options, task]
+
+
+def native() -> None:
+    tree = workloads.real_tree()
+    task = "Run `echo x >> notes && git status --short`, which prints `?? notes`."
+    ours = [*workloads.agent("native", task), "--in", tree, "--allow-exec", "git"]
+    with served("coder", "openai-responses"):
+        costs = side_by_side(ours, codex(task, tree))
+    faster("A process of 20 native turns", costs[0].ms, "`codex exec`", costs[1].ms, 3)
+
+
 def main() -> None:
-    parts = (gates, stages, first, crowd, limit, view, grep, growth, turns)
+    parts = (gates, stages, first, crowd, limit, view, grep, growth, turns, native)
     rows = {part.__name__: part for part in parts}
     if unknown := [name for name in sys.argv[1:] if name not in rows]:
         raise SystemExit(f"There is no row `{unknown[0]}`. The rows are {', '.join(rows)}.")

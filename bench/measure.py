@@ -29,6 +29,7 @@ def once(command: Command) -> Cost:
     words = [str(word) for word in command]
     with tempfile.TemporaryFile() as errors:
         streams = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
             (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
             (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
         ]

@@ -1,4 +1,4 @@
-"""A Chat Completions server on the loopback, for the model in its argument. It prints its port."""
+"""A model server on the loopback, for the model in its argument. It prints its port."""
 
 import asyncio
 import json
@@ -49,7 +49,34 @@ async def talker(body: bytes) -> list[Call]:
     return []
 
 
-def stream_of(calls: list[Call]) -> bytes:
+async def coder(body: bytes) -> list[Call]:
+    """Runs the command that the task names in each of 20 turns, in either client's shell tool."""
+    request = json.loads(body)
+    results = [it["output"] for it in request["input"] if it.get("type") == "function_call_output"]
+    task = re.search(r"Run `(.*?)`, which prints `(.*?)`", json.dumps(request))
+    if not task or any(task[2] not in str(result) for result in results[:20]):
+        raise SystemExit(f"A command has failed: {results[-1:]}")
+    is_lockgate = any(tool.get("name") == "bash" for tool in request["tools"])
+    if len(results) < 20:
+        return [("bash", {"command": task[1]}) if is_lockgate else ("exec_command", {"cmd": task[1]})]
+    is_done = len(results) > 20 or not is_lockgate
+    return [] if is_done else [("write", {"path": "$OUTPUT", "content": "ok"})]
+
+
+def responses_stream_of(calls: list[Call]) -> bytes:
+    text = {"type": "output_text", "text": "done"}
+    items: list[dict[str, object]] = [
+        {"type": "function_call", "call_id": f"c{time.time_ns()}", "name": name, "arguments": json.dumps(given)}
+        for name, given in calls
+    ] or [{"type": "message", "role": "assistant", "content": [text]}]
+    events = [
+        *({"type": "response.output_item.done", "output_index": 0, "item": item} for item in items),
+        {"type": "response.completed", "response": {"id": "r", "status": "completed", "output": items}},
+    ]
+    return "".join(f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in events).encode()
+
+
+def chat_stream_of(calls: list[Call]) -> bytes:
     tool_calls = [
         {"index": at, "id": f"c{at}", "function": {"name": name, "arguments": json.dumps(given)}}
         for at, (name, given) in enumerate(calls)
@@ -60,7 +87,8 @@ def stream_of(calls: list[Call]) -> bytes:
 
 
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    model = {"crowd": crowd, "rationed": rationed, "talker": talker}[sys.argv[1]]
+    model = {"crowd": crowd, "rationed": rationed, "talker": talker, "coder": coder}[sys.argv[1]]
+    stream_of = responses_stream_of if model is coder else chat_stream_of
     try:
         while head := (await reader.readuntil(b"\r\n\r\n")).lower():
             length = int(head.split(b"content-length:")[1].split(b"\r\n")[0])

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -98,8 +99,23 @@ def abreast(agents: int) -> Command:
 
 def talk(turns: int) -> Command:
     """One agent, whose instruction tells the server how many turns to take."""
-    put(f"talk-{turns}/flows/main/1-work.md", f"{EMPTY}Take {turns} turns.\n")
-    return assembly(f"talk-{turns}")
+    return agent(f"talk-{turns}", f"Take {turns} turns.")
+
+
+def agent(name: str, task: str) -> Command:
+    put(f"{name}/flows/main/1-work.md", f"{EMPTY}{task}\n")
+    return assembly(name)
+
+
+@cache
+def real_tree() -> str:
+    """A git repository of about 5,000 real files: two packages from PyPI, in one commit."""
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
+    subprocess.run([*pip, "--target", "tree", "django==5.2", "sympy==1.14.0"], check=True)
+    git = ["git", "-C", "tree", "-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"]):
+        subprocess.run([*git, *words], check=True)
+    return "tree"
 
 
 def repository(name: str, files: int, content: str) -> str:

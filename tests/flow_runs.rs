@@ -146,7 +146,7 @@ fn a_check_is_read_at_launch_and_its_writes_are_thrown_away() {
 fn a_check_runs_as_a_gate_does() {
     let case = case("- { id: t, check: t.sh, timeout: 2s }", &[]);
     for (script, ending) in [
-        ("cargo test || exit 1", "unavailable"),
+        ("true && cargo test || exit 1", "unavailable"),
         ("while :; do :; done", "timeout"),
         ("bash gone.sh", "unavailable"),
         ("curl --no-such-option x || exit 1", "unavailable"),

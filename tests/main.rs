@@ -20,6 +20,16 @@ mod differential;
 mod embedding;
 mod endings;
 mod examples;
+#[cfg(target_os = "linux")]
+mod exec;
+#[cfg(target_os = "linux")]
+mod exec_git;
+#[cfg(target_os = "linux")]
+mod exec_guards;
+#[cfg(target_os = "linux")]
+mod exec_history;
+#[cfg(target_os = "linux")]
+mod exec_toolchains;
 mod fanout;
 mod flow_bounds;
 mod flow_build;

@@ -188,7 +188,7 @@ pub struct Ran {
 }
 
 impl Ran {
-    fn new(case: &Case, output: Output) -> Self {
+    pub(super) fn new(case: &Case, output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
         Self {

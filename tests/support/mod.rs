@@ -1,6 +1,8 @@
 mod api;
 mod case;
 mod flow;
+#[cfg(target_os = "linux")]
+pub mod native;
 mod server;
 
 pub use api::Api;

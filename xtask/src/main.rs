@@ -46,7 +46,9 @@ const SOURCE_EXTENSIONS: [&str; 7] = ["c", "h", "lock", "patch", "rs", "toml", "
 const TARGET: &str = "wasm32-wasip2";
 
 fn main() -> Result<()> {
-    env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    // It is read now and not at build time, since several checkouts may share one build folder.
+    let own = env::var_os("CARGO_MANIFEST_DIR").context("run this as `cargo xtask`")?;
+    env::set_current_dir(Path::new(&own).join(".."))?;
     match env::args().nth(1).as_deref() {
         Some("build-guests") => build_stale(),
         Some("check-guests") => {

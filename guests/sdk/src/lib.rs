@@ -69,12 +69,18 @@ pub mod provider {
 pub mod programs {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package lockgate:runner; world running { import lockgate:plugin/subprocesses@0.1.0; }",
+        inline: "
+            package lockgate:runner;
+            world running {
+                import lockgate:plugin/subprocesses@0.1.0;
+                import lockgate:plugin/native-programs@0.1.0;
+            }
+        ",
         world: "lockgate:runner/running",
         generate_all,
     });
     pub use lockgate::plugin::programs::*;
-    pub use lockgate::plugin::subprocesses;
+    pub use lockgate::plugin::{native_programs, subprocesses};
 }
 
 /// Files' permission bits.

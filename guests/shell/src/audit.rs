@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use bashkit::analysis::{analyze, is_command_wrapper};
 
+use crate::certain::certain_commands;
 use crate::fault::CANNOT_RUN;
+use crate::programs::may_be_installed;
 use crate::session;
 
 /// A command's words. `None` is one that is worked out as the script runs.
@@ -17,15 +19,22 @@ struct Names {
 }
 
 /// Prints each command that the script names and the shell lacks, and `curl`, which needs a grant.
+/// A line is `certain NAME` if the script cannot succeed without that program, or else `possible NAME`.
 pub fn list_foreign_commands(script: &str) -> u8 {
     let mut names = Names::default();
-    if let Err(error) = names.add_script(script) {
-        eprintln!("{error}");
-        return CANNOT_RUN;
-    }
+    let certain = match names.add_script(script).and_then(|()| certain_commands(script)) {
+        Ok(certain) => certain,
+        Err(error) => {
+            eprintln!("{error}");
+            return CANNOT_RUN;
+        }
+    };
     let own = session::builder().build().builtin_names();
     names.defined.extend(own.into_iter().filter(|name| name != "curl"));
-    names.called.difference(&names.defined).for_each(|name| println!("{name}"));
+    for name in names.called.difference(&names.defined) {
+        let is_certain = certain.contains(name) && may_be_installed(name) && !name.contains('/');
+        println!("{} {name}", if is_certain { "certain" } else { "possible" });
+    }
     0
 }
 

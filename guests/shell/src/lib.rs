@@ -1,6 +1,7 @@
 //! The shell: the agent's `bash` tool, and the interpreter for `sh` and `bash` scripts.
 
 mod audit;
+mod certain;
 mod commands;
 mod fault;
 mod fs;

@@ -12,7 +12,7 @@ use bashkit::{
     async_trait, gap, held,
 };
 use lockgate_sdk::programs::subprocesses::{self, Options, StdinUse};
-use lockgate_sdk::programs::{self, Command, Finished};
+use lockgate_sdk::programs::{self, Command, Finished, native_programs};
 
 use crate::fault::{CANNOT_RUN, NOT_FOUND, is_script, refusal, stop};
 use crate::fs::report_refused;
@@ -28,6 +28,9 @@ const TIMED_OUT: i32 = 124;
 const NO_PROGRAMS: &str = "case do done elif else esac fi for function if in select then until while \
     autoload chdir emulate setopt unsetopt zmodload zstyle";
 
+/// Where a project keeps the programs of its dependencies.
+const INSTALLED_IN: [&str; 3] = [".venv/bin", "venv/bin", "node_modules/.bin"];
+
 /// Gives the shell what the host lets this guest run.
 pub fn add(mut builder: BashBuilder) -> BashBuilder {
     let (interpreters, native) = (programs::interpreters(), programs::native_commands());
@@ -40,10 +43,14 @@ pub fn add(mut builder: BashBuilder) -> BashBuilder {
     for utility in utilities::ALL.iter().filter(|utility| !utility.is_ever_built_in()) {
         builder = builder.builtin(utility.name, Box::new(Program::Utility(utility)));
     }
-    for name in interpreters {
+    let granted = native_programs::granted();
+    for name in interpreters.into_iter().chain(granted.iter().cloned()) {
+        if name.contains('/') {
+            continue;
+        }
         builder = builder.builtin(name.clone(), Box::new(Program::Other(name)));
     }
-    builder.command_resolver(Arc::new(Resolver { native }))
+    builder.command_resolver(Arc::new(Resolver { native, granted }))
 }
 
 fn own_commands() -> Vec<String> {
@@ -51,7 +58,10 @@ fn own_commands() -> Vec<String> {
 }
 
 struct Resolver {
+    /// The exact command lines that run unconfined.
     native: Vec<Vec<String>>,
+    /// The programs that run confined, with any arguments.
+    granted: Vec<String>,
 }
 
 impl CommandResolver for Resolver {
@@ -62,7 +72,16 @@ impl CommandResolver for Resolver {
             return Some(Arc::new(self.program_for(line)?));
         }
         let name = question.to_string();
+        let file_name = question.rsplit('/').next().unwrap_or_default();
+        let is_granted = self.granted.iter().any(|granted| granted == file_name);
+        let granted = || -> Arc<dyn Builtin> { Arc::new(Program::Other(file_name.into())) };
+        // The shell cannot see these folders, and they are where the host finds the program.
+        let folder = Path::new(question).with_file_name("");
+        if is_granted && INSTALLED_IN.iter().any(|end| folder.ends_with(end)) {
+            return Some(granted());
+        }
         match start_of(Path::new(question)) {
+            None if is_granted => Some(granted()),
             Some(start) if start.starts_with(b"\0asm") => Some(Arc::new(Program::Other(name))),
             Some(start) if !start.contains(&0) => None,
             None if !may_be_installed(question) => None,
@@ -77,14 +96,18 @@ impl Resolver {
             return Some(Program::Other(words[0].clone()));
         }
         let mut words = line.split('\0');
-        let utility = utilities::named(words.next()?).filter(|it| it.is_ever_built_in())?;
+        let name = words.next()?;
+        if self.granted.iter().any(|granted| granted == name) {
+            return Some(Program::Other(name.into()));
+        }
+        let utility = utilities::named(name).filter(|it| it.is_ever_built_in())?;
         let is_built_in = utility.is_built_in_for(&words.collect::<Vec<_>>());
         (!is_built_in).then_some(Program::Utility(utility))
     }
 }
 
 /// A word such as `42` or `a=b` is missing on every machine, so bash's own answer holds for it.
-fn may_be_installed(name: &str) -> bool {
+pub fn may_be_installed(name: &str) -> bool {
     if NO_PROGRAMS.split(' ').any(|word| word == name) {
         return false;
     }
@@ -262,18 +285,23 @@ struct Missing(String);
 impl Builtin for Missing {
     async fn execute(&self, _: BuiltinContext<'_>) -> bashkit::Result<ExecResult> {
         let Self(name) = self;
-        let granted = programs::native_commands();
-        let granted: Vec<String> = granted.iter().map(|words| words.join(" ")).collect();
-        let advice = match name.rsplit('/').next() {
-            Some("python" | "python3") if programs::interpreters().contains(&"python3".into()) => {
-                "Call `python3`.".into()
-            }
-            Some("python" | "python3") => {
+        let lines = programs::native_commands().into_iter().map(|words| words.join(" "));
+        let granted: Vec<String> = native_programs::granted().into_iter().chain(lines).collect();
+        let has = |name: &str| granted.iter().chain(&programs::interpreters()).any(|it| it == name);
+        let program = name.rsplit('/').next().unwrap_or_default();
+        let mut advice = match program {
+            "python" | "python3" if has("python3") => "Call `python3`.".into(),
+            "python3" if has("python") => "Call `python`.".into(),
+            "python" | "python3" => {
                 "The operator can add Python with `lockgate plugin install python3`.".into()
             }
             _ if granted.is_empty() => "The sandbox's shell runs no native program.".into(),
             _ => format!("The only native commands granted are `{}`.", granted.join("`, `")),
         };
+        // For a script the host names the flag. What a script prints is compared in a replay.
+        if !is_script() && !name.contains('/') {
+            advice += &format!(" The operator can grant this one with `--allow-exec {name}`.");
+        }
         Ok(fail(NOT_FOUND, format!("{name}: command not found. {advice}")))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use bashkit::ExecOptions;
 use lockgate_sdk::arguments::Arguments;
 use lockgate_sdk::path::SlotPath;
-use lockgate_sdk::programs;
+use lockgate_sdk::programs::{self, native_programs};
 use lockgate_sdk::tool::{Guest, ToolOutput, ToolSpec, call_time};
 use lockgate_sdk::tools::{MAX_BYTES, MAX_LINES, spec};
 use serde_json::{Value, json};
@@ -96,10 +96,17 @@ fn existing_folder(written: &str) -> Result<String, String> {
 
 fn description() -> String {
     let added: String = programs::interpreters().iter().map(|name| format!("{name}, ")).collect();
+    let native = match native_programs::granted().join(", ") {
+        names if names.is_empty() => "It has no network, git, compiler or other program.".into(),
+        names => format!(
+            "It also runs these real programs, with the project's installed dependencies: {names}. \
+            What they write at a git-ignored path stays for their next call, but only they can see \
+            it. It has no network and no other program."
+        ),
+    };
     format!(
         "Run a command in a fresh bash, in $PWD. It has {added}grep, rg, sed, awk, jq, diff, patch, \
-        find, xargs, tar, bc and coreutils, and runs .wasm files. It has no network, git, compiler \
-        or other program."
+        find, xargs, tar, bc and coreutils, and runs .wasm files. {native}"
     )
 }
 

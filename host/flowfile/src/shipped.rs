@@ -19,6 +19,7 @@ const FILES: &[(&str, &[u8])] = embed![
     "flows/build.md",
     "flows/explore.md",
     "flows/interview.md",
+    "flows/review.md",
     "flows/split.md",
 ];
 

@@ -34,7 +34,7 @@ fn the_shipped_flows_check_and_every_shipped_file_is_embedded() {
         names.push(listed.name);
         used.extend(checked.sources.into_keys());
     }
-    assert_eq!(names, ["build", "build-attended", "explore", "interview", "split"]);
+    assert_eq!(names, ["build", "build-attended", "explore", "interview", "review", "split"]);
     for folder in ["flows", "agents"] {
         for entry in std::fs::read_dir(format!("shipped/{folder}")).unwrap() {
             let key = format!("{folder}/{}", entry.unwrap().file_name().display());

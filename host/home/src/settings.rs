@@ -30,6 +30,8 @@ pub struct StandingGrants {
     pub reveal: Vec<String>,
     pub env: Vec<String>,
     pub allow_net: Vec<String>,
+    pub allow_exec: Vec<String>,
+    pub exec_read: Vec<String>,
     pub only_intelligence: Option<String>,
 }
 

@@ -1,12 +1,14 @@
 //! A stored run's stages, its children's included, each with its events.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use lockgate_assembly::MAX_SUBFLOW_CALLS;
 
-use crate::event::{Attempt, Change, Ending, Entry, Event, FileAccess, Kept, PathState, Received};
+use crate::event::{
+    Attempt, Change, Ending, Entry, Event, FileAccess, Kept, NativeCall, PathState, Received,
+};
 use crate::lineage::{ChildLink, ChildRun, stage_name};
 use crate::read::Run;
 use crate::summary::UNENDED;
@@ -18,6 +20,8 @@ pub struct RunHistory {
     pub id: String,
     /// The stages in the order they ended, and then those that did not end.
     pub stages: Vec<RecordedStage>,
+    /// The native programs that its guests could call, and those that a carried stage did.
+    pub native_programs: Vec<String>,
     positions: HashMap<String, usize>,
 }
 
@@ -54,12 +58,16 @@ impl RunHistory {
     }
 
     pub fn of(root: &Run) -> anyhow::Result<Self> {
-        let id = root.summary.start.as_ref().context("it never started")?.run.clone();
+        let start = root.summary.start.as_ref().context("it never started")?;
         let mut stages = Vec::new();
         collect_stages(root, &[], false, &mut stages)?;
         stages.sort_by_key(|stage| stage.order[1]);
         let positions = stages.iter().enumerate().map(|(position, stage)| (stage.key(), position));
-        Ok(Self { id, positions: positions.collect(), stages })
+        let calls = stages.iter().flat_map(RecordedStage::native_calls);
+        let called = calls.filter_map(|call| call.command.first());
+        let native_programs =
+            Vec::from_iter(BTreeSet::from_iter(called.chain(&start.allow_exec).cloned()));
+        Ok(Self { id: start.run.clone(), positions: positions.collect(), native_programs, stages })
     }
 
     pub fn position(&self, lineage: &[ChildLink], at: &Attempt) -> Option<usize> {
@@ -161,6 +169,11 @@ impl RecordedStage {
         self.events()
             .rev()
             .find_map(|event| if let Event::Files(files) = event { Some(files) } else { None })
+    }
+
+    pub fn native_calls(&self) -> impl Iterator<Item = &NativeCall> {
+        self.events()
+            .filter_map(|it| if let Event::NativeCall(call) = it { Some(&**call) } else { None })
     }
 
     pub fn ending(&self) -> Option<&Ending> {

@@ -12,6 +12,9 @@ pub struct HostPaths {
     pub assembly: String,
     pub workspace: Option<String>,
     pub slots: BTreeMap<String, String>,
+    /// The folders of `--exec-read`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exec_read: Vec<String>,
 }
 
 impl HostPaths {
@@ -29,6 +32,11 @@ impl HostPaths {
     /// The directories that the run was given, each after the flag that gave it.
     pub fn flags(self) -> impl Iterator<Item = (String, String)> {
         let workspace = self.workspace.map(|path| ("in".into(), path));
-        workspace.into_iter().chain(self.slots).map(|(name, path)| (format!("--{name}"), path))
+        let readable = self.exec_read.into_iter().map(|path| ("exec-read".into(), path));
+        workspace
+            .into_iter()
+            .chain(self.slots)
+            .chain(readable)
+            .map(|(name, path)| (format!("--{name}"), path))
     }
 }

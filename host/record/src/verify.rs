@@ -138,6 +138,9 @@ pub fn hashes_in(entry: &Entry) -> Vec<(String, String)> {
             let contents = files.changed.iter().filter_map(|change| change.content());
             return contents.map(|sha256| (content_path(sha256), sha256.into())).collect();
         }
+        Event::NativeCall(call) => {
+            return call.contents().map(|sha256| (content_path(sha256), sha256.into())).collect();
+        }
         _ => None,
     };
     Vec::from_iter(kept.map(|kept| (kept.path.clone(), kept.sha256.clone())))

@@ -1,24 +1,21 @@
 //! What an assembly would need, worked out without running any of it.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use lockgate_assembly::{Job, Program, ProgramKind};
-use lockgate_home::{Home, PluginKind, Plugins, Settings};
-use lockgate_sandbox::fs::{Access, DiskQuota, File, Mount, Overlay};
-use lockgate_sandbox::{Builtin, Call, Entropy, Preopens};
+use lockgate_home::{PluginKind, Plugins, Settings};
+use lockgate_sandbox::{Builtin, Guest};
 use serde::Serialize;
 
-use crate::engine::Engine;
-use crate::guests::{programs, why_unrunnable};
+use crate::guests::{foreign_commands, programs, why_unrunnable};
 use crate::limits::RunLimits;
 use crate::observer::Observer;
 use crate::runtime::Runtime;
 
-const READING_TIME: Duration = Duration::from_secs(10);
-
 pub struct Audit {
     pub programs: Vec<ProgramNeeds>,
+    /// The native programs that its scripts name, which `--allow-exec` would have to grant.
+    pub allow_exec: BTreeSet<String>,
     pub intelligences: Vec<IntelligenceNeed>,
     /// What would bound a run that is given no flag.
     pub limits: RunLimits,
@@ -53,6 +50,7 @@ impl Runtime {
         let engine = self.engine()?;
         let plugins = Plugins::of(&self.home)?;
         let mut all = Vec::new();
+        let mut allow_exec = BTreeSet::new();
         for program in programs(job) {
             let path = program.path.clone();
             let problem = why_unrunnable(program, &plugins);
@@ -62,14 +60,20 @@ impl Runtime {
                 ProgramKind::Wasm => needs.read_imports(program),
                 ProgramKind::Script { interpreter, .. } => {
                     needs.runs_on = interpreter.clone();
+                    allow_exec.extend(needs.problem.is_some().then(|| interpreter.clone()));
                     if needs.problem.is_none() && !plugins.installed.contains_key(interpreter) {
-                        needs.read_commands(program, &engine, &self.home, observer).await?;
+                        needs
+                            .read_commands(program, &engine.builtin(Builtin::Shell, observer)?)
+                            .await;
                         needs
                             .lacking_commands
                             .retain(|name| !plugins.has(name, PluginKind::Interpreter));
                     }
                 }
             }
+            // A path may be that of a script in the view, which needs no grant.
+            allow_exec
+                .extend(needs.lacking_commands.iter().filter(|it| !it.contains('/')).cloned());
             all.push(needs);
         }
         let agents = job.reachable().filter(|(node, _)| node.has_agent());
@@ -83,7 +87,7 @@ impl Runtime {
         let settings = Settings::read(&self.home)
             .map_err(|diagnostic| anyhow::anyhow!(diagnostic.sentence))?;
         let limits = settings.limits.into();
-        Ok(Audit { programs: all, intelligences: intelligences.collect(), limits })
+        Ok(Audit { programs: all, allow_exec, intelligences: intelligences.collect(), limits })
     }
 }
 
@@ -106,32 +110,14 @@ impl ProgramNeeds {
         }
     }
 
-    /// The shell reads the script, so that no stranger's text is parsed outside the sandbox.
-    async fn read_commands(
-        &mut self,
-        program: &Program,
-        engine: &Engine,
-        home: &Home,
-        observer: &dyn Observer,
-    ) -> anyhow::Result<()> {
-        let shell = engine.builtin(Builtin::Shell, observer)?;
-        // The mount is read-only, so nothing is ever put in this quota's folder.
-        let tree = Overlay::empty(&DiskQuota::new(&home.cache, u64::MAX, Default::default()));
-        tree.add("script", &File::from_bytes(program.file.bytes.clone()))?;
-        let mut call = Call::bare(Entropy::fresh(), READING_TIME, Default::default());
-        call.mounts.push(Mount::new("/script", &tree, Access::Read));
-        let arguments = ["sh", "--list-foreign-commands", "/script/script"].map(String::from);
-        let outcome = shell.run(&call, &arguments, Preopens::Root).await;
-        let printed = String::from_utf8_lossy(&outcome.printed);
-        match outcome.result {
-            Ok(0) => {
-                self.uses_network = printed.lines().any(|name| name == "curl");
-                let lacking = printed.lines().filter(|name| *name != "curl");
-                self.lacking_commands = lacking.map(Into::into).collect();
+    async fn read_commands(&mut self, program: &Program, shell: &Guest) {
+        match foreign_commands(shell, program).await {
+            Ok(commands) => {
+                self.uses_network = commands.iter().any(|command| command.name == "curl");
+                let names = commands.into_iter().map(|command| command.name);
+                self.lacking_commands = names.filter(|name| name != "curl").collect();
             }
-            Ok(_) => self.problem = Some(format!("The shell cannot read it: {}", printed.trim())),
-            Err(halt) => self.problem = Some(format!("The shell {halt} while reading it.")),
+            Err(problem) => self.problem = Some(problem),
         }
-        Ok(())
     }
 }

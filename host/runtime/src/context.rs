@@ -15,6 +15,7 @@ use crate::guests::Guests;
 use crate::history::{PriorRun, ResumedRun};
 use crate::log::RunLog;
 use crate::models::Models;
+use crate::native::NativePrograms;
 use crate::observer::Observer;
 use crate::runtime::Runtime;
 
@@ -24,6 +25,7 @@ pub(crate) struct RunContext {
     pub identity: RunIdentity,
     pub budget: Arc<Budget>,
     pub granted: Granted,
+    pub natives: NativePrograms,
     /// The values of the providers' keys, which no guest may be given.
     pub keys: ProviderKeys,
     pub files: SharedFiles,
@@ -74,7 +76,8 @@ impl RunContext {
             request,
             model_source: matches!(self.models, Models::Scripted(_)).then(|| "scripted".into()),
             plugins: self.guests.pins.clone(),
-            unsafe_exec: self.granted.native.lines(),
+            allow_exec: self.natives.names.clone(),
+            unsafe_exec: self.granted.unconfined.lines(),
             flow_file: self.identity.is_flow_file,
             continued_from: None,
             given: None,

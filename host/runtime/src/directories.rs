@@ -42,6 +42,14 @@ pub(crate) struct SharedPaths {
     pub hidden: Vec<PathBuf>,
 }
 
+/// The real paths of Lockgate's own files and the workflow's.
+pub(crate) struct OwnPaths {
+    /// Nothing at or under these can be shared.
+    pub closed: Vec<PathBuf>,
+    /// These do not exist for guests, where they lie inside what is shared.
+    pub absent: Vec<PathBuf>,
+}
+
 impl SharedPaths {
     pub fn of(job: &Job) -> Self {
         Self {
@@ -52,13 +60,7 @@ impl SharedPaths {
         }
     }
 
-    /// Opens each path under the rules that hide ignored files, secrets and Lockgate's own.
-    pub fn open(
-        &self,
-        runtime: &Runtime,
-        revealed: &Revealed,
-        keys: &ProviderKeys,
-    ) -> Result<Directories, Diagnostic> {
+    pub fn own_paths(&self, runtime: &Runtime) -> OwnPaths {
         let home = &runtime.home;
         // The directory may be the assembly or the home itself, but nothing inside these.
         let of_assembly = self.assembly.iter().flat_map(|root| {
@@ -71,6 +73,17 @@ impl SharedPaths {
         let whole =
             self.assembly.iter().chain(&self.hidden).chain([&home.root]).map(|path| real(path));
         let absent: Vec<PathBuf> = closed.iter().cloned().chain(whole).collect();
+        OwnPaths { closed, absent }
+    }
+
+    /// Opens each path under the rules that hide ignored files, secrets and Lockgate's own.
+    pub fn open(
+        &self,
+        runtime: &Runtime,
+        revealed: &Revealed,
+        keys: &ProviderKeys,
+    ) -> Result<Directories, Diagnostic> {
+        let OwnPaths { closed, absent } = self.own_paths(runtime);
         let environment = &runtime.environment;
         let rules = SharingRules { closed: &closed, absent: &absent, revealed, keys, environment };
         let single_file = |path: &Path| {

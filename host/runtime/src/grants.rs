@@ -21,6 +21,11 @@ pub struct Grants {
     pub env: Vec<String>,
     /// The hosts that gates and hooks may send HTTP requests to, each as `HOST` or `HOST:PORT`.
     pub allow_net: Vec<String>,
+    /// The native programs that agents, gates, hooks and programs may run, confined, with any arguments.
+    /// Each is a name on the runtime's `PATH`, an absolute path, or a path in the view.
+    pub allow_exec: Vec<String>,
+    /// Further folders of this machine's that those programs may read.
+    pub exec_read: Vec<PathBuf>,
     /// The native command lines that gates and hooks may run. They run code that the agent wrote,
     /// with your own authority, and the sandbox's promises do not cover them.
     pub unsafe_exec: Vec<String>,
@@ -35,15 +40,68 @@ pub(crate) struct Granted {
     pub revealed: Revealed,
     pub env: Vec<(String, String)>,
     pub hosts: Arc<[AllowedHost]>,
-    pub native: NativeCommands,
+    pub exec: ExecGrant,
+    pub unconfined: UnconfinedCommands,
     pub force: bool,
     /// The run's own grants, as the record keeps them.
     pub own: Vec<Grant>,
     reveal: Vec<String>,
 }
 
+/// What `allow_exec` and `exec_read` grant.
+pub(crate) struct ExecGrant {
+    pub programs: Vec<String>,
+    /// The programs that the home grants to every run.
+    pub standing_programs: Vec<String>,
+    pub readable: Vec<PathBuf>,
+    /// Those of `readable` that the run itself was given.
+    pub own_readable: Vec<PathBuf>,
+}
+
+impl ExecGrant {
+    fn new(
+        own: &Grants,
+        home: &StandingGrants,
+        environment: &Environment,
+    ) -> Result<Self, Diagnostic> {
+        let in_home =
+            |path: &String| match path.strip_prefix("~/").zip(environment.home_directory()) {
+                Some((rest, home)) => Ok(home.join(rest)),
+                None if path.starts_with('/') => Ok(path.into()),
+                None => {
+                    let sentence =
+                        format!("Start `{path}` with `/` or `~/`, in `grants` of lockgate.yaml.");
+                    Err(Diagnostic::new(Code::ValueInvalid, "--exec-read", sentence))
+                }
+            };
+        let standing = home.exec_read.iter().map(in_home).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self {
+            programs: programs_in(&own.allow_exec)?,
+            standing_programs: programs_in(&home.allow_exec)?,
+            readable: [standing.as_slice(), &own.exec_read].concat(),
+            own_readable: own.exec_read.clone(),
+        })
+    }
+}
+
+/// The programs of a grant, any of whose entries may be a list with commas.
+fn programs_in(entries: &[String]) -> Result<Vec<String>, Diagnostic> {
+    let programs = entries.iter().flat_map(|entry| entry.split(',')).map(str::trim);
+    let checked = programs.map(|program| {
+        let name = program.rsplit('/').next().unwrap_or_default();
+        let is_plain = !name.is_empty()
+            && !name.starts_with('-')
+            && !name.contains([' ', '\t', '\n', '\0', '=', '*']);
+        let why = format!(
+            "`{program}` is not a program's name or path; a grant covers all its arguments"
+        );
+        is_plain.then(|| program.to_owned()).ok_or(invalid(GrantKind::AllowExec, why))
+    });
+    checked.collect()
+}
+
 /// What `unsafe_exec` grants.
-pub(crate) struct NativeCommands {
+pub(crate) struct UnconfinedCommands {
     /// Each command's program and arguments.
     pub commands: Vec<Vec<String>>,
     /// The runtime's environment, less every provider's key.
@@ -71,7 +129,7 @@ impl KnownKeys {
     }
 }
 
-impl NativeCommands {
+impl UnconfinedCommands {
     fn new(
         lines: &[String],
         environment: &Environment,
@@ -116,6 +174,7 @@ pub(crate) fn grant_for(permission: Permission) -> GrantKind {
         Permission::Variable => GrantKind::Env,
         Permission::HiddenPath => GrantKind::Reveal,
         Permission::NativeCommand => GrantKind::UnsafeExec,
+        Permission::NativeProgram => GrantKind::AllowExec,
     }
 }
 
@@ -131,13 +190,14 @@ impl Grants {
     }
 
     /// These grants as the record keeps them, which is without any variable's value.
-    fn to_record(&self, native: &NativeCommands) -> Vec<Grant> {
+    fn to_record(&self, exec: &ExecGrant, unconfined: &UnconfinedCommands) -> Vec<Grant> {
         let names = self.env.iter().map(|text| text.split('=').next().unwrap_or_default().into());
         let by_kind = [
             (GrantKind::Reveal, self.reveal.clone()),
             (GrantKind::Env, names.collect()),
             (GrantKind::AllowNet, self.allow_net.clone()),
-            (GrantKind::UnsafeExec, native.lines()),
+            (GrantKind::AllowExec, exec.programs.clone()),
+            (GrantKind::UnsafeExec, unconfined.lines()),
             (GrantKind::AllowCommit, Vec::from_iter(self.allow_commit.then(String::new))),
             (GrantKind::Force, Vec::from_iter(self.force.then(String::new))),
         ];
@@ -167,7 +227,8 @@ impl Granted {
             env.retain(|(earlier, _)| *earlier != name);
             env.push((name, value));
         }
-        let native = NativeCommands::new(&own.unsafe_exec, environment, &keys)?;
+        let exec = ExecGrant::new(own, home, environment)?;
+        let unconfined = UnconfinedCommands::new(&own.unsafe_exec, environment, &keys)?;
         let hosts = home.allow_net.iter().chain(&own.allow_net).map(|text| {
             let host = text.parse();
             host.map_err(|form| invalid(GrantKind::AllowNet, format!("for `{text}`, {form}")))
@@ -177,8 +238,9 @@ impl Granted {
             env,
             hosts: hosts.collect::<Result<_, _>>()?,
             force: own.force,
-            own: own.to_record(&native),
-            native,
+            own: own.to_record(&exec, &unconfined),
+            exec,
+            unconfined,
             reveal: [home.reveal.as_slice(), &own.reveal].concat(),
         })
     }
@@ -191,7 +253,10 @@ impl Granted {
             GrantKind::AllowNet => {
                 value.parse().is_ok_and(|wanted| self.hosts.iter().any(|host| host.covers(&wanted)))
             }
-            GrantKind::UnsafeExec => self.native.lines().contains(value),
+            GrantKind::AllowExec => {
+                self.exec.programs.iter().chain(&self.exec.standing_programs).any(|it| it == value)
+            }
+            GrantKind::UnsafeExec => self.unconfined.lines().contains(value),
             GrantKind::AllowCommit | GrantKind::Force => {
                 self.own.iter().any(|grant| grant.flag == *kind)
             }

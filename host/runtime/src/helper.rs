@@ -14,12 +14,14 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use lockgate_confine::Launcher;
 use lockgate_record::excerpt;
 use lockgate_sandbox::{LoadError, Sandbox};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::sync::CancellationToken;
 
 const HELPER_FLAG: &str = "--lockgate-helper";
+const LAUNCHER_FLAG: &str = "--lockgate-launcher";
 const MAX_MEMORY_BYTES: u64 = 4 << 30;
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_REASON_BYTES: usize = 1 << 20;
@@ -106,6 +108,11 @@ impl Helper {
         self.run(Task::Validate, "".as_ref(), input, time, cancel)
     }
 
+    /// The helper as the launcher of confined commands.
+    pub fn launcher(&self) -> io::Result<Launcher> {
+        Ok(Launcher { program: self.program()?, arguments: vec![LAUNCHER_FLAG.into()] })
+    }
+
     fn program(&self) -> io::Result<PathBuf> {
         match &self.program {
             Some(program) => Ok(program.clone()),
@@ -176,12 +183,15 @@ impl Helper {
 /// Lets this program be Lockgate's helper process. Call it first in `main`.
 ///
 /// A workflow's `.wasm` files and JSON Schemas can take any time and memory to process, so Lockgate
-/// starts this same program again to do that under limits. In such a process this function does the
-/// work and exits. In any other it returns at once.
+/// starts this same program again to do that under limits, and to confine a native command. In such
+/// a process this function does the work and exits. In any other it returns at once. No thread may
+/// have been started before it.
 pub fn serve_as_helper() {
     CAN_SERVE.store(true, Relaxed);
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    if arguments.first().is_none_or(|first| first != HELPER_FLAG) {
+    if arguments == [LAUNCHER_FLAG] {
+        lockgate_confine::serve();
+    } else if arguments.first().is_none_or(|first| first != HELPER_FLAG) {
         return;
     }
     let (exit, reason) = match serve(&arguments) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lockgate_confine::Tier;
 use lockgate_record::{Attempt, ChildLink, Entry, Plan, Summary};
 
 use crate::user_prompt::{UserAnswer, UserPrompt};
@@ -45,6 +46,8 @@ pub struct RunPreview {
     pub asks_nobody: bool,
     /// The base URL of each provider that can be sent the files that agents read, by name.
     pub providers: BTreeMap<String, String>,
+    /// The native programs that it may run, and the tier that confines them.
+    pub allow_exec: Option<(Vec<String>, Tier)>,
     /// The native command lines that its gates and hooks may run.
     pub unsafe_exec: Vec<String>,
 }

@@ -39,6 +39,8 @@ pub struct RunOptions {
     pub request: Option<RequestSource>,
     /// The directory that agents get a copy-on-write view of.
     pub workspace: Option<PathBuf>,
+    /// The branch, tag or commit whose fork from `HEAD` a flow file's `diff` starts at.
+    pub base: Option<String>,
     /// A path for each slot that the assembly declares, by the slot's name.
     pub slots: BTreeMap<String, PathBuf>,
     /// The intelligence of each stage of the flow itself, but not of an assembly's subflows.

@@ -11,6 +11,7 @@ use lockgate_record::{
 };
 use lockgate_sandbox::Limit;
 use lockgate_workspace::{Checkpoint, Keeping, keep_all};
+use tokio::task::spawn_blocking;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -94,7 +95,12 @@ impl Prepared {
             has_workspace: self.workflow.workspace().is_some(),
             asks_nobody: self.workflow.asks() && !self.observer.can_ask(),
             providers: self.models.providers(),
-            unsafe_exec: self.granted.native.lines(),
+            allow_exec: self
+                .natives
+                .machine
+                .as_ref()
+                .map(|it| (it.programs.clone(), it.confinement.tier)),
+            unsafe_exec: self.granted.unconfined.lines(),
         };
         self.observer.starting(&preview);
         let log = Arc::new(RunLog::new(writer, self.observer.clone()));
@@ -123,7 +129,7 @@ impl Prepared {
             disk: budget.disk.clone(),
             tmp_max_bytes: workflow.tmp_max_bytes(),
         };
-        workflow.keep_sources(&log.writer)?;
+        workflow.keep_sources(&log.writer, &self.granted.exec.own_readable)?;
         log.writer.append_to(PLAN_FILE, plan)?;
         for (name, text) in GIT_FILES {
             log.writer.write(name, text.as_bytes())?;
@@ -142,6 +148,7 @@ impl Prepared {
             },
             budget: budget.into(),
             granted: self.granted,
+            natives: self.natives,
             keys: self.keys,
             files,
             workspace: workflow.workspace().map(Into::into),
@@ -178,6 +185,8 @@ impl OpenRun {
             }
             outcome => outcome,
         };
+        let machine = context.natives.machine.clone();
+        let removing = machine.map(|machine| spawn_blocking(move || machine.copies.remove()));
         let outcome = keep_changes(&context, &log).and(outcome);
         // Whatever cannot be deleted now goes with the run's folder.
         let _ = std::fs::remove_dir_all(log.writer.folder().join(SCRATCH_FOLDER));
@@ -188,6 +197,10 @@ impl OpenRun {
             // A run whose record cannot be ended is a fault, whatever its stages did.
             (Err(error), _) => Err(error.into()),
         };
+        if let Some(removing) = removing {
+            // A later run removes what this one could not.
+            let _ = removing.await;
+        }
         let ending = ending_of(&outcome);
         tracing::info!(parent: &span, cause = %ending.cause, exit = ending.exit, "ended");
         RunResult {

@@ -1,6 +1,6 @@
 //! What a run needs to know of a workflow, whichever format it is in.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lockgate_assembly::{Edition, Job};
@@ -120,6 +120,7 @@ impl LoadedWorkflow {
                 Given {
                     options: timeout.into_iter().collect(),
                     only_intelligence: job.model.clone(),
+                    base: job.base.clone(),
                     ..given
                 }
             }
@@ -127,7 +128,7 @@ impl LoadedWorkflow {
     }
 
     /// Copies the workflow into the run, and notes the host's paths apart from the record.
-    pub fn keep_sources(&self, writer: &RunWriter) -> std::io::Result<()> {
+    pub fn keep_sources(&self, writer: &RunWriter, exec_read: &[PathBuf]) -> std::io::Result<()> {
         let real = |path: &Path| real(path).to_string_lossy().into_owned();
         let (assembly, slots) = match self {
             Self::Assembly(job) => {
@@ -148,7 +149,12 @@ impl LoadedWorkflow {
         };
         writer.append_to(
             HostPaths::FILE,
-            &HostPaths { assembly, workspace: self.workspace().map(real), slots },
+            &HostPaths {
+                assembly,
+                workspace: self.workspace().map(real),
+                slots,
+                exec_read: exec_read.iter().map(|path| real(path)).collect(),
+            },
         )
     }
 }

@@ -11,6 +11,7 @@ wasmtime::component::bindgen!({
             import lockgate:agent/call-time@0.1.0;
             import lockgate:plugin/gaps@0.1.0;
             import lockgate:plugin/modes@0.1.0;
+            import lockgate:plugin/native-programs@0.1.0;
             import lockgate:plugin/programs@0.1.0;
             import lockgate:plugin/subprocesses@0.1.0;
         }

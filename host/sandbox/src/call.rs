@@ -1,6 +1,5 @@
 //! What a guest is handed for one call, and how the call ends.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -56,16 +55,6 @@ impl Call {
         self.mount_table().file(&self.cwd, path)
     }
 
-    /// Copies what this call's guest could read of the mount `at` into the new host folder `to`.
-    pub fn check_out(
-        &self,
-        at: &str,
-        to: &Path,
-        cancel: &CancellationToken,
-    ) -> Result<(), FsError> {
-        self.mount_table().check_out(at, to, cancel)
-    }
-
     pub fn mount_table(&self) -> Mounts {
         Mounts { table: self.mounts.clone(), journal: self.journal.clone() }
     }
@@ -80,7 +69,11 @@ pub type Launched = CallOutcome<Result<Finished, String>>;
 pub trait Launcher: Send + Sync {
     fn interpreters(&self) -> Vec<String>;
 
+    /// The exact command lines that run unconfined.
     fn native_commands(&self) -> Vec<Vec<String>>;
+
+    /// The names of the programs that run confined.
+    fn native_programs(&self) -> Vec<String>;
 
     /// Runs a command. `call` is that of the guest that asks, with the command's environment and
     /// working directory.
@@ -125,6 +118,9 @@ pub enum Halt {
     /// The guest has printed which limit it passed.
     #[error("passed a limit of its interpreter")]
     OwnLimit,
+    /// This happens only in a replay. The guest has printed which call it was.
+    #[error("made a native call that the record does not have")]
+    NotRecorded,
     #[error("exited with code {0}")]
     Exited(u8),
     #[error("crashed: {0}")]

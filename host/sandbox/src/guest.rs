@@ -1,6 +1,5 @@
 //! Calling a guest: one fresh instance, on a clock.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -209,7 +208,7 @@ impl Guest {
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
 
-        let mut running = pin!(async {
+        let mut running = Box::pin(async {
             let instance = pre.instantiate_async(&mut store).await?;
             work(&mut store, instance).await
         });
@@ -229,6 +228,8 @@ impl Guest {
                 }
             }
         };
+        // A native command that is cut off adds to what was printed.
+        drop(running);
         CallOutcome { result, printed: printed.take(), elapsed: start.elapsed() }
     }
 }

@@ -1,6 +1,6 @@
 //! What a command is handed to read, and the report that its caller gets of what it did with that.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -22,6 +22,7 @@ pub struct Inputs {
     /// clones share it.
     usage: Option<Arc<Mutex<InputUse>>>,
     is_output_joined: bool,
+    has_own_time_limit: bool,
 }
 
 #[derive(Default)]
@@ -31,6 +32,8 @@ struct InputUse {
     files: BTreeSet<String>,
     refused: Option<String>,
     clock: Option<Clock>,
+    /// What a native command had printed when its caller was stopped.
+    left_output: Vec<u8>,
 }
 
 impl Inputs {
@@ -38,8 +41,9 @@ impl Inputs {
         Self::default()
     }
 
-    pub(crate) fn for_program(files: HashMap<String, Arc<[u8]>>) -> Self {
-        Self { files, usage: Some(Arc::default()), is_output_joined: false }
+    /// The inputs of a program whose use of them is noted, each by its path.
+    pub fn for_program(files: HashMap<String, Arc<[u8]>>) -> Self {
+        Self { files, usage: Some(Arc::default()), ..Self::default() }
     }
 
     /// The inputs of a command that reads `bytes` from its stdin.
@@ -47,8 +51,36 @@ impl Inputs {
         Self { files: [(STDIN.into(), bytes)].into(), ..Self::default() }
     }
 
-    pub(crate) fn with_joined_output(self, is_output_joined: bool) -> Self {
+    pub fn with_joined_output(self, is_output_joined: bool) -> Self {
         Self { is_output_joined, ..self }
+    }
+
+    pub(crate) fn with_own_time_limit(self, has_own_time_limit: bool) -> Self {
+        Self { has_own_time_limit, ..self }
+    }
+
+    /// Whether the command's time is shorter than its caller's, who goes on when it runs out.
+    pub fn has_own_time_limit(&self) -> bool {
+        self.has_own_time_limit
+    }
+
+    /// What the command can read on each descriptor, in order. Number 0 is its stdin.
+    pub fn by_descriptor(&self) -> BTreeMap<u16, Arc<[u8]>> {
+        let number = |path: &str| match path {
+            STDIN => Some(0),
+            path => path.strip_prefix("/dev/fd/")?.parse().ok(),
+        };
+        self.files.iter().filter_map(|(path, it)| Some((number(path)?, it.clone()))).collect()
+    }
+
+    /// Leaves what a command that is being cut off has printed, to be shown as its caller's.
+    pub fn leave_output(&self, bytes: Vec<u8>) {
+        self.usage.iter().for_each(|usage| usage.lock().left_output.clone_from(&bytes));
+    }
+
+    pub fn take_left_output(&self) -> Vec<u8> {
+        let usage = self.usage.as_ref();
+        usage.map(|usage| std::mem::take(&mut usage.lock().left_output)).unwrap_or_default()
     }
 
     /// Whether the command's stderr is to be the same stream as its stdout.

@@ -61,6 +61,8 @@ pub enum Noun {
     /// See where things are kept
     #[command(subcommand)]
     Home(HomeCommand),
+    /// Say how this machine would confine the programs of --allow-exec, or what to enable
+    Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

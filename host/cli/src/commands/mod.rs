@@ -3,6 +3,7 @@
 pub mod args;
 mod assembly;
 mod completions;
+mod doctor;
 mod flow;
 mod gate;
 mod home;
@@ -62,6 +63,7 @@ pub fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
         }
         Noun::Plugin(command) => plugin::dispatch(command, runtime, out),
         Noun::Home(home::HomeCommand::Show) => home::show(home, out),
+        Noun::Doctor => return doctor::doctor(runtime, out),
         Noun::Completions { shell } => completions::print(shell, out),
     }?;
     Ok(0)

@@ -1,6 +1,7 @@
 //! The flags that give a run its grants and its budgets.
 
 use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
 
 use clap::Args;
 use lockgate_runtime::{Dollars, Grants, Limits, Size, TimeLimit};
@@ -17,6 +18,12 @@ pub struct GrantFlags {
     /// Let gates and hooks make HTTP requests to a host
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_net: Vec<String>,
+    /// Let agents, gates, hooks and programs run these native programs, confined, as in cargo,git
+    #[arg(long, value_name = "PROGRAM[,PROGRAM]")]
+    allow_exec: Vec<String>,
+    /// Let those programs read one more folder of this machine
+    #[arg(long, value_name = "DIR")]
+    exec_read: Vec<PathBuf>,
     /// Let gates and hooks run exactly this native command line. It runs code that the agent wrote,
     /// with your own authority. The sandbox's promises do not cover it
     #[arg(long, value_name = "COMMAND")]
@@ -27,8 +34,19 @@ pub struct GrantFlags {
 }
 
 impl From<GrantFlags> for Grants {
-    fn from(GrantFlags { reveal, env, allow_net, unsafe_exec, allow_commit }: GrantFlags) -> Self {
-        Self { reveal, env, allow_net, unsafe_exec, allow_commit, force: false }
+    fn from(flags: GrantFlags) -> Self {
+        let GrantFlags { reveal, env, allow_net, allow_exec, exec_read, unsafe_exec, allow_commit } =
+            flags;
+        Self {
+            reveal,
+            env,
+            allow_net,
+            allow_exec,
+            exec_read,
+            unsafe_exec,
+            allow_commit,
+            force: false,
+        }
     }
 }
 
@@ -57,7 +75,7 @@ pub struct LimitFlags {
     /// One guest's memory [default: 512MiB]
     #[arg(long, value_name = "SIZE")]
     max_memory: Option<Size>,
-    /// All guests' memory together [default: 4GiB]
+    /// All guests' memory together, and each native command's [default: 4GiB]
     #[arg(long, value_name = "SIZE")]
     max_total_memory: Option<Size>,
     /// The run's time, as in 90, 20m or 2h [default: 24h]

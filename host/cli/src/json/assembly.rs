@@ -1,5 +1,7 @@
 //! The answers of the `assembly` commands.
 
+use std::collections::BTreeSet;
+
 use lockgate_home::{Origin, StoredWorkflow};
 use lockgate_record::WorstCase;
 use lockgate_runtime::{IntelligenceNeed, ProgramNeeds};
@@ -37,6 +39,7 @@ pub struct AssemblyAudit<'a> {
     pub intelligences: &'a [IntelligenceNeed],
     pub worst_case: WorstCase,
     pub budget: AuditBudget,
+    pub allow_exec: &'a BTreeSet<String>,
 }
 
 #[derive(Serialize)]

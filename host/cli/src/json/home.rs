@@ -1,4 +1,4 @@
-//! The answers of the `home`, `intelligence` and `plugin` commands.
+//! The answers of the `doctor`, `home`, `intelligence` and `plugin` commands.
 
 use lockgate_home::PluginKind;
 use serde::{Serialize, Serializer};
@@ -67,4 +67,25 @@ impl<'a> PluginRow<'a> {
 #[derive(Serialize)]
 pub struct PluginsWarmed<'a> {
     pub cache: &'a str,
+}
+
+#[derive(Serialize)]
+pub struct Doctor<'a> {
+    /// `namespaces` or `landlock`, or null with neither.
+    pub tier: Option<String>,
+    pub namespaces: Trial<'a>,
+    pub overlays: Trial<'a>,
+    pub landlock: Trial<'a>,
+}
+
+#[derive(Serialize)]
+pub struct Trial<'a> {
+    works: bool,
+    problem: Option<&'a str>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn of(result: &'a Result<(), String>) -> Self {
+        Self { works: result.is_ok(), problem: result.as_ref().err().map(String::as_str) }
+    }
 }

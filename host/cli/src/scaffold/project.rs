@@ -36,7 +36,7 @@ pub enum Language {
 
 const WIT: EmbeddedFiles = embed!("templates":
     "wit/agent/control.wit", "wit/agent/provider.wit", "wit/agent/tool.wit", "wit/gaps.wit",
-    "wit/gate.wit", "wit/modes.wit", "wit/programs.wit", "wit/subprocesses.wit"
+    "wit/gate.wit", "wit/modes.wit", "wit/native.wit", "wit/programs.wit", "wit/subprocesses.wit"
 );
 // Cargo would leave a folder that holds a `Cargo.toml` out of this crate's package.
 const SDK: EmbeddedFiles = embed!("templates/gate/rust":

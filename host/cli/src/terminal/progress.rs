@@ -134,6 +134,9 @@ pub(super) fn opening(preview: &RunPreview) -> Vec<String> {
         preview.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
     let lines = [
         describe::unsafe_exec(&preview.unsafe_exec),
+        preview.allow_exec.as_ref().map(|(programs, tier)| {
+            format!("It may run {}, confined in the {tier} tier.", programs.join(", "))
+        }),
         (!preview.has_workspace).then(|| {
             "No directory is shared, so the run works in an empty one. To share one: --in DIR"
                 .into()

@@ -12,6 +12,7 @@ pub struct FileAccess {
     pub changed: Vec<Change>,
     /// What the shared directory itself had at each other path that the stage asked about: `nothing`,
     /// `folder`, where a link leads or a file's size. For a path that ends in `/`, a hash of that folder's names.
+    /// For a slot's path with `//` after it, a hash of all its files, which a native program was given.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub looked: BTreeMap<String, String>,
     /// What the view had at those paths of `looked` that an earlier stage had changed.
@@ -81,6 +82,8 @@ pub struct Grant {
 pub enum GrantKind {
     #[serde(rename = "--allow-commit")]
     AllowCommit,
+    #[serde(rename = "--allow-exec")]
+    AllowExec,
     #[serde(rename = "--allow-net")]
     AllowNet,
     #[serde(rename = "--env")]

@@ -8,6 +8,7 @@ mod child;
 mod kept;
 mod kinds;
 mod model;
+mod native;
 mod run;
 mod stage;
 mod time;
@@ -22,6 +23,7 @@ pub use child::{BranchEnd, CallInput, FanoutStart, PlannedItem, SubflowCall};
 pub use kept::Kept;
 pub use kinds::{CheckKind, HookKind, LoopEnd, NodeKind, VisitErrorKind};
 pub use model::{Compaction, ModelTurn};
+pub use native::{NativeCall, NativeEnding, NativeLimit, NativeWrite};
 pub use run::{Given, RequestFile, RunStart};
 pub use stage::{OptionValue, Ran, Received, SkillSource, StageOutput, StageStart, ToolDecision};
 pub use time::EventTime;
@@ -141,6 +143,11 @@ pub enum Event {
         command: Vec<String>,
         warning: String,
     },
+    /// A guest is about to run a granted program, under the kernel's confinement.
+    NativeStart {
+        command: Vec<String>,
+    },
+    NativeCall(Box<NativeCall>),
     Files(FileAccess),
     /// The grants that the stage used.
     Granted {

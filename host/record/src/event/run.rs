@@ -26,6 +26,9 @@ pub struct RunStart {
     /// The SHA-256 of each plugin of the operator's that the run can use, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub plugins: BTreeMap<String, String>,
+    /// The names of the programs of `--allow-exec`, the home's included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow_exec: Vec<String>,
     /// The command lines of `--unsafe-exec`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsafe_exec: Vec<String>,
@@ -57,6 +60,8 @@ pub struct Given {
     /// The options of the home's `config.yaml`.
     pub home_options: BTreeMap<String, String>,
     pub only_intelligence: Option<String>,
+    /// The commit that a flow's `diff` starts from, if `--base` named one.
+    pub base: Option<String>,
     /// The grants of the command line.
     pub grants: Vec<Grant>,
     /// Whether the run had `--in`.

@@ -130,7 +130,9 @@ impl Activity {
             Event::ProviderRetry { .. } => Self::WaitingToRetry,
             Event::GuestCall { guest, .. } => Self::RunningGuest(guest.clone()),
             Event::ExternalCall { tool } => Self::CallingTool(tool.clone()),
-            Event::UnsafeExec { command, .. } => Self::RunningNative(command.clone()),
+            Event::UnsafeExec { command, .. } | Event::NativeStart { command } => {
+                Self::RunningNative(command.clone())
+            }
             Event::ChildStart { .. } => Self::CallingSubflows,
             _ => return None,
         })

@@ -6,13 +6,18 @@ use std::time::Duration;
 use lockgate_assembly::{Program, ProgramKind};
 use lockgate_record::{REASON_BYTES, excerpt};
 use lockgate_sandbox::plugin::Verdict;
+use lockgate_sandbox::programs::{Inputs, Launcher};
 use lockgate_sandbox::{Call, Halt, Preopens, World};
 
 use super::stage_context::StageContext;
+use crate::bounded::bounded;
 use crate::failure::Outcome;
 
 /// The exit code by which a gate or a program says that the work is blocked.
 pub(crate) const BLOCKED: u8 = 75;
+/// The exit codes by which a shell says that a program could not be started.
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
 
 /// How a program ended.
 pub(crate) struct Ended {
@@ -45,7 +50,12 @@ impl StageContext {
         let ended = if let ProgramKind::Script { interpreter, options } = &program.kind {
             let argv = [interpreter].into_iter().chain(options).cloned();
             let argv: Vec<String> = argv.chain([script.into()]).chain(output).collect();
-            Ended::exited(guests.interpreter(interpreter)?.run(call, &argv, Preopens::Root).await)
+            match call.launcher.as_ref().filter(|_| self.run.natives.interprets(program)) {
+                Some(launcher) => self.run_native_script(&**launcher, call, argv).await,
+                None => Ended::exited(
+                    guests.interpreter(interpreter)?.run(call, &argv, Preopens::Root).await,
+                ),
+            }
         } else if guests.component(program)?.implements(World::Gate) && program.is_gate() {
             Ended::judged(guests.component(program)?.judge(call, &output.unwrap_or_default()).await)
         } else {
@@ -57,6 +67,24 @@ impl StageContext {
             self.slots.journal.absorb(&call.journal);
         }
         Ok(ended)
+    }
+
+    /// Runs a script whose interpreter is a granted program.
+    async fn run_native_script(
+        &self,
+        launcher: &dyn Launcher,
+        call: &Call,
+        argv: Vec<String>,
+    ) -> Ended {
+        let inputs = Inputs::for_program(Default::default()).with_joined_output(true);
+        let launch = launcher.launch(call.clone(), argv, inputs.clone());
+        let ended = bounded(launch, call.timeout, &self.run.budget.stop).await;
+        let (exit, capture) = match ended.result.and_then(|launched| launched.result) {
+            Ok(Ok(finished)) => (Ok(finished.code), finished.stdout),
+            Ok(Err(why)) => (Ok(CANNOT_RUN), why.into()),
+            Err(halt) => (Err(halt), inputs.take_left_output()),
+        };
+        Ended { exit, capture, reason_from: 0 }
     }
 
     /// Decides what the way that `program` ended means. It fails if the whole run must end.
@@ -80,9 +108,11 @@ impl StageContext {
             self.run.budget.propagate_fatal(halt)?;
         }
         Ok(match &ended.exit {
-            Ok(code @ (126 | 127)) => {
-                ProgramVerdict::Broke(sentence(format!("could not run (exit {code})")))
-            }
+            Ok(CANNOT_RUN) => ProgramVerdict::Broke(sentence("could not run (exit 126)".into())),
+            Ok(NOT_FOUND) => ProgramVerdict::Broke(
+                sentence("could not run (exit 127)".into())
+                    + "\nIf it lacks a program that this machine has, add --allow-exec PROGRAM.",
+            ),
             Ok(code) => ProgramVerdict::Exited(*code),
             Err(halt @ Halt::TimedOut) => {
                 let how = format!("{halt}: `timeout` is {} s", timeout.as_secs());

@@ -1,6 +1,6 @@
 //! One stage at work: its slots, its calls of guests, and its part of the record.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lockgate_assembly::{ConfigSource, Edition, Setting};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::launcher::StageLauncher;
+use super::native::{NativeCaller, StageNatives};
 use super::slots::{Role, Slots};
 use crate::artifact::Artifact;
 use crate::context::RunContext;
@@ -27,6 +28,7 @@ pub(crate) struct StageContext {
     pub slots: Slots,
     /// The recorded replies for this stage; `None` unless the run is a replay.
     pub replay: Option<ReplayLog>,
+    natives: Arc<StageNatives>,
     /// The stage's place among those at work, which it gives up while it waits for children.
     permit: Mutex<Option<OwnedSemaphorePermit>>,
 }
@@ -41,15 +43,18 @@ impl StageContext {
         run.budget.spend_stage()?;
         let permit = run.budget.stage_permit().await.into();
         run.budget.check_not_stopped()?;
-        let replay = match &run.prior {
-            Some(PriorRun::Replayed(history)) => {
-                let recorded = history.stage(&log.run.lineage, &log.at);
-                Some(recorded.map(ReplayLog::of).transpose()?.unwrap_or_default())
-            }
+        let recorded = match &run.prior {
+            Some(PriorRun::Replayed(history)) => Some(history.stage(&log.run.lineage, &log.at)),
             _ => None,
         };
+        let replay = recorded.map(|stage| stage.map_or(Ok(ReplayLog::default()), ReplayLog::of));
+        let replay = replay.transpose()?;
         let slots = bind_slots().map_err(|failure| log.located(failure))?;
-        Ok(Self { run: run.clone(), log, slots, replay, permit })
+        let natives = match run.natives.names.is_empty() {
+            true => Arc::default(),
+            false => StageNatives::new(&slots, recorded.flatten()).into(),
+        };
+        Ok(Self { run: run.clone(), log, slots, replay, natives, permit })
     }
 
     /// Whether this replays a stage that ran under the first edition's rules for agents.
@@ -123,7 +128,14 @@ impl StageContext {
     }
 
     pub fn launcher(&self, role: Role) -> Arc<dyn Launcher> {
-        Arc::new(StageLauncher { run: self.run.clone(), log: self.log.clone(), role })
+        let caller = NativeCaller {
+            run: self.run.clone(),
+            log: self.log.clone(),
+            role,
+            stage: self.natives.clone(),
+            gates_copy: OnceLock::new(),
+        };
+        Arc::new(StageLauncher(caller.into()))
     }
 
     /// Copies a guest's file into the run, if the budget has room for it.

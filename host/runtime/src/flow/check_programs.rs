@@ -12,6 +12,15 @@ use lockgate_sandbox::fs::Overlay;
 use super::job::SOURCES_FOLDER;
 use crate::engine::MAX_WASM_BYTES;
 
+/// The usual way to run the tests of a project that has each file.
+const TEST_COMMANDS: [(&str, &str); 5] = [
+    ("Cargo.toml", "cargo test"),
+    ("go.mod", "go test ./..."),
+    ("pyproject.toml", "pytest"),
+    ("setup.py", "pytest"),
+    ("package.json", "npm test"),
+];
+
 #[derive(Clone, Copy)]
 pub(crate) enum ScriptOrigin<'a> {
     /// The view of the workspace. It is not the directory itself, so that a flow cannot have a secret
@@ -48,6 +57,21 @@ pub(crate) fn kept_path(script: &str) -> String {
     format!("checks/{}", sha256_of(script.as_bytes()).unwrap_or_default())
 }
 
+/// Says that the check `name` is missing, and how to write it if it is to run the project's tests.
+fn missing(name: &str, view: &Overlay) -> String {
+    let absent = "It is not a file in the view of --in. If git ignores it, add --reveal.";
+    let Some(folder) = name.strip_suffix("/test.sh") else { return absent.into() };
+    let known = TEST_COMMANDS.into_iter().find(|(mark, _)| view.file(mark).is_some());
+    let command = known.map_or("make test", |(_, command)| command);
+    let [folder, path] = [folder, name].map(|word| shlex::try_quote(word).unwrap_or_default());
+    format!(
+        "{absent} It is a script that exits 0 if the project's tests pass. To write it, in that directory:\n\
+         mkdir -p {folder} && echo '{command}' > {path}\n\
+         Then run the flow with --allow-exec {}",
+        command.split(' ').next().unwrap_or(command),
+    )
+}
+
 fn read(
     script: &str,
     source: ScriptOrigin,
@@ -65,8 +89,11 @@ fn read(
             if let Some(secret) = view.secret_at(&name) {
                 return Err(format!("It is withheld from guests: {}.", secret.reason));
             }
-            let missing = "It is not a file in the view of --in. If git ignores it, add --reveal.";
-            view.file(&name).ok_or(missing)?.reader().take(most).read_to_end(&mut bytes)
+            view.file(&name)
+                .ok_or_else(|| missing(&name, view))?
+                .reader()
+                .take(most)
+                .read_to_end(&mut bytes)
         }
     };
     let left = room.checked_sub(read.map_err(|error| format!("It cannot be read: {error}."))?);

@@ -36,6 +36,8 @@ pub(crate) struct FlowJob {
     pub image: Option<(ImageKind, Arc<File>)>,
     pub workspace: Option<PathBuf>,
     pub(crate) repository: Option<Repository>,
+    /// The commit that `diff` starts from, if it is not `HEAD`.
+    pub base: Option<String>,
     pub model: Option<String>,
     pub timeout: Option<Duration>,
     /// The checks' programs as they were at launch, by their paths in the flow.

@@ -107,6 +107,11 @@ impl PriorVisits {
         Some(NodeError::new(serde_json::from_value(json!(error.kind)).ok()?, &error.message))
     }
 
+    /// The native programs that the runs' guests could call.
+    pub(crate) fn native_programs(&self) -> Vec<String> {
+        self.runs.iter().flat_map(|run| run.native_programs.clone()).collect()
+    }
+
     pub(crate) fn last_order(&self) -> u64 {
         self.runs.iter().map(|run| run.last_order()).max().unwrap_or(0)
     }
@@ -180,7 +185,8 @@ impl PriorVisits {
         }
         let files = &context.files;
         let mounts = lasting_mounts(view, &[], &files.new_tmp(), Arc::default());
-        if let Some(reason) = self.why_redone(stage, visit, leaf, &mounts, job) {
+        let moved = || context.natives.changed_history(stage).filter(|_| !self.is_replayed);
+        if let Some(reason) = self.why_redone(stage, visit, leaf, &mounts, job).or_else(moved) {
             self.note_redone(visit.path, stage.order[1]..u64::MAX);
             log.record(Event::NotCarried { reason })?;
             return Ok(None);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lockgate_home::{PluginKind, Plugins};
-use lockgate_sandbox::fs::File;
+use lockgate_sandbox::fs::{File, FsError};
 use lockgate_sandbox::{Builtin, Guest, Halt, Limit, World};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
@@ -42,6 +42,15 @@ impl LaunchError {
 impl From<Limit> for LaunchError {
     fn from(limit: Limit) -> Self {
         Self::Halted(Halt::Limit(limit))
+    }
+}
+
+impl From<FsError> for LaunchError {
+    fn from(error: FsError) -> Self {
+        match error {
+            FsError::Limit(limit) => limit.into(),
+            error => Self::cannot_start(error),
+        }
     }
 }
 

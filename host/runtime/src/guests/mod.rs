@@ -1,9 +1,11 @@
 //! Every guest that a run can reach, compiled before the run exists.
 
 mod compiler;
+mod foreign;
 mod lazy;
 mod runnable;
 
+pub(crate) use foreign::foreign_commands;
 pub(crate) use lazy::LaunchError;
 pub use runnable::unrunnable_programs;
 pub(crate) use runnable::{programs, unrunnable, why_unrunnable};

@@ -26,15 +26,19 @@ pub(crate) fn why_unrunnable(program: &Program, plugins: &Plugins) -> Option<Str
             if !plugins.has(interpreter, PluginKind::Interpreter) =>
         {
             let advice = match interpreter.as_str() {
-                "python3" | "python" => "Build and add it:\nlockgate plugin install python3",
+                "python3" | "python" => "Or build and add one:\nlockgate plugin install python3",
                 name if name.starts_with("python") => {
-                    "Name `python3` in the shebang, and add that:\nlockgate plugin install python3"
+                    "Or name `python3` in the shebang, and add that:\nlockgate plugin install python3"
                 }
                 _ => {
-                    "Write it for sh or bash, build it as a .wasm file, or add one with `lockgate plugin add`."
+                    "Or write it for sh or bash, build it as a .wasm file, or add one with `lockgate plugin add`."
                 }
             };
-            Some(format!("The sandbox has no interpreter `{interpreter}`. {advice}"))
+            let flag =
+                format!("--allow-exec {}", shlex::try_quote(interpreter).unwrap_or_default());
+            Some(format!(
+                "The sandbox has no interpreter `{interpreter}`. To run this machine's, confined, add {flag}. {advice}"
+            ))
         }
         _ => None,
     }

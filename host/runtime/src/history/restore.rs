@@ -2,7 +2,9 @@
 
 use std::io;
 
-use lockgate_record::{CARRIED_FILE, RecordedStage, content_path, open_content, open_in};
+use lockgate_record::{
+    CARRIED_FILE, NativeCall, RecordedStage, content_path, open_content, open_in,
+};
 use lockgate_sandbox::fs::Mounts;
 use walkdir::WalkDir;
 
@@ -43,6 +45,7 @@ pub(crate) fn copy_files(stage: &RecordedStage, log: &StageLog, budget: &Budget)
     let changed = stage.files().into_iter().flat_map(|files| &files.changed);
     let mut paths: Vec<String> =
         changed.filter_map(|change| change.content().map(content_path)).collect();
+    paths.extend(stage.native_calls().flat_map(NativeCall::contents).map(content_path));
     for entry in WalkDir::new(stage.run_folder.join(&folder)).follow_root_links(false) {
         let entry = entry.map_err(io::Error::from)?;
         let path = entry

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use lockgate_record::{FileAccess, PathState, RecordedStage};
-use lockgate_sandbox::fs::{Look, Mounts, PathSummary};
+use lockgate_sandbox::fs::{ALL_BELOW, Look, Mounts, PathSummary};
 
 use crate::files::to_record;
 
@@ -26,7 +26,10 @@ pub(crate) fn invalidation(
     let path = (changed_file.map(|(path, _)| path.to_owned()))
         .or_else(|| changed_look(stage, files, view))
         .or_else(|| changed_presence(stage, files, view))?;
-    Some(format!("{path} is not as it was"))
+    Some(match path.strip_suffix(ALL_BELOW) {
+        Some(slot) => format!("it ran a native program, and {slot} is not as it was"),
+        None => format!("{path} is not as it was"),
+    })
 }
 
 /// Whether `view` has `state` at `path`, where `None` means that nothing is there.
@@ -70,7 +73,8 @@ fn changed_presence(stage: &RecordedStage, files: &FileAccess, view: &Mounts) ->
     }
     let known: HashSet<&str> =
         noticed.map(String::as_str).chain(stage.read_set().map(|(path, _)| path)).collect();
-    let mut listed = files.looked.keys().filter_map(|path| path.strip_suffix('/'));
+    let folders = files.looked.keys().filter(|path| !path.ends_with(ALL_BELOW));
+    let mut listed = folders.filter_map(|path| path.strip_suffix('/'));
     let has_news =
         |folder: &&str| view.come_or_gone_in(folder).iter().any(|path| !known.contains(&**path));
     listed.find(has_news).map(|folder| format!("{folder}/"))

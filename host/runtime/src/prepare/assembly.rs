@@ -81,5 +81,6 @@ pub(crate) fn needs_of(job: &Job) -> Needs {
         programs: programs(job).cloned().collect(),
         has_agents: !named.is_empty(),
         intelligences: rows.collect(),
+        replayed_programs: None,
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use lockgate_assembly::{Edition, MAX_REQUEST_BYTES, Request, RequestSource};
 use lockgate_flowfile::{BuiltinTool, Catalogue, Checked, LaunchConditions};
 use lockgate_home::Settings;
@@ -32,6 +33,8 @@ pub(crate) struct FlowLaunch {
     pub model: Option<String>,
     /// The bound on every agent's turn.
     pub timeout: Option<Duration>,
+    /// What `diff` starts from, if not `HEAD`.
+    pub base: Option<String>,
     pub edition: Edition,
     pub prior: Option<PriorVisits>,
     /// The directory of a stored run whose copies of the checks are to be used.
@@ -64,6 +67,7 @@ impl FlowLaunch {
             input,
             model: options.only_intelligence.clone().or(intelligence.and_then(|(_, name)| name)),
             timeout: flow_timeout(options)?,
+            base: options.base.clone(),
             edition: Edition::CURRENT,
             prior: None,
             checks_from: None,
@@ -126,7 +130,8 @@ impl Runtime {
         options: &RunOptions,
         replier: Replier,
     ) -> Result<(FlowJob, Needs), StartError> {
-        let FlowLaunch { checked, input, model, timeout, edition, prior, checks_from } = launch;
+        let FlowLaunch { checked, input, model, timeout, base, edition, prior, checks_from } =
+            launch;
         let image =
             ImageKind::of(&input).map(|kind| (kind, File::from_bytes(input.clone().into())));
         let input = input_of(&checked, &input)?;
@@ -139,13 +144,15 @@ impl Runtime {
             let revealed = options.grants.revealed(&settings.grants)?;
             paths.open(self, &revealed, &settings.keys(&*self.secrets))
         };
-        let repository = match workspace.as_deref().filter(|_| checked.uses_git()) {
-            Some(folder) => {
-                open_repository(folder, checked.commits() && !is_replayed, &self.environment)
-                    .or_else(|diagnostic| open_directories().and(Err(diagnostic)))?
-            }
-            None => None,
-        };
+        let mut repository =
+            match workspace.as_deref().filter(|_| checked.uses_git() || base.is_some()) {
+                Some(folder) => {
+                    open_repository(folder, checked.commits() && !is_replayed, &self.environment)
+                        .or_else(|diagnostic| open_directories().and(Err(diagnostic)))?
+                }
+                None => None,
+            };
+        let base = base.map(|name| set_base(repository.as_mut(), &name)).transpose()?;
         let branch = prior.as_ref().filter(|_| !is_replayed).and_then(PriorVisits::branch);
         if let Some((repository, branch)) = repository.as_ref().zip(branch) {
             repository.check_tip(&branch).map_err(|error| {
@@ -189,6 +196,7 @@ impl Runtime {
             image,
             workspace,
             repository,
+            base,
             model,
             timeout,
             checks,
@@ -201,7 +209,9 @@ impl Runtime {
         };
         let programs = job.checks.values().cloned().collect();
         let has_agents = !job.checked.agents.is_empty();
-        Ok((job, Needs { paths, programs, has_agents, intelligences }))
+        let replayed_programs =
+            job.prior.as_ref().filter(|_| is_replayed).map(PriorVisits::native_programs);
+        Ok((job, Needs { paths, programs, has_agents, intelligences, replayed_programs }))
     }
 }
 
@@ -222,6 +232,18 @@ fn open_repository(
         .try_for_each(Repository::check_commit)
         .map_err(unusable)?;
     Ok(repository)
+}
+
+/// Makes the flow's `diff` start at `name`, and returns the id of that commit.
+fn set_base(repository: Option<&mut Repository>, name: &str) -> Result<String, Diagnostic> {
+    let base = repository.context("--in names no git repository").and_then(|it| it.set_base(name));
+    base.map_err(|error| {
+        Diagnostic::new(
+            Code::ValueInvalid,
+            "--base",
+            format!("`{name}` cannot be used: {error:#}."),
+        )
+    })
 }
 
 /// A diagnostic for each agent that lists a tool which is neither built in nor one of `own_tools`.
@@ -259,6 +281,7 @@ impl FlowLaunch {
             input: request_of(run)?.bytes,
             model: given.only_intelligence.clone(),
             timeout: given.options.get("timeout").and_then(|text| parse_timeout(text)),
+            base: given.base.clone(),
             edition,
             prior: Some(prior),
         })

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod flow;
+mod programs;
 
 pub(crate) use assembly::needs_of;
 pub(crate) use flow::FlowLaunch;
@@ -26,6 +27,7 @@ use crate::guests::{Guests, unrunnable};
 use crate::history::PriorRun;
 use crate::limits::RunLimits;
 use crate::models::{Binder, Models, Script, WantedIntelligences, blank_request};
+use crate::native::NativePrograms;
 use crate::observer::Observer;
 use crate::options::{RunOptions, Workflow};
 use crate::runtime::Runtime;
@@ -43,6 +45,7 @@ pub struct Prepared {
     pub(crate) models: Models,
     pub(crate) directories: Directories,
     pub(crate) granted: Granted,
+    pub(crate) natives: NativePrograms,
     pub(crate) keys: ProviderKeys,
     pub(crate) limits: RunLimits,
     pub(crate) stop: StopHandle,
@@ -87,6 +90,8 @@ pub(crate) struct Needs {
     pub programs: Vec<Program>,
     pub has_agents: bool,
     pub intelligences: WantedIntelligences,
+    /// In a replay, the native programs that the stored run had.
+    pub replayed_programs: Option<Vec<String>>,
 }
 
 impl Runtime {
@@ -98,6 +103,10 @@ impl Runtime {
         options: RunOptions,
     ) -> Result<Prepared, StartError> {
         let checked = match workflow {
+            Workflow::Assembly(_) if options.base.is_some() => {
+                let sentence = "An assembly has no `diff` that could start there.";
+                return Err(Diagnostic::new(Code::RequestInvalid, "--base", sentence).into());
+            }
             Workflow::Assembly(target) => {
                 let invocation = options.invocation(target);
                 let (job, request) =
@@ -119,17 +128,34 @@ impl Runtime {
         &self,
         workflow: LoadedWorkflow,
         request: Request,
-        needs: Needs,
+        mut needs: Needs,
         options: RunOptions,
         replier: Replier,
     ) -> Result<Prepared, StartError> {
-        let settings = Settings::read(&self.home)?;
+        let mut settings = Settings::read(&self.home)?;
+        if needs.replayed_programs.is_some() {
+            // A stranger's record must not have a native program run for the asking.
+            settings.grants.allow_exec.clear();
+        }
         let slots = &needs.paths.slots;
         let granted =
             Granted::new(&options.grants, &settings, &self.environment, &*self.secrets, slots)?;
         let limits = RunLimits::from(options.limits.over(settings.limits));
         let plugins = Plugins::of(&self.home)?;
         let keys = settings.keys(&*self.secrets);
+
+        let recorded = needs.replayed_programs.as_deref().unwrap_or_default();
+        let natives = NativePrograms::prepare(self, &granted.exec, recorded, &needs.paths);
+        // A directory that cannot be shared would explain the failure, so it is named instead.
+        let natives =
+            natives.or_else(|it| needs.paths.open(self, &granted.revealed, &keys).and(Err(it)))?;
+        needs.programs.retain(|program| !natives.interprets(program));
+        let is_flow = matches!(workflow, LoadedWorkflow::Flow(_));
+        let judges = needs
+            .programs
+            .iter()
+            .filter(|it| replier == Replier::Model && (is_flow || it.is_gate()));
+        let judges: Vec<Program> = judges.cloned().collect();
 
         let mut diagnostics: Vec<Diagnostic> =
             needs.programs.iter().filter_map(|program| unrunnable(program, &plugins)).collect();
@@ -166,7 +192,7 @@ impl Runtime {
             rehearse(script, &guests).await.map_err(|error| bad_script(path, error))?;
         }
         tracing::debug!(workflow = workflow.name(), ?limits, "a run is prepared");
-        Ok(Prepared {
+        let prepared = Prepared {
             runtime: self.clone(),
             home: self.home.clone(),
             workflow,
@@ -175,6 +201,7 @@ impl Runtime {
             models,
             directories,
             granted,
+            natives,
             keys,
             limits,
             stop: StopHandle::default(),
@@ -184,7 +211,9 @@ impl Runtime {
             prior: None,
             continued_from: None,
             notes: Vec::new(),
-        })
+        };
+        let missing = prepared.missing_programs(&judges).await;
+        if missing.is_empty() { Ok(prepared) } else { Err(StartError::Refused(missing)) }
     }
 
     async fn load_guests(

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use lockgate_record::{
-    CheckRun, CheckSource, Ending, FEEDBACK_BYTES, RecordedStage, Run, RunHistory, Version,
-    content_path, excerpt, open_in, sha256_of,
+    CheckKind, CheckRun, CheckSource, Ending, Event, FEEDBACK_BYTES, RecordedStage, Run,
+    RunHistory, Version, content_path, excerpt, open_in, sha256_of,
 };
 use serde::Serialize;
 use similar::TextDiff;
@@ -128,6 +128,9 @@ fn steps_of(stage: &RecordedStage) -> Vec<ProgramRun<'_>> {
 
 fn steps(pair: [&RecordedStage; 2]) -> Option<ReplayDifference> {
     let [old, new] = pair.map(steps_of);
+    // What real tests print has their timings in it, so a flow's check that ran them goes by its verdict.
+    let is_native_report = pair[1].native_calls().next().is_some()
+        && pair[1].events().any(|it| matches!(it, Event::Check { check: CheckKind::Script, .. }));
     let verdict = |was: &ProgramRun, is: &ProgramRun| {
         (was.verdict() != is.verdict()).then(|| {
             let (said_by, run) = if is.exit == Some(0) { (was, pair[0]) } else { (is, pair[1]) };
@@ -154,7 +157,8 @@ fn steps(pair: [&RecordedStage; 2]) -> Option<ReplayDifference> {
             && !old[position + 1..].iter().any(|next| next.is_check && next.attempt == was.attempt);
         let last = same_attempt.rfind(|is| is.is_check).filter(|_| is_last_check);
         let output = || {
-            (was.name == "output" && twin.is_some()).then(|| outputs(pair, was.attempt)).flatten()
+            let is_compared = was.name == "output" && twin.is_some() && !is_native_report;
+            is_compared.then(|| outputs(pair, was.attempt)).flatten()
         };
         let found =
             twin.and_then(|is| verdict(was, is)).or_else(output).or_else(|| verdict(was, last?));

@@ -127,6 +127,7 @@ impl Runtime {
         let inside = job.workspace.as_ref().zip(given.assembly_in_workspace.as_ref());
         needs.paths.hidden.extend(inside.map(|(top, path)| top.join(path)));
         needs.paths.hidden.push(run.folder.clone());
+        needs.replayed_programs = Some(history.native_programs.clone());
         let workflow = LoadedWorkflow::Assembly(job.into());
         self.prepare_loaded(workflow, request, needs, options, Replier::Record).await
     }

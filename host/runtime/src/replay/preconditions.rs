@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use lockgate_record::{Event, Given, Grant, RecordedStage, Run, RunHistory};
+use lockgate_record::{Event, Given, Grant, GrantKind, RecordedStage, Run, RunHistory};
 use lockgate_sandbox::fs::{DiskQuota, Overlay};
 use lockgate_source::{Code, Diagnostic};
 
@@ -36,7 +36,9 @@ fn missing_grants(history: &RunHistory, prepared: &Prepared) -> impl Iterator<It
     let used = events(history).flat_map(|event| {
         if let Event::Granted { grants } = event { grants.as_slice() } else { &[] }
     });
-    let missing = used.filter(|grant| !prepared.granted.covers(grant)).collect::<BTreeSet<_>>();
+    // The record answers for a confined program.
+    let needed = used.filter(|grant| grant.flag != GrantKind::AllowExec);
+    let missing = needed.filter(|grant| !prepared.granted.covers(grant)).collect::<BTreeSet<_>>();
     missing.into_iter().map(|Grant { flag, value }| {
         let value = shlex::try_quote(value).unwrap_or_default();
         Diagnostic::new(

@@ -47,7 +47,7 @@ pub(super) async fn prepare(
     }
     let kept: BTreeSet<&str> =
         entries(&job).into_iter().filter(|entry| !afresh.contains(entry)).collect();
-    let ruled_out = ruled_out(stored, &history, &kept, &problems)?;
+    let mut ruled_out = ruled_out(stored, &history, &kept, &problems)?;
     let needs = needs_of(&job);
     let workflow = LoadedWorkflow::Assembly(job.into());
     let mut prepared =
@@ -57,6 +57,9 @@ pub(super) async fn prepare(
         format!("The run had {} {}, which this one has not.", grant.flag, grant.value)
     }));
     prepared.notes = notes;
+    for (reason, stage) in ruled_out.iter_mut().zip(&history.stages) {
+        *reason = reason.take().or_else(|| prepared.natives.changed_history(stage));
+    }
     let resumed = ResumedRun::new(history, ruled_out, evidence(stored));
     prepared.prior = Some(PriorRun::Resumed(resumed.into()));
     Ok(prepared)

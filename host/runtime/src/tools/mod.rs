@@ -5,7 +5,7 @@ mod source;
 
 use std::time::Duration;
 
-use lockgate_record::{FEEDBACK_BYTES, ImageKind, excerpt};
+use lockgate_record::{FEEDBACK_BYTES, ImageKind, REASON_BYTES, excerpt};
 use lockgate_sandbox::fs::DeniedAccess;
 use lockgate_sandbox::plugin::{Block, Decider, ToolOutput, ToolSpec};
 use lockgate_sandbox::{Ends, Halt};
@@ -131,6 +131,10 @@ impl<'a, C: Controller> Toolbox<'a, C> {
             Ok(result) => within_limits(result),
             Err(Halt::Limit(limit)) if limit.ends == Ends::Stage => {
                 return Err(Failure::fault(format!("The agent passed {limit}.")));
+            }
+            Err(halt @ Halt::NotRecorded) => {
+                let printed = excerpt(&ended.printed, REASON_BYTES / 2);
+                return Err(Failure::fault(format!("The agent {halt}.\n{}", printed.trim_end())));
             }
             Err(halt) => {
                 stage.run.budget.propagate_fatal(&halt)?;

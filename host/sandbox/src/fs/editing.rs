@@ -30,10 +30,20 @@ impl Overlay {
         self.lower().is_some_and(|lower| lower.withholds(path))
     }
 
+    /// Whether git ignores `path`, revealed or not, or it is protected.
+    pub fn ignores(&self, path: &str, is_folder: bool) -> bool {
+        self.lower().is_some_and(|lower| lower.ignores(path, is_folder))
+    }
+
     /// What would make a user's file at `path` with this content a secret, whether or not it is
     /// revealed.
     pub fn secret_in(&self, path: &str, content: impl Read) -> io::Result<Option<Secret>> {
         self.lower().map_or(Ok(None), |lower| lower.secret_in(path, content))
+    }
+
+    /// As [`Self::secret_in`], but going by the content alone.
+    pub fn secret_by_content(&self, path: &str, content: impl Read) -> io::Result<Option<Secret>> {
+        self.lower().map_or(Ok(None), |lower| lower.secret_by_content(path, content))
     }
 
     /// Whether the operator has opened that `secret` at `path`.

@@ -33,9 +33,8 @@ pub trait PathFilter: Send + Sync {
     /// Says whether the operator has opened the secret file at `path`.
     fn reveals(&self, path: &str) -> bool;
 
-    /// Names the folders in `folder` that a native command's copy links to, hidden though they are.
-    /// `is_hidden` says whether a path exists on the disk and is hidden.
-    fn linked_folders(&self, folder: &str, is_hidden: &dyn Fn(&str) -> bool) -> Vec<&'static str>;
+    /// Says whether `path` is of the kind that is hidden, whether or not the operator has shown it.
+    fn ignores(&self, path: &str, is_folder: bool) -> io::Result<bool>;
 }
 
 /// Why a path is protected, in the words of the record.

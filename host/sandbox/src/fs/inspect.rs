@@ -1,11 +1,14 @@
 //! What the host asks of a mount table, and does to it, to reuse a stage's work in another run.
 
 use std::io::{ErrorKind, Read};
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
 use super::journal::PathContent;
-use super::look::{Look, PathSummary};
+use super::listing::LowerListing;
+use super::look::{ALL_BELOW, Look, PathSummary};
 use super::mounts::{Mounts, absolute};
 use super::overlay::Overlay;
 use super::upper::{FsNode, Resolved};
@@ -30,11 +33,19 @@ impl Mounts {
     /// What a stage that asked about `path` now would be recorded to have found.
     pub fn look(&self, path: &str) -> Look {
         let Some((mount, inner)) = self.mount_of(path) else { return Look::default() };
-        if path.ends_with('/') {
+        if path.ends_with(ALL_BELOW) {
+            let lower = mount.overlay.lower_listing(&CancellationToken::new());
+            lower.and_then(|lower| mount.overlay.look_at_all(lower.into())).unwrap_or_default()
+        } else if path.ends_with('/') {
             mount.overlay.look_into(inner.trim_end_matches('/'))
         } else {
             mount.overlay.look(inner, None)
         }
+    }
+
+    /// Notes in the journal that the folder at `path` was listed, if there is one.
+    pub fn note_listing(&self, path: &str) {
+        let _ = self.list(path);
     }
 
     /// Whether the run has made or removed `path`.
@@ -73,6 +84,17 @@ impl Mounts {
             file.write(None, &buffer[..count], &quota)?;
         }
         mode.into_iter().for_each(|mode| file.set_mode(file.mode().set_to(mode)));
+        Ok(())
+    }
+
+    /// Does what a guest's `chmod +x` or `chmod -x` would to the file at `path`.
+    pub fn set_executable(&self, path: &str, is_executable: bool) -> FsResult<()> {
+        let Some(FsNode::File(file)) = self.plain_node(path) else { return Ok(()) };
+        let bits = file.permissions();
+        let wanted = if is_executable { bits | 0o100 | (bits & 0o044) >> 2 } else { bits & !0o111 };
+        if file.is_executable() != is_executable {
+            self.set_mode(path, wanted)?;
+        }
         Ok(())
     }
 
@@ -122,6 +144,15 @@ impl Overlay {
             Ok(found) if found.path != path => PathSummary::LinkTo(found.path),
             found => PathSummary::of(found.ok().and_then(|found| found.node).as_ref()),
         }
+    }
+
+    /// Hashes of all that is in the overlay, for the path that ends in [`ALL_BELOW`].
+    pub fn look_at_all(&self, lower: Arc<LowerListing>) -> FsResult<Look> {
+        let listing = self.listing(lower, |_| true)?;
+        let in_lower = PathSummary::Entries { sha256: listing.lower.sha256().into() };
+        let is_changed = !listing.changes().is_empty();
+        let in_view = is_changed.then(|| PathSummary::Entries { sha256: listing.sha256() });
+        Ok(Look { in_lower, in_view })
     }
 
     /// A hash of the names that the lower directory has in the folder at `path`.

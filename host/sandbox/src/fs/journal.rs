@@ -59,6 +59,7 @@ pub enum Permission {
     Variable,
     HiddenPath,
     NativeCommand,
+    NativeProgram,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -170,6 +171,11 @@ impl Journal {
             let in_lower = PathSummary::TooManyPaths;
             entries.looks.insert("/".into(), Look { in_lower, in_view: None });
         }
+    }
+
+    /// Whether a guest has changed `path` under this journal.
+    pub fn has_written(&self, path: &str) -> bool {
+        self.entries.lock().writes.contains_key(path)
     }
 
     /// The paths that were written since this was last called.

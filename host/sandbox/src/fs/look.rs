@@ -4,6 +4,9 @@ use std::fmt;
 
 use super::upper::FsNode;
 
+/// After a mount point, this stands for every file of that mount. No real path ends in it.
+pub const ALL_BELOW: &str = "//";
+
 const LINK_TO: &str = "a link to ";
 const BYTES: &str = " bytes";
 const EXECUTABLE: &str = ", executable";

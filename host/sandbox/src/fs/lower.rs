@@ -97,10 +97,17 @@ impl LowerDir {
     pub(super) fn secret_in(
         &self,
         path: &str,
+        content: impl io::Read,
+    ) -> io::Result<Option<Secret>> {
+        Ok(self.secret_by_content(path, content)?.or_else(|| self.filter.secret_by_name(path)))
+    }
+
+    pub(super) fn secret_by_content(
+        &self,
+        path: &str,
         mut content: impl io::Read,
     ) -> io::Result<Option<Secret>> {
-        let by_content = self.filter.secret_by_content(path, &mut content, &mut |_| ())?;
-        Ok(by_content.or_else(|| self.filter.secret_by_name(path)))
+        self.filter.secret_by_content(path, &mut content, &mut |_| ())
     }
 
     /// `node`, which is at `path` and is about to be changed, as the run first saw it.
@@ -167,12 +174,21 @@ impl LowerDir {
         Ok([0o070, 0o007].into_iter().filter(|class| mode & class & 0o011 == 0).sum())
     }
 
-    /// The hidden folders in `folder` that a real copy links to, each with its path on the host.
-    pub(super) fn linked_folders(&self, folder: &str) -> Vec<(&'static str, PathBuf)> {
-        let is_hidden = |path: &str| matches!(self.why_hidden(path), Some(FsError::Hidden { .. }));
-        let names = self.filter.linked_folders(folder, &is_hidden).into_iter();
-        let on_host = names.map(|name| (name, self.root.join(join(folder, name))));
-        on_host.filter(|(_, real)| real.is_dir()).collect()
+    /// If `path` exists and a grant could show it, says whether it is a folder.
+    pub(super) fn hidden_kind(&self, path: &str) -> Option<bool> {
+        let is_hidden = matches!(self.why_hidden(path), Some(FsError::Hidden { .. }));
+        is_hidden.then(|| self.root.join(path).is_dir())
+    }
+
+    /// Whether `path` is protected, or of the kind that is hidden. Rules that cannot be read say so.
+    pub(super) fn ignores(&self, path: &str, is_folder: bool) -> bool {
+        self.protection_around(path).is_some()
+            || self.filter.ignores(path, is_folder).unwrap_or(true)
+    }
+
+    /// The run's own copy of the file at `path`, if it has one with that hash.
+    pub(super) fn copy_of(&self, path: &str, sha256: &str) -> Option<Arc<File>> {
+        self.scans.copy_of(path, sha256)
     }
 
     /// Refuses to remove or move a folder that holds a protected path. Hidden files are no

@@ -4,13 +4,13 @@
 //! is only ever read. What a guest writes goes into memory, or scratch files that the host names,
 //! so no name, link or mode that a guest chose reaches the host's disk.
 
-mod checkout;
 mod compare;
 mod editing;
 mod file;
 mod filter;
 mod inspect;
 mod journal;
+mod listing;
 mod look;
 mod lower;
 mod mode;
@@ -25,14 +25,14 @@ mod written;
 pub use file::File;
 pub use filter::{PathFilter, Protection, Secret};
 pub use journal::{DeniedAccess, Journal, PathContent, Permission, Write};
-pub use look::{Look, PathSummary};
+pub use listing::{Listed, ListedFile, Listing, LowerListing};
+pub use look::{ALL_BELOW, Look, PathSummary};
 pub use lower::LowerDir;
 pub(crate) use mode::FOLDER_MODE;
 pub use mode::NEW_FILE_MODE;
 pub(crate) use mounts::absolute;
 pub use mounts::{Access, Mount, Mounts};
-pub(crate) use overlay::NO_LINKS;
-pub use overlay::Overlay;
+pub use overlay::{NO_LINKS, Overlay};
 pub use quota::{Charge, DiskQuota};
 pub use upper::FsNode;
 pub(crate) use upper::LINK_LEAVES;

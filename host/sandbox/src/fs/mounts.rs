@@ -129,7 +129,7 @@ impl Mounts {
     }
 
     /// Records the failure of a call on `path`, if a rule of the sandbox is behind it.
-    pub(crate) fn note_failure(&self, path: &str, error: &FsError) {
+    pub fn note_failure(&self, path: &str, error: &FsError) {
         let revealable = |inner: &str, why| {
             let glob = globset::escape(inner).replace('\\', "\\\\");
             let allow = Some((Permission::HiddenPath, glob));

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -125,11 +124,6 @@ impl Overlay {
 
     pub(super) fn why_hidden(&self, path: &str) -> Option<FsError> {
         self.upper.lock().why_hidden(path)
-    }
-
-    /// The hidden folders in `folder` that a real copy links to, each with its path on the host.
-    pub(super) fn linked_folders(&self, folder: &str) -> Vec<(&'static str, PathBuf)> {
-        self.lower().map(|lower| lower.linked_folders(folder)).unwrap_or_default()
     }
 
     pub(super) fn find(&self, path: &str, follow_last: bool) -> FsResult<Resolved> {
@@ -261,7 +255,8 @@ impl Overlay {
     }
 }
 
-pub(crate) const NO_LINKS: &str = "links cannot be made or moved";
+/// Why a link is refused, in the words of the record.
+pub const NO_LINKS: &str = "links cannot be made or moved";
 
 pub(super) fn is_folder(node: &FsNode) -> bool {
     matches!(node, FsNode::Folder { .. })

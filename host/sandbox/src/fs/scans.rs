@@ -79,6 +79,11 @@ impl FileScans {
         Ok(scan)
     }
 
+    pub fn copy_of(&self, path: &str, sha256: &str) -> Option<Arc<File>> {
+        let first = self.by_path.lock().get(path)?.first.clone();
+        (first.sha256 == sha256).then_some(first.file).filter(|file| !file.is_on_host())
+    }
+
     /// The user's `file`, which is about to be changed, as the run first saw it.
     pub fn first(
         &self,

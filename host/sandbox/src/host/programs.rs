@@ -1,13 +1,16 @@
-//! The host's side of `programs` and `subprocesses`: one guest runs another, or a native command.
+//! The host's side of `programs`, `subprocesses` and `native-programs`: one guest runs another, or a
+//! native command.
 
 use std::time::Duration;
 
 use rand::RngExt;
 
+use crate::bindings::lockgate::plugin::native_programs;
 use crate::bindings::lockgate::plugin::programs::{self, Command, Finished};
 use crate::bindings::lockgate::plugin::subprocesses::{self, Options, Report};
 use crate::call::{Call, CallOutcome, Entropy, Halt};
-use crate::inputs::{STDIN, is_input_path};
+use crate::capture::Capture;
+use crate::inputs::{Inputs, STDIN, is_input_path};
 use crate::programs::Parent;
 use crate::state::GuestState;
 
@@ -32,6 +35,25 @@ impl programs::Host for GuestState {
     }
 }
 
+impl native_programs::Host for GuestState {
+    fn granted(&mut self) -> Vec<String> {
+        self.parent.iter().flat_map(|parent| parent.launcher.native_programs()).collect()
+    }
+}
+
+/// Shows what a command had printed when its caller ran out of time. A test that hangs is found so.
+struct LeftOutput {
+    inputs: Inputs,
+    to: Capture,
+}
+
+impl Drop for LeftOutput {
+    fn drop(&mut self) {
+        // The guest is ending already, so what has no room is only left out.
+        let _ = self.to.add(&self.inputs.take_left_output());
+    }
+}
+
 impl subprocesses::Host for GuestState {
     async fn run(
         &mut self,
@@ -52,6 +74,8 @@ impl subprocesses::Host for GuestState {
         let limit = options.time_limit_ms.map(Duration::from_millis);
         let limit = limit.filter(|limit| *limit < call.timeout);
         let timeout = limit.unwrap_or(call.timeout);
+        let inputs = inputs.with_own_time_limit(limit.is_some());
+        let _left = LeftOutput { inputs: inputs.clone(), to: self.stderr.clone() };
         let child = Call { env, cwd, entropy, timeout, ..call.clone() };
         let CallOutcome { result, printed, .. } =
             launcher.launch(child, argv, inputs.clone()).await;

@@ -78,6 +78,15 @@ impl Checkout {
         })
     }
 
+    pub(super) fn into_folders(self) -> Vec<PathBuf> {
+        // A worktree's own data is inside that of its main repository.
+        let common = self.data.ancestors().filter(|folder| folder.join("objects").is_dir());
+        let common = common.take(1).filter_map(|data| data.canonicalize().ok());
+        let with_tree =
+            common.map(|it| if it.ends_with(".git") { it.with_file_name("") } else { it });
+        with_tree.chain([self.top.clone()]).collect()
+    }
+
     pub fn object_format(&self) -> anyhow::Result<ObjectFormat> {
         Ok(git2::Repository::open_bare(&self.data)?.object_format())
     }

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use git2::{AttrCheckFlags, IndexEntry, IndexTime, Oid};
+use git2::{AttrCheckFlags, Oid};
 use lockgate_sandbox::fs::{Difference, Overlay, PathVersion};
 
 use super::config::{GitConfig, Person};
+use super::index::entry;
 use super::{
     EXECUTABLE, FILE, LINK, Repository, RepositoryState, RunBranch, find_commit, is_in_git_data,
 };
@@ -176,24 +176,6 @@ fn filter_of(git: &git2::Repository, path: &Path) -> Result<Option<String>, git2
 
 fn sha256_of(version: &Option<PathVersion>) -> Option<&String> {
     if let Some(PathVersion::File { content, .. }) = version { Some(&content.sha256) } else { None }
-}
-
-fn entry(path: &Path, id: Oid, mode: u32) -> IndexEntry {
-    let never = IndexTime::new(0, 0);
-    IndexEntry {
-        ctime: never,
-        mtime: never,
-        dev: 0,
-        ino: 0,
-        mode,
-        uid: 0,
-        gid: 0,
-        file_size: 0,
-        id,
-        flags: 0,
-        flags_extended: 0,
-        path: path.as_os_str().as_bytes().into(),
-    }
 }
 
 /// A commit travels, so the names that Windows reads as `.git` count too.

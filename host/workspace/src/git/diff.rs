@@ -1,4 +1,4 @@
-//! A view against `HEAD`, for an agent to read. Its paths are from the top of the workspace.
+//! A view against `HEAD` or an earlier commit, for an agent to read. Its paths are from the top of the workspace.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -27,10 +27,10 @@ struct Differ<'a> {
 }
 
 impl Repository {
-    /// Compares `view` with `HEAD`, and leaves hidden files out. The diff is cut at 60,000 bytes
+    /// Compares `view` with its base, which is `HEAD` unless another was set, and leaves hidden files out. The diff is cut at 60,000 bytes
     /// with a line that says so.
     pub fn diff(&self, view: &Overlay) -> anyhow::Result<String> {
-        let state = self.read(self.head)?;
+        let state = self.read(self.base)?;
         let mut paths = files_in(view)?;
         paths.extend(state.committed.iter().filter_map(|entry| self.in_view(&entry)));
         let changes = view.differences()?.into_iter().filter(Difference::is_of_file);

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::anyhow;
-use git2::{ObjectFormat, Oid};
+use git2::{IndexEntry, IndexTime, ObjectFormat, Oid};
 use gix_index::entry::Flags;
 
 pub(super) struct Index {
@@ -25,6 +25,7 @@ pub(super) struct Staged {
     /// The checkout is sparse and leaves it out, or git is told to overlook edits to it.
     pub is_overlooked: bool,
     pub is_folder: bool,
+    pub mode: u32,
     modified: SystemTime,
     size: u32,
 }
@@ -58,6 +59,7 @@ impl Index {
                 id: Oid::from_bytes(entry.id.as_bytes())?,
                 is_overlooked: entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID),
                 is_folder: entry.mode.is_sparse(),
+                mode: entry.mode.bits(),
                 modified: SystemTime::UNIX_EPOCH + Duration::new(time.secs.into(), time.nsecs),
                 size: entry.stat.size,
             };
@@ -93,8 +95,36 @@ impl Index {
 
     /// Whether a file with this time and size is known to be as it was when it was `staged`.
     pub fn vouches_for(&self, staged: &Staged, modified: SystemTime, size: u64) -> bool {
+        self.known_at(staged) == Some((modified, size as u32))
+    }
+
+    /// The time and the size at which a file is known to be as it was when it was `staged`.
+    pub fn known_at(&self, staged: &Staged) -> Option<(SystemTime, u32)> {
         // A file as new as the index may have changed again within the same tick.
-        modified == staged.modified && modified < self.written && size as u32 == staged.size
+        (staged.modified < self.written).then_some((staged.modified, staged.size))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&PathBuf, &Staged)> {
+        self.entries.iter()
+    }
+}
+
+/// An entry for an index that the host writes. It has no stamp, so git reads the file to compare it.
+pub(super) fn entry(path: &Path, id: Oid, mode: u32) -> IndexEntry {
+    let never = IndexTime::new(0, 0);
+    IndexEntry {
+        ctime: never,
+        mtime: never,
+        dev: 0,
+        ino: 0,
+        mode,
+        uid: 0,
+        gid: 0,
+        file_size: 0,
+        id,
+        flags: 0,
+        flags_extended: 0,
+        path: path.as_os_str().as_bytes().into(),
     }
 }
 

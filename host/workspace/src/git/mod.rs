@@ -7,6 +7,7 @@ mod commit;
 mod config;
 mod config_files;
 mod diff;
+mod history;
 mod ignores;
 mod includes;
 mod index;
@@ -16,11 +17,13 @@ pub(crate) mod patch;
 pub use checkout::Checkout;
 pub use clone::{CloneError, clone_into, is_bare_repository, without_git_suffix};
 pub use commit::{Committed, Proposal};
+pub use history::{GitHistory, PackJob};
 pub use ignores::{Ignores, LetterCase};
 pub use land::{LandError, land};
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use git2::{Commit, ErrorCode, Oid};
 use lockgate_source::Environment;
 
@@ -39,6 +42,8 @@ pub struct Repository {
     within: PathBuf,
     /// `HEAD` when it was opened. A commit on a later one would undo the user's work in between.
     head: Option<Oid>,
+    /// The commit that a diff starts from.
+    base: Option<Oid>,
 }
 
 /// The run's branch, and the commit that the run last left it at.
@@ -75,9 +80,25 @@ impl Repository {
             head => Some(head?.peel_to_commit()?.id()),
         };
         let within = workspace.strip_prefix(&checkout.top)?.into();
-        let repository = Self { checkout, environment: environment.clone(), within, head };
+        let repository =
+            Self { checkout, environment: environment.clone(), within, head, base: head };
         let is_left_out = repository.read(head)?.ignores.is_left_out;
         Ok((!is_left_out).then_some(repository))
+    }
+
+    /// Makes diffs start where `HEAD` branched off from `name`, and returns that commit's id.
+    pub fn set_base(&mut self, name: &str) -> anyhow::Result<String> {
+        let git = self.checkout.open(&self.environment)?;
+        let find = |name: &str| git.revparse_single(name)?.peel_to_commit();
+        // A clone for CI often has a branch only under its remote's name.
+        let named = find(name).or_else(|_| find(&format!("origin/{name}")));
+        let named = named.ok().context("the repository has no such branch, tag or commit")?;
+        let base = self.head.and_then(|head| git.merge_base(named.id(), head).ok());
+        let base = base.context(
+            "it has no commit in common with HEAD. If the clone is shallow, run `git fetch --unshallow`",
+        )?;
+        self.base = Some(base);
+        Ok(base.to_string())
     }
 
     /// Fails if a later commit is sure to fail.
@@ -120,6 +141,11 @@ impl Repository {
         let innermost = state.ignores.repository_of(shown)?;
         Ok(holders.any(is_submodule) || innermost.is_some_and(|top| top != self.checkout.top))
     }
+}
+
+/// The top of the working tree that the canonical `folder` is in, and the folder of git's data for it.
+pub fn repository_folders(folder: &Path) -> Vec<PathBuf> {
+    Checkout::around(folder).ok().flatten().map(Checkout::into_folders).unwrap_or_default()
 }
 
 /// Returns `None` before the first commit.

@@ -11,9 +11,6 @@ use super::secret_kind::SecretKind;
 use super::secret_names::is_secret_name;
 use crate::git::Ignores;
 
-/// Where git ignores one of these, a native command's copy links to the real one.
-const DEPENDENCY_FOLDERS: [&str; 3] = ["target", ".venv", "node_modules"];
-
 pub(super) const GIT_DATA: &str = "it is git's own data";
 const LOCKGATES_OWN: &str = "it belongs to the assembly, the home or the cache";
 const HOLDS_PROTECTED: &str = "it holds git's data, the assembly, the home or the cache";
@@ -44,10 +41,7 @@ impl PathFilter for DirectoryFilter {
     }
 
     fn hides(&self, path: &str, is_folder: bool) -> io::Result<bool> {
-        let Some(ignores) = &self.ignores else { return Ok(false) };
-        let is_ignored = ignores.ignores(path, is_folder);
-        let is_ignored = is_ignored.map_err(|error| without_host_path(&error, &self.root))?;
-        Ok(is_ignored && !self.revealed.shows(path, is_folder))
+        Ok(self.ignores(path, is_folder)? && !self.revealed.shows(path, is_folder))
     }
 
     fn reason_for_hiding(&self) -> &'static str {
@@ -74,14 +68,9 @@ impl PathFilter for DirectoryFilter {
         self.revealed.opens(path)
     }
 
-    fn linked_folders(&self, folder: &str, is_hidden: &dyn Fn(&str) -> bool) -> Vec<&'static str> {
-        let is_ignored = |name: &&str| {
-            let path =
-                if folder.is_empty() { name.to_string() } else { format!("{folder}/{name}") };
-            // Some tools make a folder ignore itself, with a `*` inside it.
-            is_hidden(&path) || is_hidden(&format!("{path}/.gitignore"))
-        };
-        DEPENDENCY_FOLDERS.into_iter().filter(is_ignored).collect()
+    fn ignores(&self, path: &str, is_folder: bool) -> io::Result<bool> {
+        let Some(ignores) = &self.ignores else { return Ok(false) };
+        ignores.ignores(path, is_folder).map_err(|error| without_host_path(&error, &self.root))
     }
 }
 

@@ -10,6 +10,7 @@ use lockgate_sandbox::ApiKey;
 use memchr::memmem;
 use parking_lot::RwLock;
 use regex::bytes::Regex;
+use sha2::{Digest, Sha256};
 
 use super::secret_kind::SecretKind;
 
@@ -60,6 +61,12 @@ impl ProviderKeys {
         if !ApiKey::is_placeholder_value(value.trim()) {
             self.0.write().insert(value.trim().into());
         }
+    }
+
+    /// A hash that tells this set of keys from another.
+    pub fn sha256(&self) -> String {
+        let lines: String = self.0.read().iter().map(|key| format!("{key}\n")).collect();
+        hex::encode(Sha256::digest(lines))
     }
 
     pub fn are_in(&self, bytes: &[u8]) -> bool {

@@ -22,6 +22,7 @@ pub fn audit(args: JobArgs, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let slots = job.assembly.slots.iter();
     let data = AssemblyAudit {
         programs: &audit.programs,
+        allow_exec: &audit.allow_exec,
         slots: slots
             .map(|slot| SlotRow { name: &slot.name, description: &slot.description })
             .collect(),
@@ -60,6 +61,7 @@ fn text(job: &Job, audit: &Audit, worst: WorstCase) -> String {
     );
     let sections = [
         ("Gates, hooks and programs", audit.programs.iter().map(program).collect()),
+        ("Native programs", native_programs(audit)),
         ("Slots", text::table(slots)),
         ("Intelligences", text::table(intelligences)),
         ("At worst", cost),
@@ -68,6 +70,15 @@ fn text(job: &Job, audit: &Audit, worst: WorstCase) -> String {
         format!("{heading}:\n{}", indented(if body.is_empty() { "none" } else { &body }))
     });
     sections.join("\n\n")
+}
+
+fn native_programs(audit: &Audit) -> String {
+    let names = Vec::from_iter(audit.allow_exec.iter().map(String::as_str)).join(",");
+    // A comma needs no quotes, though the library would give it some.
+    let is_plain = names.chars().all(|c| c.is_ascii_alphanumeric() || ",.+-_".contains(c));
+    let word =
+        if is_plain { names.as_str().into() } else { shlex::try_quote(&names).unwrap_or_default() };
+    if names.is_empty() { String::new() } else { one_line(&format!("--allow-exec {word}")) }
 }
 
 fn program(needs: &ProgramNeeds) -> String {

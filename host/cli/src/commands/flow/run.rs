@@ -27,6 +27,9 @@ pub struct RunArgs {
     input: Option<String>,
     #[command(flatten)]
     search: SearchFlags,
+    /// Start the flow's `diff` where HEAD branched off from this branch, tag or commit
+    #[arg(long, value_name = "REF", requires = "workspace")]
+    base: Option<String>,
     /// Put every agent on this intelligence, or on PROVIDER/MODEL
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -56,7 +59,7 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 
 /// Returns the run's exit code.
 pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
-    let RunArgs { flow, input, search, model, timeout, run_flags } = args;
+    let RunArgs { flow, input, search, base, model, timeout, run_flags } = args;
     let checked = search.check(&flow, runtime.home())?;
     let input = match input {
         Some(argument) => input_of(argument)?,
@@ -71,6 +74,7 @@ pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let options = RunOptions {
         request: Some(RequestSource::Bytes(input)),
         workspace: search.workspace,
+        base,
         only_intelligence: model,
         timeout,
         ..RunOptions::default()

@@ -1,6 +1,5 @@
 //! `--unsafe-exec`: a native command, on a throwaway copy of the view. Nothing here confines it.
 
-use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::Seek;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -10,14 +9,16 @@ use std::time::Duration;
 
 use anyhow::Context;
 use lockgate_record::WORKSPACE;
+use lockgate_sandbox::fs::{Listed, Listing, Mount};
 use lockgate_sandbox::programs::{Finished, Inputs, stdin_of};
 use lockgate_sandbox::{Call, Limit, MAX_PRINTED_BYTES};
 use lockgate_source::Environment;
-use lockgate_workspace::real;
+use lockgate_workspace::{DependencyKind, SlotCopy, WorkingCopy, dependencies_in, real};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
 use crate::context::RunContext;
+use crate::native::{python_hook, python_path};
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -36,7 +37,8 @@ pub(crate) async fn run(
         Some(workspace) => Some(take_turn(workspace).await?),
         None => None,
     };
-    let copy = check_out(call).await.context("the view cannot be copied")?;
+    let root = context.workspace.as_deref().map(real);
+    let copy = check_out(call, root.clone()).await.context("the view cannot be copied")?;
     let at = |name: &str| copy.path().join(name);
     let environment = &context.runtime.environment;
     let workspace = at("workspace");
@@ -45,22 +47,20 @@ pub(crate) async fn run(
     let printed = [File::create_new(at("stdout"))?, File::create_new(at("stderr"))?];
     fs::write(at("stdin"), stdin_of(inputs))?;
     let mut stdin = File::open(at("stdin"))?;
-    let python = context
-        .workspace
-        .as_ref()
-        .map(|original| python_hook(environment, &at("python"), original, &workspace));
+    fs::create_dir(at("python"))?;
+    root.iter().try_for_each(|root| python_hook(&at("python"), root, &workspace))?;
     let output = fs::read_dir(at("output")).ok().and_then(|mut files| files.next()?.ok());
     let child =
         Command::new(if program.contains('/') { cwd.join(program) } else { program.into() })
             .args(arguments)
             .env_clear()
-            .envs(context.granted.native.env.iter().cloned())
+            .envs(context.granted.unconfined.env.iter().cloned())
             .envs(context.granted.env.iter().cloned())
             .envs(
                 cargo_target(environment, &workspace, &cwd)
                     .map(|target| ("CARGO_TARGET_DIR", target)),
             )
-            .envs(python.transpose()?.into_iter().flatten())
+            .env("PYTHONPATH", python_path(&at("python"), environment.get("PYTHONPATH")))
             .envs([("PWD", cwd.clone()), ("INPUT", at("input"))])
             .envs(output.map(|file| ("OUTPUT", file.path())))
             .current_dir(&cwd)
@@ -96,19 +96,51 @@ async fn take_turn(workspace: &Path) -> std::io::Result<File> {
     Ok(folder)
 }
 
-async fn check_out(call: Call) -> anyhow::Result<TempDir> {
+/// Copies the view, `$INPUT` and `$OUTPUT` into a new folder. The user's own dependency folders, which
+/// are under `root`, are linked into it.
+async fn check_out(call: Call, root: Option<PathBuf>) -> anyhow::Result<TempDir> {
     let abandoned = call.cancel.child_token();
     let _on_drop = abandoned.clone().drop_guard();
     let copy = move || {
-        let folder = TempDir::with_prefix("lockgate-")?;
-        for mount in &call.mounts {
-            if [WORKSPACE, "/input", "/output"].contains(&mount.at.as_str()) {
-                call.check_out(&mount.at, &folder.path().join(&mount.at[1..]), &abandoned)?;
-            }
+        let scratch = TempDir::with_prefix("lockgate-")?;
+        let mut copy = WorkingCopy::create(scratch.path().into())?;
+        let is_copied =
+            |mount: &&Mount| [WORKSPACE, "/input", "/output"].contains(&mount.at.as_str());
+        for Mount { at, overlay, .. } in call.mounts.iter().filter(is_copied) {
+            let listing = overlay.listing(overlay.lower_listing(&abandoned)?.into(), |_| true)?;
+            let mut dependencies = Vec::from_iter(
+                root.iter().flat_map(|root| dependencies_in(overlay, &listing, root, &[])),
+            );
+            // Only Cargo can be told to keep its output apart from the user's.
+            dependencies
+                .retain(|it| it.kind != DependencyKind::Build || it.real.ends_with("target"));
+            copy.update(&SlotCopy {
+                folder: &at[1..],
+                overlay,
+                listing: &listing,
+                dependencies: &dependencies,
+            })?;
+            dependencies
+                .iter()
+                .try_for_each(|it| copy.link(&format!("{}/{}", &at[1..], it.path), &it.real))?;
+            note_all_read(&call, at, &listing);
         }
-        Ok(folder)
+        Ok(scratch)
     };
     tokio::task::spawn_blocking(copy).await?
+}
+
+/// A replay runs the command again, so it must be able to name any file that has changed.
+fn note_all_read(call: &Call, at: &str, listing: &Listing) {
+    let mounts = call.mount_table();
+    for (path, listed) in listing.entries().filter(|_| at == WORKSPACE) {
+        let path = format!("{at}/{path}");
+        mounts.content_at(&path);
+        if let Listed::Folder = listed {
+            mounts.note_listing(&path);
+        }
+    }
+    mounts.note_listing(at);
 }
 
 /// Cargo goes by times, so in a shared folder the user's next build would take this one's for its own.
@@ -118,24 +150,6 @@ fn cargo_target(environment: &Environment, workspace: &Path, cwd: &Path) -> Opti
     let target = environment.get("CARGO_TARGET_DIR").map(PathBuf::from).or(linked)?;
     // Without its link resolved the path would differ each time, and Cargo would build afresh.
     Some(real(&target).join("lockgate"))
-}
-
-/// Puts `sitecustomize.py` in the new `folder`, and returns the variables that make Python run it.
-fn python_hook(
-    environment: &Environment,
-    folder: &Path,
-    original: &Path,
-    copy: &Path,
-) -> anyhow::Result<[(&'static str, OsString); 3]> {
-    fs::create_dir(folder)?;
-    fs::write(folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
-    let own = environment.get("PYTHONPATH");
-    let path = [folder.to_owned()].into_iter().chain(own.iter().flat_map(std::env::split_paths));
-    Ok([
-        ("PYTHONPATH", std::env::join_paths(path)?),
-        ("LOCKGATE_REAL", real(original).into()),
-        ("LOCKGATE_COPY", copy.into()),
-    ])
 }
 
 /// A process group, killed when dropped.

@@ -1,0 +1,178 @@
+//! The programs of `--allow-exec`, and what this machine needs to run them confined.
+
+mod copies;
+mod layout;
+mod machine;
+mod paths;
+mod python;
+
+pub(crate) use copies::{CommandsCopy, CopyLease};
+pub(crate) use machine::{Machine, NativeRequest, SlotView};
+pub(crate) use python::{python_hook, python_path};
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lockgate_assembly::{Program, ProgramKind};
+use lockgate_confine::{Confinement, Project, Toolchain, Trials};
+use lockgate_record::{GrantKind, RecordedStage};
+use lockgate_source::{Code, Diagnostic};
+use lockgate_workspace::{Repository, is_in_git_data, real, repository_folders};
+
+use crate::directories::SharedPaths;
+use crate::grants::ExecGrant;
+use crate::runtime::Runtime;
+use copies::Copies;
+
+/// What an operator can do about a machine that has neither tier.
+pub const WHAT_TO_ENABLE: &str = "Allow unprivileged user namespaces on Linux 5.12 or later (on \
+    Ubuntu: `sysctl kernel.apparmor_restrict_unprivileged_userns=0`), or use Linux 6.12 or later \
+    with `landlock` in its `lsm=` list. A container's seccomp profile must allow one or the other.";
+
+/// The native programs of one run.
+#[derive(Default)]
+pub(crate) struct NativePrograms {
+    /// The names that guests can call. In a replay, the record answers for those that are not granted.
+    pub names: Vec<String>,
+    /// This is `None` if no program is granted.
+    pub machine: Option<Arc<Machine>>,
+}
+
+impl NativePrograms {
+    /// Finds the granted programs, and a way to confine them. `recorded` are the names that a
+    /// replay's stored run had. This blocks.
+    pub fn prepare(
+        runtime: &Runtime,
+        grant: &ExecGrant,
+        recorded: &[String],
+        paths: &SharedPaths,
+    ) -> Result<Self, Diagnostic> {
+        let has_grant = !grant.programs.is_empty() || !grant.standing_programs.is_empty();
+        let machine = has_grant.then(|| find_machine(runtime, grant, paths)).transpose()?;
+        let mut names = machine.as_ref().map(|it| it.programs.clone()).unwrap_or_default();
+        names.extend_from_slice(recorded);
+        names.sort();
+        names.dedup();
+        Ok(Self { names, machine: machine.map(Arc::new) })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own == name)
+    }
+
+    /// Whether `program` is a script whose shebang names one of these.
+    pub fn interprets(&self, program: &Program) -> bool {
+        matches!(&program.kind, ProgramKind::Script { interpreter, .. } if self.has(interpreter))
+    }
+
+    /// Why a resume cannot reuse `stage`, if git showed it other branches or tags than there are now.
+    pub fn changed_history(&self, stage: &RecordedStage) -> Option<String> {
+        let now = self.machine.as_ref()?.refs_sha256.as_ref()?;
+        let mut seen = stage.native_calls().filter_map(|call| call.history.as_ref());
+        seen.any(|then| then != now).then(|| "the repository's branches or tags have moved".into())
+    }
+}
+
+fn find_machine(
+    runtime: &Runtime,
+    grant: &ExecGrant,
+    paths: &SharedPaths,
+) -> Result<Machine, Diagnostic> {
+    let refuse = |sentence: String| {
+        Diagnostic::new(Code::NotRunnable, GrantKind::AllowExec.to_string(), sentence)
+    };
+    let environment = &runtime.environment;
+    let copies = Copies::create(environment)
+        .map_err(|error| refuse(format!("No temporary folder can be made: {error}.")))?;
+    let launcher =
+        runtime.helper.launcher().map_err(|it| refuse(format!("It cannot work: {it}.")))?;
+    let confinement =
+        Confinement::find(&launcher, copies.folder()).map_err(|it| refuse(no_tier(&it)))?;
+    let project = project(runtime, paths, &grant.readable, copies.folder())?;
+
+    // The home grants a program for every project, and need not find it in each.
+    let is_found =
+        |program: &&String| is_in_view(program) || Toolchain::has(program, &project, environment);
+    let standing = grant.standing_programs.iter().filter(is_found);
+    let programs: Vec<String> = grant.programs.iter().chain(standing).cloned().collect();
+    let installed: Vec<String> = programs.iter().filter(|it| !is_in_view(it)).cloned().collect();
+    let toolchain = Toolchain::find(&installed, &project, environment);
+    let toolchain = toolchain.map_err(|error| refuse(error.to_string()))?;
+    let programs: Vec<String> = programs.iter().map(|it| Toolchain::name_of(it).into()).collect();
+
+    let with_history =
+        project.workspace.as_deref().filter(|_| programs.iter().any(|it| it == "git"));
+    let unusable =
+        |error: anyhow::Error| refuse(format!("The repository cannot be used: {error:#}"));
+    let repository = with_history.map(|folder| Repository::open(folder, environment));
+    let repository = repository.transpose().map_err(unusable)?.flatten();
+    let refs_sha256 =
+        repository.as_ref().map(Repository::refs_sha256).transpose().map_err(unusable)?;
+    Ok(Machine {
+        programs,
+        launcher,
+        confinement,
+        toolchain,
+        project,
+        repository,
+        refs_sha256,
+        history: Default::default(),
+        history_cache: runtime.home.cache.join("history"),
+        copies,
+    })
+}
+
+/// Whether a granted program is a file of the view, such as `./gradlew`.
+fn is_in_view(program: &str) -> bool {
+    program.contains('/') && !program.starts_with('/')
+}
+
+fn no_tier(Trials { namespaces, landlock, .. }: &Trials) -> String {
+    let [namespaces, landlock] =
+        [namespaces, landlock].map(|trial| trial.clone().err().unwrap_or_default());
+    format!(
+        "This machine cannot confine a native program, so none is run.\n\
+         Namespaces: {namespaces}.\nLandlock: {landlock}.\n{WHAT_TO_ENABLE}"
+    )
+}
+
+fn project(
+    runtime: &Runtime,
+    paths: &SharedPaths,
+    readable: &[PathBuf],
+    copies: &Path,
+) -> Result<Project, Diagnostic> {
+    let workspace = paths.workspace.as_deref().map(real);
+    let own = paths.own_paths(runtime);
+    let mut hidden = own.absent;
+    hidden.extend(workspace.iter().flat_map(|folder| repository_folders(folder)));
+    hidden.push(copies.into());
+    let readable: Vec<PathBuf> = readable.iter().map(|folder| real(folder)).collect();
+    for folder in &readable {
+        let is_ours = own.closed.iter().any(|closed| folder.starts_with(closed));
+        let sentence = if !folder.exists() {
+            "It does not exist."
+        } else if is_ours
+            || is_in_git_data(folder)
+            || hidden.iter().chain(&workspace).any(|it| it == folder)
+        {
+            "Commands cannot be shown the real repository, git's data, the assembly, the home or the cache."
+        } else {
+            continue;
+        };
+        let sentence = format!("{sentence} Give --exec-read another folder.");
+        return Err(Diagnostic::new(Code::PathMissing, folder.to_string_lossy(), sentence));
+    }
+    // A slot's folder has the view's rules, unless the operator has named it here too.
+    hidden
+        .extend(paths.slots.iter().map(|(_, path)| real(path)).filter(|it| !readable.contains(it)));
+    Ok(Project { workspace, hidden, readable })
+}
+
+impl Runtime {
+    /// Tries each way of confining a native program on this machine. This blocks.
+    pub fn try_confinement(&self) -> anyhow::Result<Trials> {
+        let copies = Copies::create(&self.environment)?;
+        Ok(Trials::run(&self.helper.launcher()?, copies.folder()))
+    }
+}
