@@ -181,7 +181,7 @@ def turns() -> None:
 def codex(task: str, folder: str) -> Command:
     """`codex exec` in its own sandbox, on the server that is running."""
     provider = f'{{name="mock", base_url="{os.environ["MODEL_URL"]}", wire_api="responses"}}'
-    settings = ["model_provider=mock", f"model_providers.mock={provider}", "allow_login_shell=false"]
+    settings = ["model_provider=mock", f"model_providers.mock={provider}"]
     Path("codex").mkdir(exist_ok=True)
     os.environ["CODEX_HOME"] = str(Path("codex").resolve())
     options = ["--sandbox", "workspace-write", "--model", "coder", "--cd", folder]
@@ -191,11 +191,18 @@ def codex(task: str, folder: str) -> Command:
 
 def native() -> None:
     tree = workloads.real_tree()
-    task = "Run `echo x >> notes && git status --short`, which prints `?? notes`."
+    task = "Run `echo x >> notes && git log -1 --format=%s`, which prints `Start`."
     ours = [*workloads.agent("native", task), "--in", tree, "--allow-exec", "git"]
+
+    def forget_tree() -> None:
+        for part in ("copies", "history"):
+            shutil.rmtree(f"cache/lockgate/{part}", ignore_errors=True)
+
     with served("coder", "openai-responses"):
-        costs = side_by_side(ours, codex(task, tree))
-    faster("A process of 20 native turns", costs[0].ms, "`codex exec`", costs[1].ms, 3)
+        later, peer = side_by_side(ours, codex(task, tree), rounds=9)
+        [cold] = side_by_side(ours, rounds=3, before=forget_tree)
+    work = f"A process of 20 native turns ({spelt(cold.ms)} the first time on a repository)"
+    faster(work, later.ms, "`codex exec`", peer.ms, 3)
 
 
 def main() -> None:

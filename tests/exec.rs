@@ -272,3 +272,88 @@ fn build_says_how_to_write_its_check_and_then_which_grant_that_needs() {
     assert!(shell.args(["-c", line]).current_dir(case.path("repo")).status().unwrap().success());
     assert_has(start().refused("not-runnable", ".pi/checks/test.sh"), "--allow-exec cargo");
 }
+
+/// A project that is large enough to be watched, whose files are old enough to be known by their stamps.
+fn large_project() -> Case {
+    let case = project();
+    (0..600).for_each(|number| _ = case.file(&format!("repo/d{}/f{number}", number % 20), "old\n"));
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    case
+}
+
+#[test]
+#[ignore = "needs a kernel that has both tiers"]
+fn every_kind_of_write_is_found_in_a_large_project() {
+    for machine in BOTH_TIERS {
+        let case = large_project();
+        let commands = [
+            "sh -c true",
+            "sh -c 'echo new > d1/f1; rm d2/f2; mv d3/f3 d4/moved; chmod +x d5/f5'",
+            "sh -c 'mv d6 e6; mkdir -p n/m'",
+            "sh -c 'echo new > e6/f6; echo new > n/m/f'",
+            "mkdir -p own/in; sh -c 'echo new > own/in/f'",
+            "sh -c 'mkdir target; ln d7/f7 target/way'",
+            "sh -c 'echo new > target/way; sleep 0.6'",
+            "grep -rl new . | sort; ls d2/f2 d3/f3 d6 d4/moved 2> /dev/null; find . -type f -perm -u+x",
+        ];
+        let said = machine.start(&case, "sh", agent_runs(&commands), &[]).said("tool");
+        assert_eq!(said[7], "./d1/f1\n./d7/f7\n./e6/f6\n./n/m/f\n./own/in/f\nd4/moved\n./d5/f5\n");
+    }
+}
+
+#[test]
+#[ignore = "needs a kernel that has both tiers"]
+fn the_next_run_has_the_users_files_as_they_are_then_and_nothing_of_the_last() {
+    for machine in BOTH_TIERS {
+        let case = large_project();
+        case.file("repo/.env", "K=1");
+        let run = |commands: &[&str], flags: &[&str]| {
+            let mut command =
+                case.scripted("go", agent_runs(commands), &["--in", "repo", "--allow-exec", "sh"]);
+            // A copy is kept only on the cache's own filesystem.
+            machine.run(&case, command.args(flags).env("TMPDIR", env!("CARGO_TARGET_TMPDIR")))
+        };
+        let spoils = "sh -c 'echo agent > d0/f0; mkdir target made; touch ~/own; ln d3/f3 target/way'; sh -c 'echo agent > target/way'";
+        run(&[spoils], &["--reveal", ".env"]).ok();
+        case.file("repo/d1/f1", "usr\n").file("repo/d2/f2", "sk-0123456789abcdef0123");
+        let looks =
+            "sh -c 'cat d0/f0 d1/f1 d3/f3; ls -d .env target made ~/own 2> /dev/null; true'";
+        assert_eq!(run(&[looks], &[]).said("tool")[0], "old\nusr\nold\n");
+        let mut command = case.scripted(
+            "go",
+            agent_runs(&["sh -c 'test -e d2/f2'"]),
+            &["--in", "repo", "--allow-exec", "sh"],
+        );
+        command
+            .env("TMPDIR", env!("CARGO_TARGET_TMPDIR"))
+            .env("OPENAI_API_KEY", "sk-0123456789abcdef0123");
+        assert_eq!(machine.run(&case, &command).said("tool")[0], "[Exit code 1.]");
+    }
+}
+
+#[test]
+#[ignore = "needs a kernel that confines"]
+fn a_commands_write_never_undoes_an_edit_that_the_user_made_meanwhile() {
+    let case = large_project();
+    case.file("signals/.keep", "");
+    let go = case.path("signals/go");
+    let waits = format!(
+        "sh -c 'echo waiting; until [ -e \"$1\" ]; do sleep 0.05; done; echo more >> d0/f0' - '{}'",
+        go.display()
+    );
+    for is_copy_kept in [false, true] {
+        case.file("repo/d0/f0", "old\n");
+        if is_copy_kept {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            Machine::NAMESPACES.start(&case, "sh", agent_runs(&["sh -c true"]), &[]).ok();
+        }
+        let flags = ["--in", "repo", "--allow-exec", "sh", "--exec-read", "signals"];
+        let command = case.scripted("go", agent_runs(&["sh -c true", &waits]), &flags);
+        let child = case.spawn_command_until(command, "record.jsonl", "echo waiting");
+        case.file("repo/d0/f0", "the user's\n").file("signals/go", "");
+        assert!(child.wait_with_output().unwrap().status.success());
+        assert_ne!(case.lockgate(&["run", "apply", "last"]).code, 0);
+        assert_eq!(case.read("repo/d0/f0"), "the user's\n");
+        std::fs::remove_file(&go).unwrap();
+    }
+}

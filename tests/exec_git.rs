@@ -138,7 +138,9 @@ fn it_works_in_a_worktree_and_in_every_kind_of_clone() {
     }
     let line =
         "git status -s; git branch --show-current; git log --format='%H %D' 2> /dev/null; echo end";
-    for folder in ["worktree", "shallow", "partial", "shared", "sparse", "detached", "empty", "long"] {
+    for folder in
+        ["worktree", "shallow", "partial", "shared", "sparse", "detached", "empty", "long"]
+    {
         for machine in BOTH_TIERS {
             let mut command =
                 case.scripted("go", agent_runs(&[line]), &["--in", folder, "--allow-exec", "git"]);

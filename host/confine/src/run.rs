@@ -20,11 +20,12 @@ use crate::mount_points::MountPoints;
 
 const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
-/// A command line that reaches [`crate::serve`].
-#[derive(Clone)]
+/// Starts launcher processes.
 pub struct Launcher {
-    pub program: PathBuf,
-    pub arguments: Vec<OsString>,
+    program: PathBuf,
+    arguments: Vec<OsString>,
+    /// The process for the next launch. It starts while the last one's command runs.
+    waiting: Mutex<Option<(Running, [PipeReader; 2])>>,
 }
 
 #[derive(Default)]
@@ -58,12 +59,20 @@ impl Drop for Running {
 }
 
 impl Launcher {
+    /// Takes a command line that reaches [`crate::serve`].
+    pub fn new(program: PathBuf, arguments: Vec<OsString>) -> Self {
+        Self { program, arguments, waiting: Mutex::default() }
+    }
+
     /// Runs `launch` to its end. This blocks.
     pub fn run(&self, mut launch: Launch, watch: Watch) -> anyhow::Result<Ending> {
         let _mount_points = MountPoints::make(&mut launch).context("its folders cannot be made")?;
         let mut disk = DiskWatch::start(watch.disk, launch.bounds.disk_bytes)?;
-        let (running, pipes) = self.start().context("the launcher process cannot be started")?;
+        let waiting = self.waiting.lock().take();
+        let started = waiting.map_or_else(|| self.start(), Ok);
+        let (running, pipes) = started.context("the launcher process cannot be started")?;
         send(&running.socket, &launch).context("the launcher process has failed")?;
+        *self.waiting.lock() = self.start().ok();
         let mut open = pipes.map(Some);
         let mut answer = None;
         while answer.is_none() || open.iter().any(Option::is_some) {

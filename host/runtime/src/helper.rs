@@ -110,7 +110,7 @@ impl Helper {
 
     /// The helper as the launcher of confined commands.
     pub fn launcher(&self) -> io::Result<Launcher> {
-        Ok(Launcher { program: self.program()?, arguments: vec![LAUNCHER_FLAG.into()] })
+        Ok(Launcher::new(self.program()?, vec![LAUNCHER_FLAG.into()]))
     }
 
     fn program(&self) -> io::Result<PathBuf> {

@@ -15,6 +15,8 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 const PREFIX: &str = "lockgate-copies-";
+/// Most runs have two copies: the agent's and the gates'.
+const KEPT_COPIES: usize = 2;
 /// A folder this young may not have been locked yet.
 const LEAST_AGE_OF_LEFTOVER: Duration = Duration::from_mins(1);
 
@@ -31,12 +33,8 @@ pub(crate) struct CommandsCopy {
 }
 
 impl CommandsCopy {
-    fn create(path: PathBuf) -> io::Result<Self> {
-        Ok(Self {
-            files: WorkingCopy::create(path.clone())?,
-            disk: DiskUse::of(path),
-            furnished: None,
-        })
+    fn new(files: WorkingCopy) -> Self {
+        Self { disk: DiskUse::of(files.path().into()), files, furnished: None }
     }
 
     /// Removes all that commands have left, and keeps the user's files that none has touched.
@@ -53,7 +51,16 @@ pub(crate) struct CopyLease(Arc<Leased>);
 
 struct Leased {
     path: PathBuf,
+    spare: Option<Spare>,
     state: Mutex<CopyState>,
+}
+
+/// Where a copy is kept between runs.
+#[derive(Clone)]
+pub(super) struct Spare {
+    pub path: PathBuf,
+    /// The workspace's folder in the copy.
+    pub folder: String,
 }
 
 #[derive(Default)]
@@ -66,25 +73,46 @@ struct CopyState {
 
 impl CopyLease {
     /// Waits for the copy, and does `work` in it. The copy is thrown away unless that says to keep it.
+    /// `view` is the overlay that the workspace will be copied from.
     pub fn with<T>(
         &self,
+        view: &Overlay,
         work: impl FnOnce(&mut CommandsCopy) -> anyhow::Result<(T, bool)>,
     ) -> anyhow::Result<T> {
         let mut state = self.0.state.lock();
-        let mut copy =
-            state.copy.take().map_or_else(|| CommandsCopy::create(self.0.path.clone()), Ok)?;
-        let cleaned = if std::mem::take(&mut state.is_used) { copy.clean() } else { Ok(()) };
-        let result = cleaned.map_err(Into::into).and_then(|()| work(&mut copy));
-        match result {
-            Ok((_, true)) => state.copy = Some(copy),
-            _ => remove_folder(&self.0.path)?,
+        let result = self.open(&mut state, view).and_then(|mut copy| {
+            let (value, is_fit) = work(&mut copy)?;
+            state.copy = is_fit.then_some(copy);
+            Ok(value)
+        });
+        if state.copy.is_none() {
+            remove_folder(&self.0.path)?;
         }
-        result.map(|(value, _)| value)
+        result
+    }
+
+    fn open(&self, state: &mut CopyState, view: &Overlay) -> anyhow::Result<CommandsCopy> {
+        let Leased { path, spare, .. } = &*self.0;
+        let mut is_used = std::mem::take(&mut state.is_used);
+        let kept = state.copy.take().or_else(|| {
+            is_used = true;
+            let Spare { path: kept_at, folder } = spare.as_ref()?;
+            WorkingCopy::from_spare(kept_at, path, folder, view).ok().map(CommandsCopy::new)
+        });
+        if let Some(mut copy) = kept
+            && (!is_used || copy.clean().is_ok())
+        {
+            return Ok(copy);
+        }
+        remove_folder(path)?;
+        Ok(CommandsCopy::new(WorkingCopy::create(path.clone())?))
     }
 }
 
 pub(crate) struct Copies {
     folder: PathBuf,
+    /// The first copies are kept at this path, each with its number after it.
+    pub(super) spare: Option<Spare>,
     /// Each copy, with the view that it follows. A gate's follows none.
     all: Mutex<Vec<(CopyLease, Weak<Overlay>)>>,
     _lock: File,
@@ -101,7 +129,7 @@ impl Copies {
             let lock = File::open(&folder)?;
             lock.lock_shared()?;
             remove_leftovers(&base);
-            Ok(Self { folder, all: Mutex::default(), _lock: lock })
+            Ok(Self { folder, spare: None, all: Mutex::default(), _lock: lock })
         };
         match environment.path("TMPDIR") {
             Some(base) => make_in(&base),
@@ -129,15 +157,24 @@ impl Copies {
             return lease.clone();
         }
         let path = self.folder.join(all.len().to_string());
-        let lease = CopyLease(Arc::new(Leased { path, state: Mutex::default() }));
+        let spare = self.spare.clone().filter(|_| all.len() < KEPT_COPIES);
+        let spare =
+            spare.map(|it| Spare { path: it.path.with_extension(all.len().to_string()), ..it });
+        let lease = CopyLease(Arc::new(Leased { path, spare, state: Mutex::default() }));
         all.push((lease.clone(), wanted));
         lease
     }
 
-    /// Waits for every command to end, and removes the copies. This blocks.
+    /// Waits for every command to end, and takes the copies away. This blocks.
     pub fn remove(&self) {
         let all = std::mem::take(&mut *self.all.lock());
-        all.iter().for_each(|(lease, _)| lease.0.state.lock().copy = None);
+        for (CopyLease(leased), _) in all {
+            if let Some((copy, spare)) = leased.state.lock().copy.take().zip(leased.spare.as_ref())
+            {
+                // Without a spare, the next run only takes longer.
+                let _ = copy.files.into_spare(&spare.path, &spare.folder);
+            }
+        }
         // What cannot be removed now is tried again by a later run.
         let _ = remove_folder(&self.folder);
     }

@@ -32,6 +32,8 @@ pub(crate) struct Machine {
     /// The hash of the repository's branches and tags, if commands have its history.
     pub refs_sha256: Option<String>,
     pub copies: Copies,
+    /// The workspace's folder in a copy.
+    pub(super) workspace_folder: String,
     pub(super) launcher: Launcher,
     pub(super) toolchain: Toolchain,
     pub(super) project: Project,
@@ -92,8 +94,7 @@ impl Machine {
     /// Says where in a copy the workspace goes, and which dependency folders it has.
     pub fn place_workspace(&self, slot: &mut SlotView) {
         let Some(root) = &self.project.workspace else { return };
-        let within = self.repository.iter().flat_map(Repository::within);
-        slot.folder.extend(within.map(|name| format!("/{}", name.display())));
+        slot.folder = self.workspace_folder.clone();
         let Project { readable, hidden, .. } = &self.project;
         slot.dependencies = dependencies_in(&slot.mount.overlay, &slot.listing, root, readable);
         // A link in a stranger's project could lead anywhere.
@@ -177,7 +178,9 @@ impl Machine {
         };
         let launch =
             Launch { tier, command: Some(command), places: layout.places, bounds: request.bounds };
-        Ok(ReadyCommand { launch, paths: layout.paths })
+        let paths = layout.paths;
+        request.slots.iter().for_each(|slot| copy.files.watch(&slot.to_copy()));
+        Ok(ReadyCommand { launch, paths })
     }
 
     /// Runs a command to its end. This blocks.

@@ -15,14 +15,15 @@ use std::sync::Arc;
 
 use lockgate_assembly::{Program, ProgramKind};
 use lockgate_confine::{Confinement, Project, Toolchain, Trials};
-use lockgate_record::{GrantKind, RecordedStage};
+use lockgate_record::{GrantKind, RecordedStage, WORKSPACE};
 use lockgate_source::{Code, Diagnostic};
-use lockgate_workspace::{Repository, is_in_git_data, real, repository_folders};
+use lockgate_workspace::{ProviderKeys, Repository, is_in_git_data, real, repository_folders};
+use sha2::{Digest, Sha256};
 
 use crate::directories::SharedPaths;
 use crate::grants::ExecGrant;
 use crate::runtime::Runtime;
-use copies::Copies;
+use copies::{Copies, Spare, copy_folder_of};
 
 /// What an operator can do about a machine that has neither tier.
 pub const WHAT_TO_ENABLE: &str = "Allow unprivileged user namespaces on Linux 5.12 or later (on \
@@ -46,9 +47,10 @@ impl NativePrograms {
         grant: &ExecGrant,
         recorded: &[String],
         paths: &SharedPaths,
+        keys: &ProviderKeys,
     ) -> Result<Self, Diagnostic> {
         let has_grant = !grant.programs.is_empty() || !grant.standing_programs.is_empty();
-        let machine = has_grant.then(|| find_machine(runtime, grant, paths)).transpose()?;
+        let machine = has_grant.then(|| find_machine(runtime, grant, paths, keys)).transpose()?;
         let mut names = machine.as_ref().map(|it| it.programs.clone()).unwrap_or_default();
         names.extend_from_slice(recorded);
         names.sort();
@@ -77,12 +79,13 @@ fn find_machine(
     runtime: &Runtime,
     grant: &ExecGrant,
     paths: &SharedPaths,
+    keys: &ProviderKeys,
 ) -> Result<Machine, Diagnostic> {
     let refuse = |sentence: String| {
         Diagnostic::new(Code::NotRunnable, GrantKind::AllowExec.to_string(), sentence)
     };
     let environment = &runtime.environment;
-    let copies = Copies::create(environment)
+    let mut copies = Copies::create(environment)
         .map_err(|error| refuse(format!("No temporary folder can be made: {error}.")))?;
     let launcher =
         runtime.helper.launcher().map_err(|it| refuse(format!("It cannot work: {it}.")))?;
@@ -104,11 +107,24 @@ fn find_machine(
         project.workspace.as_deref().filter(|_| programs.iter().any(|it| it == "git"));
     let unusable =
         |error: anyhow::Error| refuse(format!("The repository cannot be used: {error:#}"));
-    let repository = with_history.map(|folder| Repository::open(folder, environment));
+    let repository = with_history.map(|folder| Repository::find(folder, environment));
     let repository = repository.transpose().map_err(unusable)?.flatten();
     let refs_sha256 =
         repository.as_ref().map(Repository::refs_sha256).transpose().map_err(unusable)?;
+    let within = repository.iter().flat_map(Repository::within);
+    let workspace_folder =
+        within.fold(copy_folder_of(WORKSPACE), |top, name| format!("{top}/{}", name.display()));
+    // What a spare says of secrets holds only for these rules and these keys.
+    let owner = format!(
+        "{:?}",
+        (env!("CARGO_PKG_VERSION"), keys.sha256(), &project.workspace, &workspace_folder)
+    );
+    copies.spare = project.workspace.as_ref().map(|_| Spare {
+        path: runtime.home.cache.join("copies").join(hex::encode(Sha256::digest(owner))),
+        folder: workspace_folder.clone(),
+    });
     Ok(Machine {
+        workspace_folder,
         programs,
         launcher,
         confinement,

@@ -145,7 +145,7 @@ impl Runtime {
         let keys = settings.keys(&*self.secrets);
 
         let recorded = needs.replayed_programs.as_deref().unwrap_or_default();
-        let natives = NativePrograms::prepare(self, &granted.exec, recorded, &needs.paths);
+        let natives = NativePrograms::prepare(self, &granted.exec, recorded, &needs.paths, &keys);
         // A directory that cannot be shared would explain the failure, so it is named instead.
         let natives =
             natives.or_else(|it| needs.paths.open(self, &granted.revealed, &keys).and(Err(it)))?;

@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use super::filter::Secret;
 use super::mode::Mode;
 use super::quota::DiskQuota;
+use super::stamp::Stamp;
 use super::written::WrittenBytes;
 use super::{FsError, FsResult};
 
@@ -50,14 +51,6 @@ enum Backing {
     Secret(Secret),
 }
 
-/// A stamp tells one version of a user's file from another, without reading it.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Stamp {
-    inode: u64,
-    len: u64,
-    changed: (i64, i64),
-}
-
 impl File {
     pub fn from_bytes(bytes: Arc<[u8]>) -> Arc<Self> {
         Self::new(bytes.len() as u64, Backing::Memory(bytes), SystemTime::UNIX_EPOCH)
@@ -91,8 +84,7 @@ impl File {
 
     pub(super) fn under(folder: &Arc<Dir>, path: PathBuf, found: &Metadata) -> Arc<Self> {
         let modified = found.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std());
-        let changed = (found.ctime(), found.ctime_nsec());
-        let stamp = Stamp { inode: found.ino(), len: found.len(), changed };
+        let stamp = Stamp::of(found);
         let backing = Backing::Host { folder: folder.clone(), path, stamp };
         let file = Self::new(found.len(), backing, modified);
         file.set_mode(Mode::of_user(found.mode()));

@@ -7,15 +7,17 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use super::file::File;
 use super::lower::LowerDir;
 use super::overlay::Overlay;
-use super::upper::FsNode;
-use super::version::{Difference, PathVersion};
-use super::{FsError, FsResult, join};
+use super::stamp::Stamp;
+use super::upper::{FsNode, admit_to};
+use super::version::{Difference, HashedFile, PathVersion};
+use super::{FsError, FsResult};
 use crate::limits::Limit;
 
 const MAX_ENTRIES: usize = 1_000_000;
@@ -30,11 +32,25 @@ pub enum Listed {
 
 #[derive(Clone)]
 pub struct ListedFile {
-    pub content: Arc<File>,
+    content: Arc<File>,
     pub sha256: String,
     pub is_executable: bool,
-    /// When the user last wrote it. This is `None` for a file that the run has written.
-    pub modified: Option<SystemTime>,
+    /// This is `None` for a file that the run has written.
+    pub origin: Option<Origin>,
+}
+
+/// A version of one of the user's files.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub modified: SystemTime,
+    /// This is `None` for a file that was too new to be known by its stamp.
+    pub stamp: Option<Stamp>,
+}
+
+impl ListedFile {
+    pub fn size(&self) -> u64 {
+        self.content.size()
+    }
 }
 
 /// What an overlay's lower directory held when it was walked.
@@ -59,6 +75,7 @@ impl Overlay {
     pub fn lower_listing(&self, cancel: &CancellationToken) -> FsResult<LowerListing> {
         let mut listing = LowerListing::default();
         let Some(lower) = self.lower() else { return Ok(listing) };
+        let start = SystemTime::now();
         let mut files = Vec::new();
         let mut folders = vec![String::new()];
         while !folders.is_empty() {
@@ -93,7 +110,7 @@ impl Overlay {
         }
         let read = files.into_par_iter().map(|(path, file)| {
             let listed = unless_cancelled(cancel).map_err(FsError::from);
-            (listed.and_then(|()| self.read_whole(&lower, &path, file)), path)
+            (listed.and_then(|()| self.listed(&lower, &path, file, start)), path)
         });
         for (listed, path) in read.collect::<Vec<_>>() {
             match listed {
@@ -109,15 +126,42 @@ impl Overlay {
         Ok(listing)
     }
 
-    fn read_whole(&self, lower: &LowerDir, path: &str, file: Arc<File>) -> FsResult<ListedFile> {
-        let sha256 = super::upper::admit_to(Some(lower), path, &file, &self.quota)?;
-        let sha256 = sha256.ok_or(ErrorKind::NotFound)?;
-        Ok(ListedFile {
-            is_executable: file.is_executable(),
-            modified: Some(file.modified()),
-            // The user may change the file itself before it is copied.
-            content: lower.copy_of(path, &sha256).unwrap_or(file),
-            sha256,
+    /// Describes the user's `file`, which was found at `path` after the time `start`.
+    fn listed(
+        &self,
+        lower: &LowerDir,
+        path: &str,
+        file: Arc<File>,
+        start: SystemTime,
+    ) -> FsResult<ListedFile> {
+        let sha256 = match file.stamp().and_then(|stamp| lower.scans.assumed_hash(path, stamp)) {
+            Some(sha256) => sha256,
+            None => admit_to(Some(lower), path, &file, &self.quota)?.ok_or(ErrorKind::NotFound)?,
+        };
+        let stamp = file.stamp().filter(|stamp| stamp.is_settled_by(start));
+        let origin = Some(Origin { modified: file.modified(), stamp });
+        Ok(ListedFile { is_executable: file.is_executable(), origin, content: file, sha256 })
+    }
+
+    /// Takes the user's files at these paths, while they have these stamps, to have these hashes and
+    /// to hold no secret. That spares a listing from reading them.
+    pub fn assume_hashes(&self, known: impl Iterator<Item = (String, Stamp, String)>) {
+        if let Some(lower) = self.lower() {
+            lower.scans.assume(known);
+        }
+    }
+
+    /// The content of `listed`, which is at `path`. If the user has changed that since and the run has
+    /// no copy, it is what they have now, unless that is nothing or a secret.
+    pub fn content_of(&self, path: &str, listed: &ListedFile) -> Option<HashedFile> {
+        let as_listed = |file| HashedFile { file, sha256: listed.sha256.clone() };
+        let Some(lower) = self.lower().filter(|_| listed.origin.is_some()) else {
+            return Some(as_listed(listed.content.clone()));
+        };
+        lower.scans.copy_of(path, &listed.sha256).map(as_listed).or_else(|| {
+            let FsNode::File(file) = lower.node(path).ok()?? else { return None };
+            let sha256 = admit_to(Some(&lower), path, &file, &self.quota).ok()??;
+            Some(HashedFile { file: lower.scans.copy_of(path, &sha256).unwrap_or(file), sha256 })
         })
     }
 
@@ -134,7 +178,7 @@ impl Overlay {
                 content: content.file,
                 sha256: content.sha256,
                 is_executable: mode & 0o100 != 0,
-                modified: None,
+                origin: None,
             })),
         };
         let differences = self.differences()?.into_iter().filter(wanted);
@@ -150,10 +194,7 @@ fn entries_of(
     cancel: &CancellationToken,
 ) -> io::Result<Vec<(String, Option<FsNode>)>> {
     unless_cancelled(cancel)?;
-    let entries = lower.names(folder).and_then(|names| {
-        let paths = names.iter().map(|name| join(folder, name));
-        paths.map(|path| lower.node(&path).map(|node| (path, node))).collect()
-    });
+    let entries = lower.entries(folder);
     entries.or_else(|error| if is_out_of_reach(&error) { Ok(Vec::new()) } else { Err(error) })
 }
 
@@ -178,15 +219,6 @@ impl LowerListing {
 impl Listing {
     pub fn get(&self, path: &str) -> Option<&Listed> {
         self.changes.get(path).map_or_else(|| self.lower.entries.get(path), Option::as_ref)
-    }
-
-    /// Every entry, with each folder before its own.
-    pub fn entries(&self) -> impl Iterator<Item = (&String, &Listed)> {
-        let unchanged = self.lower.entries.iter().filter(|(it, _)| !self.changes.contains_key(*it));
-        let changed = self.changes.iter().filter_map(|(path, it)| Some((path, it.as_ref()?)));
-        let mut all: Vec<_> = unchanged.chain(changed).collect();
-        all.sort_by_key(|(path, _)| *path);
-        all.into_iter()
     }
 
     /// The entries that the overlay has changed. `None` is one that it has removed.

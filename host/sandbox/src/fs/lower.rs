@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::{Dir, MetadataExt};
+use cap_std::fs::{Dir, Metadata, MetadataExt};
 
 use super::file::File;
 use super::filter::{PathFilter, Protection, Secret};
@@ -20,7 +20,7 @@ pub struct LowerDir {
     handle: Arc<Dir>,
     root: PathBuf,
     filter: Arc<dyn PathFilter>,
-    scans: FileScans,
+    pub(super) scans: FileScans,
 }
 
 impl LowerDir {
@@ -42,6 +42,28 @@ impl LowerDir {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             found => found?,
         };
+        self.node_of(path, &found)
+    }
+
+    /// Each path in `folder` that WASI can spell, with what [`Self::node`] gives for it.
+    pub(super) fn entries(&self, folder: &str) -> io::Result<Vec<(String, Option<FsNode>)>> {
+        let mut all = Vec::new();
+        for entry in self.handle.read_dir(if folder.is_empty() { "." } else { folder })? {
+            let entry = entry?;
+            let Ok(path) = entry.file_name().into_string().map(|it| join(folder, &it)) else {
+                continue;
+            };
+            let node = match entry.metadata() {
+                _ if self.filter.protection(&path).is_some() => None,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+                found => self.node_of(&path, &found?)?,
+            };
+            all.push((path, node));
+        }
+        Ok(all)
+    }
+
+    fn node_of(&self, path: &str, found: &Metadata) -> io::Result<Option<FsNode>> {
         let kind = found.file_type();
         if self.filter.hides(path, kind.is_dir())? {
             return Ok(None);
@@ -56,7 +78,7 @@ impl LowerDir {
         } else if kind.is_symlink() {
             Some(FsNode::Link(self.link_target(path)?))
         } else {
-            Some(FsNode::File(File::under(&self.handle, path.into(), &found)))
+            Some(FsNode::File(File::under(&self.handle, path.into(), found)))
         })
     }
 
@@ -184,11 +206,6 @@ impl LowerDir {
     pub(super) fn ignores(&self, path: &str, is_folder: bool) -> bool {
         self.protection_around(path).is_some()
             || self.filter.ignores(path, is_folder).unwrap_or(true)
-    }
-
-    /// The run's own copy of the file at `path`, if it has one with that hash.
-    pub(super) fn copy_of(&self, path: &str, sha256: &str) -> Option<Arc<File>> {
-        self.scans.copy_of(path, sha256)
     }
 
     /// Refuses to remove or move a folder that holds a protected path. Hidden files are no

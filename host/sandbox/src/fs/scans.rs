@@ -11,9 +11,10 @@ use std::{fs, io};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::file::{File, Stamp};
+use super::file::File;
 use super::filter::{PathFilter, Secret};
 use super::quota::DiskQuota;
+use super::stamp::Stamp;
 use super::version::HashedFile;
 
 /// A larger file is copied only when the run changes it.
@@ -24,6 +25,8 @@ pub(super) struct FileScans {
     /// This is `None` for a directory that no guest can change.
     copies: Option<Copies>,
     by_path: Mutex<HashMap<String, ScanHistory>>,
+    /// The hashes that an earlier run found, of files that hold no secret.
+    assumed: Mutex<HashMap<String, Assumed>>,
 }
 
 /// What one version of a file held.
@@ -32,6 +35,13 @@ pub(super) struct FileScan {
     pub sha256: String,
     pub secret: Option<Secret>,
     stamp: Stamp,
+}
+
+struct Assumed {
+    stamp: Stamp,
+    sha256: String,
+    /// Whether this run has met the file with that stamp, and so has seen that version.
+    is_met: bool,
 }
 
 struct ScanHistory {
@@ -50,7 +60,23 @@ struct Copies {
 
 impl FileScans {
     pub fn new(filter: Arc<dyn PathFilter>, keeps_copies: bool) -> Self {
-        Self { filter, copies: keeps_copies.then(Copies::default), by_path: Mutex::default() }
+        let copies = keeps_copies.then(Copies::default);
+        Self { filter, copies, by_path: Mutex::default(), assumed: Mutex::default() }
+    }
+
+    pub fn assume(&self, known: impl Iterator<Item = (String, Stamp, String)>) {
+        let mut assumed = self.assumed.lock();
+        for (path, stamp, sha256) in known {
+            assumed.entry(path).or_insert(Assumed { stamp, sha256, is_met: false });
+        }
+    }
+
+    /// The hash of the file at `path`, if it is assumed for that `stamp`.
+    pub fn assumed_hash(&self, path: &str, stamp: Stamp) -> Option<String> {
+        let mut all = self.assumed.lock();
+        let assumed = all.get_mut(path).filter(|assumed| assumed.stamp == stamp)?;
+        assumed.is_met = true;
+        Some(assumed.sha256.clone())
     }
 
     /// Reads the user's `file`, unless it is unchanged since it was last read.
@@ -71,8 +97,10 @@ impl FileScans {
         };
         let copies = self.copies.as_ref().filter(|_| is_first).filter(has_room);
         let (scan, copy) = self.read(path, file, stamp, copies, &quota.folder)?;
-        let first =
-            HashedFile { file: copy.unwrap_or(file.snapshot()), sha256: scan.sha256.clone() };
+        let met = self.assumed.lock().get(path).filter(|it| it.is_met).map(|it| it.sha256.clone());
+        let sha256 = met.unwrap_or(scan.sha256.clone());
+        let copy = copy.filter(|_| sha256 == scan.sha256);
+        let first = HashedFile { file: copy.unwrap_or(file.snapshot()), sha256 };
         let mut by_path = self.by_path.lock();
         let history = ScanHistory { first, latest: scan.clone() };
         by_path.entry(path.into()).or_insert(history).latest = scan.clone();

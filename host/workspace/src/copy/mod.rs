@@ -8,6 +8,8 @@ mod dependencies;
 mod folders;
 mod mirror;
 mod scan;
+mod spare;
+mod watch;
 
 pub use dependencies::{Dependency, DependencyKind, dependencies_in, likely_needed};
 pub use folders::remove_folder;
@@ -15,7 +17,9 @@ pub use scan::Written;
 
 use std::collections::HashMap;
 use std::io::{self, Read};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use cap_std::fs::Dir;
 use lockgate_sandbox::fs::{Listing, Overlay};
@@ -23,6 +27,13 @@ use lockgate_sandbox::fs::{Listing, Overlay};
 use crate::git::GitHistory;
 use folders::{real_folder, remove_all};
 use mirror::Mirror;
+use watch::FolderWatch;
+
+/// A smaller slot is quicker to look through, and a larger one would use up the user's watches.
+const WATCHED_ENTRIES: RangeInclusive<usize> = 500..=100_000;
+/// After a command that took longer, a look at every file costs little. It also finds what no watch
+/// sees, which is a write through a hard link in a build folder.
+const QUICK_COMMAND: Duration = Duration::from_millis(500);
 
 /// One slot, as a command is to have it.
 pub struct SlotCopy<'a> {
@@ -59,11 +70,24 @@ impl WorkingCopy {
         self.mirrors.entry(slot.folder.into()).or_default().update(&folder, slot)
     }
 
+    /// Has the kernel tell which folders of a slot the next commands write in, if that is worth it.
+    pub fn watch(&mut self, slot: &SlotCopy) {
+        let Some(mirror) = self.mirrors.get_mut(slot.folder) else { return };
+        if mirror.watch.is_none() && WATCHED_ENTRIES.contains(&mirror.entries.len()) {
+            mirror.watch = FolderWatch::start(&self.path.join(slot.folder), mirror.folders());
+        }
+    }
+
     /// Finds what a command has changed in a slot since [`Self::update`], less its build output.
     /// Removals come first, and each folder comes before what is new in it.
     pub fn take_writes(&mut self, slot: &SlotCopy) -> io::Result<Vec<(String, Written)>> {
         let folder = real_folder(&self.root, slot.folder)?;
-        scan::scan(self.mirrors.entry(slot.folder.into()).or_default(), &folder, slot)
+        let mirror = self.mirrors.entry(slot.folder.into()).or_default();
+        let changed = mirror.watch.as_ref().and_then(FolderWatch::take_changed);
+        mirror.watch.take_if(|_| changed.is_none());
+        let elapsed = mirror.updated.as_ref().and_then(|updated| updated.at.elapsed().ok());
+        let only = changed.filter(|_| elapsed.is_some_and(|time| time < QUICK_COMMAND));
+        scan::scan(mirror, &folder, slot, only.as_ref())
     }
 
     /// Opens a file that [`Self::take_writes`] has named.
@@ -74,7 +98,9 @@ impl WorkingCopy {
     /// Removes all that commands have made or touched, in the slots and beside them.
     pub fn clean(&mut self) -> io::Result<()> {
         for (folder, mirror) in &mut self.mirrors {
-            mirror.clean(&real_folder(&self.root, folder)?)?;
+            let folder = real_folder(&self.root, folder)?;
+            scan::verify(mirror, &folder)?;
+            mirror.clean(&folder)?;
         }
         self.clean_beside("")
     }

@@ -1,20 +1,22 @@
 //! Finding what a command has written in a slot's folder, once all its processes have died.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 use lockgate_record::sha256_of;
+use lockgate_sandbox::fs::Stamp;
 use rayon::prelude::*;
 
 use super::SlotCopy;
 use super::folders::{allow_owner, remove_all};
-use super::mirror::{Mirror, Mirrored, MirroredFile, Stamp, forget_compiled};
+use super::mirror::{Mirror, Mirrored, MirroredFile, forget_compiled};
 
 const MAX_PATH_BYTES: usize = 3072;
-/// A larger file is taken for a hole that was made to keep the host reading.
+/// A file with more holes than this was made to keep the host reading.
 const MAX_SPARSE_BYTES: u64 = 1 << 30;
 
 /// These folders are build output even in a project that forgets to ignore them.
@@ -30,51 +32,83 @@ pub enum Written {
     File { sha256: String, size: u64, is_executable: bool },
 }
 
-/// What one folder holds, as against what the mirror knows.
+/// One look over a mirror's folder.
+struct Scan<'a> {
+    mirror: &'a Mirror,
+    root: &'a Dir,
+    /// Without a slot, all that the mirror does not know counts as build output.
+    slot: Option<&'a SlotCopy<'a>>,
+}
+
+/// What some folders hold, as against what the mirror knows.
 #[derive(Default)]
 struct Findings {
     folders: Vec<String>,
-    /// Every path that is no build output.
+    /// The paths that the mirror knows.
     present: Vec<String>,
-    /// Those that are not known to be as they were, each with its size.
+    /// The entries that are not known to be as they were, each with its size.
     touched: Vec<(String, Mirrored, u64)>,
     left: Vec<String>,
 }
 
-/// Makes `mirror` say what is in `folder` now, and returns how that differs from before.
+/// Makes `mirror` say what is in `root` now, and returns how that differs from before. With `only`,
+/// nothing has changed but the files of those folders.
 pub(super) fn scan(
     mirror: &mut Mirror,
-    folder: &Dir,
+    root: &Dir,
     slot: &SlotCopy,
+    only: Option<&BTreeSet<String>>,
 ) -> io::Result<Vec<(String, Written)>> {
-    let mut all = Findings { folders: vec![String::new()], ..Findings::default() };
-    while !all.folders.is_empty() {
-        let level = all.folders.par_drain(..).map(|path| look_into(&path, mirror, folder, slot));
-        for Findings { folders, present, touched, left } in level.collect::<io::Result<Vec<_>>>()? {
-            all.folders.extend(folders);
-            all.present.extend(present);
-            all.touched.extend(touched);
-            all.left.extend(left);
-        }
-    }
-    mirror.left = all.left;
-    let present: HashSet<String> = all.present.into_iter().collect();
-    let gone: Vec<_> = mirror.entries.extract_if(.., |path, _| !present.contains(path)).collect();
+    let mut found = Scan { mirror, root, slot: Some(slot) }.look(only)?;
+    let gone = take_gone(mirror, &mut found, only);
     let comes_back =
         |path: &str, it: &Mirrored| !slot.overlay.ignores(path, matches!(it, Mirrored::Folder));
-    let removed = gone.into_iter().rev().filter(|(path, was)| comes_back(path, was));
-    let mut writes: Vec<_> = removed.map(|(path, _)| (path, Written::Nothing)).collect();
-    all.touched.sort_by(|one, other| one.0.cmp(&other.0));
-    for (path, now, size) in all.touched {
-        let written =
-            change(mirror.entries.get(&path), &now, size).filter(|_| comes_back(&path, &now));
-        if written.is_some() && mirror.entries.contains_key(&path) {
-            forget_compiled(folder, &path);
+    let mut differing = Vec::new();
+    let mut writes = Vec::new();
+    for (path, was) in gone.into_iter().rev() {
+        writes.extend(comes_back(&path, &was).then(|| (path.clone(), Written::Nothing)));
+        differing.push(path);
+    }
+    found.touched.sort_by(|one, other| one.0.cmp(&other.0));
+    for (path, now, size) in found.touched {
+        let was = mirror.entries.get(&path);
+        if let Some(written) = change(was, &now, size).filter(|_| comes_back(&path, &now)) {
+            was.iter().for_each(|_| forget_compiled(root, &path));
+            writes.push((path.clone(), written));
         }
-        writes.extend(written.map(|written| (path.clone(), written)));
+        differing.push(path.clone());
         mirror.entries.insert(path, now);
     }
+    mirror.updated.iter_mut().for_each(|updated| updated.differing.extend(differing.drain(..)));
     Ok(writes)
+}
+
+/// Makes `mirror` forget all that is no longer as it knows it, and take that for build output.
+pub(super) fn verify(mirror: &mut Mirror, root: &Dir) -> io::Result<()> {
+    let mut found = Scan { mirror, root, slot: None }.look(None)?;
+    take_gone(mirror, &mut found, None);
+    Ok(())
+}
+
+/// Takes out of `mirror` what was not `found`, in path order, and tells it of the build output.
+fn take_gone(
+    mirror: &mut Mirror,
+    found: &mut Findings,
+    only: Option<&BTreeSet<String>>,
+) -> Vec<(String, Mirrored)> {
+    let was_looked_for = |path: &str| {
+        only.is_none_or(|folders| folders.contains(path.rsplit_once('/').unwrap_or_default().0))
+    };
+    mirror.left.retain(|path| !was_looked_for(path));
+    mirror.left.extend(found.left.drain(..));
+    if found.present.len() == mirror.entries.len() || only.is_some_and(BTreeSet::is_empty) {
+        return Vec::new();
+    }
+    found.present.sort();
+    let is_gone = |path: &String, _: &mut Mirrored| {
+        was_looked_for(path) && found.present.binary_search(path).is_err()
+    };
+    mirror.entries.extract_if(.., is_gone).collect()
 }
 
 fn change(was: Option<&Mirrored>, now: &Mirrored, size: u64) -> Option<Written> {
@@ -93,35 +127,84 @@ fn change(was: Option<&Mirrored>, now: &Mirrored, size: u64) -> Option<Written> 
     }
 }
 
-fn look_into(path: &str, mirror: &Mirror, root: &Dir, slot: &SlotCopy) -> io::Result<Findings> {
-    let folder = if path.is_empty() { root.try_clone()? } else { root.open_dir_nofollow(path)? };
-    let mut findings = Findings::default();
-    for entry in folder.entries()? {
-        let entry = entry?;
-        let file_name = entry.file_name();
-        let Some(name) = file_name.to_str().filter(|it| path.len() + it.len() < MAX_PATH_BYTES)
-        else {
-            // No slot can hold such a path.
-            remove_all(&folder, file_name.as_ref())?;
-            continue;
-        };
-        let path = if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") };
-        let found = entry.metadata()?;
-        let known = mirror.entries.get(&path);
-        if known.is_none() && is_build_output(&path, name, &found, &folder, slot) {
-            findings.left.push(path);
-            continue;
+impl Scan<'_> {
+    fn look(&self, only: Option<&BTreeSet<String>>) -> io::Result<Findings> {
+        let first = only.map_or(vec![String::new()], |folders| folders.iter().cloned().collect());
+        let mut all = Findings { folders: first, ..Findings::default() };
+        while !all.folders.is_empty() {
+            let level = all.folders.par_drain(..).map(|path| self.look_into(&path));
+            for Findings { folders, present, touched, left } in
+                level.collect::<io::Result<Vec<_>>>()?
+            {
+                all.folders.extend(folders.into_iter().filter(|_| only.is_none()));
+                all.present.extend(present);
+                all.touched.extend(touched);
+                all.left.extend(left);
+            }
         }
-        if found.is_dir() {
-            allow_owner(&folder, name.as_ref(), &found)?;
-            findings.folders.push(path.clone());
-        }
-        if let Some(now) = unless_same(name, &found, known, mirror, &folder)? {
-            findings.touched.push((path.clone(), now, found.len()));
-        }
-        findings.present.push(path);
+        Ok(all)
     }
-    Ok(findings)
+
+    fn look_into(&self, holder: &str) -> io::Result<Findings> {
+        let folder = self.root.open_dir_nofollow(if holder.is_empty() { "." } else { holder })?;
+        let mut findings = Findings::default();
+        for entry in folder.entries()? {
+            let entry = entry?;
+            let file_name = entry.file_name();
+            let fits = |name: &&str| holder.len() + name.len() < MAX_PATH_BYTES;
+            let Some(name) = file_name.to_str().filter(fits) else {
+                // No slot can hold such a path.
+                remove_all(&folder, file_name.as_ref())?;
+                continue;
+            };
+            let path = if holder.is_empty() { name.to_owned() } else { format!("{holder}/{name}") };
+            let found = entry.metadata()?;
+            let known = self.mirror.entries.get(&path);
+            let is_same = known.is_some_and(|known| self.is_same(known, name, &found, &folder));
+            let is_left = match self.slot {
+                Some(slot) => {
+                    known.is_none() && is_build_output(&path, name, &found, &folder, slot)
+                }
+                None => !is_same,
+            };
+            if is_left {
+                findings.left.push(path);
+                continue;
+            }
+            if found.is_dir() {
+                allow_owner(&folder, name.as_ref(), &found)?;
+                findings.folders.push(path.clone());
+            }
+            if !is_same {
+                findings.touched.push((
+                    path.clone(),
+                    describe(name, &found, &folder)?,
+                    found.len(),
+                ));
+            }
+            findings.present.extend(known.map(|_| path));
+        }
+        Ok(findings)
+    }
+
+    /// Whether the entry `name` of `folder` is sure to be as the mirror knows it.
+    fn is_same(&self, known: &Mirrored, name: &str, found: &Metadata, folder: &Dir) -> bool {
+        match known {
+            Mirrored::Folder => found.is_dir(),
+            Mirrored::Link(target) => {
+                folder.read_link_contents(name).is_ok_and(|it| it == Path::new(target))
+            }
+            Mirrored::File(file) => {
+                let started = self.mirror.updated.as_ref().map_or_else(SystemTime::now, |it| it.at);
+                let has_content =
+                    || folder.open(name).and_then(sha256_of).is_ok_and(|it| it == file.sha256);
+                found.is_file()
+                    && file.stamp == Stamp::of(found)
+                    && (file.stamp.is_settled_by(started) || has_content())
+            }
+            Mirrored::Other => false,
+        }
+    }
 }
 
 fn is_build_output(
@@ -138,38 +221,22 @@ fn is_build_output(
             && (GENERATED_FOLDERS.contains(&name) || MARKS_OF_GENERATED.iter().any(has))
 }
 
-/// Describes the entry `name` of `folder`, unless it is as the mirror knows it.
-fn unless_same(
-    name: &str,
-    found: &Metadata,
-    known: Option<&Mirrored>,
-    mirror: &Mirror,
-    folder: &Dir,
-) -> io::Result<Option<Mirrored>> {
+/// Describes the entry `name` of `folder`.
+fn describe(name: &str, found: &Metadata, folder: &Dir) -> io::Result<Mirrored> {
     if found.is_dir() {
-        return Ok((!matches!(known, Some(Mirrored::Folder))).then_some(Mirrored::Folder));
+        return Ok(Mirrored::Folder);
     } else if found.is_symlink() {
-        let target = folder.read_link_contents(name)?.to_string_lossy().into_owned();
-        let is_same = matches!(known, Some(Mirrored::Link(known)) if *known == target);
-        return Ok((!is_same).then_some(Mirrored::Link(target)));
+        return Ok(Mirrored::Link(folder.read_link_contents(name)?.to_string_lossy().into()));
     } else if !found.is_file() {
-        return Ok(Some(Mirrored::Other));
-    }
-    let stamp = Stamp::of(found);
-    let same_stamp = match known {
-        Some(Mirrored::File(known)) if known.stamp == stamp => Some(known),
-        _ => None,
-    };
-    if same_stamp.is_some() && mirror.updated.is_some_and(|time| stamp.is_settled_by(time)) {
-        return Ok(None);
+        return Ok(Mirrored::Other);
     } else if found.len().saturating_sub(found.blocks() * 512) > MAX_SPARSE_BYTES {
         return Err(io::Error::other("it has left a file with more than 1 GiB of holes"));
     }
     allow_owner(folder, name.as_ref(), found)?;
-    let sha256 = sha256_of(folder.open(name)?)?;
-    let is_executable = found.mode() & 0o100 != 0;
-    let is_same =
-        same_stamp.is_some_and(|it| it.sha256 == sha256 && it.is_executable == is_executable);
-    let file = MirroredFile { sha256, is_executable, stamp, is_pristine: false };
-    Ok((!is_same).then_some(Mirrored::File(file)))
+    Ok(Mirrored::File(MirroredFile {
+        sha256: sha256_of(folder.open(name)?)?,
+        is_executable: found.mode() & 0o100 != 0,
+        stamp: Stamp::of(found),
+        origin: None,
+    }))
 }

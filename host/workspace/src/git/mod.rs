@@ -64,11 +64,17 @@ struct RepositoryState {
 }
 
 impl Repository {
+    /// As [`Self::find`], and reads all that a diff will, so that a repository which cannot be read
+    /// costs no model's work.
+    pub fn open(workspace: &Path, environment: &Environment) -> anyhow::Result<Option<Self>> {
+        let repository = Self::find(workspace, environment)?;
+        repository.iter().try_for_each(|found| found.read(found.head).map(drop))?;
+        Ok(repository)
+    }
+
     /// Returns `None` if `workspace` is in no repository, as is a folder that its repository
     /// ignores whole.
-    /// It reads all that a diff will, so that a repository which cannot be read costs no model's
-    /// work.
-    pub fn open(workspace: &Path, environment: &Environment) -> anyhow::Result<Option<Self>> {
+    pub fn find(workspace: &Path, environment: &Environment) -> anyhow::Result<Option<Self>> {
         let workspace = workspace.canonicalize()?;
         let Some(checkout) = Checkout::around(&workspace)? else { return Ok(None) };
         let git = checkout.open(environment)?;
@@ -82,7 +88,7 @@ impl Repository {
         let within = workspace.strip_prefix(&checkout.top)?.into();
         let repository =
             Self { checkout, environment: environment.clone(), within, head, base: head };
-        let is_left_out = repository.read(head)?.ignores.is_left_out;
+        let is_left_out = Ignores::new(&workspace, LetterCase::AsWritten, environment)?.is_left_out;
         Ok((!is_left_out).then_some(repository))
     }
 

@@ -69,14 +69,16 @@ pub(super) async fn run(
 
 impl ConfinedCall {
     fn run_in(&self, lease: &CopyLease) -> Result<Finished, LaunchError> {
-        lease.with(|copy| self.run(copy)).unwrap_or_else(|error| {
-            let ending = match self.is_out_of_time() {
-                true => NativeEnding::TimedOut,
-                false => NativeEnding::NotStarted { reason: format!("{error:#}") },
-            };
-            let pending = self.pending.lock().take().ok_or(LaunchError::cannot_start(error))?;
-            self.conclude(pending, ending, Vec::new())
-        })
+        lease.with(&self.request.caller.run.files.view, |copy| self.run(copy)).unwrap_or_else(
+            |error| {
+                let ending = match self.is_out_of_time() {
+                    true => NativeEnding::TimedOut,
+                    false => NativeEnding::NotStarted { reason: format!("{error:#}") },
+                };
+                let pending = self.pending.lock().take().ok_or(LaunchError::cannot_start(error))?;
+                self.conclude(pending, ending, Vec::new())
+            },
+        )
     }
 
     fn is_out_of_time(&self) -> bool {

@@ -133,7 +133,8 @@ async fn check_out(call: Call, root: Option<PathBuf>) -> anyhow::Result<TempDir>
 /// A replay runs the command again, so it must be able to name any file that has changed.
 fn note_all_read(call: &Call, at: &str, listing: &Listing) {
     let mounts = call.mount_table();
-    for (path, listed) in listing.entries().filter(|_| at == WORKSPACE) {
+    let paths = listing.lower.entries().keys().chain(listing.changes().keys());
+    for (path, listed) in paths.filter_map(|path| Some((path, listing.get(path)?))) {
         let path = format!("{at}/{path}");
         mounts.content_at(&path);
         if let Listed::Folder = listed {

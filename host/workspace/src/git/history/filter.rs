@@ -219,9 +219,9 @@ impl<'a> TreeFilter<'a> {
         let blob = match self.git.find_blob(id) {
             // A partial clone has not fetched it. Git will say so when it is asked for.
             Err(error) if error.code() == ErrorCode::NotFound => {
-self.missing.insert(id);
-return Ok(true);
-}
+                self.missing.insert(id);
+                return Ok(true);
+            }
             blob => blob?,
         };
         let Some(secret) = self.view.secret_by_content(path, blob.content())? else {

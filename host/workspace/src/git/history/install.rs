@@ -195,8 +195,9 @@ fn index_entry(file: &StagedFile, listed: Option<&Listed>, top: &Path) -> IndexE
     // With the copy's own stamp in the index, git does not read a file that is known to be unchanged.
     if let Some(Listed::File(listed)) = listed
         && file.known_at.is_some()
-        && file.known_at == listed.modified.map(|time| (time, listed.content.size() as u32))
+        && file.known_at == listed.origin.map(|it| (it.modified, listed.size() as u32))
         && let Ok(found) = top.join(&file.path).symlink_metadata()
+        && found.modified().ok() == listed.origin.map(|origin| origin.modified)
     {
         entry.ctime = IndexTime::new(found.ctime() as i32, found.ctime_nsec() as u32);
         entry.mtime = IndexTime::new(found.mtime() as i32, found.mtime_nsec() as u32);
