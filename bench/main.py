@@ -18,7 +18,11 @@ from measure import Command, once, side_by_side, spelt
 from workloads import SOURCES, chain, program, put, repository, shell_gate, wasm_gate
 
 # Codex would otherwise spend time on requests that are no part of the work.
-OFFLINE_CODEX = ["analytics.enabled=false", "check_for_update_on_startup=false", "features.plugins=false"]
+OFFLINE_CODEX = [
+    "analytics.enabled=false",
+    "check_for_update_on_startup=false",
+    "features.plugins=false",
+]
 
 
 def row(work: str, ours: object, peer: object, ratio: str, target: str, is_met: bool) -> None:
@@ -98,7 +102,16 @@ def served(model: str, plugin: str = "openai") -> Iterator[IO[bytes]]:
         try:
             assert server.stdout
             url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-            settings = ["--provider", "mock", "--model", model, "--base-url", url, "--plugin", plugin]
+            settings = [
+                "--provider",
+                "mock",
+                "--model",
+                model,
+                "--base-url",
+                url,
+                "--plugin",
+                plugin,
+            ]
             os.environ["MODEL_URL"] = url
             once([os.environ["LOCKGATE"], "intelligence", "set", "default", *settings])
             yield server.stdout

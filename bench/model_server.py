@@ -58,7 +58,9 @@ async def coder(body: bytes) -> list[Call]:
         raise SystemExit(f"A command has failed: {results[-1:]}")
     is_lockgate = any(tool.get("name") == "bash" for tool in request["tools"])
     if len(results) < 20:
-        return [("bash", {"command": task[1]}) if is_lockgate else ("exec_command", {"cmd": task[1]})]
+        return [
+            ("bash", {"command": task[1]}) if is_lockgate else ("exec_command", {"cmd": task[1]})
+        ]
     is_done = len(results) > 20 or not is_lockgate
     return [] if is_done else [("write", {"path": "$OUTPUT", "content": "ok"})]
 
@@ -66,12 +68,20 @@ async def coder(body: bytes) -> list[Call]:
 def responses_stream_of(calls: list[Call]) -> bytes:
     text = {"type": "output_text", "text": "done"}
     items: list[dict[str, object]] = [
-        {"type": "function_call", "call_id": f"c{time.time_ns()}", "name": name, "arguments": json.dumps(given)}
+        {
+            "type": "function_call",
+            "call_id": f"c{time.time_ns()}",
+            "name": name,
+            "arguments": json.dumps(given),
+        }
         for name, given in calls
     ] or [{"type": "message", "role": "assistant", "content": [text]}]
-    events = [
+    events: list[dict[str, object]] = [
         *({"type": "response.output_item.done", "output_index": 0, "item": item} for item in items),
-        {"type": "response.completed", "response": {"id": "r", "status": "completed", "output": items}},
+        {
+            "type": "response.completed",
+            "response": {"id": "r", "status": "completed", "output": items},
+        },
     ]
     return "".join(f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in events).encode()
 
