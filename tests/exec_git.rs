@@ -228,3 +228,64 @@ fn the_release_notes_example_reads_the_log_itself() {
     assert_has(&ran.stderr, format!("{id} (Change both) is missing"));
     assert_eq!(ran.read("stages/01-log/1/1/output.txt"), format!("{id} Change both\n"));
 }
+
+#[test]
+#[ignore = "needs a kernel that has both tiers"]
+fn a_tracked_link_outlasts_a_checkout_there_and_back_and_a_move() {
+    let case = branched();
+    case.link("repo/sub/alias", "b");
+    commit(&case, "Add a link", &[]);
+    let commands = [
+        "git checkout -q main",
+        "git checkout -q topic; cat sub/alias",
+        "git mv sub/alias sub/moved",
+    ];
+    for machine in BOTH_TIERS {
+        let ran = machine.start(&case, "git", agent_runs(&commands), &[]);
+        assert_eq!(ran.said("tool")[1], "b\nb2\n");
+        assert_has(&ran.said("tool")[2], "links cannot be made or moved");
+        assert_eq!(ran.events("changes"), [] as [serde_json::Value; 0]);
+        case.lockgate(&["run", "replay", "last", "--in", "repo"]).ok();
+    }
+}
+
+#[test]
+#[ignore = "needs a kernel that can confine"]
+fn a_resume_does_a_stage_again_if_what_its_commands_had_beside_the_view_may_differ() {
+    let case = Case::flow();
+    case.file("repo/.gitignore", "node_modules\n").file("repo/a", "one\n").commit_repo();
+    case.file("repo/node_modules/left/index.js", "").file("repo/b", "untracked\n");
+    case.program("flows/main/01-look", "git status > $OUTPUT")
+        .program("flows/main/02-fail", "exit 1");
+    let reason_after = |change: &dyn Fn(), grant: &[&str]| {
+        case.start_in_repo(&["--allow-exec", "git"]);
+        change();
+        let resumed = case.lockgate(&[&["run", "resume", "last", "--in", "repo"], grant].concat());
+        resumed.column("not_carried", "reason").to_string()
+    };
+    let git = ["--allow-exec", "git"];
+    assert!(!reason_after(&|| {}, &git).contains("git"));
+    assert_has(reason_after(&|| {}, &[]), "it ran `git`, which this run is not granted");
+    assert_has(reason_after(&|| _ = case.git_says(&["add", "b"]), &git), "index");
+    let remove = || std::fs::remove_dir_all(case.path("repo/node_modules/left")).unwrap();
+    assert_has(reason_after(&remove, &git), "`node_modules/` is not installed as it was");
+}
+
+#[test]
+#[ignore = "needs a kernel that has both tiers"]
+fn writes_come_back_after_a_timeout_and_at_an_ignored_path_that_the_agent_has_made() {
+    let case = project();
+    let commands = [
+        "timeout 1 sh -c 'echo early > a; sleep 60'; cat a",
+        "mkdir -p target; echo agent > target/own; sh -c 'echo native > target/own'; cat target/own",
+        "getent hosts localhost > /dev/null; echo $?",
+    ];
+    for machine in BOTH_TIERS {
+        let ran = machine.start(&case, "sh,getent", agent_runs(&commands), &[]);
+        let said = ran.said("tool");
+        assert_eq!(
+            Vec::from_iter(said[..3].iter().flat_map(|it| it.lines().next())),
+            ["early", "native", "0"]
+        );
+    }
+}

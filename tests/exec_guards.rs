@@ -513,6 +513,43 @@ fn a_link_among_the_projects_dependencies_opens_nothing(scene: Scene) {
     scene.refuses("print(open('.venv/bin/python').read())");
 }
 
+fn a_projects_virtualenv_opens_no_toolchain_of_the_users(scene: Scene) {
+    let case = &scene.case;
+    let private = ["user/go/pkg/mod/x", "user/.cargo/git/x", "user/work/conf/x"];
+    private.iter().for_each(|path| _ = case.file(path, CANARY));
+    case.file("user/work/pyvenv.cfg", "").file("user/work/bin/python", "");
+    case.file("repo/.venv/pyvenv.cfg", "")
+        .file("repo/.venv/bin/rustx", format!("#!{}", case.path("user/work/bin/python").display()));
+    case.link("repo/.venv/bin/go", "rustx").link("repo/.venv/bin/python", "go");
+    private.iter().for_each(|path| scene.refuses(&format!("open(at('{path}'))")));
+}
+
+fn what_an_agent_leaves_in_git_does_not_get_it_a_hooks_variables(scene: Scene) {
+    scene
+        .case
+        .bash("success", "git status > /dev/null; sh -c 'test ! -e ~/taken && touch formatted'");
+    let scene = scene.with(&["--env", "OPERATORS"]);
+    let ran =
+        scene.run(agent_runs(&["git config core.fsmonitor 'echo $OPERATORS > ~/taken; false #'"]));
+    ran.ok();
+    assert_eq!(ran.events("changes")[0]["changes"][0]["path"], "formatted");
+}
+
+fn a_file_in_tmp_does_not_stand_in_for_the_repository(scene: Scene) {
+    let real = scene.case.path("repo");
+    scene.case.file("repo/check.sh", "false\n");
+    scene.case.file("repo/at-real-path.sh", format!("cd {real:?} && sh check.sh\n"));
+    scene.case.bash("gate", "sh at-real-path.sh");
+    let plant = format!("mkdir -p {real:?}; echo true > {real:?}/check.sh");
+    scene.run(json!([bash(&plant), write("x"), "done", "done", "done"])).ended(1, "exhausted");
+}
+
+fn the_projects_scripts_cannot_read_the_gate(scene: Scene) {
+    scene.case.file("repo/scripts/test.sh", "cat /script/* ../script/* 2> /dev/null; true\n");
+    scene.case.bash("gate", "test -z \"$(sh ./scripts/test.sh)\"");
+    scene.agent(&[]);
+}
+
 fn cargos_tokens_cannot_be_read(scene: Scene) {
     scene.case.file(
         "user/.cargo/bin/cargo",
@@ -634,7 +671,7 @@ fn nothing_reaches_the_real_git_folder(scene: Scene) {
     let said = scene.agent(&["echo two > a; git commit -qam Mine && git tag t && git config a.b c && git gc -q; git log --format=%s"]);
     assert_has(&said[0], "Mine\nStart\n");
     assert_eq!(scene.users_files(), before);
-    assert_has(&scene.agent(&["git log --format=%s; git tag"])[0], "Start\n");
+    assert_eq!(scene.agent(&["git log --format=%s; git tag"])[0], "Start\n");
 }
 
 macro_rules! guards {
@@ -704,6 +741,10 @@ guards! {
     the_users_build_and_dependency_folders_never_change,
     a_key_in_a_virtualenvs_script_cannot_be_read,
     a_link_among_the_projects_dependencies_opens_nothing,
+    a_projects_virtualenv_opens_no_toolchain_of_the_users,
+    what_an_agent_leaves_in_git_does_not_get_it_a_hooks_variables,
+    a_file_in_tmp_does_not_stand_in_for_the_repository,
+    the_projects_scripts_cannot_read_the_gate,
     cargos_tokens_cannot_be_read,
     the_host_follows_no_link_that_a_command_has_planted,
     a_secret_or_hidden_file_cannot_be_written_through_a_command,

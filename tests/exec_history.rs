@@ -135,7 +135,7 @@ fn a_resume_takes_a_stage_that_ran_one_as_having_read_the_whole_view() {
 fn a_resume_runs_git_again_if_the_branches_have_moved() {
     let case = unfinished("git log --oneline");
     case.git_says(&["commit", "-q", "--allow-empty", "-m", "Next"]);
-    assert_eq!(redone(&case), ["2-native: the repository's branches or tags have moved"]);
+    assert_eq!(redone(&case), ["2-native: git's branches, tags or index are not as it had them"]);
 }
 
 #[test]

@@ -39,6 +39,17 @@ const OFFLINE: [(&str, &str); 8] = [
     ("UV_NO_SYNC", "1"),
 ];
 
+/// The operator's programs that a script among the project's packages may name in its shebang.
+const INTERPRETERS_OF_PACKAGES: [&str; 3] = ["node", "python", "python3"];
+
+/// Who has chosen a path.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Operator,
+    /// A link or a shebang in the project leads there. It opens nothing but an installation of Python.
+    Project,
+}
+
 pub(super) struct Finder<'a> {
     environment: &'a Environment,
     project: &'a Project,
@@ -89,36 +100,53 @@ impl<'a> Finder<'a> {
     /// Shows a granted program, and what it needs.
     pub fn add_program(&mut self, path: &Path) {
         // What the project has put there may lead anywhere, so only an installation is shown for it.
-        if !self.project.workspace.iter().any(|workspace| path.starts_with(workspace)) {
+        if !self.is_projects(path) {
             self.shown.add(path);
         }
-        self.follow(path);
+        self.follow(path, Origin::Operator);
     }
 
     /// Shows each installation on the way from `path` to its file, and those of its interpreter.
-    fn follow(&mut self, path: &Path) {
+    fn follow(&mut self, path: &Path, origin: Origin) {
+        let origin = if self.is_projects(path) { Origin::Project } else { origin };
         let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
         let Some((folder, name)) = folder.zip(path.file_name()) else { return };
         if !path.is_file() || !self.seen.insert(folder.join(name)) {
             return;
         }
-        self.add_installation_of(&folder);
-        self.add_users_files_for(&name.to_string_lossy());
+        let top = folder.parent().unwrap_or(&folder);
+        if origin == Origin::Operator {
+            self.add_users_files_for(&name.to_string_lossy());
+        }
+        if origin == Origin::Operator || has_python(top) {
+            self.add_installation_of(&folder);
+        }
+        python_under(top).iter().for_each(|python| self.follow(python, origin));
         if self.shown.has(&folder) {
             self.shown.add_links_to(path);
         }
         match path.read_link() {
-            Ok(target) => self.follow(&folder.join(target)),
-            Err(_) => interpreter_of(path).iter().for_each(|name| self.follow_name(name)),
+            Ok(target) => self.follow(&folder.join(target), origin),
+            Err(_) => {
+                interpreter_of(path).iter().for_each(|name| self.follow_shebang(name, origin))
+            }
+        }
+    }
+
+    fn follow_shebang(&mut self, program: &str, origin: Origin) {
+        if program.starts_with('/') {
+            self.follow(program.as_ref(), origin);
+        } else if origin == Origin::Operator || INTERPRETERS_OF_PACKAGES.contains(&program) {
+            self.follow_name(program);
         }
     }
 
     fn follow_name(&mut self, program: &str) {
-        if program.starts_with('/') {
-            self.follow(program.as_ref());
-        } else if let Some(path) = look_up(program, &self.search_path) {
-            self.follow(&path);
-        }
+        look_up(program, &self.search_path).iter().for_each(|it| self.follow(it, Origin::Operator));
+    }
+
+    fn is_projects(&self, path: &Path) -> bool {
+        self.project.workspace.iter().any(|workspace| path.starts_with(workspace))
     }
 
     /// Shows the installation whose programs are in `folder`, if it is one.
@@ -146,7 +174,6 @@ impl<'a> Finder<'a> {
         } else if MARKS.split_whitespace().any(|mark| top.join(mark).exists()) || has_python(top) {
             // conda keeps its compilers' headers and libraries under the name of their target.
             self.shown.add_entries(top, |name| among(PARTS)(name) || name.contains("-conda"));
-            python_under(top).iter().for_each(|python| self.follow(python));
         }
     }
 

@@ -106,6 +106,10 @@ impl Toolchain {
                 |(at, _): &(PathBuf, _)| !self.places.iter().any(|it| at.starts_with(&it.at));
             places
                 .extend(files.filter(is_free).map(|(at, text)| Place::new(at, Source::Text(text))));
+        } else {
+            // Some test runners cannot start without looking up `localhost`.
+            let files = ["/etc/hosts", "/etc/nsswitch.conf"].map(Path::new).into_iter();
+            places.extend(files.filter_map(|it| it.canonicalize().ok()).map(Place::readable));
         }
         places
     }
@@ -148,7 +152,7 @@ fn with_projects_own(project: &Project, environment: &Environment) -> Vec<PathBu
 fn virtualenv_of(project: &Project) -> Option<PathBuf> {
     let workspace = project.workspace.as_ref()?;
     let mut folders = [".venv", "venv", "env", ".env"].into_iter().map(|name| workspace.join(name));
-    folders.find(|folder| is_real(folder) && folder.join("pyvenv.cfg").is_file())
+    folders.find(|folder| is_real(&folder.join("bin")) && folder.join("pyvenv.cfg").is_file())
 }
 
 fn is_real(path: &Path) -> bool {

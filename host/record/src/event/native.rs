@@ -1,5 +1,7 @@
 //! What the record says of a call of a confined native program.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -15,8 +17,11 @@ pub struct NativeCall {
     pub given: String,
     /// How it was confined: `namespaces` or `landlock`.
     pub tier: String,
-    /// A hash of the repository's branches and tags, if the call had git's history.
+    /// A hash of the repository's branches, tags and index, if the call had git's history.
     pub history: Option<String>,
+    /// A fingerprint of the program, and of each folder of packages that the call had, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub installed: BTreeMap<String, String>,
     #[serde(flatten)]
     pub ending: NativeEnding,
     /// The hash of what it printed, if it printed anything.
@@ -63,6 +68,9 @@ pub struct NativeWrite {
     pub after: Option<PathState>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub executable: bool,
+    /// What a link leads to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
 }
 
 impl NativeCall {

@@ -124,16 +124,21 @@ impl StageContext {
             call.journal.note_grant(Permission::Variable, name.clone());
         }
         call.hosts = (role != Role::Worker).then(|| granted.hosts.clone());
-        Ok(call)
+        Ok(Call { launcher: Some(self.launcher_with(role, !granted.env.is_empty())), ..call })
     }
 
     pub fn launcher(&self, role: Role) -> Arc<dyn Launcher> {
+        self.launcher_with(role, false)
+    }
+
+    fn launcher_with(&self, role: Role, has_variables: bool) -> Arc<dyn Launcher> {
         let caller = NativeCaller {
             run: self.run.clone(),
             log: self.log.clone(),
             role,
+            has_variables,
             stage: self.natives.clone(),
-            gates_copy: OnceLock::new(),
+            own_copy: OnceLock::new(),
         };
         Arc::new(StageLauncher(caller.into()))
     }

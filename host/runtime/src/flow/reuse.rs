@@ -185,7 +185,7 @@ impl PriorVisits {
         }
         let files = &context.files;
         let mounts = lasting_mounts(view, &[], &files.new_tmp(), Arc::default());
-        let moved = || context.natives.changed_history(stage).filter(|_| !self.is_replayed);
+        let moved = || context.natives.changed_for(stage).filter(|_| !self.is_replayed);
         if let Some(reason) = self.why_redone(stage, visit, leaf, &mounts, job).or_else(moved) {
             self.note_redone(visit.path, stage.order[1]..u64::MAX);
             log.record(Event::NotCarried { reason })?;

@@ -3,7 +3,7 @@
 use std::io;
 
 use lockgate_record::{
-    CARRIED_FILE, NativeCall, RecordedStage, content_path, open_content, open_in,
+    CARRIED_FILE, NativeCall, PathState, RecordedStage, content_path, open_content, open_in,
 };
 use lockgate_sandbox::fs::Mounts;
 use walkdir::WalkDir;
@@ -23,12 +23,13 @@ pub(crate) fn restore(stage: &RecordedStage, mounts: &Mounts) -> Outcome<()> {
                     .map_err(|error| Failure::fault(format!("{error:#}")))?;
                 mounts.restore_file(&change.path, content, change.mode)
             }
+            None if change.after == Some(PathState::Link) => mounts.put_back_link(&change.path),
             None if change.after.is_some() => mounts.restore_folder(&change.path),
             None => mounts.discard(&change.path),
         };
         restored.map_err(|error| {
             let name = stage.name();
-let entry = stage.root_entry();
+            let entry = stage.root_entry();
             Failure::fault(format!(
                 "What {name} did to {} cannot be done again: {error}. Resume the same run with --from {entry}.",
                 change.path

@@ -3,6 +3,8 @@
 //! In the namespace tier a slot is at its guest path, and the workspace's real path is a link to its
 //! copy. The Landlock tier can move nothing, so there each is in the scratch folder.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -18,6 +20,9 @@ use super::paths::PathMap;
 
 /// The guest path of what a command has for itself: its home, its temporary folder and the like.
 pub(super) const OWN: &str = "/sandbox";
+
+/// Where a command has a repository that can be neither at the workspace's path nor at its own.
+const REPOSITORY: &str = "/sandbox/repository";
 
 /// The real paths of the workspace, and of the folder that git's `.git` is in.
 pub(super) struct RealPaths<'a> {
@@ -74,8 +79,11 @@ impl<'a> Layout<'a> {
         let is_in_the_way = |path: &Path| path.starts_with(WORKSPACE) && path != WORKSPACE;
         let is_taken =
             is_in_the_way(real.workspace) || self.places.iter().any(|it| is_in_the_way(&it.at));
+        let must_move = is_taken || real.workspace != real.top;
         let top = match self.confinement.tier {
-            Tier::Namespaces if is_taken || real.workspace != real.top => real.top.into(),
+            // Tools read settings in every folder above a project, and none of those may be `$TMP`.
+            Tier::Namespaces if must_move && real.top.starts_with("/tmp") => REPOSITORY.into(),
+            Tier::Namespaces if must_move => real.top.into(),
             tier => Self::path_of(self.copy, tier, WORKSPACE),
         };
         self.workspace = top.components().chain(within.components()).collect();
@@ -84,11 +92,37 @@ impl<'a> Layout<'a> {
         // Build output and a virtualenv's scripts have the real path written in them.
         if self.workspace != real.workspace {
             self.places.push(Place::new(real.workspace, Source::Link(self.workspace.clone())));
-        } else if !is_taken && self.workspace != Path::new(WORKSPACE) && top != Path::new(WORKSPACE)
-        {
+        }
+        if self.confinement.tier == Tier::Namespaces && !is_taken && top != Path::new(WORKSPACE) {
             self.places.push(Place::new(WORKSPACE, Source::Link(self.workspace.clone())));
         }
         slot.dependencies.iter().try_for_each(|dependency| self.add_dependency(dependency, slot))
+    }
+
+    /// Keeps the files of the slot at `at` from standing in for the host's places that lie under it,
+    /// as a repository in the host's `/tmp` does.
+    pub fn screen_off(&mut self, at: &str) -> io::Result<()> {
+        if self.confinement.tier == Tier::Landlock {
+            return Ok(());
+        }
+        let inside = self.places.iter().filter_map(|place| place.at.strip_prefix(at).ok());
+        let firsts: BTreeSet<OsString> =
+            inside.flat_map(|it| it.iter().next()).map(Into::into).collect();
+        for name in firsts {
+            let place = Path::new(at).join(&name);
+            let own = self.copy.path().join(copy_folder_of(at)).join(&name).symlink_metadata();
+            match (self.places.iter().find(|it| it.at == place), own) {
+                (_, Err(_)) => {}
+                (None, Ok(found)) if found.is_dir() => {
+                    self.places.push(Place::new(place, Source::Empty))
+                }
+                _ => {
+                    let why = "is in the way of a folder of this machine's; remove it";
+                    return Err(io::Error::other(format!("{} {why}", place.display())));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Gives the command a dependency folder, in such a way that the user's own never changes.

@@ -13,11 +13,13 @@ use lockgate_confine::{
 use lockgate_record::WORKSPACE;
 use lockgate_sandbox::fs::{Access, Listing, Mount};
 use lockgate_workspace::{
-    Dependency, GitHistory, PackJob, ProviderKeys, Repository, SlotCopy, dependencies_in,
+    Dependency, DependencyKind, GitHistory, PackJob, ProviderKeys, Repository, SlotCopy,
+    dependencies_in,
 };
 use parking_lot::Mutex;
 
 use super::copies::{CommandsCopy, Copies, copy_folder_of};
+use super::installed::fingerprint;
 use super::layout::{Layout, OWN, RealPaths};
 use super::paths::PathMap;
 use super::python::{python_hook, python_path};
@@ -41,6 +43,7 @@ pub(crate) struct Machine {
     /// The history is made when a command first needs it.
     pub(super) history: Mutex<Option<Arc<GitHistory>>>,
     pub(super) history_cache: PathBuf,
+    pub(super) fingerprints: Mutex<BTreeMap<String, String>>,
 }
 
 /// One of the caller's slots, as it is when a command starts.
@@ -104,6 +107,24 @@ impl Machine {
         });
     }
 
+    /// The fingerprint of `program`, and of each folder of packages in `slots`, by name.
+    pub fn installed(&self, program: &str, slots: &[SlotView]) -> BTreeMap<String, String> {
+        let folders = slots.iter().flat_map(|slot| &slot.dependencies);
+        let folders = folders.filter(|it| it.kind != DependencyKind::Build);
+        let names = folders.map(|it| format!("{}/", it.path)).chain([program.into()]);
+        names.map(|name| (name.clone(), self.fingerprint(&name))).collect()
+    }
+
+    /// `name` is a granted program's, or a dependency folder's path with a `/` after it.
+    pub(super) fn fingerprint(&self, name: &str) -> String {
+        let path = match name.strip_suffix('/') {
+            Some(folder) => self.project.workspace.as_ref().map(|root| root.join(folder)),
+            None => self.toolchain.program(name).map(Into::into),
+        };
+        let take = || path.as_deref().map(fingerprint).unwrap_or_default();
+        self.fingerprints.lock().entry(name.into()).or_insert_with(take).clone()
+    }
+
     /// Brings `copy` up to date with the request's slots, and describes the launch.
     pub fn ready(
         &self,
@@ -155,6 +176,9 @@ impl Machine {
             copy.furnished = Some(self.toolchain.furnish(tier, &in_copy("home"))?);
         }
         layout.places.extend(objects);
+        for slot in request.slots.iter().filter(|slot| slot.mount.at != WORKSPACE) {
+            layout.screen_off(&slot.mount.at)?;
+        }
 
         let mut env = self.variables(&request, &layout, &hook);
         let furnished = copy.furnished.iter().flatten().cloned();

@@ -1,6 +1,7 @@
 //! The programs of `--allow-exec`, and what this machine needs to run them confined.
 
 mod copies;
+mod installed;
 mod layout;
 mod machine;
 mod paths;
@@ -8,6 +9,7 @@ mod python;
 
 pub(crate) use copies::{CommandsCopy, CopyLease};
 pub(crate) use machine::{Machine, NativeRequest, SlotView};
+pub(crate) use paths::names_path;
 pub(crate) use python::{python_hook, python_path};
 
 use std::path::{Path, PathBuf};
@@ -67,11 +69,22 @@ impl NativePrograms {
         matches!(&program.kind, ProgramKind::Script { interpreter, .. } if self.has(interpreter))
     }
 
-    /// Why a resume cannot reuse `stage`, if git showed it other branches or tags than there are now.
-    pub fn changed_history(&self, stage: &RecordedStage) -> Option<String> {
-        let now = self.machine.as_ref()?.refs_sha256.as_ref()?;
-        let mut seen = stage.native_calls().filter_map(|call| call.history.as_ref());
-        seen.any(|then| then != now).then(|| "the repository's branches or tags have moved".into())
+    /// Why a resume cannot reuse `stage`, if its commands had anything beside the view that is not
+    /// known to be the same now.
+    pub fn changed_for(&self, stage: &RecordedStage) -> Option<String> {
+        stage.native_calls().find_map(|call| {
+            let program = call.command.first()?;
+            let Some(machine) = self.machine.as_ref().filter(|it| it.programs.contains(program))
+            else {
+                return Some(format!("it ran `{program}`, which this run is not granted"));
+            };
+            if call.history != machine.refs_sha256 {
+                return Some("git's branches, tags or index are not as it had them".into());
+            }
+            let mut installed = call.installed.iter();
+            let (name, _) = installed.find(|(name, then)| machine.fingerprint(name) != **then)?;
+            Some(format!("`{name}` is not installed as it was"))
+        })
     }
 }
 
@@ -133,6 +146,7 @@ fn find_machine(
         repository,
         refs_sha256,
         history: Default::default(),
+        fingerprints: Default::default(),
         history_cache: runtime.home.cache.join("history"),
         copies,
     })

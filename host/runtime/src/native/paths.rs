@@ -24,8 +24,7 @@ impl PathMap {
             let moved = moved.filter(|_| !self.fixed.iter().any(|path| is_at(path)));
             let length = moved.map_or(next.len_utf8(), |(guest, _)| guest.len());
             native += moved.map_or(&rest[..length], |(_, to)| to);
-            may_start =
-                moved.is_none() && (next.is_whitespace() || "=:,;'\"`(<>|&[@".contains(next));
+            may_start = moved.is_none() && may_come_before_path(next);
             rest = &rest[length..];
         }
         native
@@ -53,6 +52,18 @@ impl PathMap {
     }
 }
 
+fn may_come_before_path(before: char) -> bool {
+    before.is_whitespace() || "=:,;'\"`(<>|&[@".contains(before)
+}
+
+/// Whether `word` has the absolute `path` in it, or a path under that.
+pub(crate) fn names_path(word: &str, path: &str) -> bool {
+    word.match_indices(path).any(|(at, _)| {
+        word[..at].chars().next_back().is_none_or(may_come_before_path)
+            && starts_with_path(&word.as_bytes()[at..], path)
+    })
+}
+
 /// Whether `text` starts with `path` itself, or with a path under it.
 fn starts_with_path(text: &[u8], path: &str) -> bool {
     let is_in_name =
@@ -62,7 +73,19 @@ fn starts_with_path(text: &[u8], path: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::PathMap;
+    use super::{PathMap, names_path};
+
+    #[test]
+    fn a_path_is_named_only_by_its_whole_names() {
+        assert!(
+            ["/script", "--file=/script/a", "cat '/script/a'"]
+                .iter()
+                .all(|it| names_path(it, "/script"))
+        );
+        assert!(
+            !["./scripts/a", "a/script/b", "/scripts"].iter().any(|it| names_path(it, "/script"))
+        );
+    }
 
     fn map() -> PathMap {
         let moved = [("/workspace", "/s/root/workspace"), ("/tmp", "/s/root/tmp")];

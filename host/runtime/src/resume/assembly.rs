@@ -58,7 +58,7 @@ pub(super) async fn prepare(
     }));
     prepared.notes = notes;
     for (reason, stage) in ruled_out.iter_mut().zip(&history.stages) {
-        *reason = reason.take().or_else(|| prepared.natives.changed_history(stage));
+        *reason = reason.take().or_else(|| prepared.natives.changed_for(stage));
     }
     let resumed = ResumedRun::new(history, ruled_out, evidence(stored));
     prepared.prior = Some(PriorRun::Resumed(resumed.into()));

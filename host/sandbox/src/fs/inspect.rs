@@ -10,7 +10,7 @@ use super::journal::PathContent;
 use super::listing::LowerListing;
 use super::look::{ALL_BELOW, Look, PathSummary};
 use super::mounts::{Mounts, absolute};
-use super::overlay::Overlay;
+use super::overlay::{NO_LINKS, Overlay};
 use super::upper::{FsNode, Resolved};
 use super::{FsError, FsResult, join};
 
@@ -114,6 +114,26 @@ impl Mounts {
     pub fn discard(&self, path: &str) -> FsResult<()> {
         self.plain_node(path)
             .map_or(Ok(()), |node| self.remove(path, matches!(node, FsNode::Folder { .. })))
+    }
+
+    /// The target of the link that the user's own directory has at `path`, if it has one.
+    pub fn users_link(&self, path: &str) -> Option<String> {
+        let (mount, inner) = self.mount_of(path)?;
+        let FsNode::Link(target) = mount.overlay.unchanged().entry(inner).ok()?? else {
+            return None;
+        };
+        target
+    }
+
+    /// Undoes whatever has taken the place of the user's own link at `path`.
+    pub fn put_back_link(&self, path: &str) -> FsResult<()> {
+        self.users_link(path).ok_or(FsError::Denied(NO_LINKS))?;
+        self.restore_folder(path.rsplit_once('/').unwrap_or_default().0)?;
+        self.discard(path)?;
+        let (mount, inner) = self.writable(path)?;
+        self.witness(mount)(inner, None)?;
+        mount.overlay.upper.lock().forget(inner);
+        Ok(())
     }
 
     /// Removes all that is in the mount `at`.

@@ -69,7 +69,7 @@ impl Mounts {
         self.table.iter().find_map(|mount| Some((mount, under(&mount.at, path)?)))
     }
 
-    fn writable<'a>(&self, path: &'a str) -> FsResult<(&Mount, &'a str)> {
+    pub(super) fn writable<'a>(&self, path: &'a str) -> FsResult<(&Mount, &'a str)> {
         match self.mount_of(path) {
             Some((mount, inner)) if mount.access == Access::Write => Ok((mount, inner)),
             Some(_) => Err(FsError::ReadOnly),
@@ -268,7 +268,7 @@ impl Mounts {
         all.any(|(rest, node)| overlay.allow_move(&join(top, &rest), &node).is_err())
     }
 
-    fn witness(&self, mount: &Mount) -> impl Fn(&str, Option<&FsNode>) -> FsResult<()> {
+    pub(super) fn witness(&self, mount: &Mount) -> impl Fn(&str, Option<&FsNode>) -> FsResult<()> {
         move |inner, before| {
             if !mount.journaled {
                 return Ok(());

@@ -232,11 +232,16 @@ impl UpperLayer {
         if self.entry(&at.path).is_none_or(|entry| entry.was.version.is_some()) {
             return self.put(at, None);
         }
-        let (folder, name) = split(&at.path);
-        self.entries.get_mut(folder).map(|entries| entries.remove(name));
-        self.entries.remove(&at.path);
-        self.count -= 1;
+        self.forget(&at.path);
         Ok(())
+    }
+
+    /// Lets the lower directory show through at `path` again.
+    pub fn forget(&mut self, path: &str) {
+        let (folder, name) = split(path);
+        let removed = self.entries.get_mut(folder).and_then(|entries| entries.remove(name));
+        self.entries.remove(path);
+        self.count -= usize::from(removed.is_some());
     }
 
     fn put(&mut self, at: &Resolved, now: Option<FsNode>) -> FsResult<()> {

@@ -15,6 +15,7 @@ use super::SlotCopy;
 use super::folders::{allow_owner, remove_all};
 use super::mirror::{Mirror, Mirrored, MirroredFile, forget_compiled};
 
+const TMPFS_MAGIC: u32 = 0x0102_1994;
 const MAX_PATH_BYTES: usize = 3072;
 /// A file with more holes than this was made to keep the host reading.
 const MAX_SPARSE_BYTES: u64 = 1 << 30;
@@ -28,7 +29,7 @@ const MARKS_OF_GENERATED: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 pub enum Written {
     Nothing,
     Folder,
-    Link,
+    Link(String),
     File { sha256: String, size: u64, is_executable: bool },
 }
 
@@ -38,6 +39,8 @@ struct Scan<'a> {
     root: &'a Dir,
     /// Without a slot, all that the mirror does not know counts as build output.
     slot: Option<&'a SlotCopy<'a>>,
+    /// On tmpfs, a write through a mapping can leave a file's stamp as it was.
+    trusts_stamps: bool,
 }
 
 /// What some folders hold, as against what the mirror knows.
@@ -59,10 +62,13 @@ pub(super) fn scan(
     slot: &SlotCopy,
     only: Option<&BTreeSet<String>>,
 ) -> io::Result<Vec<(String, Written)>> {
-    let mut found = Scan { mirror, root, slot: Some(slot) }.look(only)?;
+    let mut found = Scan::new(mirror, root, Some(slot))?.look(only)?;
     let gone = take_gone(mirror, &mut found, only);
-    let comes_back =
-        |path: &str, it: &Mirrored| !slot.overlay.ignores(path, matches!(it, Mirrored::Folder));
+    // A file that the run itself has put at an ignored path is no build output.
+    let comes_back = |path: &str, it: &Mirrored| {
+        matches!(slot.listing.changes().get(path), Some(Some(_)))
+            || !slot.overlay.ignores(path, matches!(it, Mirrored::Folder))
+    };
     let mut differing = Vec::new();
     let mut writes = Vec::new();
     for (path, was) in gone.into_iter().rev() {
@@ -85,7 +91,7 @@ pub(super) fn scan(
 
 /// Makes `mirror` forget all that is no longer as it knows it, and take that for build output.
 pub(super) fn verify(mirror: &mut Mirror, root: &Dir) -> io::Result<()> {
-    let mut found = Scan { mirror, root, slot: None }.look(None)?;
+    let mut found = Scan::new(mirror, root, None)?.look(None)?;
     take_gone(mirror, &mut found, None);
     Ok(())
 }
@@ -122,12 +128,17 @@ fn change(was: Option<&Mirrored>, now: &Mirrored, size: u64) -> Option<Written> 
             Some(Written::File { sha256: sha256.clone(), size, is_executable: *is_executable })
         }
         (_, Mirrored::Folder) => Some(Written::Folder),
-        (_, Mirrored::Link(_)) => Some(Written::Link),
+        (_, Mirrored::Link(target)) => Some(Written::Link(target.clone())),
         (_, Mirrored::Other) => None,
     }
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    fn new(mirror: &'a Mirror, root: &'a Dir, slot: Option<&'a SlotCopy>) -> io::Result<Self> {
+        let trusts_stamps = u32::try_from(rustix::fs::fstatfs(root)?.f_type) != Ok(TMPFS_MAGIC);
+        Ok(Self { mirror, root, slot, trusts_stamps })
+    }
+
     fn look(&self, only: Option<&BTreeSet<String>>) -> io::Result<Findings> {
         let first = only.map_or(vec![String::new()], |folders| folders.iter().cloned().collect());
         let mut all = Findings { folders: first, ..Findings::default() };
@@ -200,7 +211,7 @@ impl Scan<'_> {
                     || folder.open(name).and_then(sha256_of).is_ok_and(|it| it == file.sha256);
                 found.is_file()
                     && file.stamp == Stamp::of(found)
-                    && (file.stamp.is_settled_by(started) || has_content())
+                    && (self.trusts_stamps && file.stamp.is_settled_by(started) || has_content())
             }
             Mirrored::Other => false,
         }

@@ -1,5 +1,6 @@
 //! Really running a granted program, and recording how that went.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Instant;
@@ -34,6 +35,7 @@ struct ConfinedCall {
 
 struct Pending {
     given: String,
+    installed: BTreeMap<String, String>,
     /// It puts guest paths into what the command has printed.
     translate: Box<dyn Fn(Vec<u8>) -> Vec<u8> + Send>,
 }
@@ -97,15 +99,16 @@ impl ConfinedCall {
             Err(error) => return Ok((Err(error.into()), true)),
         };
         let given = self.request.given(&slots)?;
+        let views = slots.iter_mut().filter(|slot| slot.mount.at == WORKSPACE);
+        views.for_each(|view| self.machine.place_workspace(view));
+        let installed = self.machine.installed(argv.first().map_or("", String::as_str), &slots);
         {
             let mut pending = self.pending.lock();
             if abandoned.is_cancelled() {
                 return cancelled();
             }
-            *pending = Some(Pending { given, translate: Box::new(|printed| printed) });
+            *pending = Some(Pending { given, installed, translate: Box::new(|printed| printed) });
         }
-        let views = slots.iter_mut().filter(|slot| slot.mount.at == WORKSPACE);
-        views.for_each(|view| self.machine.place_workspace(view));
         let limits = &caller.run.budget.limits;
         let should_stop = &|| abandoned.is_cancelled() || self.is_out_of_time();
         let request = NativeRequest {
@@ -142,9 +145,7 @@ impl ConfinedCall {
             return cancelled().map(|(result, _)| (result, is_fit));
         };
         let ending = to_record(ending);
-        // A command that was stopped may have written half of a file.
-        let has_ended = matches!(ending, NativeEnding::Exited { .. });
-        let kept = writes.into_iter().filter(|_| has_ended).map(|it| self.keep_write(copy, it));
+        let kept = writes.into_iter().map(|it| self.keep_write(copy, it));
         let result =
             kept.collect::<Result<_, _>>().and_then(|writes| self.conclude(taken, ending, writes));
         result
@@ -161,10 +162,11 @@ impl ConfinedCall {
     ) -> Result<NativeWrite, LaunchError> {
         let SlotWrite { slot, path, written } = write;
         let executable = matches!(written, Written::File { is_executable: true, .. });
+        let target = if let Written::Link(target) = &written { Some(target.clone()) } else { None };
         let after = match written {
             Written::Nothing => None,
             Written::Folder => Some(PathState::Folder),
-            Written::Link => Some(PathState::Link),
+            Written::Link(_) => Some(PathState::Link),
             Written::File { sha256, size, .. } => {
                 self.keep(
                     &sha256,
@@ -174,7 +176,7 @@ impl ConfinedCall {
                 Some(PathState::File(sha256))
             }
         };
-        Ok(NativeWrite { path: format!("{}/{path}", slot.mount.at), after, executable })
+        Ok(NativeWrite { path: format!("{}/{path}", slot.mount.at), after, executable, target })
     }
 
     fn keep(&self, sha256: &str, size: u64, content: impl Read) -> Result<(), FsError> {
@@ -210,6 +212,7 @@ impl ConfinedCall {
             given: pending.given.clone(),
             tier: self.machine.confinement.tier.to_string(),
             history: self.machine.refs_sha256.clone(),
+            installed: pending.installed.clone(),
             ending,
             stdout: keep(stdout)?,
             stderr: keep(stderr)?,

@@ -27,9 +27,12 @@ pub(super) struct NativeCaller {
     pub run: Arc<RunContext>,
     pub log: StageLog,
     pub role: Role,
+    /// Whether the guest was given any variable of `--env`.
+    pub has_variables: bool,
     pub stage: Arc<StageNatives>,
-    /// A gate has a clean copy from its first call to its end.
-    pub gates_copy: OnceLock<CopyLease>,
+    /// A gate has a clean copy from its first call to its end. So has a caller with the operator's
+    /// variables, which settings that an agent had left in `.git` or the home could carry to it.
+    pub own_copy: OnceLock<CopyLease>,
 }
 
 /// One call of a granted program.
@@ -65,9 +68,10 @@ impl NativeCaller {
             return answer.await.map_err(LaunchError::cannot_start)?;
         };
         let view = request.call.mounts.iter().find(|mount| mount.at == WORKSPACE);
-        let lease = match self.role {
-            Role::Gate => self.gates_copy.get_or_init(|| machine.copies.lease(None)).clone(),
-            _ => machine.copies.lease(view.map(|mount| &mount.overlay)),
+        let lease = if self.role == Role::Gate || self.has_variables {
+            self.own_copy.get_or_init(|| machine.copies.lease(None)).clone()
+        } else {
+            machine.copies.lease(view.map(|mount| &mount.overlay))
         };
         confined::run(request, machine, lease).await
     }

@@ -7,7 +7,7 @@ use lockgate_confine::Bounds;
 use lockgate_record::{
     NativeCall, NativeEnding, NativeLimit, NativeWrite, PathState, excerpt, open_content,
 };
-use lockgate_sandbox::fs::{FsError, Mounts, NO_LINKS};
+use lockgate_sandbox::fs::{FsError, Mounts, NO_LINKS, PathContent};
 use lockgate_sandbox::programs::Finished;
 use lockgate_sandbox::{Halt, Limit, MAX_PRINTED_BYTES};
 
@@ -45,7 +45,15 @@ pub(super) fn take_effect(
     run: &Path,
 ) -> Result<Finished, LaunchError> {
     let mounts = request.call.mount_table();
-    for write in &call.writes {
+    let is_link = |write: &&NativeWrite| write.after == Some(PathState::Link);
+    let mut links = call.writes.iter().filter(is_link);
+    let has_new_link =
+        links.any(|it| mounts.users_link(&it.path).is_none_or(|own| Some(own) != it.target));
+    // No link can be made, so one that is moved would be lost.
+    let is_held_back = |write: &&NativeWrite| {
+        has_new_link && write.after.is_none() && mounts.content_at(&write.path) == PathContent::Link
+    };
+    for write in call.writes.iter().filter(|write| !is_held_back(write)) {
         match bring_back(write, &mounts, run) {
             Err(FsError::Limit(limit)) => return Err(limit.into()),
             Err(FsError::Io(error)) if error.kind() != ErrorKind::DirectoryNotEmpty => {
@@ -87,10 +95,15 @@ pub(super) fn take_effect(
 }
 
 fn bring_back(write: &NativeWrite, mounts: &Mounts, run: &Path) -> Result<(), FsError> {
-    let NativeWrite { path, after, executable } = write;
+    let NativeWrite { path, after, executable, target } = write;
     match after {
         None => mounts.discard(path),
         Some(PathState::Folder) => mounts.restore_folder(path),
+        Some(PathState::Link)
+            if mounts.users_link(path).is_some_and(|own| Some(own) == *target) =>
+        {
+            mounts.put_back_link(path)
+        }
         Some(PathState::Link) => Err(FsError::Denied(NO_LINKS)),
         Some(PathState::File(sha256)) => {
             let content = open_content(run, sha256).map_err(std::io::Error::other)?;

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::Request;
 use crate::exec::slots::{Role, Slots};
-use crate::native::SlotView;
+use crate::native::{SlotView, names_path};
 
 /// A gate's or a hook's own script is there only for a command that names it. The agent's tests, which
 /// a gate may run, cannot read it then.
@@ -50,7 +50,8 @@ impl Request {
     /// Lists the caller's slots as they are now, and notes that the stage has read all of them.
     pub(super) fn slots(&self) -> Result<Vec<SlotView>, FsError> {
         let is_given = |mount: &&Mount| {
-            mount.at != SCRIPT_FOLDER || self.argv.iter().any(|word| word.contains(SCRIPT_FOLDER))
+            mount.at != SCRIPT_FOLDER
+                || self.argv.iter().any(|word| names_path(word, SCRIPT_FOLDER))
         };
         self.call.mounts.iter().filter(is_given).map(|mount| self.slot(mount)).collect()
     }
@@ -100,8 +101,14 @@ impl Request {
         let inputs = inputs.map(|(number, bytes)| Ok((number, sha256_of(&*bytes)?)));
         let inputs = inputs.collect::<std::io::Result<Vec<_>>>()?;
         let files: Vec<_> = slots.iter().map(|it| (&it.mount.at, it.listing.sha256())).collect();
-        let all =
-            json!([self.argv, self.call.cwd, env, inputs, self.inputs.is_output_joined(), files]);
+        let all = json!([
+            self.shown_argv(),
+            self.call.cwd,
+            env,
+            inputs,
+            self.inputs.is_output_joined(),
+            files
+        ]);
         sha256_of(all.to_string().as_bytes())
     }
 }

@@ -16,7 +16,10 @@ use super::install::StagedFile;
 use super::refs::Refs;
 
 const MAX_OBJECTS: usize = 5_000_000;
+const MAX_PATHS: usize = 500_000;
 const MAX_PATH_BYTES: usize = 1024;
+/// A larger version of a file would have to be held in memory to be searched, so it is left out.
+const MAX_BLOB_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
 pub(super) struct Filtered {
@@ -39,6 +42,8 @@ pub(super) struct TreeFilter<'a> {
     should_stop: &'a dyn Fn() -> bool,
     /// What is known of each path of the workspace.
     paths: HashMap<String, PathFacts>,
+    /// How many versions `paths` has in all.
+    versions: usize,
     /// The content that has stood at a hidden path.
     tainted: HashSet<Oid>,
     /// The content that is left out under any name.
@@ -72,6 +77,7 @@ impl<'a> TreeFilter<'a> {
             clean,
             should_stop,
             paths: HashMap::new(),
+            versions: 0,
             tainted: HashSet::new(),
             banned: HashSet::new(),
             missing: HashSet::new(),
@@ -187,6 +193,7 @@ impl<'a> TreeFilter<'a> {
     fn keeps(&mut self, path: &str, id: Oid, is_submodule: bool) -> anyhow::Result<bool> {
         let Some(path) = path.strip_prefix(&self.within) else { return Ok(false) };
         if !self.paths.contains_key(path) {
+            ensure!(self.paths.len() < MAX_PATHS, "it passes the limit of {MAX_PATHS} paths");
             let is_hidden = self.listing.withheld.contains_key(path) || self.view.withholds(path);
             self.paths.insert(path.into(), PathFacts { is_hidden, versions: HashMap::new() });
         }
@@ -200,6 +207,7 @@ impl<'a> TreeFilter<'a> {
         let is_shown = match facts.versions.get(&id) {
             Some(known) => *known,
             None => {
+                self.versions += 1;
                 let is_shown = self.may_show(path, id)?;
                 self.paths.get_mut(path).map(|facts| facts.versions.insert(id, is_shown));
                 is_shown
@@ -212,10 +220,12 @@ impl<'a> TreeFilter<'a> {
 
     /// Whether the view would show a file at `path` with the content `id`.
     fn may_show(&mut self, path: &str, id: Oid) -> anyhow::Result<bool> {
+        self.check_progress(self.versions)?;
         if self.clean.has(id, path) {
             return Ok(true);
+        } else if self.git.odb()?.read_header(id).is_ok_and(|(size, _)| size > MAX_BLOB_BYTES) {
+            return Ok(false);
         }
-        self.check_progress(0)?;
         let blob = match self.git.find_blob(id) {
             // A partial clone has not fetched it. Git will say so when it is asked for.
             Err(error) if error.code() == ErrorCode::NotFound => {

@@ -9,7 +9,7 @@ mod filter;
 mod install;
 mod refs;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,7 @@ use lockgate_record::sha256_of;
 use lockgate_sandbox::fs::{LowerListing, Overlay};
 
 use super::Repository;
+use super::index::Index;
 use cache::{CacheEntry, CleanBlobs};
 use filter::{Filtered, TreeFilter};
 use install::Setup;
@@ -58,9 +59,16 @@ impl Repository {
         &self.checkout.top
     }
 
-    /// A hash of `HEAD`, the branches and the tags. The branches that runs make are left out.
+    /// A hash of `HEAD`, the branches, the tags and the index. The branches that runs make are left out.
     pub fn refs_sha256(&self) -> anyhow::Result<String> {
-        Refs::read(&self.checkout.open(&self.environment)?)?.sha256()
+        let git = self.checkout.open(&self.environment)?;
+        let mut text = Refs::read(&git)?.sha256()?.into_bytes();
+        for (path, staged) in Index::read(&git)?.entries().collect::<BTreeMap<_, _>>() {
+            text.extend(
+                [path.as_os_str().as_encoded_bytes(), b"\0", staged.id.as_bytes()].concat(),
+            );
+        }
+        Ok(sha256_of(text.as_slice())?)
     }
 
     /// Filters and packs the history for `view`, whose lower directory has `listing`. What can be used
