@@ -9,7 +9,6 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::process::{Child, Command};
-use std::time::Duration;
 
 use serde_json::json;
 
@@ -165,28 +164,6 @@ impl Drop for Bystander {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
-}
-
-/// Whether any process has `mark` in its command line.
-fn is_running(mark: &str) -> bool {
-    let lines = fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|it| fs::read(it.ok()?.path().join("cmdline")).ok());
-    lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(mark))
-}
-
-fn eventually(holds: impl Fn() -> bool) -> bool {
-    (0..3000).any(|_| {
-        holds() || {
-            std::thread::sleep(Duration::from_millis(10));
-            false
-        }
-    })
-}
-
-/// A number of seconds that no other test sleeps for.
-fn own_seconds() -> String {
-    format!("600.{}", rand::random::<u32>())
 }
 
 fn a_file_outside_cannot_be_read(scene: Scene) {

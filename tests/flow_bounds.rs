@@ -18,7 +18,7 @@ fn a_dry_run_spends_retries_touches_nothing_and_names_a_hole() {
 - { id: first, agent-from: plan.output.first, among: [scout, reviewer], reads: [plan.output.task], retry: 1 }
 - { id: answer, agent: synthesiser, reads: [input, first], on-fail: continue }";
     case.flow_file("f", nodes, &["plan", "first", "answer"]);
-    assert_has(case.lockgate(&["flow", "plan", "flows/f.md"]).ok(), "≤ 4 turns · ≤ 2h");
+    assert_has(case.lockgate(&["flow", "plan", "flows/f.md"]).ok(), "≤ 4 agent rounds · ≤ 2h");
     let mut answers = json!({
         "plan": { "first": "scout", "task": "look" },
         "first": [{ "fail": "timeout" }, "seen"],

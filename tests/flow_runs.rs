@@ -233,10 +233,10 @@ fn with_nobody_there_the_interview_writes_from_the_request() {
 #[test]
 fn a_tool_that_does_not_exist_refuses_the_run() {
     let case = case("- { id: a, agent: typo }", &["a"]);
-    case.document("agents/typo.md", "name: typo\ndescription: d\ntools: read, Write", "Go.");
+    case.document("agents/typo.md", "name: typo\ndescription: d\ntools: read, wirte", "Go.");
     assert_has(
         case.run_flow(FLOW, json!([]), &[]).refused("not-runnable", "agents/typo.md"),
-        "`Write`",
+        "`wirte`. Did you mean `write`?",
     );
 }
 

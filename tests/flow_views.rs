@@ -77,10 +77,10 @@ fn a_plan_says_what_the_check_resolved() {
   - { id: answer, agent: synthesiser, reads: [input, first] }",
     );
     let expected = "\
-f · .pi/flows/f.md · input string · ≤ 4 turns · ≤ 2h
-○ plan · agent planner (.pi/agents/planner.md) · reads input · output { first: scout | reviewer, task: string } · timeout 30m by default · ≤ 1 turn · ≤ 30m
-○ first · agent from plan.output.first: scout (.pi/agents/scout.md), reviewer (.pi/agents/reviewer.md) · reads plan.output.task · retry 1 · timeout 30m by default · ≤ 2 turns · ≤ 1h
-○ answer · agent synthesiser (.pi/agents/synthesiser.md) · reads input, first · timeout 30m by default · ≤ 1 turn · ≤ 30m
+f · .pi/flows/f.md · input string · ≤ 4 agent rounds · ≤ 2h
+○ plan · agent planner (.pi/agents/planner.md) · reads input · output { first: scout | reviewer, task: string } · timeout 30m by default · ≤ 1 agent round · ≤ 30m
+○ first · agent from plan.output.first: scout (.pi/agents/scout.md), reviewer (.pi/agents/reviewer.md) · reads plan.output.task · retry 1 · timeout 30m by default · ≤ 2 agent rounds · ≤ 1h
+○ answer · agent synthesiser (.pi/agents/synthesiser.md) · reads input, first · timeout 30m by default · ≤ 1 agent round · ≤ 30m
 ";
     assert_eq!(flow(&case, &["plan", "f"]).ok(), expected);
 }
@@ -118,7 +118,7 @@ fn a_refused_flow_is_listed_with_its_faults_and_fails_its_check() {
     let listed = flow(&case, &["list"]);
     let words = listed.ok().split_whitespace().collect::<Vec<_>>().join(" ");
     assert_has(&words, "bad project refused unknown-agent .pi/flows/bad.md");
-    assert_has(&words, "f project ≤ 1 turn · ≤ 30m A test");
+    assert_has(&words, "f project ≤ 1 agent round · ≤ 30m A test");
     assert_has(&words, "build shipped ≤ ");
     let flows = &flow(&case, &["list", "--json"]).json()["data"]["flows"];
     assert_eq!(flows[0]["faults"][0]["at"], "look.agent");

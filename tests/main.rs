@@ -2,6 +2,7 @@
 
 mod support;
 
+mod agent_files;
 mod anthropic;
 mod applying;
 mod assembly_check;
@@ -37,6 +38,8 @@ mod flow_resume_replay;
 mod flow_reuse;
 mod flow_runs;
 mod flow_views;
+mod follow_up;
+mod formats_alike;
 mod gate_try;
 mod gemini;
 mod git;
@@ -53,6 +56,9 @@ mod listing;
 mod local_model;
 mod logging;
 mod loose_calls;
+mod mcp_client;
+mod mcp_peers;
+mod mcp_serve;
 mod modes;
 mod plan;
 mod plugins;

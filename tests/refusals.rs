@@ -123,7 +123,7 @@ fn a_bad_command_line_names_the_word() {
         ("./bot/main @big.txt", "request-invalid", "big.txt"),
         ("./bot/main @absent.md", "path-missing", "absent.md"),
         ("./bot/main go --in nowhere", "path-missing", "nowhere"),
-        ("./bot/main go --model m", "key-unknown", "--model"),
+        ("./bot/main go --provider m", "key-unknown", "--provider"),
         ("./bot/main go --timeout 0", "value-invalid", "--timeout"),
         ("./bot/mane go", "flow-unknown", "flows/mane"),
         ("bot/main go", "assembly-unknown", "bot/main"),

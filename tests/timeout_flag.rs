@@ -59,7 +59,7 @@ fn what_is_not_whole_seconds_above_zero_is_refused() {
         assembly.start_with("go", json!([]), &flags).refused("value-invalid", "--timeout");
         let ran = flow.run_flow(FLOW, json!([]), &flags);
         assert_eq!(ran.code, 2, "{timeout}");
-        assert_has(ran.stderr, "write a time");
+        assert_has(ran.stderr, "Write a time");
     }
 }
 

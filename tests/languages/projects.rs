@@ -13,6 +13,7 @@ fn rust() {
     let projects = Projects::in_language("rust");
     projects.check_gate_and_stage();
     projects.check_provider([Answer::write("héllo"), Answer::text("done")]);
+    projects.check_tool(json!({ "path": "$INPUT/request.txt" }));
 }
 
 #[test]
@@ -50,6 +51,7 @@ fn js() {
         whole(json!({ "tool_calls": [call] })),
         whole(json!({ "content": "done" })),
     ]);
+    projects.check_tool(json!({ "text": "the\nrequest" }));
 }
 
 struct Projects {
@@ -99,6 +101,17 @@ impl Projects {
         assert_eq!(case.start_with("one twö\n three", json!([]), &[]).ok(), "words: 3\n");
         case.in_stage("before.sh", "#!/bin/sh\n: > $INPUT/request.txt");
         assert_has(case.start(json!([])).ended(1, "blocked"), "The input has no words.");
+    }
+
+    /// `arguments` name a text of two words.
+    fn check_tool(&self, arguments: serde_json::Value) {
+        let case = Case::new();
+        case.file("words.wasm", self.build("tool"));
+        assert_has(case.lockgate(&["plugin", "add", "words.wasm"]).ok(), "tool plugin `words`");
+        let calls = [call("count_words", arguments), call("count_words", json!({}))];
+        let ran = case.start(json!([calls[0], calls[1], write("x"), "done"]));
+        assert_eq!((ran.ok(), ran.said("tool")[0].as_str()), ("x", "2"));
+        assert!(ran.said("tool")[1].starts_with('!'));
     }
 
     /// `answers` write `héllo` and stop.

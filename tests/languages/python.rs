@@ -18,10 +18,16 @@ fn the_interpreter_is_installed_and_runs_scripts_as_cpython_does() {
         refusal.refused("not-runnable", "flows/main/01-work/gate.py"),
         "lockgate plugin install python3",
     );
-    let mut install = case.command(&["plugin", "install", "python3"]);
-    let own = ["BOT_HOME", "XDG_CACHE_HOME"];
-    case.run(install.envs(std::env::vars().filter(|(name, _)| !own.contains(&&**name)))).ok();
+    let install = |packages: &str| {
+        let mut install = case.command(&["plugin", "install", "python3", "--with", packages]);
+        let own = ["BOT_HOME", "XDG_CACHE_HOME"];
+        case.run(install.envs(std::env::vars().filter(|(name, _)| !own.contains(&&**name))))
+    };
+    assert_has(install("./local").stderr, "write a package's name");
+    assert_has(install("ujson").stderr, "ujson does not work in the sandbox");
+    install("pyyaml,pypdf,certifi").ok();
 
+    added_packages_work(&case);
     scripts_end_as_they_should(&case);
     the_command_line_is_cpythons(&case);
     nothing_is_frozen(&case);
@@ -46,6 +52,15 @@ fn check(case: &Case, command: &str, script: &str, verdict: &str, words: &str) {
     assert_eq!(given, verdict, "{command}\n{script}\n{text}");
     assert_has(&text, words);
     assert!(!text.contains("launch.py") && !text.contains("PLANTED"), "{text}");
+}
+
+fn added_packages_work(case: &Case) {
+    let script = "import importlib.metadata, io, certifi, pypdf, yaml\n\
+        writer, pdf = pypdf.PdfWriter(), io.BytesIO()\n\
+        writer.add_blank_page(9, 9); writer.write(pdf)\n\
+        print(yaml.safe_load('a: [é]'), len(pypdf.PdfReader(pdf).pages), 'BEGIN' in certifi.contents(),\n\
+        importlib.metadata.version('PyYAML') == yaml.__version__)";
+    check(case, "python3", script, "pass", "{'a': ['é']} 1 True True");
 }
 
 fn scripts_end_as_they_should(case: &Case) {
@@ -75,7 +90,7 @@ fn scripts_end_as_they_should(case: &Case) {
             "0",
         ),
         ("if x", "fault", "the script has a syntax error"),
-        ("import yaml", "fault", "no module 'yaml'"),
+        ("import numpy", "fault", "no module 'numpy'"),
         ("import zoneinfo; zoneinfo.ZoneInfo('Asia/Tokyo')", "fault", "no time zones"),
         (caught, "fault", "subprocess cannot start a process"),
         ("import os; os.system('ls')", "fault", "os.system cannot start a process"),

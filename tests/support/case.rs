@@ -51,6 +51,7 @@ impl Case {
     }
 
     pub fn link(&self, relative: &str, target: impl AsRef<Path>) -> &Self {
+        fs::create_dir_all(self.path(relative).parent().unwrap()).unwrap();
         std::os::unix::fs::symlink(target, self.path(relative)).unwrap();
         self
     }

@@ -3,10 +3,12 @@ mod case;
 mod flow;
 #[cfg(target_os = "linux")]
 pub mod native;
+mod processes;
 mod server;
 
 pub use api::Api;
 pub use case::{Case, Ran, STAGE};
+pub use processes::*;
 pub use server::{Answer, Server};
 
 use serde_json::{Value, json};

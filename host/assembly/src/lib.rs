@@ -41,4 +41,4 @@ pub use request::{MAX_REQUEST_BYTES, Request, RequestSource};
 pub use schema::{Schema, Vet, check_frontmatter, check_json, vet_json};
 pub use slots::{RESERVED_FLAGS, RUNTIME_VARIABLES, Slot};
 pub use snapshot::{Snapshot, SourceFile};
-pub use target::with_flow;
+pub use target::{is_assembly, with_flow};

@@ -51,6 +51,11 @@ pub(crate) fn resolve(typed: &str, home: &Path) -> Result<ResolvedTarget, Diagno
     }
 }
 
+/// Whether `typed` names an assembly, or a flow of one, well formed or not.
+pub fn is_assembly(typed: &str, home: &Path) -> bool {
+    resolve(typed, home).is_ok_and(|target| target.holds("ASSEMBLY.md"))
+}
+
 /// Returns `typed`, with `flow` added if `typed` names an assembly and none of its flows.
 pub fn with_flow(typed: &str, flow: Option<&str>, home: &Path) -> String {
     match (resolve(typed, home), flow) {

@@ -14,6 +14,7 @@ from wit_world import exports
 import ending
 import launch
 import library
+import packages
 import processes
 
 
@@ -25,9 +26,10 @@ class Run(exports.Run):
 
 library.keep()
 processes.forbid()
+packages.keep()
 os._exit = ending.leave  # type: ignore[assignment]
 # A script may have modules of these names.
-for own in ("ending", "launch", "library", "options", "processes", "search"):
+for own in ("ending", "launch", "library", "options", "packages", "processes", "search"):
     del sys.modules[own]
 gc.collect()
 gc.freeze()  # The collector then leaves these pages alone, so that no call has to copy them.

@@ -30,7 +30,8 @@ def run(words: list[str]) -> int:
         ending.fault(
             ending.NOT_FOUND,
             f"the sandbox has no module {error.name!r}. "
-            "A script can import the standard library, and what is beside it in a skill.",
+            "A script can import the standard library, what is beside it in a skill, "
+            "and the packages of `lockgate plugin install python3 --with PACKAGE`.",
         )
     except ZoneInfoNotFoundError as error:
         report(error)

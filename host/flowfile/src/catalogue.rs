@@ -7,7 +7,7 @@ use lockgate_source::{Code, Diagnostic};
 
 use crate::Checked;
 use crate::load::{FlowLoader, retired};
-use crate::place::{SearchRoot, is_plain_name, resolved};
+use crate::place::{LinkRule, SNAPSHOT, SearchRoot, is_plain_name, resolved};
 use crate::problem::Problem;
 
 /// The places where flows, agents and skills are found. If two places have one name, the later
@@ -15,11 +15,17 @@ use crate::problem::Problem;
 #[derive(Default)]
 pub struct Catalogue {
     places: Vec<SearchRoot>,
+    /// The folder of installed flows, as a place.
+    installed: Option<SearchRoot>,
+    link_rule: Option<LinkRule>,
 }
+
+/// The folder of the home that has a folder for each installed flow, with its own agents and skills.
+pub const INSTALLED_FOLDER: &str = "installed-flows";
 
 pub struct ListedFlow {
     pub name: String,
-    /// Where the flow was found: `shipped`, `home` or `project`.
+    /// Where the flow was found: `shipped`, `installed`, `home` or `project`.
     pub place: &'static str,
     pub file: String,
     pub checked: Result<Checked, Vec<Diagnostic>>,
@@ -31,17 +37,35 @@ impl Catalogue {
         let root = resolved(home);
         let shown = from_here(&root).unwrap_or_else(|| home.into());
         let home = SearchRoot { confined: false, ..SearchRoot::folder("home", root, shown) };
+        let installed = Some(home.inside("installed", INSTALLED_FOLDER));
         let project = project.map(|project| {
             let root = resolved(project).join(".pi");
             let shown = from_here(&root).unwrap_or_else(|| ".pi".into());
             SearchRoot::folder("project", root, shown)
         });
-        Self { places: [SearchRoot::shipped(), home].into_iter().chain(project).collect() }
+        let places = [SearchRoot::shipped(), home].into_iter().chain(project).collect();
+        Self { places, installed, link_rule: None }
+    }
+
+    /// A catalogue of the shipped files alone.
+    pub fn shipped() -> Self {
+        Self { places: vec![SearchRoot::shipped()], ..Self::default() }
+    }
+
+    /// Lets a link lead to any file of its project that `rule` says is shown. Without this, a link
+    /// cannot leave its place, and a skill can have none.
+    pub fn with_link_rule(mut self, rule: LinkRule) -> Self {
+        for place in self.places.iter_mut().filter(|place| place.confined) {
+            place.project =
+                place.root.as_deref().map(|root| (project_of(root).into(), rule.clone()));
+        }
+        Self { link_rule: Some(rule), ..self }
     }
 
     /// A catalogue that holds only a run's copy of [`Checked::sources`].
     pub fn of_snapshot(folder: PathBuf) -> Self {
-        Self { places: vec![SearchRoot::folder("snapshot", resolved(&folder), PathBuf::new())] }
+        let place = SearchRoot::folder(SNAPSHOT, resolved(&folder), PathBuf::new());
+        Self { places: vec![place], ..Self::default() }
     }
 
     /// Reads and checks a flow. `target` is a name, or a path if it has a `/` or ends in `.md`.
@@ -49,7 +73,28 @@ impl Catalogue {
         if target.contains('/') || target.ends_with(".md") {
             return self.check_path(target);
         }
-        FlowLoader::new(&self.places).check(target)
+        match self.installed_place(target) {
+            Some(place) => FlowLoader::new(&[place]).check(target),
+            None => FlowLoader::new(&self.places).check(target),
+        }
+    }
+
+    /// Whether `target` names a flow, well formed or not.
+    pub fn has(&self, target: &str) -> bool {
+        if target.contains('/') || target.ends_with(".md") {
+            return target.ends_with(".md") && Path::new(target).is_file();
+        }
+        let file = format!("flows/{target}.md");
+        self.installed_place(target).is_some()
+            || self.places.iter().any(|it| it.holds(file.as_ref()))
+    }
+
+    /// The folder of the installed flow `name`, unless the home or the project has its own of that name.
+    fn installed_place(&self, name: &str) -> Option<SearchRoot> {
+        let file = PathBuf::from(format!("flows/{name}.md"));
+        let is_overridden = self.places.iter().any(|it| it.root.is_some() && it.holds(&file));
+        let place = self.installed.as_ref()?.inside("installed", name);
+        (is_plain_name(name) && !is_overridden && place.holds(&file)).then_some(place)
     }
 
     fn check_path(&self, target: &str) -> Result<Checked, Vec<Diagnostic>> {
@@ -68,12 +113,24 @@ impl Catalogue {
             return Err(vec![retired(target)]);
         }
         let shown = from_here(&folder).unwrap_or_else(|| typed.into());
+        let top = project_of(folder.parent().unwrap_or(&folder));
+        // Only a folder that is laid out as a place says how far its project reaches.
+        let top = if folder.ends_with("flows") { top } else { project_of(&folder) };
+        let project = self.link_rule.clone().map(|rule| (top.to_owned(), rule));
         let mut places = self.places.clone();
         places.extend(folder.parent().map(|above| {
             let shown = from_here(above).unwrap_or_else(|| above.into());
-            SearchRoot { flows: None, ..SearchRoot::folder("path", above.into(), shown) }
+            SearchRoot {
+                flows: None,
+                project: project.clone(),
+                ..SearchRoot::folder("path", above.into(), shown)
+            }
         }));
-        places.push(SearchRoot { flows: Some(""), ..SearchRoot::folder("path", folder, shown) });
+        places.push(SearchRoot {
+            flows: Some(""),
+            project,
+            ..SearchRoot::folder("path", folder, shown)
+        });
         FlowLoader::new(&places).check(name)
     }
 
@@ -90,15 +147,25 @@ impl Catalogue {
             }
             winners.extend(place.stems("flows").into_iter().map(|name| (name, place)));
         }
+        let installed = self.installed.iter().flat_map(|all| all.names("".as_ref()));
+        let installed: Vec<_> =
+            installed.filter_map(|it| Some((self.installed_place(&it)?, it))).collect();
+        winners.extend(installed.iter().map(|(place, name)| (name.clone(), place)));
         listed.extend(winners.into_iter().map(|(name, place)| ListedFlow {
             place: place.label,
             file: place.show(Path::new(&format!("flows/{name}.md"))),
-            checked: FlowLoader::new(&self.places).check(&name),
+            checked: self.check(&name),
             name,
         }));
         listed.sort_by(|a, b| a.name.cmp(&b.name));
         listed
     }
+}
+
+/// The folder that holds the place at `root`, if that is a project's hidden folder such as `.pi`.
+fn project_of(root: &Path) -> &Path {
+    let is_of_project = [".pi", ".claude"].iter().any(|name| root.ends_with(name));
+    root.parent().filter(|_| is_of_project).unwrap_or(root)
 }
 
 /// Makes `path` relative to the current directory, if it is under that.

@@ -7,12 +7,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Address, BuiltinTool, Condition, Schema};
+use crate::{Address, AgentTools, BuiltinTool, Condition, Schema, Thinking};
 
 /// An agent's turn has this long unless the node, a flow or the operator says otherwise.
 pub const DEFAULT_TURN_TIME: Duration = Duration::from_mins(30);
 
 /// A checked flow, with every flow and agent that it uses.
+#[derive(Clone)]
 pub struct Checked {
     pub flow: Arc<Flow>,
     /// Every agent that some node names, by name.
@@ -38,8 +39,9 @@ pub struct Agent {
     pub description: String,
     /// The agent's file, as people are shown it.
     pub file: String,
-    pub tools: Vec<String>,
+    pub tools: AgentTools,
     pub model: Option<String>,
+    pub thinking: Option<Thinking>,
     pub skills: Vec<Skill>,
     pub must_call_tool: bool,
     pub prompt: String,
@@ -100,6 +102,7 @@ pub struct Turn {
     /// The id of an enclosing node that has a ledger.
     pub verdict: Option<String>,
     pub retry: u32,
+    pub thinking: Option<Thinking>,
     pub timeout: Option<Duration>,
 }
 
@@ -187,7 +190,7 @@ pub struct Choice {
 impl Agent {
     /// The built-in tools among those that the agent lists.
     pub fn builtin_tools(&self) -> impl Iterator<Item = BuiltinTool> {
-        self.tools.iter().filter_map(|name| BuiltinTool::named(name))
+        self.tools.named.iter().filter_map(|name| BuiltinTool::named(name))
     }
 
     /// Whether the agent may change the workspace. A plugin's tool does not give it that right.

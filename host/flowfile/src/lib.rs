@@ -21,12 +21,13 @@ mod schema;
 mod scope;
 mod sections;
 mod shipped;
+mod thinking;
 mod tools;
 mod yaml;
 
 pub use address::{Address, BoundValue, Lookup, Resolution};
 pub use answers::Answers;
-pub use catalogue::{Catalogue, ListedFlow};
+pub use catalogue::{Catalogue, INSTALLED_FOLDER, ListedFlow};
 pub use condition::Condition;
 pub use error_kind::ErrorKind;
 pub use flat::turns_sharing;
@@ -36,5 +37,7 @@ pub use graph::{
 };
 pub use json::FlowDiagnosticJson;
 pub use launch::LaunchConditions;
+pub use place::{LinkRule, LinkTarget};
 pub use schema::Schema;
-pub use tools::BuiltinTool;
+pub use thinking::Thinking;
+pub use tools::{AgentTools, BuiltinTool};

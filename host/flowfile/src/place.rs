@@ -10,6 +10,9 @@ use lockgate_source::Code;
 use crate::problem::Problem;
 use crate::shipped;
 
+/// The label of a run's own copy of its sources.
+pub const SNAPSHOT: &str = "snapshot";
+
 #[derive(Clone)]
 pub struct SearchRoot {
     pub label: &'static str,
@@ -19,8 +22,20 @@ pub struct SearchRoot {
     pub shown: PathBuf,
     /// The folder under the root that holds flows, if there is one.
     pub flows: Option<&'static str>,
-    /// Whether links must stay inside the root, because a stranger may have made them.
+    /// Whether links are held to rules, because a stranger may have made them.
     pub confined: bool,
+    /// The folder that such a link may lead into, and the judge of what it leads to there.
+    pub project: Option<(PathBuf, LinkRule)>,
+}
+
+/// Says what a view of the project at the first path would make of the second, which is inside it.
+pub type LinkRule = Arc<dyn Fn(&Path, &Path) -> LinkTarget + Send + Sync>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LinkTarget {
+    Shown,
+    Ignored,
+    Secret,
 }
 
 /// Whether `name` can be one visible part of a path.
@@ -37,13 +52,26 @@ pub fn resolved(path: &Path) -> PathBuf {
 impl SearchRoot {
     pub fn shipped() -> Self {
         let shown = "shipped".into();
-        Self { label: "shipped", root: None, shown, flows: Some("flows"), confined: true }
+        Self {
+            label: "shipped",
+            root: None,
+            shown,
+            flows: Some("flows"),
+            confined: true,
+            project: None,
+        }
     }
 
     /// A place on disk. Every read is refused if `root` has a link in it, so the caller must
     /// resolve the part that it trusts.
     pub fn folder(label: &'static str, root: PathBuf, shown: PathBuf) -> Self {
-        Self { label, root: Some(root), shown, flows: Some("flows"), confined: true }
+        Self { label, root: Some(root), shown, flows: Some("flows"), confined: true, project: None }
+    }
+
+    /// The folder `name` of this place, as a place of its own.
+    pub fn inside(&self, label: &'static str, name: &str) -> Self {
+        let root = self.root.as_ref().map(|root| root.join(name));
+        Self { label, root, shown: self.shown.join(name), ..self.clone() }
     }
 
     pub fn show(&self, path: &Path) -> String {
@@ -62,11 +90,17 @@ impl SearchRoot {
         self.locate(path).is_ok_and(|path| path.is_dir())
     }
 
-    /// Whether `path` goes through a link in a confined place. Such a link could lead to a secret
-    /// file elsewhere in the same project.
-    pub fn has_untrusted_link(&self, path: &Path) -> bool {
+    /// Whether `path` goes through a link to something that a view of the project would not show.
+    pub fn has_hidden_link(&self, path: &Path) -> bool {
         let plain = self.root.as_ref().filter(|_| self.confined).map(|root| root.join(path));
-        plain.is_some_and(|plain| self.locate(path).is_ok_and(|real| real != plain))
+        let real = plain.and_then(|plain| fs::canonicalize(&plain).ok().filter(|it| *it != plain));
+        real.is_some_and(|real| self.judge(&real) != LinkTarget::Shown)
+    }
+
+    fn judge(&self, real: &Path) -> LinkTarget {
+        let project = self.project.as_ref();
+        let judged = project.and_then(|(top, rule)| Some(rule(top, real.strip_prefix(top).ok()?)));
+        judged.unwrap_or(LinkTarget::Ignored)
     }
 
     /// The visible names in a folder, in order.
@@ -117,11 +151,20 @@ impl SearchRoot {
 
     fn locate(&self, path: &Path) -> io::Result<PathBuf> {
         let root = self.root.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        let path = fs::canonicalize(root.join(path))?;
-        if self.confined && !path.starts_with(root) {
-            let root = Path::new(".").join(&self.shown);
-            return Err(io::Error::other(format!("a link leads out of {}", root.display())));
+        let plain = root.join(path);
+        let real = fs::canonicalize(&plain)?;
+        if !self.confined || real == plain {
+            return Ok(real);
         }
-        Ok(path)
+        let why = match self.judge(&real) {
+            LinkTarget::Shown => return Ok(real),
+            // Git may ignore the whole place, which is read all the same.
+            LinkTarget::Ignored if real.starts_with(root) => return Ok(real),
+            _ if self.project.as_ref().is_some_and(|(top, _)| real.starts_with(top)) => {
+                "a link leads to a file that is hidden from agents".into()
+            }
+            _ => format!("a link leads out of {}", Path::new(".").join(&self.shown).display()),
+        };
+        Err(io::Error::other(why))
     }
 }

@@ -18,6 +18,8 @@ pub enum NameType {
 #[derive(Default)]
 pub struct TypeScope {
     pub names: Vec<(String, NameType)>,
+    /// A stored run's own copy is not refused for a comparison that can never be true, since it ran.
+    pub is_of_stored_run: bool,
 }
 
 impl TypeScope {

@@ -87,7 +87,10 @@ fn a_path_finds_what_is_beside_it_and_its_sources_stand_alone() {
     world.write("home/skills/other name/.secret", "hidden");
     let checked = world.checked(world.path("pack/flows/top.md").to_str().unwrap());
     let reader = &checked.agents["reader"];
-    assert_eq!((&*reader.description, reader.tools.join(" ")), ("Own", "read grep find ls".into()));
+    assert_eq!(
+        (&*reader.description, reader.tools.named.join(" ")),
+        ("Own", "read grep find ls".into())
+    );
     assert_eq!(Vec::from_iter(reader.skills[0].files.keys()), ["SKILL.md", "notes/more.txt"]);
     assert_checks_again(&world, &checked);
 }

@@ -4,6 +4,7 @@
 mod home;
 mod intelligences;
 mod limits;
+mod mcp;
 mod models;
 mod plugins;
 mod providers;
@@ -16,9 +17,10 @@ pub use intelligences::{
     IntelligenceChange, IntelligenceSet, ListedIntelligence, list_intelligences,
 };
 pub use limits::{Dollars, Limits, Size, TimeLimit};
+pub use mcp::{McpServer, McpTransport, USUAL_SERVER_VARIABLES};
 pub use models::{ModelName, ModelSettings, Price, Rate};
 pub use plugins::{Plugin, PluginKind, Plugins, RemovedPlugin};
 pub use providers::{HeaderTemplate, KeyCommand, Provider};
 pub use secrets::Secrets;
 pub use settings::{Settings, StandingGrants};
-pub use workflows::{Origin, StoredWorkflow, Updated, WorkflowStore};
+pub use workflows::{Origin, StoredWorkflow, Updated, WorkflowFormat, WorkflowStore};

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::home::{Home, SETTINGS_FILE};
 use crate::limits::Limits;
+use crate::mcp::McpServer;
 use crate::models::{ModelName, ModelSettings};
 use crate::providers::{PRESETS, Provider};
 use crate::secrets::Secrets;
@@ -19,6 +20,7 @@ use crate::secrets::Secrets;
 pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
     pub models: BTreeMap<ModelName, ModelSettings>,
+    pub mcp: BTreeMap<String, McpServer>,
     pub grants: StandingGrants,
     pub limits: Limits,
 }
@@ -32,6 +34,7 @@ pub struct StandingGrants {
     pub allow_net: Vec<String>,
     pub allow_exec: Vec<String>,
     pub exec_read: Vec<String>,
+    pub allow_tool: Vec<String>,
     pub only_intelligence: Option<String>,
 }
 
@@ -50,9 +53,10 @@ impl Settings {
         Config::shown(&home.root.join(SETTINGS_FILE))
     }
 
-    /// The name of each provider's key, whether or not a run uses that provider.
+    /// The name of the key of each provider and MCP server, whether or not a run uses it.
     pub fn key_names(&self) -> Vec<String> {
         let own = self.providers.values().flat_map(Provider::key_names);
+        let own = own.chain(self.mcp.values().flat_map(McpServer::key_names));
         own.chain(PRESETS.iter().filter_map(|preset| preset.3.map(Into::into))).collect()
     }
 

@@ -176,6 +176,21 @@ impl RecordedStage {
             .filter_map(|it| if let Event::NativeCall(call) = it { Some(&**call) } else { None })
     }
 
+    /// Says which tools outside the sandbox its agent has called, if any.
+    pub fn external_calls(&self) -> Option<String> {
+        let tools = self.events().filter_map(|event| match event {
+            Event::ExternalCall { tool } => Some(tool.as_str()),
+            _ => None,
+        });
+        let tools = Vec::from_iter(tools.collect::<BTreeSet<_>>()).join(", ");
+        (!tools.is_empty()).then(|| format!("had already called {tools}, outside the sandbox"))
+    }
+
+    /// Adds to the `reason` for which it runs again what it may then do twice.
+    pub fn with_external_calls(&self, reason: String) -> String {
+        self.external_calls().map_or(reason.clone(), |calls| format!("{reason}; it {calls}"))
+    }
+
     pub fn ending(&self) -> Option<&Ending> {
         if let Some(Event::StageEnd { ending, .. }) = self.events().next_back() {
             Some(ending)

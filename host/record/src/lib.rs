@@ -32,10 +32,10 @@ pub use checks::{CheckRun, CheckSource, CheckVerdict, ChecklistMark};
 pub use event::{
     Attempt, BranchEnd, CallInput, Cause, Change, CheckKind, Compaction, Denial, Ending, Entry,
     Event, EventTime, FanoutStart, FileAccess, Given, Grant, GrantKind, Hashed, HookKind, Kept,
-    LoopEnd, ModelTurn, NativeCall, NativeEnding, NativeLimit, NativeWrite, NodeKind, OptionValue,
-    PathState, PlannedItem, Ran, Received, RequestFile, RunStart, SkillSource, Spend, StageOutput,
-    StageStart, SubflowCall, TokenCounts, ToolDecision, UnlandedCopy, Version, ViewChange,
-    VisitEnd, VisitError, VisitErrorKind, VisitStart, content_path,
+    LoopEnd, ModelTurn, NativeCall, NativeEnding, NativeLimit, NativeWrite, NodeKind, OnTopOf,
+    OptionValue, PathState, PlannedItem, Ran, Received, RequestFile, RunStart, SkillSource, Spend,
+    StageOutput, StageStart, SubflowCall, TokenCounts, ToolDecision, UnlandedCopy, Version,
+    ViewChange, VisitEnd, VisitError, VisitErrorKind, VisitStart, content_path,
 };
 pub use excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
 pub use files::{open_checked, open_content, open_in, open_kept, sha256_of};

@@ -130,7 +130,12 @@ fn misplaced(entries: &[Entry]) -> Option<usize> {
 /// Each file that an event vouches for, with its SHA-256.
 pub fn hashes_in(entry: &Entry) -> Vec<(String, String)> {
     let kept: Option<&Kept> = match &entry.event {
-        Event::RunStart(start) => Some(&start.request.file),
+        Event::RunStart(start) => {
+            let Kept { path, sha256, .. } = &start.request.file;
+            let contents = start.on_top_of().into_iter().flat_map(|start| start.contents());
+            let contents = contents.map(|(_, sha256)| (content_path(sha256), sha256.into()));
+            return contents.chain([(path.clone(), sha256.clone())]).collect();
+        }
         Event::StageEnd { output, .. } => output.as_ref().map(|output| &output.output),
         Event::StageCarried { output, .. } | Event::RunEnd { output, .. } => output.as_ref(),
         Event::SubflowCall(call) => call.output.as_ref(),

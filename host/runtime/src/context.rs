@@ -14,6 +14,7 @@ use crate::grants::Granted;
 use crate::guests::Guests;
 use crate::history::{PriorRun, ResumedRun};
 use crate::log::RunLog;
+use crate::mcp::McpTools;
 use crate::models::Models;
 use crate::native::NativePrograms;
 use crate::observer::Observer;
@@ -26,6 +27,7 @@ pub(crate) struct RunContext {
     pub budget: Arc<Budget>,
     pub granted: Granted,
     pub natives: NativePrograms,
+    pub mcp: McpTools,
     /// The values of the providers' keys, which no guest may be given.
     pub keys: ProviderKeys,
     pub files: SharedFiles,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lockgate_assembly::{Job, Slot};
+use lockgate_flowfile::INSTALLED_FOLDER;
 use lockgate_home::{PLUGINS_FOLDER, SETTINGS_FILE};
 use lockgate_sandbox::fs::{DiskQuota, File, FsError, LowerDir, Overlay};
 use lockgate_source::{Code, Diagnostic};
@@ -66,8 +67,9 @@ impl SharedPaths {
         let of_assembly = self.assembly.iter().flat_map(|root| {
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| root.join(name))
         });
-        let of_home = ["assemblies", PLUGINS_FOLDER, "runs", "config.yaml", SETTINGS_FILE]
-            .map(|name| home.root.join(name));
+        let of_home =
+            ["assemblies", INSTALLED_FOLDER, PLUGINS_FOLDER, "runs", "config.yaml", SETTINGS_FILE]
+                .map(|name| home.root.join(name));
         let ours = of_assembly.chain(of_home).chain([home.cache.clone()]);
         let closed: Vec<PathBuf> = ours.map(|path| real(&path)).collect();
         let whole =
@@ -116,6 +118,11 @@ impl Directories {
         self.workspace
             .clone()
             .map_or_else(|| Overlay::empty(quota), |base| Overlay::over(base, quota))
+    }
+
+    /// A view that is only read, so that it needs no room on a disk.
+    pub fn view_to_read(&self) -> Arc<Overlay> {
+        self.view(&DiskQuota::new(Path::new(""), u64::MAX, Arc::default()))
     }
 
     pub fn declared(&self, quota: &Arc<DiskQuota>) -> Result<Vec<DeclaredSlot>, FsError> {

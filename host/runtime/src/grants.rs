@@ -26,6 +26,8 @@ pub struct Grants {
     pub allow_exec: Vec<String>,
     /// Further folders of this machine's that those programs may read.
     pub exec_read: Vec<PathBuf>,
+    /// The tools of the home's MCP servers that agents may call, each as `SERVER/TOOL` or `SERVER/*`.
+    pub allow_tool: Vec<String>,
     /// The native command lines that gates and hooks may run. They run code that the agent wrote,
     /// with your own authority, and the sandbox's promises do not cover them.
     pub unsafe_exec: Vec<String>,
@@ -41,6 +43,7 @@ pub(crate) struct Granted {
     pub env: Vec<(String, String)>,
     pub hosts: Arc<[AllowedHost]>,
     pub exec: ExecGrant,
+    pub tools: Vec<ToolGrant>,
     pub unconfined: UnconfinedCommands,
     pub force: bool,
     /// The run's own grants, as the record keeps them.
@@ -98,6 +101,31 @@ fn programs_in(entries: &[String]) -> Result<Vec<String>, Diagnostic> {
         is_plain.then(|| program.to_owned()).ok_or(invalid(GrantKind::AllowExec, why))
     });
     checked.collect()
+}
+
+/// One tool of an MCP server, or all of them.
+pub(crate) struct ToolGrant {
+    pub server: String,
+    pub tool: Option<String>,
+}
+
+impl ToolGrant {
+    /// The grants in `entries`, any of which may be a list with commas.
+    pub fn all_in(entries: &[String]) -> Result<Vec<Self>, Diagnostic> {
+        let grants = entries.iter().flat_map(|entry| entry.split(',')).map(str::trim).map(|text| {
+            let parts = text
+                .split_once('/')
+                .filter(|(server, tool)| !server.is_empty() && !tool.is_empty());
+            let why = format!("`{text}` is neither SERVER/TOOL nor SERVER/*");
+            let (server, tool) = parts.ok_or(invalid(GrantKind::AllowTool, why))?;
+            Ok(Self { server: server.into(), tool: (tool != "*").then(|| tool.into()) })
+        });
+        grants.collect()
+    }
+
+    pub fn covers(&self, server: &str, tool: &str) -> bool {
+        self.server == server && self.tool.as_ref().is_none_or(|own| own == tool)
+    }
 }
 
 /// What `unsafe_exec` grants.
@@ -197,6 +225,14 @@ impl Grants {
             (GrantKind::Env, names.collect()),
             (GrantKind::AllowNet, self.allow_net.clone()),
             (GrantKind::AllowExec, exec.programs.clone()),
+            (
+                GrantKind::AllowTool,
+                self.allow_tool
+                    .iter()
+                    .flat_map(|it| it.split(','))
+                    .map(|it| it.trim().into())
+                    .collect(),
+            ),
             (GrantKind::UnsafeExec, unconfined.lines()),
             (GrantKind::AllowCommit, Vec::from_iter(self.allow_commit.then(String::new))),
             (GrantKind::Force, Vec::from_iter(self.force.then(String::new))),
@@ -240,6 +276,7 @@ impl Granted {
             force: own.force,
             own: own.to_record(&exec, &unconfined),
             exec,
+            tools: ToolGrant::all_in(&[home.allow_tool.as_slice(), &own.allow_tool].concat())?,
             unconfined,
             reveal: [home.reveal.as_slice(), &own.reveal].concat(),
         })
@@ -256,6 +293,9 @@ impl Granted {
             GrantKind::AllowExec => {
                 self.exec.programs.iter().chain(&self.exec.standing_programs).any(|it| it == value)
             }
+            GrantKind::AllowTool => value.split_once('/').is_some_and(|(server, tool)| {
+                self.tools.iter().any(|grant| grant.covers(server, tool))
+            }),
             GrantKind::UnsafeExec => self.unconfined.lines().contains(value),
             GrantKind::AllowCommit | GrantKind::Force => {
                 self.own.iter().any(|grant| grant.flag == *kind)
@@ -286,7 +326,9 @@ fn variable(
         return Err(format!("${name} is set by Lockgate"));
     }
     if let Some(key) = keys.found_in(name, value.unwrap_or_default()) {
-        return Err(format!("${key} is a provider's key, which no guest can be given"));
+        return Err(format!(
+            "${key} is a provider's key or an MCP server's, which no guest can be given"
+        ));
     }
     let value =
         value.ok_or_else(|| format!("${name} is not set; set it, or write {name}=VALUE"))?;

@@ -48,6 +48,10 @@ pub struct RunPreview {
     pub providers: BTreeMap<String, String>,
     /// The native programs that it may run, and the tier that confines them.
     pub allow_exec: Option<(Vec<String>, Tier)>,
+    /// The MCP tools that its agents may call, each as `SERVER/TOOL`.
+    pub allow_tool: Vec<String>,
+    /// The earlier run whose changes its view starts with.
+    pub on_top_of: Option<String>,
     /// The native command lines that its gates and hooks may run.
     pub unsafe_exec: Vec<String>,
 }

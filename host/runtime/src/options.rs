@@ -41,6 +41,9 @@ pub struct RunOptions {
     pub workspace: Option<PathBuf>,
     /// The branch, tag or commit whose fork from `HEAD` a flow file's `diff` starts at.
     pub base: Option<String>,
+    /// The directory of an earlier run. The view starts as that run left its own, and this run's changes
+    /// then include that run's.
+    pub on_top_of: Option<PathBuf>,
     /// A path for each slot that the assembly declares, by the slot's name.
     pub slots: BTreeMap<String, PathBuf>,
     /// The intelligence of each stage of the flow itself, but not of an assembly's subflows.
@@ -49,9 +52,9 @@ pub struct RunOptions {
     pub only_intelligence: Option<String>,
     /// The time that each agent, gate and hook gets, rounded up to whole seconds.
     pub timeout: Option<Duration>,
-    /// How often a failed check may send an assembly's agent back.
+    /// How often a failed check may send an assembly's agent back, or a flow's agent may try again.
     pub retries: Option<u32>,
-    /// What an assembly's agents are told of the workspace's `AGENTS.md` and skills.
+    /// What agents are told of the workspace's `AGENTS.md` and skills.
     pub local_context: Option<LocalContext>,
     /// Options and slots as a command line has them, each a flag's name without its dashes and its
     /// value. A bad one is refused in the format's own terms.

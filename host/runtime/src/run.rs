@@ -100,6 +100,13 @@ impl Prepared {
                 .machine
                 .as_ref()
                 .map(|it| (it.programs.clone(), it.confinement.tier)),
+            allow_tool: self
+                .mcp
+                .tools
+                .iter()
+                .map(|it| format!("{}/{}", it.listed.server, it.listed.name))
+                .collect(),
+            on_top_of: self.starting_point.as_ref().map(|start| start.recorded.run.clone()),
             unsafe_exec: self.granted.unconfined.lines(),
         };
         self.observer.starting(&preview);
@@ -134,7 +141,14 @@ impl Prepared {
         for (name, text) in GIT_FILES {
             log.writer.write(name, text.as_bytes())?;
         }
-        let given = Given { grants: self.granted.own.clone(), ..workflow.given() };
+        if let Some(start) = &self.starting_point {
+            start.keep_in(&log.writer)?;
+            start.put_into(&files.view)?;
+            let paths = start.recorded.changes.iter().map(|change| change.path.clone());
+            files.checkpoint.save(&files.view, None, paths)?;
+        }
+        let on_top_of = self.starting_point.map(|start| start.recorded);
+        let given = Given { grants: self.granted.own.clone(), on_top_of, ..workflow.given() };
         let context = RunContext {
             runtime: self.runtime,
             observer: self.observer,
@@ -149,6 +163,7 @@ impl Prepared {
             budget: budget.into(),
             granted: self.granted,
             natives: self.natives,
+            mcp: self.mcp,
             keys: self.keys,
             files,
             workspace: workflow.workspace().map(Into::into),
@@ -197,6 +212,7 @@ impl OpenRun {
             // A run whose record cannot be ended is a fault, whatever its stages did.
             (Err(error), _) => Err(error.into()),
         };
+        context.mcp.close().await;
         if let Some(removing) = removing {
             // A later run removes what this one could not.
             let _ = removing.await;

@@ -16,7 +16,7 @@ use crate::error::StartError;
 use crate::helper::Helper;
 use crate::model::Model;
 use crate::rate_limit::RateLimiter;
-use crate::tool::Tool;
+use crate::tool::{Tool, offered_name};
 
 /// What the record calls the provider of a [`Model`].
 pub(crate) const RUST_PROVIDER: &str = "rust";
@@ -107,9 +107,8 @@ impl RuntimeBuilder {
 
 /// Providers refuse a request with any other name, and a workflow cannot work without its controls.
 fn check_tool_name(name: &str) -> anyhow::Result<()> {
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     ensure!(
-        is_plain && (1..=64).contains(&name.len()),
+        !name.is_empty() && offered_name(name) == name,
         "{name:?} cannot be a tool's name; use 1 to 64 letters, digits, `_` and `-`"
     );
     ensure!(

@@ -48,6 +48,11 @@ impl StopHandle {
         self.because(StopReason::Signal(signal));
     }
 
+    /// Waits until it is used.
+    pub async fn stopped(&self) {
+        self.token.cancelled().await;
+    }
+
     /// The signal that stopped the run, if one did.
     pub fn signal(&self) -> Option<Signal> {
         if let Some(StopReason::Signal(signal)) = self.reason() { Some(*signal) } else { None }

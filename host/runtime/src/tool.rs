@@ -22,3 +22,12 @@ pub trait Tool: Send + Sync {
     /// dropped if the stage runs out of time or the run is cancelled, so it must not block.
     async fn call(&self, arguments: Value) -> Result<String, String>;
 }
+
+/// Makes `name` one that every provider takes for a tool: up to 64 letters, digits, `_` and `-`.
+pub fn offered_name(name: &str) -> String {
+    let plain =
+        |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
+    let offered: String = name.chars().map(plain).collect();
+    let hash = lockgate_record::sha256_of(name.as_bytes()).unwrap_or_default();
+    if offered.len() <= 64 { offered } else { format!("{offered:.55}_{hash:.8}") }
+}

@@ -114,16 +114,12 @@ impl LoadedWorkflow {
                     ..given
                 }
             }
-            Self::Flow(job) => {
-                let timeout =
-                    job.timeout.map(|time| ("timeout".into(), time.as_secs().to_string()));
-                Given {
-                    options: timeout.into_iter().collect(),
-                    only_intelligence: job.model.clone(),
-                    base: job.base.clone(),
-                    ..given
-                }
-            }
+            Self::Flow(job) => Given {
+                options: job.settings.by_name(),
+                only_intelligence: job.model.clone(),
+                base: job.base.clone(),
+                ..given
+            },
         }
     }
 

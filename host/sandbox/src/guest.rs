@@ -16,7 +16,7 @@ use crate::capture::Capture;
 use crate::http::Endpoint;
 use crate::limits::{MAX_HANDLES, MAX_HOST_CALL_BYTES};
 use crate::plugin::{
-    Decider, Decision, Failure, Reply, Request, Ruling, ToolOutput, ToolSpec, TurnListener, Verdict,
+    Decider, Failure, NoDecisions, Reply, Request, ToolOutput, ToolSpec, TurnListener, Verdict,
 };
 use crate::pool::Pooled;
 use crate::programs::{Finished, Inputs, Launched};
@@ -231,17 +231,5 @@ impl Guest {
         // A native command that is cut off adds to what was printed.
         drop(running);
         CallOutcome { result, printed: printed.take(), elapsed: start.elapsed() }
-    }
-}
-
-struct NoDecisions;
-
-impl Decider for NoDecisions {
-    fn granted(&self) -> Vec<&'static str> {
-        Vec::new()
-    }
-
-    async fn decide(&mut self, _: Decision) -> Ruling {
-        Err("No decision can be made now.".into())
     }
 }

@@ -81,6 +81,11 @@ impl Endpoint {
         self.base.as_str()
     }
 
+    /// The client, for the host's own requests. It adds no credentials.
+    pub fn client(&self) -> reqwest::Client {
+        self.client.clone()
+    }
+
     /// Opens a connection and closes it, to learn early that the server is down.
     pub async fn probe(&self) -> std::io::Result<()> {
         if self.may_be_proxied {

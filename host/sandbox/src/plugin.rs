@@ -99,6 +99,19 @@ pub trait Decider: Send {
     fn decide(&mut self, decision: Decision) -> impl Future<Output = Ruling> + Send;
 }
 
+/// The decider of a guest that has nothing to decide.
+pub struct NoDecisions;
+
+impl Decider for NoDecisions {
+    fn granted(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    async fn decide(&mut self, _: Decision) -> Ruling {
+        Err("No decision can be made now.".into())
+    }
+}
+
 /// Hears what a provider says during a turn, apart from its reply.
 pub trait TurnListener: Send + Sync {
     /// A piece of the reply has arrived.

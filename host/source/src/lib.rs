@@ -22,5 +22,5 @@ pub use yaml::parse_yaml;
 
 /// Runs one level of a recursion over the graph. Nesting has no limit, so the stack grows to fit.
 pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(512 << 10, 4 << 20, level)
+    stacker::maybe_grow(1 << 20, 4 << 20, level)
 }

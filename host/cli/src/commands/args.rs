@@ -12,10 +12,12 @@ use crate::commands::gate::GateCommand;
 use crate::commands::home::HomeCommand;
 use crate::commands::job_args::{JobArgs, name_slots};
 use crate::commands::listing::ListFlags;
+use crate::commands::mcp::McpCommand;
 use crate::commands::model::ModelCommand;
 use crate::commands::page::Paging;
 use crate::commands::plugin::PluginCommand;
 use crate::commands::run::RunCommand;
+use crate::commands::store::SourceArgs;
 use crate::error::Error;
 use crate::out::Out;
 
@@ -43,7 +45,7 @@ pub enum Noun {
     /// Check, plan, make and install assemblies
     #[command(subcommand)]
     Assembly(AssemblyCommand),
-    /// Check, plan and run flow files
+    /// Check, plan, make, install and run flow files
     #[command(subcommand)]
     Flow(FlowCommand),
     /// Try a gate that you are writing
@@ -55,6 +57,9 @@ pub enum Noun {
     /// See what models cost, and how much they can take
     #[command(subcommand)]
     Model(ModelCommand),
+    /// Give agents the tools of MCP servers, or offer workflows as such tools
+    #[command(subcommand)]
+    Mcp(McpCommand),
     /// Add providers, tools and interpreters
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -86,8 +91,8 @@ pub enum AssemblyCommand {
     Audit(Box<JobArgs>),
     /// Copy an assembly into the home
     Install {
-        /// A folder or a git URL, and optionally #SUBDIR
-        source: String,
+        #[command(flatten)]
+        source: SourceArgs,
         /// What to call it [default: the source's last segment]
         #[arg(long)]
         name: Option<String>,

@@ -29,6 +29,16 @@ pub struct JobOptions {
     /// Give the run a copy-on-write view of DIR as its working directory
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
+    #[command(flatten)]
+    agents: AgentOptions,
+    /// Filled by `name_slots`.
+    #[arg(long = "slot:", hide = true)]
+    slots: Vec<String>,
+}
+
+/// The options for the agents of either format.
+#[derive(Args)]
+pub struct AgentOptions {
     /// Put every agent on this intelligence, those of subflows too
     #[arg(long, value_name = "NAME", conflicts_with = "intelligence")]
     only_intelligence: Option<String>,
@@ -38,15 +48,22 @@ pub struct JobOptions {
     /// The time that each agent, gate and hook gets, in seconds or as in 10m or 1h
     #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
     timeout: Option<String>,
-    /// How often a failed check may send an agent back
+    /// How often an agent that has failed may try again
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     retries: Option<String>,
     /// What to do with the workspace's AGENTS.md and skills: ignore, announce or use
     #[arg(long, value_name = "HOW")]
     local_context: Option<String>,
-    /// Filled by `name_slots`.
-    #[arg(long = "slot:", hide = true)]
-    slots: Vec<String>,
+}
+
+impl AgentOptions {
+    /// The intelligence of every agent, and the other options as flags.
+    pub fn into_parts(self) -> (Option<String>, Flags) {
+        let Self { only_intelligence, intelligence, timeout, retries, local_context } = self;
+        let options = OPTION_NAMES.into_iter().zip([intelligence, timeout, retries, local_context]);
+        let given = options.filter(|(_, value)| value.is_some());
+        (only_intelligence, given.map(|(name, value)| (name.into(), value)).collect())
+    }
 }
 
 /// What a run that is thrown away may use.
@@ -97,19 +114,9 @@ impl JobArgs {
 impl JobOptions {
     /// An invocation with no request.
     pub fn invocation(self, target: String) -> Result<Invocation, Vec<Diagnostic>> {
-        let Self {
-            workspace,
-            only_intelligence,
-            intelligence,
-            timeout,
-            retries,
-            local_context,
-            slots,
-        } = self;
-        let options = OPTION_NAMES.into_iter().zip([intelligence, timeout, retries, local_context]);
-        let given =
-            options.filter(|(_, value)| value.is_some()).map(|(name, value)| (name.into(), value));
-        let flags = slot_flags(given.collect(), &slots)?;
+        let Self { workspace, agents, slots } = self;
+        let (only_intelligence, given) = agents.into_parts();
+        let flags = slot_flags(given, &slots)?;
         Ok(Invocation { target, request: None, flags, workspace, only_intelligence })
     }
 }
@@ -184,7 +191,10 @@ mod tests {
             .filter_map(clap::Arg::get_long)
             .collect();
         assert!(flags.contains(&"script"));
-        for flag in flags.into_iter().filter(|flag| !flag.contains(['-', ':'])) {
+        // `run start` hands --model to a slot of that name, and only `mcp serve` has --project.
+        let is_apart =
+            |flag: &str| flag.contains(['-', ':']) || ["model", "project"].contains(&flag);
+        for flag in flags.into_iter().filter(|flag| !is_apart(flag)) {
             assert!(lockgate_assembly::RESERVED_FLAGS.contains(&flag), "--{flag}");
         }
     }

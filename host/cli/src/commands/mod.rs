@@ -2,20 +2,24 @@
 
 pub mod args;
 mod assembly;
+mod audit;
 mod completions;
 mod doctor;
 mod flow;
+mod formats;
 mod gate;
 mod home;
 mod intelligence;
 mod job_args;
 mod listing;
+mod mcp;
 mod mermaid;
 mod model;
 mod page;
 mod plugin;
 mod run;
 mod run_flags;
+mod store;
 
 use lockgate_runtime::{Home, Runtime};
 use lockgate_source::Environment;
@@ -32,6 +36,7 @@ pub fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
     let home = Home::locate(cli.home, &environment).map_err(Error::home)?;
     let runtime = &Runtime::builder().home(home).environment(environment).build()?;
     let home = runtime.home();
+    let assemblies = &store::Store::of_assemblies(runtime);
     match cli.noun {
         Noun::Run(command) => return run::dispatch(command, runtime, out),
         Noun::Assembly(command) => match command {
@@ -40,16 +45,16 @@ pub fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
             AssemblyCommand::Plan { job, mermaid } => assembly::plan(*job, mermaid, runtime, out),
             AssemblyCommand::Audit(job) => assembly::audit(*job, runtime, out),
             AssemblyCommand::Install { source, name } => {
-                assembly::install(&source, name.as_deref(), runtime, out)
+                store::install(&source, name.as_deref(), assemblies, out)
             }
             AssemblyCommand::Link { path, name } => {
-                assembly::link(&path, name.as_deref(), runtime, out)
+                store::link(&path, name.as_deref(), assemblies, out)
             }
             AssemblyCommand::Update { name } => {
-                return assembly::update(name.as_deref(), runtime, out);
+                return store::update(name.as_deref(), assemblies, out);
             }
-            AssemblyCommand::Remove { name } => assembly::remove(&name, runtime, out),
-            AssemblyCommand::List(listing) => assembly::list(&listing, runtime, out),
+            AssemblyCommand::Remove { name } => store::remove(&name, assemblies, out),
+            AssemblyCommand::List(listing) => store::list(&listing, assemblies, out),
         },
         Noun::Flow(command) => return flow::dispatch(command, runtime, out),
         Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, runtime, out),
@@ -61,6 +66,7 @@ pub fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
         Noun::Model(model::ModelCommand::List { provider }) => {
             model::list(provider.as_deref(), runtime, out)
         }
+        Noun::Mcp(command) => return mcp::dispatch(command, runtime, out),
         Noun::Plugin(command) => plugin::dispatch(command, runtime, out),
         Noun::Home(home::HomeCommand::Show) => home::show(home, out),
         Noun::Doctor => return doctor::doctor(runtime, out),

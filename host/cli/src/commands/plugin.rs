@@ -18,7 +18,7 @@ const PYTHON_NAMES: [&str; 2] = ["python3", "python"];
 
 #[derive(Subcommand)]
 pub enum PluginCommand {
-    /// Write a small project that builds a gate, a program stage or a provider
+    /// Write a small project that builds a gate, a program stage, a provider or a tool
     New {
         kind: ProjectKind,
         /// A new or empty folder [default: my-KIND]
@@ -31,6 +31,9 @@ pub enum PluginCommand {
     Install {
         #[arg(value_parser = PYTHON_NAMES)]
         interpreter: String,
+        /// Add these pure-Python packages, each a name or NAME==VERSION. They replace those of an earlier install
+        #[arg(long = "with", value_name = "PACKAGE[,PACKAGE]", value_delimiter = ',', value_parser = package)]
+        packages: Vec<String>,
     },
     /// Check a .wasm file and copy it into the home, in place of any plugin of its name
     Add {
@@ -50,7 +53,7 @@ pub enum PluginCommand {
 pub fn dispatch(command: PluginCommand, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     match command {
         PluginCommand::New { kind, folder, lang } => new(kind, folder, lang, out),
-        PluginCommand::Install { .. } => install_python(runtime, out),
+        PluginCommand::Install { packages, .. } => install_python(&packages, runtime, out),
         PluginCommand::Add { file, name } => add(&file, name.as_deref(), runtime, out),
         PluginCommand::List => list(runtime, out),
         PluginCommand::Warm => warm(runtime, out),
@@ -64,10 +67,13 @@ fn new(
     language: Language,
     out: &Out,
 ) -> Result<(), Error> {
-    let project = GuestProject::new(kind, language).ok_or_else(|| {
-        Error::request("value-invalid", "error: a provider can be made with --lang rust or js")
-    })?;
     let name = kind.name();
+    let project = GuestProject::new(kind, language).ok_or_else(|| {
+        Error::request(
+            "value-invalid",
+            format!("error: a {name} can be made with --lang rust or js"),
+        )
+    })?;
     // With a `./` in front, the shell takes the build script as a path.
     let folder = Path::new(".").join(folder.unwrap_or(format!("my-{name}").into()));
     let folder: PathBuf = folder.components().collect();
@@ -98,6 +104,10 @@ fn new(
              cp {wasm} my-bot/flows/main/02-count\n  \
              lockgate run start ./my-bot/main 'What is a gate?' --script my-bot/sample/replies.json"
         ),
+        ProjectKind::Tool => format!(
+            "Add it:\n\n  lockgate plugin add {wasm} --name words\n\n\
+             Every agent of an assembly then has `count_words`, and so has each of a flow's that lists it."
+        ),
         ProjectKind::Provider => format!(
             "Add it, and try it on a Chat Completions server:\n\n  \
              lockgate plugin add {wasm} --name mine\n  \
@@ -111,7 +121,20 @@ fn new(
     })
 }
 
-fn install_python(runtime: &Runtime, out: &Out) -> Result<(), Error> {
+/// A path or a URL would have pip run the package's build script, outside any sandbox.
+fn package(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-=<>~![]*".contains(c))
+        && ![".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz"]
+            .iter()
+            .any(|end| text.to_ascii_lowercase().contains(end));
+    is_name
+        .then(|| text.into())
+        .ok_or("write a package's name, with a version if you like, as in pypdf==6.1.0")
+}
+
+fn install_python(packages: &[String], runtime: &Runtime, out: &Out) -> Result<(), Error> {
     let mut plugins = Plugins::of(runtime.home()).map_err(Error::home)?;
     let folder = tempfile::tempdir().map_err(Error::io)?;
     let on_step = |step: &str| {
@@ -119,7 +142,7 @@ fn install_python(runtime: &Runtime, out: &Out) -> Result<(), Error> {
             out::note(step);
         }
     };
-    let wasm = build_python(folder.path(), on_step)
+    let wasm = build_python(folder.path(), packages, on_step)
         .map_err(|error| Error::dependency("build-failed", error))?;
     for name in PYTHON_NAMES {
         watching(out, |observer| runtime.add_plugin(&mut plugins, &wasm, Some(name), observer))

@@ -24,6 +24,9 @@ pub struct GrantFlags {
     /// Let those programs read one more folder of this machine
     #[arg(long, value_name = "DIR")]
     exec_read: Vec<PathBuf>,
+    /// Let agents call a tool of an MCP server that lockgate.yaml names, or with SERVER/* all of them
+    #[arg(long, value_name = "SERVER/TOOL")]
+    allow_tool: Vec<String>,
     /// Let gates and hooks run exactly this native command line. It runs code that the agent wrote,
     /// with your own authority. The sandbox's promises do not cover it
     #[arg(long, value_name = "COMMAND")]
@@ -35,14 +38,23 @@ pub struct GrantFlags {
 
 impl From<GrantFlags> for Grants {
     fn from(flags: GrantFlags) -> Self {
-        let GrantFlags { reveal, env, allow_net, allow_exec, exec_read, unsafe_exec, allow_commit } =
-            flags;
+        let GrantFlags {
+            reveal,
+            env,
+            allow_net,
+            allow_exec,
+            exec_read,
+            allow_tool,
+            unsafe_exec,
+            allow_commit,
+        } = flags;
         Self {
             reveal,
             env,
             allow_net,
             allow_exec,
             exec_read,
+            allow_tool,
             unsafe_exec,
             allow_commit,
             force: false,

@@ -33,13 +33,20 @@ pub struct AssemblyPlanRow<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct AssemblyAudit<'a> {
+pub struct WorkflowAudit<'a> {
     pub programs: &'a [ProgramNeeds],
     pub slots: Vec<SlotRow<'a>>,
     pub intelligences: &'a [IntelligenceNeed],
     pub worst_case: WorstCase,
     pub budget: AuditBudget,
     pub allow_exec: &'a BTreeSet<String>,
+    pub allow_tool: &'a BTreeSet<String>,
+    pub allow_net: &'a BTreeSet<String>,
+    pub env: &'a BTreeSet<String>,
+    pub optional_env: &'a BTreeSet<String>,
+    pub python_packages: &'a BTreeSet<String>,
+    /// The command line that would run it, with every grant that it asks for.
+    pub command: String,
 }
 
 #[derive(Serialize)]

@@ -1,7 +1,7 @@
 //! What `--json` prints. Users' programs read it, so a key keeps its name and its place.
 
 pub mod assembly;
-mod cost;
+pub mod cost;
 pub mod error;
 pub mod fields;
 pub mod flow;

@@ -18,8 +18,19 @@ pub struct RunDiff<'a> {
     pub run: &'a str,
     pub changes: &'a [ViewChange],
     pub needs_force: Vec<RiskyPath<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stat: Option<&'a [FileStat]>,
     #[serde(flatten)]
     pub not_landed: Option<NotLanded>,
+}
+
+/// How many lines one file gains and loses.
+#[derive(Default, Serialize)]
+pub struct FileStat {
+    pub path: String,
+    pub added: u64,
+    pub removed: u64,
+    pub binary: bool,
 }
 
 #[derive(Serialize)]

@@ -6,7 +6,7 @@ mod project;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use interpreter::build_python;
 pub use project::{GuestProject, Language, ProjectKind};
@@ -33,9 +33,26 @@ const ASSEMBLY: EmbeddedFiles = embed!("scaffold":
     "sample/replies.json"
 );
 
+const FLOW: &str = include_str!("../../flow-scaffold/flow.md");
+const BESIDE_FLOW: EmbeddedFiles =
+    embed!("flow-scaffold": "agents/writer.md", "sample/replies.json");
+
 /// Writes a working assembly into `folder`, which must be new or hold only dot-entries.
 pub fn assembly(folder: &Path) -> io::Result<()> {
     write(folder, ASSEMBLY)
+}
+
+/// Writes a working flow into `folder`, as [`assembly`] does. It is named after the folder, and its
+/// file is returned.
+pub fn flow(folder: &Path) -> io::Result<PathBuf> {
+    let whole = std::path::absolute(folder)?;
+    let name = whole.file_name().unwrap_or("main".as_ref()).to_string_lossy();
+    let name = name.trim_start_matches('.');
+    let file = format!("flows/{name}.md");
+    let text = FLOW.replace("NAME", &serde_json::json!(name).to_string());
+    let beside = BESIDE_FLOW.iter().copied();
+    write(folder, &Vec::from_iter(beside.chain([(file.as_str(), text.as_str())])))?;
+    Ok(folder.join(file))
 }
 
 fn write(folder: &Path, files: &[(impl AsRef<Path>, impl AsRef<str>)]) -> io::Result<()> {

@@ -12,6 +12,7 @@ pub enum ProjectKind {
     Gate,
     Stage,
     Provider,
+    Tool,
 }
 
 impl ProjectKind {
@@ -20,6 +21,7 @@ impl ProjectKind {
             Self::Gate => "gate",
             Self::Stage => "stage",
             Self::Provider => "provider",
+            Self::Tool => "tool",
         }
     }
 }
@@ -129,6 +131,10 @@ fn sources(kind: ProjectKind, language: Language) -> Option<Vec<EmbeddedFiles>> 
         (Gate, Js) => vec![embed!("templates/gate/js": "main.js", "world.wit"), JS, JS_SLOTS],
         (Stage, Js) => vec![embed!("templates/stage/js": "main.js", "world.wit"), JS, JS_SLOTS],
         (Provider, Js) => vec![embed!("templates/provider/js": "main.js", "world.wit"), JS],
-        (Provider, C | Go | Python) => return None,
+        (Tool, Rust) => {
+            vec![embed!("templates/tool/rust": "src/lib.rs", "Cargo.toml.in"), RUST, SDK]
+        }
+        (Tool, Js) => vec![embed!("templates/tool/js": "main.js", "world.wit"), JS],
+        (Provider | Tool, C | Go | Python) => return None,
     })
 }

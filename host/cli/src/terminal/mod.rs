@@ -6,4 +6,4 @@ mod live;
 mod progress;
 mod prompt;
 
-pub use progress::{Notices, following, watching};
+pub use progress::{Notices, following, progress_line, watching};

@@ -67,7 +67,7 @@ impl Observer for PlainProgress {
     }
 
     fn recorded(&self, lineage: &[ChildLink], entry: &Entry, summary: &Summary) {
-        if let Some(line) = warning(lineage, entry).or_else(|| news(lineage, entry, summary)) {
+        if let Some(line) = progress_line(lineage, entry, summary) {
             self.say(line);
         }
     }
@@ -137,6 +137,13 @@ pub(super) fn opening(preview: &RunPreview) -> Vec<String> {
         preview.allow_exec.as_ref().map(|(programs, tier)| {
             format!("It may run {}, confined in the {tier} tier.", programs.join(", "))
         }),
+        (!preview.allow_tool.is_empty()).then(|| {
+            format!(
+                "Its agents may call {}, which can carry out what they read.",
+                preview.allow_tool.join(", ")
+            )
+        }),
+        preview.on_top_of.as_ref().map(|run| format!("Its view starts as the run {run} left it.")),
         (!preview.has_workspace).then(|| {
             "No directory is shared, so the run works in an empty one. To share one: --in DIR"
                 .into()
@@ -148,6 +155,11 @@ pub(super) fn opening(preview: &RunPreview) -> Vec<String> {
             .then(|| format!("What its agents read can go to: {}", providers.join(", "))),
     ];
     lines.into_iter().flatten().collect()
+}
+
+/// The line for an event, if it is worth one.
+pub fn progress_line(lineage: &[ChildLink], entry: &Entry, summary: &Summary) -> Option<String> {
+    warning(lineage, entry).or_else(|| news(lineage, entry, summary))
 }
 
 /// The line for an event that the frame has no place for.

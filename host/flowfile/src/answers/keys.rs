@@ -1,5 +1,8 @@
 //! The node that a key of the script names, by its address or by the path of one visit.
 
+use std::iter::Peekable;
+use std::str::Split;
+
 use lockgate_source::Code;
 
 use crate::flat::flatten;
@@ -8,6 +11,8 @@ use crate::{Flow, Items, Kind, Node};
 
 pub struct AnsweredNode<'a> {
     pub node: &'a Node,
+    /// The key as a run spells it, with the name of each branch on the way.
+    pub key: String,
     /// The most answers that one list can be asked for.
     pub most_asked: u64,
 }
@@ -36,7 +41,10 @@ pub fn resolve<'a>(flow: &'a Flow, key: &str) -> Result<AnsweredNode<'a>, Proble
     let mut segments = key.split('/').peekable();
     let mut sequences = vec![&flow.nodes[..]];
     let mut visits: u64 = 1;
-    while let Some((id, mark)) = segments.next().map(split) {
+    let mut spelt: Vec<&str> = Vec::new();
+    while let Some(segment) = segments.next() {
+        let (id, mark) = split(segment);
+        spelt.push(segment);
         let Some(node) = sequences.iter().copied().flatten().find(|node| node.id == id) else {
             break;
         };
@@ -47,6 +55,7 @@ pub fn resolve<'a>(flow: &'a Flow, key: &str) -> Result<AnsweredNode<'a>, Proble
             let retries = if let Kind::Agent(turn) = &node.kind { turn.retry } else { 0 };
             return Ok(AnsweredNode {
                 node,
+                key: spelt.join("/"),
                 most_asked: visits.saturating_mul(u64::from(retries) + 1),
             });
         }
@@ -60,15 +69,30 @@ pub fn resolve<'a>(flow: &'a Flow, key: &str) -> Result<AnsweredNode<'a>, Proble
                 };
                 within(id, mark, ("[", "]"), most)?;
             }
-            Kind::Map(_) => visits = 1,
+            Kind::Map(_) => {}
             _ if !mark.is_empty() => break,
             _ => {}
         }
-        let branch = segments.next_if(|_| matches!(node.kind, Kind::Parallel { .. }));
+        let branch = branch_of(node, &mut segments);
+        spelt.extend(branch);
         let inner = node.sequences().into_iter().filter(|(name, _)| *name == branch);
         sequences = inner.map(|(_, nodes)| nodes).collect();
     }
     Err(unknown(flow, key))
+}
+
+/// The branch of a `parallel` that a key goes on into. The key may name it, or only a node in it.
+fn branch_of<'a>(node: &'a Node, segments: &mut Peekable<Split<char>>) -> Option<&'a str> {
+    let Kind::Parallel { branches, .. } = &node.kind else { return None };
+    let (next, _) = split(segments.peek()?);
+    let is_last = segments.clone().count() == 1;
+    if let Some(named) = branches.iter().find(|it| segments.peek() == Some(&&*it.name) && !is_last)
+    {
+        segments.next();
+        return Some(&named.name);
+    }
+    let holder = branches.iter().find(|branch| branch.nodes.iter().any(|node| node.id == next));
+    holder.map(|branch| branch.name.as_str())
 }
 
 fn within(id: &str, mark: &str, (open, close): (&str, &str), most: u64) -> Result<(), Problem> {

@@ -49,7 +49,10 @@ impl Answers {
         for entry in entries {
             let mut problems = Vec::new();
             let script = script(checked, entry, entries, &mut problems);
-            scripts.extend(script.map(|script| (entry.key.clone(), script)));
+            if script.is_some_and(|(key, script)| scripts.insert(key, script).is_some()) {
+                let message = "An earlier key names the same node. Keep one.";
+                problems.push(Problem::new(Code::AnswerFlowOverlap, message).on_line(entry.line));
+            }
             diagnostics.extend(problems.into_iter().map(|problem| problem.at(file, &entry.key)));
             if diagnostics.len() >= limits::DIAGNOSTICS {
                 break;
@@ -71,9 +74,9 @@ impl Answers {
         let answer = match script {
             NodeScript::Always(answer) => answer,
             NodeScript::InTurn(answers) => {
-                // Iterations share a list and items do not, so the innermost item owns it.
-                let item = &path[..path.rfind(']').unwrap_or(0)];
-                let spent = self.spent.entry((key.clone(), item.into())).or_default();
+                // Iterations share a list and items do not, so only the items on the way count.
+                let items = path.split('/').filter(|segment| segment.ends_with(']'));
+                let spent = self.spent.entry((key.clone(), items.collect())).or_default();
                 *spent += 1;
                 answers.get(*spent - 1)?
             }
@@ -90,11 +93,14 @@ fn script(
     MapEntry { key, line, value }: &MapEntry,
     all: &[MapEntry],
     problems: &mut Vec<Problem>,
-) -> Option<NodeScript> {
+) -> Option<(String, NodeScript)> {
     let target = keys::resolve(&checked.flow, key);
     let target = target.map_err(|problem| problems.push(problem.on_line(*line))).ok()?;
+    let spelt = |entry: &MapEntry| {
+        keys::resolve(&checked.flow, &entry.key).map_or(entry.key.clone(), |it| it.key)
+    };
     if matches!(target.node.kind, Kind::Call { .. })
-        && let Some(inner) = all.iter().find(|other| keys::is_under(&other.key, key))
+        && let Some(inner) = all.iter().find(|other| keys::is_under(&spelt(other), &target.key))
     {
         let message = format!("This answers the whole call, so `{}` is never used.", inner.key);
         problems.push(Problem::new(Code::AnswerFlowOverlap, message).on_line(*line));
@@ -114,10 +120,11 @@ fn script(
         let answer = values::answer(checked, target.node, yaml.to_json());
         answer.map_err(|problem| problems.push(problem.on_line(line))).ok()
     };
-    match value {
+    let script = match value {
         Yaml::List(items) => Some(NodeScript::InTurn(
             items.iter().filter_map(|(line, it)| answer(*line, it)).collect(),
         )),
         single => answer(*line, single).map(NodeScript::Always),
-    }
+    };
+    script.map(|script| (target.key, script))
 }

@@ -114,6 +114,10 @@ impl TypeChecker<'_> {
             self.refuse(Code::ConditionType, message);
         } else if orders && !(ours.is_textual() || is_number(&ours) || ours.is_unknown()) {
             self.mismatch(left, &ours, "a number or a string");
+        } else if !orders && !self.scope.is_of_stored_run && share_no_value(&ours, &theirs) {
+            let message =
+                format!("{} is `{ours}`, which shares no value with `{theirs}`.", name(left));
+            self.refuse(Code::ConditionEnumValue, message);
         } else {
             self.literals(left, &ours, right);
             self.literals(right, &theirs, left);
@@ -143,6 +147,15 @@ impl TypeChecker<'_> {
             }
             _ => {}
         }
+    }
+}
+
+fn share_no_value(ours: &Schema, theirs: &Schema) -> bool {
+    match (ours.kind(), theirs.kind()) {
+        (SchemaKind::Enum(ours), SchemaKind::Enum(theirs)) => {
+            !ours.iter().any(|it| theirs.contains(it))
+        }
+        _ => false,
     }
 }
 

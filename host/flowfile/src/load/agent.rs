@@ -1,16 +1,21 @@
-//! Reads an agent's file.
+//! Finds an agent's file, and reads it.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::rc::Rc;
 
 use lockgate_source::Code;
 
 use crate::document::FlowDocument;
 use crate::load::FlowLoader;
-use crate::place::is_plain_name;
-use crate::problem::{Problem, offer};
+use crate::place::{SearchRoot, is_plain_name};
+use crate::problem::{Problem, listing, offer};
+use crate::tools::{AgentTools, split_names};
 use crate::yaml::Yaml;
-use crate::{Agent, BuiltinTool, limits};
+use crate::{Agent, BuiltinTool, Thinking, limits};
+
+/// The stems of the files in one `agents/`, by the `name` that each has inside.
+pub type AgentIndex = BTreeMap<String, Vec<String>>;
 
 /// Turns a problem inside `file` into one that says the agent is broken.
 pub fn broken(file: &str, problem: Problem) -> Problem {
@@ -20,22 +25,30 @@ pub fn broken(file: &str, problem: Problem) -> Problem {
     Problem::new(code, format!("{file}{line}: {}", problem.message))
 }
 
-impl FlowLoader<'_> {
+fn path_of(stem: &str) -> PathBuf {
+    format!("agents/{stem}.md").into()
+}
+
+/// The `name` in an agent's file. A broken file has one too, so that it is refused and not passed over.
+fn name_in(place: &SearchRoot, stem: &str) -> Option<String> {
+    let bytes = place.read(&path_of(stem), limits::FILE_BYTES, Code::BrokenAgent).ok()?;
+    FlowDocument::parse_described(&bytes).map_or_else(
+        |_| {
+            // UTF-16 has a zero beside each of these letters.
+            let text = String::from_utf8_lossy(&bytes).replace('\0', "");
+            let value = text.split(['\n', '\r']).find_map(|line| line.strip_prefix("name:"))?;
+            Some(value.trim().trim_matches(['"', '\'']).into())
+        },
+        |document| document.line("name"),
+    )
+}
+
+impl<'a> FlowLoader<'a> {
     pub fn read_agent(&mut self, name: &str) -> Result<Agent, Vec<Problem>> {
-        let key = format!("agents/{name}.md");
-        let path = Path::new(&key);
-        let Some(place) = self.places.iter().rfind(|it| is_plain_name(name) && it.holds(path))
-        else {
-            let names: BTreeSet<_> = self.places.iter().flat_map(|it| it.stems("agents")).collect();
-            let known = offer(name, "The agents", names.iter().map(String::as_str));
-            return Err(vec![Problem::new(
-                Code::UnknownAgent,
-                format!("No agent is `{name}`. {known}"),
-            )]);
-        };
-        let file = place.show(path);
-        let (mut agent, skills) = (place.read(path, limits::FILE_BYTES, Code::BrokenAgent))
-            .and_then(|bytes| self.keep(key.clone(), bytes))
+        let (place, path) = self.find_agent(name).map_err(|problem| vec![problem])?;
+        let file = place.show(&path);
+        let (mut agent, skills) = (place.read(&path, limits::FILE_BYTES, Code::BrokenAgent))
+            .and_then(|bytes| self.keep(format!("agents/{name}.md"), bytes))
             .and_then(|bytes| parse(name, &file, &bytes))
             .map_err(|problem| vec![broken(&file, problem)])?;
         let mut problems = Vec::new();
@@ -51,11 +64,54 @@ impl FlowLoader<'_> {
         }
         if problems.is_empty() { Ok(agent) } else { Err(problems) }
     }
+
+    /// An agent goes by the `name` in its file. A file that has none goes by its own, to be refused.
+    fn find_agent(&mut self, name: &str) -> Result<(&'a SearchRoot, PathBuf), Problem> {
+        let mut known = BTreeSet::new();
+        let mut hint = String::new();
+        for place in self.places.iter().rev() {
+            if is_plain_name(name) && place.holds(&path_of(name)) {
+                match name_in(place, name).filter(|inside| inside != name) {
+                    None => return Ok((place, path_of(name))),
+                    Some(other) => {
+                        hint = format!(" The one in {} is `{other}`.", place.show(&path_of(name)))
+                    }
+                }
+            }
+            let index = self.agent_index(place);
+            match index.get(name).map(Vec::as_slice) {
+                Some([stem]) => return Ok((place, path_of(stem))),
+                Some(stems) => {
+                    let files: Vec<_> = stems.iter().map(|it| place.show(&path_of(it))).collect();
+                    let files = listing(files.iter().map(String::as_str));
+                    let message = format!("These all have the name `{name}`: {files}. Keep one.");
+                    return Err(Problem::new(Code::BrokenAgent, message));
+                }
+                None => known.extend(index.keys().cloned()),
+            }
+        }
+        let known = offer(name, "The agents", known.iter().map(String::as_str));
+        Err(Problem::new(Code::UnknownAgent, format!("No agent is `{name}`.{hint} {known}")))
+    }
+
+    fn agent_index(&mut self, place: &SearchRoot) -> Rc<AgentIndex> {
+        let read = || {
+            let mut index = AgentIndex::new();
+            for stem in place.stems("agents").into_iter().take(limits::ENTRIES) {
+                // A name becomes a path among the run's sources.
+                if let Some(name) = name_in(place, &stem).filter(|name| is_plain_name(name)) {
+                    index.entry(name).or_default().push(stem);
+                }
+            }
+            index.into()
+        };
+        self.agent_indexes.entry(place.root.clone()).or_insert_with(read).clone()
+    }
 }
 
 /// The agent, and the names of its skills.
 fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<(Agent, Vec<String>), Problem> {
-    let document = FlowDocument::parse(bytes)?;
+    let document = FlowDocument::parse_described(bytes)?;
     let wrong = |key: &str, wanted: &str| {
         Problem::new(Code::BrokenAgent, format!("Its `{key}` must be {wanted}."))
     };
@@ -66,18 +122,20 @@ fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<(Agent, Vec<String>), P
         names.map(|names| names.ok_or_else(|| wrong(key, "names with commas between"))).transpose()
     };
     if document.line("name").as_deref() != Some(name) {
-        return Err(wrong("name", &format!("there, and be `{name}` like the file")));
+        return Err(wrong("name", "there, and be a text"));
     }
     let description = document.line("description");
-    let model = given("model").map(|_| document.line("model"));
+    let model =
+        given("model").map(|_| document.line("model").ok_or_else(|| wrong("model", "a text")));
     let must_call_tool = given("mustCallTool").map_or(Some(false), Yaml::as_bool);
     let agent = Agent {
         name: name.into(),
         description: description.ok_or_else(|| wrong("description", "there, and be a text"))?,
         file: file.into(),
-        tools: names("tools")?
-            .unwrap_or_else(|| BuiltinTool::DEFAULT.map(|tool| tool.to_string()).into()),
-        model: model.map(|model| model.ok_or_else(|| wrong("model", "a text"))).transpose()?,
+        tools: AgentTools::new(names("tools")?, names("disallowedTools")?.unwrap_or_default()),
+        model: model.transpose()?.filter(|model| !model.eq_ignore_ascii_case("inherit")),
+        // Other programs' agent files give this key other kinds of value, which are not for Lockgate.
+        thinking: document.line("thinking").and_then(|level| level.parse::<Thinking>().ok()),
         skills: Vec::new(),
         must_call_tool: must_call_tool.ok_or_else(|| wrong("mustCallTool", "`true` or `false`"))?,
         prompt: document.body.trim().into(),
@@ -89,5 +147,5 @@ fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<(Agent, Vec<String>), P
 fn names(yaml: &Yaml) -> Option<Vec<String>> {
     let text = yaml.as_str().map(String::from).or_else(|| Some(yaml.texts()?.join(",")))?;
     let mut seen = BTreeSet::from([""]);
-    Some(text.split(',').map(str::trim).filter(|name| seen.insert(name)).map(Into::into).collect())
+    Some(split_names(&text).filter(|name| seen.insert(name)).map(Into::into).collect())
 }

@@ -27,6 +27,8 @@ pub struct FlowLoader<'a> {
     agents: BTreeMap<String, Result<Arc<Agent>, Vec<Problem>>>,
     /// The skills in each folder of skills, by the root of its place and its path there.
     pub shelves: BTreeMap<(Option<PathBuf>, PathBuf), Rc<[Candidate]>>,
+    /// The agents of each place that has been looked through, by its root.
+    pub agent_indexes: BTreeMap<Option<PathBuf>, Rc<agent::AgentIndex>>,
     sources: BTreeMap<String, Arc<[u8]>>,
     bytes_read: usize,
 }
@@ -74,6 +76,7 @@ impl<'a> FlowLoader<'a> {
             flows: BTreeMap::new(),
             agents: BTreeMap::new(),
             shelves: BTreeMap::new(),
+            agent_indexes: BTreeMap::new(),
             sources: BTreeMap::new(),
             bytes_read: 0,
         }

@@ -36,7 +36,7 @@ impl Candidate {
         let path = Some(folder.join("SKILL.md")).filter(|path| place.holds(path))?;
         let bytes = place.read(&path, limits::FILE_BYTES, Code::UnknownSkill);
         let bytes = bytes.and_then(|bytes| loader.count(&bytes).map(|()| bytes));
-        let document = bytes.and_then(|bytes| FlowDocument::parse(&bytes));
+        let document = bytes.and_then(|bytes| FlowDocument::parse_described(&bytes));
         let parsed = document.as_ref().ok();
         let flag = parsed.and_then(|it| it.front.get("disable-model-invocation"));
         Some(Self {
@@ -110,8 +110,8 @@ impl FlowLoader<'_> {
         let mut pending = place.names(folder);
         while let Some(inner) = pending.pop() {
             let path = folder.join(&inner);
-            if place.has_untrusted_link(&path) {
-                let why = "It is, or is behind, a link. Outside the home a skill may have none.";
+            if place.has_hidden_link(&path) {
+                let why = "It is, or is behind, a link that leaves the project or leads to a hidden file.";
                 return Err(broken(&place.show(&path), Problem::new(Code::BrokenAgent, why)));
             } else if place.is_folder(&path) {
                 pending.extend(place.names(&path).iter().map(|name| format!("{inner}/{name}")));

@@ -1,25 +1,41 @@
-//! The assemblies that the home holds. The tree under `assemblies/` is the only index.
+//! The workflows that are installed in the home. Each format's folder is its only index.
 
+mod flow_files;
 mod source;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use lockgate_assembly::Snapshot;
+use lockgate_flowfile::{INSTALLED_FOLDER, LinkRule};
 use lockgate_record::{EventTime, HostPaths, live_runs};
 use lockgate_source::{Code, Diagnostic, Environment};
 use tempfile::TempDir;
 
 use crate::home::Home;
-use source::WorkflowSource;
+use source::{Fetched, WorkflowSource};
 
-/// The file that says where an installed assembly came from, and when, on two lines.
+/// The file that says where an installed workflow came from, and when, on two lines. A third line
+/// has the commit that it is pinned to, if it is.
 const SOURCE_FILE: &str = ".bot-source";
 
 pub struct WorkflowStore<'a> {
     pub home: &'a Home,
     /// The variables that git gets when it clones a source.
     pub environment: &'a Environment,
+    pub format: WorkflowFormat,
+}
+
+pub enum WorkflowFormat {
+    Assembly,
+    /// A flow file, whose source's links are held to this rule.
+    Flow(LinkRule),
+}
+
+impl WorkflowFormat {
+    fn folder(&self) -> &'static str {
+        if let Self::Assembly = self { "assemblies" } else { INSTALLED_FOLDER }
+    }
 }
 
 pub struct StoredWorkflow {
@@ -41,6 +57,7 @@ pub enum Origin {
     Installed {
         source: Option<String>,
         updated: Option<String>,
+        pinned: Option<String>,
     },
     Linked {
         target: PathBuf,
@@ -58,10 +75,10 @@ type Refusable<T> = Result<T, Vec<Diagnostic>>;
 
 impl WorkflowStore<'_> {
     fn root(&self) -> PathBuf {
-        self.home.root.join("assemblies")
+        self.home.root.join(self.format.folder())
     }
 
-    /// Every assembly, by name.
+    /// Every workflow, by name.
     pub fn list(&self) -> Refusable<Vec<StoredWorkflow>> {
         let mut stored = Vec::new();
         let mut namespaces = vec![PathBuf::new()];
@@ -85,13 +102,24 @@ impl WorkflowStore<'_> {
         Ok(stored)
     }
 
-    /// Copies an assembly from `PATH` or `GIT-URL`, with an optional `#subdir`.
-    pub fn install(&self, source: &str, name: Option<&str>) -> Refusable<StoredWorkflow> {
+    /// Copies a workflow from `PATH` or `GIT-URL`, with an optional `#PATH` inside it. `pin` is a tag, a
+    /// branch or a commit to take it from. A flow goes by its own name.
+    pub fn install(
+        &self,
+        source: &str,
+        name: Option<&str>,
+        pin: Option<&str>,
+    ) -> Refusable<StoredWorkflow> {
         let source = WorkflowSource::parse(source)?;
         let name = name.map_or_else(|| source.default_name(), Into::into);
+        if let WorkflowFormat::Assembly = self.format {
+            // This saves a clone.
+            self.free_place(&name)?;
+        }
+        let fetched = source.fetch(&self.format, pin, self.environment)?;
+        let name = fetched.own_name.clone().unwrap_or(name);
         let folder = self.free_place(&name)?;
-        let snapshot = source.fetch(self.environment)?;
-        let copy = self.staged(&snapshot, &source)?;
+        let copy = self.staged(&fetched, &source)?;
         self.publish(&name, |folder| fs::rename(copy.path().join("new"), folder))
             .map_err(|error| trouble(&folder, error))?;
         self.find(&name)
@@ -122,6 +150,11 @@ impl WorkflowStore<'_> {
             Origin::Linked { .. } => {
                 return Ok(Updated::Unchanged("it is a link, so it is always current"));
             }
+            Origin::Installed { pinned: Some(_), .. } => {
+                return Ok(Updated::Unchanged(
+                    "it is pinned to a commit; to move it, remove it and install it again",
+                ));
+            }
             Origin::Installed { source: Some(source), .. } => WorkflowSource::parse(source)?,
             Origin::Installed { source: None, .. } => {
                 let sentence =
@@ -130,10 +163,17 @@ impl WorkflowStore<'_> {
             }
         };
         self.check_idle(stored)?;
-        let snapshot = source.fetch(self.environment)?;
-        let is_same =
-            Snapshot::of_folder(&stored.folder).is_ok_and(|old| old.hash() == snapshot.hash());
-        let copy = self.staged(&snapshot, &source)?;
+        let fetched = source.fetch(&self.format, None, self.environment)?;
+        if fetched.own_name.as_ref().is_some_and(|name| *name != stored.name) {
+            return Err(refusal(
+                Code::UnknownFlow,
+                &stored.name,
+                "Its source now has another flow in its place.",
+            ));
+        }
+        let is_same = Snapshot::of_folder(&stored.folder)
+            .is_ok_and(|old| old.hash() == fetched.snapshot.hash());
+        let copy = self.staged(&fetched, &source)?;
         let new = copy.path().join("new");
         let old = copy.path().join("old");
         let diagnostics = diagnose(&new);
@@ -168,20 +208,35 @@ impl WorkflowStore<'_> {
 
     pub fn find(&self, name: &str) -> Refusable<StoredWorkflow> {
         self.check_name(name)?;
-        let sentence = "The home has no such assembly. See `lockgate assembly list`.";
-        self.stored_at(name).ok_or_else(|| refusal(Code::AssemblyUnknown, name, sentence))
+        let (code, sentence) = match self.format {
+            WorkflowFormat::Assembly => (
+                Code::AssemblyUnknown,
+                "The home has no such assembly. See `lockgate assembly list`.",
+            ),
+            WorkflowFormat::Flow(_) => {
+                (Code::UnknownFlow, "No flow of that name is installed. See `lockgate flow list`.")
+            }
+        };
+        self.stored_at(name).ok_or_else(|| refusal(code, name, sentence))
     }
 
     fn stored_at(&self, name: &str) -> Option<StoredWorkflow> {
         let folder = self.root().join(name);
-        let is_assembly = folder.join("ASSEMBLY.md").is_file();
+        let is_workflow = match self.format {
+            WorkflowFormat::Assembly => folder.join("ASSEMBLY.md").is_file(),
+            WorkflowFormat::Flow(_) => folder.join(format!("flows/{name}.md")).is_file(),
+        };
         let origin = match fs::read_link(&folder) {
-            Ok(target) => Origin::Linked { target, is_broken: !is_assembly },
-            Err(_) if !is_assembly => return None,
+            Ok(target) => Origin::Linked { target, is_broken: !is_workflow },
+            Err(_) if !is_workflow => return None,
             Err(_) => {
                 let provenance = fs::read_to_string(folder.join(SOURCE_FILE)).unwrap_or_default();
                 let mut lines = provenance.lines().map(String::from);
-                Origin::Installed { source: lines.next(), updated: lines.next() }
+                Origin::Installed {
+                    source: lines.next(),
+                    updated: lines.next(),
+                    pinned: lines.next(),
+                }
             }
         };
         Some(StoredWorkflow { name: name.into(), folder, origin })
@@ -213,8 +268,14 @@ impl WorkflowStore<'_> {
     fn free_place(&self, name: &str) -> Refusable<PathBuf> {
         self.check_name(name)?;
         let folder = self.root().join(name);
-        let sentence =
-            "The home has that name already. Remove it first, or give another with --name.";
+        let sentence = match self.format {
+            WorkflowFormat::Assembly => {
+                "The home has that name already. Remove it first, or give another with --name."
+            }
+            WorkflowFormat::Flow(_) => {
+                "A flow of that name is installed already. Update it, or remove it first."
+            }
+        };
         folder
             .symlink_metadata()
             .map_or(Ok(folder), |_| Err(refusal(Code::RequestInvalid, name, sentence)))
@@ -239,14 +300,16 @@ impl WorkflowStore<'_> {
     }
 
     /// A hidden folder in the home that holds the whole copy as `new`.
-    fn staged(&self, snapshot: &Snapshot, source: &WorkflowSource) -> Refusable<TempDir> {
+    fn staged(&self, fetched: &Fetched, source: &WorkflowSource) -> Refusable<TempDir> {
         let stage = || {
-            self.home.make_folder("assemblies")?;
+            self.home.make_folder(self.format.folder())?;
             let staging = TempDir::with_prefix_in(".staging-", self.root())?;
             let new = staging.path().join("new");
             fs::create_dir(&new)?;
-            snapshot.write_to(&new)?;
-            fs::write(new.join(SOURCE_FILE), format!("{source}\n{}\n", EventTime::now()))?;
+            fetched.snapshot.write_to(&new)?;
+            let pinned: String =
+                fetched.commit.iter().map(|commit| format!("{commit}\n")).collect();
+            fs::write(new.join(SOURCE_FILE), format!("{source}\n{}\n{pinned}", EventTime::now()))?;
             Ok(staging)
         };
         stage().map_err(|error| trouble(&self.root(), error))
@@ -254,7 +317,8 @@ impl WorkflowStore<'_> {
 
     fn publish(&self, name: &str, put: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
         self.home.make_folder(&format!(
-            "assemblies/{}",
+            "{}/{}",
+            self.format.folder(),
             namespaces(name).next_back().unwrap_or_default()
         ))?;
         put(&self.root().join(name))

@@ -1,4 +1,4 @@
-//! Fetching an assembly from a folder or a git repository, without running anything of it.
+//! Fetching a workflow from a folder or a git repository, without running anything of it.
 
 use std::path::{Component, Path};
 
@@ -6,12 +6,20 @@ use lockgate_assembly::Snapshot;
 use lockgate_source::{Code, Diagnostic, Environment};
 use lockgate_workspace::{CloneError, clone_into, is_bare_repository, without_git_suffix};
 
-use super::{Refusable, refusal, trouble};
+use super::{Refusable, WorkflowFormat, flow_files, refusal, trouble};
 
 pub(super) struct WorkflowSource {
     /// An absolute path, or else a location to hand to `git clone`.
     location: String,
     subdir: Option<String>,
+}
+
+pub(super) struct Fetched {
+    pub snapshot: Snapshot,
+    /// A flow's name. An assembly has none of its own.
+    pub own_name: Option<String>,
+    /// The commit that the pin stood for.
+    pub commit: Option<String>,
 }
 
 impl std::fmt::Display for WorkflowSource {
@@ -52,36 +60,57 @@ impl WorkflowSource {
         without_git_suffix(path).rsplit(['/', ':']).next().unwrap_or_default().into()
     }
 
-    pub fn fetch(&self, environment: &Environment) -> Refusable<Snapshot> {
+    /// With a `pin`, a folder is cloned too, so that only what that commit has is taken.
+    pub fn fetch(
+        &self,
+        format: &WorkflowFormat,
+        pin: Option<&str>,
+        environment: &Environment,
+    ) -> Refusable<Fetched> {
         let local = Path::new(&self.location);
-        if local.exists() {
-            return self.read(local);
-        } else if local.is_absolute() || self.location.starts_with('.') {
+        if local.exists() && pin.is_none() {
+            return self.read(local, format);
+        } else if !local.exists() && (local.is_absolute() || self.location.starts_with('.')) {
             return Err(refusal(Code::PathMissing, &self.location, "It does not exist."));
         }
         let clone = tempfile::tempdir().map_err(|error| trouble(&std::env::temp_dir(), error))?;
-        clone_into(clone.path(), &self.location, environment)
+        let commit = clone_into(clone.path(), &self.location, pin, environment)
             .map_err(|error| self.explain(error))?;
-        self.read(clone.path())
+        Ok(Fetched { commit: pin.map(|_| commit), ..self.read(clone.path(), format)? })
     }
 
-    fn read(&self, root: &Path) -> Refusable<Snapshot> {
-        let refuse =
-            |code, sentence| Err(refusal(code, &without_login(&self.to_string()), sentence));
-        let Ok(folder) = root.join(self.subdir.as_deref().unwrap_or(".")).canonicalize() else {
-            return refuse(Code::PathMissing, "The source has no such folder.");
+    fn read(&self, root: &Path, format: &WorkflowFormat) -> Refusable<Fetched> {
+        let shown = without_login(&self.to_string());
+        let refuse = |code, sentence| Err(refusal(code, &shown, sentence));
+        let Ok(path) = self
+            .subdir
+            .iter()
+            .fold(root.to_owned(), |root, inside| root.join(inside))
+            .canonicalize()
+        else {
+            return refuse(Code::PathMissing, "The source has no such folder or file.");
         };
-        if !root.canonicalize().is_ok_and(|root| folder.starts_with(root)) {
+        if !root.canonicalize().is_ok_and(|root| path.starts_with(root)) {
             refuse(Code::RequestInvalid, "That folder is a link that leaves the source.")
-        } else if is_bare_repository(&folder) {
+        } else if is_bare_repository(&path) {
             refuse(Code::AssemblyUnknown, "It is a bare git repository. Give it as file:///PATH.")
-        } else if !folder.join("ASSEMBLY.md").is_file() {
+        } else if let WorkflowFormat::Flow(link_rule) = format {
+            let (name, snapshot) = flow_files::read(&path, &shown, link_rule)?;
+            Ok(Fetched { snapshot, own_name: Some(name), commit: None })
+        } else if path.join("ASSEMBLY.md").is_file() {
+            Ok(Fetched { snapshot: Snapshot::of_folder(&path)?, own_name: None, commit: None })
+        } else if path.extension().is_some_and(|it| it == "md")
+            || !flow_files::flows_in(&path).is_empty()
+        {
+            refuse(
+                Code::AssemblyUnknown,
+                "No ASSEMBLY.md is there. For a flow file, use `lockgate flow install`.",
+            )
+        } else {
             refuse(
                 Code::AssemblyUnknown,
                 "No ASSEMBLY.md is there. Name a folder inside it with `#`.",
             )
-        } else {
-            Snapshot::of_folder(&folder)
         }
     }
 
@@ -98,6 +127,11 @@ impl WorkflowSource {
                 );
                 refusal(Code::PathMissing, &without_login(&self.location), &sentence)
             }
+            CloneError::NoSuchCommit => refusal(
+                Code::ValueInvalid,
+                "--ref",
+                "The source has no such tag, branch or commit.",
+            ),
             CloneError::Unwritable { path, error } => trouble(&path, error),
         }
     }

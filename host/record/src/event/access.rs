@@ -86,6 +86,8 @@ pub enum GrantKind {
     AllowExec,
     #[serde(rename = "--allow-net")]
     AllowNet,
+    #[serde(rename = "--allow-tool")]
+    AllowTool,
     #[serde(rename = "--env")]
     Env,
     #[serde(rename = "--force")]

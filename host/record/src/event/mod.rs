@@ -24,7 +24,7 @@ pub use kept::Kept;
 pub use kinds::{CheckKind, HookKind, LoopEnd, NodeKind, VisitErrorKind};
 pub use model::{Compaction, ModelTurn};
 pub use native::{NativeCall, NativeEnding, NativeLimit, NativeWrite};
-pub use run::{Given, RequestFile, RunStart};
+pub use run::{Given, OnTopOf, RequestFile, RunStart};
 pub use stage::{OptionValue, Ran, Received, SkillSource, StageOutput, StageStart, ToolDecision};
 pub use time::EventTime;
 pub use tokens::{Spend, TokenCounts};

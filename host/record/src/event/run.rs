@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Grant, Kept};
+use super::{Grant, Kept, Version, ViewChange};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +42,10 @@ pub struct RunStart {
 }
 
 impl RunStart {
+    pub fn on_top_of(&self) -> Option<&OnTopOf> {
+        self.given.as_ref()?.on_top_of.as_ref()
+    }
+
     /// The assembly and the flow that ran, as they are typed: `assembly/flow`.
     pub fn target(&self) -> String {
         match &self.flow {
@@ -62,12 +66,31 @@ pub struct Given {
     pub only_intelligence: Option<String>,
     /// The commit that a flow's `diff` starts from, if `--base` named one.
     pub base: Option<String>,
+    pub on_top_of: Option<OnTopOf>,
     /// The grants of the command line.
     pub grants: Vec<Grant>,
     /// Whether the run had `--in`.
     pub workspace: bool,
     /// The assembly's path from the top of that directory, if it was inside.
     pub assembly_in_workspace: Option<String>,
+}
+
+/// The earlier run whose changes a run's view started with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OnTopOf {
+    pub run: String,
+    /// Those of its changes that the directory did not have.
+    pub changes: Vec<ViewChange>,
+}
+
+impl OnTopOf {
+    /// The path and the hash of each file that the view started with, which is kept as `files/<sha256>`.
+    pub fn contents(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.changes.iter().filter_map(|change| match &change.after {
+            Some(Version::File { sha256, .. }) => Some((change.path.as_str(), sha256.as_str())),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

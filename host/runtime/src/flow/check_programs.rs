@@ -21,6 +21,9 @@ const TEST_COMMANDS: [(&str, &str); 5] = [
     ("package.json", "npm test"),
 ];
 
+/// Each check's program, or why it cannot be read, by its path in the flow.
+pub(crate) type ReadChecks = BTreeMap<String, Result<Program, String>>;
+
 #[derive(Clone, Copy)]
 pub(crate) enum ScriptOrigin<'a> {
     /// The view of the workspace. It is not the directory itself, so that a flow cannot have a secret
@@ -39,12 +42,11 @@ pub(crate) fn named_in(checked: &Checked) -> BTreeSet<String> {
     scripts.collect()
 }
 
-/// Reads each of `scripts`, and gives its program or why it cannot be read.
 pub(crate) fn read_all(
     scripts: BTreeSet<String>,
     source: ScriptOrigin,
     edition: Edition,
-) -> BTreeMap<String, Result<Program, String>> {
+) -> ReadChecks {
     let mut room = MAX_WASM_BYTES;
     scripts
         .into_iter()

@@ -91,10 +91,7 @@ impl Decider for TurnControls<'_> {
         let offers = [
             ("submit", self.active.answer_tools.submit.is_some()),
             ("verdict", self.active.answer_tools.verdict),
-            (
-                "subagent",
-                is_shallow && self.active.agent.tools.iter().any(|tool| tool == "subagent"),
-            ),
+            ("subagent", is_shallow && self.active.agent.tools.has("subagent", false)),
         ];
         offers.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect()
     }

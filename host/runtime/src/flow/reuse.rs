@@ -188,7 +188,7 @@ impl PriorVisits {
         let moved = || context.natives.changed_for(stage).filter(|_| !self.is_replayed);
         if let Some(reason) = self.why_redone(stage, visit, leaf, &mounts, job).or_else(moved) {
             self.note_redone(visit.path, stage.order[1]..u64::MAX);
-            log.record(Event::NotCarried { reason })?;
+            log.record(Event::NotCarried { reason: stage.with_external_calls(reason) })?;
             return Ok(None);
         }
         restore(stage, &mounts)?;

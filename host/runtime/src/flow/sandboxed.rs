@@ -116,17 +116,17 @@ impl SandboxExecutor {
         let mut stage = StageContext::open(&self.context, log, || Ok(slots)).await?;
         let recorded = prior.and_then(|prior| prior.repeat(&visit, &leaf));
         let values = Some(visit.shown.hashes());
-        match &leaf {
+        let system = match &leaf {
             Leaf::Agent(task) => {
-                self.start_agent(&mut stage, task.agent, visit.frame, task.turn.timeout, values)?
+                self.start_agent(&mut stage, task.agent, visit.frame, Some(task.turn), values)?
             }
-            _ => stage.record_start(&[], values, Vec::new(), Vec::new())?,
-        }
+            _ => stage.record_start(&[], values, Vec::new(), Vec::new()).map(|()| String::new())?,
+        };
         let working = async {
             match (recorded, leaf) {
                 (Some(recorded), _) => recorded,
                 (_, Leaf::Agent(task)) => {
-                    self.turn(&mut stage, &visit, &task, transcript.as_deref_mut()).await
+                    self.turn(&mut stage, &visit, &task, system, transcript.as_deref_mut()).await
                 }
                 (_, Leaf::Check { script, timeout }) => self.check(&stage, script, timeout).await,
                 (_, Leaf::Ask { ask, prompt }) => {

@@ -12,7 +12,6 @@ use super::executor::with_room;
 use super::frame::Frame;
 use super::node_executor::{as_text, attempt_at};
 use super::sandboxed::{SandboxExecutor, close, keep};
-use super::turn::system;
 use crate::agent::{Prompt, Transcript};
 use crate::exec::{ActiveChild, ChildSpec, Slots, StageContext};
 use crate::files::is_shared_path;
@@ -70,10 +69,11 @@ impl SandboxExecutor {
         slots.copy = caller.slots.copy.clone();
         let log = StageLog { run: child.log.clone(), at: attempt_at(&agent.name) };
         let stage = stage.insert(StageContext::open(&self.context, log, || Ok(slots)).await?);
-        self.start_agent(stage, agent, frame, None, None)?;
-        stage.keep_prompt(&system(agent), task)?;
+        let system = self.start_agent(stage, agent, frame, None, None)?;
+        stage.keep_prompt(&system, task)?;
         let key = format!("{}/{}", caller.log.at.stage, agent.name);
-        let active = self.active_agent(agent, frame, None, &[&key, &agent.name])?;
+        let mut active = self.active_agent(agent, frame, None, &[&key, &agent.name])?;
+        active.system = system;
         self.attempt(stage, &active, Wanted::Text, Prompt::Task(task), &mut Transcript::default())
             .await
     }

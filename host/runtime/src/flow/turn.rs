@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lockgate_assembly::{ConfigSource, Setting};
-use lockgate_flowfile::{Agent, DEFAULT_TURN_TIME, ErrorKind};
+use lockgate_assembly::{ConfigSource, LocalContext, Setting, Skill};
+use lockgate_flowfile::{Agent, DEFAULT_TURN_TIME, ErrorKind, Turn};
 use lockgate_record::{Cause, Event, REASON_BYTES, SkillSource, excerpt};
 use lockgate_sandbox::fs::{Access, File};
 use serde_json::json;
@@ -12,6 +12,7 @@ use super::controls::{TurnControls, Wanted};
 use super::conversation::AnswerTools;
 use super::error::{NodeResult, failed};
 use super::frame::Frame;
+use super::intelligences::intelligence_of;
 use super::node_executor::{AgentTask, LeafVisit};
 use super::sandboxed::SandboxExecutor;
 use crate::agent::{AgentLoop, Prompt, Transcript, TurnEnd};
@@ -19,6 +20,7 @@ use crate::exec::{StageContext, model_options, option};
 use crate::failure::{Failure, Outcome, StepError};
 use crate::history::InputHashes;
 use crate::models::BoundModel;
+use crate::surroundings::Surroundings;
 use crate::tools::Toolbox;
 
 const ASK_FOR_TEXT: &str = "Your reply was empty. Give your answer now, as the text of your reply.";
@@ -28,6 +30,7 @@ pub(super) struct ActiveAgent<'a> {
     pub agent: &'a Agent,
     pub frame: &'a Frame<'a>,
     pub answer_tools: AnswerTools,
+    pub system: String,
     model: BoundModel,
     intelligence: Setting<String>,
     timeout: Duration,
@@ -39,36 +42,44 @@ impl SandboxExecutor {
         &self,
         agent: &'a Agent,
         frame: &'a Frame,
-        timeout: Option<Duration>,
+        node: Option<&Turn>,
         keys: &[&str],
     ) -> Outcome<ActiveAgent<'a>> {
-        let intelligence = self.job.intelligence(frame.model, agent);
+        let thinking = node.and_then(|node| node.thinking);
+        let intelligence = intelligence_of(self.job.model.as_deref(), frame.model, thinking, agent);
         let model = self
             .context
             .models
             .for_agent(&intelligence.value, || keys.iter().map(|key| key.to_string()).collect());
         let model = model
             .ok_or_else(|| Failure::fault(format!("The agent `{}` has no model.", agent.name)))?;
-        let timeout = self.job.timeout.or(timeout).or(frame.timeout).unwrap_or(DEFAULT_TURN_TIME);
+        let timeout = self
+            .job
+            .settings
+            .timeout
+            .or(node.and_then(|node| node.timeout))
+            .or(frame.timeout)
+            .unwrap_or(DEFAULT_TURN_TIME);
         Ok(ActiveAgent {
             agent,
             frame,
             answer_tools: AnswerTools::default(),
+            system: String::new(),
             model,
             intelligence,
             timeout,
         })
     }
 
-    /// Gives the stage the rights and skills of `agent`, and records its start.
+    /// Gives the stage the rights and skills of `agent`, and records its start. Returns the system prompt.
     pub(super) fn start_agent(
         &self,
         stage: &mut StageContext,
         agent: &Agent,
         frame: &Frame,
-        timeout: Option<Duration>,
+        node: Option<&Turn>,
         values: Option<InputHashes>,
-    ) -> Outcome<()> {
+    ) -> Outcome<String> {
         stage.slots.view_access = if agent.writes() { Access::Write } else { Access::Read };
         for skill in &agent.skills {
             for (path, bytes) in &skill.files {
@@ -79,17 +90,25 @@ impl SandboxExecutor {
             }
         }
         let ActiveAgent { model, intelligence, timeout, .. } =
-            self.active_agent(agent, frame, timeout, &[])?;
+            self.active_agent(agent, frame, node, &[])?;
         let mut options = model_options(&model, &intelligence);
         options.extend([
             option("agent", json!(agent.name), ConfigSource::Stage),
             option("timeout", json!(timeout.as_secs()), ConfigSource::Stage),
         ]);
-        let skills = agent
-            .skills
-            .iter()
-            .map(|skill| SkillSource { name: skill.name.clone(), source: "agent".into() });
-        stage.record_start(&[], values, options, skills.collect())
+        let own = agent.skills.iter().map(|skill| {
+            let description = skill.description.clone();
+            (skill.name.clone(), Skill { description, path: String::new(), source: "agent" })
+        });
+        let how = self.job.settings.local_context.unwrap_or(LocalContext::Ignore);
+        let surroundings =
+            Surroundings::gather(own.collect(), how, &stage.slots, self.job.edition)?;
+        let skills = surroundings.skills.iter();
+        let skills =
+            skills.map(|(name, it)| SkillSource { name: name.clone(), source: it.source.into() });
+        stage.record_start(&[], values, options, skills.collect())?;
+        surroundings.record_skipped(&stage.log)?;
+        Ok(system(agent, &surroundings))
     }
 
     /// Asks until an attempt succeeds or `retry` is spent. `kept` is the conversation under `memory`.
@@ -98,12 +117,13 @@ impl SandboxExecutor {
         stage: &mut StageContext,
         visit: &LeafVisit<'_>,
         task: &AgentTask<'_>,
+        system: String,
         kept: Option<&mut Transcript>,
     ) -> NodeResult {
         let AgentTask { agent, turn, text, closable, conversation } = task;
         let id = visit.address.rsplit('/').next().unwrap_or_default();
         let mut active =
-            self.active_agent(agent, visit.frame, turn.timeout, &[visit.path, visit.address, id])?;
+            self.active_agent(agent, visit.frame, Some(turn), &[visit.path, visit.address, id])?;
         active.answer_tools = match conversation {
             Some(conversation) => conversation.answer_tools.clone(),
             None => AnswerTools::of(&[turn]),
@@ -113,7 +133,8 @@ impl SandboxExecutor {
             (None, Some(schema)) => Wanted::Typed(schema),
             (None, None) => Wanted::Text,
         };
-        stage.keep_prompt(&system(agent), text)?;
+        stage.keep_prompt(&system, text)?;
+        active.system = system;
         let is_kept = kept.is_some();
         let mut fresh = Transcript::default();
         let transcript = kept.unwrap_or(&mut fresh);
@@ -128,7 +149,7 @@ impl SandboxExecutor {
                 ended => return ended,
             };
             stage.record_check(&error.kind.to_string(), 1, &error.message)?;
-            if stage.log.at.retry > turn.retry {
+            if stage.log.at.retry > self.job.settings.retries.unwrap_or(turn.retry) {
                 return Err(error.into());
             }
             let reason = excerpt(error.message.as_bytes(), REASON_BYTES);
@@ -160,8 +181,13 @@ impl SandboxExecutor {
         let ActiveAgent { agent: definition, model, intelligence, timeout, .. } = active;
         // A copy, so that a turn that is cut leaves the conversation as it was.
         let copy = transcript.clone();
-        let mut agent =
-            AgentLoop::new(model.clone(), intelligence.clone(), system(definition), copy, *timeout);
+        let mut agent = AgentLoop::new(
+            model.clone(),
+            intelligence.clone(),
+            active.system.clone(),
+            copy,
+            *timeout,
+        );
         let controls = TurnControls::new(self, stage, active, wanted);
         let mut tools = Toolbox::new(stage, controls, *timeout, Some(&definition.tools)).await?;
         let mut stopped = agent.ask(stage, prompt, &mut tools).await;
@@ -208,16 +234,19 @@ impl SandboxExecutor {
     }
 }
 
-pub(super) fn system(agent: &Agent) -> String {
-    let skills = agent.skills.iter().map(|skill| {
-        format!("\n- {0}: {1} (read `$SKILLS/{0}/SKILL.md`)", skill.name, skill.description)
-    });
-    let skills = Some(skills.collect::<String>())
-        .filter(|lines| !lines.is_empty())
-        .map(|lines| format!("\n\n# Skills\n{lines}"));
+fn system(agent: &Agent, surroundings: &Surroundings) -> String {
+    // The agent's own skills keep the order that its file has.
+    let place =
+        |name: &str| agent.skills.iter().position(|own| own.name == name).unwrap_or(usize::MAX);
+    let mut skills: Vec<_> = surroundings.skills.keys().zip(surroundings.skill_lines()).collect();
+    skills.sort_by_key(|(name, _)| place(name));
+    let skills = skills.into_iter().map(|(_, line)| line).collect();
+    let sections = [("Workspace", surroundings.workspace.clone()), ("Skills", skills)];
+    let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
+    let sections: String =
+        sections.map(|(name, lines)| format!("\n\n# {name}\n\n{}", lines.join("\n"))).collect();
     format!(
-        "{}{}\n\nYou work in the folder `$PWD`, where relative paths start.\n",
-        agent.prompt,
-        skills.unwrap_or_default()
+        "{}{sections}\n\nYou work in the folder `$PWD`, where relative paths start.\n",
+        agent.prompt
     )
 }

@@ -7,12 +7,14 @@ mod replay_log;
 mod restore;
 mod resumed;
 mod reuse;
+mod starting_point;
 mod stored;
 
 pub(crate) use replay_log::{RecordedStep, ReplayLog};
 pub(crate) use restore::{copy_files, restore};
 pub(crate) use resumed::{ResumedRun, ReuseDecision};
 pub(crate) use reuse::{InputHashes, changed_in_base, holds, invalidation};
+pub(crate) use starting_point::StartingPoint;
 pub(crate) use stored::{
     damage_in, damage_to, edition_of, history_of, repeat_invocation, request_of, start_of, verified,
 };

@@ -130,7 +130,7 @@ impl ResumedRun {
         if let Some(reason) =
             reason.or_else(|| invalidation(stage, &inputs.collect(), &unjournaled))
         {
-            return Ok(ReuseDecision::Invalidated(reason));
+            return Ok(ReuseDecision::Invalidated(stage.with_external_calls(reason)));
         }
         note_reads(&mounts.journal, stage);
         restore(stage, mounts)?;
@@ -139,10 +139,10 @@ impl ResumedRun {
     }
 }
 
-/// The shared directories with no change of any run's.
+/// The shared directories as they are before any stage is reused.
 fn untouched(files: &SharedFiles) -> Mounts {
     let no_tmp = Overlay::empty(&files.disk);
-    lasting_mounts(&files.view.unchanged(), &files.declared, &no_tmp, Arc::default())
+    lasting_mounts(&files.view.fork(), &files.declared, &no_tmp, Arc::default())
 }
 
 /// Notes what `stage` read, for the agent whose subflow it is in.

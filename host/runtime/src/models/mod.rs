@@ -15,7 +15,9 @@ pub(crate) use server::Server;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lockgate_assembly::{ConfigSource, Intelligence};
+use lockgate_assembly::{ConfigSource, Intelligence, REASONING_LEVELS};
+use lockgate_flowfile::Thinking;
+use lockgate_home::Settings;
 use lockgate_record::TokenCounts;
 use lockgate_sandbox::plugin::{Effort, Failure, FailureKind, Request, ToolChoice, Usage};
 use lockgate_source::{Code, Diagnostic};
@@ -139,6 +141,32 @@ pub(crate) enum Models {
 
 /// Intelligences by name, each with the place that chose it.
 pub(crate) type WantedIntelligences = BTreeMap<String, (Intelligence, ConfigSource)>;
+
+/// What `name` stands for: one of `defined` or `PROVIDER/MODEL`, either of which may end in `:LEVEL`.
+pub(crate) fn intelligence_named(
+    name: &str,
+    defined: &BTreeMap<String, Intelligence>,
+    settings: &Settings,
+) -> Option<Intelligence> {
+    let (plain, level) =
+        if defined.contains_key(name) { (name, None) } else { Thinking::split_from(name) };
+    let at_provider = || {
+        let (provider, model) = plain.split_once('/')?;
+        settings.provider(provider)?;
+        Some(Intelligence {
+            provider: Some(provider.into()),
+            model: model.into(),
+            reasoning: "medium",
+        })
+    };
+    let row = defined.get(plain).cloned().or_else(at_provider)?;
+    // No provider is asked for less than the least, since many models cannot stop thinking.
+    let known = |level: Thinking| REASONING_LEVELS.into_iter().find(|it| *it == level.to_string());
+    Some(Intelligence {
+        reasoning: level.map_or(row.reasoning, |it| known(it).unwrap_or("minimal")),
+        ..row
+    })
+}
 
 impl Models {
     /// Binds each intelligence, and sees that its server answers.

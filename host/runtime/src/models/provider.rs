@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lockgate_assembly::{Config, Intelligence};
+use lockgate_flowfile::Thinking;
 use lockgate_home::{ModelName, PluginKind, Plugins, Provider, Settings};
 use lockgate_sandbox::plugin::Request;
 use lockgate_source::{Code, Diagnostic};
@@ -42,7 +43,9 @@ impl<'a> Binder<'a> {
 
     /// Binds the intelligence `name`, which is the caller's own model or else `row`.
     pub async fn bind(&mut self, name: &str, row: &Intelligence) -> Result<BoundModel, Diagnostic> {
-        let Some(model) = self.runtime.models.get(name) else {
+        let models = &self.runtime.models;
+        let Some(model) = models.get(name).or_else(|| models.get(Thinking::split_from(name).0))
+        else {
             return self.bind_provider(row).await;
         };
         let bound = BoundModel::without_server(RUST_PROVIDER, name, Backend::Rust(model.clone()));

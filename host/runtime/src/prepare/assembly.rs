@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lockgate_assembly::{CheckContext, Edition, Invocation, Job, Purpose, Request, Vet};
+use lockgate_assembly::{CheckContext, Config, Edition, Invocation, Job, Purpose, Request, Vet};
 use lockgate_home::Settings;
 use lockgate_source::{Code, Diagnostic};
 
@@ -10,6 +10,7 @@ use super::{Needs, Replier};
 use crate::directories::SharedPaths;
 use crate::error::StartError;
 use crate::guests::programs;
+use crate::models::intelligence_named;
 use crate::options::RunOptions;
 use crate::runtime::Runtime;
 
@@ -34,9 +35,15 @@ impl Runtime {
     ) -> Result<Job, Vec<Diagnostic>> {
         let settings = Settings::read(&self.home).map_err(|diagnostic| vec![diagnostic])?;
         invocation.only_intelligence =
-            invocation.only_intelligence.or(settings.grants.only_intelligence);
+            invocation.only_intelligence.or(settings.grants.only_intelligence.clone());
         let vet = self.helper.schema_vetter();
-        Job::check(invocation, purpose, &self.check_context(edition, &vet))
+        let mut context = self.check_context(edition, &vet);
+        if let Some(name) = &invocation.only_intelligence {
+            let defined = Config::read(&self.home.root, &mut Vec::new()).intelligences;
+            let row = intelligence_named(name, &defined, &settings);
+            context.intelligences.extend(row.map(|row| (name.clone(), row)));
+        }
+        Job::check(invocation, purpose, &context)
     }
 
     fn check_context<'a>(&'a self, edition: Edition, vet: Vet<'a>) -> CheckContext<'a> {

@@ -3,25 +3,22 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 use lockgate_assembly::{Edition, MAX_REQUEST_BYTES, Request, RequestSource};
-use lockgate_flowfile::{BuiltinTool, Catalogue, Checked, LaunchConditions};
+use lockgate_flowfile::{Catalogue, Checked, LaunchConditions};
 use lockgate_home::Settings;
 use lockgate_record::{ImageKind, Run};
-use lockgate_sandbox::fs::{DiskQuota, File};
-use lockgate_source::{Code, Diagnostic, Environment, parse_timeout};
+use lockgate_sandbox::fs::File;
+use lockgate_source::{Code, Diagnostic, Environment};
 use lockgate_workspace::Repository;
 
 use crate::directories::SharedPaths;
 use crate::flow::check_programs::{self, ScriptOrigin};
-use crate::flow::{FlowJob, PriorVisits, SOURCES_FOLDER, input_of};
+use crate::flow::{FlowJob, FlowSettings, PriorVisits, SOURCES_FOLDER, input_of, intelligences_of};
 use crate::history::{request_of, start_of};
 use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError};
 use crate::runtime::Runtime;
-use crate::tool::Tool;
 use crate::workflow::LoadedWorkflow;
 
 /// A flow to run, and what on.
@@ -31,8 +28,7 @@ pub(crate) struct FlowLaunch {
     pub input: Vec<u8>,
     /// The intelligence of every agent, whatever the files say.
     pub model: Option<String>,
-    /// The bound on every agent's turn.
-    pub timeout: Option<Duration>,
+    pub settings: FlowSettings,
     /// What `diff` starts from, if not `HEAD`.
     pub base: Option<String>,
     pub edition: Edition,
@@ -46,10 +42,13 @@ impl FlowLaunch {
     pub(super) fn new(checked: Checked, options: &RunOptions) -> Result<Self, Diagnostic> {
         let invalid =
             |path: &str, sentence: &str| Diagnostic::new(Code::RequestInvalid, path, sentence);
-        let is_foreign = |name: &String| !["timeout", "intelligence"].contains(&name.as_str());
-        let flags = options.all_flags();
-        if let Some((name, _)) = flags.iter().find(|(name, _)| is_foreign(name)) {
-            return Err(invalid(&format!("--{name}"), "A flow file has no such option or slot."));
+        let mut settings = FlowSettings::default();
+        let mut intelligence = None;
+        for (name, value) in options.all_flags() {
+            match (name.as_str(), value) {
+                ("intelligence", Some(value)) => intelligence = Some(value),
+                (_, value) => settings.set(&name, value.as_deref())?,
+            }
         }
         let input = match options.request.clone() {
             Some(RequestSource::Text(text)) => text.into_bytes(),
@@ -61,27 +60,17 @@ impl FlowLaunch {
             })?,
             None => return Err(invalid("input", "There is no input. Give one as the request.")),
         };
-        let intelligence = flags.into_iter().find(|(name, _)| name == "intelligence");
         Ok(Self {
             checked,
             input,
-            model: options.only_intelligence.clone().or(intelligence.and_then(|(_, name)| name)),
-            timeout: flow_timeout(options)?,
+            model: options.only_intelligence.clone().or(intelligence),
+            settings,
             base: options.base.clone(),
             edition: Edition::CURRENT,
             prior: None,
             checks_from: None,
         })
     }
-}
-
-/// The bound on an agent's turn that `options` give, if they give one.
-pub(crate) fn flow_timeout(options: &RunOptions) -> Result<Option<Duration>, Diagnostic> {
-    let given = options.all_flags().into_iter().find(|(name, _)| name == "timeout");
-    let Some((_, text)) = given else { return Ok(None) };
-    let sentence = "Write a time, as in 90, 10m or 1h.";
-    let time = text.as_deref().and_then(parse_timeout);
-    time.map(Some).ok_or(Diagnostic::new(Code::RequestInvalid, "--timeout", sentence))
 }
 
 /// Reads one byte past the limit at most, which is enough to be refused.
@@ -94,7 +83,7 @@ fn read_input(path: &str) -> std::io::Result<Vec<u8>> {
 impl Runtime {
     /// Finds and checks a flow by its path, or by its name among those shipped and the home's.
     pub(crate) fn read_flow(&self, target: &str) -> Result<Checked, StartError> {
-        Catalogue::new(&self.home.root, None).check(target).map_err(StartError::Flow)
+        self.catalogue(None).check(target).map_err(StartError::Flow)
     }
 
     pub(crate) async fn prepare_flow(
@@ -111,16 +100,8 @@ impl Runtime {
         let of_text = if job.input.is_string() { "txt" } else { "json" };
         let extension = job.image.as_ref().map_or(of_text, |(kind, _)| kind.extension).into();
         let request = Request { bytes, extension, via: "argument" };
-        let unknown = unknown_tools(&job.checked, &self.tools);
         let workflow = LoadedWorkflow::Flow(job.into());
-        let prepared = self.prepare_loaded(workflow, request, needs, options, replier).await?;
-        // A plugin names its tools only when it is called.
-        let guests = &prepared.guests;
-        let has_plugin = guests.tools.iter().any(|(name, _)| guests.pins.contains_key(name));
-        if !unknown.is_empty() && !has_plugin && !is_replayed {
-            return Err(StartError::Refused(unknown));
-        }
-        Ok(prepared)
+        self.prepare_loaded(workflow, request, needs, options, replier).await
     }
 
     /// Reads the repository and the checks, and sees that the flow can run on them. This blocks.
@@ -130,7 +111,7 @@ impl Runtime {
         options: &RunOptions,
         replier: Replier,
     ) -> Result<(FlowJob, Needs), StartError> {
-        let FlowLaunch { checked, input, model, timeout, base, edition, prior, checks_from } =
+        let FlowLaunch { checked, input, model, settings: own, base, edition, prior, checks_from } =
             launch;
         let image =
             ImageKind::of(&input).map(|kind| (kind, File::from_bytes(input.clone().into())));
@@ -164,9 +145,7 @@ impl Runtime {
             _ if scripts.is_empty() => BTreeMap::new(),
             Some(run) => check_programs::read_all(scripts, ScriptOrigin::Run(run), edition),
             None => {
-                // The view is only read, so nothing is ever put in this quota's folder.
-                let disk = DiskQuota::new(&self.home.cache, u64::MAX, Arc::default());
-                let view = open_directories()?.view(&disk);
+                let view = open_directories()?.view_to_read();
                 check_programs::read_all(scripts, ScriptOrigin::View(&view), edition)
             }
         };
@@ -198,12 +177,19 @@ impl Runtime {
             repository,
             base,
             model,
-            timeout,
+            settings: own,
             checks,
             prior,
         };
         let intelligences = if replier.needs_models(options) {
-            job.intelligences(self, &settings).map_err(StartError::Refused)?
+            let (wanted, lacking) =
+                intelligences_of(&job.checked, job.model.as_deref(), self, &settings);
+            if !lacking.is_empty() {
+                return Err(StartError::Refused(
+                    lacking.into_iter().map(|it| it.diagnostic).collect(),
+                ));
+            }
+            wanted
         } else {
             BTreeMap::new()
         };
@@ -246,25 +232,6 @@ fn set_base(repository: Option<&mut Repository>, name: &str) -> Result<String, D
     })
 }
 
-/// A diagnostic for each agent that lists a tool which is neither built in nor one of `own_tools`.
-fn unknown_tools(checked: &Checked, own_tools: &[Arc<dyn Tool>]) -> Vec<Diagnostic> {
-    let builtin = BuiltinTool::listable().map(|tool| tool.to_string());
-    let listed: Vec<String> =
-        builtin.chain(own_tools.iter().map(|own| own.name().into())).collect();
-    let is_known = |tool: &str| {
-        BuiltinTool::named(tool).is_some() || own_tools.iter().any(|own| own.name() == tool)
-    };
-    let diagnostics = checked.agents.values().filter_map(|agent| {
-        let tool = agent.tools.iter().find(|tool| !is_known(tool))?;
-        let sentence = format!(
-            "There is no tool `{tool}`. Use {}, or add a plugin that has it.",
-            listed.join(", ")
-        );
-        Some(Diagnostic::new(Code::NotRunnable, &agent.file, sentence))
-    });
-    diagnostics.collect()
-}
-
 impl FlowLaunch {
     /// The launch that repeats the stored `run`. Its flow and checks are the run's own copies, or
     /// else `checked` and the workspace's.
@@ -275,12 +242,14 @@ impl FlowLaunch {
         prior: PriorVisits,
     ) -> Result<Self, StartError> {
         let given = start_of(run)?.1;
+        let mut settings = FlowSettings::default();
+        given.options.iter().try_for_each(|(name, value)| settings.set(name, Some(value)))?;
         Ok(Self {
             checks_from: checked.is_none().then(|| run.folder.clone()),
             checked: checked.map_or_else(|| own_copy(run), Ok)?,
             input: request_of(run)?.bytes,
             model: given.only_intelligence.clone(),
-            timeout: given.options.get("timeout").and_then(|text| parse_timeout(text)),
+            settings,
             base: given.base.clone(),
             edition,
             prior: Some(prior),

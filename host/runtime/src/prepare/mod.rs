@@ -2,11 +2,12 @@
 
 mod assembly;
 mod flow;
+mod flow_tools;
 mod programs;
+mod vet;
 
 pub(crate) use assembly::needs_of;
 pub(crate) use flow::FlowLaunch;
-pub(crate) use flow::flow_timeout;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -24,8 +25,9 @@ use crate::directories::{Directories, SharedPaths};
 use crate::error::StartError;
 use crate::grants::Granted;
 use crate::guests::{Guests, unrunnable};
-use crate::history::PriorRun;
+use crate::history::{PriorRun, StartingPoint};
 use crate::limits::RunLimits;
+use crate::mcp::McpTools;
 use crate::models::{Binder, Models, Script, WantedIntelligences, blank_request};
 use crate::native::NativePrograms;
 use crate::observer::Observer;
@@ -46,6 +48,8 @@ pub struct Prepared {
     pub(crate) directories: Directories,
     pub(crate) granted: Granted,
     pub(crate) natives: NativePrograms,
+    pub(crate) mcp: McpTools,
+    pub(crate) starting_point: Option<StartingPoint>,
     pub(crate) keys: ProviderKeys,
     pub(crate) limits: RunLimits,
     pub(crate) stop: StopHandle,
@@ -67,6 +71,18 @@ impl Prepared {
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
+
+    /// Has the view start at `point`, if the directory is still fit for that.
+    pub(crate) fn start_from(
+        &mut self,
+        mut point: Option<StartingPoint>,
+    ) -> Result<(), StartError> {
+        if let Some(point) = &mut point {
+            point.fit_to(&self.directories.view_to_read()).map_err(StartError::Refused)?;
+        }
+        self.starting_point = point;
+        Ok(())
+    }
 }
 
 /// What answers a run's agents.
@@ -85,6 +101,7 @@ impl Replier {
 }
 
 /// What a workflow asks of the machine.
+#[derive(Default)]
 pub(crate) struct Needs {
     pub paths: SharedPaths,
     pub programs: Vec<Program>,
@@ -96,8 +113,22 @@ pub(crate) struct Needs {
 
 impl Runtime {
     /// Checks `workflow` and `options`, compiles what they need, and sees that each model's server
-    /// answers. Nothing of the workflow runs, and nothing is written but the compile cache.
+    /// and each granted MCP server answers. Nothing of the workflow runs, and nothing is written but the compile cache.
     pub async fn prepare(
+        &self,
+        workflow: Workflow,
+        options: RunOptions,
+    ) -> Result<Prepared, StartError> {
+        let earlier = options.on_top_of.as_deref();
+        let point = earlier
+            .map(|run| StartingPoint::after(run, options.workspace.is_some()))
+            .transpose()?;
+        let mut prepared = self.prepare_new(workflow, options).await?;
+        prepared.start_from(point)?;
+        Ok(prepared)
+    }
+
+    async fn prepare_new(
         &self,
         workflow: Workflow,
         options: RunOptions,
@@ -176,7 +207,9 @@ impl Runtime {
         }
         // A replay sends nothing and keeps nothing.
         if replier == Replier::Model {
-            diagnostics.extend(leaks(&workflow, &request, &keys));
+            let files =
+                workflow.files().into_iter().chain([("request".into(), request.bytes.as_slice())]);
+            diagnostics.extend(leaks(files, &keys));
         }
         let directories = needs.paths.open(self, &granted.revealed, &keys);
         let directories = directories.map_err(|diagnostic| diagnostics.push(diagnostic));
@@ -187,12 +220,13 @@ impl Runtime {
         };
 
         let observer = options.observer();
+        let uses_tools = needs.has_agents && replier == Replier::Model;
         let guests = self.load_guests(needs, &models, plugins, limits, observer.clone()).await?;
         if let (Models::Scripted(script), Some(path)) = (&models, &options.script) {
             rehearse(script, &guests).await.map_err(|error| bad_script(path, error))?;
         }
         tracing::debug!(workflow = workflow.name(), ?limits, "a run is prepared");
-        let prepared = Prepared {
+        let mut prepared = Prepared {
             runtime: self.clone(),
             home: self.home.clone(),
             workflow,
@@ -202,6 +236,8 @@ impl Runtime {
             directories,
             granted,
             natives,
+            mcp: McpTools::default(),
+            starting_point: None,
             keys,
             limits,
             stop: StopHandle::default(),
@@ -213,7 +249,23 @@ impl Runtime {
             notes: Vec::new(),
         };
         let missing = prepared.missing_programs(&judges).await;
-        if missing.is_empty() { Ok(prepared) } else { Err(StartError::Refused(missing)) }
+        if !missing.is_empty() {
+            return Err(StartError::Refused(missing));
+        } else if !uses_tools {
+            return Ok(prepared);
+        }
+        let connecting =
+            McpTools::connect(&prepared.granted.tools, self, &settings, &prepared.keys);
+        prepared.mcp = connecting.await.map_err(StartError::Refused)?;
+        if let LoadedWorkflow::Flow(job) = &prepared.workflow {
+            let lacking = self
+                .lacking_tools(&job.checked, &prepared.guests, &settings, Some(&prepared.mcp))
+                .await;
+            if !lacking.is_empty() {
+                return Err(StartError::Refused(lacking));
+            }
+        }
+        Ok(prepared)
     }
 
     async fn load_guests(
@@ -253,8 +305,10 @@ fn missing_id_folder(id_file: &Path) -> Option<Diagnostic> {
 }
 
 /// The files that would take a provider's key to a model and into the run's directory.
-fn leaks(workflow: &LoadedWorkflow, request: &Request, keys: &ProviderKeys) -> Vec<Diagnostic> {
-    let files = workflow.files().into_iter().chain([("request".into(), request.bytes.as_slice())]);
+fn leaks<'a>(
+    files: impl Iterator<Item = (String, &'a [u8])>,
+    keys: &ProviderKeys,
+) -> Vec<Diagnostic> {
     let sentence = "It holds a provider's key, which no guest can be given. Take the key out.";
     let leaking = files.filter(|(_, bytes)| keys.are_in(bytes));
     leaking.map(|(path, _)| Diagnostic::new(Code::RequestInvalid, path, sentence)).collect()

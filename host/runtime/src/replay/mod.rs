@@ -14,7 +14,9 @@ use tempfile::TempDir;
 
 use crate::error::StartError;
 use crate::flow::PriorVisits;
-use crate::history::{PriorRun, edition_of, history_of, repeat_invocation, start_of, verified};
+use crate::history::{
+    PriorRun, StartingPoint, edition_of, history_of, repeat_invocation, start_of, verified,
+};
 use crate::options::RunOptions;
 use crate::prepare::{FlowLaunch, Prepared, Replier, needs_of};
 use crate::runtime::Runtime;
@@ -84,13 +86,15 @@ impl Runtime {
     ) -> Result<Rerun, StartError> {
         let scratch =
             TempDir::with_prefix("lockgate-").context("no temporary folder can be made")?;
-        let mut prepared = self.prepare_replay(run, history, against, options).await?;
+        // Unboxed, these futures would nest past the compiler's limit in a caller.
+        let mut prepared = Box::pin(self.prepare_replay(run, history, against, options)).await?;
+        prepared.start_from(StartingPoint::of_stored(run)?)?;
         preconditions::check(run, history, &prepared, scratch.path())?;
         let is_edited = prepared.workflow.hash() != start_of(run)?.0.assembly_hash;
         prepared.home.root = scratch.path().join("home");
         prepared.prior = Some(PriorRun::Replayed(history.clone()));
         prepared.stop = stop;
-        let result = prepared.run().await?;
+        let result = Box::pin(prepared.run()).await?;
         let again = Run::read_alone(&result.folder);
         if again.summary.was_stopped || again.summary.ending.is_none() {
             let reason = result.ending.reason.unwrap_or_default();

@@ -78,6 +78,7 @@ fn changed_file(
 ) -> anyhow::Result<Option<Diagnostic>> {
     let quota = DiskQuota::new(scratch, u64::MAX, Arc::default());
     let view = prepared.directories.view(&quota);
+    prepared.starting_point.iter().try_for_each(|start| start.put_into(&view))?;
     let declared = prepared.directories.declared(&quota)?;
     let mounts = lasting_mounts(&view, &declared, &Overlay::empty(&quota), Arc::default());
     let stages = || history.stages.iter().filter(|stage| !stage.is_called);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use lockgate_assembly::{Edition, Job, Snapshot};
 use lockgate_home::Home;
-use lockgate_record::{Cause, RecordedStage, Run, RunHistory, RunState, excerpt};
+use lockgate_record::{Cause, RecordedStage, Run, RunHistory, RunState, WORKSPACE, excerpt};
 use lockgate_source::{Code, Diagnostic};
 use serde_json::json;
 
@@ -73,7 +73,10 @@ fn ruled_out(
     kept: &BTreeSet<&str>,
     problems: &BTreeMap<String, String>,
 ) -> Result<Vec<Option<String>>, StartError> {
-    let mut writers: HashMap<String, u64> = HashMap::new();
+    let at_start = stored.summary.start.iter().flat_map(|start| start.on_top_of());
+    let at_start = at_start.flat_map(|start| &start.changes);
+    let mut writers: HashMap<String, u64> =
+        at_start.map(|it| (format!("{WORKSPACE}/{}", it.path), 0)).collect();
     for stage in history.stages.iter().filter(|stage| stage.succeeded()) {
         for change in stage.changes() {
             let first = writers.entry(stage.place_of(&change.path)).or_insert(u64::MAX);

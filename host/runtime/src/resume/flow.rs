@@ -12,7 +12,7 @@ use crate::error::StartError;
 use crate::flow::{PriorVisits, SOURCES_FOLDER};
 use crate::history::{damage_in, damage_to, history_of};
 use crate::options::RunOptions;
-use crate::prepare::{FlowLaunch, Prepared, flow_timeout};
+use crate::prepare::{FlowLaunch, Prepared};
 use crate::runtime::Runtime;
 
 pub(super) async fn prepare(
@@ -35,7 +35,9 @@ pub(super) async fn prepare(
         return Err(StartError::Unfit(message));
     }
     let mut launch = FlowLaunch::of_stored(stored, None, Edition::CURRENT, visits)?;
-    launch.timeout = flow_timeout(&options)?.or(launch.timeout);
+    for (name, value) in options.all_flags() {
+        launch.settings.set(&name, value.as_deref())?;
+    }
     let note = edit_note(stored, &launch.checked, home);
     let mut prepared = runtime.prepare_flow(launch, options).await?;
     prepared.notes.extend(note);

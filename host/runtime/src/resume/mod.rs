@@ -10,7 +10,7 @@ use lockgate_record::{Run, RunState};
 use lockgate_source::{Code, Diagnostic};
 
 use crate::error::StartError;
-use crate::history::start_of;
+use crate::history::{StartingPoint, history_of, start_of};
 use crate::options::RunOptions;
 use crate::prepare::Prepared;
 use crate::runtime::Runtime;
@@ -37,6 +37,9 @@ impl Runtime {
         } else if given.workspace && options.workspace.is_none() {
             let sentence = "The run had a view of a directory, and a resumed run inherits none. Give it again.";
             return Err(Diagnostic::new(Code::PathMissing, "--in", sentence).into());
+        } else if options.on_top_of.is_some() {
+            let sentence = "A resumed run starts where the stored one did.";
+            return Err(Diagnostic::new(Code::RequestInvalid, "--on-top-of", sentence).into());
         } else if recorded.flow_file && from.is_some() {
             let sentence = "A flow file resumes from where it stopped.";
             return Err(Diagnostic::new(Code::RequestInvalid, "--from", sentence).into());
@@ -46,6 +49,15 @@ impl Runtime {
         } else {
             assembly::prepare(self, stored, from, options).await?
         };
+        prepared.start_from(StartingPoint::of_stored(stored)?)?;
+        let unfinished = history_of(stored)?.stages.into_iter().filter(|stage| !stage.succeeded());
+        prepared.notes.extend(unfinished.filter_map(|stage| {
+            Some(format!(
+                "{} did not finish, and {}. That is not undone.",
+                stage.name(),
+                stage.external_calls()?
+            ))
+        }));
         prepared.continued_from = Some(recorded.run.clone());
         if stored.is_torn {
             prepared

@@ -5,6 +5,7 @@ mod source;
 
 use std::time::Duration;
 
+use lockgate_flowfile::AgentTools;
 use lockgate_record::{FEEDBACK_BYTES, ImageKind, REASON_BYTES, excerpt};
 use lockgate_sandbox::fs::DeniedAccess;
 use lockgate_sandbox::plugin::{Block, Decider, ToolOutput, ToolSpec};
@@ -74,7 +75,7 @@ impl<'a, C: Controller> Toolbox<'a, C> {
         stage: &'a StageContext,
         controls: C,
         timeout: Duration,
-        only: Option<&[String]>,
+        only: Option<&AgentTools>,
     ) -> Outcome<Self> {
         let mut tools: Vec<(ToolSource, ToolSpec)> = Vec::new();
         for source in ToolSource::all_of(stage) {
@@ -84,8 +85,9 @@ impl<'a, C: Controller> Toolbox<'a, C> {
             tools.extend(specs.into_iter().map(|spec| (source, spec)));
         }
         let granted = controls.granted();
-        tools.retain(|(_, spec)| {
-            only.is_none_or(|only| only.contains(&spec.name)) || granted.contains(&&*spec.name)
+        tools.retain(|(source, spec)| {
+            only.is_none_or(|only| only.has(&spec.name, source.may_be_mcp()))
+                || granted.contains(&&*spec.name)
         });
         Ok(Self { stage, controls, has_called: false, tools })
     }

@@ -13,6 +13,7 @@ use crate::bounded::bounded;
 use crate::exec::{Role, StageContext};
 use crate::failure::{Failure, Outcome};
 use crate::history::ReplayLog;
+use crate::mcp::McpTool;
 use crate::tool::Tool;
 
 #[derive(Clone, Copy)]
@@ -21,21 +22,29 @@ pub(super) enum ToolSource<'a> {
     Wasm { plugin: &'a str, guest: &'a Guest },
     /// A tool of the program that embeds the runtime.
     Rust(&'a dyn Tool),
+    /// A granted tool of an MCP server.
+    Mcp(&'a McpTool),
     /// In a replay, the record stands in for each tool that ran outside the sandbox.
     Recorded(&'a ReplayLog),
 }
 
 impl<'a> ToolSource<'a> {
-    /// The sources of `stage`: the built-ins, then the operator's plugins, then the caller's tools.
+    /// The sources of `stage`: the built-ins, then the operator's plugins and MCP tools, then the caller's tools.
     pub fn all_of(stage: &'a StageContext) -> Vec<Self> {
         let plugins = stage.run.guests.tools.iter();
         let mut sources: Vec<_> =
             plugins.map(|(plugin, guest)| Self::Wasm { plugin, guest }).collect();
+        sources.extend(stage.run.mcp.tools.iter().map(Self::Mcp));
         match &stage.replay {
             Some(log) => sources.push(Self::Recorded(log)),
             None => sources.extend(stage.run.runtime.tools.iter().map(|tool| Self::Rust(&**tool))),
         }
         sources
+    }
+
+    /// Whether its tools are those of MCP servers. In a replay the record cannot tell, so they may be.
+    pub fn may_be_mcp(self) -> bool {
+        matches!(self, Self::Mcp(_) | Self::Recorded(_))
     }
 
     pub fn is_built_in(self, stage: &StageContext) -> bool {
@@ -58,6 +67,7 @@ impl<'a> ToolSource<'a> {
                 parameters: tool.parameters().to_string(),
                 writes: false,
             }]),
+            Self::Mcp(tool) => Ok(vec![tool.spec()]),
             Self::Recorded(log) => {
                 // No model reads these, so a name is enough.
                 let spec = |name: &String| ToolSpec {
@@ -82,7 +92,6 @@ impl<'a> ToolSource<'a> {
         controls: &mut impl Controller,
     ) -> Outcome<CallOutcome<Result<ToolOutput, String>>> {
         let name = &spec.name;
-        let arguments = Value::Object(arguments);
         let stop = &stage.run.budget.stop;
         let record_external = || {
             stage.run.budget.check_not_stopped()?;
@@ -98,12 +107,14 @@ impl<'a> ToolSource<'a> {
                 if name == "edit" && stage.replays_first_edition() {
                     rights.env.push((first_edition::VARIABLE.into(), String::new()));
                 }
-                guest.call_tool(&rights, name, &arguments.to_string(), controls).await
+                guest
+                    .call_tool(&rights, name, &Value::Object(arguments).to_string(), controls)
+                    .await
             }
             Self::Rust(tool) => {
                 record_external()?;
                 let checked = async {
-                    let result = tool.call(arguments).await;
+                    let result = tool.call(Value::Object(arguments)).await;
                     let (Ok(text) | Err(text)) = &result;
                     if stage.run.keys.are_in(text.as_bytes()) {
                         return Err("The result holds a provider's key, so it is withheld.".into());
@@ -111,6 +122,10 @@ impl<'a> ToolSource<'a> {
                     result.map(Into::into)
                 };
                 bounded(checked, time_left, stop).await
+            }
+            Self::Mcp(tool) => {
+                record_external()?;
+                bounded(tool.call(arguments, &stage.run.keys), time_left, stop).await
             }
             Self::Recorded(log) => {
                 record_external()?;

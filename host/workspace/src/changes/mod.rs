@@ -8,6 +8,7 @@ mod patch;
 mod recover;
 mod replace;
 mod risk;
+mod select;
 
 pub use apply::ApplyError;
 pub use checkpoint::{Checkpoint, CopyOrigin};
@@ -72,6 +73,14 @@ impl<'a> Changes<'a> {
         Ok(changes)
     }
 
+    /// The changes that the view of `run` started with, on top of an earlier run.
+    pub fn at_start(run: &'a Run) -> anyhow::Result<Self> {
+        let start = run.summary.start.iter().flat_map(|start| start.on_top_of());
+        let all: Vec<ViewChange> = start.flat_map(|start| start.changes.clone()).collect();
+        check_paths(&all)?;
+        Ok(Self { all, unlanded: Vec::new(), workspace: None, run, child_runs: Vec::new() })
+    }
+
     /// Adds what the record's `changes` event does not give.
     fn gather(&mut self) -> anyhow::Result<()> {
         let run = self.run;
@@ -130,7 +139,7 @@ impl<'a> Changes<'a> {
     }
 
     /// The version of the file at `path` that has this hash.
-    fn content(&self, path: &str, sha256: &str) -> anyhow::Result<File> {
+    pub fn content(&self, path: &str, sha256: &str) -> anyhow::Result<File> {
         open_content(&self.run.folder, sha256).or_else(|missing| {
             // A run that did not end has not gathered its files, nor copied all that it replaced.
             let saved =

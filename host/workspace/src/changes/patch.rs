@@ -34,7 +34,8 @@ impl Changes<'_> {
             self.workspace.as_deref().and_then(|folder| Checkout::around(folder).ok()?);
         let format = checkout.and_then(|it| it.object_format().ok()).unwrap_or(ObjectFormat::Sha1);
         let mut lacking = Vec::new();
-        for ViewChange { path, before, after } in changes {
+        for change @ ViewChange { path, before, after } in changes {
+            patch.start(change);
             let [old, new] = [before, after].map(|version| self.side(path, version, format));
             let (Ok(old), Ok(new)) = (old, new) else {
                 lacking.push(path.as_str());

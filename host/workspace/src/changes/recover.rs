@@ -10,8 +10,11 @@ use lockgate_record::{
 };
 use lockgate_sandbox::fs::NEW_FILE_MODE;
 
+use super::Changes;
+
 pub(super) struct Recovery {
     history: RunHistory,
+    at_start: Vec<ViewChange>,
     /// Each copy that was opened, and whether it landed.
     copies: BTreeMap<String, bool>,
 }
@@ -26,7 +29,8 @@ impl Recovery {
                 _ => None,
             }
         });
-        Ok(Self { history: RunHistory::of(run)?, copies: copies.collect() })
+        let at_start = Changes::at_start(run)?.all;
+        Ok(Self { history: RunHistory::of(run)?, at_start, copies: copies.collect() })
     }
 
     pub fn unlanded(&self) -> impl Iterator<Item = &String> {
@@ -44,7 +48,9 @@ impl Recovery {
 
     /// The changes of one unlanded `copy`, or else of the run's view, in path order.
     pub fn changes(&self, copy: Option<&str>) -> anyhow::Result<Vec<ViewChange>> {
-        let mut changes = BTreeMap::<&str, ViewChange>::new();
+        let at_start = self.at_start.iter().filter(|_| copy.is_none());
+        let mut changes: BTreeMap<&str, ViewChange> =
+            at_start.map(|it| (&*it.path, it.clone())).collect();
         for stage in self.history.stages.iter().filter(|stage| !stage.is_called) {
             let around = self.copies_around(stage);
             if around.iter().rfind(|(_, landed)| !landed).map(|(path, _)| *path) != copy {

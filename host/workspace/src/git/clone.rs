@@ -17,18 +17,24 @@ pub enum CloneError {
     /// Git failed or could not be started. The text is what it printed, or the system's error.
     #[error("{0}")]
     GitFailed(String),
+    #[error("there is no such commit")]
+    NoSuchCommit,
     #[error("{} cannot be written: {error}", path.display())]
     Unwritable { path: PathBuf, error: io::Error },
 }
 
-/// Puts the files of the latest commit at `location` into the empty `folder`.
+/// Puts the files of one commit at `location` into the empty `folder`, and returns its id. That is the
+/// latest, or the one that `pin` names.
 pub fn clone_into(
     folder: &Path,
     location: &str,
+    pin: Option<&str>,
     environment: &Environment,
-) -> Result<(), CloneError> {
+) -> Result<String, CloneError> {
+    // A server cannot be asked for a commit by the start of its id.
+    let depth = if pin.is_some() { "--no-single-branch" } else { "--depth=1" };
     let options =
-        ["--quiet", "--depth=1", "--no-checkout", "--no-recurse-submodules", "--template="];
+        ["--quiet", "--no-local", depth, "--no-checkout", "--no-recurse-submodules", "--template="];
     run_git(
         folder,
         &[["clone"].as_slice(), &options, &["--", location, "."]].concat(),
@@ -38,7 +44,22 @@ pub fn clone_into(
     std::fs::create_dir_all(&info)
         .and_then(|()| std::fs::write(info.join("attributes"), NO_CONVERSIONS))
         .map_err(|error| CloneError::Unwritable { path: info, error })?;
-    run_git(folder, &["reset", "--quiet", "--hard", "--no-recurse-submodules"], environment)
+    let mut names = ["", "origin/"]
+        .into_iter()
+        .map(|start| format!("{start}{}^{{commit}}", pin.unwrap_or("HEAD")));
+    let commit = names.find_map(|name| {
+        run_git(folder, &["rev-parse", "--verify", "--end-of-options", &name], environment).ok()
+    });
+    let Some(commit) = commit else {
+        // A repository with no commit has no files.
+        return pin.map_or(Ok(String::new()), |_| Err(CloneError::NoSuchCommit));
+    };
+    run_git(
+        folder,
+        &["reset", "--quiet", "--hard", "--no-recurse-submodules", &commit],
+        environment,
+    )?;
+    Ok(commit)
 }
 
 /// Whether `folder` holds git's data and no working tree.
@@ -52,7 +73,8 @@ pub fn without_git_suffix(location: &str) -> &str {
     location.strip_suffix(".git").unwrap_or(location)
 }
 
-fn run_git(folder: &Path, argv: &[&str], environment: &Environment) -> Result<(), CloneError> {
+/// Returns what git has printed.
+fn run_git(folder: &Path, argv: &[&str], environment: &Environment) -> Result<String, CloneError> {
     let mut git = Command::new("git");
     git.env_clear().envs(environment.iter());
     git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).args(argv);
@@ -64,7 +86,9 @@ fn run_git(folder: &Path, argv: &[&str], environment: &Environment) -> Result<()
     // `ext::` and other remote helpers would run a program that the source names.
     git.env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh");
     match git.output() {
-        Ok(output) if output.status.success() => Ok(()),
+        Ok(output) if output.status.success() => {
+            Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+        }
         Ok(output) => Err(CloneError::GitFailed(String::from_utf8_lossy(&output.stderr).into())),
         Err(error) if error.kind() == ErrorKind::NotFound => Err(CloneError::GitMissing),
         Err(error) => Err(CloneError::GitFailed(error.to_string())),

@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use git2::ObjectFormat;
+use lockgate_record::ViewChange;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 use similar::{ChangeTag, TextDiff};
@@ -33,6 +34,9 @@ pub enum PatchLine {
 
 /// Takes a patch a line at a time. Any writer is one, and gets the patch as text.
 pub trait PatchSink {
+    /// The lines that follow, if any do, are those of `change`.
+    fn start(&mut self, _change: &ViewChange) {}
+
     /// `text` is the whole line, with its mark and its newline.
     fn line(&mut self, kind: PatchLine, text: &str) -> io::Result<()>;
 }

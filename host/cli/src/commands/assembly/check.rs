@@ -2,9 +2,10 @@
 
 use lockgate_assembly::{CheckRow, CheckRowKind, Purpose};
 use lockgate_home::Plugins;
-use lockgate_runtime::Runtime;
+use lockgate_runtime::{RunOptions, Runtime, StartError};
 
 use crate::commands::args::AssemblyCheckArgs;
+use crate::commands::run::block_on;
 use crate::error::Error;
 use crate::json::assembly::AssemblyCheck;
 use crate::out::{self, Out};
@@ -21,7 +22,14 @@ pub fn check(args: AssemblyCheckArgs, runtime: &Runtime, out: &Out) -> Result<()
         job,
         if script.is_some() { Purpose::ScriptedRun } else { Purpose::Run },
         runtime,
+        out,
     )?;
+    block_on(async {
+        match runtime.vet_assembly(&job, &RunOptions::default()).await {
+            Err(StartError::Refused(faults)) => Ok(Err(Error::assembly_invalid(faults))),
+            vetted => vetted.map(Ok),
+        }
+    })??;
     let hash = job.assembly.snapshot.hash();
     let positions: Vec<usize> = (0..job.row_count()).collect();
     // A cursor holds the hash, so it is no good once the assembly has changed.

@@ -12,7 +12,7 @@ use crate::out::Out;
 use crate::text;
 
 pub fn plan(args: JobArgs, as_mermaid: bool, runtime: &Runtime, out: &Out) -> Result<(), Error> {
-    let plan = assembly_plan(&super::checked(args, Purpose::Plan, runtime)?);
+    let plan = assembly_plan(&super::checked(args, Purpose::Plan, runtime, out)?);
     let lines = plan.lines();
     let nodes = lines.iter().map(|&PlanLine { depth, node, bound, .. }| AssemblyPlanRow {
         name: &node.name,
@@ -49,13 +49,13 @@ fn text(plan: &Plan, lines: &[PlanLine]) -> String {
     text
 }
 
-pub(super) fn time(seconds: u64) -> String {
+pub fn time(seconds: u64) -> String {
     let units = [(seconds / 3600, "h"), (seconds / 60 % 60, "min"), (seconds % 60, "s")];
     let units = units.iter().filter(|(count, _)| *count > 0);
     units.map(|(count, unit)| format!("{count} {unit}")).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn cells(bound: WorstCase) -> [String; 3] {
+pub fn cells(bound: WorstCase) -> [String; 3] {
     let more = |count: u64| if bound.plus_calls || count == u64::MAX { "+" } else { "" };
     [
         format!("{}{}", bound.stage_runs, more(bound.stage_runs)),

@@ -1,5 +1,6 @@
 //! The `flow` commands.
 
+mod new;
 mod plan;
 mod read;
 mod run;
@@ -8,8 +9,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use lockgate_flowfile::{Catalogue, Checked};
-use lockgate_runtime::{Home, Runtime};
+use lockgate_runtime::Runtime;
 
+use super::formats::not_a_flow;
+use super::store::{self, SourceArgs, Store};
 use crate::error::Error;
 use crate::out::Out;
 
@@ -21,6 +24,14 @@ pub enum FlowCommand {
     DryRun(run::DryRunArgs),
     #[command(flatten)]
     Read(read::FlowReadCommand),
+    /// Make a small flow that works, with an agent of its own, to start from
+    New { folder: PathBuf },
+    /// Copy a flow into the home, with the agents and skills that it uses
+    Install(SourceArgs),
+    /// Fetch an installed flow again, or all of them
+    Update { name: Option<String> },
+    /// Take an installed flow out of the home
+    Remove { name: String },
 }
 
 /// Where flows are looked for.
@@ -35,12 +46,17 @@ pub struct SearchFlags {
 }
 
 impl SearchFlags {
-    fn catalogue(&self, home: &Home) -> Catalogue {
-        Catalogue::new(&home.root, self.workspace.as_deref().filter(|_| self.project))
+    fn catalogue(&self, runtime: &Runtime) -> Catalogue {
+        runtime.catalogue(self.workspace.as_deref().filter(|_| self.project))
     }
 
-    fn check(&self, flow: &str, home: &Home) -> Result<Checked, Error> {
-        self.catalogue(home).check(flow).map_err(|mut faults| {
+    fn check(&self, flow: &str, runtime: &Runtime, out: &Out) -> Result<Checked, Error> {
+        let catalogue = self.catalogue(runtime);
+        catalogue.check(flow).map_err(|mut faults| {
+            let is_flow = catalogue.has(flow) && !flow.ends_with("/ASSEMBLY.md");
+            if let Some(redirect) = not_a_flow(flow, runtime, out).filter(|_| !is_flow) {
+                return Error::flow_invalid(vec![redirect]);
+            }
             let project = self.workspace.as_deref().unwrap_or(".".as_ref());
             let file = project.join(format!(".pi/flows/{flow}.md"));
             if let [fault] = &mut faults[..]
@@ -59,10 +75,14 @@ impl SearchFlags {
 
 /// Returns the exit code.
 pub fn dispatch(command: FlowCommand, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
-    let home = runtime.home();
+    let installed = &Store::of_flows(runtime);
     match command {
         FlowCommand::Run(args) => run::run(*args, runtime, out),
-        FlowCommand::DryRun(args) => run::dry_run(args, home, out),
-        FlowCommand::Read(command) => read::dispatch(command, home, out).map(|()| 0),
+        FlowCommand::DryRun(args) => run::dry_run(args, runtime, out),
+        FlowCommand::Read(command) => read::dispatch(command, runtime, out).map(|()| 0),
+        FlowCommand::New { folder } => new::new(&folder, out).map(|()| 0),
+        FlowCommand::Install(source) => store::install(&source, None, installed, out).map(|()| 0),
+        FlowCommand::Update { name } => store::update(name.as_deref(), installed, out),
+        FlowCommand::Remove { name } => store::remove(&name, installed, out).map(|()| 0),
     }
 }

@@ -63,7 +63,7 @@ fn text(PlanLine { depth, node, bound, .. }: &PlanLine, path: Option<&str>) -> S
     mark + &one_line(&parts.join(" · "))
 }
 
-/// The phrases for a worst case, such as `≤ 4 turns` and `≤ 2h`. A bound of zero has none.
+/// The phrases for a worst case, such as `≤ 4 agent rounds` and `≤ 2h`. A bound of zero has none.
 pub fn bound_phrases(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) -> Vec<String> {
     let at_most = |count: u64, amount: String| match count {
         0 => None,
@@ -72,5 +72,5 @@ pub fn bound_phrases(WorstCase { agent_rounds, seconds, waits, .. }: WorstCase) 
     };
     let time = [at_most(seconds, short_time(seconds)), waits.then(|| "a person's answer".into())];
     let time = time.into_iter().flatten().reduce(|time, answer| format!("{time} + {answer}"));
-    at_most(agent_rounds, counted(agent_rounds, "turn")).into_iter().chain(time).collect()
+    at_most(agent_rounds, counted(agent_rounds, "agent round")).into_iter().chain(time).collect()
 }

@@ -3,18 +3,16 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::Args;
 use lockgate_assembly::RequestSource;
 use lockgate_flowfile::Answers;
 use lockgate_record::Event;
-use lockgate_runtime::{DryRun, DryRunEvent, Home, RunOptions, Runtime, Workflow};
-use lockgate_source::parse_timeout;
+use lockgate_runtime::{DryRun, DryRunEvent, RunOptions, Runtime, Workflow};
 
 use super::SearchFlags;
-use crate::commands::job_args::read_request;
-use crate::commands::run::{RunFlags, block_on, run_to_end};
+use crate::commands::job_args::{AgentOptions, read_request};
+use crate::commands::run::{NewRunFlags, RunFlags, block_on, run_to_end};
 use crate::error::Error;
 use crate::out::Out;
 use crate::text::{self, counted, one_line};
@@ -30,12 +28,10 @@ pub struct RunArgs {
     /// Start the flow's `diff` where HEAD branched off from this branch, tag or commit
     #[arg(long, value_name = "REF", requires = "workspace")]
     base: Option<String>,
-    /// Put every agent on this intelligence, or on PROVIDER/MODEL
-    #[arg(long, value_name = "NAME")]
-    model: Option<String>,
-    /// The time that each agent's turn gets, in seconds or as in 10m or 1h
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    timeout: Option<Duration>,
+    #[command(flatten)]
+    agents: AgentOptions,
+    #[command(flatten)]
+    new_run: NewRunFlags,
     #[command(flatten)]
     run_flags: RunFlags,
 }
@@ -53,14 +49,11 @@ pub struct DryRunArgs {
     search: SearchFlags,
 }
 
-fn time(text: &str) -> Result<Duration, &'static str> {
-    parse_timeout(text).ok_or("write a time, as in 90, 10m or 1h")
-}
-
 /// Returns the run's exit code.
 pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
-    let RunArgs { flow, input, search, base, model, timeout, run_flags } = args;
-    let checked = search.check(&flow, runtime.home())?;
+    let RunArgs { flow, input, search, base, agents, new_run, run_flags } = args;
+    let checked = search.check(&flow, runtime, out)?;
+    let (only_intelligence, flags) = agents.into_parts();
     let input = match input {
         Some(argument) => input_of(argument)?,
         None if io::stdin().is_terminal() => {
@@ -75,10 +68,11 @@ pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
         request: Some(RequestSource::Bytes(input)),
         workspace: search.workspace,
         base,
-        only_intelligence: model,
-        timeout,
+        only_intelligence,
+        flags,
         ..RunOptions::default()
     };
+    let options = new_run.over(options, runtime)?;
     let workflow = Workflow::CheckedFlow(checked.into());
     run_to_end(run_flags, options, runtime, out, async |options| {
         runtime.prepare(workflow, options).await
@@ -86,8 +80,8 @@ pub fn run(args: RunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
 }
 
 /// Returns 0 if the flow ends well, 1 if it fails, and 2 if the answers leave a visit out.
-pub fn dry_run(args: DryRunArgs, home: &Home, out: &Out) -> Result<u8, Error> {
-    let checked = args.search.check(&args.flow, home)?;
+pub fn dry_run(args: DryRunArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
+    let checked = args.search.check(&args.flow, runtime, out)?;
     let answers = Answers::check(&checked, &args.answers.to_string_lossy(), &read(&args.answers)?);
     let answers = answers.map_err(Error::flow_invalid)?;
     let input = args.input.map(input_of).transpose()?;
@@ -113,7 +107,7 @@ fn dry_run_text(DryRun { output, error, path, unscripted, turns, journal, .. }: 
                 .map(|output| output.as_str().map_or_else(|| format!("{output:#}"), Into::into));
             format!(
                 "It ended well, after {}.\n{}",
-                counted(*turns, "turn"),
+                counted(*turns, "agent round"),
                 text::indented(&shown.unwrap_or_default())
             )
         }

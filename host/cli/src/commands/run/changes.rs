@@ -1,25 +1,34 @@
 //! `run diff` and `run apply`.
 
 use std::io::{self, BufWriter, Seek, Write};
+use std::path::PathBuf;
 
 use lockgate_record::{Run, Version, ViewChange};
 use lockgate_runtime::{Environment, Runtime};
 use lockgate_workspace::{ApplyError, Changes};
 
-use super::read;
+use super::{read, stat};
 use crate::describe;
 use crate::error::Error;
 use crate::json::run::{NotLanded, RiskyPath, RunApplied, RunDiff};
 use crate::out::{self, Out};
 use crate::text::one_line;
 
-pub fn diff(prefix: &str, copy: Option<&str>, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+pub fn diff(
+    prefix: &str,
+    copy: Option<&str>,
+    as_stat: bool,
+    runtime: &Runtime,
+    out: &Out,
+) -> Result<(), Error> {
     let run = read::find(prefix, runtime.home())?;
     let changes = changes_of(&run)?;
     let shown = copy.map_or(Ok(&changes.all), |copy| changes_in_copy(&changes, copy))?;
     let risky = changes.risky(shown, runtime.environment());
+    let stat = as_stat.then(|| stat::of(&changes, shown)).transpose()?;
     if out.json {
         return out.print_data(RunDiff {
+            stat: stat.as_deref(),
             run: &run.id,
             changes: shown,
             needs_force: risky.iter().map(|&(path, kind)| RiskyPath { path, kind }).collect(),
@@ -32,6 +41,9 @@ pub fn diff(prefix: &str, copy: Option<&str>, runtime: &Runtime, out: &Out) -> R
     if !shown.iter().any(ViewChange::is_of_file) {
         out::note("The run changed no file.");
         return Ok(());
+    }
+    if let Some(stat) = stat {
+        return out::print(&stat::text(&stat));
     }
     let spool = || -> io::Result<_> {
         let mut file = tempfile::tempfile()?;
@@ -87,10 +99,23 @@ fn changes_in_copy<'a>(changes: &'a Changes, path: &str) -> Result<&'a Vec<ViewC
     })
 }
 
-pub fn apply(prefix: &str, force: bool, runtime: &Runtime, out: &Out) -> Result<(), Error> {
+pub fn apply(
+    prefix: &str,
+    force: bool,
+    only: &[PathBuf],
+    runtime: &Runtime,
+    out: &Out,
+) -> Result<(), Error> {
     let run = read::find(prefix, runtime.home())?;
-    let changes = changes_of(&run)?;
-    let (paths, report) = apply_changes(&run, &changes, force, runtime.environment(), out)?;
+    let mut changes = changes_of(&run)?;
+    if !only.is_empty() {
+        changes.select(only, &std::env::current_dir().map_err(Error::io)?).map_err(|path| {
+            let path = one_line(&path.to_string_lossy());
+            let message = format!("Nothing was applied, because the run changed nothing at `{path}`. See: lockgate run diff {} --stat", run.id);
+            Error::nothing_found("path-unchanged", message)
+        })?;
+    }
+    let (paths, report) = apply_changes(&run, &changes, force, only, runtime.environment(), out)?;
     let ending = describe::cause_or_state(&run);
     let not_landed = NotLanded::of(&run, &changes.unlanded);
     let data = RunApplied { run: &run.id, applied: &paths, run_ending: &ending, not_landed };
@@ -113,7 +138,7 @@ pub(super) fn apply_whole(
 ) -> Result<String, Error> {
     let changes = changes_of(run)?;
     if changes.unlanded.is_empty() {
-        return Ok(apply_changes(run, &changes, force, environment, out)?.1);
+        return Ok(apply_changes(run, &changes, force, &[], environment, out)?.1);
     }
     let message = format!(
         "Nothing was applied, because the run's changes are not whole.\n{}\n\
@@ -129,6 +154,7 @@ fn apply_changes(
     run: &Run,
     changes: &Changes,
     force: bool,
+    only: &[PathBuf],
     environment: &Environment,
     out: &Out,
 ) -> Result<(Vec<String>, String), Error> {
@@ -138,8 +164,9 @@ fn apply_changes(
             out::note(&format!("Waiting for another command that is using {workspace}."));
         }
     };
-    let applied =
-        changes.apply(force, environment, on_wait).map_err(|error| explain(error, &run.id))?;
+    let applied = changes
+        .apply(force, environment, on_wait)
+        .map_err(|error| explain(error, &run.id, only))?;
     let report = match (changes.all.as_slice(), applied.as_slice()) {
         ([], _) => "The run changed nothing.".into(),
         (_, []) => format!("{workspace} has the run's changes already."),
@@ -158,7 +185,15 @@ fn changes_of(run: &Run) -> Result<Changes<'_>, Error> {
     Changes::of(run).map_err(|error| Error::integrity("record-invalid", unusable(error)))
 }
 
-fn explain(error: ApplyError, run: &str) -> Error {
+fn explain(error: ApplyError, run: &str, only: &[PathBuf]) -> Error {
+    let paths = only
+        .iter()
+        .map(|path| format!(" {}", shlex::try_quote(&path.to_string_lossy()).unwrap_or_default()));
+    let chosen = if only.is_empty() {
+        String::new()
+    } else {
+        one_line(&format!(" --{}", String::from_iter(paths)))
+    };
     let diff = format!("lockgate run diff {run}");
     match error {
         ApplyError::NoWorkspace => Error::nothing_found(
@@ -176,7 +211,7 @@ fn explain(error: ApplyError, run: &str) -> Error {
             "force-needed",
             format!(
                 "Nothing was applied, because other programs act on these:\n{}\n\
-                 Read them:  {diff}\nThen:       lockgate run apply {run} --force",
+                 Read them:  {diff}\nThen:       lockgate run apply {run} --force{chosen}",
                 listed(&paths)
             ),
         ),

@@ -11,9 +11,10 @@ mod resume;
 mod sealed;
 mod show;
 mod start;
+mod stat;
 mod view;
 
-pub use start::{RunFlags, block_on, run_to_end, stop_on_signals};
+pub use start::{NewRunFlags, RunFlags, block_on, run_to_end, stop_on_signals};
 
 use std::path::PathBuf;
 
@@ -57,6 +58,9 @@ pub enum RunCommand {
         /// Print the work of this branch of a `copies` block, which did not land
         #[arg(long, value_name = "BRANCH")]
         copy: Option<String>,
+        /// Print only how many lines each file gains and loses
+        #[arg(long)]
+        stat: bool,
     },
     /// Put a run's changes into the directory that it had a view of
     Apply {
@@ -65,6 +69,9 @@ pub enum RunCommand {
         /// Apply changes to CI, editor, git-hook or agent configuration too
         #[arg(long)]
         force: bool,
+        /// Apply only the changes at or under these paths
+        #[arg(last = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
     },
     #[command(flatten)]
     Read(read::RunReadCommand),
@@ -80,8 +87,12 @@ pub fn dispatch(command: RunCommand, runtime: &Runtime, out: &Out) -> Result<u8,
         RunCommand::Verify { run } => sealed::verify(&run, home, out),
         RunCommand::Export { run, folder } => sealed::export(&run, &folder, home, out),
         RunCommand::View(command) => view::dispatch(command, home, out),
-        RunCommand::Diff { run, copy } => changes::diff(&run, copy.as_deref(), runtime, out),
-        RunCommand::Apply { run, force } => changes::apply(&run, force, runtime, out),
+        RunCommand::Diff { run, copy, stat } => {
+            changes::diff(&run, copy.as_deref(), stat, runtime, out)
+        }
+        RunCommand::Apply { run, force, paths } => {
+            changes::apply(&run, force, &paths, runtime, out)
+        }
         RunCommand::Read(command) => read::dispatch(command, home, out),
     }?;
     Ok(0)

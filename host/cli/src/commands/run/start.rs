@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::Args;
-use lockgate_assembly::RequestSource;
+use lockgate_assembly::{Purpose, RequestSource};
 use lockgate_record::Run;
 use lockgate_runtime::{
     Grants, Prepared, RunOptions, Runtime, Signal, StartError, StopHandle, Workflow,
@@ -12,7 +12,8 @@ use lockgate_runtime::{
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{changes, result};
+use super::{changes, read, result};
+use crate::commands::formats::not_an_assembly;
 use crate::commands::job_args::{JobArgs, options_of, read_request};
 use crate::commands::run_flags::{GrantFlags, LimitFlags};
 use crate::error::Error;
@@ -24,7 +25,35 @@ pub struct StartArgs {
     #[command(flatten)]
     job: JobArgs,
     #[command(flatten)]
+    new_run: NewRunFlags,
+    #[command(flatten)]
     run_flags: RunFlags,
+}
+
+/// What only a new run can be given, in either format.
+#[derive(Args)]
+pub struct NewRunFlags {
+    /// Put every agent on this intelligence, or on PROVIDER/MODEL. Either may end in :LEVEL, as in :high
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// Start from the view as this run left it. The new run's diff then holds the changes of both
+    #[arg(long, value_name = "RUN")]
+    on_top_of: Option<String>,
+}
+
+impl NewRunFlags {
+    /// Adds these flags to `options`.
+    pub fn over(self, options: RunOptions, runtime: &Runtime) -> Result<RunOptions, Error> {
+        if self.model.is_some() && options.only_intelligence.is_some() {
+            return Err(Error::request(
+                "option-conflict",
+                "--model and --only-intelligence do the same. Give one.",
+            ));
+        }
+        let earlier = self.on_top_of.map(|run| read::find(&run, runtime.home())).transpose()?;
+        let only_intelligence = self.model.or(options.only_intelligence.clone());
+        Ok(RunOptions { on_top_of: earlier.map(|run| run.folder), only_intelligence, ..options })
+    }
 }
 
 /// How a run is to go, whether it is new or resumed.
@@ -60,12 +89,22 @@ fn correlation(text: &str) -> Result<String, &'static str> {
 
 /// Returns the run's exit code.
 pub fn start(args: Box<StartArgs>, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
-    let mut invocation = args.job.into_invocation().map_err(Error::run_refused)?;
+    let StartArgs { job, mut new_run, run_flags } = *args;
+    not_an_assembly(&job.target, runtime, out).map_err(Error::run_refused)?;
+    let mut invocation = job.into_invocation().map_err(Error::run_refused)?;
+    let has_such_slot = |_: &mut String| {
+        let job = runtime
+            .check(RunOptions::default().invocation(invocation.target.clone()), Purpose::Plan);
+        job.is_ok_and(|job| job.assembly.slots.iter().any(|slot| slot.name == "model"))
+    };
+    let slot = new_run.model.take_if(has_such_slot);
+    invocation.flags.extend(slot.map(|path| ("model".into(), Some(path))));
     if invocation.request.is_none() {
         invocation.request = from_stdin().map_err(Error::io)?;
     }
     let workflow = Workflow::assembly(&invocation.target);
-    run_to_end(args.run_flags, options_of(invocation), runtime, out, async |options| {
+    let options = new_run.over(options_of(invocation), runtime)?;
+    run_to_end(run_flags, options, runtime, out, async |options| {
         runtime.prepare(workflow, options).await
     })
 }

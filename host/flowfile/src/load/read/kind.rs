@@ -7,8 +7,11 @@ use crate::problem::{listing, nearest};
 
 /// Each key that gives a node its kind, with the keys that may stand beside it.
 const KINDS: [(&str, &[&str]); 12] = [
-    ("agent", &["reads", "output", "memory", "verdict", "retry", "timeout"]),
-    ("agent-from", &["among", "reads", "output", "memory", "verdict", "retry", "timeout"]),
+    ("agent", &["reads", "output", "memory", "verdict", "retry", "timeout", "thinking"]),
+    (
+        "agent-from",
+        &["among", "reads", "output", "memory", "verdict", "retry", "timeout", "thinking"],
+    ),
     ("choice", &["default"]),
     ("parallel", &["copies", "fail-fast"]),
     ("map", &["do", "concurrency", "copies", "fail-fast", "ledger"]),

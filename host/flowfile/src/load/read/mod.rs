@@ -18,6 +18,7 @@ use lockgate_source::{Code, Diagnostic};
 
 use crate::document::FlowDocument;
 use crate::load::{FlowLoader, Loaded, Refused};
+use crate::place::SNAPSHOT;
 use crate::problem::{Problem, nearest};
 use crate::schema::SchemaKind;
 use crate::scope::{NameType, TypeScope};
@@ -70,11 +71,12 @@ pub fn flow(
 ) -> Result<Loaded, Refused> {
     let document = FlowDocument::parse(bytes).map_err(|problem| problem.at(file, ""))?;
     let body = Body::parse(&document.body, document.body_line);
+    let is_of_stored_run = loader.places.iter().any(|place| place.label == SNAPSHOT);
     let mut reader = FlowReader {
         loader,
         file,
         prose: body.sections.iter().rev().map(|section| (&*section.id, section)).collect(),
-        scope: TypeScope::default(),
+        scope: TypeScope { names: Vec::new(), is_of_stored_run },
         around: Vec::new(),
         rehearsing: false,
         notes: Notes::default(),

@@ -1,12 +1,13 @@
 //! Reads an `agent` node.
 
 use lockgate_source::Code;
+use strum::VariantNames;
 
 use super::node::KindAndOutput;
 use super::{FlowReader, YamlKey};
 use crate::problem::{listing, offer};
 use crate::schema::SchemaKind;
-use crate::{Kind, Pick, Schema, Turn, outputs};
+use crate::{Kind, Pick, Schema, Thinking, Turn, outputs};
 
 impl FlowReader<'_, '_> {
     pub(super) fn turn(&mut self, node: &YamlKey, main: &YamlKey) -> KindAndOutput {
@@ -21,6 +22,7 @@ impl FlowReader<'_, '_> {
         let verdict = node.get("verdict").and_then(|key| self.verdict(&key));
         let retry = node.get("retry").and_then(|key| self.count(&key, 0)).unwrap_or(0);
         let timeout = self.timeout(node);
+        let thinking = node.get("thinking").and_then(|key| self.thinking(&key));
         let id = &node.at;
         let prose = self.prose.get(id.as_str()).map(|section| section.text.trim().to_owned());
         if prose.is_none() && self.notes.ids.contains_key(id) {
@@ -44,7 +46,17 @@ impl FlowReader<'_, '_> {
         };
         let memory = memory.map(|(scope, _)| scope);
         let turn = agent.zip(prose).map(|(agent, prose)| {
-            Kind::Agent(Turn { agent, prose, reads, output, memory, verdict, retry, timeout })
+            Kind::Agent(Turn {
+                agent,
+                prose,
+                reads,
+                output,
+                memory,
+                verdict,
+                retry,
+                thinking,
+                timeout,
+            })
         });
         (turn, gives)
     }
@@ -134,6 +146,14 @@ impl FlowReader<'_, '_> {
                 );
             }
         }
+    }
+
+    fn thinking(&mut self, key: &YamlKey) -> Option<Thinking> {
+        let level = self.text(key)?;
+        level.parse().ok().or_else(|| {
+            let known = offer(&level, "The levels", Thinking::VARIANTS.iter().copied());
+            self.refuse(key, Code::KeyType, format!("`{level}` is no level of thinking. {known}"))
+        })
     }
 
     fn verdict(&mut self, key: &YamlKey) -> Option<String> {

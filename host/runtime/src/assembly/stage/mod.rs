@@ -8,7 +8,6 @@ mod programs;
 mod prompt;
 mod reuse;
 mod subflows;
-mod surroundings;
 mod visit;
 
 pub(crate) use chooser::choose;

@@ -16,9 +16,7 @@ pub(super) fn system(visit: &StageVisit) -> String {
     let stage = visit.node.stage();
     // The assembly's own agent has the purpose as its instruction.
     let purpose = if visit.executor.flow_id == assembly.agent { "" } else { &assembly.purpose };
-    let skills = visit.surroundings.skills.iter().map(|(name, skill)| {
-        format!("- {name}: {} (read `$SKILLS/{name}/SKILL.md`)", skill.description)
-    });
+    let skills = visit.surroundings.skill_lines();
     let helpers = visit
         .helpers
         .iter()

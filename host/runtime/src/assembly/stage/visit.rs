@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lockgate_assembly::{Flows, Node, NodeId, Options};
-use lockgate_record::{Event, SkillSource, StageOutput};
-use lockgate_sandbox::fs::Overlay;
+use lockgate_record::{SkillSource, StageOutput};
+use lockgate_sandbox::fs::{File, Overlay};
 use serde_json::json;
 
 use super::decisions::{Decisions, StageControls};
-use super::surroundings::Surroundings;
 use super::{prompt, reuse};
 use crate::agent::{AgentLoop, Prompt, Transcript, TurnEnd};
 use crate::artifact::Artifact;
@@ -19,6 +18,7 @@ use crate::assembly::executor::Position;
 use crate::exec::{Slots, StageContext, model_options, option};
 use crate::failure::{Failure, Outcome};
 use crate::models::{BoundModel, ScriptKeys};
+use crate::surroundings::Surroundings;
 use crate::tools::Toolbox;
 
 const CARRY_ON: &str = "Your reply was cut off by the output limit. Carry on, in smaller steps.";
@@ -52,7 +52,7 @@ impl<'a> StageVisit<'a> {
         let slots = || bind_slots(executor, node, inputs, !helpers.is_empty());
         let stage_context =
             StageContext::open(&executor.context, executor.log_at(id, position), slots).await?;
-        let surroundings = Surroundings::gather(executor, node, &options, &stage_context.slots);
+        let surroundings = surroundings_of(executor, node, &options, &stage_context.slots);
         let surroundings = surroundings.map_err(|failure| stage_context.log.located(failure))?;
         let lineage = &executor.log.lineage;
         let keys = ScriptKeys {
@@ -74,9 +74,7 @@ impl<'a> StageVisit<'a> {
             stage_context,
         };
         visit.record_options(inputs)?;
-        for (path, reason) in visit.surroundings.skipped_skills.iter().cloned() {
-            visit.log.record(Event::SkillSkipped { path, reason })?;
-        }
+        visit.surroundings.record_skipped(&visit.log)?;
         position.started.cancel();
         Ok(visit)
     }
@@ -174,4 +172,35 @@ impl DerefMut for StageVisit<'_> {
     fn deref_mut(&mut self) -> &mut StageContext {
         &mut self.stage_context
     }
+}
+
+/// Fills `$SKILLS`, the narrowest scope winning.
+fn surroundings_of(
+    executor: &AssemblyExecutor,
+    node: &Node,
+    options: &Options,
+    slots: &Slots,
+) -> Outcome<Surroundings> {
+    let job = &executor.job;
+    for (name, skill) in node.skills.iter() {
+        for (path, file) in job.assembly.snapshot.files_under(&skill.path) {
+            let inside = &path[skill.path.len()..];
+            slots.skills.add(
+                &format!("{name}{inside}"),
+                &File::of_skill(file.bytes.clone(), file.executable),
+            )?;
+        }
+    }
+    let mut surroundings = Surroundings::gather(
+        (*node.skills).clone(),
+        options.local_context.value,
+        slots,
+        job.edition,
+    )?;
+    if job.workspace.is_none() {
+        surroundings
+            .workspace
+            .insert(0, "No directory was shared, so `$PWD` started empty.".into());
+    }
+    Ok(surroundings)
 }

@@ -2,56 +2,58 @@
 
 use std::collections::BTreeMap;
 
-use lockgate_assembly::{Edition, LocalContext, Node, Options, Skill, loose_skill_description};
-use lockgate_record::WORKSPACE;
-use lockgate_sandbox::fs::{self, File};
+use lockgate_assembly::{Edition, LocalContext, Skill, loose_skill_description};
+use lockgate_record::{Event, WORKSPACE};
+use lockgate_sandbox::fs;
 use lockgate_source::first_line_not_utf8;
 
-use crate::assembly::AssemblyExecutor;
 use crate::exec::Slots;
 use crate::failure::{Failure, Outcome};
+use crate::log::StageLog;
 
 const DOCUMENTS: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const SKILL_FOLDERS: [&str; 2] = ["skills", ".claude/skills"];
 const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
 
-pub(super) struct Surroundings {
+pub(crate) struct Surroundings {
     /// The skills under `$SKILLS`, by name.
     pub skills: BTreeMap<String, Skill>,
     /// What the prompt says of the workspace.
     pub workspace: Vec<String>,
     /// The path of each `SKILL.md` of the workspace that cannot be used, and why.
-    pub skipped_skills: Vec<(String, String)>,
+    skipped_skills: Vec<(String, String)>,
 }
 
 impl Surroundings {
-    /// Fills `$SKILLS`, the narrowest scope winning.
+    /// `skills` are the agent's own, which are under `$SKILLS` already. They win over the workspace's.
     pub fn gather(
-        executor: &AssemblyExecutor,
-        node: &Node,
-        options: &Options,
+        skills: BTreeMap<String, Skill>,
+        how: LocalContext,
         slots: &Slots,
+        edition: Edition,
     ) -> Outcome<Self> {
-        for (name, skill) in node.skills.iter() {
-            for (path, file) in executor.job.assembly.snapshot.files_under(&skill.path) {
-                let inside = &path[skill.path.len()..];
-                slots.skills.add(
-                    &format!("{name}{inside}"),
-                    &File::of_skill(file.bytes.clone(), file.executable),
-                )?;
-            }
-        }
-        let skills = (*node.skills).clone();
         let mut surroundings = Self { skills, workspace: Vec::new(), skipped_skills: Vec::new() };
-        if executor.job.workspace.is_none() {
-            surroundings.workspace.push("No directory was shared, so `$PWD` started empty.".into());
-        }
-        match options.local_context.value {
+        match how {
             LocalContext::Ignore => {}
             LocalContext::Announce => surroundings.announce(slots)?,
-            LocalContext::Use => surroundings.admit(slots, executor.job.edition)?,
+            LocalContext::Use => surroundings.admit(slots, edition)?,
         }
         Ok(surroundings)
+    }
+
+    /// A line of the prompt for each skill.
+    pub fn skill_lines(&self) -> impl Iterator<Item = String> {
+        let skills = self.skills.iter();
+        skills.map(|(name, it)| {
+            format!("- {name}: {} (read `$SKILLS/{name}/SKILL.md`)", it.description)
+        })
+    }
+
+    pub fn record_skipped(&self, log: &StageLog) -> Outcome<()> {
+        for (path, reason) in self.skipped_skills.iter().cloned() {
+            log.record(Event::SkillSkipped { path, reason })?;
+        }
+        Ok(())
     }
 
     fn announce(&mut self, slots: &Slots) -> Outcome<()> {
