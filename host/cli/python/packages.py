@@ -16,7 +16,15 @@ import library
 ROOT = "/site-packages"
 
 
-class Loader(library.Loader, TraversableResources):
+class Resources(TraversableResources):
+    def __init__(self, folder: zipfile.Path) -> None:
+        self.folder = folder
+
+    def files(self) -> Traversable:
+        return self.folder
+
+
+class Loader(library.Loader):
     def __init__(self, file: zipfile.Path) -> None:
         super().__init__(f"{ROOT}/{file.at}")
         self.file = file
@@ -25,10 +33,7 @@ class Loader(library.Loader, TraversableResources):
         return zipfile.Path(self.file.root, path.removeprefix(f"{ROOT}/")).read_bytes()
 
     def get_resource_reader(self, _name: str) -> TraversableResources:
-        return self
-
-    def files(self) -> Traversable:
-        return self.file.parent
+        return Resources(zipfile.Path(self.file.root, self.file.at.removesuffix(self.file.name)))
 
 
 class Finder(importlib.metadata.DistributionFinder):
@@ -59,7 +64,7 @@ class Finder(importlib.metadata.DistributionFinder):
         for folder in self.top.iterdir():
             name = plain(folder.name.partition("-")[0])
             if folder.name.endswith(".dist-info") and wanted in (None, name):
-                yield importlib.metadata.PathDistribution(folder)  # type: ignore[arg-type]
+                yield importlib.metadata.PathDistribution(folder)
 
 
 def plain(name: str) -> str:
