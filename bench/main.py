@@ -218,8 +218,32 @@ def native() -> None:
     faster(work, later.ms, "`codex exec`", peer.ms, 3)
 
 
+def batch() -> None:
+    lockgate, _, _, target, *_ = workloads.agent("item", "Do it.")
+
+    def of_items(count: int) -> Command:
+        items = "".join(json.dumps({"id": n, "request": f"Item {n}"}) + "\n" for n in range(count))
+        files = [put(f"{count}.jsonl", items), "--out", f"{count}-results.jsonl"]
+        return [lockgate, "batch", "run", target, *files, "--jobs", "64", "--quiet"]
+
+    def start_over() -> None:
+        for results in Path().glob("*-results.jsonl"):
+            results.unlink()
+
+    each = 'seq 1000 | xargs -P 64 -I {} "$0" run start "$1" "Item {}" --quiet'
+    loop: Command = ["sh", "-c", each, lockgate, target]
+    with served("instant"):
+        small, peer = side_by_side(of_items(1000), loop, rounds=1, before=start_over)
+        large = once(of_items(10_000))
+    faster("A batch of 1,000 items", small.ms, "a loop of `run start`", peer.ms, 5)
+    ratio = large.ms / small.ms
+    is_met = ratio <= 11 and large.peak_mib < 300
+    found = f"{ratio:.3g}× as long"
+    row("A batch of 10,000 items", large, f"1,000: {small}", found, "≤ 11×, 300 MiB", is_met)
+
+
 def main() -> None:
-    parts = (gates, stages, first, crowd, limit, view, grep, growth, turns, native)
+    parts = (gates, stages, first, crowd, limit, view, grep, growth, turns, native, batch)
     rows = {part.__name__: part for part in parts}
     if unknown := [name for name in sys.argv[1:] if name not in rows]:
         raise SystemExit(f"There is no row `{unknown[0]}`. The rows are {', '.join(rows)}.")

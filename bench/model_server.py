@@ -49,6 +49,11 @@ async def talker(body: bytes) -> list[Call]:
     return []
 
 
+async def instant(request: bytes) -> list[Call]:
+    has_written = len(json.loads(request)["messages"]) > 2
+    return [] if has_written else [("write", {"path": "$OUTPUT", "content": "Done."})]
+
+
 async def coder(body: bytes) -> list[Call]:
     """Runs the command that the task names in each of 20 turns, in either client's shell tool."""
     request = json.loads(body)
@@ -97,7 +102,8 @@ def chat_stream_of(calls: list[Call]) -> bytes:
 
 
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    model = {"crowd": crowd, "rationed": rationed, "talker": talker, "coder": coder}[sys.argv[1]]
+    models = (crowd, rationed, talker, coder, instant)
+    model = {model.__name__: model for model in models}[sys.argv[1]]
     stream_of = responses_stream_of if model is coder else chat_stream_of
     try:
         while head := (await reader.readuntil(b"\r\n\r\n")).lower():

@@ -34,7 +34,8 @@ fn tools_of(keys: &str) -> String {
 fn claude_codes_names_give_the_same_tools_and_no_more() {
     assert_eq!(tools_of("tools: Read, Grep, Glob, LS\nmodel: inherit"), "find grep ls read");
     assert_eq!(tools_of("tools: [Edit, MultiEdit, Bash]"), "bash edit");
-    assert_eq!(tools_of("tools: Read, Bash, Write\ndisallowedTools: Write, Bash(rm:*)"), "read");
+    assert_eq!(tools_of("tools: Read, Bash, Write\ndisallowedTools: Write Bash(rm:*)"), "read");
+    assert_eq!(tools_of("tools: '*'"), "bash edit find grep ls read write");
 }
 
 #[test]
@@ -44,6 +45,10 @@ fn check_names_what_a_run_would_refuse_and_the_fix() {
         ("tools: Bash(git diff:*)", "as `Bash(git diff:*)` asks"),
         ("tools: [\"Bash(echo\", bash, \"ls)\"]", "as `Bash(echo,bash,ls)` asks"),
         ("tools: mcp__tracker__search", "add the server `tracker`"),
+        ("tools: Read Bash  (git:*)", "cannot hold a tool to a scope"),
+        ("tools: mcp__github", "the tools of `github`"),
+        ("disallowedTools: [\"Bash(echo (:*)\", Write]", "each `(` closed"),
+        ("thinking: hihg", "`thinking` must be one of"),
         ("model: sonnet", "lockgate intelligence set sonnet --provider"),
     ] {
         let case = with_agent(keys);
@@ -88,6 +93,7 @@ fn the_nearest_level_of_thinking_wins() {
         ("", "model: mock/m2:high", &[][..], ["m2", "high"]),
         ("", "model: mock/llama3:8b\nthinking: low", &[], ["llama3:8b", "low"]),
         (", thinking: low", "model: mock/m2:high", &[], ["m2", "low"]),
+        ("", "model: inherit:high", &[], ["m1", "high"]),
         (", thinking: off", "", &[], ["m1", "minimal"]),
         (", thinking: low", "", &["--model", "default:high"], ["m1", "high"]),
     ] {
@@ -160,6 +166,20 @@ fn enums_that_share_no_value_cannot_be_compared() {
         assert_eq!(
             case.flow_file("main", &nodes, &["a"]).lockgate(&["flow", "check", FLOW]).code,
             code
+        );
+    }
+}
+
+#[test]
+fn a_flow_that_is_given_by_its_path_gets_no_hidden_file_through_a_link() {
+    for (flow, hidden) in [("wf/main.md", ".env"), ("flows/main.md", "private/x.md")] {
+        let case = with_agent("");
+        case.file(&format!("p/{flow}"), case.read(FLOW)).file("p/.gitignore", "private\n");
+        case.file(&format!("p/{hidden}"), case.read("agents/Some File.md"))
+            .link("p/agents/x.md", format!("../{hidden}"));
+        assert_has(
+            case.lockgate(&["flow", "check", &format!("p/{flow}")]).stderr,
+            "hidden from agents",
         );
     }
 }

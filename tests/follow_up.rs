@@ -93,8 +93,33 @@ fn apply_takes_only_the_paths_that_it_is_given() {
     case.file("repo/a", "a conflict that is not asked for\n");
     let apply = |paths: &[&str]| case.lockgate(&[&["run", "apply", "last", "--"], paths].concat());
     assert_has(apply(&["old", "ne"]).stderr, "changed nothing at `ne`");
+    std::fs::create_dir(case.path("repo/docs")).unwrap();
+    let mut from_docs = case.command(&["run", "apply", "last", "--", "."]);
+    assert_has(
+        case.run(from_docs.current_dir(case.path("repo/docs"))).stderr,
+        "changed nothing at `.`",
+    );
     assert!(case.path("repo/old").exists());
     apply(&["./repo/new/deep/", "old"]).ok();
     let exists = ["repo/new/deep/b", "repo/new/c", "repo/old"].map(|path| case.path(path).exists());
     assert_eq!(exists, [true, false, false]);
+}
+
+#[test]
+fn a_hidden_path_is_not_taken_for_an_absent_one_nor_a_link_for_another() {
+    let case = Case::of_program("mkdir build; echo o > build/o; rm .env link");
+    case.file("repo/.gitignore", "build\n")
+        .file("repo/.env", "A=1")
+        .link("repo/link", ".gitignore");
+    let first = case.start_in_repo(&["--reveal", ".env"]).folder.unwrap();
+    case.lockgate(&["run", "apply", "last", "--", "build"]).ok();
+    case.sh("stage.sh", ": > $OUTPUT");
+    let on_top = |flags: &[&str]| {
+        case.start_in_repo(&[&["--on-top-of", first.to_str().unwrap()], flags].concat())
+    };
+    assert_has(on_top(&[]).stderr, ".env\n  The earlier run changed it, and it is hidden now.");
+    on_top(&["--reveal", ".env"]).ok();
+    std::fs::remove_file(case.path("repo/link")).unwrap();
+    case.link("repo/link", "elsewhere");
+    assert_has(on_top(&["--reveal", ".env"]).stderr, "link\n  It has changed since");
 }

@@ -55,7 +55,7 @@ fn the_two_ways_to_run_differ_only_in_the_flags_of_a_flows_own_features() {
 fn a_flows_agents_get_the_local_context_and_the_retries_and_so_does_its_replay() {
     let case = Case::empty();
     case.flow_file("main", "  - { id: a, agent: scout, output: { n: number } }", &["a"]);
-    case.file("repo/AGENTS.md", "Use tabs.").document(
+    case.file("repo/CLAUDE.md", "Use tabs.").link("repo/AGENTS.md", "CLAUDE.md").document(
         "repo/skills/s/SKILL.md",
         "description: Sorts",
         "How to sort.",
@@ -71,7 +71,7 @@ fn a_flows_agents_get_the_local_context_and_the_retries_and_so_does_its_replay()
     ran.ok();
     let system = |ran: &Ran| ran.read(ran.events("prompt")[0]["system"].as_str().unwrap());
     assert_has(system(&ran), "# Workspace\n\nUse tabs.\n\n# Skills\n\n- s: Sorts");
-    assert_has(ran.read("record.jsonl"), "/workspace/AGENTS.md");
+    assert_has(ran.read("record.jsonl"), "/workspace/CLAUDE.md");
     case.lockgate(&["run", "replay", "last", "--in", "repo"]).ok();
     let plain = case.run_flow("flows/main.md", replies, &flags[..2]);
     plain.ended(1, "exhausted");

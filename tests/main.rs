@@ -8,6 +8,8 @@ mod applying;
 mod assembly_check;
 mod authors_meaning;
 mod bash_answers;
+mod batch;
+mod batch_items;
 mod budgets;
 mod changes;
 mod checks;

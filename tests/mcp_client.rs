@@ -162,6 +162,19 @@ fn a_flows_agent_has_the_granted_tools_that_its_file_allows() {
             "{keys}"
         );
     }
+    for (keys, grant, count) in [
+        ("tools: mcp__tracker__issues.close", "tracker/issues_close", 1),
+        ("disallowedTools: mcp__tracker__issues.close", "tracker/*", 0),
+        ("disallowedTools: tracker/issues.close", "tracker/*", 0),
+    ] {
+        case.document("agents/x.md", &format!("name: x\ndescription: d\n{keys}"), "");
+        let replies = json!([calls(&["issues_close"])[0], "done"]);
+        let ran = as_operator(
+            &case,
+            case.flow_command("flows/main.md", replies, &["--allow-tool", grant]),
+        );
+        assert_eq!((ran.ok(), ran.events("external_call").len()), ("done", count), "{keys}");
+    }
     assert_has(run("tools: tracker__search", &[]).stderr, "--allow-tool tracker/search");
     case.lockgate(&["flow", "check", "flows/main.md"]).ok();
 }

@@ -24,8 +24,9 @@ fn the_interpreter_is_installed_and_runs_scripts_as_cpython_does() {
         case.run(install.envs(std::env::vars().filter(|(name, _)| !own.contains(&&**name))))
     };
     assert_has(install("./local").stderr, "write a package's name");
-    assert_has(install("ujson").stderr, "ujson does not work in the sandbox");
-    install("pyyaml,pypdf,certifi").ok();
+    assert_has(install("ujson").stderr, "ujson: it is native code");
+    install("pyyaml,pypdf").ok();
+    install("certifi").ok();
 
     added_packages_work(&case);
     scripts_end_as_they_should(&case);

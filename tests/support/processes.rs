@@ -11,7 +11,7 @@ pub fn is_running(mark: &str) -> bool {
     lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(mark))
 }
 
-pub fn eventually(holds: impl Fn() -> bool) -> bool {
+pub fn eventually(mut holds: impl FnMut() -> bool) -> bool {
     (0..3000).any(|_| {
         holds() || {
             std::thread::sleep(Duration::from_millis(10));

@@ -13,7 +13,7 @@ use crate::yaml;
 
 pub const REASONING_LEVELS: [&str; 6] = ["minimal", "low", "medium", "high", "xhigh", "max"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Config {
     pub defaults: Authored,
     pub intelligences: BTreeMap<String, Intelligence>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use lockgate_source::{Code, Diagnostic, did_you_mean, noted};
 
@@ -40,8 +41,9 @@ pub enum Purpose {
 }
 
 /// An invocation that has passed every check that needs no guest to be compiled.
+#[derive(Clone)]
 pub struct Job {
-    pub assembly: Assembly,
+    pub assembly: Arc<Assembly>,
     /// The rules that the assembly was read under.
     pub edition: Edition,
     /// The assembly's name in the home, or else its folder's name.
@@ -106,7 +108,7 @@ impl Job {
         let flow = noted(select(&assembly, target.flow.as_deref()), diagnostics)?;
         let job = Self {
             children: assembly.children(flow),
-            assembly,
+            assembly: assembly.into(),
             edition: context.edition,
             name: target.name,
             root: target.root,
@@ -119,12 +121,7 @@ impl Job {
             only_intelligence: invocation.only_intelligence,
         };
         job.check_agent_scope(diagnostics);
-        if purpose != Purpose::Plan {
-            job.check_paths(diagnostics);
-        }
-        if purpose == Purpose::Run {
-            job.check_intelligences(diagnostics);
-        }
+        diagnostics.extend(job.unmet_needs(purpose));
         if unnamed
             && diagnostics.iter().all(|diagnostic| diagnostic.code != Code::IntelligenceUnresolved)
         {
@@ -135,6 +132,18 @@ impl Job {
             ));
         }
         Some(job)
+    }
+
+    /// What `purpose` needs of the job's directory and intelligences, and does not have.
+    pub fn unmet_needs(&self, purpose: Purpose) -> Vec<Diagnostic> {
+        let mut diagnostics = Vec::new();
+        if purpose != Purpose::Plan {
+            self.check_paths(&mut diagnostics);
+        }
+        if purpose == Purpose::Run {
+            self.check_intelligences(&mut diagnostics);
+        }
+        diagnostics
     }
 
     /// A node's options. The command line and the task file reach the root run only.

@@ -1,19 +1,24 @@
 """The packages of `plugin install python3 --with`, served from memory as the library is."""
 
-import importlib
+import contextlib
 import importlib.metadata
 import io
+import marshal
 import sys
+import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from importlib.resources.abc import Traversable, TraversableResources
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 import library
 
 ROOT = "/site-packages"
+
+compiled: dict[str, bytes] = {}
 
 
 class Resources(TraversableResources):
@@ -31,6 +36,12 @@ class Loader(library.Loader):
 
     def get_data(self, path: str) -> bytes:
         return zipfile.Path(self.file.root, path.removeprefix(f"{ROOT}/")).read_bytes()
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        if self.path not in compiled:
+            return super().get_code(fullname)
+        code: CodeType = marshal.loads(zlib.decompress(compiled[self.path]))
+        return code
 
     def get_resource_reader(self, _name: str) -> TraversableResources:
         return Resources(zipfile.Path(self.file.root, self.file.at.removesuffix(self.file.name)))
@@ -71,28 +82,20 @@ def plain(name: str) -> str:
     return name.lower().replace("-", "_").replace(".", "_")
 
 
-def preload(package: importlib.metadata.Distribution) -> None:
-    """Imports a package's modules now, so that no call has to compile them."""
-    files = [Path(line.split(",")[0]) for line in (package.read_text("RECORD") or "").splitlines()]
-    names = {file.parts[0].removesuffix(".py") for file in files if file.suffix == ".py"}
-    failures: list[str] = []
-    for name in sorted(name for name in names if name.isidentifier() and name[0] != "_"):
-        try:
-            importlib.import_module(name)
-            return
-        except Exception as error:
-            failures.append(f"{name}: {error!r}")
-    if failures or any(file.suffix == ".so" for file in files):
-        raise ImportError(
-            f"{package.name} does not work in the sandbox, which runs only pure Python. "
-            + " ".join(failures)
-        )
-
-
 def keep() -> None:
+    """Compiles the packages, and runs nothing of theirs: a build can write to the host's files."""
     archive = Path(__file__).with_name("packages.zip")
-    if archive.exists():
-        finder = Finder(archive.read_bytes())
-        sys.meta_path.append(finder)
-        for package in finder.find_distributions():
-            preload(package)
+    if not archive.exists():
+        return
+    finder = Finder(archive.read_bytes())
+    sys.meta_path.append(finder)
+    for name in finder.top.root.namelist():
+        if name.endswith(".py"):
+            # A file that does not compile says so if it is ever imported.
+            with (
+                contextlib.suppress(SyntaxError, ValueError),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                path = f"{ROOT}/{name}"
+                code = compile(finder.top.root.read(name), path, "exec", dont_inherit=True)
+                compiled[path] = zlib.compress(marshal.dumps(code), level=1)

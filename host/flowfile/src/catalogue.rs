@@ -7,7 +7,7 @@ use lockgate_source::{Code, Diagnostic};
 
 use crate::Checked;
 use crate::load::{FlowLoader, retired};
-use crate::place::{LinkRule, SNAPSHOT, SearchRoot, is_plain_name, resolved};
+use crate::place::{FIRST_SNAPSHOT, LinkRule, SNAPSHOT, SearchRoot, is_plain_name, resolved};
 use crate::problem::Problem;
 
 /// The places where flows, agents and skills are found. If two places have one name, the later
@@ -68,6 +68,12 @@ impl Catalogue {
         Self { places: vec![place], ..Self::default() }
     }
 
+    /// As [`Self::of_snapshot`], for a run whose rules had none of Claude Code's keys and names.
+    pub fn of_first_snapshot(folder: PathBuf) -> Self {
+        let place = SearchRoot::folder(FIRST_SNAPSHOT, resolved(&folder), PathBuf::new());
+        Self { places: vec![place], ..Self::default() }
+    }
+
     /// Reads and checks a flow. `target` is a name, or a path if it has a `/` or ends in `.md`.
     pub fn check(&self, target: &str) -> Result<Checked, Vec<Diagnostic>> {
         if target.contains('/') || target.ends_with(".md") {
@@ -113,22 +119,22 @@ impl Catalogue {
             return Err(vec![retired(target)]);
         }
         let shown = from_here(&folder).unwrap_or_else(|| typed.into());
-        let top = project_of(folder.parent().unwrap_or(&folder));
-        // Only a folder that is laid out as a place says how far its project reaches.
-        let top = if folder.ends_with("flows") { top } else { project_of(&folder) };
-        let project = self.link_rule.clone().map(|rule| (top.to_owned(), rule));
+        let project =
+            |root: &Path| self.link_rule.clone().map(|rule| (project_of(root).to_owned(), rule));
+        let own_project =
+            project(folder.parent().filter(|_| folder.ends_with("flows")).unwrap_or(&folder));
         let mut places = self.places.clone();
         places.extend(folder.parent().map(|above| {
             let shown = from_here(above).unwrap_or_else(|| above.into());
             SearchRoot {
                 flows: None,
-                project: project.clone(),
+                project: project(above),
                 ..SearchRoot::folder("path", above.into(), shown)
             }
         }));
         places.push(SearchRoot {
             flows: Some(""),
-            project,
+            project: own_project,
             ..SearchRoot::folder("path", folder, shown)
         });
         FlowLoader::new(&places).check(name)

@@ -12,6 +12,8 @@ use crate::shipped;
 
 /// The label of a run's own copy of its sources.
 pub const SNAPSHOT: &str = "snapshot";
+/// The label of such a copy from a run of the first edition of the rules.
+pub const FIRST_SNAPSHOT: &str = "first snapshot";
 
 #[derive(Clone)]
 pub struct SearchRoot {
@@ -35,7 +37,8 @@ pub type LinkRule = Arc<dyn Fn(&Path, &Path) -> LinkTarget + Send + Sync>;
 pub enum LinkTarget {
     Shown,
     Ignored,
-    Secret,
+    /// It is a secret, or lies outside the project.
+    Withheld,
 }
 
 /// Whether `name` can be one visible part of a path.
@@ -98,9 +101,8 @@ impl SearchRoot {
     }
 
     fn judge(&self, real: &Path) -> LinkTarget {
-        let project = self.project.as_ref();
-        let judged = project.and_then(|(top, rule)| Some(rule(top, real.strip_prefix(top).ok()?)));
-        judged.unwrap_or(LinkTarget::Ignored)
+        let Some((top, rule)) = &self.project else { return LinkTarget::Ignored };
+        real.strip_prefix(top).map_or(LinkTarget::Withheld, |inside| rule(top, inside))
     }
 
     /// The visible names in a folder, in order.
@@ -156,10 +158,17 @@ impl SearchRoot {
         if !self.confined || real == plain {
             return Ok(real);
         }
+        let is_in_ignored_folder = || {
+            let top = path.iter().next().map_or(root.clone(), |name| root.join(name));
+            !top.is_symlink() && self.judge(&top) != LinkTarget::Shown
+                || self.judge(root) != LinkTarget::Shown
+        };
         let why = match self.judge(&real) {
             LinkTarget::Shown => return Ok(real),
             // Git may ignore the whole place, which is read all the same.
-            LinkTarget::Ignored if real.starts_with(root) => return Ok(real),
+            LinkTarget::Ignored if real.starts_with(root) && is_in_ignored_folder() => {
+                return Ok(real);
+            }
             _ if self.project.as_ref().is_some_and(|(top, _)| real.starts_with(top)) => {
                 "a link leads to a file that is hidden from agents".into()
             }

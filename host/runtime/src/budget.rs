@@ -9,6 +9,7 @@ use lockgate_sandbox::{Ends, Halt, Limit, Memory};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
+use crate::batch_state::{BatchHalt, BatchState};
 use crate::failure::{Failure, Outcome};
 use crate::limits::RunLimits;
 use crate::stop::{StopHandle, StopReason};
@@ -18,6 +19,7 @@ pub(crate) struct Budget {
     pub stop: StopHandle,
     pub disk: Arc<DiskQuota>,
     pub memory: Arc<Memory>,
+    batch: Option<Arc<BatchState>>,
     /// The bytes that count against the disk quota without having been reserved there.
     unreserved_bytes: Arc<AtomicU64>,
     tokens: AtomicU64,
@@ -35,10 +37,12 @@ impl Budget {
         stop: StopHandle,
         scratch: &Path,
         record_bytes: Arc<AtomicU64>,
+        batch: Option<Arc<BatchState>>,
     ) -> Self {
         Self {
             limits,
             stop,
+            batch,
             disk: DiskQuota::new(scratch, limits.disk_bytes, record_bytes.clone()),
             memory: Memory::new(limits.memory_bytes, limits.total_memory_bytes),
             unreserved_bytes: record_bytes,
@@ -56,6 +60,7 @@ impl Budget {
     }
 
     pub fn spend_dollars(&self, dollars: f64) -> Outcome<()> {
+        self.batch.iter().for_each(|batch| batch.spend(dollars));
         let mut spent = self.dollars.lock();
         *spent += dollars;
         // A sum that is over only by rounding has not passed the limit.
@@ -65,7 +70,26 @@ impl Budget {
         }
     }
 
+    /// Halts the run's batch, if it is in one, since no other run would fare better with the provider.
+    pub fn halt_batch(&self, why: impl FnOnce() -> String) -> Outcome<()> {
+        if let Some(batch) = &self.batch {
+            batch.halt.get_or_init(|| BatchHalt::Provider(why()));
+        }
+        self.check_batch()
+    }
+
+    fn check_batch(&self) -> Outcome<()> {
+        let why = match self.batch.as_ref().and_then(|batch| batch.halt.get()) {
+            None => return Ok(()),
+            Some(BatchHalt::Spent(_)) => "It has spent its --max-cost.".into(),
+            Some(BatchHalt::Provider(words)) => words.clone(),
+        };
+        self.stop.because(StopReason::Batch(why));
+        Err(Failure::stopped(&self.stop))
+    }
+
     pub fn spend_turn(&self) -> Outcome<()> {
+        self.check_batch()?;
         self.spend(&self.turns, 1, self.limits.turns, "model replies (--max-turns)")
     }
 

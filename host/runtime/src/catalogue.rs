@@ -26,7 +26,7 @@ impl Runtime {
         Arc::new(move |top, inside| {
             let view =
                 views.lock().entry(top.into()).or_insert_with(|| runtime.plain_view(top)).clone();
-            let Some((view, path)) = view.zip(inside.to_str()) else { return LinkTarget::Ignored };
+            let Some((view, path)) = view.zip(inside.to_str()) else { return LinkTarget::Withheld };
             if view.file(path).is_some() || view.is_folder(path) {
                 return LinkTarget::Shown;
             }
@@ -34,7 +34,7 @@ impl Runtime {
             let file = Some(top.join(inside)).filter(|it| it.is_file()).map(std::fs::File::open);
             match file.map(|file| view.secret_in(path, file?)) {
                 None | Some(Ok(None)) => LinkTarget::Ignored,
-                Some(_) => LinkTarget::Secret,
+                Some(_) => LinkTarget::Withheld,
             }
         })
     }

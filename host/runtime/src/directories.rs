@@ -67,9 +67,16 @@ impl SharedPaths {
         let of_assembly = self.assembly.iter().flat_map(|root| {
             ["ASSEMBLY.md", "flows", "skills", "subflows"].map(|name| root.join(name))
         });
-        let of_home =
-            ["assemblies", INSTALLED_FOLDER, PLUGINS_FOLDER, "runs", "config.yaml", SETTINGS_FILE]
-                .map(|name| home.root.join(name));
+        let of_home = [
+            "assemblies",
+            "batches",
+            INSTALLED_FOLDER,
+            PLUGINS_FOLDER,
+            "runs",
+            "config.yaml",
+            SETTINGS_FILE,
+        ]
+        .map(|name| home.root.join(name));
         let ours = of_assembly.chain(of_home).chain([home.cache.clone()]);
         let closed: Vec<PathBuf> = ours.map(|path| real(&path)).collect();
         let whole =

@@ -108,6 +108,7 @@ impl Failure {
             Some(StopReason::Budget(limit)) => Self::fault(format!("The run passed {limit}.")),
             Some(StopReason::Cancelled) => Self::new(Cause::Signal, "The run was cancelled.")
                 .with_exit(128 + Signal::Interrupt as u8),
+            Some(StopReason::Batch(why)) => Self::fault(format!("The batch was stopped. {why}")),
             None => Self::fault("The run was stopped."),
         };
         Self { is_stop: true, ..failure }

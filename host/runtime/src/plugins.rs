@@ -2,16 +2,48 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use lockgate_home::{PluginKind, Plugins};
+use lockgate_sandbox::fs::{Access, DiskQuota, Mount, Overlay};
 use lockgate_sandbox::{Builtin, Guest, World, check_interfaces};
+use lockgate_sandbox::{Call, Entropy, Preopens};
 
 use crate::engine::{MAX_WASM_BYTES, is_outdated};
 use crate::observer::Observer;
 use crate::runtime::Runtime;
 
+const TRIAL_TIME: Duration = Duration::from_mins(5);
+const TRIAL_DISK_BYTES: u64 = 64 << 20;
+
 impl Runtime {
+    /// Runs the interpreter in `file` with `arguments`, in a sandbox that has only an empty `/tmp`. If it
+    /// does not exit 0, the inner error has what it printed.
+    pub async fn try_interpreter(
+        &self,
+        file: &Path,
+        arguments: &[String],
+        observer: &dyn Observer,
+    ) -> anyhow::Result<Result<(), String>> {
+        let name = arguments.first().map_or("", String::as_str);
+        let guest = self.engine()?.plugin_wasm(name, &std::fs::read(file)?, observer)?;
+        let scratch = tempfile::tempdir()?;
+        let tmp =
+            Overlay::empty(&DiskQuota::new(scratch.path(), TRIAL_DISK_BYTES, Default::default()));
+        let mut call = Call::bare(Entropy::fresh(), TRIAL_TIME, Default::default());
+        call.mounts.push(Mount::new("/tmp", &tmp, Access::Write));
+        call.env.push(("PWD".into(), "/tmp".into()));
+        let ended = guest.run(&call, arguments, Preopens::Root).await;
+        Ok(match ended.result {
+            Ok(0) => Ok(()),
+            Ok(_) => Err(String::from_utf8_lossy(&ended.printed).into()),
+            Err(halt) => {
+                Err(format!("{}The interpreter {halt}.", String::from_utf8_lossy(&ended.printed)))
+            }
+        })
+    }
+
     /// Checks the plugin in `file` and adds it to `plugins`, in place of any of its name. Returns
     /// that name. This blocks while it compiles.
     pub fn add_plugin(

@@ -83,14 +83,9 @@ impl Prepared {
         Ok(run.complete(work).await)
     }
 
-    /// Makes the run's directory, and records its start.
-    pub(crate) fn open(self) -> Result<OpenRun, StartError> {
-        self.home.create()?;
-        let installation_id = self.home.installation_id()?;
-        let runs = self.home.runs();
-        let cannot_start = || format!("no run can be made in {}", runs.display());
-        let writer = RunWriter::create(&runs).with_context(cannot_start)?;
-        let preview = RunPreview {
+    /// What the run is to do, and what it can get at.
+    pub fn preview(&self) -> RunPreview {
+        RunPreview {
             plan: self.workflow.plan(),
             has_workspace: self.workflow.workspace().is_some(),
             asks_nobody: self.workflow.asks() && !self.observer.can_ask(),
@@ -108,7 +103,17 @@ impl Prepared {
                 .collect(),
             on_top_of: self.starting_point.as_ref().map(|start| start.recorded.run.clone()),
             unsafe_exec: self.granted.unconfined.lines(),
-        };
+        }
+    }
+
+    /// Makes the run's directory, and records its start.
+    pub(crate) fn open(self) -> Result<OpenRun, StartError> {
+        self.home.create()?;
+        let installation_id = self.home.installation_id()?;
+        let runs = self.home.runs();
+        let cannot_start = || format!("no run can be made in {}", runs.display());
+        let writer = RunWriter::create(&runs).with_context(cannot_start)?;
+        let preview = self.preview();
         self.observer.starting(&preview);
         let log = Arc::new(RunLog::new(writer, self.observer.clone()));
         let opened = self.fill_directory(log.clone(), &preview.plan, installation_id);
@@ -128,7 +133,13 @@ impl Prepared {
         let workflow = &self.workflow;
         let scratch = log.writer.folder().join(SCRATCH_FOLDER);
         std::fs::create_dir(&scratch)?;
-        let budget = Budget::new(self.limits, self.stop, &scratch, log.writer.bytes());
+        let budget = Budget::new(
+            self.limits,
+            self.stop,
+            &scratch,
+            log.writer.bytes(),
+            self.runtime.batch.clone(),
+        );
         let files = SharedFiles {
             view: self.directories.view(&budget.disk),
             declared: self.directories.declared(&budget.disk)?.into(),
@@ -136,7 +147,17 @@ impl Prepared {
             disk: budget.disk.clone(),
             tmp_max_bytes: workflow.tmp_max_bytes(),
         };
-        workflow.keep_sources(&log.writer, &self.granted.exec.own_readable)?;
+        let workflow_hash = workflow.hash();
+        let keep_sources = || workflow.keep_sources(&log.writer);
+        match &self.runtime.batch {
+            Some(batch) => batch.share_sources(
+                workflow_hash.clone(),
+                &log.writer.folder().join(workflow.sources_folder()),
+                keep_sources,
+            ),
+            None => keep_sources(),
+        }?;
+        workflow.keep_host_paths(&log.writer, &self.granted.exec.own_readable)?;
         log.writer.append_to(PLAN_FILE, plan)?;
         for (name, text) in GIT_FILES {
             log.writer.write(name, text.as_bytes())?;
@@ -156,7 +177,7 @@ impl Prepared {
                 run_id: log.writer.id(),
                 installation_id,
                 workflow_name: workflow.name(),
-                workflow_hash: workflow.hash(),
+                workflow_hash,
                 edition: workflow.edition(),
                 is_flow_file: matches!(workflow, LoadedWorkflow::Flow(_)),
             },

@@ -11,6 +11,7 @@ use lockgate_sandbox::plugin::Decision;
 use lockgate_source::Environment;
 use parking_lot::Mutex;
 
+use crate::batch_state::BatchState;
 use crate::engine::Engine;
 use crate::error::StartError;
 use crate::helper::Helper;
@@ -34,6 +35,8 @@ pub struct Runtime {
     /// The caller's models, by the name of the intelligence that each is.
     pub(crate) models: BTreeMap<String, Arc<dyn Model>>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
+    /// This is set in the clone that runs a batch.
+    pub(crate) batch: Option<Arc<BatchState>>,
     /// The engine is made when a guest is first needed, so that checking a workflow costs none.
     engine: Arc<Mutex<Option<Arc<Engine>>>>,
     /// Each provider's limiter, by the provider's name.
@@ -99,6 +102,7 @@ impl RuntimeBuilder {
             helper: Helper { program: self.helper_program },
             models: self.models,
             tools: self.tools,
+            batch: None,
             engine: Arc::default(),
             rate_limiters: Arc::default(),
         })
@@ -129,6 +133,10 @@ impl Runtime {
 
     pub fn environment(&self) -> &Environment {
         &self.environment
+    }
+
+    pub(crate) fn for_batch(&self, state: Arc<BatchState>) -> Self {
+        Self { batch: Some(state), ..self.clone() }
     }
 
     pub(crate) fn engine(&self) -> anyhow::Result<Arc<Engine>> {

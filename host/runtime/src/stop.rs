@@ -28,6 +28,8 @@ pub(crate) enum StopReason {
     Signal(Signal),
     Budget(Limit),
     Cancelled,
+    /// The batch that the run is in cannot go on, for this reason.
+    Batch(String),
 }
 
 /// A handle that stops a run: its guests end at once, nothing new starts, and its record is closed.
@@ -46,6 +48,10 @@ impl StopHandle {
     /// Stops the run, and records that `signal` did so.
     pub fn raise(&self, signal: Signal) {
         self.because(StopReason::Signal(signal));
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.token.is_cancelled()
     }
 
     /// Waits until it is used.

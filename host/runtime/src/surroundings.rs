@@ -90,7 +90,7 @@ impl Surroundings {
                 if let Some(file) =
                     slots.view.file(&path).filter(|_| !matches!(node, fs::FsNode::Folder { .. }))
                 {
-                    slots.journal.note_read(&format!("{WORKSPACE}/{path}"), &file)?;
+                    note_read(slots, &path, &file)?;
                     slots.skills.add(&format!("{name}/{inside}"), &file)?;
                 }
             }
@@ -136,8 +136,13 @@ fn read(slots: &Slots, relative: &str) -> Outcome<Option<Vec<u8>>> {
             "$PWD/{relative} passes local-context's limit of 1 MiB."
         )));
     }
-    slots.journal.note_read(&format!("{WORKSPACE}/{path}"), &file)?;
+    note_read(slots, &path, &file)?;
     Ok(Some(file.read_all()?))
+}
+
+/// A read is noted at the file's own path, as a guest's is, so that a resume can compare it.
+fn note_read(slots: &Slots, path: &str, file: &fs::File) -> Outcome<()> {
+    Ok(slots.journal.note_read(&format!("{WORKSPACE}/{}", slots.view.real_path(path)?), file)?)
 }
 
 fn in_view(slots: &Slots, relative: &str) -> String {

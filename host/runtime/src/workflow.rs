@@ -123,25 +123,40 @@ impl LoadedWorkflow {
         }
     }
 
-    /// Copies the workflow into the run, and notes the host's paths apart from the record.
-    pub fn keep_sources(&self, writer: &RunWriter, exec_read: &[PathBuf]) -> std::io::Result<()> {
+    /// The folder in a run's directory that has its copy of the workflow.
+    pub fn sources_folder(&self) -> &'static str {
+        match self {
+            Self::Assembly(_) => "assembly",
+            Self::Flow(_) => SOURCES_FOLDER,
+        }
+    }
+
+    pub fn keep_sources(&self, writer: &RunWriter) -> std::io::Result<()> {
+        match self {
+            Self::Assembly(job) => {
+                let copy = writer.folder().join(self.sources_folder());
+                std::fs::create_dir(&copy)?;
+                job.assembly.snapshot.write_to(&copy)
+            }
+            Self::Flow(job) => job.sources().try_for_each(|(path, bytes)| {
+                writer.keep(&format!("{SOURCES_FOLDER}/{path}"), bytes).map(drop)
+            }),
+        }
+    }
+
+    /// Notes the host's paths, apart from the record.
+    pub fn keep_host_paths(
+        &self,
+        writer: &RunWriter,
+        exec_read: &[PathBuf],
+    ) -> std::io::Result<()> {
         let real = |path: &Path| real(path).to_string_lossy().into_owned();
         let (assembly, slots) = match self {
-            Self::Assembly(job) => {
-                let copy = writer.folder().join("assembly");
-                std::fs::create_dir(&copy)?;
-                job.assembly.snapshot.write_to(&copy)?;
-                (
-                    real(&job.root),
-                    job.slots.iter().map(|(slot, path)| (slot.name.clone(), real(path))).collect(),
-                )
-            }
-            Self::Flow(job) => {
-                for (path, bytes) in job.sources() {
-                    writer.keep(&format!("{SOURCES_FOLDER}/{path}"), bytes)?;
-                }
-                (real(job.checked.flow.file.as_ref()), Default::default())
-            }
+            Self::Assembly(job) => (
+                real(&job.root),
+                job.slots.iter().map(|(slot, path)| (slot.name.clone(), real(path))).collect(),
+            ),
+            Self::Flow(job) => (real(job.checked.flow.file.as_ref()), Default::default()),
         };
         writer.append_to(
             HostPaths::FILE,

@@ -7,6 +7,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use lockgate_assembly::REASONING_LEVELS;
 
+use crate::commands::batch::BatchCommand;
 use crate::commands::flow::FlowCommand;
 use crate::commands::gate::GateCommand;
 use crate::commands::home::HomeCommand;
@@ -48,6 +49,9 @@ pub enum Noun {
     /// Check, plan, make, install and run flow files
     #[command(subcommand)]
     Flow(FlowCommand),
+    /// Run one workflow over many inputs
+    #[command(subcommand)]
+    Batch(BatchCommand),
     /// Try a gate that you are writing
     #[command(subcommand)]
     Gate(GateCommand),

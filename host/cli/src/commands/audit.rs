@@ -93,9 +93,14 @@ fn text(audit: &Audit, data: &WorkflowAudit) -> String {
         flags("--env", &audit.optional_variables).into_iter().map(|it| it + " (it has a default)");
     let variables: Vec<String> =
         flags("--env", &audit.variables).into_iter().chain(optional).collect();
+    let is_native = audit.allow_exec.iter().any(|name| name.starts_with("python"));
     let packages = with_commas(&audit.python_packages).map(|names| {
+        let how = match is_native {
+            true => "Your own Python must have them. Or leave it out of --allow-exec, and add one to the sandbox:",
+            false => "To add them to the sandbox's Python:",
+        };
         format!(
-            "These go by the names of the imports, so see that each is the package that you mean.\n\
+            "These go by the names of the imports, so see that each is the package that you mean.\n{how}\n\
              lockgate plugin install python3 --with {names}"
         )
     });
@@ -136,6 +141,6 @@ fn program(needs: &ProgramNeeds) -> String {
         needs.problem.as_ref().map(|problem| format!("will not run. {problem}")),
     ];
     let notes: String =
-        notes.iter().flatten().map(|note| format!("  {}\n", one_line(note))).collect();
+        notes.iter().flatten().map(|note| indented(note).replace('\n', "\n  ") + "\n").collect();
     format!("{}\n{notes}", one_line(&format!("{} ({})", needs.path, needs.runs_on)))
 }

@@ -191,9 +191,10 @@ mod tests {
             .filter_map(clap::Arg::get_long)
             .collect();
         assert!(flags.contains(&"script"));
-        // `run start` hands --model to a slot of that name, and only `mcp serve` has --project.
-        let is_apart =
-            |flag: &str| flag.contains(['-', ':']) || ["model", "project"].contains(&flag);
+        // `run start` hands --model to a slot of that name, and the others are not among its flags.
+        let is_apart = |flag: &str| {
+            flag.contains(['-', ':']) || ["model", "project", "out", "jobs"].contains(&flag)
+        };
         for flag in flags.into_iter().filter(|flag| !is_apart(flag)) {
             assert!(lockgate_assembly::RESERVED_FLAGS.contains(&flag), "--{flag}");
         }

@@ -3,6 +3,7 @@
 pub mod args;
 mod assembly;
 mod audit;
+mod batch;
 mod completions;
 mod doctor;
 mod flow;
@@ -17,6 +18,7 @@ mod mermaid;
 mod model;
 mod page;
 mod plugin;
+mod python;
 mod run;
 mod run_flags;
 mod store;
@@ -57,6 +59,7 @@ pub fn dispatch(cli: Cli, out: &Out) -> Result<u8, Error> {
             AssemblyCommand::List(listing) => store::list(&listing, assemblies, out),
         },
         Noun::Flow(command) => return flow::dispatch(command, runtime, out),
+        Noun::Batch(command) => return batch::dispatch(command, runtime, out),
         Noun::Gate(gate::GateCommand::Try(args)) => return gate::try_gate(*args, runtime, out),
         Noun::Intelligence(command) => match command {
             IntelligenceCommand::Set(args) => intelligence::set(args, home, out),

@@ -6,15 +6,14 @@ use clap::Subcommand;
 use lockgate_home::{Plugin, PluginKind, Plugins, RemovedPlugin};
 use lockgate_runtime::Runtime;
 
+use super::python::{self, PYTHON_NAMES, package};
 use crate::error::Error;
 use crate::json::NewFolder;
 use crate::json::home::{PluginRow, PluginsWarmed};
 use crate::out::{self, Out};
-use crate::scaffold::{GuestProject, Language, ProjectKind, build_python};
+use crate::scaffold::{GuestProject, Language, ProjectKind};
 use crate::terminal::watching;
 use crate::text;
-
-const PYTHON_NAMES: [&str; 2] = ["python3", "python"];
 
 #[derive(Subcommand)]
 pub enum PluginCommand {
@@ -31,7 +30,7 @@ pub enum PluginCommand {
     Install {
         #[arg(value_parser = PYTHON_NAMES)]
         interpreter: String,
-        /// Add these pure-Python packages, each a name or NAME==VERSION. They replace those of an earlier install
+        /// Add these pure-Python packages, each a name or NAME==VERSION. Those of earlier installs stay
         #[arg(long = "with", value_name = "PACKAGE[,PACKAGE]", value_delimiter = ',', value_parser = package)]
         packages: Vec<String>,
     },
@@ -53,7 +52,7 @@ pub enum PluginCommand {
 pub fn dispatch(command: PluginCommand, runtime: &Runtime, out: &Out) -> Result<(), Error> {
     match command {
         PluginCommand::New { kind, folder, lang } => new(kind, folder, lang, out),
-        PluginCommand::Install { packages, .. } => install_python(&packages, runtime, out),
+        PluginCommand::Install { packages, .. } => python::install(&packages, runtime, out),
         PluginCommand::Add { file, name } => add(&file, name.as_deref(), runtime, out),
         PluginCommand::List => list(runtime, out),
         PluginCommand::Warm => warm(runtime, out),
@@ -118,42 +117,6 @@ fn new(
     out.answer(NewFolder { path: &folder.to_string_lossy() }, || {
         let needs = project.needs;
         format!("Made a {name} in {source}. Build it, which needs {needs}:\n\n  {build}\n\n{next}")
-    })
-}
-
-/// A path or a URL would have pip run the package's build script, outside any sandbox.
-fn package(text: &str) -> Result<String, &'static str> {
-    let text = text.trim();
-    let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-=<>~![]*".contains(c))
-        && ![".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz"]
-            .iter()
-            .any(|end| text.to_ascii_lowercase().contains(end));
-    is_name
-        .then(|| text.into())
-        .ok_or("write a package's name, with a version if you like, as in pypdf==6.1.0")
-}
-
-fn install_python(packages: &[String], runtime: &Runtime, out: &Out) -> Result<(), Error> {
-    let mut plugins = Plugins::of(runtime.home()).map_err(Error::home)?;
-    let folder = tempfile::tempdir().map_err(Error::io)?;
-    let on_step = |step: &str| {
-        if !out.json {
-            out::note(step);
-        }
-    };
-    let wasm = build_python(folder.path(), packages, on_step)
-        .map_err(|error| Error::dependency("build-failed", error))?;
-    for name in PYTHON_NAMES {
-        watching(out, |observer| runtime.add_plugin(&mut plugins, &wasm, Some(name), observer))
-            .map_err(invalid)?;
-    }
-    let Plugin { kind, sha256 } = &plugins.installed[PYTHON_NAMES[0]];
-    out.answer(PluginRow::new(PYTHON_NAMES[0], *kind, Some(sha256)), || {
-        format!(
-            "Added the interpreter plugins `python3` and `python` (SHA-256 {sha256}).\n\
-             They run the scripts that start with `#!/usr/bin/env python3`, and the shell can call them."
-        )
     })
 }
 

@@ -41,14 +41,18 @@ pub fn tokens(tokens: TokenCounts) -> String {
 
 /// `$0.0123` or `$12.30`, if any of the cost is known. `+` marks one that leaves out some replies.
 pub fn known_cost(tokens: TokenCounts) -> Option<String> {
-    let dollars = tokens.spend.dollars().filter(|_| tokens.replies > 0)?;
-    let more = if tokens.spend.partial { "+" } else { "" };
-    Some(match dollars {
-        0.0 | 1.0.. => format!("${dollars:.2}{more}"),
+    let known = tokens.spend.dollars().filter(|_| tokens.replies > 0)?;
+    Some(dollars(known) + if tokens.spend.partial { "+" } else { "" })
+}
+
+pub fn dollars(amount: f64) -> String {
+    match amount {
+        // An empty sum is a zero with a sign.
+        0.0 | 1.0.. => format!("${:.2}", amount.abs()),
         // A cost that is not zero never reads as zero.
-        ..0.0001 => format!("<$0.0001{more}"),
-        _ => format!("${dollars:.4}{more}"),
-    })
+        ..0.0001 => "<$0.0001".into(),
+        _ => format!("${amount:.4}"),
+    }
 }
 
 /// The cost, or `unknown` if tokens were used at a price that is not known. It is `None` if none were.

@@ -1,5 +1,6 @@
-//! A run as one HTML page. `maud` escapes all text, and the page has no script.
+//! A run or a batch as one HTML page. `maud` escapes all text, and the page has no script.
 
+pub mod batch;
 mod changes;
 mod charts;
 mod excerpt;
@@ -35,12 +36,29 @@ pub fn page(run: &Run) -> Markup {
         ("Denials", denials(run, &outline)),
         ("Changes", changes::changes(run)),
     ];
+    let root = outline.root();
+    let body = html! {
+        header {
+            h1 { (Text(&root.name)) " " span.badge.(state_name(root.state)) { (ending) } }
+            (facts(run, &outline))
+            nav { @for (name, _) in &sections { a href={ "#" (name) } { (name) } } }
+        }
+        (alerts(run, &outline))
+        (request_and_output(run))
+        @for (name, content) in &sections {
+            section id=(name) { h2 { (name) } (content) }
+        }
+    };
+    framed(&format!("{}: {ending}", root.name), body)
+}
+
+/// A whole page around `body`.
+fn framed(title: &str, body: Markup) -> Markup {
     // Only this one style sheet may apply, and nothing may run or load from elsewhere.
     let policy = format!(
         "default-src 'none'; img-src data:; style-src 'sha256-{}'; base-uri 'none'; form-action 'none'",
         BASE64_STANDARD.encode(Sha256::digest(STYLE))
     );
-    let root = outline.root();
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -48,21 +66,10 @@ pub fn page(run: &Run) -> Markup {
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(policy);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (Text(&root.name)) ": " (ending) }
+                title { (Text(title)) }
                 style { (PreEscaped(STYLE)) }
             }
-            body {
-                header {
-                    h1 { (Text(&root.name)) " " span.badge.(state_name(root.state)) { (ending) } }
-                    (facts(run, &outline))
-                    nav { @for (name, _) in &sections { a href={ "#" (name) } { (name) } } }
-                }
-                (alerts(run, &outline))
-                (request_and_output(run))
-                @for (name, content) in &sections {
-                    section id=(name) { h2 { (name) } (content) }
-                }
-            }
+            body { (body) }
         }
     }
 }

@@ -129,7 +129,7 @@ pub(super) fn compiling(guest: &str) -> String {
 }
 
 /// The lines that say, before a run starts, what it has access to.
-pub(super) fn opening(preview: &RunPreview) -> Vec<String> {
+pub fn opening(preview: &RunPreview) -> Vec<String> {
     let providers: Vec<String> =
         preview.providers.iter().map(|(name, url)| format!("{name} ({url})")).collect();
     let lines = [

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use lockgate_source::Code;
+use strum::VariantNames;
 
 use crate::document::FlowDocument;
 use crate::load::FlowLoader;
-use crate::place::{SearchRoot, is_plain_name};
+use crate::place::{FIRST_SNAPSHOT, SearchRoot, is_plain_name};
 use crate::problem::{Problem, listing, offer};
-use crate::tools::{AgentTools, split_names};
+use crate::tools::{AgentTools, split_tools};
 use crate::yaml::Yaml;
 use crate::{Agent, BuiltinTool, Thinking, limits};
 
@@ -49,7 +50,7 @@ impl<'a> FlowLoader<'a> {
         let file = place.show(&path);
         let (mut agent, skills) = (place.read(&path, limits::FILE_BYTES, Code::BrokenAgent))
             .and_then(|bytes| self.keep(format!("agents/{name}.md"), bytes))
-            .and_then(|bytes| parse(name, &file, &bytes))
+            .and_then(|bytes| parse(name, &file, &bytes, place.label == FIRST_SNAPSHOT))
             .map_err(|problem| vec![broken(&file, problem)])?;
         let mut problems = Vec::new();
         if !skills.is_empty() && !agent.builtin_tools().any(|tool| tool == BuiltinTool::Read) {
@@ -110,42 +111,93 @@ impl<'a> FlowLoader<'a> {
 }
 
 /// The agent, and the names of its skills.
-fn parse(name: &str, file: &str, bytes: &[u8]) -> Result<(Agent, Vec<String>), Problem> {
+fn parse(
+    name: &str,
+    file: &str,
+    bytes: &[u8],
+    is_first_edition: bool,
+) -> Result<(Agent, Vec<String>), Problem> {
     let document = FlowDocument::parse_described(bytes)?;
-    let wrong = |key: &str, wanted: &str| {
-        Problem::new(Code::BrokenAgent, format!("Its `{key}` must be {wanted}."))
+    let given = |key: &str| {
+        let is_read = !is_first_edition || !["disallowedTools", "thinking"].contains(&key);
+        document.front.get(key).filter(|it| is_read && !it.scalar().is_some_and(|it| it.is_null()))
     };
-    let given =
-        |key| document.front.get(key).filter(|it| !it.scalar().is_some_and(|it| it.is_null()));
-    let names = |key| {
-        let names = given(key).map(|yaml| names(yaml).filter(|it| it.len() <= limits::ENTRIES));
-        names.map(|names| names.ok_or_else(|| wrong(key, "names with commas between"))).transpose()
+    let names = |key, split: Splitter| {
+        let names =
+            given(key).map(|yaml| names(yaml, split).filter(|it| it.len() <= limits::ENTRIES));
+        names
+            .map(|names| {
+                names.ok_or_else(|| wrong(key, "names with commas between, and each `(` closed"))
+            })
+            .transpose()
     };
     if document.line("name").as_deref() != Some(name) {
         return Err(wrong("name", "there, and be a text"));
     }
-    let description = document.line("description");
-    let model =
-        given("model").map(|_| document.line("model").ok_or_else(|| wrong("model", "a text")));
+    let tools = match is_first_edition {
+        true => AgentTools::as_written(names("tools", split_at_commas)?),
+        false => AgentTools::new(
+            names("tools", split_tools)?,
+            names("disallowedTools", split_tools)?.unwrap_or_default(),
+        ),
+    };
+    let model = given("model")
+        .map(|_| document.line("model").ok_or_else(|| wrong("model", "a text")))
+        .transpose()?;
+    let inherited = model
+        .as_deref()
+        .map(Thinking::split_from)
+        .filter(|(it, _)| it.eq_ignore_ascii_case("inherit"));
     let must_call_tool = given("mustCallTool").map_or(Some(false), Yaml::as_bool);
     let agent = Agent {
         name: name.into(),
-        description: description.ok_or_else(|| wrong("description", "there, and be a text"))?,
+        description: document
+            .line("description")
+            .ok_or_else(|| wrong("description", "there, and be a text"))?,
         file: file.into(),
-        tools: AgentTools::new(names("tools")?, names("disallowedTools")?.unwrap_or_default()),
-        model: model.transpose()?.filter(|model| !model.eq_ignore_ascii_case("inherit")),
-        // Other programs' agent files give this key other kinds of value, which are not for Lockgate.
-        thinking: document.line("thinking").and_then(|level| level.parse::<Thinking>().ok()),
+        tools,
+        thinking: inherited
+            .and_then(|(_, level)| level)
+            .or(given("thinking").map(thinking).transpose()?.flatten()),
+        model: model.clone().filter(|_| inherited.is_none()),
         skills: Vec::new(),
         must_call_tool: must_call_tool.ok_or_else(|| wrong("mustCallTool", "`true` or `false`"))?,
         prompt: document.body.trim().into(),
     };
-    Ok((agent, names("skills")?.unwrap_or_default()))
+    Ok((agent, names("skills", split_at_commas)?.unwrap_or_default()))
+}
+
+fn wrong(key: &str, wanted: &str) -> Problem {
+    Problem::new(Code::BrokenAgent, format!("Its `{key}` must be {wanted}."))
+}
+
+/// `true` leaves the level to the intelligence.
+fn thinking(yaml: &Yaml) -> Result<Option<Thinking>, Problem> {
+    if let Some(is_on) = yaml.as_bool() {
+        return Ok((!is_on).then_some(Thinking::Off));
+    }
+    let level = yaml.as_str().and_then(|level| level.trim().to_lowercase().parse().ok());
+    level.map(Some).ok_or_else(|| {
+        wrong("thinking", &format!("one of {}", listing(Thinking::VARIANTS.iter().copied())))
+    })
+}
+
+type Splitter = fn(&str) -> Option<Vec<&str>>;
+
+fn split_at_commas(text: &str) -> Option<Vec<&str>> {
+    Some(text.split(',').collect())
 }
 
 /// Reads a list of names, written as `a, b` or `[a, b]`, and drops repeats.
-fn names(yaml: &Yaml) -> Option<Vec<String>> {
+fn names(yaml: &Yaml, split: Splitter) -> Option<Vec<String>> {
     let text = yaml.as_str().map(String::from).or_else(|| Some(yaml.texts()?.join(",")))?;
     let mut seen = BTreeSet::from([""]);
-    Some(split_names(&text).filter(|name| seen.insert(name)).map(Into::into).collect())
+    Some(
+        split(&text)?
+            .into_iter()
+            .map(str::trim)
+            .filter(|name| seen.insert(name))
+            .map(Into::into)
+            .collect(),
+    )
 }

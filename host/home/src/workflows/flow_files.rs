@@ -41,7 +41,10 @@ fn only_flow_in(folder: &Path, shown: &str) -> Refusable<PathBuf> {
         ));
     }
     let flows = flows_in(folder);
-    let listed = flows.iter().take(20).map(|path| format!("\n#{path}"));
+    let listed = flows
+        .iter()
+        .take(20)
+        .map(|path| format!("\n{}", shlex::try_quote(&format!("#{path}")).unwrap_or_default()));
     let sentence = match flows.as_slice() {
         [only] => return Ok(folder.join(only)),
         [] => "No flow is in its `flows` or `.pi/flows`. Name a flow's file with `#`.".into(),

@@ -73,10 +73,14 @@ impl WorkflowSource {
         } else if !local.exists() && (local.is_absolute() || self.location.starts_with('.')) {
             return Err(refusal(Code::PathMissing, &self.location, "It does not exist."));
         }
-        let clone = tempfile::tempdir().map_err(|error| trouble(&std::env::temp_dir(), error))?;
-        let commit = clone_into(clone.path(), &self.location, pin, environment)
+        let unusable = |error| trouble(&std::env::temp_dir(), error);
+        // A flow looks for agents in the folder above its own too, which must not be a shared one.
+        let above = tempfile::tempdir().map_err(unusable)?;
+        let clone = above.path().join("clone");
+        std::fs::create_dir(&clone).map_err(unusable)?;
+        let commit = clone_into(&clone, &self.location, pin, environment)
             .map_err(|error| self.explain(error))?;
-        Ok(Fetched { commit: pin.map(|_| commit), ..self.read(clone.path(), format)? })
+        Ok(Fetched { commit: pin.map(|_| commit), ..self.read(&clone, format)? })
     }
 
     fn read(&self, root: &Path, format: &WorkflowFormat) -> Refusable<Fetched> {

@@ -19,6 +19,8 @@ pub struct StageSummary {
     pub compactions: usize,
     /// Each check that sent the agent back, and its reason.
     pub send_backs: Vec<(String, String)>,
+    /// The name of each check that has failed, once for each time.
+    pub failed_checks: Vec<String>,
     /// The run that did the stage's work, if this one did not.
     pub carried_from: Option<String>,
     /// When the stage started and ended, in the count of `stage_start`.
@@ -44,6 +46,7 @@ impl StageSummary {
             tokens: TokenCounts::default(),
             compactions: 0,
             send_backs: Vec::new(),
+            failed_checks: Vec::new(),
             carried_from: None,
             order,
             lines: line..line,
@@ -59,6 +62,10 @@ impl StageSummary {
         match &entry.event {
             Event::Turn(turn) => self.tokens.add(turn.tokens()),
             Event::Compaction(_) => self.compactions += 1,
+            Event::Check { check, file, exit, .. } if *exit != Some(0) => {
+                let name = file.as_deref().and_then(|file| file.rsplit('/').next());
+                self.failed_checks.push(name.map_or_else(|| check.to_string(), Into::into));
+            }
             Event::SentBack { check, reason } => {
                 self.send_backs.push((check.clone(), reason.clone()))
             }

@@ -77,6 +77,10 @@ impl AgentLoop {
                     self.renew_key(stage, Some(sent_at)).await?;
                     has_new_key = true;
                 }
+                FailureKind::Auth | FailureKind::Quota => {
+                    stage.run.budget.halt_batch(|| self.model.explain(failure.clone()))?;
+                    return Err(StepError::Recoverable(failure));
+                }
                 _ => return Err(StepError::Recoverable(failure)),
             }
         }

@@ -115,6 +115,10 @@ impl Runtime {
         let tools = checked.agents.values().flat_map(|agent| &agent.tools.named);
         let of_servers = tools.filter_map(|name| name.split_once("__"));
         audit.allow_tool.extend(of_servers.map(|(server, tool)| format!("{server}/{tool}")));
+        let prefixes = checked.agents.values().flat_map(|agent| &agent.tools.mcp_prefixes);
+        audit
+            .allow_tool
+            .extend(prefixes.filter_map(|it| Some(format!("{}/*", it.split_once("__")?.0))));
         Ok(Audit { commits: checked.commits(), ..audit })
     }
 

@@ -1,13 +1,16 @@
 //! Starting a run's view as an earlier run left its own.
 
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
-use lockgate_record::{OnTopOf, Run, RunWriter, Version, ViewChange, WORKSPACE, content_path};
+use lockgate_record::{
+    HostPaths, OnTopOf, Run, RunWriter, Version, ViewChange, WORKSPACE, content_path, sha256_of,
+};
 use lockgate_sandbox::fs::{Access, Mount, Mounts, NEW_FILE_MODE, Overlay, PathContent};
 use lockgate_source::{Code, Diagnostic};
-use lockgate_workspace::Changes;
+use lockgate_workspace::{Changes, real};
 
 use super::stored::start_of;
 use crate::error::StartError;
@@ -25,13 +28,22 @@ pub(crate) struct StartingPoint {
 
 impl StartingPoint {
     /// Where the run in `folder` ended, however that was.
-    pub fn after(folder: &Path, has_workspace: bool) -> Result<Self, StartError> {
+    pub fn after(folder: &Path, workspace: Option<&Path>) -> Result<Self, StartError> {
         let holder = Run::read(folder);
         if !holder.state.is_over() {
             return Err(StartError::Unfit(format!("The run {} is {}.", holder.id, holder.state)));
-        } else if start_of(&holder)?.1.workspace && !has_workspace {
+        } else if start_of(&holder)?.1.workspace && workspace.is_none() {
             let sentence = "That run had a view of a directory. Give it again, with --in.";
             return Err(Diagnostic::new(Code::PathMissing, FLAG, sentence).into());
+        }
+        let earlier = HostPaths::of(folder)?.and_then(|paths| paths.workspace).map(PathBuf::from);
+        let is_nested = |(one, other): (PathBuf, PathBuf)| {
+            one != other && (one.starts_with(&other) || other.starts_with(&one))
+        };
+        if earlier.zip(workspace.map(real)).is_some_and(is_nested) {
+            let sentence =
+                "That run's paths start at another level of this directory. Give the same --in.";
+            return Err(Diagnostic::new(Code::RequestInvalid, FLAG, sentence).into());
         }
         let changes = Changes::of(&holder).map_err(damaged)?.all;
         Ok(Self { recorded: OnTopOf { run: holder.id.clone(), changes }, holder, is_ending: true })
@@ -46,17 +58,30 @@ impl StartingPoint {
 
     /// Leaves out the changes that the directory under `view` has already. A file that is neither as
     /// the earlier run found it nor as it left it is refused, since the user's edit would be lost.
-    pub fn fit_to(&mut self, view: &Arc<Overlay>) -> Result<(), Vec<Diagnostic>> {
+    pub fn fit_to(
+        &mut self,
+        view: &Arc<Overlay>,
+        workspace: Option<&Path>,
+    ) -> Result<(), Vec<Diagnostic>> {
         let mounts = mounts_of(view);
         let mut diagnostics = Vec::new();
         self.recorded.changes.retain(|ViewChange { path, before, after }| {
-            let now = mounts.content_at(&format!("{WORKSPACE}/{path}"));
-            if now != content_of(before) && now != content_of(after) {
-                let sentence = "It has changed since the earlier run read it, or is hidden now. Undo that, \
-                    give the same --reveal, or apply that run and start afresh.";
-                diagnostics.push(Diagnostic::new(Code::RequestInvalid, path, sentence));
-            }
-            now == content_of(before)
+            let now = workspace.and_then(|top| on_disk(&top.join(path)));
+            let is_to_do = has_content(&now, before);
+            let is_hidden = || {
+                now.is_some()
+                    && mounts.content_at(&format!("{WORKSPACE}/{path}")) == PathContent::Nothing
+            };
+            let fault = match is_to_do {
+                true => is_hidden().then_some(
+                    "The earlier run changed it, and it is hidden now. Give the same --reveal.",
+                ),
+                false => (!has_content(&now, after)).then_some(
+                    "It has changed since the earlier run read it. Undo that, or start afresh.",
+                ),
+            };
+            diagnostics.extend(fault.map(|it| Diagnostic::new(Code::RequestInvalid, path, it)));
+            is_to_do
         });
         if diagnostics.is_empty() { Ok(()) } else { Err(diagnostics) }
     }
@@ -116,12 +141,27 @@ fn mounts_of(view: &Arc<Overlay>) -> Mounts {
     Mounts { table: vec![Mount::new(WORKSPACE, view, Access::Write)], journal: Arc::default() }
 }
 
-fn content_of(version: &Option<Version>) -> PathContent {
-    match version {
-        None => PathContent::Nothing,
-        Some(Version::Folder) => PathContent::Folder,
-        Some(Version::Link { .. }) => PathContent::Link,
-        Some(Version::File { sha256, .. }) => PathContent::File { sha256: sha256.clone() },
+/// What is at `path`, with no mode. What cannot be read is like no version.
+fn on_disk(path: &Path) -> Option<Version> {
+    let found = path.symlink_metadata().ok()?;
+    Some(match path.read_link() {
+        Ok(target) => Version::Link {
+            sha256: sha256_of(target.as_os_str().as_encoded_bytes()).unwrap_or_default(),
+        },
+        _ if found.is_dir() => Version::Folder,
+        _ => {
+            let hash = found.is_file().then(|| File::open(path).and_then(sha256_of).ok());
+            Version::File { sha256: hash.flatten().unwrap_or_default(), mode: 0 }
+        }
+    })
+}
+
+fn has_content(now: &Option<Version>, version: &Option<Version>) -> bool {
+    match (now, version) {
+        (Some(Version::File { sha256, .. }), Some(Version::File { sha256: other, .. })) => {
+            sha256 == other
+        }
+        _ => now == version,
     }
 }
 

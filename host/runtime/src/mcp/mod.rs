@@ -87,6 +87,7 @@ impl McpTools {
     ) -> Result<Self, Vec<Diagnostic>> {
         let names = grants.iter().map(|grant| grant.server.as_str());
         let (mut all, mut diagnostics) = Self::of_servers(names, runtime, settings, keys).await;
+        let grants = Vec::from_iter(grants.iter().map(|grant| all.in_servers_spelling(grant)));
         if diagnostics.is_empty() {
             diagnostics.extend(grants.iter().filter_map(|grant| all.lacking(grant)));
         }
@@ -117,6 +118,11 @@ impl McpTools {
             names.map(|it| (it, settings.mcp.get(it))).collect();
         let open = async |(&name, &server): (&&str, &Option<&McpServer>)| {
             let server = server.ok_or_else(|| unknown_server(name, settings))?;
+            if offered_name(name) != name || name.contains("__") {
+                return Err(refusal(format!(
+                    "Rename the server `{name}`, with only letters, digits, `-` and single `_`."
+                )));
+            }
             let opened = Connection::open(server, runtime, keys).await;
             opened.map_err(|error| {
                 let sentence = format!("The MCP server `{name}` {error:#}");
@@ -172,6 +178,18 @@ impl McpTools {
             self.tools.push(McpTool { listed, connection: connection.clone() });
         }
         self.connections.push(connection);
+    }
+
+    /// A grant may spell a tool as models call it, which is all that an agent's file tells of it.
+    fn in_servers_spelling(&self, ToolGrant { server, tool }: &ToolGrant) -> ToolGrant {
+        let own = self.tools.iter().map(|it| &it.listed).filter(|it| it.server == *server);
+        let meant = |tool: &String| {
+            let exact = own.clone().find(|it| it.name == *tool);
+            let found = exact
+                .or_else(|| own.clone().find(|it| it.offered_as == format!("{server}__{tool}")));
+            found.map_or(tool, |it| &it.name).clone()
+        };
+        ToolGrant { server: server.clone(), tool: tool.as_ref().map(meant) }
     }
 
     fn lacking(&self, ToolGrant { server, tool }: &ToolGrant) -> Option<Diagnostic> {

@@ -4,13 +4,11 @@ mod facts;
 mod lessons;
 mod provider;
 mod script;
-mod server;
 
 pub(crate) use facts::{ModelFacts, Pricing, vendor_of};
 pub(crate) use lessons::Lessons;
 pub(crate) use provider::Binder;
 pub(crate) use script::{Script, ScriptKeys};
-pub(crate) use server::Server;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,6 +23,7 @@ use parking_lot::Mutex;
 
 use crate::model::Model;
 use crate::rate_limit::RateLimiter;
+use crate::server::Server;
 use script::Replies;
 
 /// Everything about a model that the agent loop needs.

@@ -12,19 +12,21 @@ use lockgate_workspace::ProviderKeys;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Backend, BoundModel, Lessons, ModelFacts, Server, blank_request};
+use super::{Backend, BoundModel, Lessons, ModelFacts, blank_request};
 use crate::runtime::{RUST_PROVIDER, Runtime};
+use crate::server::{Operator, Server};
 
 const OLLAMA: &str = "ollama";
 const OLLAMA_PORT: &str = ":11434/";
 
-/// Binds the intelligences of one run. Those that have the same provider share its server.
+/// Binds the intelligences of one run. Those that have the same provider share its server, as do
+/// all the runs of a batch.
 pub(crate) struct Binder<'a> {
     runtime: &'a Runtime,
     settings: &'a Settings,
     plugins: &'a Plugins,
     withheld: &'a ProviderKeys,
-    servers: BTreeMap<String, Arc<Server>>,
+    servers: tokio::sync::Mutex<BTreeMap<String, Arc<Server>>>,
     /// What has been learnt of each model, at each level of reasoning.
     lessons: BTreeMap<(ModelName, &'static str), Arc<Mutex<Lessons>>>,
 }
@@ -60,11 +62,7 @@ impl<'a> Binder<'a> {
     /// Binds `row`, and sees that its server answers.
     pub async fn bind_provider(&mut self, row: &Intelligence) -> Result<BoundModel, Diagnostic> {
         let (name, provider) = self.provider_of(row)?;
-        let server = match self.servers.get(&name) {
-            Some(server) => server.clone(),
-            None => Server::connect(&name, &provider, self.runtime, self.withheld).await?.into(),
-        };
-        self.servers.insert(name.clone(), server.clone());
+        let server = self.server(&name, &provider).await?;
         tracing::debug!(
             provider = name,
             plugin = provider.plugin,
@@ -88,6 +86,18 @@ impl<'a> Binder<'a> {
             rate_limiter: self.runtime.rate_limiter(&name),
             provider: name,
         })
+    }
+
+    async fn server(&self, name: &str, provider: &Provider) -> Result<Arc<Server>, Diagnostic> {
+        let Runtime { home, environment, secrets, batch, .. } = self.runtime;
+        let mut servers = batch.as_ref().map_or(&self.servers, |batch| &batch.servers).lock().await;
+        if let Some(server) = servers.get(name) {
+            return Ok(server.clone());
+        }
+        let operator = Operator { home, environment, secrets: &**secrets };
+        let server = Arc::new(Server::connect(name, provider, &operator, self.withheld).await?);
+        servers.insert(name.into(), server.clone());
+        Ok(server)
     }
 
     fn provider_of(&self, row: &Intelligence) -> Result<(String, Provider), Diagnostic> {

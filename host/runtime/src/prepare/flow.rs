@@ -16,7 +16,7 @@ use lockgate_workspace::Repository;
 use crate::directories::SharedPaths;
 use crate::flow::check_programs::{self, ScriptOrigin};
 use crate::flow::{FlowJob, FlowSettings, PriorVisits, SOURCES_FOLDER, input_of, intelligences_of};
-use crate::history::{request_of, start_of};
+use crate::history::{edition_of, request_of, start_of};
 use crate::prepare::{Needs, Prepared, Replier, RunOptions, StartError};
 use crate::runtime::Runtime;
 use crate::workflow::LoadedWorkflow;
@@ -39,7 +39,7 @@ pub(crate) struct FlowLaunch {
 
 impl FlowLaunch {
     /// The launch of a new run.
-    pub(super) fn new(checked: Checked, options: &RunOptions) -> Result<Self, Diagnostic> {
+    pub fn new(checked: Checked, options: &RunOptions) -> Result<Self, Diagnostic> {
         let invalid =
             |path: &str, sentence: &str| Diagnostic::new(Code::RequestInvalid, path, sentence);
         let mut settings = FlowSettings::default();
@@ -262,5 +262,7 @@ fn own_copy(run: &Run) -> Result<Checked, StartError> {
         .filter(|name| !name.contains('/') && !name.ends_with(".md"));
     let name =
         name.ok_or_else(|| StartError::Damaged("its record has a path for a flow's name".into()))?;
-    Catalogue::of_snapshot(run.folder.join(SOURCES_FOLDER)).check(name).map_err(StartError::Flow)
+    let is_first = edition_of(start_of(run)?.0) == Edition::FIRST;
+    let catalogue = if is_first { Catalogue::of_first_snapshot } else { Catalogue::of_snapshot };
+    catalogue(run.folder.join(SOURCES_FOLDER)).check(name).map_err(StartError::Flow)
 }

@@ -56,6 +56,9 @@ fn faults_of(
 ) -> Vec<String> {
     let mut sentences = Vec::new();
     let mut unknown = Vec::new();
+    let grant = |server, tool| {
+        shlex::try_quote(&format!("{server}/{tool}")).unwrap_or_default().into_owned()
+    };
     let is_lacking = |name: &&String| !known.contains(*name) && BuiltinTool::named(name).is_none();
     for name in agent.tools.named.iter().filter(is_lacking) {
         match (name.split_once('('), name.split_once("__")) {
@@ -64,15 +67,20 @@ fn faults_of(
                  write `{tool}` for the whole tool, which still reaches only the sandbox."
             )),
             (_, Some((server, tool))) if settings.mcp.contains_key(server) => sentences.extend(
-                needs_grants.then(|| format!("It lists `{name}`. To grant that, add:\n--allow-tool {server}/{tool}")),
+                needs_grants.then(|| format!("It lists `{name}`. To grant that, add:\n--allow-tool {}", grant(server, tool))),
             ),
             (_, Some((server, tool))) => sentences.push(format!(
                 "There is no tool `{name}`. Take it out of `tools`, or add the server `{server}` under \
-                 `mcp` in lockgate.yaml, and run with --allow-tool {server}/{tool}"
+                 `mcp` in lockgate.yaml, and run with --allow-tool {}", grant(server, tool)
             )),
             (None, None) => unknown.push(name.as_str()),
         }
     }
+    let servers =
+        agent.tools.mcp_prefixes.iter().filter_map(|prefix| Some(prefix.split_once("__")?.0));
+    sentences.extend(servers.filter(|it| !settings.mcp.contains_key(*it)).map(|server| {
+        format!("It lists the tools of `{server}`. Take them out of `tools`, or add that server under `mcp` in lockgate.yaml.")
+    }));
     if let Some(first) = unknown.first() {
         let names = || known.iter().map(String::as_str);
         sentences.push(format!(

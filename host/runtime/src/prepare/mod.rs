@@ -78,7 +78,9 @@ impl Prepared {
         mut point: Option<StartingPoint>,
     ) -> Result<(), StartError> {
         if let Some(point) = &mut point {
-            point.fit_to(&self.directories.view_to_read()).map_err(StartError::Refused)?;
+            point
+                .fit_to(&self.directories.view_to_read(), self.workflow.workspace())
+                .map_err(StartError::Refused)?;
         }
         self.starting_point = point;
         Ok(())
@@ -121,7 +123,7 @@ impl Runtime {
     ) -> Result<Prepared, StartError> {
         let earlier = options.on_top_of.as_deref();
         let point = earlier
-            .map(|run| StartingPoint::after(run, options.workspace.is_some()))
+            .map(|run| StartingPoint::after(run, options.workspace.as_deref()))
             .transpose()?;
         let mut prepared = self.prepare_new(workflow, options).await?;
         prepared.start_from(point)?;
@@ -173,7 +175,8 @@ impl Runtime {
             Granted::new(&options.grants, &settings, &self.environment, &*self.secrets, slots)?;
         let limits = RunLimits::from(options.limits.over(settings.limits));
         let plugins = Plugins::of(&self.home)?;
-        let keys = settings.keys(&*self.secrets);
+        let batch = self.batch.as_deref();
+        let keys = batch.map_or_else(|| settings.keys(&*self.secrets), |batch| batch.keys.clone());
 
         let recorded = needs.replayed_programs.as_deref().unwrap_or_default();
         let natives = NativePrograms::prepare(self, &granted.exec, recorded, &needs.paths, &keys);
@@ -202,7 +205,7 @@ impl Runtime {
                 bound.map_err(|more| diagnostics.extend(more))
             }
         };
-        if limits.cost.is_some() {
+        if limits.cost.or(batch.and_then(|batch| batch.most_dollars)).is_some() {
             diagnostics.extend(models.iter().flat_map(Models::unpriced));
         }
         // A replay sends nothing and keeps nothing.

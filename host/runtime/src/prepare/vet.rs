@@ -59,8 +59,10 @@ impl Runtime {
             checks.extend(read.into_values().flatten());
         }
         let agents = checked.agents.values();
-        let has_foreign =
-            agents.into_iter().any(|it| it.tools.named.len() > it.builtin_tools().count());
+        let has_foreign = agents.into_iter().any(|it| {
+            it.tools.named.len() > it.builtin_tools().count()
+                || it.tools.mcp_prefixes.iter().any(|it| !it.is_empty())
+        });
         if let Some(guests) =
             self.load_for_check(checks.iter(), has_foreign, &settings, options).await?
         {

@@ -79,6 +79,11 @@ impl Overlay {
         }
     }
 
+    /// Where `path` leads, once its links are followed.
+    pub fn real_path(&self, path: &str) -> FsResult<String> {
+        Ok(self.find(path, true)?.path)
+    }
+
     /// Why the file at `path` is kept from guests, if it is a secret.
     pub fn secret_at(&self, path: &str) -> Option<Secret> {
         let Resolved { path, node: Some(FsNode::File(file)), .. } = self.find(path, true).ok()?

@@ -38,8 +38,15 @@ impl Changes<'_> {
         let workspace = self.workspace.as_deref().unwrap_or("/".as_ref());
         let within = self.workspace.as_deref().map(path_in_repository).unwrap_or_default();
         let top = workspace.ancestors().nth(within.iter().count()).unwrap_or(workspace);
-        let starts =
-            [current_folder, workspace, top].into_iter().filter(|_| !typed.as_os_str().is_empty());
+        // A path that means something here means nothing else.
+        let is_from_here = current_folder.starts_with(workspace)
+            && (typed.starts_with(".")
+                || typed.starts_with("..")
+                || current_folder.join(typed).symlink_metadata().is_ok());
+        let starts = [current_folder, workspace, top]
+            .into_iter()
+            .take(if is_from_here { 1 } else { 3 })
+            .filter(|_| !typed.as_os_str().is_empty());
         let whole = starts.map(|start| without_dots(&start.join(typed)));
         whole.filter_map(|path| Some(path.strip_prefix(workspace).ok()?.into())).collect()
     }

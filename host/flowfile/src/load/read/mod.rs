@@ -18,7 +18,7 @@ use lockgate_source::{Code, Diagnostic};
 
 use crate::document::FlowDocument;
 use crate::load::{FlowLoader, Loaded, Refused};
-use crate::place::SNAPSHOT;
+use crate::place::{FIRST_SNAPSHOT, SNAPSHOT};
 use crate::problem::{Problem, nearest};
 use crate::schema::SchemaKind;
 use crate::scope::{NameType, TypeScope};
@@ -71,7 +71,8 @@ pub fn flow(
 ) -> Result<Loaded, Refused> {
     let document = FlowDocument::parse(bytes).map_err(|problem| problem.at(file, ""))?;
     let body = Body::parse(&document.body, document.body_line);
-    let is_of_stored_run = loader.places.iter().any(|place| place.label == SNAPSHOT);
+    let is_of_stored_run =
+        loader.places.iter().any(|place| [SNAPSHOT, FIRST_SNAPSHOT].contains(&place.label));
     let mut reader = FlowReader {
         loader,
         file,

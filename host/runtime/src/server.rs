@@ -5,14 +5,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use lockgate_home::{Provider, Settings};
+use lockgate_home::{Home, Provider, Secrets, Settings};
 use lockgate_record::{REASON_BYTES, excerpt};
 use lockgate_sandbox::{Credentials, CredentialsError, Endpoint, ProxySettings};
 use lockgate_source::{Code, Diagnostic, Environment};
 use lockgate_workspace::ProviderKeys;
 use tokio::time::Instant;
-
-use crate::runtime::Runtime;
 
 const KEY_COMMAND_TIME: Duration = Duration::from_secs(60);
 /// A key from a command is fetched again at this age, or when the server turns it down.
@@ -21,6 +19,13 @@ const KEY_LIFETIME: Duration = Duration::from_mins(5);
 pub(crate) struct Server {
     pub endpoint: Endpoint,
     key_command: Option<KeyFetcher>,
+}
+
+/// What of the operator's a server is set up from.
+pub(crate) struct Operator<'a> {
+    pub home: &'a Home,
+    pub environment: &'a Environment,
+    pub secrets: &'a dyn Secrets,
 }
 
 /// The operator's `key-command`.
@@ -41,14 +46,14 @@ impl Server {
     pub async fn connect(
         name: &str,
         provider: &Provider,
-        runtime: &Runtime,
+        operator: &Operator<'_>,
         withheld: &ProviderKeys,
     ) -> Result<Self, Diagnostic> {
         let refusal =
-            |code, sentence| Diagnostic::new(code, Settings::shown(&runtime.home), sentence);
-        let credentials = credentials_of(name, provider, runtime);
+            |code, sentence| Diagnostic::new(code, Settings::shown(operator.home), sentence);
+        let credentials = credentials_of(name, provider, operator);
         let credentials = credentials.map_err(|(code, sentence)| refusal(code, sentence))?;
-        let proxies = ProxySettings::from_variables(|name| runtime.environment.text(name));
+        let proxies = ProxySettings::from_variables(|name| operator.environment.text(name));
         let endpoint =
             Endpoint::new(&provider.base_url, credentials, provider.stall_timeout(), &proxies);
         let endpoint = endpoint.map_err(|error| {
@@ -60,8 +65,8 @@ impl Server {
         let key_command = provider.key_command.as_ref().map(|command| KeyFetcher {
             words: command.words(),
             header: provider.key_header().into(),
-            environment: runtime.environment.clone(),
-            folder: runtime.home.root.clone(),
+            environment: operator.environment.clone(),
+            folder: operator.home.root.clone(),
             withheld: withheld.clone(),
             fetched_at: Default::default(),
         });
@@ -134,7 +139,7 @@ impl KeyFetcher {
 fn credentials_of(
     name: &str,
     provider: &Provider,
-    runtime: &Runtime,
+    operator: &Operator,
 ) -> Result<Credentials, (Code, String)> {
     if provider.key_env.is_some() && provider.key_command.is_some() {
         return Err((
@@ -143,7 +148,7 @@ fn credentials_of(
         ));
     }
     let secret =
-        |variable: &str| runtime.secrets.key(variable).unwrap_or_default().trim().to_owned();
+        |variable: &str| operator.secrets.key(variable).unwrap_or_default().trim().to_owned();
     let missing = |variable: &str, what: &str| {
         let sentence = format!("set ${variable} to the {what} for `{name}`, as one line of ASCII.");
         (Code::CredentialMissing, sentence)

@@ -1,0 +1,235 @@
+//! What the starts of one batch have done: its file of results, and a journal of the runs that they began.
+//!
+//! A run is in the journal before any model is called for it, so a later start can find each run
+//! that has no result yet.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use lockgate_record::sha256_of;
+use lockgate_runtime::{Home, StartError};
+use lockgate_source::{Code, Diagnostic};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::items::Item;
+use crate::results::{ItemResult, read_results};
+
+const JOURNALS_FOLDER: &str = "batches";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum JournalLine {
+    Started {
+        id: String,
+        fingerprint: String,
+        run: String,
+    },
+    /// A failed item's result was taken out, for it to be done afresh. Its cost still counts.
+    Withdrawn {
+        id: String,
+        cost: f64,
+    },
+}
+
+struct Finished {
+    fingerprint: String,
+    is_success: bool,
+    cost: f64,
+}
+
+pub struct Ledger {
+    path: PathBuf,
+    results: Mutex<File>,
+    /// Its lock keeps a second start out.
+    journal: Mutex<File>,
+    finished: HashMap<String, Finished>,
+    /// The fingerprint and the id of each run of the items that have no result, the oldest first.
+    cut: HashMap<String, Vec<(String, String)>>,
+    withdrawn_dollars: f64,
+}
+
+impl Ledger {
+    /// Opens the results at `path`, which are made if there are none.
+    pub fn open(path: &Path, home: &Home) -> Result<Self, StartError> {
+        let cannot_write = || format!("the results cannot be kept in {}", path.display());
+        let is_new = !path.exists();
+        let results = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)
+            .with_context(cannot_write)?;
+        let (path, journal) = open_journal(path, &results, home).with_context(cannot_write)?;
+        if journal.try_lock().is_err() {
+            return Err(StartError::Unfit(format!(
+                "Another batch is writing to {}.",
+                path.display()
+            )));
+        }
+        let mut finished = HashMap::new();
+        let whole_bytes = read_results(&path, |result, _| {
+            let done = Finished {
+                is_success: result.is_success(),
+                cost: result.cost.unwrap_or(0.0),
+                fingerprint: result.fingerprint,
+            };
+            finished.insert(result.id.to_string(), done);
+            Ok(())
+        })?;
+        let mut ledger = Self {
+            path,
+            results: results.into(),
+            journal: journal.into(),
+            finished,
+            cut: HashMap::new(),
+            withdrawn_dollars: 0.0,
+        };
+        ledger
+            .recover(whole_bytes, is_new)
+            .context("the batch's files cannot be read or written")?;
+        Ok(ledger)
+    }
+
+    fn recover(&mut self, whole_bytes: u64, is_new: bool) -> io::Result<()> {
+        let journal = &*self.journal.get_mut();
+        self.results.get_mut().set_len(whole_bytes)?;
+        end_last_line(self.results.get_mut())?;
+        if is_new {
+            // Whoever removes the results means to start over.
+            journal.set_len(0)?;
+        }
+        for line in BufReader::new(journal).split(b'\n') {
+            match serde_json::from_slice(&line?) {
+                Ok(JournalLine::Started { id, fingerprint, run }) => {
+                    self.cut.entry(id).or_default().push((fingerprint, run))
+                }
+                Ok(JournalLine::Withdrawn { id, cost }) => {
+                    self.cut.remove(&id);
+                    self.withdrawn_dollars += cost;
+                }
+                // It was cut off as it was written, so nothing was done on the strength of it.
+                Err(_) => {}
+            }
+        }
+        self.cut.retain(|id, _| !self.finished.contains_key(id));
+        end_last_line(journal)
+    }
+
+    /// Takes out the results of those `items` that failed, so that they are to do again.
+    pub fn withdraw_failed(&mut self, items: &[Item]) -> io::Result<()> {
+        let count = self.finished.len();
+        for id in items.iter().map(|item| item.id.to_string()) {
+            if let Some(cost) = self.finished.get(&id).filter(|it| !it.is_success).map(|it| it.cost)
+            {
+                self.finished.remove(&id);
+                self.withdrawn_dollars += cost;
+                append(&self.journal, &JournalLine::Withdrawn { id, cost })?;
+            }
+        }
+        if self.finished.len() == count {
+            return Ok(());
+        }
+        let draft = tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
+        let mut kept = BufWriter::new(draft.as_file());
+        let keep = |result: ItemResult, line: &[u8]| match self
+            .finished
+            .contains_key(&result.id.to_string())
+        {
+            true => kept.write_all(line),
+            false => Ok(()),
+        };
+        read_results(&self.path, keep).map_err(|fault| io::Error::other(fault.sentence))?;
+        kept.into_inner()?.sync_all()?;
+        fs::set_permissions(draft.path(), self.path.metadata()?.permissions())?;
+        draft.persist(&self.path)?;
+        *self.results.get_mut() = File::options().append(true).open(&self.path)?;
+        Ok(())
+    }
+
+    /// Refuses each of the first `items` whose id has a result of other work. `file` has the items.
+    pub fn check_unchanged(
+        &self,
+        items: &[Item],
+        workflow: &str,
+        file: &Path,
+    ) -> Result<(), Vec<Diagnostic>> {
+        let has_changed = |item: &&Item| {
+            self.finished
+                .get(&item.id.to_string())
+                .is_some_and(|it| it.fingerprint != item.fingerprint(workflow))
+        };
+        let sentence = "Its id has a result already, of another item or another workflow. Give it a new id, \
+            take its line out of the results, or name another --out.";
+        let fault = |item: &Item| {
+            Diagnostic::new(Code::RequestInvalid, file.to_string_lossy(), sentence)
+                .at_line(Some(item.line))
+        };
+        let faults = Vec::from_iter(items.iter().filter(has_changed).take(20).map(fault));
+        if faults.is_empty() { Ok(()) } else { Err(faults) }
+    }
+
+    /// Whether `item` succeeded in an earlier start, or `None` if it is still to do.
+    pub fn earlier_success(&self, item: &Item) -> Option<bool> {
+        Some(self.finished.get(&item.id.to_string())?.is_success)
+    }
+
+    /// What the results of earlier starts cost, in US dollars.
+    pub fn earlier_dollars(&self) -> f64 {
+        self.withdrawn_dollars + self.finished.values().map(|it| it.cost).sum::<f64>()
+    }
+
+    /// The ids of all the runs that earlier starts began, and that no result accounts for.
+    pub(crate) fn cut_runs(&self) -> impl Iterator<Item = &str> {
+        self.cut.values().flatten().map(|(_, run)| run.as_str())
+    }
+
+    /// Those of them that are of `item` as it is now, the oldest first.
+    pub(crate) fn cut_runs_of(&self, item: &Item, fingerprint: &str) -> impl Iterator<Item = &str> {
+        let all = self.cut.get(&item.id.to_string()).into_iter().flatten();
+        all.filter(move |(then, _)| then == fingerprint).map(|(_, run)| run.as_str())
+    }
+
+    pub(crate) fn note_start(
+        &self,
+        id: String,
+        fingerprint: String,
+        run: String,
+    ) -> io::Result<()> {
+        append(&self.journal, &JournalLine::Started { id, fingerprint, run })
+    }
+
+    pub fn add(&self, result: &ItemResult) -> io::Result<()> {
+        append(&self.results, result)
+    }
+}
+
+/// Returns the real path of the results, and their journal.
+fn open_journal(path: &Path, results: &File, home: &Home) -> anyhow::Result<(PathBuf, File)> {
+    ensure!(results.metadata()?.is_file(), "it is not a regular file");
+    let path = path.canonicalize()?;
+    home.create()?;
+    let folder = home.root.join(JOURNALS_FOLDER);
+    fs::create_dir_all(&folder)?;
+    let journal = folder.join(sha256_of(path.as_os_str().as_encoded_bytes())? + ".jsonl");
+    Ok((path, File::options().read(true).append(true).create(true).open(journal)?))
+}
+
+fn end_last_line(mut file: &File) -> io::Result<()> {
+    let mut last = [b'\n'];
+    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+    if last == [b'\n'] { Ok(()) } else { file.write_all(b"\n") }
+}
+
+/// A line is written whole or not at all, so that a full disk leaves none in the middle of another.
+fn append(file: &Mutex<File>, value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    let mut file = file.lock();
+    let size = file.metadata()?.len();
+    file.write_all(&line).or_else(|error| file.set_len(size).and(Err(error)))
+}
