@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lockgate_record::{Cause, Run, Summary, TokenCounts, open_kept};
+use lockgate_record::{Run, Summary, TokenCounts, open_kept};
 use lockgate_runtime::{Batch, BatchInput, Code, Observer, Prepared, StartError, StopHandle};
 
 use crate::items::Item;
@@ -95,7 +95,8 @@ async fn prepare(
     Box::pin(batch.prepare(input, observer)).await
 }
 
-fn is_of_the_item(error: &StartError) -> bool {
+/// Whether `error` refuses only the item, so that the others can go on.
+pub fn is_of_the_item(error: &StartError) -> bool {
     let is_of_a_server = |code| matches!(code, Code::ProviderUnreachable | Code::CredentialMissing);
     match error {
         StartError::Refused(faults) | StartError::Flow(faults) => {
@@ -129,16 +130,12 @@ impl Tally<'_> {
     /// The result of an item that has no run to show.
     fn result(&self) -> ItemResult {
         ItemResult {
-            id: self.item.id.clone(),
-            run: None,
-            cause: Cause::Fault,
-            output: None,
-            reason: None,
             tokens: self.tokens.total,
             cost: self.tokens.spend.dollars(),
             seconds: (self.seconds * 1000.0).round() / 1000.0,
             intelligence: self.intelligence.clone(),
             fingerprint: self.item.fingerprint(&self.batch.name()),
+            ..ItemResult::of_refusal(self.item, String::new())
         }
     }
 

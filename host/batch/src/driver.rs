@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use lockgate_record::{ChildLink, Entry, Event, Run, Summary};
-use lockgate_runtime::{Batch, BatchHalt, Home, Observer, StartError, StopHandle};
+use lockgate_runtime::{Batch, BatchHalt, Home, Observer, Signal, StartError, StopHandle};
 use tokio::task::JoinSet;
 
 use crate::attempt::{Attempted, attempt};
@@ -32,6 +32,16 @@ impl Progress {
             done: earlier.count(),
             failed,
             dollars: ledger.earlier_dollars(),
+        }
+    }
+
+    /// The exit code of a start that has come this far, and that `signal` may have stopped.
+    pub fn exit_code(self, signal: Option<Signal>) -> u8 {
+        let is_unfinished = self.done < self.items;
+        match signal.filter(|_| is_unfinished) {
+            Some(signal) => 128 + signal as u8,
+            None if self.failed > 0 => 1,
+            None => 2 * u8::from(is_unfinished),
         }
     }
 

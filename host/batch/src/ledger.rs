@@ -24,6 +24,8 @@ const JOURNALS_FOLDER: &str = "batches";
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum JournalLine {
+    /// The name that the batch has on other machines.
+    Named(String),
     Started {
         id: String,
         fingerprint: String,
@@ -51,6 +53,9 @@ pub struct Ledger {
     /// The fingerprint and the id of each run of the items that have no result, the oldest first.
     cut: HashMap<String, Vec<(String, String)>>,
     withdrawn_dollars: f64,
+    /// How often each item has been withdrawn.
+    withdrawals: HashMap<String, u32>,
+    name: Option<String>,
 }
 
 impl Ledger {
@@ -88,6 +93,8 @@ impl Ledger {
             finished,
             cut: HashMap::new(),
             withdrawn_dollars: 0.0,
+            withdrawals: HashMap::new(),
+            name: None,
         };
         ledger
             .recover(whole_bytes, is_new)
@@ -110,8 +117,10 @@ impl Ledger {
                 }
                 Ok(JournalLine::Withdrawn { id, cost }) => {
                     self.cut.remove(&id);
+                    *self.withdrawals.entry(id).or_default() += 1;
                     self.withdrawn_dollars += cost;
                 }
+                Ok(JournalLine::Named(name)) => self.name = Some(name),
                 // It was cut off as it was written, so nothing was done on the strength of it.
                 Err(_) => {}
             }
@@ -127,6 +136,7 @@ impl Ledger {
             if let Some(cost) = self.finished.get(&id).filter(|it| !it.is_success).map(|it| it.cost)
             {
                 self.finished.remove(&id);
+                *self.withdrawals.entry(id.clone()).or_default() += 1;
                 self.withdrawn_dollars += cost;
                 append(&self.journal, &JournalLine::Withdrawn { id, cost })?;
             }
@@ -171,6 +181,24 @@ impl Ledger {
         };
         let faults = Vec::from_iter(items.iter().filter(has_changed).take(20).map(fault));
         if faults.is_empty() { Ok(()) } else { Err(faults) }
+    }
+
+    /// A name that no other batch has, and that each start of this one gets again.
+    pub fn name(&mut self) -> io::Result<String> {
+        if self.name.is_none() {
+            let name = uuid::Uuid::new_v4().to_string();
+            append(&self.journal, &JournalLine::Named(name.clone()))?;
+            self.journal.get_mut().sync_all()?;
+            self.name = Some(name);
+        }
+        Ok(self.name.clone().unwrap_or_default())
+    }
+
+    /// A hash that stands for the work on `item`, until the item changes or is to be done afresh.
+    pub fn key_of(&self, item: &Item, workflow: &str) -> String {
+        let id = item.id.to_string();
+        let all = serde_json::json!([id, item.fingerprint(workflow), self.withdrawals.get(&id)]);
+        format!("{:.32}", sha256_of(all.to_string().as_bytes()).unwrap_or_default())
     }
 
     /// Whether `item` succeeded in an earlier start, or `None` if it is still to do.

@@ -9,7 +9,7 @@ mod items;
 mod ledger;
 mod results;
 
-pub use attempt::{Attempted, attempt};
+pub use attempt::{Attempted, attempt, is_of_the_item};
 pub use driver::{BatchEnd, Progress, run_all};
 pub use items::{Item, ItemId, check_items, read_items};
 pub use ledger::Ledger;

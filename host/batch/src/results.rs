@@ -7,7 +7,7 @@ use lockgate_record::Cause;
 use lockgate_source::{Code, Diagnostic};
 use serde::{Deserialize, Serialize};
 
-use crate::items::ItemId;
+use crate::items::{Item, ItemId};
 
 /// Every line starts so, since `id` is the first key.
 const LINE_START: &[u8] = b"{\"id\":";
@@ -34,6 +34,22 @@ pub struct ItemResult {
 }
 
 impl ItemResult {
+    /// The result of an item for which no run could start. It has no fingerprint yet.
+    pub fn of_refusal(item: &Item, reason: String) -> Self {
+        Self {
+            id: item.id.clone(),
+            run: None,
+            cause: Cause::Fault,
+            output: None,
+            reason: Some(reason),
+            tokens: 0,
+            cost: Some(0.0),
+            seconds: 0.0,
+            intelligence: item.intelligence.clone(),
+            fingerprint: String::new(),
+        }
+    }
+
     pub fn is_success(&self) -> bool {
         self.cause == Cause::Success
     }

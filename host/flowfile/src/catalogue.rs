@@ -168,6 +168,17 @@ impl Catalogue {
     }
 }
 
+impl Checked {
+    /// Writes the sources into `folder`, where [`Catalogue::of_snapshot`] can check them again.
+    pub fn write_to(&self, folder: &Path) -> std::io::Result<()> {
+        self.sources.iter().try_for_each(|(inside, bytes)| {
+            let file = folder.join(inside);
+            std::fs::create_dir_all(file.parent().unwrap_or(folder))?;
+            std::fs::write(file, bytes)
+        })
+    }
+}
+
 /// The folder that holds the place at `root`, if that is a project's hidden folder such as `.pi`.
 fn project_of(root: &Path) -> &Path {
     let is_of_project = [".pi", ".claude"].iter().any(|name| root.ends_with(name));

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use lockgate_sandbox::Limit;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 /// A signal that a command passes on to its run.
@@ -57,6 +58,16 @@ impl StopHandle {
     /// Waits until it is used.
     pub async fn stopped(&self) {
         self.token.cancelled().await;
+    }
+
+    /// Passes this process's signals on to the handle, from now on. It needs a Tokio runtime.
+    pub fn raise_on_signals(&self) -> anyhow::Result<()> {
+        for which in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
+            let mut arrivals = signal(SignalKind::from_raw(which as i32))?;
+            let stop = self.clone();
+            tokio::spawn(async move { arrivals.recv().await.map(|()| stop.raise(which)) });
+        }
+        Ok(())
     }
 
     /// The signal that stopped the run, if one did.

@@ -9,7 +9,7 @@ use lockgate_runtime::{GateTrial, Judged, RunOptions, Runtime, StopHandle};
 
 use crate::commands::args::SLOT_HELP;
 use crate::commands::job_args::Allowances;
-use crate::commands::run::{block_on, stop_on_signals};
+use crate::commands::run::block_on;
 use crate::error::Error;
 use crate::json::run::GateTried;
 use crate::out::{self, Out};
@@ -52,7 +52,7 @@ pub fn try_gate(args: TryArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error
     let trial = GateTrial { gate: path, output, input };
     let Judged { ending, text, summary } = block_on(async {
         let stop = StopHandle::default();
-        stop_on_signals(&stop)?;
+        stop.raise_on_signals()?;
         runtime.try_gate(trial, options, stop).await
     })?;
     let output = String::from_utf8_lossy(&text).into_owned();

@@ -19,16 +19,8 @@ pub(super) fn read(
     let file = if path.is_dir() { only_flow_in(path, shown)? } else { path.into() };
     let checked =
         Catalogue::shipped().with_link_rule(link_rule.clone()).check(&file.to_string_lossy())?;
-    let write = || {
-        let copy = tempfile::tempdir()?;
-        for (inside, bytes) in &checked.sources {
-            let file = copy.path().join(inside);
-            fs::create_dir_all(file.parent().unwrap_or(&file))?;
-            fs::write(file, bytes)?;
-        }
-        Ok(copy)
-    };
-    let copy = write().map_err(|error| trouble(&std::env::temp_dir(), error))?;
+    let copy = tempfile::tempdir().and_then(|copy| checked.write_to(copy.path()).map(|()| copy));
+    let copy = copy.map_err(|error| trouble(&std::env::temp_dir(), error))?;
     Ok((checked.flow.name.clone(), Snapshot::of_folder(copy.path())?))
 }
 

@@ -13,15 +13,12 @@ use serde::Serialize;
 
 use crate::commands::formats::is_assembly;
 use crate::commands::job_args::{JobOptions, options_of};
-use crate::commands::run::{block_on, stop_on_signals};
+use crate::commands::run::block_on;
 use crate::commands::run_flags::{GrantFlags, LimitFlags};
 use crate::error::Error;
 use crate::out::{self, Out};
 use crate::terminal::{BatchBar, Notices, batch_counts, opening};
 use crate::text::one_line;
-
-/// The exit code of a start that has left items to do, though none has failed.
-const UNFINISHED: u8 = 2;
 
 #[derive(Args)]
 pub struct BatchArgs {
@@ -107,7 +104,7 @@ pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
         if let Some(item) = next {
             rehearse(&batch, item, folder, args.quiet || out.json).await?;
         }
-        stop_on_signals(&stop)?;
+        stop.raise_on_signals()?;
         let at_deadline = stop.clone();
         let timer = deadline.map(|time| {
             tokio::spawn(async move {
@@ -174,17 +171,7 @@ fn finish(
         BatchEnd::Broken(error) => Some(Error::from(error).message),
     };
     let Progress { items, done, failed, dollars } = progress;
-    let exit = match stop.signal().filter(|_| stopped.is_some()) {
-        Some(signal) => 128 + signal as u8,
-        None if failed > 0 => 1,
-        None => {
-            if stopped.is_some() {
-                UNFINISHED
-            } else {
-                0
-            }
-        }
-    };
+    let exit = progress.exit_code(stop.signal());
     let summary = BatchSummary {
         items,
         done,

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::result::ServedResult;
 use super::workflows::{ServedWorkflow, check_all};
 use crate::commands::job_args::{JobOptions, options_of};
-use crate::commands::run::{block_on, stop_on_signals};
+use crate::commands::run::block_on;
 use crate::commands::run_flags::{GrantFlags, LimitFlags};
 use crate::error::Error;
 use crate::terminal::{Notices, progress_line};
@@ -68,7 +68,7 @@ pub fn serve(args: ServeArgs, runtime: &Runtime) -> Result<u8, Error> {
         }
         check_all(&workflows, &slots)?;
         let stop = StopHandle::default();
-        stop_on_signals(&stop)?;
+        stop.raise_on_signals()?;
         let over = CancellationToken::new();
         let _cancel_runs = over.clone().drop_guard();
         let server = WorkflowServer { runtime: runtime.clone(), workflows };

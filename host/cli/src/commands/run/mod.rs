@@ -14,7 +14,7 @@ mod start;
 mod stat;
 mod view;
 
-pub use start::{NewRunFlags, RunFlags, block_on, run_to_end, stop_on_signals};
+pub use start::{NewRunFlags, RunFlags, block_on, run_to_end};
 
 use std::path::PathBuf;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use lockgate_runtime::{ReplayDifference, Replayed, RunOptions, Runtime, StopHandle};
 
-use super::{RUN_HELP, block_on, junit, read, stop_on_signals};
+use super::{RUN_HELP, block_on, junit, read};
 use crate::commands::job_args::Allowances;
 use crate::error::Error;
 use crate::json::run::ReplayRow;
@@ -51,7 +51,7 @@ pub fn replay(args: ReplayArgs, runtime: &Runtime, out: &Out) -> Result<u8, Erro
     let signalled = block_on(async {
         for typed in runs {
             let stop = StopHandle::default();
-            stop_on_signals(&stop)?;
+            stop.raise_on_signals()?;
             let start = Instant::now();
             let outcome = match read::locate(&typed, runtime.home()) {
                 Ok(run) => {

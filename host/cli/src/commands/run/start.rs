@@ -6,11 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 use lockgate_assembly::{Purpose, RequestSource};
 use lockgate_record::Run;
-use lockgate_runtime::{
-    Grants, Prepared, RunOptions, Runtime, Signal, StartError, StopHandle, Workflow,
-};
+use lockgate_runtime::{Grants, Prepared, RunOptions, Runtime, StartError, Workflow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::{changes, read, result};
 use crate::commands::formats::not_an_assembly;
@@ -128,7 +125,7 @@ pub fn run_to_end(
                 out::note(&text::one_line(note));
             }
             // Until now a signal simply ends the process, which has nothing to leave half made.
-            stop_on_signals(&prepared.stop_handle())?;
+            prepared.stop_handle().raise_on_signals()?;
             prepared.start().result().await
         })
     })?;
@@ -163,14 +160,4 @@ fn from_stdin() -> std::io::Result<Option<RequestSource>> {
     let stdin = std::io::stdin();
     let bytes = if stdin.is_terminal() { Vec::new() } else { read_request(stdin)? };
     Ok((!bytes.is_empty()).then_some(RequestSource::Bytes(bytes)))
-}
-
-/// Passes this process's signals on to `stop`, from now on.
-pub fn stop_on_signals(stop: &StopHandle) -> anyhow::Result<()> {
-    for which in [Signal::Hangup, Signal::Interrupt, Signal::Terminate] {
-        let mut arrivals = signal(SignalKind::from_raw(which as i32))?;
-        let stop = stop.clone();
-        tokio::spawn(async move { arrivals.recv().await.map(|()| stop.raise(which)) });
-    }
-    Ok(())
 }

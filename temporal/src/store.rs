@@ -1,0 +1,64 @@
+//! The object store, whose keys are paths with `/` between their names.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use futures::TryStreamExt;
+use object_store::aws::AmazonS3Builder;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+#[derive(Clone)]
+pub struct Store(Arc<dyn ObjectStore>);
+
+impl Store {
+    /// `place` is a folder, or `s3://BUCKET/PREFIX`. S3 is set up by the usual `AWS_` variables.
+    pub fn open(place: &str) -> anyhow::Result<Self> {
+        let open = || -> anyhow::Result<Arc<dyn ObjectStore>> {
+            let Some(rest) = place.strip_prefix("s3://") else {
+                anyhow::ensure!(!place.contains("://"), "it is neither a folder nor s3://BUCKET");
+                std::fs::create_dir_all(place)?;
+                return Ok(Arc::new(LocalFileSystem::new_with_prefix(place)?));
+            };
+            let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+            let bucket = AmazonS3Builder::from_env().with_bucket_name(bucket).build()?;
+            Ok(Arc::new(PrefixStore::new(bucket, Path::parse(prefix)?)))
+        };
+        open().map(Self).with_context(|| format!("the store {place} cannot be used"))
+    }
+
+    pub async fn put(&self, key: &str, bytes: Vec<u8>) -> anyhow::Result<()> {
+        self.0
+            .put(&Path::parse(key)?, bytes.into())
+            .await
+            .context("the store cannot be written")
+            .map(drop)
+    }
+
+    pub async fn get(&self, key: &str) -> anyhow::Result<Vec<u8>> {
+        Ok(self.0.get(&Path::parse(key)?).await?.bytes().await?.into())
+    }
+
+    pub async fn put_json(&self, key: &str, value: &impl Serialize) -> anyhow::Result<()> {
+        self.put(key, serde_json::to_vec(value)?).await
+    }
+
+    pub async fn get_json<T: DeserializeOwned>(&self, key: &str) -> anyhow::Result<T> {
+        serde_json::from_slice(&self.get(key).await?)
+            .with_context(|| format!("the store's {key} is damaged"))
+    }
+
+    /// What follows `folder/` in each key that starts so, in order.
+    pub async fn list(&self, folder: &str) -> anyhow::Result<Vec<String>> {
+        let objects: Vec<_> = self.0.list(Some(&Path::parse(folder)?)).try_collect().await?;
+        let inside =
+            |key: &Path| Some(key.as_ref().strip_prefix(folder)?.strip_prefix('/')?.to_owned());
+        let mut keys = Vec::from_iter(objects.iter().filter_map(|object| inside(&object.location)));
+        keys.sort();
+        Ok(keys)
+    }
+}
