@@ -223,7 +223,7 @@ def batch() -> None:
 
     def of_items(count: int) -> Command:
         items = "".join(json.dumps({"id": n, "request": f"Item {n}"}) + "\n" for n in range(count))
-        files = [put(f"{count}.jsonl", items), "--out", f"{count}-results.jsonl"]
+        files: Command = [put(f"{count}.jsonl", items), "--out", f"{count}-results.jsonl"]
         return [lockgate, "batch", "run", target, *files, "--jobs", "64", "--quiet"]
 
     def start_over() -> None:
