@@ -68,6 +68,15 @@ fn one_items_failure_stops_no_other_and_counts_until_it_is_done_again() {
     assert!(["0", "1", "2", "3"].iter().any(|id| gate_of(id).metadata().unwrap().nlink() > 1));
     case.lockgate(&["run", "verify", first["3"]["run"].as_str().unwrap()]).ok();
 
+    let items = case.read("items.jsonl");
+    case.file("items.jsonl", items.replace("item-0", "other"));
+    assert_eq!(
+        case.run(&mut batch(&case, "./bot/main", &["--env", "GO=1", "--retry-failed"])).code,
+        2
+    );
+    assert_eq!(results(&case), first);
+    case.file("items.jsonl", items);
+
     case.run(&mut batch(&case, "./bot/main", &["--env", "GO=1", "--retry-failed"])).ok();
     let second = results(&case);
     assert_eq!(
@@ -202,6 +211,9 @@ fn the_results_are_never_mixed_with_other_work_nor_lost() {
     case.file("results.jsonl", &whole[..whole.len() - 30]);
     start().ok();
     assert_eq!((case.read("results.jsonl"), run_count(&case)), (whole, 2));
+    case.file("results.jsonl", format!("{}\n", results(&case)["1"]));
+    start().ok();
+    assert_eq!((results(&case).len(), run_count(&case)), (2, 3));
     case.file("items.jsonl", r#"{"id": 1, "request": "another"}"#);
     assert_has(start().stderr, "items.jsonl:1\n  Its id has a result already");
 }

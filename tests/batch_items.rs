@@ -78,6 +78,8 @@ fn a_bad_line_is_refused_by_its_number_before_any_item_runs() {
             "more cells than the header",
         ),
         ("i.csv", b"id,request\n1,\"open\n2,b\n".into(), 2, "never closed"),
+        ("i.csv", b"id,request\n1,\"say hi\n2,a 5\" nail\n3,z\n".into(), 2, "goes on after"),
+        ("i.tsv", b"id\trequest\n1\t\"Hello\" is the word\n".into(), 2, "goes on after"),
         ("i.csv", b"id,request\n1,caf\xe9\n".into(), 2, "not UTF-8"),
         ("i.csv", b"name,task\n1,a\n".into(), 1, "needs a header"),
     ] {

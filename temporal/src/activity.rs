@@ -12,8 +12,8 @@ use lockgate_runtime::formats::flowfile::Catalogue;
 use lockgate_runtime::home::Settings;
 use lockgate_runtime::workspace::{CloneError, clone_into};
 use lockgate_runtime::{
-    Batch, BatchHalt, BatchInput, Dollars, Observer, RunOptions, Runtime, StartError, StopHandle,
-    Workflow,
+    Batch, BatchHalt, BatchInput, Code, Dollars, Observer, RunOptions, Runtime, StartError,
+    StopHandle, Workflow,
 };
 use serde::{Deserialize, Serialize};
 use temporalio_macros::activities;
@@ -22,7 +22,10 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use crate::archive::{Packer, unpack};
-use crate::job::{StartId, Stopped, Target, Task, costs_of, repository_of, results_of, runs_of};
+use crate::job::{
+    StartId, Stopped, Target, Task, costs_of, fault_of_intelligence, repository_of, results_of,
+    runs_of,
+};
 use crate::store::Store;
 
 const HEARTBEAT_TIME: Duration = Duration::from_secs(2);
@@ -152,6 +155,9 @@ impl ItemActivities {
             scratch.to_owned(),
         );
         let open = move || {
+            if let Some(sentence) = fault_of_intelligence(&item) {
+                return Err(StartError::Unfit(sentence.into()));
+            }
             let workspace = item
                 .place
                 .map(|place| clone(&place, &allowed, &scratch.join("in"), &runtime))
@@ -163,10 +169,16 @@ impl ItemActivities {
                 intelligence: item.intelligence.filter(|_| may_choose),
             };
             let workflow = unpacked(target, &archive, &scratch.join("workflow"))?;
-            // What this home lacks for it, such as an intelligence, every item would lack.
-            let batch = runtime
-                .batch(workflow, options, &input)
-                .context("this worker cannot run the workflow")?;
+            let batch = match runtime.batch(workflow, options, &input) {
+                Err(StartError::Refused(faults))
+                    if input.intelligence.is_some()
+                        && faults.iter().any(|it| it.code == Code::IntelligenceUnresolved) =>
+                {
+                    return Err(StartError::Refused(faults));
+                }
+                // Whatever else this home lacks for it, every item would lack.
+                read => read.context("this worker cannot run the workflow")?,
+            };
             Ok((batch, input))
         };
         spawn_blocking(open).await?

@@ -78,3 +78,9 @@ pub enum Stopped {
     Broken,
     Cancelled,
 }
+
+/// A job chooses among the intelligences that a worker's operator has defined, and names no model itself.
+pub fn fault_of_intelligence(item: &Item) -> Option<&'static str> {
+    let sentence = "Its intelligence must be one that the workers define, not PROVIDER/MODEL.";
+    item.intelligence.as_ref()?.contains('/').then_some(sentence)
+}

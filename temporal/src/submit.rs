@@ -5,10 +5,10 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
-use lockgate_batch::{Item, ItemResult, Ledger, Progress, check_items, read_items};
+use lockgate_batch::{Item, ItemResult, Ledger, Progress, check_items, put_on, read_items};
 use lockgate_record::EventTime;
 use lockgate_runtime::formats::assembly::{Purpose, is_assembly};
 use lockgate_runtime::{
@@ -18,7 +18,9 @@ use temporalio_client::errors::WorkflowGetResultError;
 use temporalio_client::{Client, WorkflowStartOptions};
 
 use crate::archive::Packer;
-use crate::job::{StartId, Stopped, Target, Task, costs_of, repository_of, results_of};
+use crate::job::{
+    StartId, Stopped, Target, Task, costs_of, fault_of_intelligence, repository_of, results_of,
+};
 use crate::store::Store;
 use crate::workflow::{BatchWorkflow, Plan};
 
@@ -78,18 +80,21 @@ pub async fn submit(
     stop: StopHandle,
 ) -> anyhow::Result<u8> {
     ensure!(args.jobs.get() <= MAX_JOBS, "--jobs can be {MAX_JOBS} at most");
-    let items = read_items(&args.items).map_err(StartError::Refused)?;
-    check_places(&items, &args.items)?;
+    let mut items = read_items(&args.items).map_err(StartError::Refused)?;
+    put_on(args.model.as_ref(), &mut items);
+    check_for_workers(&items, &args.items, &runtime)?;
     let (target, archive) = pack_workflow(&args, &items, &runtime)?;
     let workflow_name = match &target {
         Target::Assembly { name, flow: Some(flow) } => format!("{name}/{flow}"),
         Target::Assembly { name, .. } | Target::Flow { name } => name.clone(),
     };
     let mut ledger = Ledger::open(&args.out, runtime.home())?;
+    ledger
+        .check_unchanged(&items, &workflow_name, &args.items, args.retry_failed)
+        .map_err(StartError::Refused)?;
     if args.retry_failed {
         ledger.withdraw_failed(&items)?;
     }
-    ledger.check_unchanged(&items, &workflow_name, &args.items).map_err(StartError::Refused)?;
     let batch = format!("lockgate-{}", ledger.name()?);
     let progress = Progress::so_far(&items, &ledger);
     let left = items.into_iter().filter(|item| ledger.earlier_success(item).is_none());
@@ -134,9 +139,12 @@ fn counts(Progress { items, done, failed, dollars }: Progress) -> String {
     format!("{done} of {items} done, {failed} failed, ${:.4} spent on those", dollars.abs())
 }
 
-fn check_places(items: &[Item], file: &Path) -> Result<(), StartError> {
+fn check_for_workers(items: &[Item], file: &Path, runtime: &Runtime) -> Result<(), StartError> {
+    let fault_of_request = runtime.request_check()?;
     let fault = items.iter().find_map(|item| {
-        let sentence = repository_of(item.place.as_ref()?).err()?;
+        let sentence = fault_of_request(&item.request)
+            .or_else(|| fault_of_intelligence(item))
+            .or_else(|| repository_of(item.place.as_ref()?).err())?;
         Some(
             Diagnostic::new(Code::RequestInvalid, file.to_string_lossy(), sentence)
                 .at_line(Some(item.line)),
@@ -201,12 +209,8 @@ impl Submission {
         let mut left = Vec::from_iter(&self.left);
         left.sort_by_key(|(_, item)| item.line);
         let uploads = (0..).zip(&left).map(async |(index, (key, item))| {
-            let item = Item {
-                intelligence: item.intelligence.clone().or(args.model.clone()),
-                ..(*item).clone()
-            };
             let task = Task {
-                item,
+                item: (*item).clone(),
                 key: key.to_string(),
                 counted_dollars: costs.get(*key).copied().unwrap_or(0.0),
             };
@@ -258,25 +262,28 @@ impl Submission {
     /// Gathers results until the batch's Temporal workflow has ended, if there is one. A signal cancels it.
     async fn follow(&mut self) -> anyhow::Result<Option<Stopped>> {
         let handle = self.client.get_workflow_handle::<BatchWorkflow>(&self.batch);
+        let stop = self.stop.clone();
         let mut ended = std::pin::pin!(async {
             loop {
                 match handle.get_result(Default::default()).await {
+                    Err(WorkflowGetResultError::Rpc(_)) if stop.is_stopped() => {
+                        bail!("the Temporal server is gone, so the batch may go on when it is back")
+                    }
                     // The server may be starting again, and the workflow outlasts that.
                     Err(WorkflowGetResultError::Rpc(status)) => {
                         say(&format!("Waiting for the Temporal server: {}", status.message()));
                         tokio::time::sleep(POLL_TIME).await;
                     }
-                    Err(WorkflowGetResultError::NotFound(_)) => return None,
-                    ended => return ended.unwrap_or(Some(Stopped::Cancelled)),
+                    Err(WorkflowGetResultError::NotFound(_)) => return Ok(None),
+                    ended => return Ok(ended.unwrap_or(Some(Stopped::Cancelled))),
                 }
             }
         });
-        let stop = self.stop.clone();
         let mut is_cancelled = false;
         let mut pause = POLL_TIME;
         loop {
             tokio::select! {
-                stopped = &mut ended => return self.gather().await.map(|()| stopped),
+                stopped = &mut ended => return self.gather().await.and(stopped),
                 () = stop.stopped(), if !is_cancelled => {
                     is_cancelled = true;
                     handle.cancel(Default::default()).await.context("the batch cannot be cancelled, and goes on")?;

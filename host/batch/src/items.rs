@@ -112,6 +112,13 @@ pub fn read_items(path: &Path) -> Result<Vec<Item>, Vec<Diagnostic>> {
     if faults.is_empty() { Ok(items) } else { Err(faults) }
 }
 
+/// Gives `intelligence` to each item that names none, so that its fingerprint has it too.
+pub fn put_on(intelligence: Option<&String>, items: &mut [Item]) {
+    for item in items.iter_mut().filter(|item| item.intelligence.is_none()) {
+        item.intelligence = intelligence.cloned();
+    }
+}
+
 /// Refuses the items of the file at `path` that `batch` could not run, each by its line.
 pub fn check_items(batch: &Batch, items: &[Item], path: &Path) -> Result<(), Vec<Diagnostic>> {
     let folder = path.parent().unwrap_or(path);
@@ -231,6 +238,12 @@ fn fields_of(
         );
     } else if record.iter().skip(header.len()).any(|cell| !cell.trim().is_empty()) {
         return Err("It has more cells than the header. Put a cell that holds the separator in quotation marks.".into());
+    }
+    // The reader drops a quotation mark that closes a cell before its end, and reads on.
+    let is_as_written =
+        |cell: &str| written.contains(cell) || written.contains(&cell.replace('"', "\"\""));
+    if written.contains('"') && !record.iter().all(|cell| is_as_written(cell.trim())) {
+        return Err("A cell that starts with a quotation mark goes on after the next one. Put the whole cell in quotation marks, and double those inside it.".into());
     }
     let cell = |(name, cell): (&String, &str)| match name.as_str() {
         "request" => (name.clone(), cell.replace("\r\n", "\n").into()),

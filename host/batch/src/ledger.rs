@@ -31,7 +31,12 @@ enum JournalLine {
         fingerprint: String,
         run: String,
     },
-    /// A failed item's result was taken out, for it to be done afresh. Its cost still counts.
+    /// The item's result was written.
+    Ended {
+        id: String,
+        cost: f64,
+    },
+    /// An item's result was taken out, for it to be done afresh. Its cost still counts.
     Withdrawn {
         id: String,
         cost: f64,
@@ -104,18 +109,22 @@ impl Ledger {
 
     fn recover(&mut self, whole_bytes: u64, is_new: bool) -> io::Result<()> {
         let journal = &*self.journal.get_mut();
+        let was_cut_off = self.results.get_mut().metadata()?.len() > whole_bytes;
         self.results.get_mut().set_len(whole_bytes)?;
         end_last_line(self.results.get_mut())?;
         if is_new {
             // Whoever removes the results means to start over.
             journal.set_len(0)?;
         }
+        let mut ended = HashMap::new();
         for line in BufReader::new(journal).split(b'\n') {
             match serde_json::from_slice(&line?) {
                 Ok(JournalLine::Started { id, fingerprint, run }) => {
                     self.cut.entry(id).or_default().push((fingerprint, run))
                 }
+                Ok(JournalLine::Ended { id, cost }) => _ = ended.insert(id, cost),
                 Ok(JournalLine::Withdrawn { id, cost }) => {
+                    ended.remove(&id);
                     self.cut.remove(&id);
                     *self.withdrawals.entry(id).or_default() += 1;
                     self.withdrawn_dollars += cost;
@@ -126,7 +135,18 @@ impl Ledger {
             }
         }
         self.cut.retain(|id, _| !self.finished.contains_key(id));
-        end_last_line(journal)
+        end_last_line(journal)?;
+        // Whoever takes out a line means that item to be done afresh, but a crash means nothing.
+        ended.retain(|id, _| !was_cut_off && !self.finished.contains_key(id));
+        ended.into_iter().try_for_each(|(id, cost)| self.withdraw(id, cost))
+    }
+
+    fn withdraw(&mut self, id: String, cost: f64) -> io::Result<()> {
+        self.finished.remove(&id);
+        self.cut.remove(&id);
+        *self.withdrawals.entry(id.clone()).or_default() += 1;
+        self.withdrawn_dollars += cost;
+        append(&self.journal, &JournalLine::Withdrawn { id, cost })
     }
 
     /// Takes out the results of those `items` that failed, so that they are to do again.
@@ -135,10 +155,7 @@ impl Ledger {
         for id in items.iter().map(|item| item.id.to_string()) {
             if let Some(cost) = self.finished.get(&id).filter(|it| !it.is_success).map(|it| it.cost)
             {
-                self.finished.remove(&id);
-                *self.withdrawals.entry(id.clone()).or_default() += 1;
-                self.withdrawn_dollars += cost;
-                append(&self.journal, &JournalLine::Withdrawn { id, cost })?;
+                self.withdraw(id, cost)?;
             }
         }
         if self.finished.len() == count {
@@ -162,18 +179,21 @@ impl Ledger {
     }
 
     /// Refuses each of the first `items` whose id has a result of other work. `file` has the items.
+    /// With `retry_failed` a failed item may have changed, since its result is about to be taken out.
     pub fn check_unchanged(
         &self,
         items: &[Item],
         workflow: &str,
         file: &Path,
+        retry_failed: bool,
     ) -> Result<(), Vec<Diagnostic>> {
         let has_changed = |item: &&Item| {
             self.finished
                 .get(&item.id.to_string())
+                .filter(|it| it.is_success || !retry_failed)
                 .is_some_and(|it| it.fingerprint != item.fingerprint(workflow))
         };
-        let sentence = "Its id has a result already, of another item or another workflow. Give it a new id, \
+        let sentence = "Its id has a result already, of another item, workflow or --model. Give it a new id, \
             take its line out of the results, or name another --out.";
         let fault = |item: &Item| {
             Diagnostic::new(Code::RequestInvalid, file.to_string_lossy(), sentence)
@@ -232,7 +252,9 @@ impl Ledger {
     }
 
     pub fn add(&self, result: &ItemResult) -> io::Result<()> {
-        append(&self.results, result)
+        append(&self.results, result)?;
+        let (id, cost) = (result.id.to_string(), result.cost.unwrap_or(0.0));
+        append(&self.journal, &JournalLine::Ended { id, cost })
     }
 }
 

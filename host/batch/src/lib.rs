@@ -11,6 +11,6 @@ mod results;
 
 pub use attempt::{Attempted, attempt, is_of_the_item};
 pub use driver::{BatchEnd, Progress, run_all};
-pub use items::{Item, ItemId, check_items, read_items};
+pub use items::{Item, ItemId, check_items, put_on, read_items};
 pub use ledger::Ledger;
 pub use results::{ItemResult, read_results};

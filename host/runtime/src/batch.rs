@@ -8,6 +8,7 @@ use lockgate_flowfile::Checked;
 use lockgate_home::Settings;
 use lockgate_record::Run;
 use lockgate_source::{Code, Diagnostic};
+use lockgate_workspace::ProviderKeys;
 
 use crate::batch_state::{BatchHalt, BatchState};
 use crate::error::StartError;
@@ -83,6 +84,20 @@ impl Runtime {
             settings,
         })
     }
+
+    /// Gives a function that says why a request may be neither run nor stored, if that is so.
+    pub fn request_check(&self) -> Result<impl Fn(&str) -> Option<&'static str>, StartError> {
+        let keys = self.read_home()?.1.keys(&*self.secrets);
+        Ok(move |request: &str| fault_of_request(request, &keys))
+    }
+}
+
+fn fault_of_request(request: &str, keys: &ProviderKeys) -> Option<&'static str> {
+    if request.len() > MAX_REQUEST_BYTES {
+        return Some("The request passes the limit of 4 MiB.");
+    }
+    keys.are_in(request.as_bytes())
+        .then_some("The request holds a provider's key. Take the key out.")
 }
 
 fn with_input(options: &RunOptions, input: &BatchInput) -> RunOptions {
@@ -116,18 +131,8 @@ impl Batch {
         let is_defined = |name: &&String| {
             intelligence_named(name, &self.config.intelligences, &self.settings).is_some()
         };
-        if input.request.len() > MAX_REQUEST_BYTES {
-            return invalid(
-                Code::RequestInvalid,
-                "request",
-                "The request passes the limit of 4 MiB.".into(),
-            );
-        } else if self.state.keys.are_in(input.request.as_bytes()) {
-            return invalid(
-                Code::RequestInvalid,
-                "request",
-                "The request holds a provider's key. Take the key out.".into(),
-            );
+        if let Some(sentence) = fault_of_request(&input.request, &self.state.keys) {
+            return invalid(Code::RequestInvalid, "request", sentence.into());
         } else if let Some(folder) = input.workspace.as_ref().filter(|it| !it.is_dir()) {
             return invalid(
                 Code::PathMissing,
@@ -206,6 +211,12 @@ impl Batch {
         input: &BatchInput,
         observer: Arc<dyn Observer>,
     ) -> Result<Prepared, StartError> {
+        // A stored run has its own copy of the workflow, which a resume may fall back on.
+        if let (ReadWorkflow::Assembly(job), Some(start)) = (&self.workflow, &stored.summary.start)
+            && job.assembly.snapshot.hash() != start.assembly_hash
+        {
+            return Err(StartError::Unfit("The assembly has been edited since that run.".into()));
+        }
         let mut options = RunOptions {
             observer: Some(observer),
             request: None,

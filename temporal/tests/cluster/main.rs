@@ -116,3 +116,20 @@ fn a_signal_to_submit_stops_the_runs_and_a_kill_does_not() {
     assert_eq!((cluster.submit("./bot/main", &[]).exit_code(), paid()), (0, 4));
     assert_eq!(cluster.results()["0"]["output"], "woke\n");
 }
+
+#[test]
+#[ignore = "needs Temporal's server"]
+fn an_item_names_only_a_workers_intelligence_and_an_edit_starts_a_cut_item_afresh() {
+    let cluster = Cluster::start();
+    cluster.items(1);
+    let _worker = cluster.worker("a", &[]);
+    let submit = |flags| cluster.submit("./bot/main", flags).exit_code();
+    assert_eq!(submit(&["--model", "mock/dear"]), 2);
+    assert_eq!(submit(&["--model", "misspelt"]), 1);
+    // The result is of another intelligence.
+    assert_eq!(submit(&[]), 2);
+    assert_eq!(submit(&["--retry-failed", "--max-cost", "2"]), 2);
+    cluster.file("bot/flows/main/02-second.md", "---\n---\nSECOND, edited");
+    assert_eq!(submit(&[]), 0);
+    assert_eq!(cluster.paid.lock().unwrap()["item-0 first"], 2);
+}

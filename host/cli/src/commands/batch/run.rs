@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use lockgate_batch::{BatchEnd, Item, Ledger, Progress, check_items, read_items, run_all};
+use lockgate_batch::{BatchEnd, Item, Ledger, Progress, check_items, put_on, read_items, run_all};
 use lockgate_runtime::{
     Batch, BatchHalt, Observer, RunOptions, Runtime, StartError, StopHandle, Workflow,
 };
@@ -69,7 +69,7 @@ struct BatchSummary {
 /// Returns the exit code.
 pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let BatchArgs { target, items: file, results, jobs, retry_failed, .. } = args;
-    let items = read_items(&file).map_err(Error::run_refused)?;
+    let mut items = read_items(&file).map_err(Error::run_refused)?;
     let mut options =
         options_of(args.options.invocation(String::new()).map_err(Error::run_refused)?);
     options = RunOptions {
@@ -79,6 +79,7 @@ pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
         limits: args.limits.into(),
         ..options
     };
+    put_on(options.only_intelligence.as_ref(), &mut items);
     let deadline = options.limits.deadline.take();
     let catalogue = runtime.catalogue(options.workspace.as_deref().filter(|_| args.project));
     let workflow = match is_assembly(&target, runtime) || !catalogue.has(&target) {
@@ -93,10 +94,12 @@ pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     check_items(&batch, &items, &file).map_err(Error::run_refused)?;
 
     let mut ledger = Ledger::open(&results, runtime.home())?;
+    ledger
+        .check_unchanged(&items, &batch.name(), &file, retry_failed)
+        .map_err(Error::run_refused)?;
     if retry_failed {
         ledger.withdraw_failed(&items).map_err(Error::io)?;
     }
-    ledger.check_unchanged(&items, &batch.name(), &file).map_err(Error::run_refused)?;
     let mut bar = BatchBar::new(args.quiet || out.json);
     let stop = StopHandle::default();
     let (progress, end) = block_on(async {
