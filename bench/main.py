@@ -4,42 +4,17 @@ import json
 import os
 import resource
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 import workloads
-from measure import Command, once, side_by_side, spelt
+from batches import batch, workers
+from measure import Command, side_by_side, spelt
+from rows import faster, row, within
+from serving import codex, served
 from workloads import SOURCES, chain, program, put, repository, shell_gate, wasm_gate
-
-# Codex would otherwise spend time on requests that are no part of the work.
-OFFLINE_CODEX = [
-    "analytics.enabled=false",
-    "check_for_update_on_startup=false",
-    "features.plugins=false",
-]
-
-
-def row(work: str, ours: object, peer: object, ratio: str, target: str, is_met: bool) -> None:
-    verdict = "met" if is_met else "**missed**"
-    print(f"| {work} | {ours} | {peer} | {ratio} | {target} | {verdict} |", flush=True)
-
-
-def faster(work: str, ours: float, peer: str, theirs: float, times: float) -> None:
-    ratio = theirs / ours
-    found = f"{ratio:.3g}× faster"
-    row(work, spelt(ours), f"{peer}: {spelt(theirs)}", found, f"{times}× faster", ratio >= times)
-
-
-def within(work: str, ours: float, peer: str, theirs: float, times: float) -> None:
-    ratio = ours / theirs
-    found = f"{ratio:.3g}× as long"
-    row(work, spelt(ours), f"{peer}: {spelt(theirs)}", found, f"≤ {times}×", ratio <= times)
 
 
 def confined(command: Command) -> Command:
@@ -92,31 +67,6 @@ def first() -> None:
 
     ours, peer = side_by_side(chain(20, shell_gate()), langgraph(), rounds=3, before=empty_cache)
     within("The first run ever", ours.ms, "LangGraph", peer.ms, 4)
-
-
-@contextmanager
-def served(model: str, plugin: str = "openai") -> Iterator[IO[bytes]]:
-    """Makes `model`, on a server of its own, the default intelligence. Yields what that prints."""
-    command = [sys.executable, str(SOURCES / "model_server.py"), model]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-        try:
-            assert server.stdout
-            url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-            settings = [
-                "--provider",
-                "mock",
-                "--model",
-                model,
-                "--base-url",
-                url,
-                "--plugin",
-                plugin,
-            ]
-            os.environ["MODEL_URL"] = url
-            once([os.environ["LOCKGATE"], "intelligence", "set", "default", *settings])
-            yield server.stdout
-        finally:
-            server.kill()
 
 
 def crowd() -> None:
@@ -191,17 +141,6 @@ def turns() -> None:
     within(work, late, f"of {small:.0f} kB", early, round(large / small, 2))
 
 
-def codex(task: str, folder: str) -> Command:
-    """`codex exec` in its own sandbox, on the server that is running."""
-    provider = f'{{name="mock", base_url="{os.environ["MODEL_URL"]}", wire_api="responses"}}'
-    settings = ["model_provider=mock", f"model_providers.mock={provider}"]
-    Path("codex").mkdir(exist_ok=True)
-    os.environ["CODEX_HOME"] = str(Path("codex").resolve())
-    options = ["--sandbox", "workspace-write", "--model", "coder", "--cd", folder]
-    options += [word for setting in [*settings, *OFFLINE_CODEX] for word in ("-c", setting)]
-    return [os.environ["CODEX"], "exec", *options, task]
-
-
 def native() -> None:
     tree = workloads.real_tree()
     task = "Run `echo x >> notes && git log -1 --format=%s`, which prints `Start`."
@@ -218,32 +157,8 @@ def native() -> None:
     faster(work, later.ms, "`codex exec`", peer.ms, 3)
 
 
-def batch() -> None:
-    lockgate, _, _, target, *_ = workloads.agent("item", "Do it.")
-
-    def of_items(count: int) -> Command:
-        items = "".join(json.dumps({"id": n, "request": f"Item {n}"}) + "\n" for n in range(count))
-        files: Command = [put(f"{count}.jsonl", items), "--out", f"{count}-results.jsonl"]
-        return [lockgate, "batch", "run", target, *files, "--jobs", "64", "--quiet"]
-
-    def start_over() -> None:
-        for results in Path().glob("*-results.jsonl"):
-            results.unlink()
-
-    each = 'seq 1000 | xargs -P 64 -I {} "$0" run start "$1" "Item {}" --quiet'
-    loop: Command = ["sh", "-c", each, lockgate, target]
-    with served("instant"):
-        small, peer = side_by_side(of_items(1000), loop, rounds=1, before=start_over)
-        large = once(of_items(10_000))
-    faster("A batch of 1,000 items", small.ms, "a loop of `run start`", peer.ms, 5)
-    ratio = large.ms / small.ms
-    is_met = ratio <= 11 and large.peak_mib < 300
-    found = f"{ratio:.3g}× as long"
-    row("A batch of 10,000 items", large, f"1,000: {small}", found, "≤ 11×, 300 MiB", is_met)
-
-
 def main() -> None:
-    parts = (gates, stages, first, crowd, limit, view, grep, growth, turns, native, batch)
+    parts = (gates, stages, first, crowd, limit, view, grep, growth, turns, native, batch, workers)
     rows = {part.__name__: part for part in parts}
     if unknown := [name for name in sys.argv[1:] if name not in rows]:
         raise SystemExit(f"There is no row `{unknown[0]}`. The rows are {', '.join(rows)}.")

@@ -54,6 +54,11 @@ async def instant(request: bytes) -> list[Call]:
     return [] if has_written else [("write", {"path": "$OUTPUT", "content": "Done."})]
 
 
+async def patient(request: bytes) -> list[Call]:
+    await asyncio.sleep(0.5)
+    return await instant(request)
+
+
 async def coder(body: bytes) -> list[Call]:
     """Runs the command that the task names in each of 20 turns, in either client's shell tool."""
     request = json.loads(body)
@@ -102,7 +107,7 @@ def chat_stream_of(calls: list[Call]) -> bytes:
 
 
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    models = (crowd, rationed, talker, coder, instant)
+    models = (crowd, rationed, talker, coder, instant, patient)
     model = {model.__name__: model for model in models}[sys.argv[1]]
     stream_of = responses_stream_of if model is coder else chat_stream_of
     try:

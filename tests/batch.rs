@@ -177,6 +177,20 @@ fn max_cost_holds_for_the_whole_batch_over_all_its_starts() {
 }
 
 #[test]
+fn a_model_with_no_price_stops_a_batch_that_has_a_max_cost_and_fails_no_item() {
+    let case = Case::new();
+    let prices = "models: { mock/m1: { price: { input: 1, output: 0 } } }";
+    let server = Server::answering(writer);
+    server.serve(&case, "openai", "", prices);
+    with_items(&case, 1);
+    let unpriced = json!({ "id": "other", "request": "x", "intelligence": "mock/m2" });
+    case.file("items.jsonl", format!("{}\n{unpriced}", case.read("items.jsonl").trim()));
+    let stopped = case.run(&mut batch(&case, "./bot/main", &["--jobs", "1", "--max-cost", "9"]));
+    assert_eq!((stopped.code, results(&case).len()), (2, 1));
+    assert_has(&stopped.stdout, "no known price");
+}
+
+#[test]
 fn a_bad_key_or_the_deadline_stops_the_batch_and_fails_no_item() {
     let case = Case::empty();
     case.flow_file("main", "  - { id: a, agent: scout, on-fail: continue }", &["a"]);

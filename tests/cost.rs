@@ -37,7 +37,7 @@ fn an_unknown_price_is_never_zero_and_cannot_be_a_budget() {
     let case = Case::new();
     let server = served(&case, "");
     let refused = case.start_live(&["--max-cost", "1"]);
-    assert_has(refused.refused("value-invalid", "--max-cost"), "\"mock/m1\": { price:");
+    assert_has(refused.refused("price-unknown", "--max-cost"), "\"mock/m1\": { price:");
     assert!(server.bodies().is_empty());
     let result = &case.start_live(&["--json"]).json()["data"];
     assert_eq!((&result["cost"], &result["costStatus"]), (&json!(null), &json!("unknown")));

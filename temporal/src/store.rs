@@ -32,15 +32,12 @@ impl Store {
     }
 
     pub async fn put(&self, key: &str, bytes: Vec<u8>) -> anyhow::Result<()> {
-        self.0
-            .put(&Path::parse(key)?, bytes.into())
-            .await
-            .context("the store cannot be written")
-            .map(drop)
+        self.0.put(&Path::parse(key)?, bytes.into()).await.map(drop).map_err(failed)
     }
 
     pub async fn get(&self, key: &str) -> anyhow::Result<Vec<u8>> {
-        Ok(self.0.get(&Path::parse(key)?).await?.bytes().await?.into())
+        let found = self.0.get(&Path::parse(key)?).await.map_err(failed)?;
+        Ok(found.bytes().await.map_err(failed)?.into())
     }
 
     pub async fn put_json(&self, key: &str, value: &impl Serialize) -> anyhow::Result<()> {
@@ -54,11 +51,17 @@ impl Store {
 
     /// What follows `folder/` in each key that starts so, in order.
     pub async fn list(&self, folder: &str) -> anyhow::Result<Vec<String>> {
-        let objects: Vec<_> = self.0.list(Some(&Path::parse(folder)?)).try_collect().await?;
+        let listing = self.0.list(Some(&Path::parse(folder)?));
+        let objects: Vec<_> = listing.try_collect().await.map_err(failed)?;
         let inside =
             |key: &Path| Some(key.as_ref().strip_prefix(folder)?.strip_prefix('/')?.to_owned());
         let mut keys = Vec::from_iter(objects.iter().filter_map(|object| inside(&object.location)));
         keys.sort();
         Ok(keys)
     }
+}
+
+/// The library's message quotes its causes, so a chain would repeat them.
+fn failed(error: object_store::Error) -> anyhow::Error {
+    anyhow::anyhow!("the store has failed: {error}")
 }

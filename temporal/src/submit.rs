@@ -10,9 +10,10 @@ use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
 use lockgate_batch::{Item, ItemResult, Ledger, Progress, check_items, put_on, read_items};
 use lockgate_record::EventTime;
-use lockgate_runtime::formats::assembly::{Purpose, is_assembly};
+use lockgate_runtime::formats::assembly::Purpose;
 use lockgate_runtime::{
-    BatchInput, Code, Diagnostic, Dollars, RunOptions, Runtime, StartError, StopHandle, Workflow,
+    BatchInput, Code, Diagnostic, Dollars, RunOptions, Runtime, StartError, StopHandle, TimeLimit,
+    Workflow,
 };
 use temporalio_client::errors::WorkflowGetResultError;
 use temporalio_client::{Client, WorkflowStartOptions};
@@ -44,6 +45,9 @@ pub struct SubmitArgs {
     /// What the whole batch may cost, in US dollars, over all its starts
     #[arg(long, value_name = "DOLLARS")]
     max_cost: Option<Dollars>,
+    /// How long this start may take, such as 90m
+    #[arg(long, value_name = "TIME")]
+    deadline: Option<TimeLimit>,
     /// Put every agent on this intelligence of the workers', unless its item names one
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -89,12 +93,7 @@ pub async fn submit(
         Target::Assembly { name, .. } | Target::Flow { name } => name.clone(),
     };
     let mut ledger = Ledger::open(&args.out, runtime.home())?;
-    ledger
-        .check_unchanged(&items, &workflow_name, &args.items, args.retry_failed)
-        .map_err(StartError::Refused)?;
-    if args.retry_failed {
-        ledger.withdraw_failed(&items)?;
-    }
+    ledger.take_on(&items, &workflow_name, &args.items, args.retry_failed)?;
     let batch = format!("lockgate-{}", ledger.name()?);
     let progress = Progress::so_far(&items, &ledger);
     let left = items.into_iter().filter(|item| ledger.earlier_success(item).is_none());
@@ -102,6 +101,7 @@ pub async fn submit(
     let mut submission =
         Submission { client, store, ledger, batch, workflow_name, left, progress, stop };
     say(&format!("The batch is the Temporal workflow {}.", submission.batch));
+    args.deadline.iter().for_each(|time| submission.stop.cancel_after(time.0));
 
     // An earlier start may still be going. How it ends says nothing of this one.
     let mut stopped = submission.follow().await?.filter(|_| submission.stop.is_stopped());
@@ -131,7 +131,7 @@ fn why(stopped: Option<Stopped>) -> &'static str {
         Some(Stopped::Broken) => {
             "An item failed at each attempt, through no fault of its own. The workers' logs say why."
         }
-        Some(Stopped::Cancelled) | None => "The batch was stopped.",
+        Some(Stopped::Cancelled) | None => "The batch was cancelled, or passed its --deadline.",
     }
 }
 
@@ -160,9 +160,19 @@ fn pack_workflow(
     runtime: &Runtime,
 ) -> anyhow::Result<(Target, Vec<u8>)> {
     let copy = tempfile::tempdir()?;
-    let catalogue = runtime.catalogue(None);
-    let target = if is_assembly(&args.target, &runtime.home().root) || !catalogue.has(&args.target)
-    {
+    let target = if let Workflow::CheckedFlow(checked) = runtime.find(&args.target, None)? {
+        checked.write_to(copy.path())?;
+        let name = checked.flow.name.clone();
+        let batch = runtime.batch(
+            Workflow::CheckedFlow(checked),
+            RunOptions::default(),
+            &BatchInput::default(),
+        )?;
+        let bare =
+            items.iter().map(|item| Item { place: None, intelligence: None, ..item.clone() });
+        check_items(&batch, &Vec::from_iter(bare), &args.items).map_err(StartError::Refused)?;
+        Target::Flow { name }
+    } else {
         let job =
             runtime.check(RunOptions::default().invocation(args.target.clone()), Purpose::Plan);
         let job = job.map_err(StartError::Refused)?;
@@ -173,19 +183,6 @@ fn pack_workflow(
         job.assembly.snapshot.write_to(copy.path())?;
         let name = job.name.rsplit('/').next().unwrap_or_default().trim_start_matches('.').into();
         Target::Assembly { name, flow: job.flow_name(job.flow) }
-    } else {
-        let checked = catalogue.check(&args.target).map_err(StartError::Flow)?;
-        checked.write_to(copy.path())?;
-        let name = checked.flow.name.clone();
-        let batch = runtime.batch(
-            Workflow::CheckedFlow(checked.into()),
-            RunOptions::default(),
-            &BatchInput::default(),
-        )?;
-        let bare =
-            items.iter().map(|item| Item { place: None, intelligence: None, ..item.clone() });
-        check_items(&batch, &Vec::from_iter(bare), &args.items).map_err(StartError::Refused)?;
-        Target::Flow { name }
     };
     Ok((target, Packer::default().pack(copy.path())?))
 }

@@ -97,10 +97,12 @@ async fn prepare(
 
 /// Whether `error` refuses only the item, so that the others can go on.
 pub fn is_of_the_item(error: &StartError) -> bool {
-    let is_of_a_server = |code| matches!(code, Code::ProviderUnreachable | Code::CredentialMissing);
+    let is_of_the_home = |code| {
+        matches!(code, Code::ProviderUnreachable | Code::CredentialMissing | Code::PriceUnknown)
+    };
     match error {
         StartError::Refused(faults) | StartError::Flow(faults) => {
-            !faults.iter().any(|it| is_of_a_server(it.code))
+            !faults.iter().any(|it| is_of_the_home(it.code))
         }
         StartError::Unfit(_) | StartError::Damaged(_) => true,
         StartError::Script(_) | StartError::Host(_) => false,

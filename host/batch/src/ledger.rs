@@ -149,8 +149,24 @@ impl Ledger {
         append(&self.journal, &JournalLine::Withdrawn { id, cost })
     }
 
+    /// Readies the ledger for a start of `workflow` on `items`, which are those of `file`. A refusal
+    /// takes no result out.
+    pub fn take_on(
+        &mut self,
+        items: &[Item],
+        workflow: &str,
+        file: &Path,
+        retry_failed: bool,
+    ) -> Result<(), StartError> {
+        self.check_unchanged(items, workflow, file, retry_failed).map_err(StartError::Refused)?;
+        if retry_failed {
+            self.withdraw_failed(items).context("the failed items' results cannot be taken out")?;
+        }
+        Ok(())
+    }
+
     /// Takes out the results of those `items` that failed, so that they are to do again.
-    pub fn withdraw_failed(&mut self, items: &[Item]) -> io::Result<()> {
+    fn withdraw_failed(&mut self, items: &[Item]) -> io::Result<()> {
         let count = self.finished.len();
         for id in items.iter().map(|item| item.id.to_string()) {
             if let Some(cost) = self.finished.get(&id).filter(|it| !it.is_success).map(|it| it.cost)
@@ -180,7 +196,7 @@ impl Ledger {
 
     /// Refuses each of the first `items` whose id has a result of other work. `file` has the items.
     /// With `retry_failed` a failed item may have changed, since its result is about to be taken out.
-    pub fn check_unchanged(
+    fn check_unchanged(
         &self,
         items: &[Item],
         workflow: &str,

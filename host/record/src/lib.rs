@@ -22,6 +22,7 @@ mod seal;
 mod search;
 mod session;
 mod summary;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -16,9 +16,8 @@ use sha2::{Digest, Sha256};
 use crate::files::sha256_of;
 use crate::lock::Lock;
 use crate::seal::{SEAL_FILE, seal_knowing, seal_text};
+use crate::sync::sync_during;
 use crate::{Attempt, Entry, Event, EventTime, Kept, RECORD_FILE, RECORD_VERSION};
-
-const SYNC_THREADS: usize = 8;
 
 pub struct RunWriter {
     folder: PathBuf,
@@ -123,7 +122,8 @@ impl RunWriter {
     pub fn seal_with(&self, at: Option<&Attempt>, event: Event) -> io::Result<Entry> {
         let record = || File::open(self.folder.join(RECORD_FILE));
         let entry = self.append_after(at, event, |line| {
-            self.sync_during(|| {
+            let paths = Vec::from_iter(std::mem::take(&mut *self.family.to_sync.lock()));
+            sync_during(&paths, || {
                 let written = std::mem::take(&mut *self.family.written.lock());
                 let mut seal = seal_knowing(&self.folder, written)?;
                 seal.insert(RECORD_FILE.into(), sha256_of(record()?.chain(line))?);
@@ -196,28 +196,6 @@ impl RunWriter {
             }
             opened => opened,
         }
-    }
-
-    /// Puts the kept files and the records on the disk, the children's too, while `work` is done.
-    fn sync_during(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        let paths = Vec::from_iter(std::mem::take(&mut *self.family.to_sync.lock()));
-        let sync =
-            |share: &[PathBuf]| share.iter().try_for_each(|path| File::open(path)?.sync_all());
-        // A filesystem serves syncs that wait together with one flush of the disk.
-        std::thread::scope(|scope| {
-            let mut threads = Vec::new();
-            for share in paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1)) {
-                match std::thread::Builder::new().spawn_scoped(scope, move || sync(share)) {
-                    Ok(thread) => threads.push(thread),
-                    // A limit on threads must not cost a finished run its ending.
-                    Err(_) => sync(share)?,
-                }
-            }
-            work()?;
-            threads.into_iter().try_for_each(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-        })
     }
 
     /// Deletes a run that could not be started.

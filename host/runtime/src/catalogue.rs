@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lockgate_assembly::is_assembly;
 use lockgate_flowfile::{Catalogue, LinkRule, LinkTarget};
 use lockgate_home::Settings;
 use lockgate_sandbox::fs::Overlay;
@@ -11,12 +12,24 @@ use lockgate_workspace::Revealed;
 use parking_lot::Mutex;
 
 use crate::directories::SharedPaths;
+use crate::error::StartError;
+use crate::options::Workflow;
 use crate::runtime::Runtime;
 
 impl Runtime {
     /// The shipped flows, the home's, and those under `.pi/` in `project`.
     pub fn catalogue(&self, project: Option<&Path>) -> Catalogue {
         Catalogue::new(&self.home.root, project).with_link_rule(self.link_rule())
+    }
+
+    /// Finds `target`, which is of either format. A flow file is read and checked, with those of
+    /// `project` among the candidates. What is no flow file is taken for an assembly.
+    pub fn find(&self, target: &str, project: Option<&Path>) -> Result<Workflow, StartError> {
+        let catalogue = self.catalogue(project);
+        if is_assembly(target, &self.home.root) || !catalogue.has(target) {
+            return Ok(Workflow::assembly(target));
+        }
+        Ok(Workflow::CheckedFlow(catalogue.check(target).map_err(StartError::Flow)?.into()))
     }
 
     /// Judges what a link leads to as a run with no grant would.

@@ -92,6 +92,9 @@ impl SharedPaths {
         revealed: &Revealed,
         keys: &ProviderKeys,
     ) -> Result<Directories, Diagnostic> {
+        if self.workspace.is_none() && self.slots.is_empty() {
+            return Ok(Directories { workspace: None, slots: Vec::new() });
+        }
         let OwnPaths { closed, absent } = self.own_paths(runtime);
         let environment = &runtime.environment;
         let rules = SharingRules { closed: &closed, absent: &absent, revealed, keys, environment };

@@ -1,11 +1,14 @@
 //! Turning wasm into guests, for all the runs of one runtime.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use lockgate_home::{PluginKind, Plugins};
+use lockgate_sandbox::plugin::{Offer, ToolSpec};
 use lockgate_sandbox::{Builtin, Guest, LoadError, Sandbox, check_interfaces};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::helper::{Helper, HelperError};
@@ -13,17 +16,33 @@ use crate::limits::DEFAULT_COMPILE_TIME;
 use crate::observer::Observer;
 
 pub(crate) const MAX_WASM_BYTES: usize = 128 << 20;
+/// The size of the pool of instances. Each place adds to the time of a start, and an agent holds one
+/// while it waits for its model.
+const PLACES: u32 = 32;
+const PLACES_FOR_A_BATCH: u32 = 256;
+
+/// All that a built-in's tools depend on.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct ToolSetting {
+    pub builtin: String,
+    pub offer: Offer,
+    pub interpreters: Vec<String>,
+    pub native_programs: Vec<String>,
+}
 
 /// The sandbox with its compile cache. Each method blocks while it compiles.
 pub(crate) struct Engine {
     pub sandbox: Sandbox,
+    pub described: Mutex<HashMap<ToolSetting, Vec<ToolSpec>>>,
     cache: PathBuf,
     helper: Helper,
 }
 
 impl Engine {
-    pub fn new(cache: &Path, helper: Helper) -> anyhow::Result<Self> {
-        Ok(Self { sandbox: Sandbox::with_pool(cache)?, cache: cache.into(), helper })
+    pub fn new(cache: &Path, helper: Helper, is_for_batch: bool) -> anyhow::Result<Self> {
+        let places = if is_for_batch { PLACES_FOR_A_BATCH } else { PLACES };
+        let sandbox = Sandbox::with_pool(cache, places)?;
+        Ok(Self { sandbox, described: Mutex::default(), cache: cache.into(), helper })
     }
 
     pub fn builtin(&self, builtin: Builtin, observer: &dyn Observer) -> anyhow::Result<Guest> {

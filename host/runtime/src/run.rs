@@ -223,16 +223,10 @@ impl OpenRun {
         };
         let machine = context.natives.machine.clone();
         let removing = machine.map(|machine| spawn_blocking(move || machine.copies.remove()));
-        let outcome = keep_changes(&context, &log).and(outcome);
-        // Whatever cannot be deleted now goes with the run's folder.
-        let _ = std::fs::remove_dir_all(log.writer.folder().join(SCRATCH_FOLDER));
-        let outcome = match (log.close(&outcome, &context.budget.stop), outcome) {
-            (Ok(()), outcome) => outcome,
-            // An earlier fault says better why the writing failed.
-            (Err(_), Err(failure)) if failure.ending.cause == Cause::Fault => Err(failure),
-            // A run whose record cannot be ended is a fault, whatever its stages did.
-            (Err(error), _) => Err(error.into()),
-        };
+        let ending = (context.clone(), log.clone());
+        // This waits for the disk, which must not hold up other runs.
+        let closing = spawn_blocking(move || close(&ending.0, &ending.1, outcome));
+        let outcome = closing.await.map_err(Failure::from).flatten();
         context.mcp.close().await;
         if let Some(removing) = removing {
             // A later run removes what this one could not.
@@ -246,6 +240,20 @@ impl OpenRun {
             reason_bytes: outcome.err().map(|failure| failure.reason_bytes),
             summary: std::mem::take(&mut *log.summary.lock()),
         }
+    }
+}
+
+/// Keeps the changes to the view and seals the record. It blocks.
+fn close(context: &RunContext, log: &RunLog, outcome: Outcome<Artifact>) -> Outcome<Artifact> {
+    let outcome = keep_changes(context, log).and(outcome);
+    // Whatever cannot be deleted now goes with the run's folder.
+    let _ = std::fs::remove_dir_all(log.writer.folder().join(SCRATCH_FOLDER));
+    match (log.close(&outcome, &context.budget.stop), outcome) {
+        (Ok(()), outcome) => outcome,
+        // An earlier fault says better why the writing failed.
+        (Err(_), Err(failure)) if failure.ending.cause == Cause::Fault => Err(failure),
+        // A run whose record cannot be ended is a fault, whatever its stages did.
+        (Err(error), _) => Err(error.into()),
     }
 }
 

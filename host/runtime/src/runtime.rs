@@ -143,7 +143,9 @@ impl Runtime {
         let mut slot = self.engine.lock();
         let engine = match slot.take() {
             Some(engine) => engine,
-            None => Engine::new(&self.home.cache, self.helper.clone())?.into(),
+            None => {
+                Engine::new(&self.home.cache, self.helper.clone(), self.batch.is_some())?.into()
+            }
         };
         Ok(slot.insert(engine).clone())
     }

@@ -1,6 +1,7 @@
 //! Ending a whole run at once, because its caller says so or a budget is spent.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use lockgate_sandbox::Limit;
 use tokio::signal::unix::{SignalKind, signal};
@@ -44,6 +45,15 @@ impl StopHandle {
     /// Stops the run. It ends with the cause `signal` and exit code 130, and can be resumed.
     pub fn cancel(&self) {
         self.because(StopReason::Cancelled);
+    }
+
+    /// Cancels once `time` has passed. It needs a Tokio runtime.
+    pub fn cancel_after(&self, time: Duration) {
+        let stop = self.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(time).await;
+            stop.cancel();
+        });
     }
 
     /// Stops the run, and records that `signal` did so.

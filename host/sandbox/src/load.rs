@@ -46,12 +46,13 @@ impl Sandbox {
         Ok(Self { linker: host::linker(&engine)?, pool: None, cache, linked: Mutex::default() })
     }
 
-    /// Makes a sandbox with a pool of instances, which pays off over many calls. There is no pool
+    /// Makes a sandbox with a pool for `places` instances, which pays off over many calls. There is no pool
     /// if the process's address space is limited or too small.
-    pub fn with_pool(cache: &Path) -> anyhow::Result<Self> {
-        let reserve = || ticking_engine(config().allocation_strategy(pool::config())).ok();
+    pub fn with_pool(cache: &Path, places: u32) -> anyhow::Result<Self> {
+        let reserve = || ticking_engine(config().allocation_strategy(pool::config(places))).ok();
         let engine = pool::is_affordable().then(reserve).flatten();
-        let pool = engine.as_ref().map(host::linker).transpose()?.zip(Some(FreePlaces::default()));
+        let pool =
+            engine.as_ref().map(host::linker).transpose()?.zip(Some(FreePlaces::new(places)));
         Ok(Self { pool, ..Self::new(cache)? })
     }
 

@@ -14,7 +14,6 @@ use wasmtime::{Enabled, PoolingAllocationConfig};
 use crate::limits::{MAX_TABLE_ELEMENTS, Memory};
 use crate::state::GuestState;
 
-const PLACES: u32 = 32;
 const TABLES_EACH: u32 = 3;
 const CORE_INSTANCES_EACH: u32 = 128;
 const MEMORY_BYTES_EACH: u64 = 4 << 30;
@@ -24,16 +23,16 @@ pub(crate) fn is_affordable() -> bool {
     [Resource::As, Resource::Data].into_iter().all(|limit| getrlimit(limit).current.is_none())
 }
 
-pub(crate) fn config() -> PoolingAllocationConfig {
+pub(crate) fn config(places: u32) -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(PLACES).total_stacks(PLACES);
+    pool.total_component_instances(places).total_stacks(places);
     pool.max_core_instances_per_component(CORE_INSTANCES_EACH)
-        .total_core_instances(PLACES * CORE_INSTANCES_EACH);
+        .total_core_instances(places * CORE_INSTANCES_EACH);
     pool.max_memories_per_component(1)
-        .total_memories(PLACES)
+        .total_memories(places)
         .max_memory_size(MEMORY_BYTES_EACH as usize);
     pool.max_tables_per_component(TABLES_EACH)
-        .total_tables(PLACES * TABLES_EACH)
+        .total_tables(places * TABLES_EACH)
         .table_elements(MAX_TABLE_ELEMENTS);
     let kept = kept_bytes();
     pool.linear_memory_keep_resident(kept).table_keep_resident(kept).pagemap_scan(Enabled::Auto);
@@ -52,9 +51,9 @@ fn kept_bytes() -> usize {
 #[derive(Clone)]
 pub(crate) struct FreePlaces(Arc<Semaphore>);
 
-impl Default for FreePlaces {
-    fn default() -> Self {
-        Self(Semaphore::new(PLACES as usize).into())
+impl FreePlaces {
+    pub fn new(places: u32) -> Self {
+        Self(Semaphore::new(places as usize).into())
     }
 }
 

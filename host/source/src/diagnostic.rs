@@ -53,6 +53,7 @@ pub enum Code {
 
     // Lockgate's own codes.
     LimitExceeded,
+    PriceUnknown,
     ProviderUnreachable,
 
     // The flow file format's codes.

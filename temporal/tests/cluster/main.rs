@@ -105,7 +105,7 @@ fn a_signal_to_submit_stops_the_runs_and_a_kill_does_not() {
     wait(600);
     let submission = cluster.submit("./bot/main", &[]);
     wait_until(|| paid() == 2);
-    Command::new("sh").args(["-c", &format!("kill -INT {}", submission.0.id())]).status().unwrap();
+    submission.interrupt();
     assert_eq!((submission.exit_code(), cluster.results().len()), (130, 0));
 
     std::fs::remove_file(cluster.path("results.jsonl")).unwrap();
@@ -132,4 +132,29 @@ fn an_item_names_only_a_workers_intelligence_and_an_edit_starts_a_cut_item_afres
     cluster.file("bot/flows/main/02-second.md", "---\n---\nSECOND, edited");
     assert_eq!(submit(&[]), 0);
     assert_eq!(cluster.paid.lock().unwrap()["item-0 first"], 2);
+}
+
+#[test]
+#[ignore = "needs Temporal's server"]
+fn submit_stores_no_key_and_ends_at_its_deadline_or_on_a_signal_with_no_server() {
+    let mut cluster = Cluster::start();
+    cluster.file("items.jsonl", &json!({ "id": 0, "request": KEY }).to_string());
+    assert_eq!(cluster.submit("./bot/main", &[]).exit_code(), 2);
+    assert_eq!(std::fs::read_dir(cluster.path("store")).unwrap().count(), 0);
+
+    cluster.items(1);
+    cluster.file("bot/flows/main/03-wait/STAGE.md", "---\n---\n");
+    cluster.file("bot/flows/main/03-wait/stage.sh", "#!/bin/sh\nsleep 600");
+    let _worker = cluster.worker("a", &[]);
+    assert_eq!(cluster.submit("./bot/main", &["--deadline", "2s"]).exit_code(), 2);
+    assert_eq!(cluster.results().len(), 0);
+
+    let runs = cluster.path("a/runs");
+    let count = || std::fs::read_dir(&runs).map_or(0, Iterator::count);
+    let before = count();
+    let submission = cluster.submit("./bot/main", &[]);
+    wait_until(|| count() > before);
+    cluster.kill_temporal();
+    submission.interrupt();
+    assert_eq!(submission.exit_code(), 2);
 }

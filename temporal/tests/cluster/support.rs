@@ -11,10 +11,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// A process that is killed when this is dropped.
+pub const KEY: &str = "sk-of-the-tests-0123456789";
 const S3_KEYS: [(&str, &str); 2] =
     [("AWS_ACCESS_KEY_ID", "tests"), ("AWS_SECRET_ACCESS_KEY", "of-lockgate")];
 
+/// A process that is killed when this is dropped.
 pub struct Running(pub Child);
 
 impl Drop for Running {
@@ -95,7 +96,7 @@ impl Cluster {
 
     /// Kills the server if there is one, and starts it on the same database file.
     pub fn restart_temporal(&mut self) {
-        self.temporal = None;
+        self.kill_temporal();
         let mut server = Command::new("temporal");
         server.args([
             "server",
@@ -111,6 +112,10 @@ impl Cluster {
         let mut ask = Command::new("temporal");
         ask.args(["workflow", "list", "--address", &address]);
         wait_until(|| ask.output().unwrap().status.success());
+    }
+
+    pub fn kill_temporal(&mut self) {
+        self.temporal = None;
     }
 
     /// Makes the store a bucket, where it would be a folder.
@@ -164,6 +169,7 @@ impl Cluster {
         command
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        command.env("OPENAI_API_KEY", KEY);
         command.env("TEMPORAL_ADDRESS", format!("127.0.0.1:{}", self.port));
         match &self.s3 {
             None => command.args(["--store", "store"]),
@@ -208,6 +214,10 @@ impl Cluster {
 }
 
 impl Running {
+    pub fn interrupt(&self) {
+        Command::new("sh").args(["-c", &format!("kill -INT {}", self.0.id())]).status().unwrap();
+    }
+
     pub fn exit_code(mut self) -> i32 {
         wait_until(|| self.0.try_wait().unwrap().is_some());
         self.0.wait().unwrap().code().unwrap()

@@ -17,7 +17,7 @@ use crate::helper::HelperError;
 use crate::observer::Observer;
 
 pub(crate) struct LazyGuests {
-    pub(super) engine: Arc<Engine>,
+    pub engine: Arc<Engine>,
     pub(super) plugins: Plugins,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) interpreters: Mutex<HashMap<String, Guest>>,

@@ -16,10 +16,8 @@ use std::time::{Duration, Instant};
 
 use lockgate_assembly::{Program, ProgramKind};
 use lockgate_home::Plugins;
-use lockgate_sandbox::plugin::{Offer, ToolSpec};
 use lockgate_sandbox::{Builtin, Guest};
 use lockgate_source::{Code, Diagnostic};
-use parking_lot::Mutex;
 
 use crate::engine::{Engine, is_outdated};
 use crate::error::StartError;
@@ -33,8 +31,6 @@ pub(crate) struct Guests {
     pub tools: Vec<(String, Guest)>,
     /// The SHA-256 of each plugin of the operator's that the run can use.
     pub pins: BTreeMap<String, String>,
-    /// Each built-in's tools, which depend on nothing but the decisions that are on offer.
-    pub described: Mutex<HashMap<(String, Offer), Vec<ToolSpec>>>,
     pub lazy: Arc<LazyGuests>,
     providers: HashMap<String, Guest>,
     /// The workflow's own `.wasm` files, by their SHA-256.
@@ -86,7 +82,6 @@ impl Guests {
         let lazy = LazyGuests { engine, plugins, observer, interpreters, compile_time_left };
         Ok(Self {
             tools: Vec::new(),
-            described: Mutex::default(),
             pins: lazy.interpreter_names().iter().filter_map(|name| lazy.pin(name)).collect(),
             lazy: lazy.into(),
             providers: HashMap::new(),

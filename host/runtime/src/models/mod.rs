@@ -201,7 +201,7 @@ impl Models {
                  models: {{ \"{provider}/{}\": {{ price: {{ input: 0.5, output: 2 }} }} }}",
                 request.model
             );
-            Diagnostic::new(Code::ValueInvalid, "--max-cost", sentence)
+            Diagnostic::new(Code::PriceUnknown, "--max-cost", sentence)
         });
         refusals.collect()
     }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Arguments, Controller, first_edition};
 use crate::bounded::bounded;
+use crate::engine::ToolSetting;
 use crate::exec::{Role, StageContext};
 use crate::failure::{Failure, Outcome};
 use crate::history::ReplayLog;
@@ -146,9 +147,15 @@ async fn describe_plugin(
 ) -> Outcome<Vec<ToolSpec>> {
     let guests = &stage.run.guests;
     let offer = if guest.implements(World::Tool) { Offer::new() } else { controls.offer() };
-    let key = (name.to_owned(), offer);
-    if let Some(specs) = guests.described.lock().get(&key) {
-        return Ok(specs.clone());
+    let key = ToolSetting {
+        builtin: name.into(),
+        offer,
+        interpreters: guests.lazy.interpreter_names(),
+        native_programs: stage.run.natives.names.clone(),
+    };
+    let described = (!guests.pins.contains_key(name)).then_some(&guests.lazy.engine.described);
+    if let Some(specs) = described.and_then(|all| all.lock().get(&key).cloned()) {
+        return Ok(specs);
     }
     let launcher = Some(stage.launcher(Role::Worker));
     let call = Call { launcher, ..stage.bare_call(name, timeout)? };
@@ -156,8 +163,8 @@ async fn describe_plugin(
         stage.run.budget.propagate_fatal(&halt)?;
         Err(Failure::fault(format!("The {name} plugin {halt}.")))
     })?;
-    if !guests.pins.contains_key(name) {
-        guests.described.lock().insert(key, specs.clone());
+    if let Some(described) = described {
+        described.lock().insert(key, specs.clone());
     }
     Ok(specs)
 }

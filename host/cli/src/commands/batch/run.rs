@@ -6,12 +6,9 @@ use std::sync::Arc;
 
 use clap::Args;
 use lockgate_batch::{BatchEnd, Item, Ledger, Progress, check_items, put_on, read_items, run_all};
-use lockgate_runtime::{
-    Batch, BatchHalt, Observer, RunOptions, Runtime, StartError, StopHandle, Workflow,
-};
+use lockgate_runtime::{Batch, BatchHalt, Observer, RunOptions, Runtime, StartError, StopHandle};
 use serde::Serialize;
 
-use crate::commands::formats::is_assembly;
 use crate::commands::job_args::{JobOptions, options_of};
 use crate::commands::run::block_on;
 use crate::commands::run_flags::{GrantFlags, LimitFlags};
@@ -81,25 +78,14 @@ pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     };
     put_on(options.only_intelligence.as_ref(), &mut items);
     let deadline = options.limits.deadline.take();
-    let catalogue = runtime.catalogue(options.workspace.as_deref().filter(|_| args.project));
-    let workflow = match is_assembly(&target, runtime) || !catalogue.has(&target) {
-        true => Workflow::assembly(target),
-        false => {
-            Workflow::CheckedFlow(catalogue.check(&target).map_err(Error::flow_invalid)?.into())
-        }
-    };
+    let workflow = runtime.find(&target, options.workspace.as_deref().filter(|_| args.project))?;
     let folder = file.parent().unwrap_or(&file);
     let first = items.first().map(|item| item.input(folder)).unwrap_or_default();
     let batch = Arc::new(runtime.batch(workflow, options, &first)?);
     check_items(&batch, &items, &file).map_err(Error::run_refused)?;
 
     let mut ledger = Ledger::open(&results, runtime.home())?;
-    ledger
-        .check_unchanged(&items, &batch.name(), &file, retry_failed)
-        .map_err(Error::run_refused)?;
-    if retry_failed {
-        ledger.withdraw_failed(&items).map_err(Error::io)?;
-    }
+    ledger.take_on(&items, &batch.name(), &file, retry_failed)?;
     let mut bar = BatchBar::new(args.quiet || out.json);
     let stop = StopHandle::default();
     let (progress, end) = block_on(async {
@@ -108,13 +94,7 @@ pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
             rehearse(&batch, item, folder, args.quiet || out.json).await?;
         }
         stop.raise_on_signals()?;
-        let at_deadline = stop.clone();
-        let timer = deadline.map(|time| {
-            tokio::spawn(async move {
-                tokio::time::sleep(time.0).await;
-                at_deadline.cancel();
-            })
-        });
+        deadline.iter().for_each(|time| stop.cancel_after(time.0));
         let report = |progress, result: Option<&_>| bar.show(progress, result);
         let ended = run_all(
             batch,
@@ -125,7 +105,6 @@ pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
             report,
         )
         .await;
-        timer.iter().for_each(tokio::task::JoinHandle::abort);
         Ok(ended)
     })?;
     bar.clear();

@@ -9,7 +9,6 @@ use rmcp::model::{Tool, object};
 use serde_json::json;
 
 use super::result;
-use crate::commands::formats::is_assembly;
 
 /// A description is a stranger's text, which goes into the prompt of the agent that calls it.
 const MAX_DESCRIPTION_CHARS: usize = 500;
@@ -35,10 +34,12 @@ impl ServedWorkflow {
         project: Option<&Path>,
         runtime: &Runtime,
     ) -> Result<Self, StartError> {
-        let catalogue = runtime.catalogue(project);
-        let (name, description, input, source) = if is_assembly(target, runtime)
-            || !catalogue.has(target)
-        {
+        let found = runtime.find(target, project)?;
+        let (name, description, input, source) = if let Workflow::CheckedFlow(checked) = found {
+            let flow = checked.flow.clone();
+            let input = Some(flow.input.to_string()).filter(|input| input != "string");
+            (flow.name.clone(), flow.description.clone(), input, Source::Flow(checked))
+        } else {
             let planned = runtime.check(options.invocation(target.into()), Purpose::Plan);
             let job = planned.map_err(StartError::Refused)?;
             let is_declared = |name: &str| job.assembly.slots.iter().any(|slot| slot.name == name);
@@ -48,11 +49,6 @@ impl ServedWorkflow {
                 .map_or(job.name.clone(), |flow| format!("{}-{flow}", job.name));
             let description = job.assembly[job.flow].description.clone();
             (name, description, None, Source::Assembly(target.into()))
-        } else {
-            let checked = catalogue.check(target).map_err(StartError::Flow)?;
-            let flow = checked.flow.clone();
-            let input = Some(flow.input.to_string()).filter(|input| input != "string");
-            (flow.name.clone(), flow.description.clone(), input, Source::Flow(checked.into()))
         };
         let served = Self { tool: tool(&name, &description, input), options, source };
         served.rehearse(runtime).await?;
