@@ -177,7 +177,7 @@ fn max_cost_holds_for_the_whole_batch_over_all_its_starts() {
 }
 
 #[test]
-fn a_model_with_no_price_stops_a_batch_that_has_a_max_cost_and_fails_no_item() {
+fn a_model_with_no_price_refuses_a_batch_that_has_a_max_cost() {
     let case = Case::new();
     let prices = "models: { mock/m1: { price: { input: 1, output: 0 } } }";
     let server = Server::answering(writer);
@@ -186,8 +186,8 @@ fn a_model_with_no_price_stops_a_batch_that_has_a_max_cost_and_fails_no_item() {
     let unpriced = json!({ "id": "other", "request": "x", "intelligence": "mock/m2" });
     case.file("items.jsonl", format!("{}\n{unpriced}", case.read("items.jsonl").trim()));
     let stopped = case.run(&mut batch(&case, "./bot/main", &["--jobs", "1", "--max-cost", "9"]));
-    assert_eq!((stopped.code, results(&case).len()), (2, 1));
-    assert_has(&stopped.stdout, "no known price");
+    assert_eq!((stopped.code, server.bodies().len()), (2, 0));
+    assert_has(&stopped.stderr, "no known price");
 }
 
 #[test]
@@ -251,6 +251,13 @@ fn the_report_sets_intelligences_side_by_side_and_keeps_text_as_text() {
             .concat(),
     );
     assert_eq!(case.run(&mut batch(&case, "./bot/main", &[])).code, 1);
+    case.file("other.jsonl", case.read("results.jsonl"));
+    assert_eq!(
+        case.lockgate(&["batch", "report", "results.jsonl", "--out", "other.jsonl"]).code,
+        2
+    );
+    assert_eq!(case.read("other.jsonl"), case.read("results.jsonl"));
+    case.lockgate(&["batch", "report", "results.jsonl", "./results.jsonl"]).ok();
     case.lockgate(&["batch", "report", "results.jsonl"]).ok();
     let page = case.read("results.html");
     assert_has(&page, "<th>mock/good</th><th>mock/poor</th>");

@@ -11,10 +11,15 @@ mod workflow;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use lockgate_runtime::{Environment, Home, Runtime, StopHandle};
 use temporalio_client::{Client, ClientOptions, Connection};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// A worker waits out a store that is down, since a run that it cannot upload is paid for again.
+const WORKERS_PATIENCE: Duration = Duration::from_mins(4);
 
 /// Runs a Lockgate batch on many machines, on Temporal
 #[derive(Parser)]
@@ -78,7 +83,8 @@ async fn run(command: Command) -> anyhow::Result<u8> {
     let environment = Environment::from_iter(std::env::vars_os());
     let home = Home::locate(places.home.clone(), &environment)?;
     let runtime = Runtime::builder().home(home).environment(environment).build()?;
-    let store = store::Store::open(&places.store)?;
+    let store = store::Store::open(&places.store, PATIENCE)?;
+    store.list("is-it-there").await?;
     let (connection, options) = ClientOptions::load_from_config(Default::default())
         .map_err(|error| anyhow::anyhow!("Temporal's settings cannot be read: {error}"))?;
     let connection = Connection::connect(connection).await;
@@ -90,6 +96,7 @@ async fn run(command: Command) -> anyhow::Result<u8> {
     stop.raise_on_signals()?;
     match command {
         Command::Worker { places, options } => {
+            let store = store::Store::open(&places.store, WORKERS_PATIENCE)?;
             worker::work(options, &places.queue, client, store, runtime, stop).await
         }
         Command::Submit { places, options } => {

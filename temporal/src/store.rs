@@ -1,6 +1,7 @@
 //! The object store, whose keys are paths with `/` between their names.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use futures::TryStreamExt;
@@ -8,7 +9,7 @@ use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -17,7 +18,8 @@ pub struct Store(Arc<dyn ObjectStore>);
 
 impl Store {
     /// `place` is a folder, or `s3://BUCKET/PREFIX`. S3 is set up by the usual `AWS_` variables.
-    pub fn open(place: &str) -> anyhow::Result<Self> {
+    /// A request to S3 that fails is tried again for about `patience`.
+    pub fn open(place: &str, patience: Duration) -> anyhow::Result<Self> {
         let open = || -> anyhow::Result<Arc<dyn ObjectStore>> {
             let Some(rest) = place.strip_prefix("s3://") else {
                 anyhow::ensure!(!place.contains("://"), "it is neither a folder nor s3://BUCKET");
@@ -25,7 +27,11 @@ impl Store {
                 return Ok(Arc::new(LocalFileSystem::new_with_prefix(place)?));
             };
             let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-            let bucket = AmazonS3Builder::from_env().with_bucket_name(bucket).build()?;
+            anyhow::ensure!(!bucket.is_empty(), "it names no bucket");
+            let retry =
+                RetryConfig { max_retries: 1000, retry_timeout: patience, ..Default::default() };
+            let bucket =
+                AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build()?;
             Ok(Arc::new(PrefixStore::new(bucket, Path::parse(prefix)?)))
         };
         open().map(Self).with_context(|| format!("the store {place} cannot be used"))

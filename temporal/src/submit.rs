@@ -27,6 +27,9 @@ use crate::workflow::{BatchWorkflow, Plan};
 
 const REQUESTS_AT_ONCE: usize = 16;
 const POLL_TIME: Duration = Duration::from_secs(2);
+const SILENT_TIME: Duration = Duration::from_secs(30);
+/// How long workers get to stop and upload their runs.
+const CANCEL_TIME: Duration = Duration::from_secs(15);
 /// Temporal lets one workflow have 2,000 activities pending.
 const MAX_JOBS: u16 = 1000;
 
@@ -129,7 +132,7 @@ fn why(stopped: Option<Stopped>) -> &'static str {
             "A provider has turned down a worker's key, or has no quota left. That worker's log says which."
         }
         Some(Stopped::Broken) => {
-            "An item failed at each attempt, through no fault of its own. The workers' logs say why."
+            "An item failed at each attempt, through no fault of its own. The workers' logs say why, and so does the workflow's history in Temporal."
         }
         Some(Stopped::Cancelled) | None => "The batch was cancelled, or passed its --deadline.",
     }
@@ -256,6 +259,16 @@ impl Submission {
         Ok(())
     }
 
+    fn why_silent(&self) -> String {
+        format!(
+            "No result has come for {} seconds. If the runs do not take so long, see that a worker \
+             is on the batch's queue. This shows the queue, and why any item is being retried:\n\
+             temporal workflow describe --workflow-id {}",
+            SILENT_TIME.as_secs(),
+            self.batch
+        )
+    }
+
     /// Gathers results until the batch's Temporal workflow has ended, if there is one. A signal cancels it.
     async fn follow(&mut self) -> anyhow::Result<Option<Stopped>> {
         let handle = self.client.get_workflow_handle::<BatchWorkflow>(&self.batch);
@@ -276,18 +289,32 @@ impl Submission {
                 }
             }
         });
-        let mut is_cancelled = false;
+        let mut ending = std::pin::pin!(async {
+            stop.stopped().await;
+            let cannot = "the batch cannot be cancelled, and goes on";
+            handle.cancel(Default::default()).await.context(cannot)?;
+            // Only a worker can carry out a cancellation, and there may be none.
+            tokio::time::sleep(CANCEL_TIME).await;
+            handle.terminate(Default::default()).await.context(cannot)?;
+            std::future::pending().await
+        });
         let mut pause = POLL_TIME;
+        let mut last_result = Some(Instant::now());
         loop {
             tokio::select! {
                 stopped = &mut ended => return self.gather().await.and(stopped),
-                () = stop.stopped(), if !is_cancelled => {
-                    is_cancelled = true;
-                    handle.cancel(Default::default()).await.context("the batch cannot be cancelled, and goes on")?;
-                }
+                failed = &mut ending => return failed,
                 () = tokio::time::sleep(pause) => {
                     let began = Instant::now();
-                    self.gather().await?;
+                    let left = self.left.len();
+                    if let Err(error) = self.gather().await {
+                        say(&format!("The batch goes on, but its results must wait: {error:#}"));
+                    }
+                    if self.left.len() < left {
+                        last_result = Some(began);
+                    } else if last_result.take_if(|time| time.elapsed() > SILENT_TIME).is_some() {
+                        say(&self.why_silent());
+                    }
                     // A listing takes longer as the batch grows.
                     pause = POLL_TIME.max(began.elapsed() * 4);
                 }

@@ -145,6 +145,8 @@ fn submit_stores_no_key_and_ends_at_its_deadline_or_on_a_signal_with_no_server()
     cluster.items(1);
     cluster.file("bot/flows/main/03-wait/STAGE.md", "---\n---\n");
     cluster.file("bot/flows/main/03-wait/stage.sh", "#!/bin/sh\nsleep 600");
+    let of_no_worker = ["--deadline", "1s", "--queue", "mistyped"];
+    assert_eq!(cluster.submit("./bot/main", &of_no_worker).exit_code(), 2);
     let _worker = cluster.worker("a", &[]);
     assert_eq!(cluster.submit("./bot/main", &["--deadline", "2s"]).exit_code(), 2);
     assert_eq!(cluster.results().len(), 0);

@@ -72,7 +72,7 @@ impl BatchReport {
         let count: usize = self.columns.values().map(|column| column.results.len()).sum();
         let lost: usize = self.columns.values().map(|column| column.lost_runs).sum();
         let body = html! {
-            h1 { "A batch of " (grouped(count as u64)) " items" }
+            h1 { "The results of " (grouped(count as u64)) " items" }
             @if lost > 0 { p.cut { "The home lacks the runs of " (grouped(lost as u64)) " of them, so their stages and checks are not counted." } }
             h2 { "Endings" } (self.ranked(|column| &column.endings))
             h2 { "Cost and time" } (self.figures())
@@ -98,8 +98,10 @@ impl BatchReport {
             .for_each(|(name, count)| *totals.entry(name).or_default() += count);
         let mut names = Vec::from_iter(totals);
         names.sort_by_key(|(_, total)| Reverse(*total));
+        let has_all_runs = self.columns.values().all(|column| column.lost_runs == 0);
+        let none = if has_all_runs { "There are none." } else { "That is not known." };
         html! {
-            @if names.is_empty() { p.quiet { "There are none." } } @else {
+            @if names.is_empty() { p.quiet { (none) } } @else {
                 table.list {
                     (self.heading())
                     @for (name, _) in names.iter().take(MAX_RANKED_ROWS) { tr {
@@ -137,7 +139,10 @@ impl BatchReport {
             .iter()
             .flat_map(|(name, column)| column.results.iter().map(move |it| (name, it)));
         let mut all = Vec::from_iter(all);
-        all.sort_by_cached_key(|(_, result)| (result.is_success(), result.id.to_string()));
+        all.sort_by_cached_key(|(_, result)| {
+            let id = result.id.to_string();
+            (result.is_success(), id.parse::<u64>().ok(), id)
+        });
         html! {
             table.list {
                 tr { @for heading in ["Item", "Intelligence", "Ending", "Cost", "Time", "Run", "Reason"] { th { (heading) } } }
@@ -170,7 +175,7 @@ impl Column {
             Vec::from_iter(self.results.iter().map(|result| (result.seconds * 1000.0) as i64));
         times.sort();
         times
-            .get(times.len().saturating_sub(1) * percentile / 100)
+            .get((times.len() * percentile).div_ceil(100).saturating_sub(1))
             .map(|ms| describe::time(*ms))
             .unwrap_or_default()
     }

@@ -1,5 +1,6 @@
 //! `batch run`.
 
+use std::collections::HashSet;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -89,9 +90,10 @@ pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     let mut bar = BatchBar::new(args.quiet || out.json);
     let stop = StopHandle::default();
     let (progress, end) = block_on(async {
-        let next = items.iter().find(|item| ledger.earlier_success(item).is_none());
-        if let Some(item) = next {
-            rehearse(&batch, item, folder, args.quiet || out.json).await?;
+        let mut seen = HashSet::new();
+        let to_do = items.iter().filter(|item| ledger.earlier_success(item).is_none());
+        for (at, item) in to_do.filter(|item| seen.insert(&item.intelligence)).enumerate() {
+            rehearse(&batch, item, folder, args.quiet || out.json || at > 0).await?;
         }
         stop.raise_on_signals()?;
         deadline.iter().for_each(|time| stop.cancel_after(time.0));
@@ -111,7 +113,7 @@ pub fn run(args: BatchArgs, runtime: &Runtime, out: &Out) -> Result<u8, Error> {
     finish(progress, end, &stop, &results, out)
 }
 
-/// Prepares one item and drops it, so that what would refuse every item refuses the batch instead.
+/// Prepares one item and drops it, so that what would refuse every item on its intelligence refuses the batch instead.
 async fn rehearse(
     batch: &Batch,
     item: &Item,
