@@ -13,7 +13,8 @@ import workloads
 from batches import batch, workers
 from measure import Command, side_by_side, spelt
 from rows import faster, row, within
-from serving import codex, served
+from serving import served
+from trees import diff, find, native, search, shell
 from workloads import SOURCES, chain, program, put, repository, shell_gate, wasm_gate
 
 
@@ -66,7 +67,7 @@ def first() -> None:
         shutil.rmtree("cache", ignore_errors=True)
 
     ours, peer = side_by_side(chain(20, shell_gate()), langgraph(), rounds=3, before=empty_cache)
-    within("The first run ever", ours.ms, "LangGraph", peer.ms, 4)
+    within("The first run ever", ours.ms, "LangGraph", peer.ms, 1)
 
 
 def crowd() -> None:
@@ -141,24 +142,16 @@ def turns() -> None:
     within(work, late, f"of {small:.0f} kB", early, round(large / small, 2))
 
 
-def native() -> None:
-    tree = workloads.real_tree()
-    task = "Run `echo x >> notes && git log -1 --format=%s`, which prints `Start`."
-    ours = [*workloads.agent("native", task), "--in", tree, "--allow-exec", "git"]
-
-    def forget_tree() -> None:
-        for part in ("copies", "history"):
-            shutil.rmtree(f"cache/lockgate/{part}", ignore_errors=True)
-
-    with served("coder", "openai-responses"):
-        later, peer = side_by_side(ours, codex(task, tree), rounds=9)
-        [cold] = side_by_side(ours, rounds=3, before=forget_tree)
-    work = f"A process of 20 native turns ({spelt(cold.ms)} the first time on a repository)"
-    faster(work, later.ms, "`codex exec`", peer.ms, 3)
+def schema() -> None:
+    chains = [workloads.json_chain(length, has) for has in (True, False) for length in (20, 220)]
+    costs = [it.processor_ms for it in side_by_side(*chains)]
+    held, free = ((costs[at + 1] - costs[at]) / 200 for at in (0, 2))
+    within("One more stage with a JSON Schema, in processor time", held, "without", free, 1.5)
 
 
 def main() -> None:
-    parts = (gates, stages, first, crowd, limit, view, grep, growth, turns, native, batch, workers)
+    parts = [gates, stages, schema, first, crowd, limit, view, grep, growth, turns]
+    parts += [search, find, shell, native, diff, batch, workers]
     rows = {part.__name__: part for part in parts}
     if unknown := [name for name in sys.argv[1:] if name not in rows]:
         raise SystemExit(f"There is no row `{unknown[0]}`. The rows are {', '.join(rows)}.")

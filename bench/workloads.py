@@ -14,6 +14,8 @@ OUTPUT = "ok\n## Summary\n## Risks\n## Tests\n"
 SHELL_GATE = "#!/bin/sh\n" + "".join(
     f"grep -q '^{line}' \"$1\" || exit 1\n" for line in OUTPUT.splitlines()
 )
+IGNORED = """__pycache__/ *.py[cod] *.so *.egg-info/ /build/ /dist/ .venv/ .tox/ .coverage
+    .coverage.* htmlcov/ .mypy_cache/ .pytest_cache/ *.log *.swp .DS_Store docs/_build/"""
 EMPTY = "---\n---\n"
 
 
@@ -107,15 +109,60 @@ def agent(name: str, task: str) -> Command:
     return assembly(name)
 
 
-@cache
+def tool_call(name: str, tool: str, arguments: dict[str, str]) -> Command:
+    """One scripted agent, which calls `tool` once."""
+    write = {"path": "$OUTPUT", "content": "ok"}
+    calls = [("1", tool, arguments), ("2", "write", write)]
+    reply = [
+        {"type": "toolCall", "id": n, "name": it, "arguments": given} for n, it, given in calls
+    ]
+    return [*agent(name, "Look."), "--script", put(f"{name}.json", json.dumps([reply, "Done."]))]
+
+
+def json_chain(stages: int, has_schema: bool) -> Command:
+    """Stages whose scripted agent writes a short list as JSON."""
+    name = f"json-{stages}-{has_schema}"
+    finding = {
+        "properties": {"file": {"type": "string"}, "line": {"type": "integer", "minimum": 1}}
+    }
+    schema = {"required": ["findings"], "properties": {"findings": {"items": finding}}}
+    for stage in range(1, stages + 1):
+        put(f"{name}/flows/main/{stage}-work/STAGE.md", f"{EMPTY}Write.\n")
+        if has_schema:
+            own = {**schema, "description": f"The findings of stage {stage}"}
+            put(f"{name}/flows/main/{stage}-work/schema.json", json.dumps(own))
+    output = json.dumps({"findings": [{"file": "a.py", "line": n + 1} for n in range(10)]})
+    arguments = {"path": "$OUTPUT", "content": output}
+    write = [{"type": "toolCall", "id": "1", "name": "write", "arguments": arguments}]
+    return [*assembly(name), "--script", put(f"{name}.json", json.dumps([write, "Done."] * stages))]
+
+
 def real_tree() -> str:
-    """A git repository of about 5,000 real files: two packages from PyPI, in one commit."""
+    """A git repository of about 5,000 real files."""
+    return tree_of("tree", "django==5.2", "sympy==1.14.0")
+
+
+def large_tree() -> str:
+    """A git repository of about 30,000 real files."""
+    return tree_of(
+        "large-tree", "ansible==11.5.0", "django==5.2", "sympy==1.14.0", "botocore==1.38.0"
+    )
+
+
+@cache
+def tree_of(name: str, *packages: str) -> str:
+    """Packages from PyPI in one commit, with the ignore rules of a Python project."""
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
-    subprocess.run([*pip, "--target", "tree", "django==5.2", "sympy==1.14.0"], check=True)
-    git = ["git", "-C", "tree", "-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
-    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"]):
-        subprocess.run([*git, *words], check=True)
-    return "tree"
+    subprocess.run([*pip, "--disable-pip-version-check", "--target", name, *packages], check=True)
+    put(f"{name}/.gitignore", "\n".join(IGNORED.split()))
+    commit(name)
+    return name
+
+
+def commit(folder: str) -> None:
+    git = ["git", "-C", folder, "-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
+    for words in (["init", "-q"], ["add", "-Af"], ["commit", "-qm", "Start"]):
+        subprocess.run([*git, "-c", "gc.auto=0", *words], check=True)
 
 
 def repository(name: str, files: int, content: str) -> str:

@@ -54,6 +54,7 @@ mod isolation;
 mod kept_work;
 mod killed;
 mod languages;
+mod large_inputs;
 mod listing;
 mod local_model;
 mod logging;

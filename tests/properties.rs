@@ -313,7 +313,8 @@ fn a_mutated_assembly_is_refused_or_accepted_and_nothing_panics() {
                 only_intelligence: None,
             };
             let home = case.path("home");
-            let context = CheckContext::new(&home, &lockgate_assembly::vet_json);
+            let vet = |schema: &str| lockgate_assembly::JsonSchemas::default().vet(schema);
+            let context = CheckContext::new(&home, &vet);
             match Job::check(invocation, Purpose::Run, &context) {
                 Ok(job) => {
                     assert!(

@@ -2,6 +2,7 @@
 //! `cargo xtask check-guests` fails if there are any.
 //! `cargo xtask lint-guests` runs clippy on the guests, and on bashkit as it is patched.
 //! `cargo xtask check-layers` fails if a crate's top-level modules import each other in a circle.
+//! `cargo xtask build-release` builds the binary of a release, which carries the built-ins as native code.
 
 mod bashkit;
 mod jq;
@@ -59,7 +60,10 @@ fn main() -> Result<()> {
         }
         Some("lint-guests") => lint(),
         Some("check-layers") => layers::check(),
-        _ => bail!("usage: cargo xtask build-guests | check-guests | lint-guests | check-layers"),
+        Some("build-release") => build_release(),
+        _ => bail!(
+            "usage: cargo xtask build-guests | check-guests | lint-guests | check-layers | build-release"
+        ),
     }
 }
 
@@ -99,8 +103,23 @@ fn prepare() -> Result<PathBuf> {
         .current_dir("guests")
         .args(["metadata", "--format-version=1"])
         .stdout(Stdio::null()))?;
+    target_dir()
+}
+
+fn target_dir() -> Result<PathBuf> {
     let target_dir = env::var_os("CARGO_TARGET_DIR").map_or("target".into(), PathBuf::from);
     Ok(std::path::absolute(target_dir)?)
+}
+
+fn build_release() -> Result<()> {
+    let host = Command::new("rustc").args(["--print", "host-tuple"]).output()?.stdout;
+    let precompiled = target_dir()?.join("precompiled-builtins");
+    run(Command::new("cargo")
+        .args(["run", "--locked", "--example", "precompile", "--", str::from_utf8(&host)?.trim()])
+        .arg(&precompiled))?;
+    run(Command::new("cargo")
+        .args(["build", "--locked", "--release", "--features", "lockgate/precompiled"])
+        .env("LOCKGATE_PRECOMPILED", precompiled))
 }
 
 /// A cargo command for the guests, which takes bashkit from the patched copy.

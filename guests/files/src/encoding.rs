@@ -1,10 +1,14 @@
 //! The characters of a file that may not be UTF-8, and the bytes that each one takes.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 /// The characters of the bytes 0x80 to 0x9F in Windows-1252. Its other bytes are those of Latin-1.
-const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
+const WINDOWS_1252: [char; 32] = [
+    '€', '\u{81}', '‚', 'ƒ', '„', '…', '†', '‡', 'ˆ', '‰', 'Š', '‹', 'Œ', '\u{8d}', 'Ž', '\u{8f}',
+    '\u{90}', '‘', '’', '“', '”', '•', '–', '—', '˜', '™', 'š', '›', 'œ', '\u{9d}', 'ž', 'Ÿ',
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Encoding {
@@ -67,13 +71,21 @@ impl Encoding {
     }
 
     fn decode(self, bytes: &[u8]) -> String {
-        self.chars(bytes).map(|(c, _)| c).collect()
+        if let Self::Utf16 { .. } = self {
+            return self.chars(bytes).map(|(c, _)| c).collect();
+        }
+        let mut text = String::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            text.extend(chunk.invalid().iter().copied().map(from_windows_1252));
+        }
+        text
     }
 }
 
 fn from_windows_1252(byte: u8) -> char {
-    let special = byte.checked_sub(0x80).and_then(|at| WINDOWS_1252.chars().nth(at.into()));
-    special.unwrap_or(byte.into())
+    let special = byte.checked_sub(0x80).and_then(|at| WINDOWS_1252.get(usize::from(at)));
+    special.copied().unwrap_or(byte.into())
 }
 
 /// The reader that [`lines`] takes.
@@ -82,7 +94,17 @@ pub fn buffered(file: File) -> BufReader<File> {
 }
 
 /// A file's lines, each with its line end, and with no byte-order mark.
-pub fn lines(mut file: BufReader<File>) -> io::Result<impl Iterator<Item = io::Result<String>>> {
+pub fn lines(file: BufReader<File>) -> io::Result<impl Iterator<Item = io::Result<String>>> {
+    let mut reader = unmarked(file)?;
+    Ok(std::iter::from_fn(move || {
+        let mut line = Vec::new();
+        let read = reader.read_until(b'\n', &mut line).map(|count| count > 0);
+        read.map(|has_line| has_line.then(|| text_of(&line).into())).transpose()
+    }))
+}
+
+/// What follows a file's byte-order mark, as bytes for [`text_of`].
+pub fn unmarked(mut file: BufReader<File>) -> io::Result<Box<dyn BufRead>> {
     let mut reader: Box<dyn BufRead> = match Encoding::by_mark(file.fill_buf()?) {
         Some(encoding) => {
             let mut bytes = Vec::new();
@@ -95,11 +117,9 @@ pub fn lines(mut file: BufReader<File>) -> io::Result<impl Iterator<Item = io::R
     if reader.fill_buf()?.starts_with(mark) {
         reader.consume(mark.len());
     }
-    Ok(std::iter::from_fn(move || {
-        let mut line = Vec::new();
-        let read = reader.read_until(b'\n', &mut line).map(|count| count > 0);
-        let text =
-            String::from_utf8(line).unwrap_or_else(|it| Encoding::Utf8.decode(it.as_bytes()));
-        read.map(|has_line| has_line.then_some(text)).transpose()
-    }))
+    Ok(reader)
+}
+
+pub fn text_of(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| Encoding::Utf8.decode(bytes).into(), Cow::from)
 }

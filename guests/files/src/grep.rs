@@ -1,9 +1,9 @@
 //! `grep`.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::fs::{File, FileType};
+use std::io::{self, BufRead, Read};
+use std::ops::ControlFlow;
 
 use lockgate_sdk::arguments::Arguments;
 use regex::{Regex, RegexBuilder};
@@ -14,6 +14,7 @@ use crate::walk::{Entry, Walk};
 use crate::{encoding, names};
 
 const MAX_SHOWN_BYTES: usize = 500;
+const PIECE_BYTES: u64 = 64 << 10;
 const MAX_CONTEXT_LINES: usize = 1000;
 /// ripgrep's names for some types of file, and their extensions. Any other name is an extension.
 const FILE_TYPES: [(&str, &str); 10] = [
@@ -31,9 +32,23 @@ const FILE_TYPES: [(&str, &str); 10] = [
 
 struct Search {
     regex: Regex,
+    /// This matches a piece of a file if `regex` matches one of its lines, and perhaps otherwise.
+    in_pieces: Option<Regex>,
     output: Output,
     lines_before: usize,
     lines_after: usize,
+}
+
+/// How far the search of one file has come.
+#[derive(Default)]
+struct FileProgress {
+    lines_read: usize,
+    /// The lines that a match would show before itself, with their numbers.
+    earlier: VecDeque<(usize, String)>,
+    is_binary: bool,
+    count: usize,
+    last_match: Option<usize>,
+    last_shown: Option<usize>,
 }
 
 /// What is shown of a file that matches.
@@ -52,11 +67,12 @@ pub fn grep(mut arguments: Arguments) -> Result<String, String> {
     let search = Search::new(&pattern, arguments)?;
 
     let mut has_searched = false;
-    for entry in Walk::new(root, &globs, false)?.entries(Path::is_file)? {
+    let mut piece = Vec::new();
+    for entry in Walk::new(root, &globs, false)?.entries(FileType::is_file)? {
         has_searched = true;
         let searched = entry.and_then(|entry| {
             let failed = |error| format!("[{} was not searched: {error}]\n", entry.shown);
-            search.add_matches(&entry, &mut page).map_err(failed)
+            search.add_matches(&entry, &mut piece, &mut page).map_err(failed)
         });
         if !searched.unwrap_or_else(|notice| page.push(&notice)) {
             break;
@@ -116,13 +132,15 @@ impl Search {
         arguments.always(&["offset"], 0)?;
         arguments.finish()?;
         let pattern = if is_literal { regex::escape(pattern) } else { pattern.into() };
-        let regex = RegexBuilder::new(&pattern).case_insensitive(ignores_case).build();
-        let regex = regex.map_err(|error| {
+        let mut builder = RegexBuilder::new(&pattern);
+        let regex = builder.case_insensitive(ignores_case).build().map_err(|error| {
             format!("`pattern` is not a regular expression. Set `literal` to look for it as it is.\n{error}")
         })?;
         let [lines_before, lines_after] =
             [before, after].map(|lines| lines.or(around).unwrap_or(0).min(MAX_CONTEXT_LINES));
-        Ok(Self { regex, output, lines_before, lines_after })
+        let in_pieces = builder.multi_line(true).crlf(true).build().ok();
+        let in_pieces = in_pieces.filter(|_| !may_anchor_to_whole_text(&pattern));
+        Ok(Self { regex, in_pieces, output, lines_before, lines_after })
     }
 
     /// A long line is shown from a little before its match.
@@ -134,49 +152,90 @@ impl Search {
         }
     }
 
-    /// Adds what matches in the file to `page`. Returns false when that is full.
-    fn add_matches(&self, Entry { path, shown }: &Entry, page: &mut Page) -> io::Result<bool> {
-        let mut earlier: VecDeque<(usize, String)> = VecDeque::new();
-        let (mut is_binary, mut count, mut last_match, mut last_shown) = (false, 0, None, None);
-        for (number, line) in (1..).zip(encoding::lines(encoding::buffered(File::open(path)?))?) {
-            let mut line = line?;
-            line.truncate(line.trim_end_matches(['\r', '\n']).len());
-            is_binary |= line.contains('\0');
-            let is_match = self.regex.is_match(&line);
-            match self.output {
-                Output::Count => count += usize::from(is_match),
-                Output::Name if is_match => return Ok(page.push(&format!("{shown}\n"))),
-                Output::Lines if is_match && is_binary => {
-                    return Ok(page.push(&format!("[{shown} matches, but is not a text file.]\n")));
+    /// Adds what matches in the file to `page`. Returns false when that is full. `piece` is a buffer.
+    fn add_matches(&self, entry: &Entry, piece: &mut Vec<u8>, page: &mut Page) -> io::Result<bool> {
+        let mut reader = encoding::unmarked(encoding::buffered(File::open(&entry.path)?))?;
+        let mut file = FileProgress::default();
+        let mut is_last = false;
+        while !is_last {
+            piece.clear();
+            is_last = (reader.by_ref().take(PIECE_BYTES).read_to_end(piece)? as u64) < PIECE_BYTES;
+            if !is_last {
+                reader.read_until(b'\n', piece)?;
+            }
+            let text = encoding::text_of(piece);
+            let may_be_context = !is_last && self.lines_before > 0
+                || file.last_match.is_some_and(|last| file.lines_read - last < self.lines_after);
+            if may_be_context || self.in_pieces.as_ref().is_none_or(|it| it.is_match(&text)) {
+                let add = |line| self.add_line(&entry.shown, line, &mut file, page);
+                if let ControlFlow::Break(has_room) = text.split_inclusive('\n').try_for_each(add) {
+                    return Ok(has_room);
                 }
-                Output::Lines if is_match => {
-                    let first = earlier.front().map_or(number, |(first, _)| *first);
-                    let has_context = self.lines_before + self.lines_after > 0;
-                    if has_context && page.lines() > 0 && last_shown != Some(first - 1) {
-                        page.push("--\n");
-                    }
-                    for (number, line) in earlier.drain(..) {
-                        page.push(&numbered(shown, '-', number, &line));
-                    }
-                    if !page.push(&numbered(shown, ':', number, &self.around_match(&line))) {
-                        return Ok(false);
-                    }
-                    (last_match, last_shown) = (Some(number), Some(number));
-                }
-                _ if last_match.is_some_and(|last| number - last <= self.lines_after) => {
-                    page.push(&numbered(shown, '-', number, &line));
-                    last_shown = Some(number);
-                }
-                _ => {
-                    earlier.push_back((number, line));
-                    if earlier.len() > self.lines_before {
-                        earlier.pop_front();
-                    }
-                }
+            } else if !is_last {
+                file.lines_read += text.matches('\n').count();
+                file.is_binary |= text.contains('\0');
             }
         }
-        Ok(count == 0 || page.push(&format!("{shown}:{count}\n")))
+        Ok(file.count == 0 || page.push(&format!("{}:{}\n", entry.shown, file.count)))
     }
+
+    /// Takes the next line of the file `shown`. It breaks when that file is done, and says then
+    /// whether `page` has room left.
+    fn add_line(
+        &self,
+        shown: &str,
+        line: &str,
+        file: &mut FileProgress,
+        page: &mut Page,
+    ) -> ControlFlow<bool> {
+        let line = line.trim_end_matches(['\r', '\n']);
+        file.lines_read += 1;
+        let number = file.lines_read;
+        file.is_binary |= line.contains('\0');
+        let is_match = self.regex.is_match(line);
+        match self.output {
+            Output::Count => file.count += usize::from(is_match),
+            Output::Name if is_match => {
+                return ControlFlow::Break(page.push(&format!("{shown}\n")));
+            }
+            Output::Lines if is_match && file.is_binary => {
+                let notice = format!("[{shown} matches, but is not a text file.]\n");
+                return ControlFlow::Break(page.push(&notice));
+            }
+            Output::Lines if is_match => {
+                let first = file.earlier.front().map_or(number, |(first, _)| *first);
+                let has_context = self.lines_before + self.lines_after > 0;
+                if has_context && page.lines() > 0 && file.last_shown != Some(first - 1) {
+                    page.push("--\n");
+                }
+                for (number, line) in file.earlier.drain(..) {
+                    page.push(&numbered(shown, '-', number, &line));
+                }
+                if !page.push(&numbered(shown, ':', number, &self.around_match(line))) {
+                    return ControlFlow::Break(false);
+                }
+                (file.last_match, file.last_shown) = (Some(number), Some(number));
+            }
+            _ if file.last_match.is_some_and(|last| number - last <= self.lines_after) => {
+                page.push(&numbered(shown, '-', number, line));
+                file.last_shown = Some(number);
+            }
+            _ if self.lines_before > 0 => {
+                file.earlier.push_back((number, line.into()));
+                if file.earlier.len() > self.lines_before {
+                    file.earlier.pop_front();
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Whether `pattern` has `\A` or `\z`, or turns a flag off, which may make `^` and `$` mean those.
+fn may_anchor_to_whole_text(pattern: &str) -> bool {
+    let turns_off = |group: &str| group.trim_start_matches(char::is_alphabetic).starts_with('-');
+    pattern.contains(r"\A") || pattern.contains(r"\z") || pattern.split("(?").skip(1).any(turns_off)
 }
 
 /// As in GNU grep, `:` marks a line that matches, and `-` one around it.

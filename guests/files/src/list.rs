@@ -1,7 +1,6 @@
 //! `ls` and `find`.
 
-use std::fs;
-use std::path::Path;
+use std::fs::{self, FileType};
 
 use lockgate_sdk::arguments::Arguments;
 use lockgate_sdk::path::SlotPath;
@@ -33,17 +32,17 @@ pub fn find(mut arguments: Arguments) -> Result<String, String> {
     let limit = arguments.optional(names::LIMIT)?;
     arguments.finish()?;
     let walk = Walk::new(root, &globs_in(&pattern), ignores_case)?;
-    let mut page = listing(&walk, Path::is_file, "", limit)?;
+    let mut page = listing(&walk, FileType::is_file, "", limit)?;
     // A model that looks for a folder must not be told that there is none.
     if page.lines() == 0 {
-        page = listing(&walk, Path::is_dir, "/", limit)?;
+        page = listing(&walk, FileType::is_dir, "/", limit)?;
     }
     Ok(page.finish("[No file matches.]", "Narrow the pattern."))
 }
 
 fn listing(
     walk: &Walk,
-    is_of_kind: fn(&Path) -> bool,
+    is_of_kind: fn(&FileType) -> bool,
     ending: &str,
     limit: Option<usize>,
 ) -> Result<Page, String> {

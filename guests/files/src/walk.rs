@@ -1,5 +1,6 @@
 //! The files under a folder that some globs pick.
 
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
@@ -48,10 +49,11 @@ impl Walk {
         Ok(Self { root, wanted: wanted?, unwanted: unwanted? })
     }
 
-    /// Each entry that is wanted and `is_of_kind`, or a line that says what could not be listed.
+    /// Each entry that is wanted and `is_of_kind`, once its links are followed, or a line that says what
+    /// could not be listed.
     pub fn entries(
         &self,
-        is_of_kind: fn(&Path) -> bool,
+        is_of_kind: fn(&FileType) -> bool,
     ) -> Result<impl Iterator<Item = Result<Entry, String>>, String> {
         let base = self.root.resolve()?;
         base.metadata().map_err(|error| self.root.error(error))?;
@@ -68,16 +70,24 @@ impl Walk {
             let is_wanted = (entry.depth() > 0 || path.is_file())
                 && (self.wanted.is_empty() || self.has(&self.wanted, &base, path));
             let shown = || self.root.show(path.strip_prefix(&base).unwrap_or(path));
-            (is_wanted && is_of_kind(path)).then(|| Ok(Entry { path: path.into(), shown: shown() }))
+            let kind = || match entry.path_is_symlink() {
+                true => path.metadata().ok().map(|found| found.file_type()),
+                false => Some(entry.file_type()),
+            };
+            (is_wanted && kind().is_some_and(|kind| is_of_kind(&kind)))
+                .then(|| Ok(Entry { path: path.into(), shown: shown() }))
         }))
     }
 
     /// Models write a glob from the folder that is searched, or from where that is written from.
     fn has(&self, globs: &GlobSet, base: &Path, path: &Path) -> bool {
+        if globs.is_empty() {
+            return false;
+        }
         let relative = path.strip_prefix(base).unwrap_or(path);
-        let as_written = || self.root.show(relative);
-        !globs.is_empty()
-            && (globs.is_match(relative) || globs.is_match(as_written().trim_start_matches("./")))
+        let as_written = self.root.show(relative);
+        let as_written = as_written.trim_start_matches("./");
+        globs.is_match(relative) || as_written != relative.as_os_str() && globs.is_match(as_written)
     }
 }
 

@@ -38,7 +38,7 @@ pub use options::{Authored, ConfigSource, LocalContext, OPTION_NAMES, Options, S
 pub use program::{Program, ProgramKind};
 pub use reach::{Depth, MAX_SUBFLOW_CALLS};
 pub use request::{MAX_REQUEST_BYTES, Request, RequestSource};
-pub use schema::{Schema, Vet, check_frontmatter, check_json, vet_json};
+pub use schema::{JsonSchemas, Schema, Vet, check_frontmatter};
 pub use slots::{RESERVED_FLAGS, RUNTIME_VARIABLES, Slot};
 pub use snapshot::{Snapshot, SourceFile};
 pub use target::{is_assembly, with_flow};

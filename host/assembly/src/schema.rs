@@ -1,5 +1,8 @@
 //! `schema.json` and `schema.md`: reading them, and holding an output to them.
 
+use std::collections::HashMap;
+
+use jsonschema::{Validator, draft202012};
 use lockgate_source::{BOM_SENTENCE, Code, Diagnostic, has_bom};
 use serde_json::Value;
 
@@ -9,11 +12,12 @@ use crate::keys::KeyValues;
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 const SLIM_TYPES: [&str; 6] = ["str", "int", "float", "bool", "list", "date"];
 const MAX_COMPLAINTS: usize = 20;
+const MAX_KEPT_BYTES: usize = 256 << 10;
 const MAX_JSON_BYTES: usize = 256 << 10;
 /// The validator recurses along `$ref`s, and this is enough for the longest chain that fits.
 const STACK_BYTES: usize = 512 << 20;
 
-/// A function that does what [`vet_json`] does. The caller supplies it, since only the caller can
+/// A function that does what [`JsonSchemas::vet`] does. The caller supplies it, since only the caller can
 /// limit its time.
 pub type Vet<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 
@@ -68,32 +72,50 @@ impl Schema {
     }
 }
 
-fn with_validator<T>(
-    schema: &str,
-    work: impl FnOnce(&jsonschema::Validator) -> T,
-) -> Result<T, String> {
-    let schema = serde_json::from_str(schema).map_err(|error| error.to_string())?;
-    let validate = || jsonschema::draft202012::new(&schema).map(|validator| work(&validator));
-    stacker::grow(STACK_BYTES, || validate().map_err(|error| error.to_string()))
+/// JSON Schemas that are ready for use. A schema can make each method take any time and any memory.
+#[derive(Default)]
+pub struct JsonSchemas {
+    kept: HashMap<String, Validator>,
+    /// The size of their sources.
+    bytes: usize,
 }
 
-/// Says whether outputs can be held to `schema`. A schema can make this take any time and memory.
-pub fn vet_json(schema: &str) -> Result<(), String> {
-    with_validator(schema, |_| ())
+impl JsonSchemas {
+    /// Says whether outputs can be held to `schema`.
+    pub fn vet(&mut self, schema: &str) -> Result<(), String> {
+        self.with_validator(schema, |_| ())
+    }
+
+    /// Checks `output` against `schema`. The error is worded for whoever wrote the output.
+    pub fn check(&mut self, schema: &str, output: &[u8]) -> Result<(), String> {
+        let output = serde_json::from_slice(output)
+            .map_err(|error| format!("$OUTPUT is not valid JSON: {error}."))?;
+        all_of(self.with_validator(schema, |validator| {
+            let errors = validator.iter_errors(&output).take(MAX_COMPLAINTS);
+            errors.map(|error| format!("At $OUTPUT#{}: {error}.", error.instance_path())).collect()
+        })?)
+    }
+
+    fn with_validator<T>(
+        &mut self,
+        schema: &str,
+        work: impl FnOnce(&Validator) -> T,
+    ) -> Result<T, String> {
+        stacker::grow(STACK_BYTES, || {
+            if let Some(validator) = self.kept.get(schema) {
+                return Ok(work(validator));
+            } else if self.bytes > MAX_KEPT_BYTES {
+                *self = Self::default();
+            }
+            let parsed = serde_json::from_str(schema).map_err(|error| error.to_string())?;
+            let validator = draft202012::new(&parsed).map_err(|error| error.to_string())?;
+            self.bytes += schema.len();
+            Ok(work(self.kept.entry(schema.into()).or_insert(validator)))
+        })
+    }
 }
 
-/// Checks `output` against `schema`. The error is worded for whoever wrote the output. A schema can
-/// make this take any time and any memory.
-pub fn check_json(schema: &str, output: &[u8]) -> Result<(), String> {
-    let output = serde_json::from_slice(output)
-        .map_err(|error| format!("$OUTPUT is not valid JSON: {error}."))?;
-    all_of(with_validator(schema, |validator| {
-        let errors = validator.iter_errors(&output).take(MAX_COMPLAINTS);
-        errors.map(|error| format!("At $OUTPUT#{}: {error}.", error.instance_path())).collect()
-    })?)
-}
-
-/// Works like [`check_json`], for the keys of a `schema.md`. It is quick whatever the keys are.
+/// Works like [`JsonSchemas::check`], for the keys of a `schema.md`. It is quick whatever the keys are.
 pub fn check_frontmatter(keys: &[(String, Option<&str>)], output: &[u8]) -> Result<(), String> {
     if keys.is_empty() {
         return Ok(());

@@ -121,22 +121,19 @@ impl Snapshot {
 
     /// Writes every folder and file into the existing folder `root`.
     pub fn write_to(&self, root: &Path) -> io::Result<()> {
-        for entry in self.folders.values().flatten() {
-            let path = root.join(&entry.path);
-            match entry.file() {
-                None => fs::create_dir(path)?,
-                Some(file) => {
-                    let mode = if file.executable { 0o755 } else { 0o644 };
-                    fs::File::options()
-                        .write(true)
-                        .create_new(true)
-                        .mode(mode)
-                        .open(path)?
-                        .write_all(&file.bytes)?;
-                }
-            }
-        }
-        Ok(())
+        self.write_with(root, |path, file| file.write_new(&root.join(path), 0o644))
+    }
+
+    /// Makes every folder in the existing folder `root`, and has `write` make each file.
+    pub fn write_with(
+        &self,
+        root: &Path,
+        mut write: impl FnMut(&str, &SourceFile) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.folders.values().flatten().try_for_each(|entry| match entry.file() {
+            None => fs::create_dir(root.join(&entry.path)),
+            Some(file) => write(&entry.path, file),
+        })
     }
 
     /// Reads the root's entries named by `wanted`, and all under them. Dot-entries are left out.
@@ -244,6 +241,17 @@ impl Snapshot {
 }
 
 impl SourceFile {
+    /// Makes the file at `path`. It gets the bits of `mode`, and the executable ones if it has those.
+    pub fn write_new(&self, path: &Path, mode: u32) -> io::Result<()> {
+        let mode = if self.executable { mode | 0o111 } else { mode };
+        fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(path)?
+            .write_all(&self.bytes)
+    }
+
     pub fn sha256(&self) -> String {
         hex::encode(Sha256::digest(&self.bytes))
     }

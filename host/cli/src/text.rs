@@ -35,10 +35,9 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
     let widths: [usize; N] =
         std::array::from_fn(|at| rows.iter().map(|row| width(&row[at])).max().unwrap_or(0));
     let lines = rows.iter().map(|row| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, most)| cell.clone() + &" ".repeat(most - width(cell) + 2));
+        let padding = |at: usize| if at + 1 < N { widths[at] - width(&row[at]) + 2 } else { 0 };
+        let cells =
+            row.iter().enumerate().map(|(at, cell)| cell.clone() + &" ".repeat(padding(at)));
         cells.collect::<String>().trim_end().to_owned()
     });
     lines.collect::<Vec<_>>().join("\n")

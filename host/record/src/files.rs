@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
 
-use crate::event::{Kept, content_path};
+use crate::event::Kept;
 
 /// Opens a regular file of a run.
 pub fn open_in(run: &Path, path: &str) -> io::Result<fs::File> {
@@ -22,11 +22,6 @@ pub fn open_in(run: &Path, path: &str) -> io::Result<fs::File> {
 /// Opens a file that the record names, once its bytes are seen to be the recorded ones.
 pub fn open_kept(run: &Path, kept: &Kept) -> anyhow::Result<fs::File> {
     open_checked(run, &kept.path, &kept.sha256)
-}
-
-/// Opens the version of a workspace file that has this hash, once its bytes are seen to match.
-pub fn open_content(run: &Path, sha256: &str) -> anyhow::Result<fs::File> {
-    open_checked(run, &content_path(sha256), sha256)
 }
 
 /// Opens the file at `path` under `run`, once its bytes are seen to have this hash.

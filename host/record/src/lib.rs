@@ -4,6 +4,7 @@
 //! [`RunTree`], [`Outline`], [`RunHistory`] and [`ResumeChain`] are views over summaries.
 
 mod checks;
+mod content;
 mod event;
 mod excerpt;
 mod files;
@@ -30,6 +31,7 @@ mod verify;
 mod write;
 
 pub use checks::{CheckRun, CheckSource, CheckVerdict, ChecklistMark};
+pub use content::{ContentKeeper, open_content};
 pub use event::{
     Attempt, BranchEnd, CallInput, Cause, Change, CheckKind, Compaction, Denial, Ending, Entry,
     Event, EventTime, FanoutStart, FileAccess, Given, Grant, GrantKind, Hashed, HookKind, Kept,
@@ -39,7 +41,7 @@ pub use event::{
     ViewChange, VisitEnd, VisitError, VisitErrorKind, VisitStart, content_path,
 };
 pub use excerpt::{FEEDBACK_BYTES, REASON_BYTES, excerpt};
-pub use files::{open_checked, open_content, open_in, open_kept, sha256_of};
+pub use files::{open_checked, open_in, open_kept, sha256_of};
 pub use find::{FindError, find_run, live_runs, run_ids, time_of_id};
 pub use history::{EVIDENCE, RecordedStage, RunHistory, key_of};
 pub use host::HostPaths;

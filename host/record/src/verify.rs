@@ -6,6 +6,7 @@ use std::io::read_to_string;
 use lockgate_assembly::Snapshot;
 
 use crate::RECORD_FILE;
+use crate::content::{delta_path, open_content};
 use crate::event::{Entry, Event, Kept, content_path};
 use crate::files::open_in;
 use crate::read::{Run, RunState};
@@ -80,7 +81,14 @@ impl Verification {
             self.note(&format!("{prefix}{RECORD_FILE}"), problem);
         }
         for (path, sha256) in run.entries.iter().flat_map(hashes_in) {
-            self.compare(&format!("{prefix}{path}"), &sha256, found);
+            let is_delta = path == content_path(&sha256)
+                && !found.contains_key(&format!("{prefix}{path}"))
+                && found.contains_key(&format!("{prefix}{}", delta_path(&sha256)));
+            if !is_delta {
+                self.compare(&format!("{prefix}{path}"), &sha256, found);
+            } else if open_content(&run.folder, &sha256).is_err() {
+                self.note(&format!("{prefix}{path}"), "cannot be made from its delta");
+            }
         }
         for child in &run.summary.children {
             let path = format!("{prefix}{}", child.link.folder);

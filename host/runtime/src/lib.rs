@@ -51,6 +51,7 @@
 mod agent;
 mod artifact;
 mod assembly;
+mod assembly_copy;
 mod audit;
 mod batch;
 mod batch_state;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use lockgate_assembly::Request;
 use lockgate_record::{
-    Attempt, ChildLink, Entry, Event, RequestFile, RunStart, RunWriter, Summary, stage_name,
+    Attempt, ChildLink, ContentKeeper, Entry, Event, RequestFile, RunStart, RunWriter, Summary,
+    stage_name,
 };
 use lockgate_sandbox::fs::File;
 use parking_lot::Mutex;
@@ -20,13 +21,20 @@ pub(crate) struct RunLog {
     /// The way from the root run to this one.
     pub lineage: Vec<ChildLink>,
     pub writer: RunWriter,
+    pub contents: ContentKeeper,
     pub summary: Mutex<Summary>,
     observer: Arc<dyn Observer>,
 }
 
 impl RunLog {
     pub fn new(writer: RunWriter, observer: Arc<dyn Observer>) -> Self {
-        Self { lineage: Vec::new(), writer, summary: Mutex::default(), observer }
+        Self {
+            lineage: Vec::new(),
+            writer,
+            contents: ContentKeeper::default(),
+            summary: Mutex::default(),
+            observer,
+        }
     }
 
     /// Makes the directory of a child run, and returns its log.

@@ -99,7 +99,7 @@ impl RuntimeBuilder {
             home: self.home.context("a runtime needs a home; call `home` on its builder")?,
             secrets: self.secrets.unwrap_or_else(|| Arc::new(self.environment.clone())),
             environment: self.environment,
-            helper: Helper { program: self.helper_program },
+            helper: Helper::new(self.helper_program),
             models: self.models,
             tools: self.tools,
             batch: None,

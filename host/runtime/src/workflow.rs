@@ -8,6 +8,7 @@ use lockgate_record::{Given, HostPaths, Plan, RunWriter, sha256_of};
 use lockgate_workspace::real;
 
 use crate::assembly::assembly_plan;
+use crate::assembly_copy::copy_assembly;
 use crate::flow::{FlowJob, SOURCES_FOLDER, flow_plan};
 
 /// The limit on `$TMP` in a flow file, which has no way to set one.
@@ -134,9 +135,7 @@ impl LoadedWorkflow {
     pub fn keep_sources(&self, writer: &RunWriter) -> std::io::Result<()> {
         match self {
             Self::Assembly(job) => {
-                let copy = writer.folder().join(self.sources_folder());
-                std::fs::create_dir(&copy)?;
-                job.assembly.snapshot.write_to(&copy)
+                copy_assembly(&job.assembly.snapshot, writer.folder(), self.sources_folder())
             }
             Self::Flow(job) => job.sources().try_for_each(|(path, bytes)| {
                 writer.keep(&format!("{SOURCES_FOLDER}/{path}"), bytes).map(drop)

@@ -29,6 +29,10 @@ impl Builtin {
     pub const PROGRAMS: [Self; 6] =
         [Self::Dates, Self::Digests, Self::Images, Self::Jq, Self::Pdf, Self::Utilities];
 
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        Self::PROVIDERS.into_iter().chain(Self::TOOLS).chain(Self::PROGRAMS).chain([Self::Scripted])
+    }
+
     /// The program that a guest asks for as `lockgate:NAME`.
     pub fn program(word: &str) -> Option<Self> {
         let name = word.strip_prefix("lockgate:")?;

@@ -5,6 +5,7 @@
 
 pub mod fs;
 pub mod plugin;
+mod precompiled;
 pub mod programs;
 
 mod adapter;
@@ -37,7 +38,7 @@ pub use http::Endpoint;
 pub use imports::{check_interfaces, imports};
 pub use key::ApiKey;
 pub use limits::{Ends, Limit, MAX_PRINTED_BYTES, Memory};
-pub use load::Sandbox;
+pub use load::{Sandbox, precompile_builtins};
 pub use load_error::LoadError;
 pub use net::AllowedHost;
 pub use proxy::ProxySettings;

@@ -20,7 +20,7 @@ use crate::imports::check_interfaces;
 use crate::load_error::LoadError;
 use crate::pool::{self, FreePlaces, Pooled};
 use crate::state::GuestState;
-use crate::{adapter, host};
+use crate::{adapter, host, precompiled};
 
 /// How long a busy guest runs before the host looks at its clock.
 const EPOCH: Duration = Duration::from_millis(10);
@@ -77,7 +77,13 @@ impl Sandbox {
     /// it says by calling `on_compile` first.
     pub fn builtin(&self, builtin: Builtin, on_compile: impl FnOnce()) -> Result<Guest, LoadError> {
         let key = key_of(builtin);
-        self.cached(&key).unwrap_or_else(|| {
+        let unpacked = || {
+            let compiled = precompiled::entry(precompiled::IN_THIS_BINARY, &key)?;
+            self.cache.put(&hex::encode(&key), &compiled).ok()?;
+            // There is nothing if this processor cannot run that code.
+            self.cached(&key)
+        };
+        self.cached(&key).or_else(unpacked).unwrap_or_else(|| {
             on_compile();
             self.compile_keyed(&key, || {
                 as_component(&builtin.wasm().map_err(|error| LoadError::Invalid(error.into()))?)
@@ -109,7 +115,8 @@ impl Sandbox {
         self.cached(key).unwrap_or_else(|| {
             let component = Component::from_binary(self.linker.engine(), &wasm()?)
                 .map_err(|error| LoadError::Invalid(error.into()))?;
-            self.cache.put(&name, &component).map_err(LoadError::Cache)?;
+            let compiled = component.serialize().map_err(|error| LoadError::Cache(error.into()))?;
+            self.cache.put(&name, &compiled).map_err(LoadError::Cache)?;
             self.link(&name, &component)
         })
     }
@@ -141,6 +148,17 @@ impl Sandbox {
         let pre = linker.instantiate_pre(&self.cache.get(linker.engine(), name)?).ok()?;
         Some(Pooled { pre, places: places.clone() })
     }
+}
+
+/// Compiles the built-ins for most processors of the Rust target `target`. With the feature
+/// `precompiled`, a build takes the result from the file that `$LOCKGATE_PRECOMPILED` names.
+pub fn precompile_builtins(target: &str) -> anyhow::Result<Vec<u8>> {
+    let engine = precompiled::portable_engine(config(), target)?;
+    let entries = Builtin::all().map(|builtin| {
+        let wasm = as_component(&builtin.wasm()?)?;
+        Ok((key_of(builtin), engine.precompile_component(&wasm)?))
+    });
+    precompiled::pack(entries.collect::<anyhow::Result<_>>()?)
 }
 
 fn key_of_file(wasm: &[u8]) -> Vec<u8> {

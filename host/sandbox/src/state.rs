@@ -11,7 +11,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use crate::call::Call;
 use crate::capture::Capture;
 use crate::clock::Clock;
-use crate::fs::Mounts;
+use crate::fs::{Mounts, RunningCall};
 use crate::inputs::{Inputs, STDIN};
 use crate::limits::{Limiter, MAX_HANDLES};
 use crate::net::{MAX_HEADER_BYTES, Network};
@@ -29,6 +29,8 @@ pub(crate) struct GuestState {
     pub preopens: Vec<(String, String)>,
     /// The number of entries in the listings that the guest holds open.
     pub listed: usize,
+    /// The entry that a listing last gave. A libc asks for its identity next, which needs no new look.
+    pub just_listed: Option<String>,
     pub clock: Clock,
     pub inputs: Inputs,
     pub stdout: Capture,
@@ -39,6 +41,7 @@ pub(crate) struct GuestState {
     pub limiter: Limiter,
     pub network: Network,
     pub imports: Imports,
+    _running: Vec<RunningCall>,
     wasi: WasiCtx,
     http: WasiHttpCtx,
 }
@@ -76,11 +79,14 @@ impl GuestState {
         http.set_field_size_limit(MAX_HEADER_BYTES);
         let clock = Clock::starting_at(call.entropy.clock_ms);
         inputs.note_clock(&clock);
+        let mounts = call.mount_table();
         Self {
             table,
-            mounts: call.mount_table(),
+            _running: mounts.begin_call(),
+            mounts,
             preopens: vec![("/".into(), "/".into())],
             listed: 0,
+            just_listed: None,
             clock,
             inputs,
             stdout,

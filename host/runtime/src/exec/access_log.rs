@@ -1,7 +1,7 @@
 //! Recording what a stage's guests read, changed, were granted and were denied.
 
-use lockgate_record::{Change, Denial, Event, FileAccess, Grant, Hashed, content_path};
-use lockgate_sandbox::fs::{self, Journal, Look, PathContent};
+use lockgate_record::{Change, ContentKeeper, Denial, Event, FileAccess, Grant, Hashed};
+use lockgate_sandbox::fs::{self, File, Journal, Look, PathContent};
 
 use super::stage_context::StageContext;
 use crate::failure::Outcome;
@@ -17,10 +17,7 @@ impl StageContext {
         let mut kept = Ok(());
         for write in journal.take_writes()? {
             if let (PathContent::File { sha256 }, Some(file)) = (&write.after, &write.file) {
-                let path = content_path(sha256);
-                if kept.is_ok() && !self.log.run.writer.has(&path) {
-                    kept = self.keep(&path, file).map(drop);
-                }
+                kept = kept.and_then(|()| self.keep_version(&write.path, sha256, file));
             }
             changed.push(Change {
                 path: write.path,
@@ -45,6 +42,15 @@ impl StageContext {
             self.log.record(Event::Denied { denials, left_out })?;
         }
         kept.and(saved)
+    }
+
+    fn keep_version(&self, path: &str, sha256: &str, file: &File) -> Outcome<()> {
+        let run = &self.log.run;
+        if ContentKeeper::has(&run.writer, sha256) {
+            return Ok(());
+        }
+        let _room = self.run.budget.reserve_disk(file.size())?;
+        Ok(run.contents.keep(&run.writer, (path, sha256, file.size()), || Ok(file.reader()))?)
     }
 }
 

@@ -186,7 +186,7 @@ impl NodeExecutor for SandboxExecutor {
                 Err(LandError::Conflict(why)) => Some(why),
                 Err(LandError::Failed(error)) => return Err(error.into()),
             };
-            let changes = copy.differences_from(Some(&origin.start))?;
+            let changes = copy.differences_from(&origin.start)?;
             let paths = changes.into_iter().map(|change| change.path);
             context.files.checkpoint.save(&view, outer.as_deref(), paths)?;
             Ok(conflict)
@@ -198,7 +198,7 @@ impl NodeExecutor for SandboxExecutor {
         let Some((view, origin)) = copy.view.as_ref().zip(copy.copy.as_ref()) else {
             return Ok(Vec::new());
         };
-        let differences = view.differences_from(Some(&origin.start))?;
+        let differences = view.differences_from(&origin.start)?;
         Ok(keep_all(differences, &self.log.writer, Keeping::WhileRunning)?)
     }
 }

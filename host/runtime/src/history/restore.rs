@@ -1,9 +1,10 @@
 //! Bringing a stored stage's work into a new run.
 
-use std::io;
+use std::io::{self, Seek};
 
 use lockgate_record::{
-    CARRIED_FILE, NativeCall, PathState, RecordedStage, content_path, open_content, open_in,
+    CARRIED_FILE, ContentKeeper, NativeCall, PathState, RecordedStage, content_path, open_content,
+    open_in,
 };
 use lockgate_sandbox::fs::Mounts;
 use walkdir::WalkDir;
@@ -44,9 +45,17 @@ pub(crate) fn copy_files(stage: &RecordedStage, log: &StageLog, budget: &Budget)
     let folder = log.at.stage_folder();
     let writer = &log.run.writer;
     let changed = stage.files().into_iter().flat_map(|files| &files.changed);
-    let mut paths: Vec<String> =
-        changed.filter_map(|change| change.content().map(content_path)).collect();
-    paths.extend(stage.native_calls().flat_map(NativeCall::contents).map(content_path));
+    for (path, sha256) in changed.filter_map(|change| Some((&change.path, change.content()?))) {
+        if !ContentKeeper::has(writer, sha256) {
+            let file = open_content(&stage.run_folder, sha256).map_err(io::Error::other)?;
+            let size = file.metadata()?.len();
+            let _room = budget.reserve_disk(size)?;
+            let from_start = || (&file).rewind().map(|()| &file);
+            log.run.contents.keep(writer, (path, sha256, size), from_start)?;
+        }
+    }
+    let of_commands = stage.native_calls().flat_map(NativeCall::contents);
+    let mut paths = Vec::from_iter(of_commands.map(content_path));
     for entry in WalkDir::new(stage.run_folder.join(&folder)).follow_root_links(false) {
         let entry = entry.map_err(io::Error::from)?;
         let path = entry

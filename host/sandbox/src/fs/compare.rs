@@ -9,21 +9,25 @@ use super::version::Difference;
 impl Overlay {
     /// Each path that holds something else than in the lower directory, in path order.
     pub fn differences(&self) -> io::Result<Vec<Difference>> {
-        self.differences_from(None)
+        let paths = BTreeSet::from_iter(self.upper.lock().changed.paths());
+        self.differences_at(paths, None)
     }
 
-    /// Lists the differences from `start`, or from the lower directory without one. `start` is an
-    /// overlay over the same lower directory.
-    pub fn differences_from(&self, start: Option<&Self>) -> io::Result<Vec<Difference>> {
-        let mut paths = BTreeSet::new();
-        [self]
-            .into_iter()
-            .chain(start)
-            .for_each(|overlay| paths.extend(overlay.upper.lock().paths()));
+    /// Lists the differences from `start`, which is as this overlay was when it was forked.
+    pub fn differences_from(&self, start: &Self) -> io::Result<Vec<Difference>> {
+        let paths = self.upper.lock().changed.since_fork();
+        self.differences_at(paths, Some(start))
+    }
+
+    fn differences_at(
+        &self,
+        paths: BTreeSet<String>,
+        start: Option<&Self>,
+    ) -> io::Result<Vec<Difference>> {
         paths.iter().filter_map(|path| self.difference_at(path, start).transpose()).collect()
     }
 
-    /// The entry of [`Self::differences_from`] for one path.
+    /// How `path` differs from `start`, or from the lower directory without one.
     pub fn difference_at(
         &self,
         path: &str,

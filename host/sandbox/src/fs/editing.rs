@@ -9,8 +9,8 @@ use std::time::SystemTime;
 use super::FsResult;
 use super::file::File;
 use super::filter::Secret;
+use super::node::FsNode;
 use super::overlay::{Overlay, Witness, is_folder};
-use super::upper::FsNode;
 
 const UNSEEN: Witness = &|_, _| Ok(());
 
@@ -80,10 +80,9 @@ impl Overlay {
         Ok(file)
     }
 
-    /// Makes this overlay, in one step, what `fork` is now.
+    /// Makes this overlay, in one step, what `fork` is now, which was forked from it.
     pub fn adopt(&self, fork: &Self) {
-        let upper = fork.upper.lock().fork();
-        *self.upper.lock() = upper;
+        self.upper.lock().adopt(&mut fork.upper.lock());
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
@@ -40,6 +40,8 @@ enum Backing {
         folder: Arc<Dir>,
         path: PathBuf,
         stamp: Stamp,
+        /// The content that a guest was admitted to, until the next file is read.
+        admitted: Weak<Vec<u8>>,
     },
     /// A stretch of a host file that is never written again.
     Part {
@@ -85,7 +87,7 @@ impl File {
     pub(super) fn under(folder: &Arc<Dir>, path: PathBuf, found: &Metadata) -> Arc<Self> {
         let modified = found.modified().map_or(SystemTime::UNIX_EPOCH, |time| time.into_std());
         let stamp = Stamp::of(found);
-        let backing = Backing::Host { folder: folder.clone(), path, stamp };
+        let backing = Backing::Host { folder: folder.clone(), path, stamp, admitted: Weak::new() };
         let file = Self::new(found.len(), backing, modified);
         file.set_mode(Mode::of_user(found.mode()));
         file
@@ -158,6 +160,13 @@ impl File {
     /// Returns the stamp of a user's file, or `None` for any other file.
     pub(super) fn stamp(&self) -> Option<Stamp> {
         if let Backing::Host { stamp, .. } = self.0.lock().backing { Some(stamp) } else { None }
+    }
+
+    /// Serves reads of a user's file from `content`, which is all of it, for as long as that lives.
+    pub(super) fn read_from(&self, content: &Arc<Vec<u8>>) {
+        if let Backing::Host { admitted, .. } = &mut self.0.lock().backing {
+            *admitted = Arc::downgrade(content);
+        }
     }
 
     /// Copies a user's file into scratch, so that the user's later edits do not show in it.
@@ -235,6 +244,10 @@ impl FileState {
             }
             Backing::Written(written) => written.fill(offset, bytes),
             Backing::Part { whole, start } => whole.read_exact_at(bytes, start + offset),
+            Backing::Host { admitted, .. } if let Some(all) = admitted.upgrade() => {
+                bytes.copy_from_slice(&all[offset as usize..][..bytes.len()]);
+                Ok(())
+            }
             Backing::Host { folder, path, .. } => {
                 // The user may have put a link or a FIFO here since the file was looked up.
                 let mut options = OpenOptions::new();

@@ -30,6 +30,9 @@ pub trait PathFilter: Send + Sync {
         sink: &mut dyn FnMut(&[u8]),
     ) -> io::Result<Option<Secret>>;
 
+    /// As [`Self::secret_by_content`], for a file that has been read whole.
+    fn secret_in(&self, path: &str, content: &[u8]) -> Option<Secret>;
+
     /// Says whether the operator has opened the secret file at `path`.
     fn reveals(&self, path: &str) -> bool;
 

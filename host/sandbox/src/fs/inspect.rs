@@ -1,5 +1,6 @@
 //! What the host asks of a mount table, and does to it, to reuse a stage's work in another run.
 
+use std::borrow::Cow;
 use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 
@@ -10,8 +11,9 @@ use super::journal::PathContent;
 use super::listing::LowerListing;
 use super::look::{ALL_BELOW, Look, PathSummary};
 use super::mounts::{Mounts, absolute};
+use super::node::FsNode;
 use super::overlay::{NO_LINKS, Overlay};
-use super::upper::{FsNode, Resolved};
+use super::upper::Resolved;
 use super::{FsError, FsResult, join};
 
 impl Mounts {
@@ -37,7 +39,7 @@ impl Mounts {
             let lower = mount.overlay.lower_listing(&CancellationToken::new());
             lower.and_then(|lower| mount.overlay.look_at_all(lower.into())).unwrap_or_default()
         } else if path.ends_with('/') {
-            mount.overlay.look_into(inner.trim_end_matches('/'))
+            mount.overlay.look_into(inner.trim_end_matches('/'), None)
         } else {
             mount.overlay.look(inner, None)
         }
@@ -132,7 +134,7 @@ impl Mounts {
         self.discard(path)?;
         let (mount, inner) = self.writable(path)?;
         self.witness(mount)(inner, None)?;
-        mount.overlay.upper.lock().forget(inner);
+        mount.overlay.upper.lock().changed.forget(inner);
         Ok(())
     }
 
@@ -175,13 +177,17 @@ impl Overlay {
         Ok(Look { in_lower, in_view })
     }
 
-    /// A hash of the names that the lower directory has in the folder at `path`.
-    pub(super) fn look_into(&self, path: &str) -> Look {
-        let entries = self.unchanged().list(path).unwrap_or_default();
-        let entries = entries.into_iter().map(|(name, node)| match node {
+    /// A hash of the names that the lower directory has in the folder at `path`. `listed` are
+    /// that folder's entries in this overlay, if the caller has them.
+    pub(super) fn look_into(&self, path: &str, listed: Option<&[(String, FsNode)]>) -> Look {
+        let entries: Cow<_> = match listed.filter(|_| self.upper.lock().shows_lower_folder(path)) {
+            Some(listed) => listed.into(),
+            None => self.unchanged().list(path).unwrap_or_default().into(),
+        };
+        let entries = entries.iter().map(|(name, node)| match node {
             FsNode::File(file) => format!("{name}/{}\0", file.size().min(1)),
             FsNode::Folder { .. } => format!("{name}/\0"),
-            FsNode::Link(target) => format!("{name}//{}\0", target.unwrap_or_default()),
+            FsNode::Link(target) => format!("{name}//{}\0", target.as_deref().unwrap_or_default()),
         });
         let sha256 = hex::encode(Sha256::digest(String::from_iter(entries)));
         Look { in_lower: PathSummary::Entries { sha256 }, in_view: None }

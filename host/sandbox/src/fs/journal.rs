@@ -7,11 +7,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::FsResult;
+use super::digest::Digest;
 use super::file::File;
 use super::look::{Look, PathSummary};
 use super::mode::NEW_FILE_MODE;
+use super::node::FsNode;
 use super::overlay::Overlay;
-use super::upper::FsNode;
 use crate::limits::Limit;
 
 const MAX_DENIALS: usize = 1_000;
@@ -37,7 +38,7 @@ struct Caller {
 
 #[derive(Default)]
 struct JournalEntries {
-    reads: BTreeMap<String, String>,
+    reads: BTreeMap<String, Digest>,
     writes: BTreeMap<String, Touched>,
     /// The paths that were written since `take_unsaved`.
     unsaved: BTreeSet<String>,
@@ -207,7 +208,8 @@ impl Journal {
 
     /// Each file that was read before the stage wrote it, with its SHA-256.
     pub fn reads(&self) -> BTreeMap<String, String> {
-        self.entries.lock().reads.clone()
+        let reads = self.entries.lock().reads.clone();
+        reads.into_iter().map(|(path, digest)| (path, digest.sha256().into())).collect()
     }
 
     /// Ends the log of writes, and returns those that left a difference.
@@ -230,7 +232,7 @@ impl Journal {
                 writes.push(Write { path, before, after, file, mode });
             } else if let PathContent::File { sha256 } = before {
                 // It left no difference only because the file held just that.
-                self.entries.lock().reads.entry(path).or_insert(sha256);
+                self.entries.lock().reads.entry(path).or_insert(Digest::of_hash(sha256));
             }
         }
         Ok(writes)
@@ -249,7 +251,8 @@ impl Journal {
 
     /// Takes in what a guest read and was denied on a fork whose writes are thrown away.
     pub fn absorb(&self, fork: &Journal) {
-        fork.reads().iter().for_each(|(path, sha256)| self.note_hash(path, sha256));
+        let reads = fork.entries.lock().reads.clone();
+        reads.iter().for_each(|(path, digest)| self.note_digest(path, digest));
         fork.looks().into_iter().for_each(|(path, look)| self.add_look(&path, look));
         fork.noticed().into_iter().for_each(|path| self.note_noticed(path));
         fork.grants()
@@ -273,10 +276,14 @@ impl Journal {
 
     /// Notes a read of a file whose SHA-256 is known.
     pub fn note_hash(&self, path: &str, sha256: &str) {
+        self.note_digest(path, &Digest::of_hash(sha256.into()));
+    }
+
+    pub(super) fn note_digest(&self, path: &str, digest: &Digest) {
         let mut entries = self.entries.lock();
         if !entries.writes.contains_key(path) {
-            entries.reads.entry(path.into()).or_insert(sha256.into());
-            self.caller_for(path).into_iter().for_each(|caller| caller.note_hash(path, sha256));
+            entries.reads.entry(path.into()).or_insert_with(|| digest.clone());
+            self.caller_for(path).into_iter().for_each(|caller| caller.note_digest(path, digest));
         }
     }
 

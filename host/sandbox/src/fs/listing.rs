@@ -13,9 +13,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::file::File;
 use super::lower::LowerDir;
+use super::node::FsNode;
 use super::overlay::Overlay;
 use super::stamp::Stamp;
-use super::upper::{FsNode, admit_to};
+use super::upper::admit_to;
 use super::version::{Difference, HashedFile, PathVersion};
 use super::{FsError, FsResult};
 use crate::limits::Limit;
@@ -136,7 +137,10 @@ impl Overlay {
     ) -> FsResult<ListedFile> {
         let sha256 = match file.stamp().and_then(|stamp| lower.scans.assumed_hash(path, stamp)) {
             Some(sha256) => sha256,
-            None => admit_to(Some(lower), path, &file, &self.quota)?.ok_or(ErrorKind::NotFound)?,
+            None => {
+                let digest = admit_to(Some(lower), path, &file, &self.quota)?;
+                digest.ok_or(ErrorKind::NotFound)?.sha256().into()
+            }
         };
         let stamp = file.stamp().filter(|stamp| stamp.is_settled_by(start));
         let origin = Some(Origin { modified: file.modified(), stamp });
@@ -160,7 +164,8 @@ impl Overlay {
         };
         lower.scans.copy_of(path, &listed.sha256).map(as_listed).or_else(|| {
             let FsNode::File(file) = lower.node(path).ok()?? else { return None };
-            let sha256 = admit_to(Some(&lower), path, &file, &self.quota).ok()??;
+            let sha256 =
+                admit_to(Some(&lower), path, &file, &self.quota).ok()??.sha256().to_owned();
             Some(HashedFile { file: lower.scans.copy_of(path, &sha256).unwrap_or(file), sha256 })
         })
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::upper::FsNode;
+use super::node::FsNode;
 
 /// After a mount point, this stands for every file of that mount. No real path ends in it.
 pub const ALL_BELOW: &str = "//";

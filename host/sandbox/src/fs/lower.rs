@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 
+use super::digest::Digest;
 use super::file::File;
 use super::filter::{PathFilter, Protection, Secret};
+use super::known_folders::KnownFolders;
 use super::mounts::Access;
+use super::node::FsNode;
 use super::quota::DiskQuota;
 use super::scans::FileScans;
-use super::upper::FsNode;
 use super::version::{HashedFile, PathVersion};
 use super::{FsError, FsResult, join, split};
 
@@ -21,6 +23,7 @@ pub struct LowerDir {
     root: PathBuf,
     filter: Arc<dyn PathFilter>,
     pub(super) scans: FileScans,
+    pub(super) folders: Arc<KnownFolders>,
 }
 
 impl LowerDir {
@@ -30,15 +33,17 @@ impl LowerDir {
         let root = root.canonicalize()?;
         let handle = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority())?);
         let scans = FileScans::new(filter.clone(), access == Access::Write);
-        Ok(Arc::new(Self { handle, root, filter, scans }))
+        Ok(Arc::new(Self { handle, root, filter, scans, folders: Arc::default() }))
     }
 
     /// What is at `path`, whose folder is known to be a real one. Devices and FIFOs are nothing.
     pub(super) fn node(&self, path: &str) -> io::Result<Option<FsNode>> {
-        if self.filter.protection(path).is_some() {
+        if let Some(modified) = self.folders.shown(path) {
+            return Ok(Some(FsNode::Folder { over_lower: true, modified }));
+        } else if self.filter.protection(path).is_some() {
             return Ok(None);
         }
-        let found = match self.handle.symlink_metadata(path) {
+        let found = match self.folders.metadata(&self.handle, path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             found => found?,
         };
@@ -70,6 +75,7 @@ impl LowerDir {
         }
         Ok(if kind.is_dir() {
             let modified = found.modified().ok().map(|time| time.into_std());
+            self.folders.note_shown(path, modified);
             Some(FsNode::Folder { over_lower: true, modified })
         } else if !kind.is_file() && !kind.is_symlink() {
             None
@@ -95,19 +101,19 @@ impl LowerDir {
             || self.filter.hides(path, false).unwrap_or(true)
     }
 
-    /// Admits a guest to `file`, which is at `path`. Returns its SHA-256 if it is still the user's
+    /// Admits a guest to `file`, which is at `path`. Returns its digest if it is still the user's
     /// own.
     pub(super) fn admit(
         &self,
         path: &str,
         file: &File,
         quota: &DiskQuota,
-    ) -> FsResult<Option<String>> {
+    ) -> FsResult<Option<Digest>> {
         let Some(stamp) = file.stamp() else { return Ok(None) };
         let scan = self.scans.of(path, file, stamp, quota)?;
         match scan.secret.filter(|secret| !self.is_revealed(path, *secret)) {
             Some(secret) => Err(secret.at(path)),
-            None => Ok(Some(scan.sha256)),
+            None => Ok(Some(scan.digest)),
         }
     }
 
@@ -167,7 +173,7 @@ impl LowerDir {
     }
 
     /// The names in the folder at `path`, less those that WASI cannot spell.
-    pub(super) fn names(&self, path: &str) -> io::Result<Vec<String>> {
+    fn names(&self, path: &str) -> io::Result<Vec<String>> {
         let entries = self.handle.read_dir(if path.is_empty() { "." } else { path })?;
         let names = entries.map(|entry| Ok(entry?.file_name().into_string().ok()));
         names.filter_map(Result::transpose).collect()

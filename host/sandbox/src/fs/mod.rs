@@ -4,17 +4,21 @@
 //! is only ever read. What a guest writes goes into memory, or scratch files that the host names,
 //! so no name, link or mode that a guest chose reaches the host's disk.
 
+mod changed;
 mod compare;
+mod digest;
 mod editing;
 mod file;
 mod filter;
 mod inspect;
 mod journal;
+mod known_folders;
 mod listing;
 mod look;
 mod lower;
 mod mode;
 mod mounts;
+mod node;
 mod overlay;
 mod quota;
 mod scans;
@@ -23,9 +27,11 @@ mod upper;
 mod version;
 mod written;
 
+pub use digest::Digest;
 pub use file::File;
 pub use filter::{PathFilter, Protection, Secret};
 pub use journal::{DeniedAccess, Journal, PathContent, Permission, Write};
+pub(crate) use known_folders::RunningCall;
 pub use listing::{Listed, ListedFile, Listing, LowerListing, Origin};
 pub use look::{ALL_BELOW, Look, PathSummary};
 pub use lower::LowerDir;
@@ -33,10 +39,10 @@ pub(crate) use mode::FOLDER_MODE;
 pub use mode::NEW_FILE_MODE;
 pub(crate) use mounts::absolute;
 pub use mounts::{Access, Mount, Mounts};
+pub use node::FsNode;
 pub use overlay::{NO_LINKS, Overlay};
 pub use quota::{Charge, DiskQuota};
 pub use stamp::Stamp;
-pub use upper::FsNode;
 pub(crate) use upper::LINK_LEAVES;
 pub use version::{Difference, HashedFile, PathVersion};
 
@@ -77,7 +83,7 @@ pub(crate) type FsResult<T> = Result<T, FsError>;
 fn join(folder: &str, name: &str) -> String {
     match (folder, name) {
         ("", path) | (path, "") => path.into(),
-        _ => format!("{folder}/{name}"),
+        _ => [folder, "/", name].concat(),
     }
 }
 

@@ -7,10 +7,11 @@ use std::time::SystemTime;
 
 use super::file::File;
 use super::journal::{DeniedAccess, Journal, Permission};
+use super::known_folders::RunningCall;
 use super::mode::FOLDER_MODE;
+use super::node::FsNode;
 use super::overlay::{Overlay, is_folder};
 use super::quota::DiskQuota;
-use super::upper::FsNode;
 use super::{FsError, FsResult, READ_ONLY, join, split};
 use crate::clock::Clock;
 
@@ -46,17 +47,21 @@ pub struct Mounts {
 
 /// The absolute guest path that `path` names from `folder`, with `.` and `..` worked out.
 pub(crate) fn absolute(folder: &str, path: &str) -> FsResult<String> {
-    let mut names = Vec::new();
+    let mut absolute = String::with_capacity(folder.len() + path.len() + 2);
+    if folder.contains('\0') || path.contains('\0') {
+        return Err(ErrorKind::InvalidInput.into());
+    }
     for name in folder.split('/').chain(path.split('/')) {
         match name {
             "" | "." => {}
-            ".." => drop(names.pop()),
-            _ if name.contains('\0') => return Err(ErrorKind::InvalidInput.into()),
+            ".." => absolute.truncate(absolute.rfind('/').unwrap_or(0)),
             _ if name.len() > MAX_NAME_BYTES => return Err(ErrorKind::InvalidFilename.into()),
-            _ => names.push(name),
+            _ => absolute.extend(["/", name]),
         }
     }
-    let absolute = format!("/{}", names.join("/"));
+    if absolute.is_empty() {
+        absolute.push('/');
+    }
     if absolute.len() > MAX_PATH_BYTES {
         return Err(ErrorKind::InvalidFilename.into());
     }
@@ -64,6 +69,12 @@ pub(crate) fn absolute(folder: &str, path: &str) -> FsResult<String> {
 }
 
 impl Mounts {
+    /// Has the users' directories remember their folders, until the result is dropped.
+    pub(crate) fn begin_call(&self) -> Vec<RunningCall> {
+        let lowers = self.table.iter().filter_map(|mount| mount.overlay.lower());
+        lowers.map(|lower| lower.folders.begin_call()).collect()
+    }
+
     /// The mount that holds `path`, and the path inside its overlay.
     pub(super) fn mount_of<'a>(&self, path: &'a str) -> Option<(&Mount, &'a str)> {
         self.table.iter().find_map(|mount| Some((mount, under(&mount.at, path)?)))
@@ -102,12 +113,14 @@ impl Mounts {
 
     pub(crate) fn list(&self, path: &str) -> FsResult<Vec<(String, FsNode)>> {
         if let Some((mount, inner)) = self.mount_of(path) {
+            let entries = mount.overlay.list(inner);
             if mount.journaled {
-                self.journal.note_look(&format!("{path}/"), || mount.overlay.look_into(inner));
+                let look = || mount.overlay.look_into(inner, entries.as_deref().ok());
+                self.journal.note_look(&format!("{path}/"), look);
                 let changed = self.come_or_gone_in(path);
                 changed.into_iter().for_each(|path| self.journal.note_noticed(path));
             }
-            return mount.overlay.list(inner);
+            return entries;
         }
         // `/` and `/slots` exist only as the way to the mounts under them.
         let below = self.table.iter().filter_map(|mount| under(path, &mount.at)?.split('/').next());
@@ -157,7 +170,7 @@ impl Mounts {
         let (mount, inner) = self.mount_of(path).ok_or(ErrorKind::NotFound)?;
         match mount.overlay.admit_to(inner, file)? {
             _ if !mount.journaled => {}
-            Some(sha256) => self.journal.note_hash(path, &sha256),
+            Some(digest) => self.journal.note_digest(path, &digest),
             None => self.journal.note_read(path, file)?,
         }
         Ok(())

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::digest::Digest;
 use super::file::File;
 use super::filter::Secret;
 use super::lower::LowerDir;
+use super::node::FsNode;
 use super::quota::DiskQuota;
-use super::upper::{FsNode, Resolved, UpperLayer, admit_to};
+use super::upper::{Resolved, UpperLayer, admit_to};
 use super::{FsError, FsResult, join, split};
 
 /// A folder tree. Paths in it are relative, and its root is the empty path.
@@ -97,9 +99,9 @@ impl Overlay {
         }
     }
 
-    /// Fails if `file`, which is at `path`, is a secret. Returns its SHA-256 if it is the user's
+    /// Fails if `file`, which is at `path`, is a secret. Returns its digest if it is the user's
     /// own.
-    pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<String>> {
+    pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<Digest>> {
         admit_to(self.lower().as_deref(), path, file, &self.quota)
     }
 

@@ -9,8 +9,9 @@ use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
+use sha2::{Digest as _, Sha256};
 
+use super::digest::{Backlog, Digest, Digested};
 use super::file::File;
 use super::filter::{PathFilter, Secret};
 use super::quota::DiskQuota;
@@ -19,6 +20,8 @@ use super::version::HashedFile;
 
 /// A larger file is copied only when the run changes it.
 const MAX_COPIED_WHEN_READ: u64 = 16 << 20;
+/// A larger file is read a piece at a time.
+const MAX_READ_WHOLE: u64 = 4 << 20;
 
 pub(super) struct FileScans {
     filter: Arc<dyn PathFilter>,
@@ -27,12 +30,15 @@ pub(super) struct FileScans {
     by_path: Mutex<HashMap<String, ScanHistory>>,
     /// The hashes that an earlier run found, of files that hold no secret.
     assumed: Mutex<HashMap<String, Assumed>>,
+    /// The file that was last read whole, which a guest is about to read in turn.
+    last_read: Mutex<Arc<Vec<u8>>>,
+    backlog: Backlog,
 }
 
 /// What one version of a file held.
 #[derive(Clone)]
 pub(super) struct FileScan {
-    pub sha256: String,
+    pub digest: Digest,
     pub secret: Option<Secret>,
     stamp: Stamp,
 }
@@ -45,9 +51,26 @@ struct Assumed {
 }
 
 struct ScanHistory {
-    /// The file as the run first saw it, which is the old side of the run's diff.
-    first: HashedFile,
+    first: FirstVersion,
     latest: FileScan,
+}
+
+/// A file as the run first saw it, which is the old side of the run's diff.
+#[derive(Clone)]
+struct FirstVersion {
+    file: Arc<File>,
+    digest: Digest,
+    /// The hash that the run took the file to have, before it read it.
+    met: Option<String>,
+}
+
+impl FirstVersion {
+    fn hashed(self) -> HashedFile {
+        let Digested { sha256, copy } = self.digest.result();
+        let first = self.met.unwrap_or(sha256.clone());
+        let copy = copy.clone().filter(|_| first == *sha256);
+        HashedFile { file: copy.unwrap_or(self.file), sha256: first }
+    }
 }
 
 /// The content of files as the run first saw them, one after another in a file with no name.
@@ -61,7 +84,8 @@ struct Copies {
 impl FileScans {
     pub fn new(filter: Arc<dyn PathFilter>, keeps_copies: bool) -> Self {
         let copies = keeps_copies.then(Copies::default);
-        Self { filter, copies, by_path: Mutex::default(), assumed: Mutex::default() }
+        let (by_path, assumed, last_read, backlog) = Default::default();
+        Self { filter, copies, by_path, assumed, last_read, backlog }
     }
 
     pub fn assume(&self, known: impl Iterator<Item = (String, Stamp, String)>) {
@@ -96,11 +120,10 @@ impl FileScans {
             file.size() <= MAX_COPIED_WHEN_READ && copies.end.load(Relaxed) < quota.limit
         };
         let copies = self.copies.as_ref().filter(|_| is_first).filter(has_room);
-        let (scan, copy) = self.read(path, file, stamp, copies, &quota.folder)?;
+        let on_host = file.snapshot();
+        let scan = self.read(path, file, stamp, copies, &quota.folder)?;
         let met = self.assumed.lock().get(path).filter(|it| it.is_met).map(|it| it.sha256.clone());
-        let sha256 = met.unwrap_or(scan.sha256.clone());
-        let copy = copy.filter(|_| sha256 == scan.sha256);
-        let first = HashedFile { file: copy.unwrap_or(file.snapshot()), sha256 };
+        let first = FirstVersion { file: on_host, digest: scan.digest.clone(), met };
         let mut by_path = self.by_path.lock();
         let history = ScanHistory { first, latest: scan.clone() };
         by_path.entry(path.into()).or_insert(history).latest = scan.clone();
@@ -109,6 +132,7 @@ impl FileScans {
 
     pub fn copy_of(&self, path: &str, sha256: &str) -> Option<Arc<File>> {
         let first = self.by_path.lock().get(path)?.first.clone();
+        let first = first.hashed();
         (first.sha256 == sha256).then_some(first.file).filter(|file| !file.is_on_host())
     }
 
@@ -122,17 +146,15 @@ impl FileScans {
     ) -> io::Result<HashedFile> {
         self.of(path, file, stamp, quota)?;
         let first = self.by_path.lock().get(path).map(|history| history.first.clone());
-        let first = first.ok_or(io::ErrorKind::NotFound)?;
+        let first = first.ok_or(io::ErrorKind::NotFound)?.hashed();
         if !first.file.is_on_host() {
             return Ok(first);
         }
-        let (now, copy) = self.read(path, file, stamp, self.copies.as_ref(), &quota.folder)?;
-        let copy = copy.filter(|_| now.sha256 == first.sha256);
-        Ok(HashedFile { file: copy.unwrap_or(first.file), sha256: first.sha256 })
+        let now = self.read(path, file, stamp, self.copies.as_ref(), &quota.folder)?;
+        Ok(FirstVersion { file: first.file, digest: now.digest, met: Some(first.sha256) }.hashed())
     }
 
-    /// Hashes and scans `file`, and returns the copy of it that was made in `copies`. A full disk
-    /// costs only that copy.
+    /// Scans and hashes `file`, and copies it to `copies`.
     fn read(
         &self,
         path: &str,
@@ -140,17 +162,46 @@ impl FileScans {
         stamp: Stamp,
         copies: Option<&Copies>,
         scratch: &Path,
-    ) -> io::Result<(FileScan, Option<Arc<File>>)> {
-        let mut place = copies.and_then(|copies| copies.reserve(file.size(), scratch));
-        let mut hasher = Sha256::new();
-        let mut written = 0;
-        let secret = self.filter.secret_by_content(path, &mut file.reader(), &mut |piece| {
-            hasher.update(piece);
-            place.take_if(|(copies, start)| copies.write_all_at(piece, *start + written).is_err());
-            written += piece.len() as u64;
-        })?;
-        let copy = place.map(|(copies, start)| File::part_of(copies, start, written));
-        Ok((FileScan { sha256: hex::encode(hasher.finalize()), secret, stamp }, copy))
+    ) -> io::Result<FileScan> {
+        let place = copies.and_then(|copies| copies.reserve(file.size(), scratch));
+        let mut digester = Digester { hasher: Sha256::new(), place, bytes: 0 };
+        if file.size() > MAX_READ_WHOLE {
+            let add = &mut |piece: &[u8]| digester.add(piece);
+            let secret = self.filter.secret_by_content(path, &mut file.reader(), add)?;
+            return Ok(FileScan { digest: Digest::ready(digester.finish()), secret, stamp });
+        }
+        let content = Arc::new(file.read_all()?);
+        let secret = self.filter.secret_in(path, &content);
+        file.read_from(&content);
+        *self.last_read.lock() = content.clone();
+        let bytes = content.len();
+        let work = move || {
+            digester.add(&content);
+            digester.finish()
+        };
+        let digest = self.backlog.add(bytes, work);
+        Ok(FileScan { digest, secret, stamp })
+    }
+}
+
+struct Digester {
+    hasher: Sha256,
+    /// The file and the offset that the copy goes to. A full disk costs only that copy.
+    place: Option<(Arc<fs::File>, u64)>,
+    bytes: u64,
+}
+
+impl Digester {
+    fn add(&mut self, piece: &[u8]) {
+        self.hasher.update(piece);
+        self.place
+            .take_if(|(copies, start)| copies.write_all_at(piece, *start + self.bytes).is_err());
+        self.bytes += piece.len() as u64;
+    }
+
+    fn finish(self) -> Digested {
+        let copy = self.place.map(|(copies, start)| File::part_of(copies, start, self.bytes));
+        Digested { sha256: hex::encode(self.hasher.finalize()), copy }
     }
 }
 

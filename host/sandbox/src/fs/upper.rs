@@ -1,13 +1,19 @@
 //! The upper layer of an overlay, which holds its changes, and finding a path through both layers.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use rpds::HashTrieMapSync;
+
+use super::changed::{ChangedPath, ChangedPaths, Original};
+use super::digest::Digest;
 use super::file::File;
 use super::lower::LowerDir;
-use super::quota::{Charge, DiskQuota};
+use super::node::FsNode;
+use super::quota::DiskQuota;
 use super::version::PathVersion;
 use super::{FsError, FsResult, join, split};
 use crate::limits::{Ends, Limit};
@@ -17,23 +23,6 @@ const MAX_ENTRIES: usize = 200_000;
 const ENTRY_BYTES: u64 = 4096;
 const MAX_LINK_HOPS: usize = 40;
 pub(crate) const LINK_LEAVES: &str = "it is a link that leaves the directory";
-
-#[derive(Clone)]
-pub enum FsNode {
-    File(Arc<File>),
-    /// `over_lower` says that the lower directory has a real folder at the same path.
-    Folder {
-        over_lower: bool,
-        /// When the folder last changed. This is `None` for a folder that the host made.
-        modified: Option<SystemTime>,
-    },
-    /// A link of the lower directory. The target is absent when it would show a host path.
-    Link(Option<String>),
-}
-
-impl FsNode {
-    pub(crate) const NEW_FOLDER: Self = Self::Folder { over_lower: false, modified: None };
-}
 
 /// Where a path leads, once its links are followed.
 pub(super) struct Resolved {
@@ -46,52 +35,31 @@ pub(super) struct Resolved {
 pub(super) struct UpperLayer {
     pub lower: Option<Arc<LowerDir>>,
     quota: Arc<DiskQuota>,
-    /// The changed paths, by folder and then by name.
-    entries: HashMap<String, BTreeMap<String, ChangedPath>>,
-    count: usize,
+    pub changed: ChangedPaths,
     /// The times that guests have given folders, by path. They are no changes to apply.
-    folder_times: HashMap<String, SystemTime>,
-}
-
-#[derive(Clone)]
-struct ChangedPath {
-    /// `None` hides what the lower directory has there.
-    now: Option<FsNode>,
-    /// What the lower directory had there. Forks share it.
-    was: Arc<Original>,
-}
-
-struct Original {
-    version: Option<PathVersion>,
-    _charge: Charge,
+    folder_times: HashTrieMapSync<String, SystemTime>,
 }
 
 impl UpperLayer {
     pub fn new(lower: Option<Arc<LowerDir>>, quota: &Arc<DiskQuota>) -> Self {
-        Self {
-            lower,
-            quota: quota.clone(),
-            entries: HashMap::new(),
-            count: 0,
-            folder_times: HashMap::new(),
-        }
+        let (changed, folder_times) = Default::default();
+        Self { lower, quota: quota.clone(), changed, folder_times }
     }
 
     /// A copy that shares content until either side writes.
-    pub fn fork(&self) -> Self {
-        let mut entries = self.entries.clone();
-        for entry in entries.values_mut().flat_map(BTreeMap::values_mut) {
-            if let Some(FsNode::File(file)) = &mut entry.now {
-                *file = file.snapshot();
-            }
-        }
-        let folder_times = self.folder_times.clone();
+    pub fn fork(&mut self) -> Self {
         Self {
-            entries,
-            count: self.count,
-            folder_times,
-            ..Self::new(self.lower.clone(), &self.quota)
+            lower: self.lower.clone(),
+            quota: self.quota.clone(),
+            changed: self.changed.fork(),
+            folder_times: self.folder_times.clone(),
         }
+    }
+
+    /// Becomes what `fork` is now, which was forked from this.
+    pub fn adopt(&mut self, fork: &mut Self) {
+        self.changed.adopt(&mut fork.changed);
+        self.folder_times = fork.folder_times.clone();
     }
 
     /// Walks `path` a name at a time. Only its last name may be missing, or be left as a link.
@@ -112,11 +80,16 @@ impl UpperLayer {
     }
 
     /// Walks up to the first missing name, and returns the names left too, in reverse.
-    fn approach(&self, path: &str, follow_last: bool) -> FsResult<(Resolved, Vec<String>)> {
+    fn approach<'a>(
+        &self,
+        path: &'a str,
+        follow_last: bool,
+    ) -> FsResult<(Resolved, Vec<Cow<'a, str>>)> {
+        self.lower.iter().for_each(|lower| lower.folders.expire());
         let root = Some(FsNode::Folder { over_lower: self.lower.is_some(), modified: None });
         let mut found = Resolved { path: String::new(), node: root, over_lower: false };
         let mut above = Vec::new();
-        let mut ahead: Vec<String> = names_in_reverse(path).collect();
+        let mut ahead: Vec<Cow<str>> = names_in_reverse(path).map(Cow::from).collect();
         let mut hops = 0;
         while let Some(name) = ahead.pop_if(|_| found.node.is_some()) {
             let Some(FsNode::Folder { over_lower, .. }) = found.node else {
@@ -134,7 +107,7 @@ impl UpperLayer {
                         return Err(FsError::Denied("it is a loop of links"));
                     }
                     let target = target.as_ref().ok_or(FsError::Denied(LINK_LEAVES))?;
-                    ahead.extend(names_in_reverse(target));
+                    ahead.extend(names_in_reverse(target).map(|name| name.to_owned().into()));
                 }
                 _ => above.push(std::mem::replace(&mut found, next)),
             }
@@ -142,22 +115,19 @@ impl UpperLayer {
         Ok((found, ahead))
     }
 
-    fn entry(&self, path: &str) -> Option<&ChangedPath> {
-        let (folder, name) = split(path);
-        self.entries.get(folder)?.get(name)
-    }
-
     fn child(&self, folder: &str, over_lower: bool, name: &str) -> FsResult<Resolved> {
         let path = join(folder, name);
-        let node = match self.entry(&path) {
-            Some(changed) => changed.now.clone(),
+        let node = match self.changed.now(&path) {
+            Some(now) => now,
             None => self.in_lower(&path, over_lower)?,
         };
         Ok(Resolved { node: self.timed(&path, node), path, over_lower })
     }
 
     fn timed(&self, path: &str, mut node: Option<FsNode>) -> Option<FsNode> {
-        if let Some(FsNode::Folder { modified, .. }) = &mut node {
+        if let Some(FsNode::Folder { modified, .. }) = &mut node
+            && !self.folder_times.is_empty()
+        {
             *modified = self.folder_times.get(path).copied().or(*modified);
         }
         node
@@ -165,9 +135,9 @@ impl UpperLayer {
 
     pub fn set_folder_time(&mut self, path: &str, time: Option<SystemTime>) {
         match time {
-            Some(time) => self.folder_times.insert(path.into(), time),
-            None => self.folder_times.remove(path),
-        };
+            Some(time) => self.folder_times.insert_mut(path.into(), time),
+            None => _ = self.folder_times.remove_mut(path),
+        }
     }
 
     fn in_lower(&self, path: &str, over_lower: bool) -> FsResult<Option<FsNode>> {
@@ -184,36 +154,49 @@ impl UpperLayer {
             Some(_) => return Err(ErrorKind::NotADirectory.into()),
             None => return Err(ErrorKind::NotFound.into()),
         };
-        let changed = self.entries.get(&folder.path).into_iter().flat_map(BTreeMap::keys);
-        let mut names: BTreeSet<String> = changed.cloned().collect();
+        let mut entries = BTreeMap::new();
         if let Some(lower) = self.lower.as_ref().filter(|_| over_lower) {
-            names.extend(lower.names(&folder.path)?);
+            entries.extend(lower.entries(&folder.path)?);
         }
-        let entries = names.into_iter().map(|name| {
-            Ok(self.child(&folder.path, over_lower, &name)?.node.map(|node| (name, node)))
-        });
-        entries.filter_map(Result::transpose).collect()
+        for path in self.changed.paths_in(&folder.path) {
+            let now = self.changed.now(&path).flatten();
+            entries.insert(path, now);
+        }
+        let shown = entries
+            .into_iter()
+            .filter_map(|(path, node)| Some((split(&path).1.to_owned(), self.timed(&path, node)?)));
+        Ok(shown.collect())
+    }
+
+    /// Whether the folder at `path` has just the entries that the lower directory has there.
+    pub fn shows_lower_folder(&self, path: &str) -> bool {
+        let is_of_lower = |found: Resolved| {
+            found.path == path
+                && matches!(found.node, Some(FsNode::Folder { over_lower: true, .. }))
+        };
+        self.is_empty()
+            || self.changed.paths_in(path).next().is_none()
+                && self.find(path, true).is_ok_and(is_of_lower)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.count == 0
+        self.changed.count() == 0
     }
 
     /// Whether the run has made `path` come or go.
     pub fn has_come_or_gone(&self, path: &str) -> bool {
-        self.entry(path).is_some_and(|entry| entry.now.is_some() != entry.was.version.is_some())
+        self.changed.get(path).is_some_and(ChangedPath::has_come_or_gone)
     }
 
     /// The paths in `folder` that the run has made come or go.
     pub fn come_or_gone_in(&self, folder: &str) -> Vec<String> {
-        let names = self.entries.get(folder).into_iter().flat_map(BTreeMap::keys);
-        names.map(|name| join(folder, name)).filter(|path| self.has_come_or_gone(path)).collect()
+        self.changed.paths_in(folder).filter(|path| self.has_come_or_gone(path)).collect()
     }
 
     pub fn put_file(&mut self, at: &Resolved, file: Arc<File>) -> FsResult<()> {
         let is_there = matches!(&at.node, Some(FsNode::File(there)) if Arc::ptr_eq(there, &file));
         self.put(at, Some(FsNode::File(file.clone())))?;
-        let replaced = self.entry(&at.path).and_then(|entry| entry.was.version.as_ref());
+        let replaced = self.changed.get(&at.path).and_then(|entry| entry.was.version.as_ref());
         if let Some(PathVersion::File { mode, .. }) = replaced.filter(|_| !is_there) {
             file.set_mode(file.mode().in_place_of(*mode));
         }
@@ -228,38 +211,26 @@ impl UpperLayer {
     }
 
     pub fn remove(&mut self, at: &Resolved) -> FsResult<()> {
-        self.folder_times.remove(&at.path);
-        if self.entry(&at.path).is_none_or(|entry| entry.was.version.is_some()) {
+        self.folder_times.remove_mut(&at.path);
+        if self.changed.get(&at.path).is_none_or(|entry| entry.was.version.is_some()) {
             return self.put(at, None);
         }
-        self.forget(&at.path);
+        self.changed.forget(&at.path);
         Ok(())
     }
 
-    /// Lets the lower directory show through at `path` again.
-    pub fn forget(&mut self, path: &str) {
-        let (folder, name) = split(path);
-        let removed = self.entries.get_mut(folder).and_then(|entries| entries.remove(name));
-        self.entries.remove(path);
-        self.count -= usize::from(removed.is_some());
-    }
-
     fn put(&mut self, at: &Resolved, now: Option<FsNode>) -> FsResult<()> {
-        let was = match self.entry(&at.path) {
+        let was = match self.changed.get(&at.path) {
             Some(entry) => entry.was.clone(),
             None => self.admit(at)?.into(),
         };
-        let (folder, name) = split(&at.path);
-        self.entries
-            .entry(folder.into())
-            .or_default()
-            .insert(name.into(), ChangedPath { now, was });
+        self.changed.put(&at.path, now, was);
         Ok(())
     }
 
     /// Makes room for a path's first change, and for the run's copy of what that replaces.
-    fn admit(&mut self, at: &Resolved) -> FsResult<Original> {
-        if self.count == MAX_ENTRIES {
+    fn admit(&self, at: &Resolved) -> FsResult<Original> {
+        if self.changed.count() == MAX_ENTRIES {
             let limit = Limit::count("changed files in one slot", MAX_ENTRIES as u64);
             return Err(limit.ending(Ends::Stage).into());
         }
@@ -270,30 +241,23 @@ impl UpperLayer {
         let original =
             |(lower, node): (&Arc<LowerDir>, _)| lower.original(&at.path, node, &self.quota);
         let version = self.lower.as_ref().zip(replaced).map(original).transpose()?;
-        self.count += 1;
         Ok(Original { version, _charge })
     }
 
-    /// Admits a guest to `file`, which is at `path`. Returns its SHA-256 if it is the user's own.
-    pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<String>> {
+    /// Admits a guest to `file`, which is at `path`. Returns its digest if it is the user's own.
+    pub fn admit_to(&self, path: &str, file: &File) -> FsResult<Option<Digest>> {
         admit_to(self.lower.as_deref(), path, file, &self.quota)
-    }
-
-    /// The paths that the run has touched, in no order.
-    pub fn paths(&self) -> impl Iterator<Item = String> {
-        let entries = self.entries.iter();
-        entries.flat_map(|(folder, names)| names.keys().map(move |name| join(folder, name)))
     }
 
     /// What the lower directory had at `path`, and a snapshot of what is there now, if the run has
     /// touched it.
     pub fn sides(&self, path: &str) -> Option<Sides> {
-        let ChangedPath { now, was } = self.entry(path)?;
-        let now = match now {
+        let changed = self.changed.get(path)?;
+        let now = match self.changed.now(path)? {
             Some(FsNode::File(file)) => Some(FsNode::File(file.snapshot())),
-            other => other.clone(),
+            other => other,
         };
-        Some(Sides { in_lower: was.version.clone(), now })
+        Some(Sides { in_lower: changed.was.version.clone(), now })
     }
 }
 
@@ -304,7 +268,7 @@ pub(super) fn admit_to(
     path: &str,
     file: &File,
     quota: &DiskQuota,
-) -> FsResult<Option<String>> {
+) -> FsResult<Option<Digest>> {
     if let Some(secret) = file.as_secret() {
         return Err(secret.at(path));
     }
@@ -330,6 +294,6 @@ impl Sides {
     }
 }
 
-fn names_in_reverse(path: &str) -> impl Iterator<Item = String> {
-    path.rsplit('/').filter(|name| !matches!(*name, "" | ".")).map(Into::into)
+fn names_in_reverse(path: &str) -> impl Iterator<Item = &str> {
+    path.rsplit('/').filter(|name| !matches!(*name, "" | "."))
 }

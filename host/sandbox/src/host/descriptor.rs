@@ -41,17 +41,19 @@ impl OpenPath {
         Self { path: path.into(), node, flags, device: None, writer: None }
     }
 
+    /// Opens `path`, where [`Mounts::node`] has `found` that, with links followed.
     pub fn new(
         mounts: &Mounts,
         clock: &Clock,
         path: &str,
+        found: FsResult<(String, FsNode)>,
         how: OpenFlags,
         flags: DescriptorFlags,
     ) -> FsResult<Self> {
         let truncates = how.contains(OpenFlags::TRUNCATE);
         let writes = truncates || flags.contains(DescriptorFlags::WRITE);
         let creates = how.contains(OpenFlags::CREATE) && !how.contains(OpenFlags::DIRECTORY);
-        let (path, existing) = match mounts.node(path, true) {
+        let (path, existing) = match found {
             Ok(_) if creates && how.contains(OpenFlags::EXCLUSIVE) => {
                 return Err(ErrorKind::AlreadyExists.into());
             }

@@ -29,6 +29,7 @@ type Handle = Resource<Descriptor>;
 const MAX_LISTED: usize = 500_000;
 
 struct OpenListing {
+    folder: String,
     entries: std::vec::IntoIter<DirectoryEntry>,
     len: usize,
 }
@@ -184,7 +185,11 @@ impl types::HostDirectoryEntryStream for GuestState {
         &mut self,
         stream: Resource<DirectoryEntryStream>,
     ) -> WasiResult<Option<DirectoryEntry>> {
-        Ok(self.table.get_mut::<OpenListing>(&retype(stream))?.entries.next())
+        let listing = self.table.get_mut::<OpenListing>(&retype(stream))?;
+        let entry = listing.entries.next();
+        let plain = entry.as_ref().filter(|entry| entry.type_ != DescriptorType::SymbolicLink);
+        self.just_listed = plain.and_then(|entry| absolute(&listing.folder, &entry.name).ok());
+        Ok(entry)
     }
 
     fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
@@ -212,7 +217,13 @@ impl types::HostDescriptor for GuestState {
             }
             match self.mounts.node(path, false) {
                 Ok((_, FsNode::Link(_))) if !follows(path_flags) => Ok(None),
-                _ => OpenPath::new(&self.mounts, &self.clock, path, how, flags).map(Some),
+                found => {
+                    let found = match found {
+                        Ok((_, FsNode::Link(_))) => self.mounts.node(path, true),
+                        found => found,
+                    };
+                    OpenPath::new(&self.mounts, &self.clock, path, found, how, flags).map(Some)
+                }
             }
             .inspect_err(|error| {
                 if how.contains(OpenFlags::CREATE) {
@@ -292,7 +303,8 @@ impl types::HostDescriptor for GuestState {
         }
         let entries = entries.map(|(name, node)| DirectoryEntry { type_: kind(&node), name });
         let entries = entries.collect::<Vec<_>>().into_iter();
-        Ok(retype(self.table.push(OpenListing { entries, len })?))
+        let folder = self.opened(&folder)?.path.clone();
+        Ok(retype(self.table.push(OpenListing { folder, entries, len })?))
     }
 
     async fn create_directory_at(&mut self, folder: Handle, path: String) -> WasiResult<()> {
@@ -374,7 +386,11 @@ impl types::HostDescriptor for GuestState {
         flags: PathFlags,
         path: String,
     ) -> WasiResult<MetadataHashValue> {
-        self.on_path(&folder, &path, |path| Ok(identity(&self.node(path, follows(flags))?.0)))
+        let just_listed = self.just_listed.take();
+        self.on_path(&folder, &path, |path| match just_listed.as_deref() == Some(path) {
+            true => Ok(identity(path)),
+            false => Ok(identity(&self.node(path, follows(flags))?.0)),
+        })
     }
 
     async fn set_times(

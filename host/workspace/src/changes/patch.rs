@@ -11,6 +11,8 @@ use super::{Changes, path_in_repository};
 use crate::git::Checkout;
 use crate::git::patch::{Blob, PatchLine, PatchSink, write_text};
 
+/// A larger file goes into the patch whole, as a binary one does. Git draws the line here too.
+const MAX_TEXT_BYTES: u64 = 512 << 20;
 const BINARY_LINE_BYTES: u64 = 52;
 
 /// One side of one file.
@@ -109,7 +111,8 @@ fn write_literal(patch: &mut impl PatchSink, side: Option<Side>) -> io::Result<(
 
 impl Side {
     fn blob(&mut self) -> io::Result<Blob> {
-        let blob = Blob::read(self.format, self.mode, self.file.metadata()?.len(), &self.file)?;
+        let size = self.file.metadata()?.len();
+        let blob = Blob::read(self.format, self.mode, size, &self.file, MAX_TEXT_BYTES)?;
         self.file.rewind()?;
         Ok(blob)
     }

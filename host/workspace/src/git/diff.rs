@@ -185,7 +185,13 @@ impl Differ<'_> {
         if size > MAX_TEXT_BYTES {
             return Ok(Blob { mode, id: entry.id.to_string(), text: None });
         }
-        Ok(Blob::read(git.object_format(), mode, size, git.find_blob(entry.id)?.content())?)
+        Ok(Blob::read(
+            git.object_format(),
+            mode,
+            size,
+            git.find_blob(entry.id)?.content(),
+            MAX_TEXT_BYTES,
+        )?)
     }
 
     /// Returns `file` with the line endings that git would store.
@@ -198,7 +204,8 @@ impl Differ<'_> {
     ) -> anyhow::Result<Blob> {
         let git = &self.state.git;
         let mode = self.mode_of(file, old.map(|old| old.mode), change);
-        let blob = Blob::read(git.object_format(), mode, file.size(), file.reader())?;
+        let blob =
+            Blob::read(git.object_format(), mode, file.size(), file.reader(), MAX_TEXT_BYTES)?;
         let has_crlf = |blob: &Blob| blob.text.as_ref().is_some_and(|text| text.contains("\r\n"));
         match &blob.text {
             Some(text)
@@ -232,7 +239,7 @@ impl Differ<'_> {
 
     fn text_blob(&self, mode: &'static str, text: &str) -> anyhow::Result<Blob> {
         let format = self.state.git.object_format();
-        Ok(Blob::read(format, mode, text.len() as u64, text.as_bytes())?)
+        Ok(Blob::read(format, mode, text.len() as u64, text.as_bytes(), MAX_TEXT_BYTES)?)
     }
 }
 

@@ -75,7 +75,9 @@ impl Ignores {
 
     /// Whether `path`, or a folder that holds it, is ignored. What git tracks never is.
     pub fn ignores(&self, path: &str, is_folder: bool) -> anyhow::Result<bool> {
-        self.folder(folder_of(path))?.ignores(&self.root.join(path), is_folder)
+        let folder = self.folder(folder_of(path))?;
+        let has_rules = folder.is_ignored || !folder.rules.is_empty();
+        Ok(has_rules && folder.ignores(&self.root.join(path), is_folder)?)
     }
 
     /// The top of the innermost repository that `path` is in.
@@ -86,6 +88,9 @@ impl Ignores {
 
     fn folder(&self, path: &str) -> anyhow::Result<Arc<FolderRules>> {
         let mut folders = self.folders.lock();
+        if let Some(folder) = folders.get(path) {
+            return Ok(folder.clone());
+        }
         let mut known = path;
         let mut unread = Vec::new();
         while !folders.contains_key(known) {
@@ -114,13 +119,14 @@ impl FolderRules {
         environment: &Environment,
     ) -> anyhow::Result<Arc<Self>> {
         let is_ignored = self.matches(path, true);
-        let checkout = Checkout::nested_at(path)?;
+        let has_git_data = path.join(".git").exists();
+        let checkout = if has_git_data { Checkout::nested_at(path)? } else { None };
         if is_ignored && (checkout.is_none() || !self.tracks(path)?) {
             Arc::make_mut(&mut self).is_ignored = true;
             return Ok(self);
         }
         // These rules hold even where the rest of git's data is gone.
-        let mut files = vec![path.join(".git/info/exclude")];
+        let mut files = Vec::from_iter(has_git_data.then(|| path.join(".git/info/exclude")));
         if let Some(checkout) = checkout {
             files = checkout.exclude_files(environment)?;
             let own = Arc::make_mut(&mut self);

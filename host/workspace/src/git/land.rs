@@ -1,6 +1,5 @@
 //! Merging a branch's copy back into the view that it was forked from.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -39,8 +38,7 @@ pub fn land(view: &Arc<Overlay>, start: &Overlay, copy: &Overlay) -> Result<(), 
 }
 
 fn merge(draft: &Overlay, start: &Overlay, copy: &Overlay) -> Result<(), LandError> {
-    let differences = start.differences()?.into_iter().chain(copy.differences()?);
-    let paths: BTreeSet<String> = differences.map(|difference| difference.path).collect();
+    let paths = Vec::from_iter(copy.differences_from(start)?.into_iter().map(|it| it.path));
     let mut files = Vec::new();
     let mut folders = Vec::new();
     let mut modes = Vec::new();

@@ -8,6 +8,7 @@ mod config;
 mod config_files;
 mod diff;
 mod history;
+mod hunks;
 mod ignores;
 mod includes;
 mod index;

@@ -1,18 +1,17 @@
 //! One file's change as text in git's patch format.
 
 use std::io::{self, Read, Write};
-use std::time::Duration;
 
 use git2::ObjectFormat;
 use lockgate_record::ViewChange;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 
-/// A larger file goes into the patch whole, as a binary one does.
+use super::hunks::TextChange;
+
+/// A larger file is binary to a flow's `diff`, and to the merging of copies.
 pub const MAX_TEXT_BYTES: u64 = 16 << 20;
-/// After this, a file's diff is still right, but no longer the shortest.
-const SEARCH_TIME: Duration = Duration::from_secs(1);
 
 /// The part that one line plays in a patch.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,14 +55,17 @@ pub struct Blob {
 }
 
 impl Blob {
+    /// A file of more than `most_text_bytes` counts as binary.
     pub fn read(
         format: ObjectFormat,
         mode: &'static str,
         size: u64,
         mut content: impl Read,
+        most_text_bytes: u64,
     ) -> io::Result<Self> {
         let mut bytes = Vec::new();
-        if size <= MAX_TEXT_BYTES {
+        if size <= most_text_bytes {
+            bytes.reserve_exact(size as usize);
             content.read_to_end(&mut bytes)?;
         }
         let header = format!("blob {size}\0");
@@ -72,7 +74,7 @@ impl Blob {
             ObjectFormat::Sha256 => digest::<Sha256>(object)?,
             _ => digest::<Sha1>(object)?,
         };
-        let is_text = |text: &String| size <= MAX_TEXT_BYTES && !text.contains('\0');
+        let is_text = |text: &String| size <= most_text_bytes && !text.contains('\0');
         Ok(Self { mode, id, text: String::from_utf8(bytes).ok().filter(is_text) })
     }
 }
@@ -136,18 +138,17 @@ fn write_header(patch: &mut impl PatchSink, a: &str, b: &str, facts: &str) -> io
 
 /// The library's own printer would take a lone carriage return for the end of a line. Git does not.
 fn write_hunks(patch: &mut impl PatchSink, old: &str, new: &str) -> io::Result<()> {
-    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(SEARCH_TIME).diff_slices(&old, &new);
-    for hunk in diff.unified_diff().iter_hunks() {
-        patch.line(PatchLine::HunkStart, &format!("{}\n", hunk.header()))?;
-        for line in hunk.iter_changes() {
-            let kind = match line.tag() {
+    let change = TextChange::between(old, new);
+    for hunk in &change.hunks {
+        patch.line(PatchLine::HunkStart, &change.header_of(hunk))?;
+        for (tag, line) in change.lines_of(hunk) {
+            let kind = match tag {
                 ChangeTag::Equal => PatchLine::Unchanged,
                 ChangeTag::Delete => PatchLine::Removed,
                 ChangeTag::Insert => PatchLine::Added,
             };
-            let ended = line.value().strip_suffix('\n');
-            patch.line(kind, &format!("{}{}\n", line.tag(), ended.unwrap_or(line.value())))?;
+            let ended = line.strip_suffix('\n');
+            patch.line(kind, &format!("{tag}{}\n", ended.unwrap_or(line)))?;
             if ended.is_none() {
                 patch.line(PatchLine::NoNewline, "\\ No newline at end of file\n")?;
             }

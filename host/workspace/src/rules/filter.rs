@@ -32,7 +32,7 @@ impl PathFilter for DirectoryFilter {
     fn protection(&self, path: &str) -> Option<Protection> {
         let reason = if name_of(path).eq_ignore_ascii_case(".git") {
             GIT_DATA
-        } else if self.absent.contains(&path.to_lowercase()) {
+        } else if !self.absent.is_empty() && self.absent.contains(&path.to_lowercase()) {
             LOCKGATES_OWN
         } else {
             return None;
@@ -51,7 +51,7 @@ impl PathFilter for DirectoryFilter {
     fn secret_by_name(&self, path: &str) -> Option<Secret> {
         // A program such as `id_rsa_test.go` is source, but `.env.js` holds settings.
         let is_source = is_source_name(path) && !name_of(path).starts_with('.');
-        let is_secret = is_secret_name(&self.root.join(path)) && !is_source;
+        let is_secret = !is_source && is_secret_name(&self.root.join(path));
         is_secret.then(|| SecretKind::WellKnownName.into())
     }
 
@@ -62,6 +62,10 @@ impl PathFilter for DirectoryFilter {
         sink: &mut dyn FnMut(&[u8]),
     ) -> io::Result<Option<Secret>> {
         Ok(self.keys.scan(path, content, sink)?.map(Secret::from))
+    }
+
+    fn secret_in(&self, path: &str, content: &[u8]) -> Option<Secret> {
+        self.keys.scan_whole(path, content).map(Secret::from)
     }
 
     fn reveals(&self, path: &str) -> bool {

@@ -97,6 +97,10 @@ impl ProviderKeys {
         }
     }
 
+    pub(super) fn scan_whole(&self, path: &str, content: &[u8]) -> Option<SecretKind> {
+        self.secret_in(content, ContentKind::of(path, content))
+    }
+
     fn secret_in(&self, bytes: &[u8], kind: ContentKind) -> Option<SecretKind> {
         let text: Cow<[u8]> = match kind {
             ContentKind::Utf16 => bytes.iter().copied().filter(|byte| *byte != 0).collect(),
@@ -143,8 +147,9 @@ impl ContentKind {
 }
 
 pub(super) fn is_source_name(path: &str) -> bool {
+    static KNOWN: LazyLock<Vec<&str>> = LazyLock::new(|| SOURCE_EXTENSIONS.split(' ').collect());
     let extension = Path::new(path).extension().unwrap_or_default();
-    SOURCE_EXTENSIONS.split_whitespace().any(|known| extension.eq_ignore_ascii_case(known))
+    KNOWN.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// Whether `bytes` are one ASN.1 sequence that starts as PKCS #1, PKCS #8, SEC 1 or PKCS #12 does.

@@ -80,3 +80,22 @@ fn a_conflict_names_its_path_and_lands_nothing() {
         }
     }
 }
+
+#[test]
+fn forks_of_forks_keep_their_own_content_and_land_all_the_way_up() {
+    let project = TestRepository::new(&[]);
+    let (_, view) = project.open("");
+    put(&view, "kept", "1");
+    let start = view.fork();
+    let copy = start.fork();
+    let inner_start = copy.fork();
+    let inner = inner_start.fork();
+    put(&inner, "inner", "2");
+    put(&copy, "outer", "3");
+    view.set_mode("kept", 0o755).unwrap();
+    assert!(!inner.file("kept").unwrap().is_executable());
+    assert!(land(&copy, &inner_start, &inner).is_ok() && land(&view, &start, &copy).is_ok());
+    assert_eq!(contents(&view), ["inner=2", "kept=1", "outer=3"]);
+    assert_eq!(contents(&start), ["kept=1"]);
+    assert!(view.file("kept").unwrap().is_executable());
+}

@@ -147,12 +147,12 @@ async fn schema_violation(
         Schema::Json { source, .. } => source.clone(),
     };
     let time = visit.timeout().min(MAX_SCHEMA_TIME);
-    let output = output.file.reader();
+    let output = output.file.clone();
     let budget = &visit.run.budget;
     let cancel = budget.stop.token.clone();
     let helper = visit.run.runtime.helper.clone();
     let _permit = budget.helper_permit().await;
-    let validate = move || helper.validate(&source, output, time, &cancel);
+    let validate = move || helper.validate(&source, &output, time, &cancel);
     match tokio::task::spawn_blocking(validate).await? {
         Ok(()) => Ok(None),
         Err(HelperError::Rejected(violation)) => Ok(Some(violation)),
