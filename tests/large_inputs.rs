@@ -121,9 +121,9 @@ fn stages_that_edit_a_large_file_keep_deltas_which_resume_and_verify() {
     let original = noise(2 << 20);
     case.file("repo/data", &original);
     for stage in 1..=5 {
-        case.program(&format!("0{stage}-add"), &format!("echo {stage} >> data; touch $OUTPUT"));
+        case.program(&format!("flows/main/0{stage}-add"), &format!("echo {stage} >> data; touch $OUTPUT"));
     }
-    case.program("06-end", "test -e go && tail -n 5 data > $OUTPUT");
+    case.program("flows/main/06-end", "test -e go && tail -n 5 data > $OUTPUT");
     let failed = case.start_in_repo(&[]).folder.unwrap();
     case.file("repo/go", "");
     let resumed = case.lockgate(&["run", "resume", "last"]);
