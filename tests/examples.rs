@@ -13,12 +13,12 @@ fn start(case: &Case, words: &str) -> Ran {
 }
 
 #[test]
-fn the_readmes_first_command_is_sent_back_and_then_passes() {
-    let readme = include_str!("../README.md").replace("\\\n", "");
-    let words =
-        readme.lines().find_map(|line| line.trim().strip_prefix("cargo run -- run start")).unwrap();
-    let case = Case::empty();
-    let ran = start(&case, words);
+fn the_release_notes_are_sent_back_and_then_pass() {
+    let sample = "examples/release-notes/sample";
+    let words = format!(
+        "./examples/release-notes/write @{sample}/changes.txt --script {sample}/replies.json"
+    );
+    let ran = start(&Case::empty(), &words);
     assert_has(ran.ok(), "[APP-322]");
     assert_has(&ran.stderr, "01-draft: sent back by gate.sh: APP-322 is missing.");
 }

@@ -165,7 +165,7 @@ fn only_intelligence_overrules_the_workflow_in_children_too() {
     let ran = case.lockgate(&["run", "start", "./bot/main", "go", "--only-intelligence", "mine"]);
     assert_eq!((ran.ok(), chosen.bodies().len(), other.bodies().len()), ("x", 5, 0));
     assert_has(&ran.stderr, format!("can go to: mine ({})\n", chosen.base_url));
-    assert_has(&ran.stderr, "No directory is shared");
+    assert_has(&ran.stderr, "The run has no workspace");
     case.file(
         "home/lockgate.yaml",
         case.read("home/lockgate.yaml") + "\ngrants: { only-intelligence: gone }",

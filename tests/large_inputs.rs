@@ -28,7 +28,7 @@ fn the_grep_tool_counts_lines_and_shows_context_across_the_pieces_of_a_file() {
         _ => format!("hay    {n:07}\r\n"),
     };
     case.file("repo/long", String::from_iter((1..=20_001).map(line)));
-    case.file("repo/latin", b"caf\xE9 \x80\n");
+    case.file("repo/latin", b"caf\xE9 \x80\n").file("repo/log", "10%\rdone\n");
     let searches = [
         json!({ "pattern": "^needle 0020000$" }),
         json!({ "pattern": r"\Aneedle 0020000\z" }),
@@ -37,6 +37,7 @@ fn the_grep_tool_counts_lines_and_shows_context_across_the_pieces_of_a_file() {
         json!({ "pattern": "needle 0004098", "before": 1 }),
         json!({ "pattern": r"7\s+needle" }),
         json!({ "pattern": "café €" }),
+        json!({ "pattern": "10%.done" }),
     ];
     let calls = searches.map(|search| call("grep", search));
     let replies = calls.into_iter().chain([write("out"), json!("done")]).collect();
@@ -45,6 +46,7 @@ fn the_grep_tool_counts_lines_and_shows_context_across_the_pieces_of_a_file() {
     assert!(said[3].starts_with("long:4097: needle 0004097\nlong-4098- needle 0004098\n"));
     assert_eq!(said[4], "long-4097- needle 0004097\nlong:4098: needle 0004098\n");
     assert_eq!(said[5..7], ["[No line matches.]", "latin:1: café €\n"]);
+    assert_eq!(said[7], "log:1: 10%\rdone\n");
 }
 
 #[test]
@@ -74,6 +76,26 @@ fn a_script_that_waits_for_the_user_to_remove_a_folder_goes_on() {
     std::thread::sleep(std::time::Duration::from_millis(300));
     fs::remove_dir_all(case.path("repo/a")).unwrap();
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_folder_that_the_user_turns_into_a_link_opens_nothing_that_is_hidden() {
+    let case = Case::new();
+    case.file("repo/.gitignore", "private").file("repo/a/p", "").file("repo/b/p", "");
+    case.file("repo/private/p", "canary").file("repo/private/canary", "");
+    let look =
+        bash("until [ -e stop ]; do cat b/p a/p; ls a; done 2>&1 | grep canary; touch $OUTPUT");
+    let command = case.scripted("go", json!([look, "done"]), &["--in", "repo"]);
+    let mut child = case.spawn_command_until(command, "record.jsonl", "shell:bash");
+    std::thread::sleep(std::time::Duration::from_millis(250));
+    fs::rename(case.path("repo/a"), case.path("repo/was")).unwrap();
+    case.link("repo/a", "private");
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    case.file("repo/stop", "");
+    assert!(child.wait().unwrap().success());
+    let session =
+        fs::read_to_string(case.last_run().unwrap().join("stages/01-work/1/session.jsonl"));
+    assert_has(session.unwrap(), "[No output.]");
 }
 
 #[test]
@@ -121,12 +143,15 @@ fn stages_that_edit_a_large_file_keep_deltas_which_resume_and_verify() {
     let original = noise(2 << 20);
     case.file("repo/data", &original);
     for stage in 1..=5 {
-        case.program(&format!("flows/main/0{stage}-add"), &format!("echo {stage} >> data; touch $OUTPUT"));
+        case.program(
+            &format!("flows/main/0{stage}-add"),
+            &format!("echo {stage} >> data; touch $OUTPUT"),
+        );
     }
     case.program("flows/main/06-end", "test -e go && tail -n 5 data > $OUTPUT");
     let failed = case.start_in_repo(&[]).folder.unwrap();
     case.file("repo/go", "");
-    let resumed = case.lockgate(&["run", "resume", "last"]);
+    let resumed = case.lockgate(&["run", "resume", "last", "--in", "repo"]);
     assert_eq!(resumed.ok(), "1\n2\n3\n4\n5\n");
     let resumed = case.last_run().unwrap();
     assert!(resumed.join("stages/05-add/1/carried.jsonl").exists());

@@ -59,6 +59,7 @@ mod listing;
 mod local_model;
 mod logging;
 mod loose_calls;
+mod manual;
 mod mcp_client;
 mod mcp_peers;
 mod mcp_serve;

@@ -263,7 +263,7 @@ fn a_server_that_counts_far_less_than_it_was_sent_is_pointed_out() {
     let server = Server::new([Answer::write("x"), Answer::error(401, "no")]);
     let ran = server.start(case.stage("", &"Many words. ".repeat(3000)), "go");
     assert_has(&ran.stderr, "counted 100 tokens");
-    assert_has(ran.ended(2, "fault"), "the intelligence `default`, from the home rung");
+    assert_has(ran.ended(2, "fault"), "the intelligence `default`, since nothing names another");
 }
 
 #[test]

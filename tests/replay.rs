@@ -185,9 +185,10 @@ fn the_commands_of_the_ci_manual_work_on_an_exported_run() {
     assert_eq!(case.lockgate(&["run", "export", "last", "runs/one"]).code, 4);
     assert!(!case.path("runs/one/host.json").exists());
     std::fs::remove_dir_all(case.path("home")).unwrap();
-    let steps =
-        include_str!("../docs/ci.md").lines().filter_map(|line| line.trim().strip_prefix("run: "));
-    let steps: Vec<&str> = steps.filter(|step| !step.starts_with("cargo")).collect();
+    let steps = include_str!("../docs/guides/test-in-ci.md")
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("run: "));
+    let steps = Vec::from_iter(steps);
     let lockgate = case.command(&[]);
     let mut shell = std::process::Command::new("/bin/sh");
     shell.args(["-ec", &steps.join("\n")]).current_dir(case.path(""));

@@ -38,7 +38,12 @@ fn problems(case: &Case) -> String {
 fn every_examples_committed_run_replays_against_it_and_has_no_host_path() {
     for example in examples() {
         let case = copy_of(&example);
-        case.lockgate(&["run", "replay", "./run", "--against", example.to_str().unwrap()]).ok();
+        let mut replay = case.command(&["run", "replay", "./run", "--against"]);
+        replay.arg(&example);
+        if example.join("sample/project").exists() {
+            replay.arg("--in").arg(example.join("sample/project"));
+        }
+        case.run(&mut replay).ok();
         assert!(!case.path("run/host.json").exists());
         let own = files_under(&case.path("run"))
             .into_iter()

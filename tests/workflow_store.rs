@@ -155,7 +155,7 @@ fn an_update_keeps_a_working_copy_when_its_source_has_broken() {
     let case = says("good");
     assembly(&case, "install ./bot").ok();
     case.file("bot/flows/main/FLOW.md", "junk");
-    assert_has(assembly(&case, "update bot").stderr, "the working copy is kept");
+    assert_has(assembly(&case, "update bot").stderr, "the installed copy is kept");
     assert_eq!(output_of(&case, "bot"), "good");
     assert_has(assembly(&case, "install ./bot --name broken").stderr, "1 fault, and will not run");
 }

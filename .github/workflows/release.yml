@@ -5,43 +5,48 @@ on:
 permissions:
   contents: read
 jobs:
+  guests:
+    runs-on: ubuntu-24.04
+    # The bytes of jq depend on this Debian's clang.
+    container: rust:1.95.0-bookworm
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: apt-get update && apt-get install -y clang lld wasi-libc libclang-rt-dev-wasm32
+      - run: cargo xtask verify-guests
   build:
     strategy:
       matrix:
-        include:
-          - { runner: ubuntu-22.04, platform: linux-x86_64 }
-          - { runner: ubuntu-22.04-arm, platform: linux-aarch64 }
-          - { runner: macos-15, platform: macos-aarch64 }
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
     runs-on: ${{ matrix.runner }}
-    env:
-      NAME: lockgate-${{ github.ref_name }}-${{ matrix.platform }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: rustup update stable && rustup default stable
-      - run: cargo build --locked --release
+      - run: rustup toolchain install 1.95.0 --profile default && rustup default 1.95.0
+      - name: Build it against glibc 2.31, so that it runs on older systems too
+        if: runner.os == 'Linux'
+        run: docker run --rm --volume "$PWD:/lockgate" --workdir /lockgate rust:1.95.0-bullseye cargo xtask build-release
+      - name: Build it
+        if: runner.os == 'macOS'
+        run: cargo xtask build-release
       - name: Try the binary
         run: |
           test "$(target/release/lockgate --version)" = "lockgate ${GITHUB_REF_NAME#v}"
-          target/release/lockgate run replay examples/*/sample/run
-      - name: Pack it
-        run: |
-          mkdir "$NAME"
-          cp -R target/release/lockgate ./*.md LICENSE docs examples wit "$NAME"
-          .ci/notices > "$NAME/NOTICES.txt"
-          tar -czf "$NAME.tar.gz" "$NAME"
-      - uses: actions/upload-artifact@v4
+          target/release/lockgate run replay examples/triage/sample/run examples/access-log/sample/run
+      - run: .ci/pack-release target/release/lockgate archives
+      - uses: actions/upload-artifact@v6
         with:
-          name: ${{ matrix.platform }}
-          path: "*.tar.gz"
+          name: ${{ matrix.runner }}
+          path: archives/*.tar.gz
   draft:
-    needs: build
-    runs-on: ubuntu-latest
+    needs: [guests, build]
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - run: sha256sum lockgate-*.tar.gz > SHA256SUMS

@@ -48,7 +48,7 @@ pub struct SubmitArgs {
     /// What the whole batch may cost, in US dollars, over all its starts
     #[arg(long, value_name = "DOLLARS")]
     max_cost: Option<Dollars>,
-    /// How long this start may take, such as 90m
+    /// How long this command may let the batch go on, such as 90m
     #[arg(long, value_name = "TIME")]
     deadline: Option<TimeLimit>,
     /// Put every agent on this intelligence of the workers', unless its item names one

@@ -1,109 +1,38 @@
-//! `cargo xtask build-guests` rebuilds the committed components whose sources have changed.
-//! `cargo xtask check-guests` fails if there are any.
-//! `cargo xtask lint-guests` runs clippy on the guests, and on bashkit as it is patched.
-//! `cargo xtask check-layers` fails if a crate's top-level modules import each other in a circle.
-//! `cargo xtask build-release` builds the binary of a release, which carries the built-ins as native code.
+//! The tasks of `cargo xtask`, which [`USAGE`] lists.
 
 mod bashkit;
+mod guests;
 mod jq;
 mod layers;
 mod registry;
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
 
-/// Each guest's folder under `guests/`, and where its component is committed. After a `:` comes the
-/// name of one of a crate's several programs.
-const GUESTS: [(&str, &str); 19] = [
-    ("anthropic", "host/sandbox/builtins/anthropic.wasm.zst"),
-    ("control", "host/sandbox/builtins/control.wasm.zst"),
-    ("coreutils:dates", "host/sandbox/builtins/dates.wasm.zst"),
-    ("coreutils:digests", "host/sandbox/builtins/digests.wasm.zst"),
-    ("coreutils:utilities", "host/sandbox/builtins/utilities.wasm.zst"),
-    ("documents:images", "host/sandbox/builtins/images.wasm.zst"),
-    ("documents:pdf", "host/sandbox/builtins/pdf.wasm.zst"),
-    ("gemini", "host/sandbox/builtins/gemini.wasm.zst"),
-    ("jq", "host/sandbox/builtins/jq.wasm.zst"),
-    ("openai-responses", "host/sandbox/builtins/openai-responses.wasm.zst"),
-    ("openai", "host/sandbox/builtins/openai.wasm.zst"),
-    ("scripted", "host/sandbox/builtins/scripted.wasm.zst"),
-    ("shell", "host/sandbox/builtins/shell.wasm.zst"),
-    ("files", "host/sandbox/builtins/files.wasm.zst"),
-    ("examples/parse-log", "examples/access-log/flows/report/01-parse/stage.wasm"),
-    ("fixtures/probe", "tests/fixtures/probe.wasm"),
-    ("fixtures/spy-provider", "tests/fixtures/spy-provider.wasm"),
-    ("fixtures/shout-tool", "tests/fixtures/shout-tool.wasm"),
-    ("fixtures/typed-gate", "tests/fixtures/typed-gate.wasm"),
-];
-const SHARED_SOURCES: [&str; 4] = ["wit", "guests/sdk", "guests/Cargo.toml", "guests/Cargo.lock"];
-/// One line for each guest: its name, the hash of its sources, the hash of its component.
-const STAMPS: &str = "host/sandbox/builtins/stamps.txt";
-const SOURCE_EXTENSIONS: [&str; 7] = ["c", "h", "lock", "patch", "rs", "toml", "wit"];
-const TARGET: &str = "wasm32-wasip2";
+const USAGE: &str = "usage: cargo xtask TASK
+  build-guests   rebuild the committed components whose sources have changed
+  check-guests   fail if there are any
+  verify-guests  rebuild every component, and fail if any differs from the committed one
+  lint-guests    run clippy on the guests, and on bashkit as it is patched
+  check-layers   fail if a crate's top-level modules import each other in a circle
+  build-release  build the binary of a release, which carries the built-ins as native code";
 
 fn main() -> Result<()> {
     // It is read now and not at build time, since several checkouts may share one build folder.
     let own = env::var_os("CARGO_MANIFEST_DIR").context("run this as `cargo xtask`")?;
     env::set_current_dir(Path::new(&own).join(".."))?;
     match env::args().nth(1).as_deref() {
-        Some("build-guests") => build_stale(),
-        Some("check-guests") => {
-            let names: Vec<&str> = stale()?.iter().map(|(name, _)| *name).collect();
-            ensure!(names.is_empty(), "out of date: {names:?}; run `cargo xtask build-guests`");
-            println!("{} committed guests match their sources", GUESTS.len());
-            Ok(())
-        }
-        Some("lint-guests") => lint(),
+        Some("build-guests") => guests::build_stale(),
+        Some("check-guests") => guests::check(),
+        Some("verify-guests") => guests::verify(),
+        Some("lint-guests") => guests::lint(),
         Some("check-layers") => layers::check(),
         Some("build-release") => build_release(),
-        _ => bail!(
-            "usage: cargo xtask build-guests | check-guests | lint-guests | check-layers | build-release"
-        ),
+        _ => bail!(USAGE),
     }
-}
-
-fn stale() -> Result<Vec<(&'static str, &'static str)>> {
-    let stamps = fs::read_to_string(STAMPS).unwrap_or_default();
-    let mut stale = Vec::new();
-    for (name, committed) in GUESTS {
-        if !Path::new(committed).exists() || !stamps.contains(&stamp(name, committed)?) {
-            stale.push((name, committed));
-        }
-    }
-    Ok(stale)
-}
-
-fn stamp(name: &str, committed: &str) -> Result<String> {
-    let (folder, name) = name.split_once(':').unwrap_or((name, name));
-    let own = format!("guests/{folder}");
-    let mut sources = Sha256::new();
-    for root in SHARED_SOURCES.into_iter().chain([own.as_str()]) {
-        for entry in WalkDir::new(root).sort_by_file_name() {
-            let path = entry?.into_path();
-            if path.extension().is_some_and(|e| SOURCE_EXTENSIONS.iter().any(|x| e == *x)) {
-                sources.update(path.to_string_lossy().as_bytes());
-                sources.update(Sha256::digest(fs::read(path)?));
-            }
-        }
-    }
-    let component = Sha256::digest(fs::read(committed)?);
-    Ok(format!("{name} {} {}\n", hex::encode(sources.finalize()), hex::encode(component)))
-}
-
-/// Fetches the guests' dependencies, and returns the folder to build in.
-fn prepare() -> Result<PathBuf> {
-    // This also unpacks each crate, and brings the lock file up to date, which the stamps cover.
-    let mut cargo = Command::new("cargo");
-    run(cargo
-        .current_dir("guests")
-        .args(["metadata", "--format-version=1"])
-        .stdout(Stdio::null()))?;
-    target_dir()
 }
 
 fn target_dir() -> Result<PathBuf> {
@@ -122,72 +51,11 @@ fn build_release() -> Result<()> {
         .env("LOCKGATE_PRECOMPILED", precompiled))
 }
 
-/// A cargo command for the guests, which takes bashkit from the patched copy.
-fn cargo(command: &str, target_dir: &Path) -> Result<Command> {
-    let copy = bashkit::patched(&target_dir.join("patched"))?;
-    let mut cargo = Command::new("cargo");
-    // Unlike `[patch]`, `paths` leaves the lock file alone.
-    cargo.args([command, "--target", TARGET, "--config", &format!("paths=[{copy:?}]")]);
-    cargo.current_dir("guests").env("CARGO_TARGET_DIR", target_dir);
-    Ok(cargo)
-}
-
-fn lint() -> Result<()> {
-    // `cargo clippy` would pass over bashkit, which is no member of the workspace.
-    run(cargo("check", &prepare()?)?
-        .args(["--locked", "--workspace", "--all-targets"])
-        .env("RUSTC_WRAPPER", "clippy-driver")
-        .env("RUSTFLAGS", "-Dwarnings"))
-}
-
-fn build_stale() -> Result<()> {
-    let target_dir = prepare()?;
-    for (name, committed) in stale()? {
-        let component = match name {
-            "jq" => jq::build(&target_dir.join("jq"))?,
-            _ => build(name, &target_dir)?,
-        };
-        let bytes = match committed.ends_with(".zst") {
-            true => zstd::encode_all(component.as_slice(), 19)?,
-            false => component,
-        };
-        fs::write(committed, bytes).with_context(|| format!("writing {committed}"))?;
-    }
-    let stamps = GUESTS.iter().map(|(name, committed)| stamp(name, committed));
-    Ok(fs::write(STAMPS, stamps.collect::<Result<String>>()?)?)
-}
-
-fn build(name: &str, target_dir: &Path) -> Result<Vec<u8>> {
-    let (folder, program) = name.split_once(':').unzip();
-    let folder = folder.unwrap_or(name);
-    let package = folder.rsplit('/').next().unwrap_or(folder);
-    // The builder's paths must stay out of the components' panic messages.
-    let mut registries = registry::folders()?;
-    if name == "shell" {
-        registries.push(target_dir.join("patched").display().to_string());
-    }
-    let flags = registries.iter().map(|path| format!("--remap-path-prefix={path}=/crates"));
-    let flags = flags.chain(["-Ctarget-feature=+simd128".into()]);
-    run(cargo("build", target_dir)?
-        .args(["--release", "--package", package])
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.collect::<Vec<_>>().join("\x1f")))?;
-    let is_library = Path::new("guests").join(folder).join("src/lib.rs").exists();
-    let file = match program {
-        Some(program) => program.into(),
-        None if is_library => package.replace('-', "_"),
-        None => package.to_owned(),
-    };
-    let mut component = fs::read(target_dir.join(TARGET).join("release").join(file + ".wasm"))?;
-    // The flags do not reach a standard library that was built from source on this machine.
-    for path in &registries {
-        while let Some(at) = memchr::memmem::find(&component, path.as_bytes()) {
-            component[at..at + path.len()].fill(b'/');
-        }
-    }
-    Ok(component)
-}
-
 fn run(command: &mut Command) -> Result<()> {
+    // Build scripts watch these, so xtask's own would have cargo build their crates again.
+    let is_own =
+        |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    env::vars().map(|(name, _)| name).filter(is_own).for_each(|name| _ = command.env_remove(name));
     ensure!(command.status()?.success(), "{command:?} failed");
     Ok(())
 }

@@ -138,7 +138,7 @@ impl Search {
         })?;
         let [lines_before, lines_after] =
             [before, after].map(|lines| lines.or(around).unwrap_or(0).min(MAX_CONTEXT_LINES));
-        let in_pieces = builder.multi_line(true).crlf(true).build().ok();
+        let in_pieces = builder.multi_line(true).crlf(true).dot_matches_new_line(true).build().ok();
         let in_pieces = in_pieces.filter(|_| !may_anchor_to_whole_text(&pattern));
         Ok(Self { regex, in_pieces, output, lines_before, lines_after })
     }

@@ -24,6 +24,21 @@ pub enum ConfigSource {
     Default,
 }
 
+impl ConfigSource {
+    /// The end of a sentence that says what chose an intelligence.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Command => "set by a flag",
+            Self::Task => "set by the request's frontmatter",
+            Self::Stage => "set by the stage or its agent",
+            Self::Container => "set by a container around the stage",
+            Self::Flow => "set by the flow",
+            Self::Assembly => "set by ASSEMBLY.md",
+            Self::Home | Self::Default => "since nothing names another",
+        }
+    }
+}
+
 impl std::fmt::Display for ConfigSource {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(formatter)
@@ -62,7 +77,7 @@ pub struct Authored {
 #[derive(Clone, PartialEq)]
 pub struct Options {
     pub intelligence: Setting<String>,
-    /// The time that each agent, gate and hook gets, in seconds.
+    /// The time that each agent gets, and in an assembly each gate and hook, in seconds.
     pub timeout: Setting<u64>,
     pub retries: Setting<u64>,
     pub local_context: Setting<LocalContext>,

@@ -32,7 +32,9 @@ impl TypeScope {
         let unknown = |message: String| Err(Problem::new(Code::UnknownAddress, message));
         let Some((_, binding)) = self.names.iter().rfind(|(name, _)| name == first) else {
             let names = offer(first, "Readable here", self.names.iter().rev().map(|it| &*it.0));
-            return unknown(format!("`{first}` is nothing that has ended by this point. {names}"));
+            return unknown(format!(
+                "`{first}` names no node that has ended by this point. {names}"
+            ));
         };
         let mut schema = match binding {
             NameType::Node(output) if fields.is_empty() => return Ok(output.clone()),

@@ -50,7 +50,7 @@ pub struct RunOptions {
     pub intelligence: Option<String>,
     /// The intelligence of every agent, whatever the workflow says.
     pub only_intelligence: Option<String>,
-    /// The time that each agent, gate and hook gets, rounded up to whole seconds.
+    /// The time that each agent gets, and in an assembly each gate and hook, rounded up to whole seconds.
     pub timeout: Option<Duration>,
     /// How often a failed check may send an assembly's agent back, or a flow's agent may try again.
     pub retries: Option<u32>,

@@ -104,7 +104,7 @@ impl AssemblyLoader<'_> {
             self.refuse(Code::AlternativeMismatch, &parts.sentinel.path, sentence);
         }
         if present.len() == 1 && self.diagnostics.len() == count_before {
-            let sentence = "One alternative is no choice. Add another, or make it a plain stage.";
+            let sentence = "A choice needs two or more alternatives. Add another, or make this one a plain stage.";
             self.refuse(Code::ChooserInvalid, &parts.entry.path, sentence);
         }
     }

@@ -18,7 +18,7 @@ impl AssemblyLoader<'_> {
             self.refuse(Code::ValueInvalid, &parts.sentinel.path, sentence);
         }
         if !parts.scope.admits_fanout {
-            let sentence = "A fan-out stands directly in a flow under flows/. Move it there.";
+            let sentence = "A fan-out must be a numbered entry of a flow under flows/, and inside no container. Move it there.";
             self.refuse(Code::SentinelUnknown, &parts.sentinel.path, sentence);
         }
         for entry in self.without_checks(parts.others) {

@@ -118,7 +118,7 @@ impl AssemblyLoader<'_> {
                 self.refuse(Code::Symlink, name, "An assembly holds no links. Remove it.");
             } else {
                 let sentence = format!(
-                    "The root has no place for it.{} Move it, name a folder under `folders`, \
+                    "An assembly's top folder cannot hold this.{} Move it, name a folder under `folders`, \
                      or set `strict: false`.",
                     did_you_mean(name, FORMAT_ENTRIES)
                 );

@@ -38,7 +38,10 @@ impl<'a> AssemblyLoader<'a> {
                     allowed.join(" or ")
                 )
             } else {
-                format!("`{}` is not a sentinel.{nearest}", entry.name)
+                format!(
+                    "A name in capitals says what its folder is, and `{}` is not one that can stand here.{nearest}",
+                    entry.name
+                )
             };
             self.refuse(Code::SentinelUnknown, &entry.path, sentence);
         }

@@ -8,6 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use lockgate_assembly::REASONING_LEVELS;
 
 use crate::commands::batch::BatchCommand;
+use crate::commands::examples::with_examples;
 use crate::commands::flow::FlowCommand;
 use crate::commands::gate::GateCommand;
 use crate::commands::home::HomeCommand;
@@ -64,7 +65,7 @@ pub enum Noun {
     /// Give agents the tools of MCP servers, or offer workflows as such tools
     #[command(subcommand)]
     Mcp(McpCommand),
-    /// Add providers, tools and interpreters
+    /// Add tools, interpreters, and adapters for providers
     #[command(subcommand)]
     Plugin(PluginCommand),
     /// See where things are kept
@@ -79,7 +80,10 @@ pub enum Noun {
 #[derive(Subcommand)]
 pub enum AssemblyCommand {
     /// Make a small assembly that works, to start from
-    New { folder: PathBuf },
+    New {
+        /// The folder to make
+        folder: PathBuf,
+    },
     /// Find every fault, or list each stage with its inputs. Nothing is run
     #[command(after_help = SLOT_HELP)]
     Check(Box<AssemblyCheckArgs>),
@@ -103,15 +107,22 @@ pub enum AssemblyCommand {
     },
     /// Give a working folder a name in the home, without copying it
     Link {
+        /// The assembly's folder
         path: PathBuf,
         /// What to call it [default: the folder's name]
         #[arg(long)]
         name: Option<String>,
     },
     /// Fetch an installed assembly again, or all of them
-    Update { name: Option<String> },
+    Update {
+        /// The name that it was installed under [default: all]
+        name: Option<String>,
+    },
     /// Take an assembly out of the home. A link's folder stays
-    Remove { name: String },
+    Remove {
+        /// The name that it was installed or linked under
+        name: String,
+    },
     /// List the home's assemblies
     List(ListFlags),
 }
@@ -123,7 +134,10 @@ pub enum IntelligenceCommand {
     /// List the home's intelligences
     List,
     /// Make one real call to an intelligence's model
-    Test { name: String },
+    Test {
+        /// The intelligence's name, such as default
+        name: String,
+    },
 }
 
 #[derive(Args)]
@@ -141,7 +155,7 @@ pub struct AssemblyCheckArgs {
 pub struct SetArgs {
     /// What workflows call it. Those that name none use `default`
     pub name: String,
-    /// anthropic, openai, google, ollama or another preset, or your own name for --base-url
+    /// anthropic, openai, google, ollama or another provider that Lockgate knows, or your own name for a server at --base-url
     #[arg(long)]
     pub provider: String,
     /// The provider's name for the model
@@ -178,8 +192,12 @@ pub fn parse(argv: Vec<OsString>) -> (Out, Result<Cli, Error>) {
     let out = Out { json, operation: operation.join(".") };
     let takes_slots = command.get_arguments().any(|argument| argument.get_id() == "slots");
     let argv = if takes_slots { name_slots(argv, command) } else { argv };
-    let parsed = Cli::try_parse_from(argv).map_err(|error| match error.kind() {
-        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => error.exit(),
+    let parsed = Cli::try_parse_from(&argv).map_err(|error| match error.kind() {
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => {
+            // Only help needs the examples, so no other command spends time on them.
+            let shown = with_examples(Cli::command(), &[]).try_get_matches_from(&argv);
+            shown.err().unwrap_or(error).exit()
+        }
         _ => refusal(&error),
     });
     (out, parsed)

@@ -32,7 +32,7 @@ pub struct TryArgs {
     /// A folder that holds what $INPUT should
     #[arg(long, value_name = "DIR")]
     input: Option<PathBuf>,
-    /// Give it a throwaway view of DIR as its working directory
+    /// The workspace, of which the gate gets a view as $PWD. What it writes there is thrown away
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// The time that it gets, in seconds or as in 10m or 1h

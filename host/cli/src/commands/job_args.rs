@@ -16,7 +16,7 @@ use crate::commands::run_flags::{GrantFlags, LimitFlags};
 pub struct JobArgs {
     /// ./ASSEMBLY/FLOW, or NAME/FLOW for an assembly in the home
     pub target: String,
-    /// The request's text, or @FILE [default for a run: standard input]
+    /// The request's text, or @FILE [a run reads standard input without it]
     pub request: Option<String>,
     #[arg(hide = true)]
     surplus: Vec<String>,
@@ -26,7 +26,7 @@ pub struct JobArgs {
 
 #[derive(Args)]
 pub struct JobOptions {
-    /// Give the run a copy-on-write view of DIR as its working directory
+    /// The workspace, which is the directory to work on. A run changes only its own view of it
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
     #[command(flatten)]
@@ -42,13 +42,13 @@ pub struct AgentOptions {
     /// Put every agent on this intelligence, those of subflows too
     #[arg(long, value_name = "NAME", conflicts_with = "intelligence")]
     only_intelligence: Option<String>,
-    /// Use this intelligence for every stage of the flow itself
+    /// Use this intelligence for the workflow's own agents, and not those of an assembly's subflows
     #[arg(long, value_name = "NAME")]
     intelligence: Option<String>,
-    /// The time that each agent, gate and hook gets, in seconds or as in 10m or 1h
+    /// The time that each agent gets, and in an assembly each gate and hook, in seconds or as in 10m or 1h
     #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
     timeout: Option<String>,
-    /// How often an agent that has failed may try again
+    /// How many times an agent may try again when its work fails
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     retries: Option<String>,
     /// What to do with the workspace's AGENTS.md and skills: ignore, announce or use

@@ -6,6 +6,7 @@ mod audit;
 mod batch;
 mod completions;
 mod doctor;
+mod examples;
 mod flow;
 mod formats;
 mod gate;

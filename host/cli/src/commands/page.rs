@@ -17,7 +17,7 @@ pub struct Paging {
     /// The most rows to print
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=200))]
     limit: u8,
-    /// Go on from the cursor that the page before gave
+    /// Print the next page. The page before ends with the value to give here
     #[arg(long, value_name = "CURSOR")]
     after: Option<String>,
 }

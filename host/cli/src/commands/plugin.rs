@@ -26,7 +26,7 @@ pub enum PluginCommand {
         #[arg(long, default_value = "rust")]
         lang: Language,
     },
-    /// Build an interpreter and add it. This needs Python 3.10 or later, and pip's network
+    /// Build an interpreter and add it. This needs Python 3.10 or later, and a network for pip
     Install {
         #[arg(value_parser = PYTHON_NAMES)]
         interpreter: String,
@@ -36,6 +36,7 @@ pub enum PluginCommand {
     },
     /// Check a .wasm file and copy it into the home, in place of any plugin of its name
     Add {
+        /// The .wasm file
         file: PathBuf,
         /// What to call it [default: the file's name, less .wasm]
         #[arg(long)]
@@ -43,10 +44,13 @@ pub enum PluginCommand {
     },
     /// List the added and the built-in plugins
     List,
-    /// Compile the built-in and added plugins into the cache now, as for a CI image
+    /// Put the built-ins and the added plugins into the compile cache now, as for a CI image
     Warm,
     /// Take an added plugin out of the home
-    Remove { name: String },
+    Remove {
+        /// Its name in `plugin list`
+        name: String,
+    },
 }
 
 pub fn dispatch(command: PluginCommand, runtime: &Runtime, out: &Out) -> Result<(), Error> {
@@ -105,7 +109,7 @@ fn new(
         ),
         ProjectKind::Tool => format!(
             "Add it:\n\n  lockgate plugin add {wasm} --name words\n\n\
-             Every agent of an assembly then has `count_words`, and so has each of a flow's that lists it."
+             Every agent of an assembly then has `count_words`, and so has each agent of a flow file that lists it."
         ),
         ProjectKind::Provider => format!(
             "Add it, and try it on a Chat Completions server:\n\n  \

@@ -9,16 +9,16 @@ use lockgate_runtime::{Dollars, Grants, Limits, Size, TimeLimit};
 #[derive(Args)]
 #[command(next_help_heading = "Grants (each can be repeated)")]
 pub struct GrantFlags {
-    /// Open a git-ignored or secret path, from the top of the shared directory
+    /// Open a git-ignored or secret path, from the top of the workspace or of a slot
     #[arg(long, value_name = "GLOB")]
     reveal: Vec<String>,
-    /// Give gates, hooks and programs a variable
+    /// Give gates, hooks and program stages a variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
     /// Let gates and hooks make HTTP requests to a host
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_net: Vec<String>,
-    /// Let agents, gates, hooks and programs run these native programs, confined, as in cargo,git
+    /// Let agents, gates, hooks and program stages run these native programs, confined, as in cargo,git
     #[arg(long, value_name = "PROGRAM[,PROGRAM]")]
     allow_exec: Vec<String>,
     /// Let those programs read one more folder of this machine
@@ -75,7 +75,7 @@ pub struct LimitFlags {
     /// Model replies [default: 10000]
     #[arg(long, value_name = "COUNT")]
     max_turns: Option<NonZeroU64>,
-    /// Stage runs [default: 2000]
+    /// How many times stages may start [default: 2000]
     #[arg(long, value_name = "COUNT")]
     max_stages: Option<NonZeroU64>,
     /// Stages at work at once; the others wait [default: 64]

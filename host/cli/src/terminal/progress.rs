@@ -145,7 +145,7 @@ pub fn opening(preview: &RunPreview) -> Vec<String> {
         }),
         preview.on_top_of.as_ref().map(|run| format!("Its view starts as the run {run} left it.")),
         (!preview.has_workspace).then(|| {
-            "No directory is shared, so the run works in an empty one. To share one: --in DIR"
+            "The run has no workspace, so it works in an empty directory. To give it one: --in DIR"
                 .into()
         }),
         preview.asks_nobody.then(|| {

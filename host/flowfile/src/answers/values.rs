@@ -59,7 +59,7 @@ fn failure(checked: &Checked, node: &Node, kind: &Value) -> Result<ErrorKind, Pr
     let typed = kind.as_str().map_or_else(|| kind.to_string(), String::from);
     possible.iter().copied().find(|kind| kind.to_string() == typed).ok_or_else(|| {
         let names: Vec<String> = possible.iter().map(ErrorKind::to_string).collect();
-        let known = offer(&typed, "It can with", names.iter().map(String::as_str));
+        let known = offer(&typed, "It can fail with", names.iter().map(String::as_str));
         Problem::new(
             Code::AnswerFailKind,
             format!("`{}` cannot fail with `{typed}`. {known}", node.id),

@@ -178,7 +178,7 @@ impl WorkflowStore<'_> {
         let old = copy.path().join("old");
         let diagnostics = diagnose(&new);
         if !diagnostics.is_empty() && diagnose(&stored.folder).is_empty() {
-            let sentence = "Its source now has faults, so the working copy is kept.";
+            let sentence = "Its source now has faults, so the installed copy is kept.";
             return Err(
                 [refusal(Code::RequestInvalid, &stored.name, sentence), diagnostics].concat()
             );

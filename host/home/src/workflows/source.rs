@@ -123,7 +123,7 @@ impl WorkflowSource {
             CloneError::GitMissing => refusal(
                 Code::ToolMissing,
                 "git",
-                "That source is no folder, so it needs git. Install it.",
+                "That source is not a folder, so it must be cloned. Install git.",
             ),
             CloneError::GitFailed(output) => {
                 let sentence = format!(

@@ -251,7 +251,8 @@ impl AgentLoop {
     fn fault(&self, failure: plugin::Failure) -> Failure {
         let Setting { value: name, from } = &self.intelligence;
         let message = self.model.explain(failure);
-        let reason = format!("{message}\nThat is the intelligence `{name}`, from the {from} rung.");
+        let reason =
+            format!("{message}\nThe stage uses the intelligence `{name}`, {}.", from.in_words());
         Failure { is_from_provider: true, ..Failure::fault(reason) }
     }
 }

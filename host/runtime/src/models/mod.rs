@@ -180,8 +180,10 @@ impl Models {
                 Ok(model) => drop(models.insert(name.clone(), model)),
                 Err(diagnostic) => diagnostics.push(Diagnostic {
                     sentence: format!(
-                        "The intelligence `{name}` (model {}, from the {source} rung): {}",
-                        row.model, diagnostic.sentence
+                        "The intelligence `{name}` (model {}, {}): {}",
+                        row.model,
+                        source.in_words(),
+                        diagnostic.sentence
                     ),
                     ..diagnostic
                 }),

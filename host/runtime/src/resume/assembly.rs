@@ -31,7 +31,7 @@ pub(super) async fn prepare(
     let (root, edition) = match original_assembly(stored, &runtime.home) {
         Some(root) => (root, Edition::CURRENT),
         None => {
-            notes.push("Its assembly is not at hand, so the run's own copy is used.".into());
+            notes.push("Its assembly cannot be found, so the run's own copy is used.".into());
             (stored.folder.join("assembly"), edition_of(recorded))
         }
     };
@@ -86,7 +86,7 @@ fn ruled_out(
     let reason = |stage: &RecordedStage| {
         let entry = stage.root_entry();
         match damage_to(stage, problems) {
-            _ if !kept.contains(entry) => Ok(Some("--from says so".into())),
+            _ if !kept.contains(entry) => Ok(Some("--from names it or an earlier stage".into())),
             // A run that ended was synced, so this is no power cut's doing.
             Some(damage) if stage.succeeded() && stored.state == RunState::Ended => {
                 let message = format!("{damage}. To do that work again, add --from {entry}");
@@ -130,7 +130,10 @@ fn entries_from<'a>(job: &'a Job, name: Option<&str>) -> Result<Vec<&'a str>, St
     let mut nodes = job.assembly[job.flow].steps.iter().map(|&id| &job.assembly[id]);
     let position =
         all.iter().position(|id| *id == name).or_else(|| nodes.position(|node| node.name == name));
-    let sentence = format!("--from takes one of the flow's root entries: {}.", all.join(", "));
+    let sentence = format!(
+        "--from takes one of the numbered entries of the flow's own folder: {}.",
+        all.join(", ")
+    );
     let position = position.ok_or(StartError::Refused(vec![Diagnostic::new(
         Code::ValueInvalid,
         name,
@@ -166,7 +169,7 @@ fn allow_edits(stored: &Run, job: &Job, afresh: &[&str]) -> Result<(), StartErro
         return Ok(());
     }
     let sentence = format!(
-        "It has changed since the run. Undo that, or add --from {} to do the work that it bears on again.",
+        "It has changed since the run. Undo that, or add --from {} to run again the stages that it affects.",
         all[position]
     );
     Err(StartError::Refused(vec![Diagnostic::new(Code::RequestInvalid, path, sentence)]))

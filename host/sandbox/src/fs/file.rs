@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
-use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
+use cap_std::fs::{Dir, Metadata, MetadataExt};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::filter::Secret;
 use super::mode::Mode;
+use super::no_links::open_file;
 use super::quota::DiskQuota;
 use super::stamp::Stamp;
 use super::written::WrittenBytes;
@@ -249,10 +249,7 @@ impl FileState {
                 Ok(())
             }
             Backing::Host { folder, path, .. } => {
-                // The user may have put a link or a FIFO here since the file was looked up.
-                let mut options = OpenOptions::new();
-                options.read(true).follow(FollowSymlinks::No).nonblock(true);
-                folder.open_with(path, &options)?.into_std().read_exact_at(bytes, offset)
+                open_file(folder, path)?.read_exact_at(bytes, offset)
             }
         }
     }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use cap_std::fs::{Dir, Metadata};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use super::no_links::open_folder;
 use super::split;
 
 /// A guest that waits for the user to change a folder sees that after this long.
@@ -78,7 +79,7 @@ impl KnownFolders {
         };
         let handle = match known.open.as_ref().filter(|(open, _)| open == folder) {
             Some((_, handle)) => handle.clone(),
-            None => known.open.insert((folder.into(), root.open_dir(folder)?.into())).1.clone(),
+            None => known.open.insert((folder.into(), open_folder(root, folder)?.into())).1.clone(),
         };
         drop(known);
         handle.symlink_metadata(name)

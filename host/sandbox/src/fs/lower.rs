@@ -12,6 +12,7 @@ use super::file::File;
 use super::filter::{PathFilter, Protection, Secret};
 use super::known_folders::KnownFolders;
 use super::mounts::Access;
+use super::no_links::open_folder;
 use super::node::FsNode;
 use super::quota::DiskQuota;
 use super::scans::FileScans;
@@ -53,7 +54,7 @@ impl LowerDir {
     /// Each path in `folder` that WASI can spell, with what [`Self::node`] gives for it.
     pub(super) fn entries(&self, folder: &str) -> io::Result<Vec<(String, Option<FsNode>)>> {
         let mut all = Vec::new();
-        for entry in self.handle.read_dir(if folder.is_empty() { "." } else { folder })? {
+        for entry in open_folder(&self.handle, folder)?.entries()? {
             let entry = entry?;
             let Ok(path) = entry.file_name().into_string().map(|it| join(folder, &it)) else {
                 continue;
@@ -174,7 +175,7 @@ impl LowerDir {
 
     /// The names in the folder at `path`, less those that WASI cannot spell.
     fn names(&self, path: &str) -> io::Result<Vec<String>> {
-        let entries = self.handle.read_dir(if path.is_empty() { "." } else { path })?;
+        let entries = open_folder(&self.handle, path)?.entries()?;
         let names = entries.map(|entry| Ok(entry?.file_name().into_string().ok()));
         names.filter_map(Result::transpose).collect()
     }

@@ -18,6 +18,7 @@ mod look;
 mod lower;
 mod mode;
 mod mounts;
+mod no_links;
 mod node;
 mod overlay;
 mod quota;

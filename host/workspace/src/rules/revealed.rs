@@ -20,7 +20,7 @@ impl Revealed {
             let pattern = written.trim_start_matches("./").trim_end_matches('/');
             anyhow::ensure!(
                 pattern.split('/').all(|name| !matches!(name, "" | "." | "..")),
-                "`{written}` must be a path or a glob from the top of the shared directory"
+                "`{written}` must be a path or a glob from the top of the workspace or of a slot"
             );
             paths.add(glob(pattern)?);
             // `**/name` would otherwise lay bare every ignored folder.

@@ -25,19 +25,28 @@ pub enum FlowCommand {
     #[command(flatten)]
     Read(read::FlowReadCommand),
     /// Make a small flow that works, with an agent of its own, to start from
-    New { folder: PathBuf },
+    New {
+        /// The folder to make
+        folder: PathBuf,
+    },
     /// Copy a flow into the home, with the agents and skills that it uses
     Install(SourceArgs),
     /// Fetch an installed flow again, or all of them
-    Update { name: Option<String> },
+    Update {
+        /// The flow's name [default: all]
+        name: Option<String>,
+    },
     /// Take an installed flow out of the home
-    Remove { name: String },
+    Remove {
+        /// The flow's name
+        name: String,
+    },
 }
 
 /// Where flows are looked for.
 #[derive(Args)]
 pub struct SearchFlags {
-    /// The directory to work on. A run gets a copy-on-write view of it
+    /// The workspace, which is the directory to work on. A run changes only its own view of it
     #[arg(long = "in", value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// Use the flows and agents under .pi/ in that directory too

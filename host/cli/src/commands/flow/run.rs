@@ -19,6 +19,7 @@ use crate::text::{self, counted, one_line};
 
 #[derive(Args)]
 pub struct RunArgs {
+    /// A flow's name, or the path of its file
     #[arg(value_name = "NAME|FILE")]
     flow: String,
     /// Its input, or @FILE; JSON if the input is typed [default: standard input]
@@ -38,6 +39,7 @@ pub struct RunArgs {
 
 #[derive(Args)]
 pub struct DryRunArgs {
+    /// A flow's name, or the path of its file
     #[arg(value_name = "NAME|FILE")]
     flow: String,
     /// Its input, or @FILE [default: none]

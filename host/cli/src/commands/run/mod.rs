@@ -47,6 +47,7 @@ pub enum RunCommand {
     Export {
         #[arg(help = RUN_HELP)]
         run: String,
+        /// The folder to make
         folder: PathBuf,
     },
     #[command(flatten)]
@@ -55,7 +56,7 @@ pub enum RunCommand {
     Diff {
         #[arg(help = RUN_HELP)]
         run: String,
-        /// Print the work of this branch of a `copies` block, which did not land
+        /// Print the changes of this branch of a flow file, whose copy was not merged back
         #[arg(long, value_name = "BRANCH")]
         copy: Option<String>,
         /// Print only how many lines each file gains and loses

@@ -15,7 +15,7 @@ use crate::text;
 pub struct ResumeArgs {
     #[arg(help = RUN_HELP)]
     run: String,
-    /// Do this root entry of the flow again, and all after it
+    /// Do this stage or container again, and all after it. It must be a numbered entry of the flow's own folder
     #[arg(long, value_name = "STAGE")]
     from: Option<String>,
     #[command(flatten)]

@@ -147,7 +147,7 @@ impl FlowReader<'_, '_> {
     fn forbid_writers(&mut self, node: &YamlKey, earlier: usize, otherwise: &str) {
         let Some(writer) = self.notes.writers.get(earlier) else { return };
         let message = format!(
-            "These branches run at once in one tree, which {writer} can change. \
+            "These branches run at once in one view, which {writer} can change. \
              Add `copies: true`, or {otherwise}. A commit belongs after the block."
         );
         self.report_at(&node.place_of("copies"), Code::CopiesNeeded, message);

@@ -80,7 +80,9 @@ fn misplaced<'y>(
         "commit" => {
             ("retry", Code::RetryRefused, "A commit is tried once. Only agents take `retry`.")
         }
-        "ask" => ("retry", Code::RetryRefused, "A question is put once. It can have a `default`."),
+        "ask" => {
+            ("retry", Code::RetryRefused, "A question is asked only once. It can have a `default`.")
+        }
         "flow" => {
             ("retry", Code::RetryRefused, "A call runs once. Put `retry` on the agents in it.")
         }

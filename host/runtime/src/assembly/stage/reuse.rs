@@ -52,7 +52,7 @@ pub(super) fn take(
         let file = File::from_host(&log.run.writer.folder().join(&kept.path))?;
         if !kept.path.starts_with(&log.at.stage_folder()) || file.sha256()? != kept.sha256 {
             return Err(Failure::fault(format!(
-                "The donor's {} is not what it recorded.",
+                "The earlier run's {} has changed since it was recorded.",
                 kept.path
             )));
         }

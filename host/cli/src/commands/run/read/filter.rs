@@ -38,7 +38,7 @@ pub struct Filter {
     /// Only runs in this state
     #[arg(long, value_parser = STATES)]
     state: Vec<String>,
-    /// Only runs that ended so
+    /// Only runs that ended with this cause
     #[arg(long, value_parser = CAUSES)]
     cause: Vec<String>,
     /// Only runs that started at or after 2027-01-05T09:00:00Z, a UTC date, or an age such as 2h

@@ -27,7 +27,7 @@ pub struct SessionArgs {
     /// The most messages to print
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..=500))]
     limit: u16,
-    /// Go on from the cursor that the page before gave
+    /// Print the next page. The page before ends with the value to give here
     #[arg(long, value_name = "CURSOR")]
     after: Option<String>,
     /// Start with the system prompt
