@@ -50,6 +50,16 @@ fn the_grep_tool_counts_lines_and_shows_context_across_the_pieces_of_a_file() {
 }
 
 #[test]
+fn rg_passes_over_only_the_files_that_no_option_of_it_would_name() {
+    let searches = ["'^b$'", "-x b", r"'\Ab\z'", "-tpy b", "-v a", "--files-without-match b"];
+    let script = searches.map(|search| format!("rg --sort path {search} >> $OUTPUT\n")).concat();
+    let case = Case::of_program(&script);
+    case.file("repo/d/one.py", "a\nb\n").file("repo/d/two", "a\n").file("repo/d/.ignore", "three");
+    case.file("repo/d/three", "b\n");
+    assert_eq!(case.start_in_repo(&[]).ok(), "d/one.py:b\n".repeat(5) + "d/two\n");
+}
+
+#[test]
 fn a_search_records_the_hash_of_each_file_and_withholds_a_key_among_them() {
     let case = Case::of_program("grep -rl 'PRIVATE\\|^mark' . | wc -l > $OUTPUT");
     let text = |n: usize| format!("mark {n}\n{}", noise(20_000));

@@ -168,7 +168,7 @@ impl Cp {
         }
         match &there {
             Some(_) if source.file_type.is_dir() => {
-                return self.copy_entries(call, from, &source, to);
+                return self.copy_entries(call, from, &source, to, false);
             }
             Some(there) if !self.replacing.allows(call, &source, to, there) => return,
             _ if self.places.verbose => call.say(format!("'{from}' -> '{to}'")),
@@ -181,7 +181,7 @@ impl Cp {
         };
         let is_copied = call.check(&format!("copy '{from}' to"), to, copied).is_some();
         if is_copied && source.file_type.is_dir() {
-            self.copy_entries(call, from, &source, to);
+            self.copy_entries(call, from, &source, to, true);
         }
     }
 
@@ -191,9 +191,24 @@ impl Cp {
             || self.preserve.iter().any(|it| it == what || it == "all")
     }
 
-    fn copy_entries(&self, call: &mut Invocation, from: &str, source: &Metadata, to: &str) {
-        for (name, _) in call.check("access", from, call.entries(from)).unwrap_or_default() {
-            self.copy(call, &join(from, &name), &join(to, &name));
+    /// `is_new` says that the folder `to` has just been made.
+    fn copy_entries(
+        &self,
+        call: &mut Invocation,
+        from: &str,
+        source: &Metadata,
+        to: &str,
+        is_new: bool,
+    ) {
+        for (name, found) in call.check("access", from, call.entries(from)).unwrap_or_default() {
+            let (from, to) = (join(from, &name), join(to, &name));
+            if is_new && found.file_type.is_file() && !self.places.verbose {
+                // Nothing can be in its way.
+                let copied = self.copy_file(call, &from, &found, &to, true);
+                call.check(&format!("copy '{from}' to"), &to, copied);
+            } else {
+                self.copy(call, &from, &to);
+            }
         }
         if self.preserves("timestamps") {
             call.check("preserve the time of", to, keep_time(call, to, source));
