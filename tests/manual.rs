@@ -68,7 +68,7 @@ fn new_users_shell(case: &Case) -> Command {
     bash
 }
 
-/// Runs the `sh` blocks of `page`. Each stops at its first command that fails.
+/// Runs the `sh` blocks of `page`, under `set -e` unless one is meant to fail.
 fn follow(page: &str, mut bash: Command) {
     let blocks = blocks_of(page);
     let is_run = |(_, block): &(usize, &Block)| {
@@ -76,7 +76,7 @@ fn follow(page: &str, mut bash: Command) {
     };
     let steps = Vec::from_iter(blocks.iter().enumerate().filter(is_run));
     let script = steps.iter().map(|(_, step)| {
-        let on_error = if step.remark.is_empty() { "set -e" } else { "set +e" };
+        let on_error = if step.remark.starts_with("exits") { "set +e" } else { "set -e" };
         format!("{on_error}\n{}echo \"{END_OF_STEP}$?{END_OF_STEP}\"\n", step.code)
     });
     let printed = bash.args(["-c", &format!("exec 2>&1\n{}", String::from_iter(script))]).output();

@@ -13,10 +13,15 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+      - name: See that cargo binstall can find the release
+        run: grep -qx "repository = \"$GITHUB_SERVER_URL/$GITHUB_REPOSITORY\"" host/cli/Cargo.toml
       - run: apt-get update && apt-get install -y clang lld wasi-libc libclang-rt-dev-wasm32
       - run: cargo xtask verify-guests
   build:
+    # The builds for ARM and macOS are untried, so they must not hold up the third.
+    continue-on-error: ${{ matrix.runner != 'ubuntu-24.04' }}
     strategy:
+      fail-fast: false
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
     runs-on: ${{ matrix.runner }}

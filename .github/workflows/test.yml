@@ -12,5 +12,6 @@ jobs:
       - run: rustup toolchain install 1.95.0 --profile default && rustup default 1.95.0
       - run: cargo fmt --all --check
       - run: cargo clippy --locked --all-targets -- -D warnings
+      - run: cargo xtask check-layers
       - run: cargo xtask check-guests
       - run: cargo test --locked

@@ -33,8 +33,9 @@ const GUESTS: [(&str, &str); 19] = [
     ("fixtures/shout-tool", "tests/fixtures/shout-tool.wasm"),
     ("fixtures/typed-gate", "tests/fixtures/typed-gate.wasm"),
 ];
+const SYSROOT_SCRIPT: &str = ".ci/guest-sysroot";
 const SHARED_SOURCES: [&str; 5] =
-    [".ci/guest-sysroot", "wit", "guests/sdk", "guests/Cargo.toml", "guests/Cargo.lock"];
+    [SYSROOT_SCRIPT, "wit", "guests/sdk", "guests/Cargo.toml", "guests/Cargo.lock"];
 /// One line for each guest: its name, the hash of its sources, the hash of its component.
 const STAMPS: &str = "host/sandbox/builtins/stamps.txt";
 const SOURCE_EXTENSIONS: [&str; 7] = ["c", "h", "lock", "patch", "rs", "toml", "wit"];
@@ -69,7 +70,7 @@ fn stamp(name: &str, committed: &str) -> Result<String> {
             let path = entry?.into_path();
             let is_source =
                 path.extension().is_some_and(|e| SOURCE_EXTENSIONS.iter().any(|x| e == *x));
-            if is_source || path.starts_with(".ci") {
+            if is_source || path == Path::new(SYSROOT_SCRIPT) {
                 sources.update(path.to_string_lossy().as_bytes());
                 sources.update(Sha256::digest(fs::read(path)?));
             }
@@ -109,14 +110,17 @@ pub fn lint() -> Result<()> {
 }
 
 pub fn verify() -> Result<()> {
-    let target_dir = prepare()?;
+    // This also fails if fetching the dependencies has changed the lock file.
+    prepare().and_then(|_| check())?;
+    // Nothing that an earlier build has left is trusted.
+    let fresh = tempfile::tempdir()?;
     let mut unlike = Vec::new();
     for (name, committed) in GUESTS {
         let mut bytes = fs::read(committed)?;
         if committed.ends_with(".zst") {
             bytes = zstd::decode_all(bytes.as_slice())?;
         }
-        if build(name, &target_dir)? != bytes {
+        if build(name, fresh.path())? != bytes {
             unlike.push(committed);
         }
     }
@@ -143,8 +147,10 @@ fn build(name: &str, target_dir: &Path) -> Result<Vec<u8>> {
     if name == "jq" {
         return jq::build(&target_dir.join("jq"));
     }
-    let sysroot = target_dir.join("guest-sysroot");
-    run(Command::new(".ci/guest-sysroot").arg(&sysroot))?;
+    // An edit to the script makes a new sysroot, and cargo then builds everything again.
+    let recipe = hex::encode(Sha256::digest(fs::read(SYSROOT_SCRIPT)?));
+    let sysroot = target_dir.join(format!("guest-sysroot-{recipe:.16}"));
+    run(Command::new(SYSROOT_SCRIPT).arg(&sysroot))?;
     let (folder, program) = name.split_once(':').unzip();
     let folder = folder.unwrap_or(name);
     let package = folder.rsplit('/').next().unwrap_or(folder);

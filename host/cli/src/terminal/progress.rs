@@ -139,7 +139,7 @@ pub fn opening(preview: &RunPreview) -> Vec<String> {
         }),
         (!preview.allow_tool.is_empty()).then(|| {
             format!(
-                "Its agents may call {}, which can carry out what they read.",
+                "Its agents may call {}, which can send out whatever they read.",
                 preview.allow_tool.join(", ")
             )
         }),
