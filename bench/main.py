@@ -34,7 +34,7 @@ def per_call(gate: tuple[str, bytes]) -> float:
 
 def gates() -> None:
     output = put("output.txt", workloads.OUTPUT)
-    native = [put("native", workloads.compiled_gate()), output]
+    native = [put("native-gate", workloads.compiled_gate()), output]
     script: Command = ["sh", put("gate.sh", workloads.SHELL_GATE), output]
     peers = side_by_side(confined(native), confined(script), script, rounds=101)
     faster("A compiled gate's call", per_call(wasm_gate()), "bubblewrap", peers[0].ms, 40)
