@@ -1,5 +1,6 @@
 """The rows of work on real source trees."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -68,9 +69,11 @@ def native() -> None:
 
 def diff() -> None:
     """The text is the real tree's Python, over and over."""
-    text = b"".join(file.read_bytes() for file in sorted(Path(workloads.real_tree()).rglob("*.py")))
-    text = (text * (200_000_000 // len(text) + 1))[:200_000_000].rpartition(b"\n")[0] + b"\n"
-    workloads.put("long/text", text)
+    sources = itertools.cycle(sorted(Path(workloads.real_tree()).rglob("*.py")))
+    # A child's peak memory is never less than this process's, so the text is not held here.
+    with workloads.put("long/text", b"").open("ab") as text:
+        while text.tell() < 200_000_000:
+            text.write(next(sources).read_bytes())
     workloads.commit("long")
     once([*program("append", "echo one more >> text; echo ok > $OUTPUT"), "--in", "long"])
     with Path("long/text").open("a") as file:

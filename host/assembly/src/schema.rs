@@ -81,6 +81,11 @@ pub struct JsonSchemas {
 }
 
 impl JsonSchemas {
+    /// Does `work` on a stack that is large enough for any schema, so that no method maps one for itself.
+    pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
+        stacker::grow(STACK_BYTES + (1 << 20), work)
+    }
+
     /// Says whether outputs can be held to `schema`.
     pub fn vet(&mut self, schema: &str) -> Result<(), String> {
         self.with_validator(schema, |_| ())
@@ -101,7 +106,7 @@ impl JsonSchemas {
         schema: &str,
         work: impl FnOnce(&Validator) -> T,
     ) -> Result<T, String> {
-        stacker::grow(STACK_BYTES, || {
+        stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || {
             if let Some(validator) = self.kept.get(schema) {
                 return Ok(work(validator));
             } else if self.bytes > MAX_KEPT_BYTES {

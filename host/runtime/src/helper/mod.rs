@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use process::HelperProcess;
-use protocol::{Answer, LAUNCHER_FLAG, Request, Task};
+use protocol::{Answer, COMPILER_FLAG, HELPER_FLAG, LAUNCHER_FLAG, Request, Task};
 use serve::CAN_SERVE;
 
 const VETTING_TIME: Duration = Duration::from_secs(10);
@@ -136,7 +136,10 @@ impl Helper {
         let idle = shares.then(|| self.idle.lock().pop_if(HelperProcess::is_alive)).flatten();
         let mut process = match idle {
             Some(process) => process,
-            None => HelperProcess::start(&self.program()?)?,
+            None => {
+                let flag = if shares { HELPER_FLAG } else { COMPILER_FLAG };
+                HelperProcess::start(&self.program()?, flag)?
+            }
         };
         let start = Instant::now();
         let request = Request { task, seconds: time.as_secs(), bytes };

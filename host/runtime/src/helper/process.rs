@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio_util::sync::CancellationToken;
 
 use super::HelperError;
-use super::protocol::{Answer, HELPER_FLAG, Request};
+use super::protocol::{Answer, Request};
 
 /// How often a wait for an answer looks at its clock.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
@@ -23,12 +23,12 @@ pub(super) struct HelperProcess {
 }
 
 impl HelperProcess {
-    pub fn start(program: &Path) -> io::Result<Self> {
+    pub fn start(program: &Path, flag: &str) -> io::Result<Self> {
         let (its_input, to_it) = io::pipe()?;
         let (from_it, its_output) = io::pipe()?;
         let child = Command::new(program)
             .arg0("lockgate-helper")
-            .arg(HELPER_FLAG)
+            .arg(flag)
             .env_clear()
             .stdin(its_input)
             .stdout(its_output)

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 pub(super) const HELPER_FLAG: &str = "--lockgate-helper";
+pub(super) const COMPILER_FLAG: &str = "--lockgate-compiler";
 pub(super) const LAUNCHER_FLAG: &str = "--lockgate-launcher";
 
 #[derive(Serialize, Deserialize)]

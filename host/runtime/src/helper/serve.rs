@@ -10,7 +10,7 @@ use lockgate_sandbox::{LoadError, Sandbox};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::protocol::{Answer, HELPER_FLAG, LAUNCHER_FLAG, Request, Task};
+use super::protocol::{Answer, COMPILER_FLAG, HELPER_FLAG, LAUNCHER_FLAG, Request, Task};
 
 const MAX_MEMORY_BYTES: u64 = 4 << 30;
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -31,9 +31,15 @@ pub fn serve_as_helper() {
     if arguments == [LAUNCHER_FLAG] {
         lockgate_confine::serve();
     } else if arguments == [HELPER_FLAG] {
-        let mut schemas = JsonSchemas::default();
-        std::process::exit(serve(&mut schemas).map_or(1, |()| 0));
+        JsonSchemas::with_room(serve_and_exit);
+    } else if arguments == [COMPILER_FLAG] {
+        serve_and_exit();
     }
+}
+
+fn serve_and_exit() {
+    let mut schemas = JsonSchemas::default();
+    std::process::exit(serve(&mut schemas).map_or(1, |()| 0));
 }
 
 fn serve(schemas: &mut JsonSchemas) -> anyhow::Result<()> {
