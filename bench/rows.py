@@ -10,7 +10,7 @@ def row(work: str, ours: object, peer: object, ratio: str, target: str, is_met: 
 
 def faster(work: str, ours: float, peer: str, theirs: float, times: float) -> None:
     ratio = theirs / ours
-    found = f"{ratio:.3g}× faster"
+    found = f"{ratio:.3g}× faster" if ratio >= 1 else f"{1 / ratio:.3g}× as long"
     row(work, spelt(ours), f"{peer}: {spelt(theirs)}", found, f"{times}× faster", ratio >= times)
 
 
