@@ -236,7 +236,7 @@ fn the_action_installs_an_archive_only_if_its_hash_is_right() {
     );
     let install = |version: &str, sha256: &str| {
         let mut script = Command::new(Path::new(ROOT).join(".ci/install-release"));
-        script.env("RELEASES", format!("file://{}", case.path("").display()));
+        script.env("RELEASES", url::Url::from_file_path(case.path("")).unwrap().as_str());
         script.env("RUNNER_TEMP", case.path("")).env("GITHUB_PATH", case.path("path"));
         case.run(script.env("VERSION", version).env("SHA256", sha256))
     };
